@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := caffe,hdf5-filters
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	$(BIN)/python examples/demo.py $(if $(DATA),"$$DATA")
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/pip install -q -e ".[$(EXTRAS)]" -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,27 @@
+"""Run every benchmark suite, or those named: `python -m benchmarks [suite ...]`."""
+
+import argparse
+import importlib
+import pkgutil
+import tempfile
+from pathlib import Path
+
+from benchmarks import measure, suites
+
+
+def main() -> None:
+    known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="suite", help=", ".join(known))
+    chosen = parser.parse_args().suites or known
+    if unknown := set(chosen) - set(known):
+        parser.error(f"no suite {', '.join(unknown)}; choose from {', '.join(known)}")
+    print(measure.machine())
+    for name in chosen:
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"\n## {name}")
+            importlib.import_module(f"benchmarks.suites.{name}").run(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Timing that survives a noisy machine: contenders take turns, and medians are compared."""
+
+import platform
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+import llvmlite.binding
+
+from stoker.prefetch.pool import usable_cores
+
+# Does some work, such as an epoch, and returns how many items that was.
+Contender = Callable[[], float]
+
+
+def machine() -> str:
+    processor = llvmlite.binding.get_host_cpu_name()
+    return f"{usable_cores()} cores ({processor}), Python {platform.python_version()}"
+
+
+def race(
+    title: str, contenders: Mapping[str, Contender], rounds: int = 5, seconds: float = 0.4
+) -> dict[str, float]:
+    """Print and return each contender's median items per second, after one warm-up call."""
+    for contender in contenders.values():
+        contender()
+    turns = [{name: _rate(c, seconds) for name, c in contenders.items()} for _ in range(rounds)]
+    rates = {name: statistics.median(turn[name] for turn in turns) for name in contenders}
+    print(f"\n{title}")
+    for name, rate in rates.items():
+        print(f"  {name:<48}{rate:>16,.1f} /s")
+    return rates
+
+
+def verdict(
+    what: str, value: float, *, at_least: float | None = None, at_most: float | None = None
+) -> None:
+    """Print a figure beside its target."""
+    met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
+    target = f">= {at_least}" if at_least is not None else f"<= {at_most}"
+    print(f"  {what:<48}{value:>16.3f}    target {target}: {'met' if met else 'MISSED'}")
+
+
+def _rate(contender: Contender, seconds: float) -> float:
+    items, start = 0.0, time.perf_counter()
+    while True:
+        items += contender()
+        elapsed = time.perf_counter() - start
+        if elapsed >= seconds:
+            return items / elapsed

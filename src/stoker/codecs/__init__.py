@@ -1,0 +1,3 @@
+"""Bytes to arrays."""
+
+__all__: list[str] = []

@@ -1,0 +1,72 @@
+"""The host as a device: its memory is NumPy's, and its work is done when the call returns."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stoker.devices.protocol import Device, Event, Memory, Queue
+from stoker.fields import Array
+
+ALIGNMENT = 64  # A cache line, and what JAX needs to take memory without a copy.
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    nbytes = math.prod(shape) * dtype.itemsize
+    block = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+
+
+class HostMemory(Memory):
+    def __init__(self, array: Array) -> None:
+        self._array: Array | None = array
+
+    @property
+    def native(self) -> Any:
+        return self._array
+
+    def free(self) -> None:
+        self._array = None
+
+
+class FinishedEvent(Event):
+    def done(self) -> bool:
+        return True
+
+    def wait(self) -> None:
+        return
+
+
+class HostQueue(Queue):
+    def upload(self, target: Memory, source: Array) -> None:
+        np.copyto(target.native, source)
+
+    def download(self, target: Array, source: Memory) -> None:
+        np.copyto(target, source.native)
+
+    def record(self) -> Event:
+        return FinishedEvent()
+
+    def wait_for(self, event: Event) -> None:
+        event.wait()
+
+
+class HostDevice(Device):
+    kind = "cpu"
+    name = "cpu"
+
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Memory:
+        return HostMemory(aligned_empty(shape, dtype))
+
+    def allocate_staging(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        return aligned_empty(shape, dtype)
+
+    def new_queue(self) -> Queue:
+        return HostQueue()
+
+    def current_queue(self) -> Queue:
+        return HostQueue()
+
+
+def open_device(index: int) -> Device:
+    return HostDevice()

@@ -1,0 +1,32 @@
+"""What one field of a sample looks like."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+VARIES = -1
+
+
+@dataclass(frozen=True, init=False)
+class Field:
+    """The shape and dtype of one sample. An axis whose length differs by sample is -1."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        object.__setattr__(self, "shape", tuple(int(length) for length in shape))
+        object.__setattr__(self, "dtype", np.dtype(dtype))
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.shape}"
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in one sample of a field whose shape does not vary."""
+        return math.prod(self.shape) * self.dtype.itemsize

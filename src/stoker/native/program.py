@@ -1,0 +1,92 @@
+"""Several kernels run in one call, so that a worker gives up and retakes the GIL only once.
+
+Retaking it costs a whole switch interval, 5 ms, whenever another thread is running Python.
+"""
+
+import contextlib
+import ctypes
+import enum
+import functools
+import time
+from array import array
+from collections.abc import Iterator
+from typing import Any
+
+from stoker.native.clock import nanoseconds
+from stoker.native.compile import Kernel, as_words
+from stoker.native.memory import Int64s, call
+
+_MAX_ARGUMENTS = 10
+_STEP_WORDS = 2 + _MAX_ARGUMENTS
+_UNUSED = [0] * _MAX_ARGUMENTS
+
+
+class Meter(enum.IntEnum):
+    """What a program counts: nanoseconds in each stage, and the chunks and bytes decoded."""
+
+    READ = 0
+    DECODE = 1
+    TRANSFORM = 2
+    TRANSFER = 3
+    DECODED_CHUNKS = 4
+    DECODED_BYTES = 5
+
+
+_ZEROED_METERS = [0] * len(Meter)
+
+
+class Program:
+    """Kernel calls that are queued by `add` and made by `run`."""
+
+    def __init__(self) -> None:
+        self.meters = array("q", _ZEROED_METERS)
+        self._steps = array("q")
+        self._arguments: list[object] = []
+
+    @property
+    def meters_address(self) -> int:
+        return self.meters.buffer_info()[0]
+
+    def add(self, meter: Meter, kernel: Kernel, *arguments: Any) -> None:
+        """Queue a call, whose time goes to `meter`. Its arrays are kept alive with the program."""
+        self._arguments.append(arguments)
+        self._steps.extend([kernel.address, meter, *as_words(arguments)])
+        self._steps.extend(_UNUSED[len(arguments) :])
+
+    def run(self) -> None:
+        """Make the queued calls, without the GIL."""
+        if self._steps:
+            _runner()(*self._steps.buffer_info(), self.meters_address)
+            del self._steps[:]
+
+    @contextlib.contextmanager
+    def in_python(self, meter: Meter) -> Iterator[None]:
+        """Time a step written in Python, once the calls queued before it have been made."""
+        self.run()
+        start = time.perf_counter_ns()
+        try:
+            yield
+        finally:
+            self.meters[meter] += time.perf_counter_ns() - start
+
+
+@Kernel
+def _run_steps(steps: Int64s, words: int, meters: Int64s) -> None:
+    before = nanoseconds()
+    for at in range(0, words, _STEP_WORDS):
+        a = at + 2
+        # In C's calling conventions a function ignores arguments beyond its own.
+        # fmt: off
+        call(steps[at], (
+            steps[a], steps[a + 1], steps[a + 2], steps[a + 3], steps[a + 4],
+            steps[a + 5], steps[a + 6], steps[a + 7], steps[a + 8], steps[a + 9],
+        ))
+        # fmt: on
+        after = nanoseconds()
+        meters[steps[at + 1]] += after - before
+        before = after
+
+
+@functools.cache
+def _runner() -> Any:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(_run_steps.address)

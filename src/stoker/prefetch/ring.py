@@ -1,0 +1,72 @@
+"""Preallocated slots that are lent out, and reused only once nobody can see them."""
+
+import collections
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from stoker.devices.protocol import Event
+from stoker.fields import Array
+
+Slot = TypeVar("Slot")
+
+
+class Lease(Generic[Slot]):
+    """The right to use a slot. It ends when the last reference to it goes, on any thread."""
+
+    __slots__ = ("__array_interface__", "_ring", "fence", "slot")
+
+    def __init__(self, ring: "Ring[Slot]", slot: Slot) -> None:
+        self._ring = ring
+        self.slot = slot
+        # If set, called as the lease ends; the slot is not reused before its event is done.
+        self.fence: Callable[[], Event] | None = None
+
+    def __del__(self) -> None:
+        self._ring._take_back(self.slot, self.fence() if self.fence else None)
+
+    def array(self, address: int, nbytes: int) -> Array:
+        """Host bytes of the slot, as an array whose every view or tensor holds this lease."""
+        # NumPy collapses chains of views, so only a base that is no array sees them all go.
+        self.__array_interface__: dict[str, Any] = {
+            "version": 3,
+            "data": (address, False),
+            "shape": (nbytes,),
+            "typestr": "|u1",
+        }
+        return np.asarray(self)
+
+
+class Ring(Generic[Slot]):
+    """Keeps `size` slots. When all are out it makes another, so that a hoarder never blocks."""
+
+    def __init__(self, make_slot: Callable[[], Slot], size: int) -> None:
+        self._make_slot = make_slot
+        self._size = size
+        # No lock: leases end inside the garbage collector, and a deque's operations are atomic.
+        self._free = collections.deque(make_slot() for _ in range(size))
+        self._fenced: collections.deque[tuple[Slot, Event]] = collections.deque()
+
+    def lease(self) -> Lease[Slot]:
+        if self._fenced:
+            self._collect_fenced()
+        try:
+            # The slot used last is the likeliest to be in the processor's cache.
+            return Lease(self, self._free.pop())
+        except IndexError:
+            return Lease(self, self._make_slot())
+
+    def _take_back(self, slot: Slot, fence: Event | None) -> None:
+        if fence is not None:
+            self._fenced.append((slot, fence))
+        elif len(self._free) < self._size:
+            self._free.append(slot)
+
+    def _collect_fenced(self) -> None:
+        for _ in range(len(self._fenced)):
+            try:
+                slot, fence = self._fenced.popleft()
+            except IndexError:  # Another thread was collecting too.
+                return
+            self._take_back(slot, None if fence.done() else fence)
