@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := caffe,hdf5-filters
+EXTRAS := caffe,hdf5-filters,opencl
 
 .PHONY: demo test lint bench
 

@@ -4,6 +4,12 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+import stoker
+
+# Read when the driver loads. PoCL then shows three devices that run beside each other.
+os.environ.setdefault("POCL_DEVICES", "pthread pthread pthread")
+
+COMPUTE_DEVICES = ["opencl", pytest.param("cuda", marks=pytest.mark.gpu)]
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 hypothesis.settings.register_profile(
@@ -23,6 +29,47 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session", params=COMPUTE_DEVICES)
+def compute_device(request):
+    """Each back end that runs C kernels."""
+    return _device_or_skip(request.param)
+
+
+@pytest.fixture(scope="session", params=["cpu", *COMPUTE_DEVICES])
+def any_device(request):
+    """The host, then each back end that runs C kernels."""
+    return _device_or_skip(request.param)
+
+
+@pytest.fixture(scope="session")
+def opencl_device():
+    return _device_or_skip("opencl")
+
+
+@pytest.fixture(scope="session")
+def opencl_devices():
+    """Three OpenCL devices, each with its own context."""
+    return [_device_or_skip(f"opencl:{index}") for index in range(3)]
+
+
+@pytest.fixture(scope="session")
+def compile_as_cuda():
+    """`compile_as_cuda(source, defines=None)` gives PTX or fails with the log. It needs no GPU."""
+    pytest.importorskip("cuda.bindings.nvrtc")
+    from tests.devices.nvrtc import compile_as_cuda
+
+    return compile_as_cuda
+
+
+def _device_or_skip(name):
+    try:
+        return stoker.device(name)
+    except stoker.DeviceError as error:
+        if name in os.environ.get("STOKER_REQUIRE_DEVICES", "").split():
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.hookimpl(wrapper=True)

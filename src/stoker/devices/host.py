@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stoker.devices.protocol import Device, Event, Memory, Queue
+from stoker.errors import DeviceError
 from stoker.fields import Array
 
 ALIGNMENT = 64  # A cache line, and what JAX needs to take memory without a copy.
@@ -13,7 +14,11 @@ ALIGNMENT = 64  # A cache line, and what JAX needs to take memory without a copy
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     nbytes = math.prod(shape) * dtype.itemsize
-    block = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return aligned_within(np.empty(nbytes + ALIGNMENT, np.uint8), shape, dtype)
+
+
+def aligned_within(block: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An aligned array inside a block that has `ALIGNMENT` bytes to spare."""
     return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
 
 
@@ -54,6 +59,7 @@ class HostQueue(Queue):
 class HostDevice(Device):
     kind = "cpu"
     name = "cpu"
+    description = "this machine's processor and memory"
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Memory:
         return HostMemory(aligned_empty(shape, dtype))
@@ -69,4 +75,6 @@ class HostDevice(Device):
 
 
 def open_device(index: int) -> Device:
+    if index:
+        raise DeviceError(f'there is no cpu:{index}; all cores together are the device "cpu"')
     return HostDevice()

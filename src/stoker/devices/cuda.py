@@ -1,0 +1,218 @@
+"""CUDA devices, through CuPy, in the primary context that PyTorch and JAX use too."""
+
+import contextlib
+import math
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from stoker.devices.driver import DriverCall, require_index
+from stoker.devices.host import ALIGNMENT, aligned_within
+from stoker.devices.kernel_source import c_type
+from stoker.devices.protocol import (
+    ComputeDevice,
+    ComputeMemory,
+    ComputeQueue,
+    Device,
+    DeviceKernel,
+    Event,
+    Timestamp,
+)
+from stoker.errors import DeviceError, import_extra
+from stoker.fields import Array
+from stoker.units import format_bytes
+
+cupy = import_extra("cupy", "cuda12", DeviceError)
+runtime = cupy.cuda.runtime
+
+_FILL = Path(__file__).with_name("fill.cl")
+_FILL_GROUP = 256
+_NOT_READY = 600  # cudaErrorNotReady
+
+# CuPy's runtime and driver errors, and a library that it cannot load, are all RuntimeErrors.
+_ERRORS = (RuntimeError, MemoryError, OverflowError, cupy.cuda.compiler.CompileException)
+
+
+class CudaMemory(ComputeMemory):
+    device: "CudaDevice"
+
+    def _view(
+        self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int, owner: object
+    ) -> Any:
+        # Views and DLPack tensors hold the array's memory object, and so what that holds.
+        held = cupy.cuda.UnownedMemory(
+            storage.ptr, self.nbytes, (storage, owner), storage.device_id
+        )
+        with self.device.calling("make an array"):
+            return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(held, offset))
+
+
+class CudaEvent(Timestamp):
+    def __init__(self, device: "CudaDevice", native: Any) -> None:
+        self.device = device
+        self.native = native
+
+    def done(self) -> bool:
+        with self.device.calling("finish its work"):
+            # The event's own `done` would take a failure for work that is still running.
+            if runtime.eventQuery(self.native.ptr) == _NOT_READY:
+                return False
+            self.native.synchronize()
+        return True
+
+    def wait(self) -> None:
+        with self.device.calling("finish its work"):
+            self.native.synchronize()
+
+    def seconds_since(self, earlier: Timestamp) -> float:
+        if not (isinstance(earlier, CudaEvent) and earlier.device is self.device):
+            raise DeviceError("time can be measured only between events of one device")
+        earlier.wait()
+        self.wait()
+        with self.device.calling("time its work"):
+            return float(cupy.cuda.get_elapsed_time(earlier.native, self.native)) / 1e3
+
+
+class CudaQueue(ComputeQueue):
+    device: "CudaDevice"
+
+    def record(self) -> Event:
+        return self._record(timed=False)
+
+    def timestamp(self) -> Timestamp:
+        return self._record(timed=True)
+
+    def wait_for(self, event: Event) -> None:
+        if isinstance(event, CudaEvent):
+            with self.device.calling("wait for an event"):
+                self.native.wait_event(event.native)
+        else:  # Another driver's event, so the host has to wait.
+            event.wait()
+
+    def _record(self, timed: bool) -> CudaEvent:
+        with self.device.calling("record an event"):
+            # A blocking event sleeps while it waits, leaving the core to the workers.
+            event = cupy.cuda.Event(block=True, disable_timing=not timed)
+            event.record(self.native)
+        return CudaEvent(self.device, event)
+
+    def _upload(self, storage: Any, source: Array, offset: int) -> None:
+        with self.device.calling("upload"):
+            (storage + offset).copy_from_host_async(source.ctypes.data, source.nbytes, self.native)
+
+    def _download(self, target: Array, storage: Any, offset: int) -> None:
+        with self.device.calling("download"):
+            (storage + offset).copy_to_host_async(target.ctypes.data, target.nbytes, self.native)
+
+    def _copy(
+        self, target: Any, source: Any, nbytes: int, target_offset: int, source_offset: int
+    ) -> None:
+        start = source + source_offset
+        with self.device.calling("copy"):
+            (target + target_offset).copy_from_device_async(start, nbytes, self.native)
+
+    def _fill(self, storage: Any, pattern: Array, offset: int, nbytes: int) -> None:
+        distinct_bytes = set(pattern.tobytes())
+        if len(distinct_bytes) == 1:
+            with self.device.calling("fill memory"):
+                (storage + offset).memset_async(distinct_bytes.pop(), nbytes, self.native)
+            return
+        kernel = self.device.kernel(_FILL, "fill", {"ELEMENT": c_type(pattern.dtype)})
+        count = nbytes // pattern.itemsize
+        arguments = [storage + offset, np.int64(count), pattern[0]]
+        self._launch(kernel, (-(-count // _FILL_GROUP),), (_FILL_GROUP,), arguments)
+
+    def _launch(
+        self,
+        kernel: DeviceKernel,
+        groups: tuple[int, ...],
+        group: tuple[int, ...],
+        arguments: list[Any],
+    ) -> None:
+        with self.device.calling(f"launch {kernel.name}"), self.native:
+            kernel.native(groups, group, tuple(arguments))
+
+
+class _TorchStream:
+    """PyTorch's stream under the CUDA stream protocol, which its older versions lack."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._stream.cuda_stream
+
+
+class CudaDevice(ComputeDevice):
+    kind = "cuda"
+    has_double = True
+    alignment = 256
+
+    def __init__(self, index: int) -> None:
+        super().__init__(f"cuda:{index}")
+        self._index = index
+        with DriverCall(self.name, "start", _ERRORS):
+            properties = runtime.getDeviceProperties(index)
+        self.description = properties["name"].decode()
+        self.memory_bytes = properties["totalGlobalMem"]
+
+    @contextlib.contextmanager
+    def calling(self, action: str) -> Iterator[None]:
+        """Make this the thread's device for a few driver calls."""
+        with DriverCall(self.name, action, _ERRORS), cupy.cuda.Device(self._index):
+            yield
+
+    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> ComputeMemory:
+        dtype = np.dtype(dtype)
+        nbytes = math.prod(shape) * dtype.itemsize
+        # Not from CuPy's pool, which reuses memory while other streams still work on it.
+        with self.calling(f"allocate {format_bytes(nbytes)} of memory"):
+            storage = cupy.cuda.MemoryPointer(cupy.cuda.Memory(max(nbytes, 1)), 0)
+        return CudaMemory(self, shape, dtype, storage)
+
+    def allocate_staging(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        dtype = np.dtype(dtype)
+        nbytes = math.prod(shape) * dtype.itemsize + ALIGNMENT
+        with self.calling(f"pin {format_bytes(nbytes)} of host memory"):
+            pinned = cupy.cuda.PinnedMemory(nbytes, runtime.hostAllocPortable)
+        block = np.frombuffer(cupy.cuda.PinnedMemoryPointer(pinned, 0), np.uint8, nbytes)
+        return aligned_within(block, shape, dtype)
+
+    def new_queue(self) -> ComputeQueue:
+        with self.calling("make a stream"):
+            return CudaQueue(self, cupy.cuda.Stream(non_blocking=True))
+
+    def current_queue(self) -> ComputeQueue:
+        """The stream chosen in PyTorch, or else in CuPy. Both have the same default stream."""
+        torch = sys.modules.get("torch")
+        with self.calling("find the current stream"):
+            if torch and torch.cuda.is_initialized():
+                stream = torch.cuda.current_stream(self._index)
+                if stream.cuda_stream:
+                    return CudaQueue(self, cupy.cuda.Stream.from_external(_TorchStream(stream)))
+            return CudaQueue(self, cupy.cuda.get_current_stream())
+
+    def _build(self, text: str) -> Any:
+        with self.calling("compile a kernel"):
+            module = cupy.RawModule(code=text)
+            module.compile()
+        return module
+
+    def _find_kernel(self, program: Any, name: str) -> Any:
+        with self.calling(f"find the kernel {name!r} in its source"):
+            return program.get_function(name)
+
+
+def count_devices() -> int:
+    advice = "find a GPU (it needs an NVIDIA GPU and its driver, so that nvidia-smi works)"
+    with DriverCall("cuda", advice, _ERRORS):
+        return int(runtime.getDeviceCount())
+
+
+def open_device(index: int) -> Device:
+    require_index("cuda", index, count_devices())
+    return CudaDevice(index)

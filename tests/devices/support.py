@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import numpy as np
+
+SAMPLES = Path(__file__).with_name("samples.cl")
+
+
+def put(device, array):
+    memory = device.allocate(array.shape, array.dtype)
+    queue = device.current_queue()
+    queue.upload(memory, array)
+    queue.record().wait()
+    return memory
+
+
+def get(memory, queue=None):
+    array = np.empty(memory.shape, memory.dtype)
+    queue = queue or memory.device.current_queue()
+    queue.download(array, memory)
+    queue.record().wait()
+    return array
+
+
+def launch(device, name, threads, *arguments, group=None):
+    device.current_queue().launch(device.kernel(SAMPLES, name), threads, *arguments, group=group)
+
+
+def slow_copy(queue, target, source):
+    """Queue a copy of one uint32 that happens only after some tens of milliseconds."""
+    kernel = queue.device.kernel(SAMPLES, "slow_copy")
+    queue.launch(kernel, 1, target, source, np.int32(20_000_000), group=1)
