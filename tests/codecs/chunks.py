@@ -4,11 +4,27 @@ import io
 
 import h5py
 import numpy as np
+from hdf5plugin import LZ4, Bitshuffle, Blosc, Blosc2, Zstd
 
 from stoker.codecs.filters import CodecState, find_decoder
 
 GUARD = 256
 SLACK = 64
+
+COMPRESSORS = ["blosclz", "lz4", "lz4hc", "zlib", "zstd"]
+PLUGINS = {
+    "lzf": {"compression": "lzf"},
+    "zstd": Zstd(),
+    "lz4": LZ4(),
+    "lz4 in small blocks": LZ4(nbytes=100),
+    **{f"blosc {name}": Blosc(name) for name in [*COMPRESSORS, "snappy"]},
+    **{f"blosc shuffle {mode}": Blosc(shuffle=mode) for mode in (0, 2)},
+    **{f"blosc2 {name}": Blosc2(name) for name in COMPRESSORS},
+    **{f"blosc2 filter {mode}": Blosc2(filters=mode) for mode in (0, 2)},
+    "blosc2 stored": Blosc2(clevel=0),
+    **{f"bitshuffle {name}": Bitshuffle(cname=name) for name in ["none", "lz4", "zstd"]},
+    **{f"bitshuffle {name} by 24": Bitshuffle(24, cname=name) for name in ["none", "lz4"]},
+}
 
 
 def sample(dtype, shape, seed=0):

@@ -11,6 +11,12 @@ _MODULES = {
     1: "gzip",
     2: "shuffle",
     3: "fletcher32",
+    32000: "lzf",
+    32001: "blosc",
+    32004: "lz4",
+    32008: "bitshuffle",
+    32015: "zstd",
+    32026: "blosc2",
 }
 
 

@@ -9,22 +9,23 @@ from numba import types
 
 from stoker.codecs.filters.decoder import Decoder, pack
 from stoker.codecs.filters.failures import TOO_LARGE
+from stoker.fields import Array
 from stoker.native.compile import Kernel
 from stoker.native.memory import WORD, Int64s, copy_bytes, intrinsic, pointer
 
-_VECTOR_WIDTHS = (1, 2, 4, 8, 16)
+_WIDEST_VECTORISED = 16
 _LANES = 32
 
 
 def build(parameters: tuple[int, ...]) -> Decoder | None:
     if len(parameters) != 1 or parameters[0] < 1:
         return None
-    return _decoder(parameters[0])
+    return for_width(parameters[0])
 
 
 @functools.cache
-def _decoder(width: int) -> Decoder:
-    return Decoder("shuffle", _kernel(width if width in _VECTOR_WIDTHS else 0), pack(width))
+def for_width(width: int) -> Decoder:
+    return Decoder("shuffle", _kernel(width if width <= _WIDEST_VECTORISED else 0), pack(width))
 
 
 @functools.cache
@@ -44,11 +45,15 @@ def _kernel(vector_width: int) -> Kernel:
             element += _LANES
         planes, elements = pointer(source, np.uint8), pointer(target, np.uint8)
         while element < count:
+            stop = element + _LANES if element + _LANES < count else count
             byte = 0
             while byte < width:
-                elements[element * width + byte] = planes[byte * count + element]
+                i = element
+                while i < stop:
+                    elements[i * width + byte] = planes[byte * count + i]
+                    i += 1
                 byte += 1
-            element += 1
+            element = stop
         whole = count * width
         copy_bytes(target + whole, source + whole, size - whole)
         return size
@@ -69,18 +74,25 @@ def _interleave(typing: Any, target: Any, source: Any, stride: Any, width: Any) 
         for plane in range(width.literal_value):
             address = builder.add(args[1], builder.mul(args[2], WORD(plane)))
             vectors.append(builder.load(builder.inttoptr(address, plane_pointer), align=1))
+        while len(vectors) & (len(vectors) - 1):
+            vectors.append(vectors[0])  # Up to a power of two; the spare bytes are dropped below.
         while len(vectors) > 1:
             pairs = zip(vectors[::2], vectors[1::2], strict=True)
             vectors = [_alternate(builder, first, second) for first, second in pairs]
-        for vector in vectors:
-            builder.store(vector, builder.inttoptr(args[0], vector.type.as_pointer()), align=1)
+        (padded,) = vectors
+        wanted = np.arange(padded.type.count).reshape(_LANES, -1)[:, : width.literal_value]
+        elements = _select(builder, padded, padded, wanted)
+        builder.store(elements, builder.inttoptr(args[0], elements.type.as_pointer()), align=1)
 
     return types.void(types.int64, types.int64, types.int64, width), generate
 
 
 def _alternate(builder: Any, first: Any, second: Any) -> Any:
     """Each of the `_LANES` parts of `first`, followed by the same part of `second`."""
-    length = 2 * first.type.count
-    order = np.arange(length).reshape(2, _LANES, -1).transpose(1, 0, 2).ravel()
-    mask = ir.VectorType(ir.IntType(32), length)(order.tolist())
+    order = np.arange(2 * first.type.count).reshape(2, _LANES, -1).transpose(1, 0, 2)
+    return _select(builder, first, second, order)
+
+
+def _select(builder: Any, first: Any, second: Any, positions: Array) -> Any:
+    mask = ir.VectorType(ir.IntType(32), positions.size)(positions.ravel().tolist())
     return builder.shuffle_vector(first, second, mask)

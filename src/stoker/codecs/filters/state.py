@@ -8,8 +8,8 @@ import numpy as np
 from stoker.fields import Array
 
 # Each slot is two words: a context, and the address of the C function that frees it.
-_SLOTS = 1
-(DEFLATE,) = range(0, 2 * _SLOTS, 2)
+_SLOTS = 3
+DEFLATE, ZSTD, BLOSC2 = range(0, 2 * _SLOTS, 2)
 
 _Destructor = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
 

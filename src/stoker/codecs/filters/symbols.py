@@ -25,10 +25,10 @@ def addresses(codec: str, *functions: str) -> list[int]:
         raise Unavailable(codec) from error
 
 
-def self_test(decoder: Decoder, encoded: bytes) -> None:
+def self_test(decoder: Decoder, encoded: bytes | bytearray) -> None:
     """Check that the functions behind `decoder` turn `encoded` back into `SAMPLE`."""
     capacity = len(encoded) + len(SAMPLE)
-    source = ctypes.create_string_buffer(encoded, capacity)
+    source = ctypes.create_string_buffer(bytes(encoded), capacity)
     target = ctypes.create_string_buffer(capacity)
     size = decoder.kernel(
         ctypes.addressof(source),
