@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := caffe,hdf5-filters,opencl
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py $(if $(DATA),"$$DATA")
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
+
+# For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy and the test tools.
+test-gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu:
+	STOKER_REQUIRE_DEVICES=cuda $(PYTHON) -m pytest -q -rs -k "devices or gpu" $(ONLY)
+	$(if $(wildcard benchmarks/suites/devices.py),$(PYTHON) -m benchmarks devices)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,3 +32,10 @@ def slow_copy(queue, target, source):
     """Queue a copy of one uint32 that happens only after some tens of milliseconds."""
     kernel = queue.device.kernel(SAMPLES, "slow_copy")
     queue.launch(kernel, 1, target, source, np.int32(20_000_000), group=1)
+
+
+def run_python(code, **variables):
+    """What `code` prints in a process that has loaded no driver yet."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+    command = [sys.executable, "-c", code]
+    return subprocess.check_output(command, env=environment, text=True, timeout=120)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from stoker.devices.driver import DriverCall, require_index
 from stoker.devices.host import ALIGNMENT, aligned_within
+from stoker.devices.in_flight import InFlight
 from stoker.devices.kernel_source import c_type
 from stoker.devices.protocol import (
     ComputeDevice,
@@ -67,6 +69,7 @@ class CudaEvent(Timestamp):
     def wait(self) -> None:
         with self.device.calling("finish its work"):
             self.native.synchronize()
+        self.device.in_flight.release_finished()
 
     def seconds_since(self, earlier: Timestamp) -> float:
         if not (isinstance(earlier, CudaEvent) and earlier.device is self.device):
@@ -101,19 +104,21 @@ class CudaQueue(ComputeQueue):
         return CudaEvent(self.device, event)
 
     def _upload(self, storage: Any, source: Array, offset: int) -> None:
-        with self.device.calling("upload"):
-            (storage + offset).copy_from_host_async(source.ctypes.data, source.nbytes, self.native)
+        self._memcpy("upload", storage.ptr + offset, source.ctypes.data, source.nbytes)
+        self.device.in_flight.hold(source, self.record().done)
 
     def _download(self, target: Array, storage: Any, offset: int) -> None:
-        with self.device.calling("download"):
-            (storage + offset).copy_to_host_async(target.ctypes.data, target.nbytes, self.native)
+        self._memcpy("download", target.ctypes.data, storage.ptr + offset, target.nbytes)
+        self.device.in_flight.hold(target, self.record().done)
 
     def _copy(
         self, target: Any, source: Any, nbytes: int, target_offset: int, source_offset: int
     ) -> None:
-        start = source + source_offset
-        with self.device.calling("copy"):
-            (target + target_offset).copy_from_device_async(start, nbytes, self.native)
+        self._memcpy("copy", target.ptr + target_offset, source.ptr + source_offset, nbytes)
+
+    def _memcpy(self, action: str, target: int, source: int, nbytes: int) -> None:
+        with self.device.calling(action):
+            runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self.native.ptr)
 
     def _fill(self, storage: Any, pattern: Array, offset: int, nbytes: int) -> None:
         distinct_bytes = set(pattern.tobytes())
@@ -133,8 +138,15 @@ class CudaQueue(ComputeQueue):
         group: tuple[int, ...],
         arguments: list[Any],
     ) -> None:
-        with self.device.calling(f"launch {kernel.name}"), self.native:
-            kernel.native(groups, group, tuple(arguments))
+        values = tuple(map(_by_value, arguments))
+        with self.device.calling(f"launch {kernel.name}"):
+            # Leaving `with stream` would undo the caller's own `stream.use()`.
+            previous = cupy.cuda.get_current_stream()
+            try:
+                self.native.use()
+                kernel.native(groups, group, values)
+            finally:
+                previous.use()
 
 
 class _TorchStream:
@@ -155,6 +167,10 @@ class CudaDevice(ComputeDevice):
     def __init__(self, index: int) -> None:
         super().__init__(f"cuda:{index}")
         self._index = index
+        self.in_flight = InFlight()
+        # Kept for good, since a CuPy stream may destroy what it wraps. PyTorch has a fixed few.
+        self._torch_queues: dict[int, CudaQueue] = {}
+        self._wrapping = threading.RLock()
         with DriverCall(self.name, "start", _ERRORS):
             properties = runtime.getDeviceProperties(index)
         self.description = properties["name"].decode()
@@ -169,7 +185,7 @@ class CudaDevice(ComputeDevice):
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> ComputeMemory:
         dtype = np.dtype(dtype)
         nbytes = math.prod(shape) * dtype.itemsize
-        # Not from CuPy's pool, which reuses memory while other streams still work on it.
+        # CuPy's pool would reuse memory that other streams still work on; cudaFree waits for them.
         with self.calling(f"allocate {format_bytes(nbytes)} of memory"):
             storage = cupy.cuda.MemoryPointer(cupy.cuda.Memory(max(nbytes, 1)), 0)
         return CudaMemory(self, shape, dtype, storage)
@@ -193,8 +209,15 @@ class CudaDevice(ComputeDevice):
             if torch and torch.cuda.is_initialized():
                 stream = torch.cuda.current_stream(self._index)
                 if stream.cuda_stream:
-                    return CudaQueue(self, cupy.cuda.Stream.from_external(_TorchStream(stream)))
+                    return self._torch_queue(stream)
             return CudaQueue(self, cupy.cuda.get_current_stream())
+
+    def _torch_queue(self, stream: Any) -> CudaQueue:
+        with self._wrapping:
+            if stream.cuda_stream not in self._torch_queues:
+                wrapped = cupy.cuda.Stream.from_external(_TorchStream(stream))
+                self._torch_queues[stream.cuda_stream] = CudaQueue(self, wrapped)
+            return self._torch_queues[stream.cuda_stream]
 
     def _build(self, text: str) -> Any:
         with self.calling("compile a kernel"):
@@ -207,9 +230,15 @@ class CudaDevice(ComputeDevice):
             return program.get_function(name)
 
 
+def _by_value(argument: Any) -> Any:
+    if argument is None:
+        return np.uintp(0)
+    return argument if isinstance(argument, np.generic) else np.uintp(argument.ptr)
+
+
 def count_devices() -> int:
-    advice = "find a GPU (it needs an NVIDIA GPU and its driver, so that nvidia-smi works)"
-    with DriverCall("cuda", advice, _ERRORS):
+    action = "find an NVIDIA GPU (install its driver, so that nvidia-smi lists it)"
+    with DriverCall("cuda", action, _ERRORS):
         return int(runtime.getDeviceCount())
 
 

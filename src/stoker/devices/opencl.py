@@ -1,8 +1,6 @@
 """OpenCL devices, through pyopencl. Their index counts through all platforms."""
 
-import collections
 import math
-import threading
 import weakref
 from typing import Any
 
@@ -11,6 +9,8 @@ from numpy.typing import DTypeLike
 
 from stoker.devices.driver import DriverCall, require_index
 from stoker.devices.host import ALIGNMENT, aligned_within
+from stoker.devices.in_flight import InFlight
+from stoker.devices.opencl_launcher import Launcher
 from stoker.devices.protocol import (
     ComputeDevice,
     ComputeMemory,
@@ -27,6 +27,7 @@ from stoker.units import format_bytes
 cl = import_extra("pyopencl", "opencl", DeviceError)
 cl_array = import_extra("pyopencl.array", "opencl", DeviceError)
 
+_COMPLETE = cl.command_execution_status.COMPLETE  # Failures lie below it.
 _NO_DRIVER = (
     "no OpenCL device was found; install your GPU maker's OpenCL driver, or PoCL to run on the "
     "processor (Debian and Ubuntu: apt install pocl-opencl-icd)"
@@ -58,20 +59,22 @@ class OpenCLMemory(ComputeMemory):
 
 
 class OpenCLEvent(Timestamp):
-    def __init__(self, device: ComputeDevice, native: Any) -> None:
+    def __init__(self, device: ComputeDevice, native: Any, in_flight: InFlight) -> None:
         self.device = device
         self.native = native
+        self._in_flight = in_flight
 
     def done(self) -> bool:
         with _calling(self.device.name, "finish its work"):
             status: int = self.native.command_execution_status
         if status < 0:
             raise DeviceError(f"work on {self.device.name} failed with OpenCL status {status}")
-        return bool(status == cl.command_execution_status.COMPLETE)
+        return bool(status == _COMPLETE)
 
     def wait(self) -> None:
         with _calling(self.device.name, "finish its work"):
             self.native.wait()
+            self._in_flight.release_finished()
 
     def seconds_since(self, earlier: Timestamp) -> float:
         if not (isinstance(earlier, OpenCLEvent) and earlier.device is self.device):
@@ -85,9 +88,7 @@ class OpenCLEvent(Timestamp):
 class OpenCLQueue(ComputeQueue):
     def __init__(self, device: ComputeDevice, native: Any) -> None:
         super().__init__(device, native)
-        # Dropping the event of an unfinished transfer blocks, with the GIL held.
-        self._transfers: collections.deque[Any] = collections.deque()
-        self._pruning = threading.Lock()
+        self._in_flight = InFlight()
 
     def record(self) -> Event:
         return self.timestamp()
@@ -97,8 +98,8 @@ class OpenCLQueue(ComputeQueue):
             marker = cl.enqueue_marker(self.native)
             # Unflushed work may never start while the host polls or another queue waits.
             self.native.flush()
-            self._forget_finished_transfers()
-        return OpenCLEvent(self.device, marker)
+            self._in_flight.release_finished()
+        return OpenCLEvent(self.device, marker, self._in_flight)
 
     def wait_for(self, event: Event) -> None:
         if isinstance(event, OpenCLEvent) and event.device is self.device:
@@ -137,29 +138,14 @@ class OpenCLQueue(ComputeQueue):
         group: tuple[int, ...],
         arguments: list[Any],
     ) -> None:
-        function, parameters, lock = kernel.native
-        if len(arguments) != parameters:
-            raise DeviceError(
-                f"kernel {kernel.name} takes {parameters} arguments, not {len(arguments)}"
-            )
-        with _calling(self.device.name, f"launch {kernel.name}"), lock:
-            function(self.native, groups, group, *arguments, g_times_l=True)
+        with _calling(self.device.name, f"launch {kernel.name}"):
+            kernel.native.launch(self.native, groups, group, arguments)
 
     def _transfer(self, action: str, target: Any, source: Any, **offset: int) -> None:
         with _calling(self.device.name, action):
             event = cl.enqueue_copy(self.native, target, source, is_blocking=False, **offset)
-            self._transfers.append(event)
-            self._forget_finished_transfers()
-
-    def _forget_finished_transfers(self) -> None:
-        # Never wait for the lock: the garbage collector may record an event in the midst of this.
-        if self._pruning.acquire(blocking=False):
-            try:
-                complete = cl.command_execution_status.COMPLETE
-                while self._transfers and self._transfers[0].command_execution_status <= complete:
-                    self._transfers.popleft()
-            finally:
-                self._pruning.release()
+            # The event holds the host array. Dropping it early would block, with the GIL held.
+            self._in_flight.hold(event, lambda: event.command_execution_status <= _COMPLETE)
 
 
 class OpenCLDevice(ComputeDevice):
@@ -216,14 +202,13 @@ class OpenCLDevice(ComputeDevice):
         # Division and square roots then round as they do on the host and in CUDA.
         exact = self._hardware.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
+        options.append("-cl-kernel-arg-info")
         with _calling(self.name, "compile a kernel"):
             return cl.Program(self._context, text).build(options, [self._hardware])
 
     def _find_kernel(self, program: Any, name: str) -> Any:
         with _calling(self.name, f"find the kernel {name!r} in its source"):
-            function = cl.Kernel(program, name)
-            # An OpenCL kernel holds its arguments, so one thread at a time sets them and launches.
-            return function, function.num_args, threading.Lock()
+            return Launcher(cl.Kernel(program, name))
 
 
 def count_devices() -> int:

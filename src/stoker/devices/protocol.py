@@ -218,7 +218,10 @@ class ComputeQueue(Queue):
         _require_aligned(offset + nbytes, memory.dtype)
         if memory.dtype.itemsize not in (1, 2, 4, 8):
             raise DeviceError(f"only elements of 1, 2, 4 or 8 bytes can be filled: {memory.dtype}")
-        pattern = np.array([value], memory.dtype).view(f"u{memory.dtype.itemsize}")
+        try:
+            pattern = np.array([value], memory.dtype).view(f"u{memory.dtype.itemsize}")
+        except (OverflowError, ValueError) as error:
+            raise DeviceError(f"{memory.dtype} memory cannot be filled with {value!r}") from error
         if nbytes:
             self._fill(storage, pattern, offset, nbytes)
 

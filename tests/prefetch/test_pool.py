@@ -1,0 +1,128 @@
+import functools
+import threading
+import time
+
+import pytest
+
+from stoker import StokerError
+from stoker.prefetch.pool import Pool
+from tests.devices.support import run_python
+
+
+@pytest.fixture
+def make_pool():
+    pools = []
+
+    def make(threads):
+        pools.append(Pool(threads))
+        return pools[-1]
+
+    yield make
+    for pool in pools:
+        pool.close()
+
+
+def test_results_come_in_order_when_work_ends_in_reverse(make_pool):
+    ended = [threading.Event() for _ in range(4)]
+    ended[3].set()
+
+    def work(index):
+        assert ended[index + 1].wait(30)
+        ended[index].set()
+        return index
+
+    works = (functools.partial(work, index) for index in range(3))
+    assert list(make_pool(3).ordered(works, ahead=2)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("ahead", [0, 3])
+def test_work_is_taken_only_so_far_ahead(make_pool, ahead):
+    works = iter([int] * 10)
+    next(make_pool(2).ordered(works, ahead))
+    assert len(list(works)) == 9 - ahead
+
+
+@pytest.mark.parametrize("error", [ValueError, SystemExit])
+def test_an_error_arrives_in_its_place_and_the_worker_lives(make_pool, error):
+    def fail():
+        raise error("second")
+
+    pool = make_pool(1)
+    results = pool.ordered([lambda: "first", fail, lambda: "third"], ahead=2)
+    assert next(results) == "first"
+    with pytest.raises(error, match="second"):
+        next(results)
+    assert pool.submit(lambda: "later").result() == "later"
+
+
+def test_idle_work_yields_to_later_work(make_pool):
+    pool, gate, order = make_pool(1), threading.Event(), []
+    pool.submit(gate.wait)
+    idle = pool.submit(lambda: order.append("idle"), when_idle=True)
+    pool.submit(lambda: order.append("urgent"))
+    assert not idle.wait(timeout=0.01)
+    gate.set()
+    assert idle.wait()
+    assert order == ["urgent", "idle"]
+
+
+def test_closing_stops_running_work_and_cancels_the_rest(make_pool):
+    pool, started = make_pool(1), threading.Event()
+
+    def poll():
+        started.set()
+        while not pool.stopping[0]:
+            time.sleep(0.001)
+        return "stopped"
+
+    running, queued = pool.submit(poll), pool.submit(int)
+    started.wait()
+    pool.close()
+    assert running.result() == "stopped"
+    with pytest.raises(StokerError, match="cancelled"):
+        queued.result()
+    with pytest.raises(StokerError, match="closed"):
+        pool.submit(int)
+
+
+def test_a_worker_can_close_its_own_pool(make_pool):
+    pool = make_pool(1)
+    assert pool.submit(pool.close).result() is None
+    assert pool.stopping[0] == 1
+
+
+def test_a_dropped_pool_ends_its_threads():
+    pool = Pool(2)
+    workers = {pool.submit(threading.current_thread).result() for _ in range(20)}
+    assert len(workers) <= 2
+    del pool
+    for worker in workers:
+        worker.join(30)
+        assert not worker.is_alive()
+
+
+STUCK = """
+import os, signal, threading, stoker
+from stoker.prefetch.pool import Pool
+signal.signal(signal.SIGINT, signal.default_int_handler)
+pool = Pool(1)
+task = pool.submit(threading.Event().wait)
+if os.fork() == 0:
+    try:
+        task.result()
+    except stoker.StokerError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+try:
+    threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    task.result()
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_stuck_work_hangs_neither_a_fork_nor_ctrl_c_nor_the_exit():
+    forked, interrupted = run_python(STUCK).splitlines()
+    assert "before a fork" in forked
+    assert interrupted == "interrupted"

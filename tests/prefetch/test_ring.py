@@ -1,0 +1,110 @@
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from stoker.devices.host import aligned_empty
+from stoker.devices.protocol import Event
+from stoker.prefetch.ring import Ring
+
+
+class ManualEvent(Event):
+    finished = False
+
+    def done(self):
+        return self.finished
+
+    def wait(self):
+        self.finished = True
+
+
+def numbered_ring(size):
+    return Ring(itertools.count().__next__, size)
+
+
+def torch_slice(array):
+    return pytest.importorskip("torch").from_numpy(array)[4:]
+
+
+def torch_dlpack(array):
+    return pytest.importorskip("torch").from_dlpack(array).reshape(2, -1)
+
+
+VIEWS = {
+    "slice of a slice": lambda array: array[8:][::2],
+    "retyped": lambda array: array.view(np.float32).reshape(4, 4).T,
+    "memoryview": memoryview,
+    "torch": torch_slice,
+    "dlpack": torch_dlpack,
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_any_view_holds_the_lease(name):
+    ring = Ring(lambda: aligned_empty((64,), np.dtype(np.uint8)), 1)
+    lease = ring.lease()
+    slot = lease.slot
+    view = VIEWS[name](lease.array(slot.ctypes.data, slot.nbytes))
+    del lease
+    other = ring.lease()
+    assert other.slot is not slot
+    del view
+    assert ring.lease().slot is slot
+
+
+def test_arrays_of_one_lease_are_the_slots_own_bytes():
+    lease = Ring(lambda: np.zeros(4, np.uint8), 1).lease()
+    head, tail = (lease.array(lease.slot.ctypes.data + start, 2) for start in (0, 2))
+    head[:], tail[:] = 1, 2
+    assert lease.slot.tolist() == [1, 1, 2, 2]
+
+
+def test_a_prompt_consumer_reuses_one_slot():
+    ring = numbered_ring(3)
+    assert len({ring.lease().slot for _ in range(20)}) == 1
+
+
+def test_a_hoarder_gets_new_slots_and_the_ring_shrinks_back():
+    ring = numbered_ring(2)
+    hoard = [ring.lease() for _ in range(10)]
+    assert {lease.slot for lease in hoard} == set(range(10))
+    hoard.clear()
+    hoard = [ring.lease() for _ in range(10)]
+    assert sum(lease.slot < 10 for lease in hoard) == 2
+
+
+def test_a_fenced_slot_returns_only_when_its_event_is_done():
+    ring, event = numbered_ring(2), ManualEvent()
+    lease = ring.lease()
+    slot, lease.fence = lease.slot, lambda: event
+    del lease
+    other = ring.lease()
+    assert other.slot != slot
+    event.finished = True
+    assert ring.lease().slot == slot
+
+
+def test_the_fence_is_recorded_when_the_lease_ends():
+    lease, events = numbered_ring(1).lease(), []
+    lease.fence = lambda: events.append(ManualEvent()) or events[-1]
+    assert not events
+    del lease
+    assert len(events) == 1
+
+
+def test_threads_never_share_a_slot():
+    ring, event = Ring(list, 3), ManualEvent()
+    event.finished = True
+
+    def work(worker):
+        for turn in range(2000):
+            lease = ring.lease()
+            lease.fence = (lambda: event) if turn % 2 else None
+            lease.slot.append(worker)
+            ring.lease()
+            assert lease.slot == [worker]
+            lease.slot.clear()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
