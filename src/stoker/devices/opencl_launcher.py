@@ -25,11 +25,20 @@ class Launcher:
         self, queue: Any, groups: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]
     ) -> None:
         types = tuple(map(type, arguments))
-        if types not in self._checked:
-            self._check(arguments)
-            self._checked.add(types)
         with self._lock:
+            if types not in self._checked:
+                self._check(arguments)
+                self._declare(arguments)
+                self._checked.add(types)
             self._function(queue, groups, group, *arguments, g_times_l=True)
+
+    def _declare(self, arguments: list[Any]) -> None:
+        """Mark scalars as raw bytes. Guessing takes pyopencl several times as long as a launch."""
+        layout = [
+            np.dtype(f"V{argument.itemsize}") if isinstance(argument, np.generic) else None
+            for argument in arguments
+        ]
+        self._function.set_scalar_arg_dtypes(layout)
 
     def _check(self, arguments: list[Any]) -> None:
         """A driver compares sizes at most, and crashes on a number in place of memory."""
