@@ -1,0 +1,33 @@
+"""Where the samples of one field lie in host memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.fields import Array, Field
+
+
+@dataclass(slots=True)
+class Rows:
+    """Sample `i` is dense, and starts at address `base + offsets[i]`.
+
+    `memory` owns the bytes where one array does. For a field of Python objects it is an object
+    array, and addresses mean nothing.
+    """
+
+    base: int
+    offsets: Array
+    memory: Array | None = None
+
+    @classmethod
+    def of(cls, array: Array) -> "Rows":
+        """The rows of a C-contiguous array."""
+        offsets = np.arange(len(array), dtype=np.int64) * (array.nbytes // max(len(array), 1))
+        return cls(array.ctypes.data, offsets, array)
+
+    def as_array(self, field: Field, count: int, first: int = 0) -> Array:
+        """`count` samples that lie back to back from sample `first`, such as one batch."""
+        assert self.memory is not None
+        if field.dtype.hasobject:
+            return self.memory[first : first + count]
+        return np.ndarray((count, *field.shape), field.dtype, self.memory, self.offsets[first])

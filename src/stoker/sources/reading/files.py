@@ -1,0 +1,64 @@
+"""Open and mapped files, within the process's limits."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import resource
+import weakref
+from collections.abc import Iterable, Iterator
+
+from stoker.errors import DataError
+from stoker.sources.storage import File
+
+# Half of Linux's default limit on a process's mappings.
+MAX_MAPPED_FILES = 32_000
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_int64
+_libc.mmap.argtypes = [ctypes.c_int64] * 6
+_libc.munmap.argtypes = [ctypes.c_int64] * 2
+
+
+class OpenFiles:
+    """Holds a few files open; kernels open the others for each read. All closes with it."""
+
+    def __init__(self, files: Iterable[File]) -> None:
+        self._descriptors: dict[File, int] = {}
+        self._mappings: dict[File, int] = {}
+        # At exit a worker may still be reading, and the system closes everything anyway.
+        weakref.finalize(self, _release, self._descriptors, self._mappings).atexit = False
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        allowance = 512 if limit == resource.RLIM_INFINITY else min(limit // 8, 512)
+        for file in list(files)[:allowance]:
+            with _naming(file):
+                self._descriptors[file] = os.open(file.path, os.O_RDONLY)
+
+    def descriptor(self, file: File) -> int:
+        return self._descriptors.get(file, -1)
+
+    def map(self, file: File) -> int:
+        """The address of the whole file. Unlike Python's mmap, this keeps no descriptor."""
+        if file not in self._mappings:
+            with _naming(file), open(file.path, "rb") as stream:  # noqa: PTH123
+                address = _libc.mmap(0, file.size, mmap.PROT_READ, mmap.MAP_SHARED, stream.fileno(), 0)
+                if address == -1:
+                    cause = os.strerror(ctypes.get_errno())
+                    raise DataError(f"{file.path} cannot be mapped ({cause}); pass mmap=False")
+            self._mappings[file] = address
+        return self._mappings[file]
+
+
+@contextlib.contextmanager
+def _naming(file: File) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{file.path}: {error.strerror}") from error
+
+
+def _release(descriptors: dict[File, int], mappings: dict[File, int]) -> None:
+    for descriptor in descriptors.values():
+        os.close(descriptor)
+    for file, address in mappings.items():
+        _libc.munmap(address, file.size)

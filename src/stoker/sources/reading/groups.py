@@ -1,0 +1,110 @@
+"""Samples grouped by the row group that they start in, for data that is streamed.
+
+Stored checkpoints replay these sums: their results must never change.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.sources.reading.residency import Residency, tasks_per_group
+from stoker.sources.reading.shelves import REGION_OVERHEAD, TASK_OVERHEAD
+from stoker.sources.reading.strands import Strand
+from stoker.sources.samples import AllRows, Samples
+from stoker.sources.view import View
+
+# The window is refilled in about this many steps, one cohort of groups at a time.
+COHORTS = 8
+_SAMPLE_OVERHEAD = 16
+# A group this many times as long as its windows' overhang decodes 1.25 times its own rows.
+_OVERHANG_FACTOR = 4
+_FEWEST_WIDENED_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Group `g` holds the samples at `bounds[g]:bounds[g + 1]` of `order`, in `costs[g]` bytes."""
+
+    order: Array | None  # None stands for all ids, ascending.
+    bounds: Array
+    costs: Array
+    cohort_bytes: int
+    cohorts: int  # How many fit the window. All but one are drawn from; one is being read.
+
+    @property
+    def mixed(self) -> int:
+        """About how many groups are drawn from at once."""
+        per_cohort = max(self.cohort_bytes // int(self.costs.mean()), 1)
+        return min(max(self.cohorts - 1, 0) * per_cohort, len(self.costs))
+
+
+def plan_groups(view: View, residency: Residency, batch_size: int, shuffle: bool) -> Groups:
+    strands, window, count = residency.streamed, residency.window_bytes, len(view.samples)
+    sample_bytes = sum(s.span * s.row_bytes + _overhead(s) for s in strands) + _SAMPLE_OVERHEAD
+    most_samples = max(window // COHORTS // sample_bytes, 1)
+    samples, order = view.samples, None
+
+    if not (samples.ascending or shuffle):
+        bounds = np.append(np.arange(0, count, most_samples), count)
+        costs = np.diff(bounds) * sample_bytes
+    else:
+        starts = _group_starts(strands, window if shuffle else 0)
+        if samples.ascending:
+            bounds = np.unique(_first_samples(samples, starts))
+        else:
+            rows = samples.rows(np.arange(count))
+            order = rows.argsort(kind="stable")
+            bounds = np.unique(rows[order].searchsorted(starts))
+        if view.patch:
+            # A patch is held by itself, so a volume's patches may be dealt into several groups.
+            spans = itertools.pairwise(bounds.tolist())
+            bounds = np.concatenate([*(np.arange(*span, most_samples) for span in spans), [count]])
+        ends = (bounds[:-1], bounds[1:] - 1)
+        first, last = (samples.rows(at if order is None else order[at]) for at in ends)
+        costs = sum(_costs(strand, np.diff(bounds), first, last) for strand in strands)
+        costs = costs + np.diff(bounds) * _SAMPLE_OVERHEAD
+
+    largest = int(costs.max())
+    # A cohort should hold a batch, so that no batch needs more than one new cohort.
+    for_a_batch = -(-batch_size * int(costs.sum()) // count // largest)
+    per_cohort = max(window // COHORTS // largest, min(for_a_batch, window // 3 // largest), 1)
+    return Groups(order, bounds, costs, per_cohort * largest, window // (per_cohort * largest))
+
+
+def _group_starts(strands: tuple[Strand, ...], window: int) -> Array:
+    """The row groups of the largest field, joined where windows would straddle too many."""
+    main = max(strands, key=lambda strand: strand.span * strand.row_bytes)
+    rows = [part.group_rows for part in main.column.parts]
+    overhang = -(-(main.span - 1) // min(rows))
+    group_bytes = max(rows) * sum(strand.row_bytes for strand in strands)
+    affordable = window // _FEWEST_WIDENED_GROUPS // group_bytes - overhang
+    joined = 1 if main.patch else max(min(_OVERHANG_FACTOR * overhang, affordable), 1)
+    starts = main.column.cut([joined * length for length in rows])
+    return np.append(starts[:-1] - main.offset, starts[-1])
+
+
+def _first_samples(samples: Samples, rows: Array) -> Array:
+    """For each of `rows`, the first of the ascending `samples` that starts there or later."""
+    if isinstance(samples, AllRows):
+        return rows.clip(0, len(samples))
+    low, high = np.zeros_like(rows), np.full_like(rows, len(samples))
+    while (unsettled := np.flatnonzero(low < high)).size:
+        middle = (low[unsettled] + high[unsettled]) // 2
+        before = samples.rows(middle) < rows[unsettled]
+        low[unsettled[before]], high[unsettled[~before]] = middle[before] + 1, middle[~before]
+    return low
+
+
+def _costs(strand: Strand, counts: Array, first: Array, last: Array) -> Array:
+    apart = counts * (strand.span * strand.row_bytes + _overhead(strand))
+    if strand.patch:
+        return apart
+    together = (last - first + strand.span) * strand.row_bytes + _overhead(strand)
+    cheaper: Array = np.minimum(apart, together)
+    return cheaper
+
+
+def _overhead(strand: Strand) -> int:
+    return REGION_OVERHEAD + TASK_OVERHEAD * tasks_per_group(strand.column)

@@ -1,0 +1,79 @@
+"""What the loader asks of a source, whichever way it is read."""
+
+import abc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.native.program import Program
+from stoker.native.rows import Rows
+from stoker.sources.view import View
+
+NEVER_STOPPING = np.zeros(1, np.int64)
+
+
+@dataclass(slots=True)
+class Request:
+    """Samples to read. Streamed sample `i` is at `slots[i]` of `cohorts[cohort_of[i]]`."""
+
+    ids: Array
+    keys: Array
+    stopping: Array
+    cohorts: Sequence[Any] = ()
+    cohort_of: Array | None = None
+    slots: Array | None = None
+
+
+class Reading:
+    """A read whose kernels are queued. It must outlive them."""
+
+    def __init__(self) -> None:
+        # The fields that were given no target, where they lie.
+        self.in_place: dict[str, Rows] = {}
+        self._faults: dict[int, DataError] = {}
+
+    def add_last_checks(self, program: Program) -> None:
+        """Queue what must follow the last use of `in_place`."""
+
+    def fail(self, samples: list[int], error: DataError) -> None:
+        self._faults.update(dict.fromkeys(samples, error))
+
+    def faults(self) -> dict[int, DataError]:
+        """Once the program has run: the samples that could not be read, by place in the request."""
+        return self._faults
+
+
+class Reader(abc.ABC):
+    """Reads one view, on any number of threads."""
+
+    view: View
+    # The fields that need no target, because their samples can be used where they lie.
+    in_place: frozenset[str] = frozenset()
+    # A reader that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
+    runs_python = False
+
+    @abc.abstractmethod
+    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
+        """Queue, or do, the reading of each field into its target."""
+
+    def prepare(self, threads: int, samples: int) -> None:  # noqa: B027
+        """Allocate and compile for so many threads, each reading so many samples at once."""
+
+    def shelve(self, ids: Array, keys: Array) -> Any:
+        """A cohort: room for the streamed columns of these samples, filled on first use."""
+        raise NotImplementedError
+
+    def warm_ups(self, cohort: Any, stopping: Array) -> Iterator[Callable[[], Program]]:
+        """Pieces of work that fill a cohort ahead of need. They do not keep it alive."""
+        return iter(())
+
+    def scratch_bytes(self, samples: int) -> int:
+        """What one thread needs beside the targets, to read so many samples at once."""
+        return 0
+
+    def fault(self, row: int, field: str, cause: str) -> DataError:
+        return DataError(f"{self.view.store.name_row(row)}, field {field!r}: {cause}")

@@ -1,0 +1,229 @@
+"""Shelves: regions of one column in memory, with the tasks that fill them on first use."""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.sources.reading.files import OpenFiles
+from stoker.sources.reading.records import (
+    BY_SLOT,
+    FOREIGN,
+    PENDING,
+    READY,
+    REGION,
+    SHELF,
+    TASK,
+)
+from stoker.sources.reading.tables import PartTable
+from stoker.sources.storage import Column, FilePart, ForeignPart, MemoryPart
+
+# About what the records of one region take. Smaller gaps are cheaper to hold than to skip.
+REGION_OVERHEAD = 256
+TASK_OVERHEAD = 64
+
+Allocate = Callable[[int], Array]
+
+
+class Ranges(NamedTuple):
+    """Runs of rows."""
+
+    first: Array
+    end: Array
+
+    def merged(self, gap: int) -> "Ranges":
+        """Sorted and disjoint, with gaps of up to `gap` rows filled in."""
+        order = self.first.argsort(kind="stable")
+        first, reach = self.first[order], np.maximum.accumulate(self.end[order])
+        apart = first[1:] > reach[:-1] + gap
+        return Ranges(first[np.append(True, apart)], reach[np.append(apart, True)])
+
+    def cut_at(self, starts: Array) -> tuple["Ranges", Array]:
+        """The pieces between neighbouring `starts`, and the number of pieces in each range."""
+        low = starts.searchsorted(self.first, side="right") - 1
+        counts = starts.searchsorted(self.end) - low
+        piece = low.repeat(counts) + ramps(counts)
+        first = np.maximum(self.first.repeat(counts), starts[piece])
+        return Ranges(first, np.minimum(self.end.repeat(counts), starts[piece + 1])), counts
+
+
+def gap_rows(column: Column) -> int:
+    return REGION_OVERHEAD // int(column.row_bytes.max())
+
+
+def ramps(counts: Array) -> Array:
+    """`arange(n)` for each n in `counts`, joined."""
+    ends = counts.cumsum()
+    joined: Array = np.arange(ends[-1]) - (ends - counts).repeat(counts)
+    return joined
+
+
+class Shelf:
+    def __init__(self, column: Column, ranges: Ranges) -> None:
+        """Regions of whole rows, none spanning two parts, that do not lie anywhere yet."""
+        self.column = column
+        self.regions = np.zeros(len(ranges.first), REGION)
+        self.tasks = np.zeros(0, TASK)
+        self.errors: dict[int, DataError] = {}
+        self.has_foreign = False
+        self._parts = column.part_of(ranges.first)
+        self._boxes = np.zeros((len(self._parts), 3, column.shapes.shape[1]), np.int64)
+        self._boxes[:, 0, 0] = ranges.first - column.starts[self._parts]
+        self._boxes[:, 1] = column.shapes[self._parts]
+        self._boxes[:, 1, 0] = ranges.end - ranges.first
+        self.regions["first_row"], self.regions["end_row"] = ranges
+        self.regions["part"] = self._parts
+        self.regions["box"] = _addresses(self._boxes, np.arange(len(self._parts)))
+        self._foreign_lock = threading.Lock()
+
+    @classmethod
+    def in_place(cls, column: Column, files: OpenFiles) -> "Shelf":
+        """A column that lies in arrays or mappable files already."""
+        addresses, strides, rows = [], [], []
+        for part in column.parts:
+            if isinstance(part, MemoryPart):
+                addresses.append(np.array([part.array.ctypes.data]))
+                strides.append(part.array.strides)
+                rows.append(part.shape[0])
+            elif isinstance(part, FilePart):
+                addresses.append(files.map(part.file) + part.chunks[:, 0])
+                strides.append(part.strides)
+                rows.append(part.chunk[0])
+        starts = column.cut(rows)
+        shelf = cls(column, Ranges(starts[:-1], starts[1:]))
+        shelf._boxes[:, 2] = np.array(strides)[shelf._parts]
+        shelf.regions["address"] = np.concatenate(addresses)
+        shelf.regions["state"] = READY
+        shelf._index_by_row()
+        return shelf
+
+    @classmethod
+    def for_rows(cls, table: PartTable, ranges: Ranges, allocate: Allocate) -> "Shelf":
+        """Sorted, disjoint `ranges`, found by row."""
+        shelf = cls(table.column, ranges.cut_at(table.column.group_starts)[0])
+        shelf._prepare(table, allocate)
+        shelf._index_by_row()
+        return shelf
+
+    @classmethod
+    def for_samples(
+        cls,
+        table: PartTable,
+        ranges: Ranges,
+        origins: Array | None,
+        patch: tuple[int, ...],
+        allocate: Allocate,
+    ) -> "Shelf":
+        """One of `ranges` for each sample, found by slot; with `origins`, only their patches."""
+        column = table.column
+        if origins is None:
+            pieces, _ = ranges.merged(gap_rows(column)).cut_at(column.group_starts)
+            shelf = cls(column, pieces)
+            lookup = pieces.end.searchsorted(ranges.first, side="right")
+        else:
+            pieces, counts = ranges.cut_at(column.group_starts)
+            shelf = cls(column, pieces)
+            shelf._boxes[:, 0, -len(patch) :] = origins.repeat(counts, axis=0)
+            shelf._boxes[:, 1, -len(patch) :] = patch
+            lookup = counts.cumsum() - counts
+        shelf._prepare(table, allocate)
+        shelf._index(lookup, BY_SLOT)
+        return shelf
+
+    def index_of(self, region_address: int) -> int | None:
+        index = (region_address - self.regions.ctypes.data) // REGION.itemsize
+        return index if 0 <= index < len(self.regions) else None
+
+    def fill_foreign(self, addresses: Array, end_rows: Array) -> None:
+        """Read, in Python, the foreign regions from each of `addresses` up to its end row."""
+        index = (addresses - self.regions.ctypes.data) // REGION.itemsize
+        ours = (index >= 0) & (index < len(self.regions))
+        index, end_rows, wanted = index[ours], end_rows[ours], [np.zeros(0, np.int64)]
+        while len(index):
+            wanted.append(index)
+            more = self.regions["end_row"][index] < end_rows
+            index, end_rows = index[more] + 1, end_rows[more]
+        with self._foreign_lock:
+            regions = np.unique(np.concatenate(wanted))
+            regions = regions[self.regions["state"][regions] == PENDING]
+            for number in np.unique(self._parts[regions]):
+                if isinstance(part := self.column.parts[number], ForeignPart):
+                    self._read_foreign(part, regions[self._parts[regions] == number])
+
+    def _read_foreign(self, part: ForeignPart, regions: Array) -> None:
+        corners = self._boxes[regions, :2].cumsum(axis=1).tolist()
+        boxes = [tuple(map(slice, low, high)) for low, high in corners]
+        for region, values in zip(regions.tolist(), part.read(boxes), strict=True):
+            if isinstance(values, DataError):
+                self.errors[region] = values
+            else:
+                offset = self.regions["address"][region] - self._memory.ctypes.data
+                np.ndarray(values.shape, part.dtype, self._memory, offset)[...] = values
+            self.regions["state"][region] = FOREIGN if region in self.errors else READY
+
+    def _prepare(self, table: PartTable, allocate: Allocate) -> None:
+        extents, strides = self._boxes[:, 1], self._boxes[:, 2]
+        sizes = table.itemsizes[self._parts]
+        for axis in reversed(range(extents.shape[1])):
+            strides[:, axis] = sizes
+            sizes = sizes * extents[:, axis]
+        ends = sizes.cumsum()
+        self.nbytes = int(ends[-1])
+        self._memory = allocate(self.nbytes)
+        self.regions["address"] = ends - sizes + self._memory.ctypes.data
+        self._table = table
+        self.has_foreign = bool(table.foreign.any())
+        self._assign_tasks(table)
+
+    def _assign_tasks(self, table: PartTable) -> None:
+        """One task for each encoded chunk, whichever regions need it, and for each other pair."""
+        sides, origins = table.chunk_shapes[self._parts], self._boxes[:, 0]
+        low = origins // sides
+        across = (origins + self._boxes[:, 1] - 1) // sides - low + 1
+        counts = across.prod(axis=1) * ~table.foreign[self._parts]
+        region = np.arange(len(counts)).repeat(counts)
+        if not len(region):
+            return
+        part, rest = self._parts[region], ramps(counts)
+        chunk, stride = np.zeros_like(rest), 1
+        for axis in reversed(range(low.shape[1])):
+            if axis == 0 or table.grids[:, axis].max() > 1:
+                rest, step = np.divmod(rest, across[region, axis])
+                chunk += (low[region, axis] + step) * stride
+                stride = stride * table.grids[part, axis]
+
+        number = table.first_chunks[part] + chunk
+        order = number.argsort(kind="stable")
+        encoded = table.encoded[number[order]]
+        starts_task = np.append(True, np.diff(number[order]) != 0) | ~encoded
+        firsts = np.flatnonzero(starts_task)
+        self._uses = _addresses(self.regions, region[order])
+        self.tasks = tasks = np.zeros(len(firsts), TASK)
+        tasks["kernel"] = np.where(encoded[firsts], table.decode_kernel, table.read_kernel)
+        tasks["part"] = _addresses(table.records, part[order[firsts]])
+        tasks["chunk"] = chunk[order[firsts]]
+        tasks["uses"] = _addresses(self._uses, firsts)
+        tasks["use_count"] = np.append(firsts[1:], len(order)) - firsts
+        self._needs = np.empty_like(order)
+        self._needs[order] = _addresses(tasks, starts_task.cumsum() - 1)
+        self.regions["needs"] = _addresses(self._needs, counts.cumsum() - counts)
+        self.regions["need_count"] = counts
+
+    def _index_by_row(self) -> None:
+        rows = int(self.column.starts[-1])
+        shift = max((rows // (4 * len(self.regions))).bit_length() - 1, 0)
+        ends = np.ascontiguousarray(self.regions["end_row"])
+        self._index(ends.searchsorted(np.arange(0, rows, 1 << shift), side="right"), shift)
+
+    def _index(self, lookup: Array, shift: int) -> None:
+        self._lookup = lookup
+        self._record = np.array((self.regions.ctypes.data, lookup.ctypes.data, shift), SHELF)
+        self.address: int = self._record.ctypes.data
+
+
+def _addresses(array: Array, indices: Array) -> Array:
+    found: Array = indices * array.strides[0] + array.ctypes.data
+    return found

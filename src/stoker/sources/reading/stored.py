@@ -1,0 +1,317 @@
+"""Reads a view of arrays and files, in kernels."""
+
+import functools
+import weakref
+from array import array
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.codecs.filters import CodecState, explain
+from stoker.devices.host import aligned_empty
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.native.program import Meter, Program
+from stoker.native.rows import Rows
+from stoker.prefetch.ring import Lease, Ring
+from stoker.sources.reading import records
+from stoker.sources.reading.assembly import assemble, read_objects, rows_needed, samples_using
+from stoker.sources.reading.boxes import copy_box
+from stoker.sources.reading.files import OpenFiles
+from stoker.sources.reading.gather import TapCopier, copy_rows, copy_tap, find_addresses
+from stoker.sources.reading.groups import Groups
+from stoker.sources.reading.reader import Reader, Reading, Request
+from stoker.sources.reading.residency import Residency
+from stoker.sources.reading.shelves import Shelf
+from stoker.sources.reading.strands import strands_of
+from stoker.sources.reading.supply import Route, Supply, route_of
+from stoker.sources.reading.tables import PartTable, scratch_capacity
+from stoker.sources.view import ORIGIN, Layout, View
+
+_WARM_UP_BYTES = 4 << 20
+_CAUSES = {
+    records.UNREADABLE: "the file cannot be read there",
+    records.RESIZED: "the file was truncated, or grew, after opening",
+    records.WRONG_SIZE: "the chunk is damaged: it decodes to the wrong size",
+    records.INEXACT: "an integer is too large to be stacked with floats exactly",
+}
+
+
+def _allocate(nbytes: int) -> Array:
+    return aligned_empty((nbytes,), np.dtype(np.uint8))
+
+
+class _Scratch:
+    """What one thread reads and decodes through."""
+
+    def __init__(self, capacity: int) -> None:
+        self._memory, self._codecs = _allocate(2 * capacity), CodecState()
+        self.words = (self._memory.ctypes.data, capacity, self._codecs.words.ctypes.data)
+
+
+class _Room:
+    """Deals out a leased slot to several shelves, and fresh memory once it is full."""
+
+    def __init__(self, lease: Lease[Array]) -> None:
+        self._free = lease.array(lease.slot.ctypes.data, len(lease.slot))
+
+    def __call__(self, nbytes: int) -> Array:
+        if nbytes > len(self._free):
+            return _allocate(nbytes)
+        taken, self._free = self._free[:nbytes], self._free[nbytes + -nbytes % 64 :]
+        return taken
+
+
+class _Cohort:
+    def __init__(self, shelves: dict[Supply, Shelf]) -> None:
+        self.shelves = shelves
+
+
+class _Route(NamedTuple):
+    """How one field is gathered: each tap with the index of its supply."""
+
+    taps: list[tuple[TapCopier, int]]
+    nbytes: int
+
+
+class StoredReader(Reader):
+    def __init__(
+        self, view: View, residency: Residency | None = None, groups: Groups | None = None
+    ) -> None:
+        """Without a `residency`, nothing is kept or held open between reads."""
+        self.view = view
+        self._supplies = self._plan_supplies(residency)
+        self._objects = {name: x for name, x in view.layouts.items() if x.dtype.hasobject}
+        self._routes = {
+            name: self._plan_route(layout)
+            for name, layout in view.layouts.items()
+            if name not in self._objects
+        }
+        self.in_place = frozenset(filter(self._lies_in_place, self._routes))
+        self.runs_python = bool(self._objects)
+        self._blank = np.zeros(max((self._routes[n].nbytes for n in self.in_place), default=0), "u1")
+        self._direct = [supply for supply in self._supplies if supply.route is Route.DIRECT]
+        self._mapped = [k for k, s in enumerate(self._supplies) if s.route is Route.MAPPED]
+
+        columns = [supply.strand.column for supply in self._supplies]
+        self._capacity = max(map(scratch_capacity, columns), default=0)
+        self._scratch = Ring(functools.partial(_Scratch, self._capacity), 0)
+        self._direct_room = Ring(functools.partial(_allocate, 0), 0)
+        if groups:
+            self._window = Ring(functools.partial(_allocate, groups.cohort_bytes), groups.cohorts)
+        # A contiguous file that is gathered in place never needs this kernel.
+        simple = len(self.in_place) == len(self._routes) and not any(
+            supply.table.needs_box_copies for supply in self._supplies
+        )
+        self._copy_box = 0 if simple else copy_box.address
+
+    def prepare(self, threads: int, samples: int) -> None:
+        self._scratch = Ring(functools.partial(_Scratch, self._capacity), threads)
+        self._direct_room = Ring(functools.partial(_allocate, self._direct_bytes(samples)), threads)
+        for supply in self._supplies:
+            supply.compile()
+        kernels = [find_addresses, copy_rows] if self.in_place else []
+        for kernel in kernels + [copy_tap] * (len(self.in_place) < len(self._routes)):
+            _ = kernel.address
+
+    def scratch_bytes(self, samples: int) -> int:
+        words = 4 + len(self._supplies) + len(self.in_place)
+        return 2 * self._capacity + self._direct_bytes(samples) + 8 * words * samples
+
+    def shelve(self, ids: Array, keys: Array) -> _Cohort:
+        rows, origins = self.view.samples.rows(ids), self.view.samples.origins(ids, keys)
+        room = _Room(self._window.lease())
+        streamed = (supply for supply in self._supplies if supply.route is Route.STREAMED)
+        return _Cohort({supply: supply.shelve(rows, origins, room) for supply in streamed})
+
+    def warm_ups(self, cohort: _Cohort, stopping: Array) -> Iterator[Callable[[], Program]]:
+        for supply, shelf in cohort.shelves.items():
+            count = 0 if shelf.has_foreign else len(shelf.regions)
+            step = max(count * _WARM_UP_BYTES // shelf.nbytes, 1)
+            for first in range(0, count, step):
+                piece = np.arange(first, min(first + step, count))
+                yield functools.partial(self._warm_up, supply, weakref.ref(shelf), piece, stopping)
+
+    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
+        view, count = self.view, len(request.ids)
+        rows, origins = view.samples.rows(request.ids), view.samples.origins(request.ids, request.keys)
+        reading = _StoredReading(self, rows)
+        scratch = self._scratch.lease()
+        job = reading.start_job(program, request, origins, scratch, self._copy_box)
+        if self._direct:
+            room = _Room(self._direct_room.lease())
+            own = Request(request.ids, request.keys, request.stopping, (), rows * 0, np.arange(count))
+        for supply, where in zip(self._supplies, reading.where, strict=True):
+            if supply.shelf:
+                shelves = [supply.shelf]
+            elif supply.route is Route.STREAMED:
+                shelves = [cohort.shelves[supply] for cohort in request.cohorts]
+            else:
+                shelves = [supply.shelve(rows, origins, room)]
+            reading.shelves += shelves
+            placing = own if supply.route is Route.DIRECT else request
+            supply.add_to(program, job, where, rows, shelves, placing)
+
+        for name, route in self._routes.items():
+            if name in self.in_place:
+                self._add_in_place(program, reading, name, targets.get(name))
+            else:
+                for copier, supply_index in route.taps:
+                    copier.add_to(program, job, reading.where[supply_index], targets[name])
+        if origins is not None:
+            addresses = origins.ctypes.data + np.arange(count) * origins.strides[0]
+            target = targets[ORIGIN]
+            arguments = (count, addresses, origins.strides[0], target.base, target.offsets)
+            program.add(Meter.READ, copy_rows, *arguments)
+        if self._objects:
+            with program.in_python(Meter.READ):
+                self._read_objects(reading, origins, targets)
+        return reading
+
+    def _plan_supplies(self, residency: Residency | None) -> list[Supply]:
+        view = self.view
+        files = OpenFiles(view.store.files if residency else ())
+        supplies: list[Supply] = []
+        for strand in strands_of(view):
+            column = strand.column
+            route = route_of(column, view.store, residency)
+            if same := next((s for s in supplies if s.strand.column is column), None):
+                supplies.append(Supply(strand, route, same.table, same.shelf))
+                continue
+            table, shelf = PartTable(column, files, patched=bool(view.patch)), None
+            if route in (Route.MEMORY, Route.MAPPED):
+                shelf = Shelf.in_place(column, files)
+            elif residency and route is Route.KEPT:
+                shelf = Shelf.for_rows(table, residency.kept[column], _allocate)
+            supplies.append(Supply(strand, route, table, shelf))
+        return supplies
+
+    def _plan_route(self, layout: Layout) -> _Route:
+        taps = []
+        for tap in layout.taps():
+            covering = (
+                index
+                for index, supply in enumerate(self._supplies)
+                if supply.strand.covers(tap.member.column, tap.offset)
+                and bool(supply.strand.patch) == layout.patched
+            )
+            taps.append((TapCopier(layout, tap, len(self.view.patch)), next(covering)))
+        return _Route(taps, layout.field.nbytes)
+
+    def _lies_in_place(self, name: str) -> bool:
+        (copier, supply_index), *others = self._routes[name].taps
+        member = copier.tap.member
+        fills_row = not member.column.row_shape or all(
+            part.row_bytes == self._routes[name].nbytes for part in member.column.parts
+        )
+        one_row = not others and copier.tap.rows == 1 and not self.view.layouts[name].patched
+        dense = fills_row and self._supplies[supply_index].has_dense_rows
+        return one_row and dense and copier.is_verbatim
+
+    def _direct_bytes(self, samples: int) -> int:
+        return sum(samples * s.strand.span * s.strand.row_bytes + 64 for s in self._direct)
+
+    def _add_in_place(
+        self, program: Program, reading: "_StoredReading", name: str, target: Rows | None
+    ) -> None:
+        route, count = self._routes[name], len(reading.rows)
+        copier, supply_index = route.taps[0]
+        member, addresses = copier.tap.member, np.empty(count, np.int64)
+        place = (copier.tap.offset, member.picks[0].offset, 1 + len(member.column.row_shape))
+        where = reading.where[supply_index]
+        program.add(Meter.READ, find_addresses, reading.job, where, addresses, *place, self._blank)
+        if target is None:
+            reading.in_place[name] = Rows(0, addresses)
+        else:
+            arguments = (count, addresses, route.nbytes, target.base, target.offsets)
+            program.add(Meter.READ, copy_rows, *arguments)
+
+    def _read_objects(
+        self, reading: "_StoredReading", origins: Array | None, targets: Mapping[str, Rows]
+    ) -> None:
+        rows = rows_needed(list(self._objects.values()), reading.rows)
+        columns = {member.column for x in self._objects.values() for member in x.members}
+        found = {column: read_objects(column, rows) for column in columns}
+        values = {column: objects for column, (objects, _) in found.items()}
+        for name, layout in self._objects.items():
+            target = targets[name].as_array(layout.field, len(reading.rows))
+            assemble(layout, target, reading.rows, origins, rows, values)
+            for member in layout.members:
+                for row, cause in found[member.column][1].items():
+                    error = self.fault(row, name, str(cause))
+                    reading.fail(samples_using(row, layout, reading.rows), error)
+
+    def _warm_up(
+        self, supply: Supply, reference: "weakref.ref[Shelf]", piece: Array, stopping: Array
+    ) -> Program:
+        program = Program()
+        if shelf := reference():
+            rows = shelf.regions["first_row"][piece]
+            reading, scratch = _StoredReading(self, rows), self._scratch.lease()
+            request = Request(rows, rows, stopping)
+            job = reading.start_job(program, request, None, scratch, self._copy_box)
+            supply.add_warm_up(program, job, shelf.regions.ctypes.data + piece * records.REGION_BYTES)
+            program.run()
+        return program
+
+
+class _StoredReading(Reading):
+    def __init__(self, reader: StoredReader, rows: Array) -> None:
+        super().__init__()
+        self.rows = rows
+        self.where = list(np.empty((len(reader._supplies), len(rows)), np.int64))
+        self.shelves: list[Shelf] = []
+        self._reader = reader
+        self._records = np.zeros(len(rows), records.FAULT)
+
+    def start_job(
+        self,
+        program: Program,
+        request: Request,
+        origins: Array | None,
+        scratch: Lease[_Scratch],
+        copy_box_address: int,
+    ) -> int:
+        self._referents = (origins, scratch)
+        self._job = array(
+            "q",
+            (
+                len(self.rows),
+                self.rows.ctypes.data,
+                0 if origins is None else origins.ctypes.data,
+                self._records.ctypes.data,
+                0,
+                request.stopping.ctypes.data,
+                program.meters_address,
+                *scratch.slot.words,
+                copy_box_address,
+            ),
+        )
+        self.job = self._job.buffer_info()[0]
+        return self.job
+
+    def add_last_checks(self, program: Program) -> None:
+        # The last page of a file that was cut meanwhile reads as zeros.
+        for index in self._reader._mapped:
+            self._reader._supplies[index].add_size_check(program, self.job, self.where[index])
+
+    def faults(self) -> dict[int, DataError]:
+        if self._job[records.FAULT_COUNT_WORD]:
+            for sample in np.flatnonzero(self._records["code"]).tolist():
+                self._faults[sample] = self._explain(sample, *self._records[sample].item())
+        return self._faults
+
+    def _explain(self, sample: int, code: int, region_address: int) -> DataError:
+        shelf, index = next(
+            (shelf, index)
+            for shelf in self.shelves
+            if (index := shelf.index_of(region_address)) is not None
+        )
+        layouts = self._reader.view.layouts.items()
+        name = next(n for n, x in layouts if any(m.column is shelf.column for m in x.members))
+        row = max(int(self.rows[sample]), int(shelf.regions["first_row"][index]))
+        cause = shelf.errors.get(index) or _CAUSES.get(code)
+        if cause is None:
+            cause = f"the chunk of {shelf.column.name_group(row)} is damaged: {explain(code)}"
+        return self._reader.fault(row, name, str(cause))

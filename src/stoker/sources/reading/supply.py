@@ -1,0 +1,105 @@
+"""The ways in which a strand's rows reach memory."""
+
+import enum
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.native.program import Meter, Program
+from stoker.sources.reading import mapped
+from stoker.sources.reading.fetch import CAN_ANNOUNCE, announce_reads
+from stoker.sources.reading.files import MAX_MAPPED_FILES
+from stoker.sources.reading.reader import Request
+from stoker.sources.reading.residency import Residency
+from stoker.sources.reading.shelves import Allocate, Ranges, Shelf
+from stoker.sources.reading.stock import locate, stock
+from stoker.sources.reading.strands import Strand
+from stoker.sources.reading.tables import PartTable
+from stoker.sources.storage import Column, FilePart, MemoryPart, Store
+
+
+class Route(enum.Enum):
+    MEMORY = "gathered from memory"
+    KEPT = "read once, then kept in memory"
+    STREAMED = "streamed through the shuffle window"
+    MAPPED = "gathered from the mapped file"
+    DIRECT = "read from the file for each batch"
+
+
+def route_of(column: Column, store: Store, residency: Residency | None) -> Route:
+    """Without a residency, nothing outlasts one read."""
+    if column.in_memory:
+        return Route.MEMORY
+    if residency is None:
+        return Route.DIRECT
+    if column in residency.kept:
+        return Route.KEPT
+    if any(strand.column is column for strand in residency.streamed):
+        return Route.STREAMED
+    mappable = all(isinstance(part, FilePart) and part.is_mappable for part in column.parts)
+    if mappable and store.may_map and len(store.files) <= MAX_MAPPED_FILES:
+        return Route.MAPPED
+    return Route.DIRECT
+
+
+class Supply:
+    """Queues the steps that make one strand ready for a job. `shelf` is its lasting one, if any."""
+
+    def __init__(self, strand: Strand, route: Route, table: PartTable, shelf: Shelf | None) -> None:
+        self.strand, self.route, self.table, self.shelf = strand, route, table, shelf
+        column = strand.column
+        self._lasting = np.array([shelf.address if shelf else 0])
+        self._meter = Meter.DECODE if column.is_costly else Meter.READ
+        self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.is_costly
+        self.has_dense_rows = route not in (Route.MEMORY, Route.MAPPED) or all(
+            isinstance(part, MemoryPart | FilePart) and part.has_dense_rows for part in column.parts
+        )
+        self._read_ahead_bytes = 0
+        if route is Route.MAPPED and self.has_dense_rows and not strand.patch:
+            self._read_ahead_bytes = mapped.read_ahead_bytes(column.row_bytes @ column.shapes[:, 0])
+
+    def compile(self) -> None:
+        kernels = [locate] if self.route in (Route.MEMORY, Route.MAPPED) else [locate, stock]
+        kernels += [mapped.check_sizes] * (self.route is Route.MAPPED)
+        kernels += [mapped.read_ahead] * bool(self._read_ahead_bytes)
+        for kernel in kernels + [announce_reads] * self._announces:
+            _ = kernel.address
+
+    def shelve(self, first_rows: Array, origins: Array | None, allocate: Allocate) -> Shelf:
+        strand = self.strand
+        ranges = Ranges(first_rows + strand.offset, first_rows + strand.offset + strand.span)
+        origins = origins if strand.patch else None
+        return Shelf.for_samples(self.table, ranges, origins, strand.patch, allocate)
+
+    def add_to(
+        self, program: Program, job: int, where: Array, first_rows: Array, shelves: list[Shelf], request: Request
+    ) -> None:
+        """Have `where` hold each sample's first region, and its rows be ready or its fault known."""
+        strand, where_at = self.strand, where.ctypes.data
+        if self.shelf:
+            program.add(Meter.READ, locate, job, where_at, strand.offset, self._lasting)
+        else:
+            places = (np.array([s.address for s in shelves]), request.cohort_of, request.slots)
+            program.add(Meter.READ, locate, job, where_at, strand.offset, *places)
+        if self.route is Route.MAPPED:
+            self.add_size_check(program, job, where)
+            if self._read_ahead_bytes:
+                rank, block = strand.column.shapes.shape[1], self._read_ahead_bytes
+                arguments = (job, where_at, strand.offset, strand.span, rank, block)
+                program.add(Meter.READ, mapped.read_ahead, *arguments)
+        elif self.route is not Route.MEMORY:
+            if self._announces:
+                program.add(Meter.READ, announce_reads, shelves[0].tasks, len(shelves[0].tasks))
+            if shelves[0].has_foreign:
+                with program.in_python(Meter.DECODE):
+                    for shelf in shelves:
+                        shelf.fill_foreign(where, first_rows + strand.offset + strand.span)
+            program.add(self._meter, stock, job, where_at, strand.offset, strand.span)
+
+    def add_size_check(self, program: Program, job: int, where: Array) -> None:
+        states, end = np.zeros(len(self.table.records), np.int64), self.strand.offset + self.strand.span
+        program.add(Meter.READ, mapped.check_sizes, job, where, end, self.table.records, states)
+
+    def add_warm_up(self, program: Program, job: int, where: Array) -> None:
+        """Fill the regions in `where`, for a job whose rows are their first ones."""
+        program.add(self._meter, stock, job, where, 0, 1)

@@ -1,0 +1,148 @@
+"""Which stored row, and which place in it, each sample of a source starts at."""
+
+import abc
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.fields import Array
+
+_SCAN_BLOCK = 1 << 20
+
+
+class Samples(abc.ABC):
+    """A function from sample ids, built by stacking subsets, windows and patches."""
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def rows(self, ids: Array) -> Array:
+        """The first stored row of each sample."""
+
+    @abc.abstractmethod
+    def origins(self, ids: Array, keys: Array) -> Array | None:
+        """The corner of each sample's patch, if samples are patches."""
+
+    @abc.abstractmethod
+    def describe(self) -> str:
+        """Text that differs between two sets of samples, for checkpoints."""
+
+    @property
+    def ascending(self) -> bool:
+        """Whether `rows` never falls as ids rise."""
+        return True
+
+    @property
+    def is_subset(self) -> bool:
+        return False
+
+    def scan(self) -> Iterator[tuple[int, Array]]:
+        """The first id and the rows of each block of samples, in bounded memory."""
+        for first in range(0, len(self), _SCAN_BLOCK):
+            yield first, self.rows(np.arange(first, min(first + _SCAN_BLOCK, len(self))))
+
+
+@dataclass(frozen=True)
+class AllRows(Samples):
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def rows(self, ids: Array) -> Array:
+        return ids
+
+    def origins(self, ids: Array, keys: Array) -> Array | None:
+        return None
+
+    def describe(self) -> str:
+        return f"rows {self.count}"
+
+
+class DerivedSamples(Samples):
+    """Samples that each start where one of their parent's does."""
+
+    def __init__(self, parent: Samples) -> None:
+        self.parent = parent
+
+    @abc.abstractmethod
+    def parent_ids(self, ids: Array) -> Array: ...
+
+    def rows(self, ids: Array) -> Array:
+        return self.parent.rows(self.parent_ids(ids))
+
+    def origins(self, ids: Array, keys: Array) -> Array | None:
+        return self.parent.origins(self.parent_ids(ids), keys)
+
+    @property
+    def ascending(self) -> bool:
+        return self.parent.ascending
+
+    @property
+    def is_subset(self) -> bool:
+        return self.parent.is_subset
+
+
+class Chosen(DerivedSamples):
+    """The parent's samples at `indices`."""
+
+    def __init__(self, parent: Samples, indices: Array) -> None:
+        super().__init__(parent)
+        self._indices = indices
+        self._sorted = bool((indices[1:] >= indices[:-1]).all())
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def parent_ids(self, ids: Array) -> Array:
+        return self._indices.take(ids)
+
+    def describe(self) -> str:
+        return f"{self.parent.describe()}; chosen {digest_of(self._indices)}"
+
+    @property
+    def ascending(self) -> bool:
+        return self._sorted and self.parent.ascending
+
+    @property
+    def is_subset(self) -> bool:
+        return True
+
+
+class Runs(DerivedSamples):
+    """Every `stride`-th of the parent's samples, `counts[k]` times from each of `firsts[k]`."""
+
+    def __init__(
+        self, parent: Samples, firsts: Array, counts: Array, stride: int, *, is_subset: bool
+    ) -> None:
+        super().__init__(parent)
+        self._ends = np.cumsum(counts)
+        self._shifts = firsts - (self._ends - counts) * stride
+        self._stride = stride
+        self._is_subset = is_subset
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def parent_ids(self, ids: Array) -> Array:
+        run = self._ends.searchsorted(ids, side="right") if len(self._ends) > 1 else 0
+        found: Array = self._shifts[run] + ids * self._stride
+        return found
+
+    def describe(self) -> str:
+        runs = digest_of(self._ends, self._shifts)
+        return f"{self.parent.describe()}; runs {runs} {self._stride}"
+
+    @property
+    def is_subset(self) -> bool:
+        return self._is_subset or self.parent.is_subset
+
+
+def digest_of(*integers: Array) -> str:
+    digest = hashlib.blake2b(digest_size=16)
+    for array in integers:
+        digest.update(np.ascontiguousarray(array, "<i8").data)
+    return digest.hexdigest()

@@ -1,0 +1,325 @@
+"""How data is stored, whatever the format: columns of rows, cut into one part for each file.
+
+Every shape, stride and chunk grid here has the sample axis first.
+"""
+
+import functools
+import hashlib
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import VARIES, Array
+
+Box: TypeAlias = tuple[slice, ...]
+
+MAX_AXES = 8
+UNWRITTEN = -1
+# Rows that are not compressed together are still read about this many bytes at a time.
+SLAB_BYTES = 256 * 1024
+_PAGE = 4096
+
+
+class File(NamedTuple):
+    """A file as it was on opening."""
+
+    path: str
+    size: int
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "File":
+        try:
+            return cls(str(Path(path).absolute()), Path(path).stat().st_size)
+        except OSError as error:
+            raise DataError(f"{path}: {error.strerror}") from error
+
+    def check(self) -> None:
+        size = File.at(self.path).size
+        if size != self.size:
+            verb = "was truncated" if size < self.size else "grew"
+            raise DataError(f"{self.path} {verb} from {self.size} to {size} bytes after opening")
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One array in one file. `dtype` is the stored record, in the stored byte order."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether reading one row costs about as much as reading its whole row group."""
+        return False
+
+    @property
+    def group_rows(self) -> int:
+        """The rows in a row group: those that are read together."""
+        return max(SLAB_BYTES // self.row_bytes, 1)
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return ()
+
+    def excerpts(self) -> Iterator[bytes]:
+        """A little of the content, from places that depend on nothing else."""
+        return iter(())
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryPart(Part):
+    array: Array
+
+    @classmethod
+    def of(cls, array: Array) -> "MemoryPart":
+        return cls(array.shape, array.dtype, array)
+
+    @property
+    def has_dense_rows(self) -> bool:
+        return bool(self.array[:1].flags.c_contiguous)
+
+    def excerpts(self) -> Iterator[bytes]:
+        for row in range(0, len(self.array), len(self.array) // 64 + 1):
+            values = self.array[row : row + 1].flat[:_PAGE]
+            if self.dtype.hasobject:
+                yield "".join(value for value in values if isinstance(value, str)).encode()
+            else:
+                yield values.tobytes()
+
+
+@dataclass(frozen=True, eq=False)
+class FilePart(Part):
+    """Chunks at known offsets. A contiguous array is one chunk with no filters."""
+
+    file: File
+    chunk: tuple[int, ...]
+    strides: tuple[int, ...]  # Inside a chunk, in bytes.
+    chunks: Array  # (offset or UNWRITTEN, size, mask of skipped filters), in C order of the grid.
+    filters: tuple[tuple[int, tuple[int, ...]], ...] = ()  # HDF5's ids and parameters, as written.
+    fill: bytes = b""
+
+    @classmethod
+    def contiguous(
+        cls, file: File, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> "FilePart":
+        chunks = np.array([[offset, math.prod(shape) * dtype.itemsize, 0]], np.int64)
+        chunk = tuple(max(length, 1) for length in shape)
+        return cls(shape, dtype, file, chunk, dense_strides(shape, dtype.itemsize), chunks)
+
+    @property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.chunk) * self.dtype.itemsize
+
+    @property
+    def is_costly(self) -> bool:
+        return bool(self.filters)
+
+    @property
+    def has_dense_rows(self) -> bool:
+        """Whether a chunk is whole rows, back to back, each in C order."""
+        dense = dense_strides(self.shape, self.dtype.itemsize)
+        return self.chunk[1:] == self.shape[1:] and self.strides == dense
+
+    @property
+    def is_mappable(self) -> bool:
+        """Whether each row lies in the file as it is, in one chunk."""
+        whole_rows = all(c >= n for c, n in zip(self.chunk[1:], self.shape[1:], strict=True))
+        return whole_rows and not self.filters and bool((self.chunks[:, 0] != UNWRITTEN).all())
+
+    @property
+    def group_rows(self) -> int:
+        return self.chunk[0] if self.filters else max(super().group_rows, _PAGE // self.strides[0])
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return (self.file,)
+
+    def excerpts(self) -> Iterator[bytes]:
+        yield self.chunks[:, 1].astype("<i8").tobytes()
+        written = self.chunks[self.chunks[:, 0] != UNWRITTEN]
+        with Path(self.file.path).open("rb", buffering=0) as stream:
+            for quarter in range(5 if len(written) else 0):
+                offset, size, _ = written[(len(written) - 1) * quarter // 4].tolist()
+                stream.seek(offset + max(size - _PAGE, 0) * quarter // 4)
+                yield stream.read(min(size, _PAGE))
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignPart(Part):
+    """An array that only its format's own library can read."""
+
+    read: Callable[[Sequence[Box]], Iterator[Array | DataError]]
+    chunk_rows: int | None
+    dependencies: tuple[File, ...]
+
+    @property
+    def is_costly(self) -> bool:
+        return True
+
+    @property
+    def group_rows(self) -> int:
+        return self.chunk_rows or super().group_rows
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return self.dependencies
+
+    def excerpts(self) -> Iterator[bytes]:
+        corner = tuple(slice(0, min(length, 8)) for length in self.shape)
+        for values in self.read([corner]):
+            if not isinstance(values, DataError):
+                yield from MemoryPart.of(values).excerpts()
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One stored array, continued through all the files."""
+
+    name: str
+    parts: tuple[Part, ...]
+
+    @functools.cached_property
+    def shapes(self) -> Array:
+        return np.array([part.shape for part in self.parts], np.int64)
+
+    @functools.cached_property
+    def starts(self) -> Array:
+        """The first row of each part, then the number of rows."""
+        return np.concatenate([[0], np.cumsum(self.shapes[:, 0])])
+
+    @functools.cached_property
+    def row_shape(self) -> tuple[int, ...]:
+        return tuple(int(n[0]) if (n == n[0]).all() else VARIES for n in self.shapes.T[1:])
+
+    @functools.cached_property
+    def row_bytes(self) -> Array:
+        return np.array([part.row_bytes for part in self.parts], np.int64)
+
+    @functools.cached_property
+    def group_starts(self) -> Array:
+        """The first row of each row group, then the number of rows."""
+        return self.cut([part.group_rows for part in self.parts])
+
+    @functools.cached_property
+    def is_costly(self) -> bool:
+        return any(part.is_costly for part in self.parts)
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.parts[0], MemoryPart)
+
+    @property
+    def holds_objects(self) -> bool:
+        return self.parts[0].dtype.hasobject
+
+    def cut(self, rows_by_part: Sequence[int]) -> Array:
+        """The starts of pieces of so many rows that never span parts, then the number of rows."""
+        spans = zip(self.starts[:-1], self.starts[1:], rows_by_part, strict=True)
+        return np.concatenate([*(np.arange(*span) for span in spans), self.starts[-1:]])
+
+    def part_of(self, rows: Any) -> Any:
+        return np.searchsorted(self.starts, rows, side="right") - 1
+
+    def name_group(self, row: int) -> str:
+        """The rows, counted in their file, of the row group that holds `row`."""
+        group = np.searchsorted(self.group_starts, row, side="right") - 1
+        first, end = self.group_starts[group : group + 2] - self.starts[self.part_of(row)]
+        return f"rows {first} to {end - 1}"
+
+
+class Packing(NamedTuple):
+    """netCDF's recipe for real values: `stored * scale + offset` in `dtype`, NaN for a fill."""
+
+    dtype: np.dtype[Any]
+    scale: float = 1.0
+    offset: float = 0.0
+    fills: tuple[float, ...] = ()
+
+
+class Pick(NamedTuple):
+    """Where a member lies in one part's record, and how it is stored there."""
+
+    offset: int
+    dtype: np.dtype[Any]
+    packing: Packing | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """The values that a field takes from a column: its whole record, or one member of it."""
+
+    name: str
+    column: Column
+    dtype: np.dtype[Any]
+    picks: tuple[Pick, ...]
+    inner_shape: tuple[int, ...] = ()  # Of a member that is itself an array.
+    unpacked: bool = False
+
+    @classmethod
+    def whole(cls, column: Column) -> "Member":
+        picks = tuple(Pick(0, part.dtype) for part in column.parts)
+        return cls(column.name, column, picks[0].dtype.newbyteorder("="), picks)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.column.row_shape + self.inner_shape
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Columns that share their rows. `labels` name the parts: files, or groups in files."""
+
+    labels: tuple[str, ...]
+    columns: tuple[Column, ...]
+    grouped: bool = False
+    may_map: bool = True
+    # Set for a user's own source: `read(ids, out)`, which fills every column by name.
+    read: Callable[[Array, dict[str, Array]], None] | None = None
+
+    @property
+    def starts(self) -> Array:
+        return self.columns[0].starts
+
+    @functools.cached_property
+    def files(self) -> tuple[File, ...]:
+        parts = (part for column in self.columns for part in column.parts)
+        return tuple(dict.fromkeys(file for part in parts for file in part.files))
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Tells data sets apart by layout and content, wherever their files lie."""
+        digest = hashlib.blake2b(digest_size=16)
+        for column in self.columns:
+            for part in column.parts:
+                digest.update(repr(part.shape).encode())
+                for excerpt in part.excerpts():
+                    digest.update(excerpt)
+        return digest.hexdigest()
+
+    def part_of(self, rows: Any) -> Any:
+        return self.columns[0].part_of(rows)
+
+    def name_row(self, row: int) -> str:
+        part = self.part_of(row)
+        return f"{self.labels[part]}, row {row - self.starts[part]}"
+
+
+def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) * itemsize for axis in range(len(shape)))
+
+
+def check_shape(shape: tuple[int, ...], what: str) -> None:
+    if len(shape) > MAX_AXES:
+        raise DataError(f"{what} has {len(shape)} axes; the limit is {MAX_AXES}")
+    if 0 in shape[1:]:
+        raise DataError(f"{what} has nothing to give: its rows have shape {shape[1:]}")

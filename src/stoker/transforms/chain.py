@@ -1,0 +1,140 @@
+"""Turns one field's transforms into stages, fusing each into the pass before it where it can."""
+
+import abc
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.fields import Array, Field
+from stoker.native.numbers import is_float
+from stoker.transforms.fused import FusedStage
+from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling
+from stoker.transforms.stage import Stage
+
+# Gives a small real batch of the field, after the stages so far.
+Probe = Callable[[list[Stage]], Array]
+
+
+class Transform(abc.ABC):
+    """A description of per-sample work."""
+
+    @abc.abstractmethod
+    def _extend(self, chain: "Chain", salt: int) -> None:
+        """Add the work to `chain`, or raise `ConfigError`. `salt` makes its draws its own."""
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+class Chain:
+    """The work on one field so far. Axes are those of `field`, and may be negative."""
+
+    def __init__(self, name: str, field: Field, probe: Probe) -> None:
+        self.name = name
+        # The range of each random draw. Fields that share their draws must agree on these.
+        self.drawn: list[tuple[int, int]] = []
+        self._probe = probe
+        self._stages: list[Stage] = []
+        self._fusion = Fusion.identity(field)
+        self._narrow_to: np.dtype[Any] | None = None
+
+    @property
+    def field(self) -> Field:
+        return self._fusion.output
+
+    def require_axes(self, count: int) -> None:
+        if self.field.dtype.hasobject:
+            raise ConfigError("it needs numbers")
+        if len(self.field.shape) < count:
+            raise ConfigError(f"it needs samples of at least {count} axes")
+
+    def pad(self, widths: dict[int, int], mode: str, fill: Array) -> None:
+        """Let the crops that follow reach `widths` beyond the ends of those axes."""
+        fusion = self._fusion
+        cropped = any(move.kind == MoveKind.SHIFT for move in fusion.moves)
+        if cropped or fusion.padding or fusion.changes_values or (fill.size > 1 and fusion.moves):
+            self._end_pass()
+        axes = self._fusion.axes
+        by_source_axis = {axes[axis]: width for axis, width in widths.items()}
+        fill = fill.reshape((1,) * (len(axes) - fill.ndim) + fill.shape)
+        padding = Padding(
+            tuple(by_source_axis.get(axis, 0) for axis in range(len(axes))),
+            mode,
+            fill.transpose(np.argsort(axes)),
+        )
+        self._fusion = replace(self._fusion, padding=padding)
+
+    def crop(self, axis: int, length: int, first: int, choices: int = 1, salt: int = 0) -> None:
+        """Keep `length` elements, from `first` plus a uniform draw from range(`choices`)."""
+        self._move(Move(MoveKind.SHIFT, axis, first, choices, salt))
+        shape = list(self.field.shape)
+        shape[axis] = length
+        self._fusion = replace(self._fusion, output=Field(tuple(shape), self.field.dtype))
+
+    def flip(self, axis: int, probability: float, salt: int) -> None:
+        odds = round(probability * 2**32)
+        self._move(Move(MoveKind.FLIP, axis, self.field.shape[axis], odds, salt))
+
+    def move_axis(self, source: int, destination: int) -> None:
+        order = list(range(len(self.field.shape)))
+        order.insert(destination % len(order), order.pop(source))
+        self._fusion = replace(
+            self._fusion,
+            axes=tuple(self._fusion.axes[k] for k in order),
+            output=Field(tuple(self.field.shape[k] for k in order), self.field.dtype),
+        )
+
+    def cast(self, dtype: np.dtype[Any], divisor: int = 1) -> None:
+        """Convert to a float type. One of 16 bits stays float32 until the chain ends."""
+        self._narrow_to = dtype if dtype.itemsize == 2 else None
+        output = Field(self.field.shape, np.float32 if self._narrow_to else dtype)
+        self._fusion = replace(self._fusion, output=output, divisor=self._fusion.divisor * divisor)
+
+    def scale(self, shift: Array, scale: Array, axis: int | None) -> None:
+        """Apply `(value - shift) * scale`, with vectors along `axis`, or of length 1."""
+        if self.field.dtype.itemsize == 2:
+            self.cast(self.field.dtype)
+        earlier = self._fusion.scaling
+        if axis is not None and earlier and earlier.axis not in (None, self._fusion.axes[axis]):
+            self._end_pass()
+        fusion = self._fusion
+        earlier = fusion.scaling or Scaling(np.zeros(1), np.full(1, 1 / fusion.divisor), None)
+        scaling = Scaling(
+            earlier.shift + shift / earlier.scale,
+            earlier.scale * scale,
+            earlier.axis if axis is None else fusion.axes[axis],
+        )
+        self._fusion = replace(fusion, scaling=scaling, divisor=1)
+
+    def append(self, stage: Stage) -> None:
+        """Add a stage of its own, whose input is `field`."""
+        self._end_pass()
+        self._stages.append(stage)
+        self._fusion = Fusion.identity(stage.output)
+
+    def example(self) -> Array:
+        """A small batch of real samples, as they are at this point."""
+        self._end_pass()
+        return self._probe(self._stages)
+
+    def finish(self) -> list[Stage]:
+        if self._narrow_to and is_float(self.field.dtype):
+            self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
+        self._end_pass()
+        return self._stages
+
+    def _move(self, move: Move) -> None:
+        self.drawn.append((move.amount, move.odds))
+        scaling = self._fusion.scaling
+        if scaling and scaling.axis == self._fusion.axes[move.axis]:
+            self._end_pass()
+        move = move._replace(axis=self._fusion.axes[move.axis])
+        self._fusion = replace(self._fusion, moves=(*self._fusion.moves, move))
+
+    def _end_pass(self) -> None:
+        if not self._fusion.is_identity:
+            self._stages.append(FusedStage(self._fusion))
+        self._fusion = Fusion.identity(self.field)

@@ -1,0 +1,53 @@
+"""The loader's `transform` argument, turned into stages for each field."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from stoker.errors import ConfigError
+from stoker.fields import Array, Field
+from stoker.native.hashing import make_key
+from stoker.transforms.chain import Chain, Transform
+from stoker.transforms.stage import Stage
+
+Entries: TypeAlias = Mapping[str | tuple[str, ...], Sequence[Transform] | Transform]
+
+
+def build_stages(
+    entries: Entries | None,
+    fields: Mapping[str, Field],
+    probe: Callable[[str, list[Stage]], Array],
+) -> dict[str, list[Stage]]:
+    """A field named by several entries takes them in order. An untouched field has no stages."""
+    if not isinstance(entries, Mapping | None):
+        example = f"{{{next(iter(fields))!r}: [...]}}"
+        raise ConfigError(f"transform must map fields to lists of transforms, as in {example}")
+    chains = {
+        name: Chain(name, field, functools.partial(probe, name)) for name, field in fields.items()
+    }
+    for key, transforms in (entries or {}).items():
+        names = key if isinstance(key, tuple) else (key,)
+        if unknown := [name for name in names if name not in chains]:
+            raise ConfigError(f"transform names {unknown[0]!r}; the fields are {list(fields)}")
+        listed = transforms if isinstance(transforms, Sequence) else [transforms]
+        for place, transform in enumerate(listed):
+            _extend_all([chains[name] for name in names], transform, make_key(*names, place))
+    return {name: chain.finish() for name, chain in chains.items()}
+
+
+def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
+    if not isinstance(transform, Transform):
+        raise ConfigError(f"{transform!r} is not a Stoker transform; wrap a function in Map()")
+    shapes, draws = {}, set()
+    for chain in chains:
+        field, known = chain.field, len(chain.drawn)
+        try:
+            transform._extend(chain, salt)
+        except ConfigError as error:
+            raise ConfigError(
+                f"{transform!r} does not fit field {chain.name!r}, which is {field}: {error}"
+            ) from None
+        shapes[chain.name] = field.shape
+        draws.add(tuple(chain.drawn[known:]))
+    if len(draws) > 1:
+        raise ConfigError(f"{transform!r} cannot share its draws among fields of shapes {shapes}")

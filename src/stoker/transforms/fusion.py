@@ -1,0 +1,81 @@
+"""The description of one fused pass: padding, crops, flips, an axis order and a scaling."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stoker.fields import Array, Field
+from stoker.native.numbers import number_code
+
+
+class MoveKind(enum.IntEnum):
+    SHIFT = 0  # By `amount`, plus a uniform draw from range(`odds`).
+    FLIP = 1  # An axis of length `amount`, with probability `odds` / 2**32.
+
+
+class Move(NamedTuple):
+    """A change, drawn per sample, to where the output starts on a source axis, or its direction."""
+
+    kind: MoveKind
+    axis: int
+    amount: int
+    odds: int
+    salt: int
+
+
+@dataclass(frozen=True)
+class Padding:
+    """What lies outside the source: `widths` elements on both ends of each axis, as `np.pad`."""
+
+    widths: tuple[int, ...]
+    mode: str
+    fill: Array  # In the source's dtype; it broadcasts against the source.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`(value - shift) * scale`, with float64 vectors along source axis `axis`, or of length 1."""
+
+    shift: Array
+    scale: Array
+    axis: int | None
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Output axis `k` runs along source axis `axes[k]`, from the start that `moves` give it.
+
+    Values are divided by `divisor`, or else go through `scaling`.
+    """
+
+    input: Field
+    output: Field
+    axes: tuple[int, ...]
+    moves: tuple[Move, ...] = ()
+    padding: Padding | None = None
+    divisor: int = 1
+    scaling: Scaling | None = None
+
+    @classmethod
+    def identity(cls, field: Field) -> "Fusion":
+        return cls(field, field, tuple(range(len(field.shape))))
+
+    @property
+    def changes_values(self) -> bool:
+        return self.input.dtype != self.output.dtype or self.scaling is not None
+
+    @property
+    def is_identity(self) -> bool:
+        return not (self.moves or self.changes_values) and self.axes == tuple(sorted(self.axes))
+
+    @property
+    def arithmetic_dtype(self) -> np.dtype[Any]:
+        """float32, unless that would lose more than the output's own rounding does."""
+        codes = (number_code(self.input.dtype), number_code(self.output.dtype))
+        wide = any(code in ("f8", "i4", "u4", "i8", "u8") for code in codes)
+        if self.scaling is not None:
+            sizes = np.abs(self.scaling.scale)
+            wide |= bool(sizes.max() > 1e30 or sizes.min() < 1e-30)
+        return np.dtype(np.float64 if wide else np.float32)
