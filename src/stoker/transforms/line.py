@@ -43,7 +43,9 @@ def write_line(
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        writer = _Writer(builder, Line(*ast.literal_eval(line.literal_value)), *args[1:3], *args[4:])
+        writer = _Writer(
+            builder, Line(*ast.literal_eval(line.literal_value)), *args[1:3], *args[4:]
+        )
         with builder.if_else(args[3]) as (down, up):
             with down:
                 writer.write(-1)

@@ -28,7 +28,9 @@ class Tile:
 
     def __init__(self, field: Field, padding: Padding) -> None:
         widths = [(width, width) for width in padding.widths]
-        self.shape = tuple(n + 2 * width for n, width in zip(field.shape, padding.widths, strict=True))
+        self.shape = tuple(
+            n + 2 * width for n, width in zip(field.shape, padding.widths, strict=True)
+        )
         self.blank = np.ascontiguousarray(np.broadcast_to(padding.fill, self.shape))
 
         itemsize = field.dtype.itemsize
