@@ -161,6 +161,7 @@ class OpenCLDevice(ComputeDevice):
         self.description = f"{hardware.name.strip()} ({hardware.platform.name})"
         self.memory_bytes = hardware.global_mem_size
         self.has_double = "cl_khr_fp64" in hardware.extensions
+        self.is_processor = bool(hardware.type & cl.device_type.CPU)
         self.alignment = hardware.mem_base_addr_align // 8
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> ComputeMemory:

@@ -294,6 +294,8 @@ class ComputeDevice(Device):
 
     memory_bytes: int
     has_double: bool
+    # Whether it is the host's own processor, which wants few threads with long loops.
+    is_processor = False
     # A view whose offset is a multiple of this is an array like any other to its library.
     alignment: int
 

@@ -78,15 +78,20 @@ def copy_bytes(typing: Any, target: Any, source: Any, count: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), generate
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    """`prefetch`, for code that builds LLVM instructions itself."""
+    kind = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    read, keep, data = _INT(0), _INT(3), _INT(1)
+    builder.call(function, [builder.inttoptr(address, _BYTE_POINTER), read, keep, data])
+
+
 @intrinsic
 def prefetch(typing: Any, address: Any) -> Any:
     """Start loading a cache line. Any address is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, keep, data = _INT(0), _INT(3), _INT(1)
-        builder.call(function, [builder.inttoptr(args[0], _BYTE_POINTER), read, keep, data])
+        emit_prefetch(builder, args[0])
 
     return types.void(types.int64), generate
 

@@ -14,6 +14,10 @@ from stoker.transforms.fused import FusedStage
 from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling
 from stoker.transforms.stage import Stage
 
+# Kernels hold a table over a padded axis, and multiply a crop's choices by 32 random bits.
+_LONGEST_PADDED_AXIS = 2**20
+_LONGEST_MOVED_AXIS = 2**31 - 1
+
 # Gives a small real batch of the field, after the stages so far.
 Probe = Callable[[list[Stage]], Array]
 
@@ -27,6 +31,13 @@ class Transform(abc.ABC):
 
     def __repr__(self) -> str:
         return type(self).__name__
+
+
+def require_transform(transform: object) -> None:
+    if isinstance(transform, type) and issubclass(transform, Transform):
+        raise ConfigError(f"{transform.__name__} is a class; write {transform.__name__}()")
+    if not isinstance(transform, Transform):
+        raise ConfigError(f"{transform!r} is not a Stoker transform; wrap a function in Map()")
 
 
 class Chain:
@@ -52,20 +63,32 @@ class Chain:
             raise ConfigError(f"it needs samples of at least {count} axes")
 
     def pad(self, widths: dict[int, int], mode: str, fill: Array) -> None:
-        """Let the crops that follow reach `widths` beyond the ends of those axes."""
-        fusion = self._fusion
+        """Let crops of the last two axes reach `widths` beyond their ends.
+
+        `fill` has one value, or one for each entry of axis -3.
+        """
+        for axis, width in widths.items():
+            length = self.field.shape[axis]
+            if width and not (length and length + 2 * width <= _LONGEST_PADDED_AXIS):
+                raise ConfigError(f"a padded axis must have 1 to {_LONGEST_PADDED_AXIS:,} elements")
+        fusion, rank = self._fusion, len(self.field.shape)
+        channels = fusion.axes[-3] if rank >= 3 else None
         cropped = any(move.kind == MoveKind.SHIFT for move in fusion.moves)
-        if cropped or fusion.padding or fusion.changes_values or (fill.size > 1 and fusion.moves):
+        if cropped or (fusion.scaling and fusion.scaling.axis not in (None, channels)):
             self._end_pass()
-        axes = self._fusion.axes
-        by_source_axis = {axes[axis]: width for axis, width in widths.items()}
-        fill = fill.reshape((1,) * (len(axes) - fill.ndim) + fill.shape)
+        fusion = self._fusion
+        if fusion.changes_values:
+            fill = fill.astype(np.float64) * fusion.divisor
+        if fusion.scaling:
+            fill = fill / fusion.scaling.scale + fusion.scaling.shift
+        by_source_axis = {fusion.axes[axis]: width for axis, width in widths.items()}
         padding = Padding(
-            tuple(by_source_axis.get(axis, 0) for axis in range(len(axes))),
+            tuple(by_source_axis.get(axis, 0) for axis in range(rank)),
             mode,
-            fill.transpose(np.argsort(axes)),
+            fill,
+            fusion.axes[-3] if len(fill) > 1 else None,
         )
-        self._fusion = replace(self._fusion, padding=padding)
+        self._fusion = replace(fusion, padding=padding)
 
     def crop(self, axis: int, length: int, first: int, choices: int = 1, salt: int = 0) -> None:
         """Keep `length` elements, from `first` plus a uniform draw from range(`choices`)."""
@@ -127,9 +150,13 @@ class Chain:
         return self._stages
 
     def _move(self, move: Move) -> None:
+        if self.field.shape[move.axis] > _LONGEST_MOVED_AXIS:
+            raise ConfigError(f"it works on axes of up to {_LONGEST_MOVED_AXIS:,} elements")
         self.drawn.append((move.amount, move.odds))
-        scaling = self._fusion.scaling
-        if scaling and scaling.axis == self._fusion.axes[move.axis]:
+        # Vectors of means and of fills follow the output, so they would not move with the values.
+        scaling, padding = self._fusion.scaling, self._fusion.padding
+        axis = self._fusion.axes[move.axis]
+        if (scaling and scaling.axis == axis) or (padding and padding.fill_axis == axis):
             self._end_pass()
         move = move._replace(axis=self._fusion.axes[move.axis])
         self._fusion = replace(self._fusion, moves=(*self._fusion.moves, move))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.hashing import make_key
-from stoker.transforms.chain import Chain, Transform
+from stoker.transforms.chain import Chain, Transform, require_transform
 from stoker.transforms.stage import Stage
 
 Entries: TypeAlias = Mapping[str | tuple[str, ...], Sequence[Transform] | Transform]
@@ -29,6 +29,8 @@ def build_stages(
         names = key if isinstance(key, tuple) else (key,)
         if unknown := [name for name in names if name not in chains]:
             raise ConfigError(f"transform names {unknown[0]!r}; the fields are {list(fields)}")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ConfigError(f"the transform key {key!r} names {repeated[0]!r} twice")
         listed = transforms if isinstance(transforms, Sequence) else [transforms]
         for place, transform in enumerate(listed):
             _extend_all([chains[name] for name in names], transform, make_key(*names, place))
@@ -36,8 +38,7 @@ def build_stages(
 
 
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
-    if not isinstance(transform, Transform):
-        raise ConfigError(f"{transform!r} is not a Stoker transform; wrap a function in Map()")
+    require_transform(transform)
     shapes, draws = {}, set()
     for chain in chains:
         field, known = chain.field, len(chain.drawn)

@@ -31,7 +31,8 @@ class Padding:
 
     widths: tuple[int, ...]
     mode: str
-    fill: Array  # In the source's dtype; it broadcasts against the source.
+    fill: Array  # In the source's units: a vector along source axis `fill_axis`, or of length 1.
+    fill_axis: int | None
 
 
 @dataclass(frozen=True)

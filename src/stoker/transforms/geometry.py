@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -70,9 +71,7 @@ class RandomFlip(Transform):
     """Reverse any one axis of the sample, with probability `p`."""
 
     def __init__(self, axis: int, p: float = 0.5) -> None:
-        if not isinstance(axis, numbers.Integral):
-            raise ConfigError(f"axis must be a whole number, not {axis!r}")
-        self._axis = int(axis)
+        self._axis = parse_axis(axis)
         self._p = parse_probability(p)
 
     def _extend(self, chain: Chain, salt: int) -> None:
@@ -138,6 +137,12 @@ def parse_size(size: int | Sequence[int]) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
+def parse_axis(axis: Any) -> int:
+    if not isinstance(axis, numbers.Integral):
+        raise ConfigError(f"axis must be a whole number, not {axis!r}")
+    return int(axis)
+
+
 def parse_probability(p: float) -> float:
     if not (isinstance(p, numbers.Real) and 0 <= p <= 1):
         raise ConfigError(f"p must be between 0 and 1, not {p!r}")
@@ -145,7 +150,7 @@ def parse_probability(p: float) -> float:
 
 
 def parse_fill(fill: float | Sequence[float], chain: Chain) -> Array:
-    """One value, or one for each channel, in the field's dtype and ready to broadcast."""
+    """One value, or one for each channel, in the field's dtype."""
     field, values = chain.field, np.ravel(fill)
     if values.dtype.kind not in "biuf":
         raise ConfigError(f"fill must be a number, or one for each channel, not {fill!r}")
@@ -155,7 +160,7 @@ def parse_fill(fill: float | Sequence[float], chain: Chain) -> Array:
         typed = values.astype(field.dtype)
     if field.dtype.kind in "biu" and not np.array_equal(typed, values):
         raise ConfigError(f"fill {fill!r} does not fit {field.dtype}")
-    return typed.reshape((-1, 1, 1) if len(values) > 1 else ())
+    return typed
 
 
 def _parse_padding(padding: int | Sequence[int]) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -1,8 +1,14 @@
-"""One pass over a field's samples: what transforms turn into, and what the loader runs."""
+"""One pass over a field's samples: what transforms turn into, and what the loader runs.
+
+To use a device, the loader cuts a field's stages with `pipeline.split_stages`, runs the first
+part on its workers, and hands the rest to a `pipeline.DevicePipeline`.
+"""
 
 import abc
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue
 from stoker.fields import Array, Field
 from stoker.native.program import Program
 from stoker.native.rows import Rows
@@ -16,6 +22,37 @@ class Work:
     keys: Array
     source: Rows
     target: Rows
+
+
+class Span(NamedTuple):
+    """An array from byte `offset` of device memory, whatever that memory's own dtype.
+
+    Any multiple of 8 will do as an offset, and so will a whole number of samples beyond one.
+    """
+
+    memory: ComputeMemory
+    offset: int = 0
+
+
+class DeviceWork(NamedTuple):
+    """Like `Work`, on a device. Samples lie back to back, and `keys` holds one uint64 for each.
+
+    With `rows`, sample `i` is row `rows[i]` of `source`. They are int64, and nothing checks them.
+    """
+
+    samples: int
+    keys: Span
+    source: Span
+    target: Span
+    rows: Span | None = None
+
+
+class DeviceStage(abc.ABC):
+    """A stage that is compiled for one device, and holds all the memory that it needs there."""
+
+    @abc.abstractmethod
+    def launch(self, queue: ComputeQueue, work: DeviceWork) -> None:
+        """Queue the stage's kernels."""
 
 
 class Stage(abc.ABC):
@@ -32,3 +69,11 @@ class Stage(abc.ABC):
 
     def compile(self) -> None:  # noqa: B027
         """Compile on the calling thread, so that no worker has to."""
+
+    def runs_on(self, device: ComputeDevice) -> bool:
+        """Whether `on_device` can be called."""
+        return False
+
+    def on_device(self, device: ComputeDevice, capacity: int) -> DeviceStage:
+        """The stage's device form, for up to `capacity` samples a launch."""
+        raise NotImplementedError

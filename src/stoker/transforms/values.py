@@ -10,6 +10,7 @@ from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.numbers import is_float, number_code
 from stoker.transforms.chain import Chain, Transform
+from stoker.transforms.geometry import parse_axis
 
 _FLOAT_TYPES: dict[str, Any] = {
     "float16": np.float16,
@@ -51,7 +52,7 @@ class Normalize(Transform):
             raise ConfigError("mean and std must be numbers, or vectors of one length") from None
         if not (np.isfinite([self._mean, self._std]).all() and self._std.all()):
             raise ConfigError(f"mean and std must be finite and std not 0; got {mean} and {std}")
-        self._axis = axis
+        self._axis = parse_axis(axis)
 
     def _extend(self, chain: Chain, salt: int) -> None:
         field, count = chain.field, len(self._mean)

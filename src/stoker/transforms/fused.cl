@@ -1,0 +1,80 @@
+// The fused pass: gather, crop, pad, flip, transpose, convert and scale. `fused_device.py` defines
+// its shapes and types, so that the loops over axes unroll and every division is by a constant.
+
+// One output axis, as in `layout.Loop`. `places` is a byte offset in the tables, or 0.
+typedef struct {
+    INDEX length, stride;
+    int64_t places;
+    int32_t scaled, filled;
+} Loop;
+
+#ifdef REAL
+typedef REAL Value;
+#define load_plain(array, index) (array)[index]
+#define store_plain(array, index, value) (array)[index] = (TARGET)(value)
+#else  // Elements are only moved, so any dtype will do.
+typedef struct {
+    WORD words[WORDS];
+} Value;
+#define SOURCE Value
+#define TARGET Value
+#endif
+
+#define TABLE(type, offset) ((GLOBAL const type *)(tables + (offset)))
+#define CHANCE(salt) ((int64_t)(draw(key, (uint64_t)(salt)) >> 32))
+#define SHIFT(k, amount, odds, salt)                                                              \
+    start[k] += step[k] * (INDEX)((amount) + ((CHANCE(salt) * (odds)) >> 32));
+#define FLIP(k, amount, odds, salt)                                                               \
+    if (CHANCE(salt) < (odds)) {                                                                  \
+        start[k] += step[k] * ((amount) - 1);                                                     \
+        step[k] = -step[k];                                                                       \
+    }
+
+KERNEL void fused_pass(WORK_PARAMETERS) {
+    if (SAMPLE_NUMBER >= count) return;
+    GLOBAL const SOURCE *RESTRICT source = SOURCE_SAMPLE(SOURCE, SOURCE_SIZE);
+    GLOBAL TARGET *RESTRICT target = TARGET_SAMPLE(TARGET, TARGET_SIZE);
+    const Loop loops[RANK] = {LOOPS};
+
+    // Output index n of axis k reads the source at start[k] + step[k] * n.
+    INDEX start[RANK], step[RANK];
+#pragma unroll
+    for (int k = 0; k < RANK; k++) {
+        start[k] = 0;
+        step[k] = 1;
+    }
+#ifdef MOVES
+    const uint64_t key = SAMPLE_KEY;
+    MOVES
+#endif
+
+    FOR_EACH(i, TARGET_SIZE) {
+        UINDEX rest = i;
+        INDEX at = 0, scaled = 0, filled = 0;
+        bool outside = false;
+#pragma unroll
+        for (int k = RANK - 1; k >= 0; k--) {
+            INDEX index = k ? rest % (UINDEX)loops[k].length : rest;
+            rest /= (UINDEX)loops[k].length;
+            INDEX place = start[k] + step[k] * index;
+            if (loops[k].places) {
+                place = TABLE(int32_t, loops[k].places)[place];
+                outside |= place < 0;
+            }
+            at += place * loops[k].stride;
+            if (loops[k].scaled) scaled = index;
+            if (loops[k].filled) filled = index;
+        }
+#ifdef REAL
+        Value value = outside ? TABLE(Value, FILLS)[filled] : (Value)LOAD(source, at);
+#ifdef SHIFTS
+        value = (value - TABLE(Value, SHIFTS)[scaled]) * TABLE(Value, SCALES)[scaled];
+#else
+        value /= (Value)DIVISOR;
+#endif
+        STORE(target, i, value);
+#else
+        target[i] = *(outside ? TABLE(Value, FILLS) + filled : source + at);
+#endif
+    }
+}

@@ -1,0 +1,113 @@
+"""The loader's `transform` argument: who shares draws, and what is refused."""
+
+import numpy as np
+import pytest
+
+from stoker import transforms as T
+from stoker.errors import ConfigError, StokerWarning
+from stoker.fields import Field
+from tests.transforms import reference
+from tests.transforms.cases import CASES, FLIP, crop
+from tests.transforms.support import keys_for, make, on_host, plan, samples, stages_for
+
+IMAGE = Field((3, 8, 8), np.uint8)
+
+
+def run(entries, batches):
+    stages = stages_for(entries, batches)
+    return {name: on_host(stages[name], batch) for name, batch in batches.items()}
+
+
+def test_a_tuple_key_shares_draws_and_later_entries_follow():
+    image, steps = samples((3, 8, 8), "u1"), [crop(6, padding=2), FLIP]
+    entries = {("image", "mask"): make(steps), "image": T.ToFloat()}
+    result = run(entries, {"image": image, "mask": image[:, 0].astype(np.int64)})
+    expected = reference.transformed(steps, image, keys_for(image), ("image", "mask"))
+    np.testing.assert_array_equal(result["mask"], expected[:, 0])
+    np.testing.assert_array_equal(result["image"], expected / np.float32(255))
+
+
+def test_entries_draw_independently():
+    shape, dtype, steps, _ = CASES["cifar"]
+    batch = samples(shape, dtype, 50)
+    result = run({"a": make(steps), "b": make(steps)}, {"a": batch, "b": batch})
+    assert (result["a"] == result["b"]).all(axis=(1, 2, 3)).sum() < 3
+
+
+def test_work_that_changes_nothing_has_no_stage():
+    entries = {"a": [], "b": [T.ChannelsLast(), T.ChannelsFirst()], "c": T.ToFloat()}
+    fields = {"a": IMAGE, "b": IMAGE, "c": Field((4,), np.float32), "d": IMAGE}
+    assert plan(entries, fields) == {name: [] for name in fields}
+
+
+def test_geometry_on_channels_last_warns():
+    with pytest.warns(StokerWarning, match=r"'x'.*ChannelsFirst\(\)"):
+        plan({"x": T.RandomHorizontalFlip()}, {"x": Field((8, 8, 3), np.uint8)})
+
+
+def test_shared_draws_need_equal_sizes():
+    fields = {"image": IMAGE, "mask": Field((9, 8), np.uint8)}
+    with pytest.raises(ConfigError, match=r"RandomCrop cannot share.*\(9, 8\)"):
+        plan({("image", "mask"): T.RandomCrop(4)}, fields)
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ([T.ToFloat()], r"as in \{'x': \[\.\.\.\]\}"),
+        ({"y": []}, r"names 'y'; the fields are \['x'\]"),
+        ({("x", "x"): T.RandomFlip(0)}, "names 'x' twice"),
+        ({"x": [np.sqrt]}, r"wrap a function in Map\(\)"),
+        ({"x": [T.ToFloat]}, r"write ToFloat\(\)"),
+    ],
+)
+def test_a_malformed_argument_is_explained(entries, message):
+    with pytest.raises(ConfigError, match=message):
+        plan(entries, {"x": IMAGE})
+
+
+@pytest.mark.parametrize(
+    ("transform", "field", "message"),
+    [
+        (T.RandomCrop(9), IMAGE, "larger than the padded image"),
+        (T.RandomCrop(8, padding=10**9), IMAGE, "1 to 1,048,576 elements"),
+        (T.CenterCrop(2), Field((0, 4), "u1"), "1 to 1,048,576 elements"),
+        (T.RandomFlip(0), Field((2**31,), "u1"), "up to 2,147,483,647"),
+        (T.RandomCrop(8, padding=1, fill=256), IMAGE, "256 does not fit uint8"),
+        (T.RandomCrop(8, padding=1, fill=(1, 2)), IMAGE, "one for each channel"),
+        (T.RandomCrop(8, padding=1, fill="red"), IMAGE, "must be a number"),
+        (T.RandomHorizontalFlip(), Field((8,), "u1"), "at least 2 axes"),
+        (T.RandomFlip(3), IMAGE, "at least 4 axes"),
+        (T.ChannelsFirst(), Field((8, 8), "u1"), "at least 3 axes"),
+        (T.RandomFlip(0), Field((2,), object), "needs numbers"),
+        (T.ToFloat(), Field((2,), "c8"), "real numbers"),
+        (T.Normalize(0.5, 0.5), IMAGE, r"put ToFloat\(\) before it"),
+        (T.Normalize([0, 1, 2], 1), Field((8, 8, 3), "f4"), "3 means for axis -3"),
+    ],
+)
+def test_a_transform_that_does_not_fit_names_the_field_and_the_cause(transform, field, message):
+    with pytest.raises(ConfigError, match=f"{transform!r} does not fit field 'x'.*{message}"):
+        plan({"x": transform}, {"x": field})
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("RandomCrop", [0], "size"),
+        ("RandomCrop", [(1, 2, 3)], "size"),
+        ("CenterCrop", [2.5], "size"),
+        ("RandomCrop", [4, (1, 2, 3)], "padding"),
+        ("RandomCrop", [4, -1], "padding"),
+        ("RandomCrop", [4, 1, False, 0, "wrap"], "padding_mode"),
+        ("RandomFlip", [0.5], "axis"),
+        ("RandomHorizontalFlip", [float("nan")], "between 0 and 1"),
+        ("ToFloat", ["int32"], "float16, bfloat16"),
+        ("Normalize", [0, 0], "std not 0"),
+        ("Normalize", [[0, 1], [1, 2, 3]], "one length"),
+        ("Normalize", [0, 1, "last"], "axis"),
+        ("Map", [3], "needs a function"),
+    ],
+)
+def test_a_bad_argument_is_refused_at_once(name, arguments, message):
+    with pytest.raises(ConfigError, match=message):
+        getattr(T, name)(*arguments)
