@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STOKER_PEERS ?= .peers
 EXTRAS := caffe,hdf5-filters,opencl
 
-.PHONY: demo test test-gpu lint bench
+.PHONY: demo test test-gpu lint bench peers
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py $(if $(DATA),"$$DATA")
@@ -24,6 +25,14 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# The loaders that benchmarks compare with, each in an environment of its own: about 15 GB.
+peers: $(foreach peer,$(or $(ONLY),torch dali tf ffcv),$(STOKER_PEERS)/$(peer)/installed)
+
+$(STOKER_PEERS)/%/installed: benchmarks/peers/requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile -r $<
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

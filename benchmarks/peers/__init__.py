@@ -1,0 +1,1 @@
+"""Other loaders, for comparison. Benchmarks use `harness`; the rest runs in the peers' processes."""

@@ -1,0 +1,64 @@
+"""Other loaders as contenders for `measure.race`, each in a process of its own environment.
+
+`make peers` installs them, in the folder that STOKER_PEERS names, or else in `.peers`.
+"""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from benchmarks.measure import Contender
+from stoker.prefetch.pool import usable_cores
+
+# By environment. The module `with_<environment>` holds one function for each workload.
+PEERS = {"torch": "DataLoader", "dali": "DALI on CPU", "tf": "tf.data", "ffcv": "FFCV"}
+
+_PROJECT = Path(__file__).resolve().parents[2]
+
+
+@contextlib.contextmanager
+def contenders(
+    workload: str, data: Path, environments: Iterable[str] = tuple(PEERS)
+) -> Iterator[dict[str, Contender]]:
+    """The installed peers, by the names in PEERS. A call runs one epoch.
+
+    For "cifar", `data` holds `data_batch_*.bin`; for "jpeg", class folders.
+    """
+    root = Path(os.environ.get("STOKER_PEERS") or _PROJECT / ".peers").absolute()
+    with contextlib.ExitStack() as stack:
+        found = {}
+        for environment in environments:
+            name = PEERS[environment]
+            if (root / environment / "installed").exists():
+                python = root / environment / "bin" / "python"
+                found[name] = stack.enter_context(_serving(python, environment, workload, data))
+            else:
+                print(f"{name} is not installed, and is left out: make peers ONLY={environment}")
+        yield found
+
+
+@contextlib.contextmanager
+def _serving(python: Path, environment: str, workload: str, data: Path) -> Iterator[Contender]:
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
+        arguments = [environment, workload, str(data.absolute()), scratch, str(usable_cores())]
+        with subprocess.Popen(
+            [python, "-m", "benchmarks.peers.serve", *arguments],
+            cwd=_PROJECT,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            bufsize=0,
+        ) as process:
+
+            def epoch() -> float:
+                with contextlib.suppress(BrokenPipeError):
+                    process.stdin.write(b"\n")
+                if reply := process.stdout.readline():
+                    return float(reply)
+                log.seek(0)
+                raise RuntimeError(f"{PEERS[environment]} failed on {workload}:\n{log.read()}")
+
+            yield epoch

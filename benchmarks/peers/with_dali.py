@@ -1,0 +1,65 @@
+"""NVIDIA DALI without a GPU, with its fused decode-and-crop and crop-mirror-normalise."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from nvidia.dali import Pipeline, fn, types
+
+from benchmarks.peers import workloads as w
+
+
+def cifar(setting: w.Setting) -> w.Epoch:
+    images, labels = w.read_cifar(setting.data)
+    # Padded once beforehand, which lets one operator do all the rest.
+    images = np.pad(images, [(0, 0), *[(w.CIFAR_PADDING, w.CIFAR_PADDING)] * 2, (0, 0)])
+    generator = np.random.default_rng(0)
+
+    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        order = generator.permutation(len(labels))
+        for first in range(0, len(order) - w.CIFAR_BATCH + 1, w.CIFAR_BATCH):
+            ids = order[first : first + w.CIFAR_BATCH]
+            yield images[ids], labels[ids]
+
+    def graph() -> tuple:
+        image, label = fn.external_source(
+            batches, num_outputs=2, cycle="quiet", layout=["HWC", ""], batch=True
+        )
+        y, x = (fn.random.uniform(range=(0.0, 1.0)) for _ in range(2))
+        return _finish(image, crop=(w.CIFAR_SIDE,) * 2, crop_pos_y=y, crop_pos_x=x), label
+
+    return _epochs(graph, len(labels), w.CIFAR_BATCH, setting)
+
+
+def jpeg(setting: w.Setting) -> w.Epoch:
+    files, labels = w.list_photos(setting.data)
+
+    def graph() -> tuple:
+        encoded, label = fn.readers.file(files=files, labels=labels, shuffle_after_epoch=True)
+        image = fn.decoders.image_random_crop(
+            encoded, device="cpu", random_area=w.SCALE, random_aspect_ratio=w.RATIO
+        )
+        return _finish(fn.resize(image, size=(w.JPEG_SIDE,) * 2)), label
+
+    return _epochs(graph, len(files), w.JPEG_BATCH, setting)
+
+
+def _finish(image: object, **crop: object) -> object:
+    return fn.crop_mirror_normalize(
+        image,
+        mirror=fn.random.coin_flip(),
+        mean=w.BYTE_MEAN,
+        std=w.BYTE_STD,
+        dtype=types.FLOAT,
+        output_layout="CHW",
+        **crop,
+    )
+
+
+def _epochs(
+    graph: Callable[[], tuple], samples: int, batch_size: int, setting: w.Setting
+) -> w.Epoch:
+    pipeline = Pipeline(batch_size, setting.cores, device_id=None, seed=0)
+    with pipeline:
+        pipeline.set_outputs(*graph())
+    pipeline.build()
+    return lambda: sum(len(pipeline.run()[0]) for _ in range(samples // batch_size))

@@ -1,0 +1,48 @@
+"""PyTorch's DataLoader with torchvision: uint8 tensors, v2 transforms, lasting workers."""
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+from torchvision import datasets, io
+from torchvision.transforms import v2
+
+from benchmarks.peers import workloads as w
+
+_FINISH = [
+    v2.RandomHorizontalFlip(),
+    v2.ToDtype(torch.float32, scale=True),
+    v2.Normalize(w.MEAN, w.STD, inplace=True),
+]
+
+
+class _Cifar(Dataset):
+    def __init__(self, setting: w.Setting) -> None:
+        images, self._labels = w.read_cifar(setting.data)
+        self._images = torch.from_numpy(images).permute(0, 3, 1, 2).contiguous()
+        self._transform = v2.Compose([v2.RandomCrop(w.CIFAR_SIDE, w.CIFAR_PADDING), *_FINISH])
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        return self._transform(self._images[index]), int(self._labels[index])
+
+
+def cifar(setting: w.Setting) -> w.Epoch:
+    return _epochs(_Cifar(setting), w.CIFAR_BATCH, setting)
+
+
+def jpeg(setting: w.Setting) -> w.Epoch:
+    transform = v2.Compose([v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO), *_FINISH])
+    dataset = datasets.ImageFolder(setting.data, transform, loader=_decode)
+    return _epochs(dataset, w.JPEG_BATCH, setting)
+
+
+def _decode(path: str) -> torch.Tensor:
+    return io.decode_image(io.read_file(path), io.ImageReadMode.RGB)
+
+
+def _epochs(dataset: Dataset, batch_size: int, setting: w.Setting) -> w.Epoch:
+    loader = DataLoader(
+        dataset, batch_size, shuffle=True, num_workers=setting.cores, persistent_workers=True
+    )
+    return lambda: sum(len(images) for images, _ in loader)

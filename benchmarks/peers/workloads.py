@@ -1,0 +1,40 @@
+"""What every contender is asked to do. This file needs NumPy alone.
+
+cifar: shuffle, pad 4 and crop 32, flip, normalise to float32 NCHW.
+jpeg: shuffle, RandomResizedCrop 224, flip, normalise to float32.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+CIFAR_BATCH, CIFAR_SIDE, CIFAR_PADDING = 512, 32, 4
+JPEG_BATCH, JPEG_SIDE = 64, 224
+SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+BYTE_MEAN, BYTE_STD = [255 * value for value in MEAN], [255 * value for value in STD]
+
+# Runs one epoch, and returns how many samples it delivered.
+Epoch = Callable[[], int]
+
+
+class Setting(NamedTuple):
+    data: Path
+    scratch: Path
+    cores: int
+
+
+def read_cifar(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """uint8 (N, 32, 32, 3) images and their labels."""
+    files = sorted(folder.glob("data_batch_*.bin"))
+    records = np.concatenate([np.fromfile(file, np.uint8) for file in files]).reshape(-1, 3073)
+    images = records[:, 1:].reshape(-1, 3, CIFAR_SIDE, CIFAR_SIDE).transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(images), records[:, 0].astype(np.int64)
+
+
+def list_photos(folder: Path) -> tuple[list[str], list[int]]:
+    classes = sorted(folder.iterdir())
+    pairs = [(str(file), n) for n, name in enumerate(classes) for file in sorted(name.iterdir())]
+    return [file for file, _ in pairs], [label for _, label in pairs]
