@@ -1,1 +1,1 @@
-"""Other loaders, for comparison. Benchmarks use `harness`; the rest runs in the peers' processes."""
+"""Other loaders. Benchmarks use `harness`; the rest runs in the peers' own processes."""
