@@ -4,10 +4,13 @@ A step is `(name, arguments)`, with the arguments of the transform of that name.
 transform uses is spelled out here too, since checkpoints rely on it never changing.
 """
 
+import colorsys
 import hashlib
+import itertools
 
 import ml_dtypes
 import numpy as np
+import scipy.ndimage
 
 
 def salt_of(*parts):
@@ -26,14 +29,27 @@ def fraction(key, number):
     return (splitmix(key, number) >> 32) / 2**32
 
 
+def uniform(key, number):
+    return (splitmix(key, number) >> 40) / 2**24
+
+
+def normals(key, number):
+    bits = splitmix(key, number)
+    radius = np.sqrt(-2 * np.log(((bits >> 40) + 1) / 2**24))
+    angle = np.pi * (bits % 2**24 / 2**24 - 0.5)
+    return radius * np.sin(angle), radius * np.cos(angle) * (-1) ** (bits >> 24 & 1)
+
+
 def transformed(steps, batch, keys, entry=("x",)):
-    """The batch after `steps`. Floats are float64, so that only the product rounds."""
-    samples = []
-    for sample, key in zip(batch, keys, strict=True):
-        for place, (name, arguments) in enumerate(steps):
-            sample = STEPS[name](sample, key, salt_of(*entry, place), **arguments)
-        samples.append(sample)
-    return np.stack(samples)
+    """The batch after `steps`. Changed values are float64, so that only the product rounds."""
+    pairs = zip(batch, keys, strict=True)
+    return np.stack([in_turn(steps, sample, key, entry) for sample, key in pairs])
+
+
+def in_turn(steps, sample, key, entry):
+    for place, (name, arguments) in enumerate(steps):
+        sample = STEPS[name](sample, key, salt_of(*entry, place), **arguments)
+    return sample
 
 
 def result_dtype(steps, dtype):
@@ -88,7 +104,89 @@ def normalize(sample, key, salt, mean, std, axis=-3):
     return (sample.astype(np.float64) - mean) / std
 
 
+def random_apply(sample, key, salt, transforms, p=0.5):
+    return in_turn(transforms, sample, key, [salt]) if fraction(key, salt) < p else sample
+
+
+# These take floats from 0 to 1.
+
+
+def luma(image):
+    if image.shape[-3] == 1:
+        return image
+    return np.einsum("c,...chw->...hw", [0.2989, 0.587, 0.114], image)[..., None, :, :]
+
+
+def turn_hue(image, turns):
+    def turn(color):
+        hue, saturation, value = colorsys.rgb_to_hsv(*color)
+        return colorsys.hsv_to_rgb((hue + turns) % 1, saturation, value)
+
+    return np.apply_along_axis(turn, -3, image)
+
+
+def color_jitter(image, key, salt, **ranges):
+    key, names = splitmix(key, salt), ("brightness", "contrast", "saturation", "hue")
+    for name in list(itertools.permutations(names))[int(fraction(key, 4) * 24)]:
+        if name not in ranges or (image.shape[-3] == 1 and name in names[2:]):
+            continue
+        amount = np.interp(uniform(key, names.index(name)), (0, 1), ranges[name])
+        if name == "hue":
+            image = turn_hue(image, amount)
+            continue
+        mean = luma(image).mean(axis=(-1, -2), keepdims=True)
+        other = {"brightness": 0, "contrast": mean, "saturation": luma(image)}[name]
+        image = np.clip(other + amount * (image - other), 0, 1)
+    return image
+
+
+def grayscale(image, key, salt, p=0.1):
+    chosen = fraction(key, salt_of(salt, "p")) < p
+    return np.broadcast_to(luma(image), image.shape) if chosen else image
+
+
+def blur(image, key, salt, kernel_size, sigma=(0.1, 2.0)):
+    sigma = np.interp(uniform(splitmix(key, salt), 0), (0, 1), sigma)
+    radii = np.broadcast_to(kernel_size, 2) // 2
+    return scipy.ndimage.gaussian_filter(image, sigma, mode="mirror", radius=radii, axes=(-1, -2))
+
+
+def noise(image, key, salt, mean=0.0, sigma=0.1, clip=True):
+    half = image.size // 2
+    drawn = np.array([normals(splitmix(key, salt), number) for number in range(half + 1)])
+    values = np.concatenate([drawn[:half, 0], drawn[:half, 1], drawn[half:, 0]])[: image.size]
+    image = image + mean + sigma * values.reshape(image.shape)
+    return np.clip(image, 0, 1) if clip else image
+
+
+def erasing(image, key, salt, p=0.5, scale=(0.02, 0.33), ratio=(0.3, 3.3), value=0):
+    if fraction(key, salt_of(salt, "p")) >= p:
+        return image
+    key, image, (rows, columns) = splitmix(key, salt), image.copy(), image.shape[-2:]
+    for attempt in range(0, 20, 2):
+        first, second = ((int(fraction(key, attempt + k) * 1024) + 0.5) / 1024 for k in (0, 1))
+        area = rows * columns * np.interp(first, (0, 1), scale)
+        aspect = np.exp(np.interp(second, (0, 1), np.log(ratio)))
+        height, width = round(np.sqrt(area * aspect)), round(np.sqrt(area / aspect))
+        if height < rows and width < columns:
+            top = int(fraction(key, 20) * (rows - height + 1))
+            left = int(fraction(key, 21) * (columns - width + 1))
+            box = image[..., top : top + height, left : left + width]
+            if value == "random":
+                box.flat = [normals(key, 22 + number)[0] for number in range(box.size)]
+            else:
+                box[...] = np.reshape(value, (-1, 1, 1) if np.size(value) > 1 else ())
+            break
+    return image
+
+
 STEPS = {
+    "RandomApply": random_apply,
+    "ColorJitter": color_jitter,
+    "RandomGrayscale": grayscale,
+    "GaussianBlur": blur,
+    "GaussianNoise": noise,
+    "RandomErasing": erasing,
     "RandomCrop": random_crop,
     "CenterCrop": center_crop,
     "RandomFlip": flip,

@@ -15,7 +15,10 @@ GUARD = 64
 
 
 def make(steps):
-    return [getattr(T, name)(**arguments) for name, arguments in steps]
+    def inner(arguments):
+        return {"transforms": make(arguments["transforms"])} if "transforms" in arguments else {}
+
+    return [getattr(T, name)(**arguments | inner(arguments)) for name, arguments in steps]
 
 
 def keys_for(batch):
@@ -35,6 +38,11 @@ def samples(shape, dtype, count=12):
 def stages_for(entries, batches):
     fields = {name: Field(batch.shape[1:], batch.dtype) for name, batch in batches.items()}
     return build_stages(entries, fields, lambda name, stages: on_host(stages, batches[name][:2]))
+
+
+def passes(stages):
+    """The stages, with each series taken apart."""
+    return [inner for stage in stages for inner in getattr(stage, "stages", [stage])]
 
 
 def plan(entries, fields):

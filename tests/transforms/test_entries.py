@@ -1,5 +1,7 @@
 """The loader's `transform` argument: who shares draws, and what is refused."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -45,10 +47,13 @@ def test_geometry_on_channels_last_warns():
         plan({"x": T.RandomHorizontalFlip()}, {"x": Field((8, 8, 3), np.uint8)})
 
 
-def test_shared_draws_need_equal_sizes():
+@pytest.mark.parametrize(
+    "transform", [T.RandomCrop(4), T.RandomErasing(), T.RandomApply([T.RandomVerticalFlip()])]
+)
+def test_shared_draws_need_equal_sizes(transform):
     fields = {"image": IMAGE, "mask": Field((9, 8), np.uint8)}
-    with pytest.raises(ConfigError, match=r"RandomCrop cannot share.*\(9, 8\)"):
-        plan({("image", "mask"): T.RandomCrop(4)}, fields)
+    with pytest.raises(ConfigError, match=r"cannot share.*\(9, 8\)"):
+        plan({("image", "mask"): transform}, fields)
 
 
 @pytest.mark.parametrize(
@@ -81,12 +86,23 @@ def test_a_malformed_argument_is_explained(entries, message):
         (T.ChannelsFirst(), Field((8, 8), "u1"), "at least 3 axes"),
         (T.RandomFlip(0), Field((2,), object), "needs numbers"),
         (T.ToFloat(), Field((2,), "c8"), "real numbers"),
+        (T.ColorJitter(0.1), Field((8, 8, 3), "u1"), r"1 or 3 channels.*ChannelsFirst\(\)"),
+        (T.RandomGrayscale(), Field((4, 8, 8), "u1"), "1 or 3 channels"),
+        (T.GaussianNoise(), Field((8,), "i2"), "unsigned integers, or floats"),
+        (T.GaussianBlur(17), IMAGE, "less than the image's side"),
+        (T.GaussianBlur(3), Field((8, 8), "c8"), "real numbers"),
+        (T.RandomErasing(value="random"), IMAGE, r"put ToFloat\(\) before it"),
+        (T.RandomErasing(value=(1, 2)), IMAGE, "value has 2 values"),
+        (T.RandomErasing(value=0.5), IMAGE, "0.5 does not fit uint8"),
+        (T.RandomApply([T.RandomCrop(4)]), IMAGE, r"keep shape and dtype.*\(3, 4, 4\)"),
+        (T.RandomApply([T.ToFloat()]), IMAGE, "keep shape and dtype.*float32"),
         (T.Normalize(0.5, 0.5), IMAGE, r"put ToFloat\(\) before it"),
         (T.Normalize([0, 1, 2], 1), Field((8, 8, 3), "f4"), "3 means for axis -3"),
     ],
 )
 def test_a_transform_that_does_not_fit_names_the_field_and_the_cause(transform, field, message):
-    with pytest.raises(ConfigError, match=f"{transform!r} does not fit field 'x'.*{message}"):
+    name = re.escape(repr(transform))
+    with pytest.raises(ConfigError, match=f"{name} does not fit field 'x'.*{message}"):
         plan({"x": transform}, {"x": field})
 
 
@@ -105,6 +121,18 @@ def test_a_transform_that_does_not_fit_names_the_field_and_the_cause(transform, 
         ("Normalize", [0, 0], "std not 0"),
         ("Normalize", [[0, 1], [1, 2, 3]], "one length"),
         ("Normalize", [0, 1, "last"], "axis"),
+        ("ColorJitter", [-0.1], "brightness"),
+        ("ColorJitter", [0, (2, 1)], "contrast"),
+        ("ColorJitter", [0, 0, "much"], "saturation"),
+        ("ColorJitter", [0, 0, 0, 0.6], "hue"),
+        ("RandomGrayscale", [2], "between 0 and 1"),
+        ("GaussianBlur", [4], "odd"),
+        ("GaussianBlur", [3, 0], "sigma"),
+        ("GaussianNoise", [0, -1], "sigma"),
+        ("RandomErasing", [0.5, (0, 2)], "scale"),
+        ("RandomErasing", [0.5, (0, 1), (0, 1)], "ratio"),
+        ("RandomErasing", [0.5, (0, 1), (1, 2), "noise"], "random"),
+        ("RandomApply", [[abs]], "not a Stoker transform"),
         ("Map", [3], "needs a function"),
     ],
 )

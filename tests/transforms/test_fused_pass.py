@@ -5,7 +5,7 @@ import scipy.stats
 from stoker import transforms as T
 from tests.transforms import reference
 from tests.transforms.cases import CASES, FLOAT, assert_matches, crop, step
-from tests.transforms.support import apply, keys_for, make, samples, stages_for
+from tests.transforms.support import apply, keys_for, make, passes, samples, stages_for
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -17,8 +17,9 @@ def test_a_chain_matches_the_reference(case, device):
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_chain_takes_as_few_passes_as_its_order_allows(case):
-    shape, dtype, steps, passes = CASES[case]
-    assert len(stages_for({"x": make(steps)}, {"x": samples(shape, dtype)})["x"]) == passes
+    shape, dtype, steps, count = CASES[case]
+    stages = stages_for({"x": make(steps)}, {"x": samples(shape, dtype)})["x"]
+    assert len(passes(stages)) == count
 
 
 def random_chain(rng):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 
 _FLOATS = {"f2": ir.HalfType(), "f4": ir.FloatType(), "f8": ir.DoubleType()}
 
@@ -29,7 +30,7 @@ def llvm_type(code: str) -> Any:
 
 
 def convert(builder: Any, value: Any, source: str, target: str) -> Any:
-    """`value` cast as NumPy's `astype` does. A float never becomes an integer."""
+    """`value` cast as NumPy's `astype` does. A float in range becomes the nearest integer."""
     if source == target:
         return value
     if source == "h2":
@@ -41,6 +42,10 @@ def convert(builder: Any, value: Any, source: str, target: str) -> Any:
     if target == "h2":
         return _round_to_bfloat16(builder, value)
     kind = _like(value, target)
+    if source[0] == "f" and target[0] != "f":
+        return (builder.fptosi if target[0] == "i" else builder.fptoui)(
+            _rint(builder, value, source), kind
+        )
     if source[0] == "f":
         return (builder.fpext if target > source else builder.fptrunc)(value, kind)
     if target[0] == "f":
@@ -52,6 +57,12 @@ def _like(value: Any, code: str) -> Any:
     if isinstance(value.type, ir.VectorType):
         return ir.VectorType(llvm_type(code), value.type.count)
     return llvm_type(code)
+
+
+def _rint(builder: Any, value: Any, code: str) -> Any:
+    lanes = f"v{value.type.count}" if isinstance(value.type, ir.VectorType) else ""
+    kind, name = ir.FunctionType(value.type, [value.type]), f"llvm.rint.{lanes}f{8 * int(code[1:])}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
 
 
 def _round_to_bfloat16(builder: Any, value: Any) -> Any:

@@ -9,7 +9,7 @@ import enum
 import functools
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from stoker.native.clock import nanoseconds
@@ -42,6 +42,7 @@ class Program:
         self.meters = array("q", _ZEROED_METERS)
         self._steps = array("q")
         self._arguments: list[object] = []
+        self._checks: list[Callable[[], None]] = []
 
     @property
     def meters_address(self) -> int:
@@ -53,11 +54,17 @@ class Program:
         self._steps.extend([kernel.address, meter, *as_words(arguments)])
         self._steps.extend(_UNUSED[len(arguments) :])
 
+    def add_check(self, check: Callable[[], None]) -> None:
+        """Have `run` call `check` after the queued calls, so that it can raise for a kernel."""
+        self._checks.append(check)
+
     def run(self) -> None:
         """Make the queued calls, without the GIL."""
         if self._steps:
             _runner()(*self._steps.buffer_info(), self.meters_address)
             del self._steps[:]
+        while self._checks:
+            self._checks.pop(0)()
 
     @contextlib.contextmanager
     def in_python(self, meter: Meter) -> Iterator[None]:

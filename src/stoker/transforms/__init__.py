@@ -1,5 +1,12 @@
 """Per-sample work, with torchvision's names, fused into as few passes as the order allows."""
 
+from stoker.transforms.choice import RandomApply
+from stoker.transforms.edits.base import KernelTransform
+from stoker.transforms.edits.blur import GaussianBlur
+from stoker.transforms.edits.color import ColorJitter, RandomGrayscale
+from stoker.transforms.edits.erasing import RandomErasing
+from stoker.transforms.edits.noise import GaussianNoise
+from stoker.transforms.edits.random import random_uniform
 from stoker.transforms.geometry import (
     CenterCrop,
     ChannelsFirst,
@@ -16,11 +23,19 @@ __all__ = [
     "CenterCrop",
     "ChannelsFirst",
     "ChannelsLast",
+    "ColorJitter",
+    "GaussianBlur",
+    "GaussianNoise",
+    "KernelTransform",
     "Map",
     "Normalize",
+    "RandomApply",
     "RandomCrop",
+    "RandomErasing",
     "RandomFlip",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomVerticalFlip",
     "ToFloat",
+    "random_uniform",
 ]

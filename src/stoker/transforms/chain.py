@@ -11,7 +11,9 @@ from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.numbers import is_float
 from stoker.transforms.fused import FusedStage
-from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling
+from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling, float_for
+from stoker.transforms.gates import Gate
+from stoker.transforms.series import join_stages
 from stoker.transforms.stage import Stage
 
 # Kernels hold a table over a padded axis, and multiply a crop's choices by 32 random bits.
@@ -24,6 +26,9 @@ Probe = Callable[[list[Stage]], Array]
 
 class Transform(abc.ABC):
     """A description of per-sample work."""
+
+    # Whether it heeds `Chain.gates`, so that it can be made conditional and still be fused.
+    _takes_gates = False
 
     @abc.abstractmethod
     def _extend(self, chain: "Chain", salt: int) -> None:
@@ -47,6 +52,7 @@ class Chain:
         self.name = name
         # The range of each random draw. Fields that share their draws must agree on these.
         self.drawn: list[tuple[int, int]] = []
+        self.gates: tuple[Gate, ...] = ()
         self._probe = probe
         self._stages: list[Stage] = []
         self._fusion = Fusion.identity(field)
@@ -138,16 +144,32 @@ class Chain:
         self._stages.append(stage)
         self._fusion = Fusion.identity(stage.output)
 
+    def append_in_place(self, make_stage: Callable[[Field], Stage]) -> None:
+        """Add a stage that changes `field` as floats. They stay floats for as long as they can."""
+        field = self.field
+        floats = Field(field.shape, float_for(field.dtype))
+        self._fusion = replace(self._fusion, output=floats)
+        self.append(make_stage(floats))
+        self._fusion = replace(self._fusion, output=field)
+
+    def branch(self) -> "Chain":
+        """An empty chain that goes on from this one."""
+        self._end_pass()
+        earlier = join_stages(self._stages)
+        branch = Chain(self.name, self.field, lambda stages: self._probe(earlier + stages))
+        branch.drawn = self.drawn
+        return branch
+
     def example(self) -> Array:
         """A small batch of real samples, as they are at this point."""
         self._end_pass()
-        return self._probe(self._stages)
+        return self._probe(join_stages(self._stages))
 
     def finish(self) -> list[Stage]:
         if self._narrow_to and is_float(self.field.dtype):
             self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
         self._end_pass()
-        return self._stages
+        return join_stages(self._stages)
 
     def _move(self, move: Move) -> None:
         if self.field.shape[move.axis] > _LONGEST_MOVED_AXIS:

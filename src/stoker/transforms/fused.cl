@@ -21,7 +21,6 @@ typedef struct {
 #endif
 
 #define TABLE(type, offset) ((GLOBAL const type *)(tables + (offset)))
-#define CHANCE(salt) ((int64_t)(draw(key, (uint64_t)(salt)) >> 32))
 #define SHIFT(k, amount, odds, salt)                                                              \
     start[k] += step[k] * (INDEX)((amount) + ((CHANCE(salt) * (odds)) >> 32));
 #define FLIP(k, amount, odds, salt)                                                               \
@@ -71,6 +70,9 @@ KERNEL void fused_pass(WORK_PARAMETERS) {
         value = (value - TABLE(Value, SHIFTS)[scaled]) * TABLE(Value, SCALES)[scaled];
 #else
         value /= (Value)DIVISOR;
+#endif
+#ifdef LIMITS
+        value = rint(fmin(fmax(value, TABLE(Value, LIMITS)[0]), TABLE(Value, LIMITS)[1]));
 #endif
         STORE(target, i, value);
 #else

@@ -9,17 +9,16 @@ from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, UInt64s, pointer, stack_words
-from stoker.native.program import Meter, Program
 from stoker.transforms.fused_device import fused_kernel
 from stoker.transforms.fusion import Fusion
 from stoker.transforms.layout import Tables, lay_out
 from stoker.transforms.moves import draw_walks
 from stoker.transforms.nest import Nest, plan_nest
 from stoker.transforms.nest_code import write_sample
-from stoker.transforms.stage import DeviceStage, Stage, Work
+from stoker.transforms.stage import DeviceStage, NativeStage
 
 
-class FusedStage(Stage):
+class FusedStage(NativeStage):
     def __init__(self, fusion: Fusion) -> None:
         self.fusion = fusion
         self.input, self.output = fusion.input, fusion.output
@@ -27,24 +26,8 @@ class FusedStage(Stage):
         layout = lay_out(fusion, tables)
         nest = plan_nest(fusion, layout, tables)
         moves = tables.add(np.array(layout.moves, np.int64))
-        self._kernel = _specialise(nest, moves, len(layout.moves))
-        self._tables = tables.pack()
-
-    def compile(self) -> None:
-        _ = self._kernel.address
-
-    def add_to(self, program: Program, work: Work) -> None:
-        program.add(
-            Meter.TRANSFORM,
-            self._kernel,
-            work.count,
-            work.keys,
-            work.source.base,
-            work.source.offsets,
-            work.target.base,
-            work.target.offsets,
-            self._tables,
-        )
+        self.kernel = _specialise(nest, moves, len(layout.moves))
+        self.tables = tables.pack()
 
     def runs_on(self, device: ComputeDevice) -> bool:
         fusion = self.fusion
@@ -75,7 +58,7 @@ def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
         target_base: int,
         target_offsets: Int64s,
         tables: int,
-    ) -> None:
+    ) -> int:
         walks = stack_words(walk_words)
         for i in range(count):
             if move_count:
@@ -83,5 +66,6 @@ def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
             source = source_base + source_offsets[i]
             ahead = source_base + source_offsets[i + (i + 1 < count)]
             write_sample(literal, target_base + target_offsets[i], source, ahead, walks, tables)
+        return 0
 
     return Kernel(fused_pass)

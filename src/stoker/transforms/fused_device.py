@@ -50,6 +50,8 @@ def _arithmetic(fusion: Fusion, layout: Layout) -> dict[str, int | str]:
         "LOAD": f"load_{_access(fusion.input.dtype)}",
         "STORE": f"store_{_access(fusion.output.dtype)}",
     }
+    if layout.limits:
+        defines["LIMITS"] = layout.limits
     if fusion.scaling:
         return defines | {"SHIFTS": layout.shifts, "SCALES": layout.scales}
     return defines | {"DIVISOR": f"{fusion.divisor}u"}

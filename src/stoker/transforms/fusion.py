@@ -48,7 +48,8 @@ class Scaling:
 class Fusion:
     """Output axis `k` runs along source axis `axes[k]`, from the start that `moves` give it.
 
-    Values are divided by `divisor`, or else go through `scaling`.
+    Values are divided by `divisor`, or else go through `scaling`. Floats that become integers
+    are clipped and rounded.
     """
 
     input: Field
@@ -65,7 +66,8 @@ class Fusion:
 
     @property
     def changes_values(self) -> bool:
-        return self.input.dtype != self.output.dtype or self.scaling is not None
+        scales = self.divisor != 1 or self.scaling is not None
+        return scales or self.input.dtype != self.output.dtype
 
     @property
     def is_identity(self) -> bool:
@@ -74,9 +76,13 @@ class Fusion:
     @property
     def arithmetic_dtype(self) -> np.dtype[Any]:
         """float32, unless that would lose more than the output's own rounding does."""
-        codes = (number_code(self.input.dtype), number_code(self.output.dtype))
-        wide = any(code in ("f8", "i4", "u4", "i8", "u8") for code in codes)
+        wide = np.float64 in (float_for(self.input.dtype), float_for(self.output.dtype))
         if self.scaling is not None:
             sizes = np.abs(self.scaling.scale)
             wide |= bool(sizes.max() > 1e30 or sizes.min() < 1e-30)
         return np.dtype(np.float64 if wide else np.float32)
+
+
+def float_for(dtype: np.dtype[Any]) -> type:
+    """float32 if it holds every value of `dtype`, or else float64."""
+    return np.float64 if number_code(dtype) in ("f8", "i4", "u4", "i8", "u8") else np.float32

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.errors import ConfigError, warn
-from stoker.fields import Array
+from stoker.fields import Array, Field
 from stoker.native.hashing import make_key
 from stoker.transforms.chain import Chain, Transform
 from stoker.units import parse_count
@@ -47,7 +47,7 @@ class RandomCrop(Transform):
             widths[axis] = max(before, after)
             crops.append((axis, size, -before, lengths[axis] + before + after - size + 1))
         if any(widths.values()):
-            chain.pad(widths, self._mode, parse_fill(self._fill, chain))
+            chain.pad(widths, self._mode, parse_fill(self._fill, chain.field))
         for crop in crops:
             chain.crop(*crop, salt=make_key(salt, crop[0]))
 
@@ -62,7 +62,7 @@ class CenterCrop(Transform):
         lengths = image_size(chain)
         spare = {axis: lengths[axis] - self._size[axis] for axis in _IMAGE_AXES}
         if widths := {axis: (1 - extra) // 2 for axis, extra in spare.items() if extra < 0}:
-            chain.pad(widths, "constant", parse_fill(0, chain))
+            chain.pad(widths, "constant", parse_fill(0, chain.field))
         for axis, extra in spare.items():
             chain.crop(axis, self._size[axis], round(extra / 2) if extra >= 0 else -(-extra // 2))
 
@@ -149,17 +149,17 @@ def parse_probability(p: float) -> float:
     return float(p)
 
 
-def parse_fill(fill: float | Sequence[float], chain: Chain) -> Array:
+def parse_fill(fill: float | Sequence[float], field: Field, name: str = "fill") -> Array:
     """One value, or one for each channel, in the field's dtype."""
-    field, values = chain.field, np.ravel(fill)
+    values = np.ravel(fill)
     if values.dtype.kind not in "biuf":
-        raise ConfigError(f"fill must be a number, or one for each channel, not {fill!r}")
+        raise ConfigError(f"{name} must be a number, or one for each channel, not {fill!r}")
     if len(values) != 1 and field.shape[-3:-2] != values.shape:
-        raise ConfigError(f"fill has {len(values)} values, which is not one for each channel")
+        raise ConfigError(f"{name} has {len(values)} values, which is not one for each channel")
     with np.errstate(invalid="ignore"):
         typed = values.astype(field.dtype)
     if field.dtype.kind in "biu" and not np.array_equal(typed, values):
-        raise ConfigError(f"fill {fill!r} does not fit {field.dtype}")
+        raise ConfigError(f"{name} {fill!r} does not fit {field.dtype}")
     return typed
 
 

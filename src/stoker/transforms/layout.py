@@ -1,11 +1,12 @@
 """A fused pass as nested loops and constant tables, which the host and devices both follow."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker.fields import Array
+from stoker.native.numbers import is_float
 from stoker.transforms.fusion import Fusion, Move
 
 _TABLE_ALIGNMENT = 16
@@ -14,8 +15,8 @@ _TABLE_ALIGNMENT = 16
 class Tables:
     """Constant arrays, packed into one. No table has the offset 0, which stands for none."""
 
-    def __init__(self) -> None:
-        self._bytes = bytearray(_TABLE_ALIGNMENT)
+    def __init__(self, reserved: int = 1) -> None:
+        self._bytes = bytearray(reserved + -reserved % _TABLE_ALIGNMENT)
 
     def add(self, table: Array) -> int:
         offset = len(self._bytes)
@@ -44,7 +45,7 @@ class Loop(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The axis of a move is its loop. The last three are offsets of tables, or 0."""
+    """The axis of a move is its loop. The last four are offsets of tables, or 0."""
 
     loops: tuple[Loop, ...]
     source_axes: tuple[int, ...]  # By loop.
@@ -52,6 +53,7 @@ class Layout(NamedTuple):
     shifts: int
     scales: int
     fills: int
+    limits: int  # The lowest and highest value, where floats become integers.
 
 
 def lay_out(fusion: Fusion, tables: Tables) -> Layout:
@@ -69,14 +71,17 @@ def lay_out(fusion: Fusion, tables: Tables) -> Layout:
             loops.append(loop)
             source_axes.append(axis)
     moves = tuple(move._replace(axis=source_axes.index(move.axis)) for move in fusion.moves)
-    shifts = scales = fills = 0
+    shifts = scales = fills = limits = 0
     if scaling := fusion.scaling:
         vectors = np.broadcast_arrays(scaling.shift, scaling.scale)
         shifts, scales = (tables.add(v.astype(fusion.arithmetic_dtype)) for v in vectors)
     if fusion.padding and fusion.padding.mode == "constant":
         dtype = fusion.arithmetic_dtype if fusion.changes_values else fusion.input.dtype
         fills = tables.add(fusion.padding.fill.astype(dtype))
-    return Layout(tuple(loops or [Loop(1, 1)]), tuple(source_axes), moves, shifts, scales, fills)
+    if fusion.changes_values and not is_float(fusion.output.dtype):
+        limits = tables.add(_limits(fusion.output.dtype, fusion.arithmetic_dtype))
+    offsets = (shifts, scales, fills, limits)
+    return Layout(tuple(loops or [Loop(1, 1)]), tuple(source_axes), moves, *offsets)
 
 
 def padded_places(fusion: Fusion, axis: int) -> Array:
@@ -100,3 +105,11 @@ def _loop(fusion: Fusion, axis: int, length: int, tables: Tables) -> Loop:
         scaled=fusion.scaling is not None and fusion.scaling.axis == axis,
         filled=padding is not None and padding.fill_axis == axis,
     )
+
+
+def _limits(integers: np.dtype[Any], floats: np.dtype[Any]) -> Array:
+    if integers.kind == "b":
+        return np.array([0, 1], floats)
+    bounds = np.iinfo(integers)
+    # As a float, the largest 64-bit integer rounds up, and so out of range.
+    return np.array([bounds.min, min(bounds.max, math.nextafter(bounds.max + 1, 0))], floats)

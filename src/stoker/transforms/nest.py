@@ -34,7 +34,7 @@ class Windows(NamedTuple):
 class Nest(NamedTuple):
     """Vectors run along `loops[line]`. A loop after that one is short, and is interleaved.
 
-    Types are codes of `native.numbers`; `shifts`, `scales` and `fills` are as in `Layout`.
+    Types are codes of `native.numbers`; the offsets of tables are as in `Layout`.
     """
 
     loops: tuple[Loop, ...]
@@ -49,6 +49,7 @@ class Nest(NamedTuple):
     shifts: int
     scales: int
     fills: int
+    limits: int
     ahead_bytes: int  # Of the next sample, fetched with each line to hide its cache misses.
 
     def literal(self) -> str:
@@ -95,6 +96,7 @@ def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
         layout.shifts,
         layout.scales,
         layout.fills,
+        layout.limits,
         ahead_bytes,
     )
 

@@ -147,6 +147,11 @@ class _Writer:
             value = builder.fmul(value, self._constant(nest.scales, scaled, indices))
         elif nest.divisor != 1:
             value = builder.fdiv(value, value.type(float(nest.divisor)))
+        if nest.limits:
+            address = builder.add(self._tables, WORD(nest.limits))
+            for index, keeps in enumerate("><"):
+                limit = vectors.repeat(vectors.load_one(address, WORD(index), nest.arithmetic))
+                value = builder.select(builder.fcmp_ordered(keeps, value, limit), value, limit)
         return convert(builder, value, nest.arithmetic, nest.target)
 
     def _window(self, windows: Windows, index: Any) -> tuple[Any, Any]:

@@ -17,9 +17,9 @@
     ((GLOBAL const type *)(sources + source_offset) + SOURCE_ROW * (size))
 #define TARGET_SAMPLE(type, size) ((GLOBAL type *)(targets + target_offset) + SAMPLE_NUMBER * (size))
 
-// Shares the values of `i` below `limit` among the sample's threads.
-#define FOR_EACH(i, limit)                                                                        \
-    for (INDEX i = (INDEX)((uint64_t)global_id(0) % THREADS); i < (limit); i += THREADS)
+// Shares the values of `i` below `count` among the sample's threads.
+#define FOR_EACH(i, count)                                                                        \
+    for (INDEX i = (INDEX)((uint64_t)global_id(0) % THREADS); i < (count); i += THREADS)
 
 // The twin of `native.hashing.draw`.
 FUNCTION uint64_t draw(uint64_t key, uint64_t number) {
@@ -28,3 +28,6 @@ FUNCTION uint64_t draw(uint64_t key, uint64_t number) {
     bits = (bits ^ (bits >> 27)) * (uint64_t)0x94D049BB133111EBu;
     return bits ^ (bits >> 31);
 }
+
+// 32 random bits, from a variable `key`.
+#define CHANCE(salt) ((int64_t)(draw(key, (uint64_t)(salt)) >> 32))

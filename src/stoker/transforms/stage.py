@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue
 from stoker.fields import Array, Field
-from stoker.native.program import Program
+from stoker.native.compile import Kernel
+from stoker.native.program import Meter, Program
 from stoker.native.rows import Rows
 
 
@@ -22,6 +23,11 @@ class Work:
     keys: Array
     source: Rows
     target: Rows
+
+    def arguments(self) -> tuple[int | Array, ...]:
+        """The first arguments of a `NativeStage`'s kernel."""
+        source, target = self.source, self.target
+        return self.count, self.keys, source.base, source.offsets, target.base, target.offsets
 
 
 class Span(NamedTuple):
@@ -62,6 +68,8 @@ class Stage(abc.ABC):
     output: Field
     # A stage that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
     runs_python = False
+    # Such a stage changes its target, which is also its source. The loader never sees one.
+    in_place = False
 
     @abc.abstractmethod
     def add_to(self, program: Program, work: Work) -> None:
@@ -77,3 +85,22 @@ class Stage(abc.ABC):
     def on_device(self, device: ComputeDevice, capacity: int) -> DeviceStage:
         """The stage's device form, for up to `capacity` samples a launch."""
         raise NotImplementedError
+
+
+class NativeStage(Stage):
+    """A stage that is one call of `kernel`, so that other kernels can run it.
+
+    Its arguments are those of a `Work`, then `tables`. In a series, which alone runs a stage that
+    is in place, the address of `scratch_bytes` of memory follows, and a result other than 0
+    is a failure.
+    """
+
+    kernel: Kernel
+    tables: Array
+    scratch_bytes = 0
+
+    def compile(self) -> None:
+        _ = self.kernel.address
+
+    def add_to(self, program: Program, work: Work) -> None:
+        program.add(Meter.TRANSFORM, self.kernel, *work.arguments(), self.tables)

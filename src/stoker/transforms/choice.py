@@ -1,0 +1,118 @@
+"""Transforms that are applied to some samples only."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from stoker.devices.kernel_source import c_type
+from stoker.devices.protocol import ComputeDevice, ComputeQueue
+from stoker.errors import ConfigError
+from stoker.fields import Array
+from stoker.native.hashing import make_key
+from stoker.native.program import Program
+from stoker.native.rows import Rows
+from stoker.transforms.chain import Chain, Transform, require_transform
+from stoker.transforms.fused import copying_stage
+from stoker.transforms.gates import Gate, c_condition
+from stoker.transforms.geometry import parse_probability
+from stoker.transforms.launch import SampleKernel
+from stoker.transforms.series import DeviceSeries
+from stoker.transforms.stage import DeviceStage, DeviceWork, Stage, Work
+
+_SOURCE = Path(__file__).with_suffix(".cl")
+
+
+class RandomApply(Transform):
+    """With probability `p`, apply all of `transforms`, which together keep shape and dtype."""
+
+    def __init__(self, transforms: Iterable[Transform], p: float = 0.5) -> None:
+        self._transforms = list(transforms) if isinstance(transforms, Iterable) else [transforms]
+        for transform in self._transforms:
+            require_transform(transform)
+        self._p = parse_probability(p)
+        self._takes_gates = all(transform._takes_gates for transform in self._transforms)
+
+    def __repr__(self) -> str:
+        return f"RandomApply({self._transforms})"
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        gate = Gate.of(self._p, salt)
+        if self._takes_gates:
+            outer, chain.gates = chain.gates, (*chain.gates, gate)
+            self._extend_with_each(chain, salt)
+            chain.gates = outer
+            return
+        chain.require_axes(0)
+        field, branch = chain.field, chain.branch()
+        self._extend_with_each(branch, salt)
+        if stages := branch.finish():
+            if stages[-1].output != field:
+                raise ConfigError(f"it must keep shape and dtype, but gives {stages[-1].output}")
+            chain.append(_ChoiceStage(stages, gate))
+
+    def _extend_with_each(self, chain: Chain, salt: int) -> None:
+        for place, transform in enumerate(self._transforms):
+            transform._extend(chain, make_key(salt, place))
+
+
+class _ChoiceStage(Stage):
+    """Runs `stages` on the samples that pass `gate`, and copies the others."""
+
+    def __init__(self, stages: list[Stage], gate: Gate) -> None:
+        self.input = self.output = stages[0].input
+        self.runs_python = any(stage.runs_python for stage in stages)
+        self._gate = gate
+        self._copy = copying_stage(self.input)
+        # Python wants the chosen samples back to back.
+        gather, scatter = ([self._copy] if stages[end].runs_python else [] for end in (0, -1))
+        self._stages = [*gather, *stages, *scatter]
+
+    def compile(self) -> None:
+        for stage in (self._copy, *self._stages):
+            stage.compile()
+
+    def add_to(self, program: Program, work: Work) -> None:
+        chosen = self._gate.passed_by(work.keys[: work.count])
+        self._copy.add_to(program, _part(work, np.flatnonzero(~chosen)))
+        part = _part(work, np.flatnonzero(chosen))
+        if not part.count:
+            return
+        fields = [stage.output for stage in self._stages[:-1]]
+        between = [Rows.of(np.empty((part.count, *f.shape), f.dtype)) for f in fields]
+        sources, targets = [part.source, *between], [*between, part.target]
+        for stage, source, target in zip(self._stages, sources, targets, strict=True):
+            stage.add_to(program, Work(part.count, part.keys, source, target))
+        if between:  # That memory is gone once this call returns.
+            program.run()
+
+    def runs_on(self, device: ComputeDevice) -> bool:
+        return all(stage.runs_on(device) for stage in self._stages)
+
+    def on_device(self, device: ComputeDevice, capacity: int) -> DeviceStage:
+        return _DeviceChoice(device, self._stages, self._gate, capacity)
+
+
+def _part(work: Work, picks: Array) -> Work:
+    source, target = (Rows(rows.base, rows.offsets[picks]) for rows in (work.source, work.target))
+    return Work(len(picks), work.keys[picks], source, target)
+
+
+class _DeviceChoice(DeviceStage):
+    """Transforms all samples, then copies the source back over those that were not chosen."""
+
+    def __init__(
+        self, device: ComputeDevice, stages: list[Stage], gate: Gate, capacity: int
+    ) -> None:
+        self._series = DeviceSeries(device, stages, capacity)
+        word = math.gcd(stages[0].input.nbytes, 8)
+        size = stages[0].input.nbytes // word
+        defines = {"WORD": c_type(f"u{word}"), "SIZE": str(size), "CHOSEN": c_condition([gate])}
+        self._restore = SampleKernel(
+            device, (_SOURCE,), "restore", defines, np.empty(0), size, size
+        )
+
+    def launch(self, queue: ComputeQueue, work: DeviceWork) -> None:
+        self._series.launch(queue, work)
+        self._restore.launch(queue, work)
