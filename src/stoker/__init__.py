@@ -1,6 +1,31 @@
 """Stoker keeps accelerators fed."""
 
+from stoker import transforms
 from stoker.devices import device
 from stoker.errors import ConfigError, DataError, DeviceError, StokerError, StokerWarning
+from stoker.fields import Field
+from stoker.loader import Loader
+from stoker.sources.arrays import Arrays
+from stoker.sources.cifar import Cifar
+from stoker.sources.hdf5 import HDF5
+from stoker.sources.mnist import Mnist
+from stoker.sources.opening import open
+from stoker.sources.source import Source
 
-__all__ = ["ConfigError", "DataError", "DeviceError", "StokerError", "StokerWarning", "device"]
+__all__ = [
+    "HDF5",
+    "Arrays",
+    "Cifar",
+    "ConfigError",
+    "DataError",
+    "DeviceError",
+    "Field",
+    "Loader",
+    "Mnist",
+    "Source",
+    "StokerError",
+    "StokerWarning",
+    "device",
+    "open",
+    "transforms",
+]

@@ -40,6 +40,10 @@ class Task(Generic[Result]):
         self._finished = threading.Lock()
         self._finished.acquire()
 
+    @property
+    def succeeded(self) -> bool:
+        return self.done and self._error is None
+
     def wait(self, timeout: float | None = None) -> bool:
         """Block until the work has ended or `timeout` seconds have passed; say if it ended."""
         if not self.done:

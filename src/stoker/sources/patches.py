@@ -1,5 +1,6 @@
 """Samples that are N-dimensional crops."""
 
+import abc
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -47,7 +48,9 @@ def _parse_size(view: View, size: int | Sequence[int]) -> tuple[int, ...]:
     shape = tuple(parse_count(side, "size") for side in np.ravel(size).tolist())
     ranks = [len(x.element_shape) for x in view.layouts.values() if x.element_shape]
     if np.ndim(size) == 0 and len(set(ranks)) > 1 and not view.patch:
-        raise ConfigError(f"the fields differ in their number of axes, so give size={size} for each")
+        raise ConfigError(
+            f"the fields differ in their number of axes, so give size={size} for each"
+        )
     if np.ndim(size) == 0:
         shape *= len(view.patch) or max(ranks, default=1)
     if not shape or len(shape) > max(ranks, default=0):
@@ -78,7 +81,7 @@ def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array
 
 
 def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
-    too_small = (slack < 0).any(axis=1)
+    too_small = slack.min(axis=1) < 0
     for _, rows in view.samples.scan() if too_small.any() else ():
         parts = view.store.part_of(rows)
         if (unfit := parts[too_small[parts]]).size:
@@ -101,8 +104,8 @@ class _Patches(DerivedSamples):
         outer = super().origins(ids, keys)
         return self._place(ids, keys, slack) + (0 if outer is None else outer)
 
-    def _place(self, ids: Array, keys: Array, slack: Array) -> Array:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _place(self, ids: Array, keys: Array, slack: Array) -> Array: ...
 
 
 class _RandomPatches(_Patches):

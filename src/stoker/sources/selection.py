@@ -55,6 +55,6 @@ def _stackable(one: Layout, other: Layout) -> bool:
     for axis, length in enumerate(one.element_shape):
         if length == VARIES:
             lengths = [layout.members[0].column.shapes[:, 1 + axis] for layout in (one, other)]
-            if not np.array_equal(*lengths):
+            if not np.array_equal(lengths[0], lengths[1]):
                 return False
     return one.dtype == other.dtype or all(number_code(x.dtype) for x in (one, other))

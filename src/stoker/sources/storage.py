@@ -3,6 +3,7 @@
 Every shape, stride and chunk grid here has the sample axis first.
 """
 
+import contextlib
 import functools
 import hashlib
 import math
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from stoker.errors import DataError
+from stoker.errors import ConfigError, DataError
 from stoker.fields import VARIES, Array
 
 Box: TypeAlias = tuple[slice, ...]
@@ -26,6 +27,15 @@ SLAB_BYTES = 256 * 1024
 _PAGE = 4096
 
 
+@contextlib.contextmanager
+def naming_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn the system's errors into ones that name the file."""
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{error.filename or path}: {error.strerror or error}") from error
+
+
 class File(NamedTuple):
     """A file as it was on opening."""
 
@@ -34,10 +44,10 @@ class File(NamedTuple):
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "File":
-        try:
+        if not isinstance(path, str | os.PathLike):
+            raise ConfigError(f"a path is needed, not {path!r}")
+        with naming_errors(path):
             return cls(str(Path(path).absolute()), Path(path).stat().st_size)
-        except OSError as error:
-            raise DataError(f"{path}: {error.strerror}") from error
 
     def check(self) -> None:
         size = File.at(self.path).size
@@ -147,7 +157,7 @@ class FilePart(Part):
     def excerpts(self) -> Iterator[bytes]:
         yield self.chunks[:, 1].astype("<i8").tobytes()
         written = self.chunks[self.chunks[:, 0] != UNWRITTEN]
-        with Path(self.file.path).open("rb", buffering=0) as stream:
+        with naming_errors(self.file.path), Path(self.file.path).open("rb", 0) as stream:
             for quarter in range(5 if len(written) else 0):
                 offset, size, _ = written[(len(written) - 1) * quarter // 4].tolist()
                 stream.seek(offset + max(size - _PAGE, 0) * quarter // 4)
@@ -187,6 +197,7 @@ class Column:
 
     name: str
     parts: tuple[Part, ...]
+    storage: str = "contiguous"  # The first part's layout and codecs, in words.
 
     @functools.cached_property
     def shapes(self) -> Array:

@@ -1,6 +1,5 @@
 """Subsets and splits."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -78,7 +77,7 @@ def _deal(sizes: Array, key: int | None) -> list[Array]:
 def _apportion(fractions: Sequence[float], total: int, unit: str) -> Array:
     """Sizes that sum to `total`, with at least one for every fraction above zero."""
     shares = np.ravel(fractions)
-    valid = all(isinstance(share, numbers.Real) and share >= 0 for share in shares)
+    valid = shares.dtype.kind in "iuf" and (shares >= 0).all()
     if valid and shares.dtype.kind in "iu" and shares.sum() == total:
         return shares.astype(np.int64)
     if not valid or abs(shares.sum() - 1) > 1e-6:
@@ -86,7 +85,7 @@ def _apportion(fractions: Sequence[float], total: int, unit: str) -> Array:
     if np.count_nonzero(shares) > total:
         raise ConfigError(f"{total} {unit} cannot be split into {np.count_nonzero(shares)} parts")
     ends = np.rint(np.cumsum(shares) / shares.sum() * total).astype(np.int64)
-    sizes = np.diff(ends, prepend=0)
+    sizes: Array = np.diff(ends, prepend=0)
     for starved in np.flatnonzero((sizes == 0) & (shares > 0)):
         sizes[sizes.argmax()] -= 1
         sizes[starved] = 1

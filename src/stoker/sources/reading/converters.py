@@ -22,7 +22,7 @@ def converter_for(pick: Pick, dtype: np.dtype[Any], unpack: bool) -> tuple[Kerne
     swapped = not pick.dtype.isnative
     if unpack and (packing := pick.packing):
         fills = [*packing.fills, *[np.nan] * (MAX_FILLS - len(packing.fills))]
-        kernel = _unpacker(f"{stored} f8 {swapped:d}", packing.dtype.type, dtype.type)
+        kernel = _unpacker(f"{stored} f8 {swapped:d}", packing.dtype.name, dtype.name)
         return kernel, np.array([packing.scale, packing.offset, *fills])
     if stored == target and not swapped:
         return None
@@ -51,7 +51,8 @@ def _caster(stored: str, result: str, swapped: bool) -> Kernel:
 
 
 @functools.cache
-def _unpacker(load: str, real: Any, result: Any) -> Kernel:
+def _unpacker(load: str, real_name: str, result_name: str) -> Kernel:
+    real, result = np.dtype(real_name).type, np.dtype(result_name).type
     source_size, target_size = int(load[1]), np.dtype(result).itemsize
 
     def unpack_line(

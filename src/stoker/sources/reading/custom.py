@@ -31,7 +31,9 @@ class CustomReader(Reader):
             arrays = {name: t.as_array(view.fields[name], count) for name, t in targets.items()}
             first_rows = view.samples.rows(request.ids)
             if self._writes_targets:
-                out = {layout.members[0].name: arrays[name] for name, layout in view.layouts.items()}
+                out = {
+                    layout.members[0].name: arrays[name] for name, layout in view.layouts.items()
+                }
                 errors = self._call(first_rows, out)
             else:
                 rows, out = rows_needed(list(view.layouts.values()), first_rows), {}

@@ -104,7 +104,7 @@ def decode_chunk(task_at: int, job_at: int) -> int:
         target, room = (destination, dense) if k == 0 and fits_in_place else (spare, job.capacity)
         size = call(filters[2 * k], (data, size, target, room, filters[2 * k + 1], job.codec_state))
         if size < 0:
-            return size
+            return int(size)
         data, spare = target, data
     if size != part.chunk_bytes:
         return WRONG_SIZE
@@ -113,14 +113,16 @@ def decode_chunk(task_at: int, job_at: int) -> int:
 
     for use in range(0 if data == destination else task.use_count):
         offset, target, _ = _overlap(part, task.chunk, record(uses[use], REGION), axes)
-        call(job.copy_box, (address_of(axes), part.rank, target, data + offset, part.itemsize, 0, 0))
+        call(
+            job.copy_box, (address_of(axes), part.rank, target, data + offset, part.itemsize, 0, 0)
+        )
     return READY
 
 
 @Kernel
 def read_box(task_at: int, job_at: int) -> int:
     """Also stands in for a chunk that was never written, of any part."""
-    task, job = record(task_at, TASK), record(job_at, JOB)
+    task = record(task_at, TASK)
     part = record(task.part, PART)
     axes = stack_words(AXIS_WORDS)
     region = record(pointer(task.uses, np.int64)[0], REGION)
@@ -128,11 +130,14 @@ def read_box(task_at: int, job_at: int) -> int:
     offset, target, dense = _overlap(part, task.chunk, region, axes)
     if dense and start != UNWRITTEN:
         return read_exactly(part, target, dense, start + offset)
-    return call(part.read_strided, (task.part, address_of(axes), target, start, offset, job_at))
+    arguments = (task.part, address_of(axes), target, start, offset, job_at)
+    return int(call(part.read_strided, arguments))
 
 
 @Kernel
-def read_strided(part_at: int, axes_at: int, target: int, start: int, offset: int, job_at: int) -> int:
+def read_strided(
+    part_at: int, axes_at: int, target: int, start: int, offset: int, job_at: int
+) -> int:
     """Read a box that is not one run of bytes, in spans that fit the scratch."""
     part, job, axes = record(part_at, PART), record(job_at, JOB), pointer(axes_at, np.int64)
     words = 3 * part.rank

@@ -1,15 +1,14 @@
 """Open and mapped files, within the process's limits."""
 
-import contextlib
 import ctypes
 import mmap
 import os
 import resource
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from stoker.errors import DataError
-from stoker.sources.storage import File
+from stoker.sources.storage import File, naming_errors
 
 # Half of Linux's default limit on a process's mappings.
 MAX_MAPPED_FILES = 32_000
@@ -31,7 +30,7 @@ class OpenFiles:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         allowance = 512 if limit == resource.RLIM_INFINITY else min(limit // 8, 512)
         for file in list(files)[:allowance]:
-            with _naming(file):
+            with naming_errors(file.path):
                 self._descriptors[file] = os.open(file.path, os.O_RDONLY)
 
     def descriptor(self, file: File) -> int:
@@ -40,21 +39,15 @@ class OpenFiles:
     def map(self, file: File) -> int:
         """The address of the whole file. Unlike Python's mmap, this keeps no descriptor."""
         if file not in self._mappings:
-            with _naming(file), open(file.path, "rb") as stream:  # noqa: PTH123
-                address = _libc.mmap(0, file.size, mmap.PROT_READ, mmap.MAP_SHARED, stream.fileno(), 0)
+            with naming_errors(file.path), open(file.path, "rb") as stream:  # noqa: PTH123
+                address = _libc.mmap(
+                    0, file.size, mmap.PROT_READ, mmap.MAP_SHARED, stream.fileno(), 0
+                )
                 if address == -1:
                     cause = os.strerror(ctypes.get_errno())
                     raise DataError(f"{file.path} cannot be mapped ({cause}); pass mmap=False")
             self._mappings[file] = address
         return self._mappings[file]
-
-
-@contextlib.contextmanager
-def _naming(file: File) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(f"{file.path}: {error.strerror}") from error
 
 
 def _release(descriptors: dict[File, int], mappings: dict[File, int]) -> None:

@@ -37,7 +37,17 @@ from stoker.sources.view import Layout, Tap
 _TAP = np.dtype(
     [
         (name, np.int64)
-        for name in ("offset", "rows", "place", "rank", "patch_rank", "shape", "inner", "size", "picks")
+        for name in (
+            "offset",
+            "rows",
+            "place",
+            "rank",
+            "patch_rank",
+            "shape",
+            "inner",
+            "size",
+            "picks",
+        )
     ]
 )
 _CACHE_LINE = 64
@@ -103,11 +113,19 @@ def copy_tap(job_at: int, where: Int64s, tap_at: int, base: int, offsets: Int64s
                 source = region.address + pick[0] + (row - region.first_row) * box[2 * rank]
                 for k in range(rank):
                     stride = box[2 * rank + k]
-                    axes[3 * k], axes[3 * k + 1], axes[3 * k + 2] = shape[k], stride, shape[rank + k]
+                    axes[3 * k], axes[3 * k + 1], axes[3 * k + 2] = (
+                        shape[k],
+                        stride,
+                        shape[rank + k],
+                    )
                     if k >= rank - tap.patch_rank:
                         source += (origins[(i + 1) * tap.patch_rank + k - rank] - box[k]) * stride
                 axes[0] = length
-                axes[3 * rank], axes[3 * rank + 1], axes[3 * rank + 2] = tap.inner, pick[1], tap.size
+                axes[3 * rank], axes[3 * rank + 1], axes[3 * rank + 2] = (
+                    tap.inner,
+                    pick[1],
+                    tap.size,
+                )
                 arguments = (address_of(axes), rank + 1, target, source, tap.size, pick[2], pick[3])
                 if call(job.copy_box, arguments):
                     report_fault(job, i, INEXACT, region_at)
@@ -118,7 +136,13 @@ def copy_tap(job_at: int, where: Int64s, tap_at: int, base: int, offsets: Int64s
 
 @Kernel
 def find_addresses(
-    job_at: int, where: Int64s, addresses: Int64s, row_offset: int, byte_offset: int, rank: int, blank: int
+    job_at: int,
+    where: Int64s,
+    addresses: Int64s,
+    row_offset: int,
+    byte_offset: int,
+    rank: int,
+    blank: int,
 ) -> None:
     """The address of one dense row of each sample; `blank` for a sample that failed."""
     job = record(job_at, JOB)

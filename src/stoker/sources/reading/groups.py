@@ -17,7 +17,7 @@ from stoker.sources.view import View
 
 # The window is refilled in about this many steps, one cohort of groups at a time.
 COHORTS = 8
-_SAMPLE_OVERHEAD = 16
+_SAMPLE_OVERHEAD = 32
 # A group this many times as long as its windows' overhang decodes 1.25 times its own rows.
 _OVERHANG_FACTOR = 4
 _FEWEST_WIDENED_GROUPS = 12
@@ -63,8 +63,8 @@ def plan_groups(view: View, residency: Residency, batch_size: int, shuffle: bool
             bounds = np.concatenate([*(np.arange(*span, most_samples) for span in spans), [count]])
         ends = (bounds[:-1], bounds[1:] - 1)
         first, last = (samples.rows(at if order is None else order[at]) for at in ends)
-        costs = sum(_costs(strand, np.diff(bounds), first, last) for strand in strands)
-        costs = costs + np.diff(bounds) * _SAMPLE_OVERHEAD
+        counts = np.diff(bounds)
+        costs = sum((_costs(x, counts, first, last) for x in strands), counts * _SAMPLE_OVERHEAD)
 
     largest = int(costs.max())
     # A cohort should hold a batch, so that no batch needs more than one new cohort.

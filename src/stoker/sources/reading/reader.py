@@ -55,13 +55,15 @@ class Reader(abc.ABC):
     in_place: frozenset[str] = frozenset()
     # A reader that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
     runs_python = False
+    # Whether `read` only queues kernels, in microseconds.
+    is_quick_to_queue = False
 
     @abc.abstractmethod
     def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
         """Queue, or do, the reading of each field into its target."""
 
-    def prepare(self, threads: int, samples: int) -> None:  # noqa: B027
-        """Allocate and compile for so many threads, each reading so many samples at once."""
+    def prepare(self, reads: int, samples: int) -> None:  # noqa: B027
+        """Allocate and compile for so many reads at once, each of so many samples."""
 
     def shelve(self, ids: Array, keys: Array) -> Any:
         """A cohort: room for the streamed columns of these samples, filled on first use."""

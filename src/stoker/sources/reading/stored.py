@@ -90,9 +90,13 @@ class StoredReader(Reader):
         }
         self.in_place = frozenset(filter(self._lies_in_place, self._routes))
         self.runs_python = bool(self._objects)
-        self._blank = np.zeros(max((self._routes[n].nbytes for n in self.in_place), default=0), "u1")
+        self._blank = np.zeros(
+            max((self._routes[n].nbytes for n in self.in_place), default=0), "u1"
+        )
         self._direct = [supply for supply in self._supplies if supply.route is Route.DIRECT]
         self._mapped = [k for k, s in enumerate(self._supplies) if s.route is Route.MAPPED]
+        foreign = any(supply.table.foreign.any() for supply in self._supplies)
+        self.is_quick_to_queue = not (self._objects or self._direct or foreign)
 
         columns = [supply.strand.column for supply in self._supplies]
         self._capacity = max(map(scratch_capacity, columns), default=0)
@@ -106,9 +110,9 @@ class StoredReader(Reader):
         )
         self._copy_box = 0 if simple else copy_box.address
 
-    def prepare(self, threads: int, samples: int) -> None:
-        self._scratch = Ring(functools.partial(_Scratch, self._capacity), threads)
-        self._direct_room = Ring(functools.partial(_allocate, self._direct_bytes(samples)), threads)
+    def prepare(self, reads: int, samples: int) -> None:
+        self._scratch = Ring(functools.partial(_Scratch, self._capacity), reads)
+        self._direct_room = Ring(functools.partial(_allocate, self._direct_bytes(samples)), reads)
         for supply in self._supplies:
             supply.compile()
         kernels = [find_addresses, copy_rows] if self.in_place else []
@@ -135,13 +139,18 @@ class StoredReader(Reader):
 
     def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
         view, count = self.view, len(request.ids)
-        rows, origins = view.samples.rows(request.ids), view.samples.origins(request.ids, request.keys)
+        rows, origins = (
+            view.samples.rows(request.ids),
+            view.samples.origins(request.ids, request.keys),
+        )
         reading = _StoredReading(self, rows)
         scratch = self._scratch.lease()
         job = reading.start_job(program, request, origins, scratch, self._copy_box)
         if self._direct:
             room = _Room(self._direct_room.lease())
-            own = Request(request.ids, request.keys, request.stopping, (), rows * 0, np.arange(count))
+            own = Request(
+                request.ids, request.keys, request.stopping, (), rows * 0, np.arange(count)
+            )
         for supply, where in zip(self._supplies, reading.where, strict=True):
             if supply.shelf:
                 shelves = [supply.shelf]
@@ -251,7 +260,9 @@ class StoredReader(Reader):
             reading, scratch = _StoredReading(self, rows), self._scratch.lease()
             request = Request(rows, rows, stopping)
             job = reading.start_job(program, request, None, scratch, self._copy_box)
-            supply.add_warm_up(program, job, shelf.regions.ctypes.data + piece * records.REGION_BYTES)
+            supply.add_warm_up(
+                program, job, shelf.regions.ctypes.data + piece * records.REGION_BYTES
+            )
             program.run()
         return program
 

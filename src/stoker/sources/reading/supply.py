@@ -56,7 +56,9 @@ class Supply:
         )
         self._read_ahead_bytes = 0
         if route is Route.MAPPED and self.has_dense_rows and not strand.patch:
-            self._read_ahead_bytes = mapped.read_ahead_bytes(column.row_bytes @ column.shapes[:, 0])
+            self._read_ahead_bytes = mapped.read_ahead_bytes(
+                int(column.row_bytes @ column.shapes[:, 0])
+            )
 
     def compile(self) -> None:
         kernels = [locate] if self.route in (Route.MEMORY, Route.MAPPED) else [locate, stock]
@@ -72,9 +74,15 @@ class Supply:
         return Shelf.for_samples(self.table, ranges, origins, strand.patch, allocate)
 
     def add_to(
-        self, program: Program, job: int, where: Array, first_rows: Array, shelves: list[Shelf], request: Request
+        self,
+        program: Program,
+        job: int,
+        where: Array,
+        first_rows: Array,
+        shelves: list[Shelf],
+        request: Request,
     ) -> None:
-        """Have `where` hold each sample's first region, and its rows be ready or its fault known."""
+        """Have `where` hold each sample's first region, with its rows ready or its fault known."""
         strand, where_at = self.strand, where.ctypes.data
         if self.shelf:
             program.add(Meter.READ, locate, job, where_at, strand.offset, self._lasting)
@@ -97,7 +105,10 @@ class Supply:
             program.add(self._meter, stock, job, where_at, strand.offset, strand.span)
 
     def add_size_check(self, program: Program, job: int, where: Array) -> None:
-        states, end = np.zeros(len(self.table.records), np.int64), self.strand.offset + self.strand.span
+        states, end = (
+            np.zeros(len(self.table.records), np.int64),
+            self.strand.offset + self.strand.span,
+        )
         program.add(Meter.READ, mapped.check_sizes, job, where, end, self.table.records, states)
 
     def add_warm_up(self, program: Program, job: int, where: Array) -> None:

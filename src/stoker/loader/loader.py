@@ -1,0 +1,245 @@
+"""The loader: its arguments, its place in the epochs, and its iterators."""
+
+import inspect
+import os
+import weakref
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from stoker.errors import StokerError, warn
+from stoker.loader import caffe
+from stoker.loader.checkpoint import Checkpoint
+from stoker.loader.cursor import Cursor, Segment
+from stoker.loader.feeder import Feeder
+from stoker.loader.options import Options
+from stoker.loader.sharding import Shard
+from stoker.loader.stats import Stats
+from stoker.sources.source import Source, view_of
+from stoker.transforms.entries import Entries
+from stoker.units import parse_count
+
+
+class _Endless(StokerError, TypeError):
+    """`list()` and progress bars ask for a length, and go on after a TypeError."""
+
+
+@dataclass
+class _Pass:
+    """The place of one `for` loop. It gets a cursor once the rank is known."""
+
+    epoch: int
+    restored: list[Segment] = field(default_factory=list)
+    cursor: Cursor | None = None
+    used: bool = False  # It has delivered a batch, so the next loop starts another epoch.
+    pinned: bool = False  # `set_epoch` asked for this epoch, even if nothing is left of it.
+
+    def place(self) -> tuple[int, list[Segment]]:
+        return (
+            (self.cursor.epoch, self.cursor.segments)
+            if self.cursor
+            else (self.epoch, self.restored)
+        )
+
+    def move(self, epoch: int, segments: list[Segment]) -> None:
+        self.epoch, self.restored, self.cursor = epoch, segments, None
+        self.used = self.pinned = False
+
+
+class Loader:
+    """Batches of `source`, as dicts of arrays. Each `for` over it is one epoch.
+
+    A batch never changes while you hold it. Order and random draws depend on the data's layout,
+    `seed`, the epoch and the arguments, and never on `threads`, `prefetch`, `device` or `output`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        transform: Entries | None = None,
+        last: Literal["partial", "drop", "pad"] = "partial",
+        loop: bool = False,
+        shard: Shard = None,
+        output: Literal["numpy", "torch", "jax", "native"] | None = None,
+        device: Any = "cpu",
+        ids: bool = False,
+        as_tuple: bool = False,
+        memory: int | str = "2GB",
+        threads: int | None = None,
+        prefetch: int | None = None,
+        on_error: Literal["raise", "mask"] = "raise",
+    ) -> None:
+        options = Options(
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            transform=transform,
+            last=last,
+            loop=loop,
+            shard=shard,
+            output=output,
+            device=device,
+            ids=ids,
+            as_tuple=as_tuple,
+            memory=memory,
+            threads=threads,
+            prefetch=prefetch,
+            on_error=on_error,
+        )
+        self.__setstate__((source, options, _Pass(0)))
+
+    @classmethod
+    def from_caffe(
+        cls, prototxt: str | os.PathLike[str], phase: str = "train", **options: Any
+    ) -> Self:
+        """What the HDF5Data layer of a Caffe network gives. `options` go to the loader."""
+        source, arguments = caffe.read_layer(prototxt, phase)
+        return cls(source, **(arguments | options))
+
+    def __iter__(self) -> Iterator[Any]:
+        self._require_open()
+        return _Batches(self)
+
+    def __len__(self) -> int:
+        if self._options.loop:
+            raise _Endless("a loader with loop=True has no length")
+        return self._feeder.terms.length(self._feeder.total)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> tuple[Source, Options, _Pass]:
+        """A copy does what this loader's next `for` would."""
+        epoch, segments = self._pass.place()
+        return (
+            self._source,
+            self._options,
+            replace(self._pass, epoch=epoch, restored=segments, cursor=None),
+        )
+
+    def __setstate__(self, state: tuple[Source, Options, _Pass]) -> None:
+        self._source, options, self._pass = state
+        self._options = replace(options)
+        self._feeder = Feeder(view_of(self._source), self._options)
+        self._active: weakref.ref[_Batches] | None = None
+        self._closed = False
+        if isinstance(options.shard, tuple):
+            _ = self._feeder.terms
+
+    @property
+    def remaining(self) -> int:
+        """The samples of the current epoch that this rank has yet to receive."""
+        return self._cursor(self._pass).remaining(self._feeder.shard[0])
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next `for` this epoch. A place in it that was just restored is kept."""
+        epoch = parse_count(epoch, "epoch", minimum=0)
+        if self._pass.used or self._pass.place()[0] != epoch:
+            self._pass = _Pass(epoch)
+        self._pass.pinned = True
+
+    def reset(self) -> None:
+        """Go back to the start of the current epoch."""
+        self._suspend()
+        self._pass.move(self._pass.place()[0], [])
+
+    def state_dict(self) -> dict[str, Any]:
+        """What has been received so far, as plain JSON values that are the same on all ranks."""
+        feeder, options = self._feeder, self._options
+        data = (feeder.view.digest, feeder.total, options.shuffle, options.seed)
+        return Checkpoint(*data, *self._pass.place()).to_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Have the next `for` go on from `state`, at any world size, batch size or `memory`."""
+        checkpoint, feeder = Checkpoint.from_dict(state), self._feeder
+        checkpoint.require_same_data(feeder.view.digest, feeder.total, self._options.shuffle)
+        self._suspend()
+        self._options.seed = checkpoint.seed
+        self._pass.move(checkpoint.epoch, checkpoint.segments)
+
+    def stats(self) -> Stats:
+        """Who waited for whom, and what to change."""
+        return self._feeder.stats()
+
+    def close(self) -> None:
+        """Stop the threads and free the memory. Batches that you hold stay valid."""
+        self._closed = True
+        self._suspend()
+        self._feeder.release()
+
+    def _start(
+        self, iterator: "_Batches", own: _Pass | None
+    ) -> tuple[_Pass, Generator[Any, None, None]]:
+        """Give the threads to `iterator`. One that had them goes on later, if it is asked to."""
+        self._require_open()
+        self._suspend()
+        self._pass = own or self._next_pass()
+        self._active = weakref.ref(iterator)
+        return self._pass, self._feeder.batches(self._cursor(self._pass), self._options.seed)
+
+    def _next_pass(self) -> _Pass:
+        current, cursor = self._pass, self._cursor(self._pass)
+        if current.used and not cursor.finished and cursor.terms.world_size > 1:
+            warn(
+                f"a new loop starts while epoch {cursor.epoch} is unfinished; unless every rank "
+                "does the same, they now disagree on the epoch, so call set_epoch() first"
+            )
+        if current.used or (cursor.finished and cursor.segments and not current.pinned):
+            return _Pass(cursor.epoch + 1)
+        current.used = cursor.finished
+        return current
+
+    def _cursor(self, of: _Pass) -> Cursor:
+        if of.cursor is None:
+            of.cursor = Cursor.after(self._feeder.total, self._feeder.terms, of.epoch, of.restored)
+        return of.cursor
+
+    def _suspend(self) -> None:
+        if iterator := self._active and self._active():
+            iterator.suspend()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise StokerError("this loader is closed")
+
+
+class _Batches:
+    """It touches nothing until its first batch is asked for. After an error it tries again."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._pass: _Pass | None = None
+        self._batches: Generator[Any, None, None] | None = None
+        self._ended = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        while not self._ended:
+            if self._batches is None or self._pass is None:
+                self._pass, self._batches = self._loader._start(self, self._pass)
+            if (batch := next(self._batches, None)) is not None:
+                self._pass.used = True
+                return batch
+            self._batches = None
+            self._ended = (
+                bool(self._pass.cursor and self._pass.cursor.finished)
+                and not self._loader._options.loop
+            )
+        raise StopIteration
+
+    def suspend(self) -> None:
+        batches, self._batches = self._batches, None
+        if batches and inspect.getgeneratorstate(batches) != inspect.GEN_RUNNING:
+            batches.close()

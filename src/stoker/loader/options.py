@@ -1,0 +1,64 @@
+"""A loader's arguments, checked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from stoker.errors import ConfigError
+from stoker.loader.outputs import OUTPUTS
+from stoker.loader.sharding import Shard, parse_shard
+from stoker.loader.terms import ENDINGS, LOOP
+from stoker.transforms.entries import Entries
+from stoker.units import parse_bytes, parse_count
+
+MAX_THREADS = 1024
+
+
+@dataclass
+class Options:
+    batch_size: int
+    shuffle: bool
+    seed: int
+    transform: Entries | None
+    last: str
+    loop: bool
+    shard: Shard
+    output: str | None
+    device: Any
+    ids: bool
+    as_tuple: bool
+    memory: Any
+    threads: int | None
+    prefetch: int | None
+    on_error: str
+
+    def __post_init__(self) -> None:
+        self.batch_size = parse_count(self.batch_size, "batch_size")
+        self.seed = parse_count(self.seed, "seed", minimum=0)
+        self.shuffle = bool(self.shuffle)
+        self.shard = parse_shard(self.shard)
+        self.memory = parse_bytes(self.memory, "memory")
+        _require_one_of(ENDINGS, "last", self.last)
+        _require_one_of((None, *OUTPUTS), "output", self.output)
+        _require_one_of(("raise", "mask"), "on_error", self.on_error)
+        if self.prefetch is not None:
+            self.prefetch = parse_count(self.prefetch, "prefetch")
+        if self.threads is not None:
+            self.threads = min(parse_count(self.threads, "threads"), MAX_THREADS)
+
+    @property
+    def ending(self) -> str:
+        return LOOP if self.loop else self.last
+
+    @property
+    def masks(self) -> bool:
+        return self.on_error == "mask"
+
+    @property
+    def marks_valid(self) -> bool:
+        return self.masks or self.ending == "pad"
+
+
+def _require_one_of(choices: tuple[str | None, ...], name: str, value: Any) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        listed = ", ".join(f'"{choice}"' for choice in choices if choice)
+        raise ConfigError(f"{name} must be one of {listed}, not {value!r}")

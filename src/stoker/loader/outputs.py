@@ -1,0 +1,65 @@
+"""Hands host arrays to a framework, without a copy."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError, DataError
+from stoker.fields import Array
+from stoker.native.numbers import number_code
+
+# Takes a field's name and its batch.
+HandOver = Callable[[str, Array], Any]
+
+OUTPUTS = ("numpy", "torch", "jax", "native")
+
+
+def hand_over(output: str) -> HandOver | None:
+    """None where the array is what is wanted. Text, ragged rows and dates stay NumPy arrays."""
+    if output not in ("torch", "jax"):
+        return None
+    try:
+        framework = importlib.import_module(output)
+    except ImportError as error:
+        raise ConfigError(f'output="{output}" needs {output}; run: pip install {output}') from error
+    return functools.partial(_to_torch if output == "torch" else _to_jax, framework)
+
+
+@functools.cache
+def _kind(dtype: np.dtype[Any]) -> str | None:
+    return dtype.str[1:] if dtype.kind == "c" and dtype.itemsize <= 16 else number_code(dtype)
+
+
+def _to_torch(torch: Any, name: str, values: Array) -> Any:
+    kind = _kind(values.dtype)
+    if kind == "h2":
+        return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(values) if kind else values
+
+
+def _to_jax(jax: Any, name: str, values: Array) -> Any:
+    kind = _kind(values.dtype)
+    if kind is None:
+        return values
+    if kind == "h2":  # NumPy's DLPack has no bfloat16.
+        return jax.device_put(values, jax.devices("cpu")[0])
+    narrow = jax.dtypes.canonicalize_dtype(values.dtype)
+    return jax.dlpack.from_dlpack(
+        values if narrow == values.dtype else narrowed(name, values, narrow)
+    )
+
+
+def narrowed(name: str, values: Array, dtype: np.dtype[Any]) -> Array:
+    """`values` in JAX's 32-bit type, which JAX itself would let wrap or overflow silently."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(dtype)
+    lost = narrow != values if dtype.kind in "iu" else np.isinf(narrow) & np.isfinite(values)
+    if lost.any():
+        raise DataError(
+            f"field {name!r} holds {values[lost][0]}, which does not fit {dtype}; "
+            'call jax.config.update("jax_enable_x64", True)'
+        )
+    return narrow

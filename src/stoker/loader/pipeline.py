@@ -1,0 +1,84 @@
+"""The reader, the stages and the memory that turn lots into batches. It outlasts epochs."""
+
+import os
+from dataclasses import dataclass
+
+from stoker.fields import Field
+from stoker.loader.budget import Budget
+from stoker.loader.recipe import Recipe
+from stoker.loader.slots import Slots
+from stoker.sources.reading.immediate import open_reader
+
+# A worker retakes the GIL after each job, so cheap batches are filled several at a time.
+_JOB_BYTES = 4 << 20
+_JOB_SAMPLES = 16384
+# The consumer holds one batch while it gets the next, and they may lie in different slots.
+_HELD_SLOTS = 2
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The work that is under way at once."""
+
+    threads: int
+    jobs: int
+    batches: int  # In each job.
+
+
+class Pipeline:
+    def __init__(
+        self, recipe: Recipe, budget: Budget, batch_size: int, threads: int, prefetch: int | None
+    ) -> None:
+        self.pid = os.getpid()
+        self.recipe, self.groups = recipe, budget.groups
+        self.reader = reader = open_reader(recipe.view, budget.residency, budget.groups)
+        self.runs_python = reader.runs_python or recipe.runs_python
+        # What goes into each stage, unless the stage can take the samples where they lie.
+        inputs = {
+            name: [
+                None
+                if k == 0 and name in reader.in_place and not stage.runs_python
+                else stage.input
+                for k, stage in enumerate(stages)
+            ]
+            for name, stages in recipe.stages.items()
+        }
+        between = sum(x.nbytes for fields in inputs.values() for x in fields if x)
+        self.pace = pace = self._fit(budget.ring_bytes, between, batch_size, threads, prefetch)
+
+        def slots(field: Field, count: int) -> Slots:
+            return Slots(field, batch_size, pace.batches, count)
+
+        self.inputs = {
+            name: [slots(x, pace.jobs) if x else None for x in xs] for name, xs in inputs.items()
+        }
+        self.outputs = {
+            name: slots(x, pace.jobs + _HELD_SLOTS) for name, x in recipe.outputs.items()
+        }
+        reader.prepare(pace.jobs + pace.threads * bool(self.groups), pace.batches * batch_size)
+        for stages in recipe.stages.values():
+            for stage in stages:
+                stage.compile()
+
+    def _fit(
+        self, ring_bytes: int, between: int, batch_size: int, threads: int, prefetch: int | None
+    ) -> Pace:
+        """As much as is wanted, less what does not fit."""
+        delivered, steps = self.recipe.sample_bytes, len(self.recipe.view.samples) // batch_size
+        jobs = threads + max(threads // 2, 2)
+        samples = min(_JOB_BYTES // max(delivered + between, 1), _JOB_SAMPLES)
+        batches = 1 if self.runs_python else max(min(samples // batch_size, steps // jobs), 1)
+        if prefetch:
+            batches = max(min(batches, prefetch // jobs), 1)
+            jobs = prefetch // batches
+
+        def needed(jobs: int, batches: int) -> int:
+            samples = batches * batch_size
+            scratch = self.reader.scratch_bytes(samples) * (2 if self.groups else 1)
+            return (jobs + _HELD_SLOTS) * samples * delivered + jobs * (samples * between + scratch)
+
+        while batches > 1 and needed(jobs, batches) > ring_bytes:
+            batches //= 2
+        held = needed(0, batches)
+        jobs = max(min(jobs, (ring_bytes - held) // (needed(1, batches) - held or 1)), 1)
+        return Pace(min(threads, jobs), jobs, batches)

@@ -1,0 +1,49 @@
+"""Reusable host memory for the batches of one field."""
+
+import functools
+
+import numpy as np
+
+from stoker.devices.host import ALIGNMENT, aligned_empty
+from stoker.fields import Array, Field
+from stoker.native.rows import Rows
+from stoker.prefetch.ring import Ring
+
+
+class Slots:
+    """Each of `count` slots holds `batches` batches, every one of which starts aligned."""
+
+    def __init__(self, field: Field, batch_size: int, batches: int, count: int) -> None:
+        self.field = field
+        self._batch_size = batch_size
+        pitch = -(-batch_size * field.nbytes // ALIGNMENT) * ALIGNMENT
+        places = np.add.outer(np.arange(batches) * pitch, np.arange(batch_size) * field.nbytes)
+        self._offsets = places.astype(np.int64)
+        self._flat_offsets = self._offsets.ravel()
+        self._pitch, self._nbytes = pitch, batches * pitch
+        make_slot = functools.partial(_make_slot, self._nbytes)
+        self._ring = None if field.dtype.hasobject else Ring(make_slot, count)
+
+    def lease(self, sizes: list[int]) -> Rows:
+        """Rows for batches of these sizes. The slot is free again once `memory` is unreachable."""
+        if self._ring is None:
+            return Rows.of(np.empty((sum(sizes), *self.field.shape), object))
+        lease = self._ring.lease()
+        address, offsets = lease.slot[1], self._flat_offsets
+        if len(sizes) > 1 and sizes[-2] < self._batch_size:
+            offsets = np.concatenate(
+                [row[:n] for row, n in zip(self._offsets, sizes, strict=False)]
+            )
+        return Rows(address, offsets, lease.array(address, self._nbytes))
+
+    def batch(self, rows: Rows, index: int, first: int, size: int) -> Array:
+        """Batch `index` of leased `rows`, which starts with their sample `first`."""
+        if self._ring is None:
+            return rows.as_array(self.field, size, first)
+        field = self.field
+        return np.ndarray((size, *field.shape), field.dtype, rows.memory, index * self._pitch)
+
+
+def _make_slot(nbytes: int) -> tuple[Array, int]:
+    memory = aligned_empty((nbytes,), np.dtype(np.uint8))
+    return memory, memory.ctypes.data

@@ -1,0 +1,81 @@
+"""Where the time went, and what to change."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stoker.native.program import Meter
+
+_STAGES = ("read", "decode", "transform", "transfer")
+_NEGLIGIBLE_WAIT = 0.05
+# Below this share of their time, more workers would only stand idle too.
+_BUSY_WORKERS = 0.5
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Totals since the loader was made. Times are seconds; a stage's is summed over threads."""
+
+    batches: int
+    elapsed: float
+    waited: float
+    read: float
+    decode: float
+    transform: float
+    transfer: float
+    decoded_chunks: int
+    decoded_bytes: int
+    decoded_per_delivered: float
+    limit: str  # "consumer", or one of the four stages.
+    advice: str
+
+    def __str__(self) -> str:
+        stages = ", ".join(f"{stage} {getattr(self, stage):.3f} s" for stage in _STAGES)
+        return (
+            f"{self.batches:,} batches in {self.elapsed:.3f} s, of which the consumer waited "
+            f"{self.waited:.3f} s\n{stages}\n"
+            f"{self.decoded_per_delivered:.2f} bytes decoded per byte delivered\n{self.advice}"
+        )
+
+
+class Tally:
+    """Running totals, kept on the consumer's thread."""
+
+    def __init__(self) -> None:
+        self.batches = self.samples = 0
+        self.elapsed = self.waited = 0.0
+        self._meters = [0] * len(Meter)
+
+    def add(self, meters: Sequence[int]) -> None:
+        self._meters = list(map(operator.add, self._meters, meters))
+
+    def report(self, sample_bytes: int, threads: int, remedies: dict[str, str]) -> Stats:
+        """`remedies` says, by stage, what would help beside more threads."""
+        seconds = {stage: max(self._meters[Meter[stage.upper()]], 0) / 1e9 for stage in _STAGES}
+        decoded = self._meters[Meter.DECODED_BYTES]
+        limit, advice = self._advise(seconds, threads, remedies)
+        return Stats(
+            self.batches,
+            self.elapsed,
+            self.waited,
+            **seconds,
+            decoded_chunks=self._meters[Meter.DECODED_CHUNKS],
+            decoded_bytes=decoded,
+            decoded_per_delivered=decoded / max(self.samples * sample_bytes, 1),
+            limit=limit,
+            advice=advice,
+        )
+
+    def _advise(
+        self, seconds: dict[str, float], threads: int, remedies: dict[str, str]
+    ) -> tuple[str, str]:
+        if not self.batches:
+            return "consumer", "No batch has been taken yet."
+        if self.waited < _NEGLIGIBLE_WAIT * self.elapsed:
+            return "consumer", "The consumer is the limit: the loader keeps up, so change nothing."
+        stage = max(seconds, key=seconds.__getitem__)
+        more = f"give it more cores than its {threads} thread{'s' * (threads > 1)}"
+        if sum(seconds.values()) < _BUSY_WORKERS * threads * self.waited:
+            more = "raise batch_size or prefetch, since the workers are often idle"
+        remedy = ", or ".join(filter(None, (remedies.get(stage), more)))
+        return stage, f"The {stage} stage is the limit: {remedy}."

@@ -1,0 +1,107 @@
+"""The `fields` and `sample_axis` arguments, resolved against the first file or group."""
+
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import h5py
+
+from stoker.errors import ConfigError, DataError
+from stoker.sources.hdf5.access import contents, follow
+from stoker.sources.hdf5.datasets import Dataset
+from stoker.sources.hdf5.dtypes import leaves
+
+Fields: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
+SampleAxis: TypeAlias = int | Sequence[int | None] | Mapping[str, int | None] | None
+
+
+class Wanted(NamedTuple):
+    """One field of the batch."""
+
+    name: str
+    path: str
+    member: tuple[str, ...]
+    sample_axis: int | None
+
+
+def resolve_fields(group: Any, label: str, fields: Fields, sample_axis: SampleAxis) -> list[Wanted]:
+    """A compound dataset gives one field for each member, named "table.member"."""
+    paths = _top_level(group, label) if fields is None else _parse_fields(fields)
+    axes = _parse_axes(sample_axis, list(paths))
+    if fields is None:
+        _require_one_length(group, label, axes)
+    return [x for name in paths for x in _expand(group, label, name, paths[name], axes[name])]
+
+
+def find_dataset(group: Any, label: str, path: str) -> Any:
+    found = follow(group, path)
+    if not isinstance(found, h5py.Dataset):
+        raise DataError(f"{label} has no dataset {path!r}; {contents(group)}")
+    return found
+
+
+def _parse_fields(fields: Fields) -> dict[str, str]:
+    try:
+        names = [fields] if isinstance(fields, str) else list(fields or ())
+        paths = dict(fields) if isinstance(fields, Mapping) else {name: name for name in names}
+    except TypeError:
+        paths = {}
+    if not paths or not all(isinstance(x, str) and x for pair in paths.items() for x in pair):
+        raise ConfigError(f"fields must be dataset names, or map names to them, not {fields!r}")
+    return paths
+
+
+def _parse_axes(sample_axis: SampleAxis, names: list[str]) -> dict[str, int | None]:
+    axes: dict[str, Any]
+    if isinstance(sample_axis, Mapping):
+        axes = dict.fromkeys(names, 0) | dict(sample_axis)
+    elif isinstance(sample_axis, Sequence) and len(sample_axis) == len(names):
+        axes = dict(zip(names, sample_axis, strict=True))
+    else:
+        axes = dict.fromkeys(names, sample_axis)
+    if len(axes) > len(names) or not all(
+        isinstance(x, numbers.Integral | None) for x in axes.values()
+    ):
+        raise ConfigError(
+            f"sample_axis must be an int or None, or one for each of {names}, not {sample_axis!r}"
+        )
+    return {name: None if axis is None else int(axis) for name, axis in axes.items()}
+
+
+def _top_level(group: Any, label: str) -> dict[str, str]:
+    paths = {name: name for name in group if isinstance(follow(group, name), h5py.Dataset)}
+    if not paths:
+        raise ConfigError(
+            f"{label} has no top-level dataset, so pass fields= or groups=; {contents(group)}"
+        )
+    return paths
+
+
+def _require_one_length(group: Any, label: str, axes: Mapping[str, int | None]) -> None:
+    lengths = set()
+    for name, axis in axes.items():
+        shape = group[name].shape or ()
+        lengths.add(
+            1 if axis is None else shape[axis] if -len(shape) <= axis < len(shape) else None
+        )
+    if len(lengths) > 1:
+        shapes = ", ".join(f"{name!r} {group[name].shape}" for name in axes)
+        raise DataError(
+            f"the datasets of {label} differ in their number of rows, so pass fields= with those "
+            f"that belong together: {shapes}"
+        )
+
+
+def _expand(group: Any, label: str, name: str, path: str, axis: int | None) -> Iterator[Wanted]:
+    # Dataset names may hold dots too, so the longest name that exists is the dataset.
+    cuts = [len(path), *(at for at in reversed(range(1, len(path))) if path[at] == ".")]
+    cut = next((at for at in cuts if isinstance(follow(group, path[:at]), h5py.Dataset)), len(path))
+    dataset = Dataset(find_dataset(group, label, path[:cut]), axis, f"{label}: {path[:cut]!r}")
+    members = {"".join(f".{step}" for step in member): member for member in leaves(dataset.dtype)}
+    asked = path[cut:]
+    chosen = [dotted for dotted in members if f"{dotted}.".startswith(f"{asked}.")]
+    if not chosen:
+        known = ", ".join(dotted[1:] for dotted in members) or "none"
+        raise DataError(f"{dataset.what} has no member {asked[1:]!r}; its members are {known}")
+    for dotted in chosen:
+        yield Wanted(name + dotted[len(asked) :], path[:cut], members[dotted], axis)

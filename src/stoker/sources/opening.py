@@ -1,0 +1,46 @@
+"""Picks the source that fits a path."""
+
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stoker.errors import ConfigError
+from stoker.sources.arrays import Arrays
+from stoker.sources.cifar import Cifar, looks_like_cifar
+from stoker.sources.hdf5 import HDF5
+from stoker.sources.hdf5.paths import Paths, is_hdf5
+from stoker.sources.mnist import Mnist, looks_like_mnist
+from stoker.sources.source import Source
+from stoker.sources.storage import naming_errors
+
+
+def open(path: Paths, **options: Any) -> Source:
+    """The source that fits `path`, made with `options`."""
+    kind = kind_of(path)
+    accepted = list(inspect.signature(kind).parameters)[1:]
+    if unknown := [name for name in options if name not in accepted]:
+        raise ConfigError(
+            f"{path} opens as {kind.__name__.strip('_')}, which takes "
+            f"{', '.join(accepted) or 'no options'}; not {unknown[0]}"
+        )
+    return kind(path, **options)
+
+
+def kind_of(path: Paths) -> Callable[..., Source]:
+    if not isinstance(path, str | os.PathLike) or not Path(path).exists():
+        return HDF5
+    path = Path(path)
+    with naming_errors(path):
+        if is_hdf5(path):
+            return HDF5
+        if path.suffix.lower() == ".npy":
+            return _npy
+        if looks_like_mnist(path):
+            return Mnist
+        return Cifar if looks_like_cifar(path) else HDF5
+
+
+def _npy(path: str | os.PathLike[str]) -> Source:
+    return Arrays({Path(path).stem: path})

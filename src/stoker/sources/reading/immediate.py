@@ -1,0 +1,44 @@
+"""Picks the reader for a view, and reads with it on the calling thread."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.native.hashing import sample_keys
+from stoker.native.program import Program
+from stoker.native.rows import Rows
+from stoker.sources.reading.custom import CustomReader
+from stoker.sources.reading.groups import Groups
+from stoker.sources.reading.reader import NEVER_STOPPING, Reader, Request
+from stoker.sources.reading.residency import Residency
+from stoker.sources.reading.stored import StoredReader
+from stoker.sources.view import View
+
+
+def open_reader(
+    view: View, residency: Residency | None = None, groups: Groups | None = None
+) -> Reader:
+    return CustomReader(view) if view.store.read else StoredReader(view, residency, groups)
+
+
+def read_now(reader: Reader, ids: Array) -> dict[str, Array]:
+    """New arrays of these samples. Random patches lie where seed 0 puts them in epoch 0."""
+    batch, faults = try_reading(reader, ids)
+    if faults:
+        raise faults[min(faults)]
+    return batch
+
+
+def try_reading(reader: Reader, ids: Array) -> tuple[dict[str, Array], Mapping[int, DataError]]:
+    """Like `read_now`, with the errors of the samples that failed, by their place in `ids`."""
+    fields = reader.view.fields
+    batch = {name: np.empty((len(ids), *x.shape), x.dtype) for name, x in fields.items()}
+    if not len(ids):
+        return batch, {}
+    program = Program()
+    request = Request(ids, sample_keys(0, 0, ids), NEVER_STOPPING)
+    reading = reader.read(program, request, {name: Rows.of(x) for name, x in batch.items()})
+    program.run()
+    return batch, reading.faults()

@@ -1,0 +1,178 @@
+"""The public face of every source."""
+
+import abc
+import functools
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.fields import VARIES, Array, Field
+from stoker.sources import patches, selection, statistics, subsets, windows
+from stoker.sources.reading.immediate import open_reader, read_now
+from stoker.sources.reading.reader import Reader
+from stoker.sources.storage import Column, Member, Part, Store
+from stoker.sources.view import View
+
+
+class _NoSuchSample(ConfigError, IndexError):
+    """Also ends a plain `for` over a source."""
+
+
+class Source(abc.ABC):
+    """Numbered samples, each with the same fields.
+
+    A subclass supplies `__len__`, `fields` (name -> `Field(shape, dtype)`) and `read`.
+    """
+
+    fields: Mapping[str, Field]
+    classes: Sequence[str] | None = None
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def read(self, ids: Array, out: dict[str, Array]) -> None:
+        """Fill `out[field][k]` with sample `ids[k]`. Several threads call this at once."""
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        sample = self._checked(index)
+        batch = read_now(self._reader_for(sample), np.array([sample]))
+        return {name: values[0] for name, values in batch.items()}
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}: {field}" for name, field in view_of(self).fields.items())
+        return f"<{type(self).__name__} of {len(self):,} samples; {fields}>"
+
+    def name(self, index: int) -> str:
+        """The file and row of a sample."""
+        return view_of(self).name(self._checked(index))
+
+    def subset(self, indices: Any) -> "Source":
+        """The samples at `indices`, a slice or a mask. A repeated index is a sample of its own."""
+        return self._derive(subsets.subset(view_of(self), indices))
+
+    def split(
+        self, fractions: Sequence[float], seed: int = 0, *, by: str = "sample", shuffle: bool = True
+    ) -> list["Source"]:
+        """Disjoint parts that cover the source. `by="file"` keeps each file or group whole."""
+        parts = subsets.split(view_of(self), fractions, seed, by, shuffle)
+        return [self._derive(part) for part in parts]
+
+    def select(self, fields: Mapping[str, selection.Names] | selection.Names) -> "Source":
+        """Fields picked, renamed, repeated, or stacked: `{"a": "image", "x": ["t2m", "u10"]}`."""
+        return self._derive(selection.select(view_of(self), fields))
+
+    def windows(
+        self, size: windows.WindowSize, *, stride: int = 1, across_files: bool = False
+    ) -> "Source":
+        """Runs of `size` rows, or of row offsets: `{"x": ("t2m", [-1, 0]), "y": ("t2m", [1])}`."""
+        return self._derive(windows.windows(view_of(self), size, stride, across_files))
+
+    def patches(
+        self,
+        size: int | Sequence[int],
+        *,
+        per_sample: int = 1,
+        stride: int | Sequence[int] | None = None,
+    ) -> "Source":
+        """Aligned crops of the last axes: random each epoch, or with `stride` a covering grid."""
+        return self._derive(patches.patches(view_of(self), size, per_sample, stride))
+
+    def column(self, field: str) -> Array:
+        """One field of every sample."""
+        return statistics.column(view_of(self), field)
+
+    def moments(self, field: str, keep_axis: int | None = None) -> tuple[Any, Any]:
+        """A field's mean and standard deviation in float64, without NaNs and fill values.
+
+        With `keep_axis`, an axis of one sample, each is a vector along that axis.
+        """
+        return statistics.moments(view_of(self), field, keep_axis)
+
+    def _derive(self, view: View) -> "Source":
+        return StoredSource(view, self.classes)
+
+    def _reader_for(self, sample: int) -> Reader:
+        return open_reader(view_of(self))
+
+    def _checked(self, index: int) -> int:
+        try:
+            sample = operator.index(index)
+        except TypeError:
+            raise ConfigError(
+                f"a source is indexed by one integer, not {index!r}; see subset() and column()"
+            ) from None
+        if not -len(self) <= sample < len(self):
+            raise _NoSuchSample(f"index {sample} is out of range for {len(self)} samples")
+        return sample % len(self)
+
+
+class StoredSource(Source):
+    """A source that Stoker reads itself."""
+
+    def __init__(self, view: View, classes: Sequence[str] | None = None) -> None:
+        self._view = view
+        self.fields = dict(view.fields)
+        self.classes = classes
+
+    def __len__(self) -> int:
+        return len(self._view.samples)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_reader"}
+
+    def read(self, ids: Array, out: dict[str, Array]) -> None:
+        self._view.require_fixed_shapes()
+        batch = read_now(self._reader, subsets.parse_ids(ids, len(self._view.samples)))
+        for name in out.keys() & batch.keys():
+            out[name][...] = batch[name]
+
+    @functools.cached_property
+    def _reader(self) -> Reader:
+        return open_reader(self._view)
+
+    def _reader_for(self, sample: int) -> Reader:
+        view = view_of(self)
+        if any(VARIES in field.shape for field in view.fields.values()):
+            return open_reader(view.shaped_like(sample))
+        return self._reader if view is self._view else open_reader(view)
+
+
+def view_of(source: Source) -> View:
+    if not isinstance(source, Source):
+        raise ConfigError(
+            f"a stoker.Source is needed, not {type(source).__name__}; use stoker.open(path), "
+            "stoker.Arrays({name: array}), or subclass stoker.Source"
+        )
+    if isinstance(source, StoredSource) and all(
+        getattr(type(source), name) is getattr(StoredSource, name) for name in ("read", "__len__")
+    ):
+        return source._view
+    label, count = type(source).__name__, len(source)
+    columns = [
+        Column(name, (Part((count, *field.shape), field.dtype),))
+        for name, field in _declared_fields(source).items()
+    ]
+    store = Store((label,), tuple(columns), read=source.read)
+    return View.of(store, {column.name: Member.whole(column) for column in columns})
+
+
+def _declared_fields(source: Source) -> dict[str, Field]:
+    try:
+        fields = {
+            name: Field(*(entry if isinstance(entry, tuple) else (entry.shape, entry.dtype)))
+            for name, entry in source.fields.items()
+        }
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ConfigError(
+            f"{type(source).__name__}.fields must map names to stoker.Field(shape, dtype): {error}"
+        ) from error
+    if not fields or any(min(field.shape, default=1) < 1 for field in fields.values()):
+        raise ConfigError(f"{type(source).__name__} needs fields of fixed shapes, not {fields}")
+    return {
+        name: Field(field.shape, object) if field.dtype.kind in "SU" else field
+        for name, field in fields.items()
+    }
