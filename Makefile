@@ -6,7 +6,7 @@ EXTRAS := caffe,hdf5-filters,opencl
 .PHONY: demo test test-gpu lint bench peers
 
 demo: .venv/installed
-	$(BIN)/python examples/demo.py $(if $(DATA),"$$DATA")
+	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2

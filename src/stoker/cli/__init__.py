@@ -1,12 +1,17 @@
 """The `stoker` command."""
 
 import sys
+import warnings
 
 import typer
 
+from stoker.cli.bench import bench
+from stoker.cli.preview import preview
 from stoker.errors import StokerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(preview)
+app.command()(bench)
 
 
 @app.callback()
@@ -15,6 +20,7 @@ def _about() -> None:
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app()
     except StokerError as error:

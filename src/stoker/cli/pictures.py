@@ -1,0 +1,89 @@
+"""Samples of any shape, drawn as a grid of tiles."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+from stoker.errors import ConfigError
+from stoker.fields import Array, Field
+from stoker.native.numbers import number_code
+
+_TILE, _GAP, _CAPTION = 96, 4, 14
+_PAPER, _INK = (255, 255, 255), (30, 30, 30)
+_CHANNELS = (1, 3, 4)
+
+
+def save_grid(
+    samples: Sequence[Mapping[str, Any]], classes: Sequence[str] | None, path: Path
+) -> str:
+    """Draw the largest field of numbers, over each sample's label. Returns that field's name."""
+    fields = {name: Field(np.shape(x), np.asarray(x).dtype) for name, x in samples[0].items()}
+    numeric = {name: field for name, field in fields.items() if number_code(field.dtype)}
+    if not numeric:
+        raise ConfigError(f"none of the fields {list(fields)} holds real numbers to draw")
+    drawn = max(numeric, key=lambda name: math.prod(numeric[name].shape))
+    scalars = [
+        name for name, field in fields.items() if name != drawn and field.shape in ((), (1,))
+    ]
+    label = "label" if "label" in scalars else next(iter(scalars), None)
+
+    columns = math.ceil(math.sqrt(len(samples)))
+    width, height = _TILE + _GAP, _TILE + _GAP + _CAPTION * bool(label)
+    size = (columns * width + _GAP, math.ceil(len(samples) / columns) * height + _GAP)
+    sheet = Image.new("RGB", size, _PAPER)
+    for place, sample in enumerate(samples):
+        left, top = _GAP + place % columns * width, _GAP + place // columns * height
+        sheet.paste(_tile(np.asarray(sample[drawn])), (left, top))
+        if label:
+            caption = _caption(np.ravel(sample[label])[0], classes if label == "label" else None)
+            ImageDraw.Draw(sheet).text((left, top + _TILE + 1), caption, _INK)
+    try:
+        sheet.save(path)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{path} cannot be saved: {error}") from error
+    return drawn
+
+
+def _caption(value: Any, classes: Sequence[str] | None) -> str:
+    text = classes[int(value)] if classes else str(value)
+    return ascii(text)[1:-1][:16]
+
+
+def _tile(values: Array) -> Image.Image:
+    if values.ndim < 2:
+        return _curve(_levels(values.ravel()))
+    while values.ndim > 3:
+        values = values[len(values) // 2]
+    if values.ndim == 3 and values.shape[0] in _CHANNELS:
+        values = np.moveaxis(values, 0, -1)
+    elif values.ndim == 3 and values.shape[-1] not in _CHANNELS:
+        values = values[len(values) // 2]
+    if values.ndim == 3:
+        values = values[..., 0] if values.shape[-1] == 1 else values[..., :3]
+    image = Image.fromarray(values if values.dtype == np.uint8 else _levels(values)).convert("RGB")
+    method = Image.Resampling.NEAREST if max(image.size) < _TILE else Image.Resampling.BILINEAR
+    if max(image.size) > 8 * min(image.size):
+        return image.resize((_TILE, _TILE), method)
+    return ImageOps.pad(image, (_TILE, _TILE), method, _PAPER)
+
+
+def _curve(levels: Array) -> Image.Image:
+    tile = Image.new("RGB", (_TILE, _TILE), (240, 240, 240))
+    heights = (255 - np.repeat(levels, 2 if len(levels) == 1 else 1)) / 255 * (_TILE - 1)
+    points = np.stack([np.linspace(0, _TILE - 1, len(heights)), heights], axis=1)
+    ImageDraw.Draw(tile).line(points.ravel().tolist(), _INK)
+    return tile
+
+
+def _levels(values: Array) -> Array:
+    """uint8, stretched over the finite values less their outliers."""
+    values = values.astype(np.float64)
+    finite = np.isfinite(values)
+    low, high = np.percentile(values[finite], [0.5, 99.5]) if finite.any() else (0, 1)
+    scaled = (np.where(finite, values, low).clip(low, high) - low) / (high - low or 1)
+    levels: Array = np.rint(scaled * 255).astype(np.uint8)
+    return levels

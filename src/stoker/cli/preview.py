@@ -1,0 +1,28 @@
+"""`stoker preview`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from stoker.cli import sources
+from stoker.cli.pictures import save_grid
+from stoker.native.hashing import make_key, permute
+
+
+def preview(
+    paths: sources.PathsArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The picture.")] = Path("grid.png"),
+    count: Annotated[int, typer.Option(min=1, max=1024, help="Samples to draw.")] = 64,
+    field: sources.FieldOption = None,
+    groups: sources.GroupsOption = None,
+    sample_axis: sources.SampleAxisOption = None,
+    decode: sources.DecodeOption = False,
+    split: sources.SplitOption = None,
+) -> None:
+    """Save a picture of some random samples."""
+    source = sources.open_source(paths, field, groups, sample_axis, decode, split)
+    ids = permute(np.arange(min(count, len(source))), len(source), make_key("preview"))
+    drawn = save_grid([source[sample] for sample in ids], source.classes, output)
+    print(f"{len(ids)} samples of {drawn!r} are in {output}")
