@@ -32,6 +32,11 @@ class Buffer:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    def allocate(self) -> None:
+        """Allocate both sides now. That makes neither of them current."""
+        self._device_side()
+        self._host_side()
+
     def write_host(self) -> Array:
         """The host side, for the caller to fill. The device side becomes stale."""
         self._await_upload()
