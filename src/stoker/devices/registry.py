@@ -14,6 +14,7 @@ from stoker.units import format_bytes
 # there can be several, `count_devices()`. Both raise a DeviceError that says what to install.
 _BACK_ENDS = {
     "cpu": "stoker.devices.host",
+    "gl": "stoker.devices.gl",
     "cuda": "stoker.devices.cuda",
     "opencl": "stoker.devices.opencl",
 }

@@ -1,0 +1,44 @@
+"""Checks on the arguments that many functions share."""
+
+from collections.abc import Collection
+from typing import Any
+
+from stoker import devices
+from stoker.devices.gl import GLDevice, device_of, import_moderngl
+from stoker.devices.protocol import Device
+from stoker.errors import ConfigError
+from stoker.units import parse_count
+
+
+def parse_choice(value: Any, name: str, choices: Collection[str]) -> str:
+    """One of `choices`, written in any letter case."""
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise ConfigError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value.lower()
+
+
+def parse_channels(value: Any, name: str, minimum: int = 0) -> int:
+    """A channel count or address, which covers whole quads."""
+    channels = parse_count(value, name, minimum)
+    if channels % 4:
+        raise ConfigError(f"{name} must be a multiple of 4 (one RGBA texel), not {channels}")
+    return channels
+
+
+def parse_device(device: Any) -> GLDevice:
+    """A GL device, from itself, its name or a moderngl context."""
+    if isinstance(device, str | Device):
+        device = devices.device(device)
+    elif isinstance(device, import_moderngl().Context):
+        device = device_of(device)
+    if not isinstance(device, GLDevice):
+        raise ConfigError(f'textures need the device "gl" or a moderngl context, not {device!r}')
+    return device
+
+
+def parse_units(units: Any, device: GLDevice) -> int:
+    """The number of texture units to plan for: the device's own, or fewer."""
+    count = device.units if units is None else parse_count(units, "units")
+    if count > device.units:
+        raise ConfigError(f"units is {count}, but the limit on {device.name} is {device.units}")
+    return count

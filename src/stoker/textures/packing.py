@@ -1,0 +1,119 @@
+"""Host kernels that move bytes between tensors and the tiles of a texture stack."""
+
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError, DataError
+from stoker.fields import Array
+from stoker.native.compile import helper, jit
+from stoker.native.memory import copy_bytes, pointer
+from stoker.textures.layout import Tiles
+from stoker.textures.transpose import POSITIONS, QUADS, move_block
+
+
+def as_levels(values: Any, name: str) -> Array:
+    """Bytes as they are, and floats in [0, 1] rounded to the nearest of the 256 levels."""
+    array = np.asarray(values)
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind != "f":
+        raise ConfigError(f"{name} must be uint8, or floats in [0, 1], not {array.dtype}")
+    with np.errstate(over="ignore"):
+        levels = np.rint(array * np.float32(255))
+    if array.size and not (levels.min() >= 0 and levels.max() <= 255):
+        raise DataError(
+            f"floats must lie in [0, 1], but {name} runs from {array.min()} to {array.max()}"
+        )
+    return np.asarray(levels, np.uint8)
+
+
+def pack(tensor: Array, stack: Array, tiles: Tiles) -> None:
+    """Copy uint8 (height, width, depth) into the tiles."""
+    _pack(np.ascontiguousarray(tensor), stack, tiles.offsets)
+
+
+def unpack(stack: Array, tiles: Tiles) -> Array:
+    """The tiles as a new uint8 (height, width, depth)."""
+    tensor = np.empty(tiles.size.shape, np.uint8)
+    _unpack(tensor, stack, tiles.offsets)
+    return tensor
+
+
+def pack_planes(images: Array, stacks: list[Array], tiles: Tiles) -> None:
+    """Copy each of uint8 (count, channels, height, width), with any strides, into its stack.
+
+    Channels that the last quad has beyond those of the images become zero.
+    """
+    addresses = np.array([stack.ctypes.data for stack in stacks], np.int64)
+    pitch = tiles.texture_size[0]
+    _pack_planes(images.ctypes.data, images.shape, images.strides, addresses, tiles.offsets, pitch)
+
+
+def _mover(to_tiles: bool) -> Any:
+    """One direction of the copy. A texel is a 32-bit word, so packing is a transposition."""
+
+    @helper
+    def move_texels(line: int, quads: int, row: int, offsets: Array, width: int) -> None:
+        tensor = pointer(line, np.uint32)
+        for quad in range(quads):
+            tile = pointer(row + 4 * offsets[quad], np.uint32)
+            for x in range(width):
+                if to_tiles:
+                    tile[x] = tensor[x * quads + quad]
+                else:
+                    tensor[x * quads + quad] = tile[x]
+
+    @helper
+    def move_blocks(line: int, quads: int, row: int, offsets: Array, width: int) -> None:
+        # The last block on each axis overlaps the one before it, so there is no remainder.
+        for next_quad in range(0, quads, QUADS):
+            quad = min(next_quad, quads - QUADS)
+            a, b = row + 4 * offsets[quad], row + 4 * offsets[quad + 1]
+            c, d = row + 4 * offsets[quad + 2], row + 4 * offsets[quad + 3]
+            for next_x in range(0, width, POSITIONS):
+                x = 4 * min(next_x, width - POSITIONS)
+                runs = (a + x, b + x, c + x, d + x)
+                move_block(line + x * quads + 4 * quad, 4 * quads, runs, to_tiles)
+
+    def move(tensor: Array, stack: Array, offsets: Array) -> None:
+        height, width, depth = tensor.shape
+        quads = depth // 4
+        for y in range(height):
+            line = np.int64(tensor.ctypes.data) + y * width * depth
+            row = np.int64(stack.ctypes.data) + y * stack.strides[1]
+            if quads == 1:
+                tile = row + 4 * offsets[0]
+                copy_bytes(tile if to_tiles else line, line if to_tiles else tile, 4 * width)
+            elif quads >= QUADS and width >= POSITIONS:
+                move_blocks(line, quads, row, offsets, width)
+            else:
+                move_texels(line, quads, row, offsets, width)
+
+    return jit(move)
+
+
+_pack = _mover(to_tiles=True)
+_unpack = _mover(to_tiles=False)
+
+
+@jit
+def _pack_planes(
+    images: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    stacks: Array,
+    offsets: Array,
+    pitch: int,
+) -> None:
+    count, channels, height, width = shape
+    for image in range(count):
+        for quad in range(len(offsets)):
+            present = min(channels - 4 * quad, 4)
+            planes = images + image * strides[0] + 4 * quad * strides[1]
+            for y in range(height):
+                line = pointer(planes + y * strides[2], np.uint8)
+                tile = pointer(stacks[image] + 4 * (offsets[quad] + y * pitch), np.uint8)
+                for x in range(width):
+                    for c in range(4):
+                        tile[4 * x + c] = line[x * strides[3] + c * strides[1]] if c < present else 0

@@ -1,0 +1,30 @@
+"""Storages for results, whose textures are used again once nobody holds them."""
+
+import functools
+
+from stoker.devices.buffer import Buffer
+from stoker.devices.gl import GLDevice
+from stoker.prefetch.cache import Cache
+from stoker.prefetch.ring import Ring
+from stoker.textures.layout import Layout
+from stoker.textures.storage import Storage, new_buffer
+
+# A spare that was never needed has neither side allocated, and so costs nothing.
+_SPARES_PER_LAYOUT = 16
+# Layouts that have fallen out of use are forgotten when one storage of each would pass this.
+_BUDGET = 256 * 2**20
+_LEAST_CHARGE = _BUDGET // 256
+
+_rings: Cache[tuple[GLDevice, Layout], Ring[Buffer]] = Cache(_BUDGET)
+
+
+def spare_storage(device: GLDevice, layout: Layout, units: int) -> Storage:
+    """An empty storage. Its gutters are zero, but the caller must overwrite every tile."""
+    key = (device, layout)
+    make_ring = functools.partial(Ring, lambda: new_buffer(device, layout), _SPARES_PER_LAYOUT)
+    ring = _rings.pin(key, max(layout.nbytes, _LEAST_CHARGE), make_ring, overdraw=True)
+    _rings.unpin(key)
+    assert ring is not None
+    lease = ring.lease()
+    lease.slot.host_is_current = lease.slot.device_is_current = False
+    return Storage.__new__(Storage)._start(device, layout, units, lease)
