@@ -56,20 +56,32 @@ def _transfers(storage: Storage) -> None:
         storage.push()
         context.finish()
 
+    def push_values():
+        storage.push(tensor)
+        context.finish()
+
+    def copy_and_upload():
+        np.copyto(packed.reshape(-1)[: tensor.size], tensor.reshape(-1))
+        bare_upload()
+
     works = {
         "copy into an array": lambda: np.copyto(copy, tensor),
         "write (pack)": lambda: storage.write(tensor),
         "copy to a new array": tensor.copy,
         "read (unpack to a new array)": storage.read,
         "moderngl's upload of packed bytes": bare_upload,
-        "write and push": write_and_push,
+        "write, then push": write_and_push,
+        "push(values)": push_values,
+        "limit: a plain copy, then that upload": copy_and_upload,
     }
     title = f"{storage.size}, packed {layout.pack[0]}x{layout.pack[1]}, {layout.nbytes:,} bytes"
     rates = race(title, {name: _once(work) for name, work in works.items()}, seconds=0.05)
-    into, pack, fresh, unpack, upload, push = rates.values()
+    into, pack, fresh, unpack, upload, both, push, limit = rates.values()
     verdict("packing / copy", pack / into, at_least=0.5)
     verdict("unpacking / copy", unpack / fresh, at_least=0.5)
-    verdict("time of write and push / upload", upload / push, at_most=1.5)
+    verdict("time of write, then push / upload", upload / both, at_most=1.5)
+    verdict("time of push(values) / upload", upload / push, at_most=1.5)
+    print(f"  {'time of the limit / upload':<48}{upload / limit:>16.3f}")
     for texture in bare:
         texture.release()
 

@@ -1,7 +1,6 @@
 """Two-dimensional convolution, as one pass for each output quad."""
 
 import functools
-import itertools
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -93,17 +92,16 @@ def _shader(
 ) -> str:
     """`channels` are those of one group. Where the gutter is too narrow, taps are `masked`."""
     quads = max(channels // 4, 1)
-    taps = []
-    for tap, (row, column) in enumerate(itertools.product(range(height), range(width))):
-        terms = " + ".join(f"weights[{tap * quads + q}] * x_{q}(at)" for q in range(quads))
-        taps.append(f"    at = corner + vec2({column}, {row});")
-        taps.append(f"    sum += x_inside(at) * ({terms});" if masked else f"    sum += {terms};")
+    terms = [f"weights[{quads} * tap + {quad}] * x_{quad}(at)" for quad in range(quads)]
     return glsl.template(
         "convolution.glsl",
         weight_type="vec4" if channels == 1 else "mat4",
         weight_count=width * height * quads,
         start="bias + residual_0(position())" if has_residual else "bias",
-        taps="\n".join(taps),
+        taps=width * height,
+        width=width,
+        terms="\n            + ".join(terms),
+        share="x_inside(at) * products" if masked else "products",
         activation=_ACTIVATIONS[activation],
     )
 

@@ -90,7 +90,7 @@ def _stage(device: GLDevice, pixels: Array, units: int) -> Storage:
     height, width, channels = pixels.shape
     storage = spare_storage(device, output_layout(device, Size(width, height, 4), units), units)
     if channels == 4:
-        storage.write(pixels)
+        storage.push(pixels)
     else:
         planes = pixels.transpose(2, 0, 1)[np.newaxis]
         packing.pack_planes(planes, [storage._buffer.write_host()], storage._tiles)

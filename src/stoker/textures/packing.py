@@ -9,7 +9,7 @@ from stoker.fields import Array
 from stoker.native.compile import helper, jit
 from stoker.native.memory import copy_bytes, pointer
 from stoker.textures.layout import Tiles
-from stoker.textures.transpose import POSITIONS, QUADS, move_block
+from stoker.textures.transpose import QUADS, move_block
 
 
 def as_levels(values: Any, name: str) -> Array:
@@ -50,12 +50,12 @@ def pack_planes(images: Array, stacks: list[Array], tiles: Tiles) -> None:
     _pack_planes(images.ctypes.data, images.shape, images.strides, addresses, tiles.offsets, pitch)
 
 
-def _mover(to_tiles: bool) -> Any:
-    """One direction of the copy. A texel is a 32-bit word, so packing is a transposition."""
+def _row_movers(to_tiles: bool) -> tuple[Any, ...]:
+    """Ways to move one row. A texel is a 32-bit word, so packing is a transposition of words."""
 
     @helper
-    def move_texels(line: int, quads: int, row: int, offsets: Array, width: int) -> None:
-        tensor = pointer(line, np.uint32)
+    def move_texels(line: int, row: int, offsets: Array, width: int) -> None:
+        tensor, quads = pointer(line, np.uint32), len(offsets)
         for quad in range(quads):
             tile = pointer(row + 4 * offsets[quad], np.uint32)
             for x in range(width):
@@ -64,31 +64,67 @@ def _mover(to_tiles: bool) -> Any:
                 else:
                     tensor[x * quads + quad] = tile[x]
 
-    @helper
-    def move_blocks(line: int, quads: int, row: int, offsets: Array, width: int) -> None:
-        # The last block on each axis overlaps the one before it, so there is no remainder.
-        for next_quad in range(0, quads, QUADS):
-            quad = min(next_quad, quads - QUADS)
-            a, b = row + 4 * offsets[quad], row + 4 * offsets[quad + 1]
-            c, d = row + 4 * offsets[quad + 2], row + 4 * offsets[quad + 3]
-            for next_x in range(0, width, POSITIONS):
-                x = 4 * min(next_x, width - POSITIONS)
-                runs = (a + x, b + x, c + x, d + x)
-                move_block(line + x * quads + 4 * quad, 4 * quads, runs, to_tiles)
+    def interleaved(quads: int) -> Any:
+        """For two or three quads. With their number a constant, LLVM vectorises the loop."""
+
+        def move_few(line: int, row: int, offsets: Array, width: int) -> None:
+            tensor = pointer(line, np.uint32)
+            first = pointer(row + 4 * offsets[0], np.uint32)
+            second = pointer(row + 4 * offsets[1], np.uint32)
+            last = pointer(row + 4 * offsets[quads - 1], np.uint32)
+            for x in range(width):
+                at = x * quads
+                if to_tiles:
+                    first[x], second[x] = tensor[at], tensor[at + 1]
+                    if quads == 3:
+                        last[x] = tensor[at + 2]
+                else:
+                    tensor[at], tensor[at + 1] = first[x], second[x]
+                    if quads == 3:
+                        tensor[at + 2] = last[x]
+
+        return helper(move_few)
+
+    def in_blocks(positions: int) -> Any:
+        """For four quads or more. The last block on each axis overlaps the one before it."""
+
+        def move_blocks(line: int, row: int, offsets: Array, width: int) -> None:
+            quads = len(offsets)
+            for next_quad in range(0, quads, QUADS):
+                quad = min(next_quad, quads - QUADS)
+                a, b = row + 4 * offsets[quad], row + 4 * offsets[quad + 1]
+                c, d = row + 4 * offsets[quad + 2], row + 4 * offsets[quad + 3]
+                for next_x in range(0, width, positions):
+                    x = 4 * min(next_x, width - positions)
+                    runs = (a + x, b + x, c + x, d + x)
+                    move_block(line + x * quads + 4 * quad, 4 * quads, runs, positions, to_tiles)
+
+        return helper(move_blocks)
+
+    return interleaved(2), interleaved(3), in_blocks(8), in_blocks(4), move_texels
+
+
+def _mover(to_tiles: bool) -> Any:
+    move_pairs, move_triples, move_eights, move_fours, move_texels = _row_movers(to_tiles)
 
     def move(tensor: Array, stack: Array, offsets: Array) -> None:
         height, width, depth = tensor.shape
-        quads = depth // 4
         for y in range(height):
             line = np.int64(tensor.ctypes.data) + y * width * depth
             row = np.int64(stack.ctypes.data) + y * stack.strides[1]
-            if quads == 1:
+            if depth == 4:
                 tile = row + 4 * offsets[0]
                 copy_bytes(tile if to_tiles else line, line if to_tiles else tile, 4 * width)
-            elif quads >= QUADS and width >= POSITIONS:
-                move_blocks(line, quads, row, offsets, width)
+            elif depth == 8:
+                move_pairs(line, row, offsets, width)
+            elif depth == 12:
+                move_triples(line, row, offsets, width)
+            elif width >= 8:
+                move_eights(line, row, offsets, width)
+            elif width >= 4:
+                move_fours(line, row, offsets, width)
             else:
-                move_texels(line, quads, row, offsets, width)
+                move_texels(line, row, offsets, width)
 
     return jit(move)
 
@@ -116,4 +152,5 @@ def _pack_planes(
                 tile = pointer(stacks[image] + 4 * (offsets[quad] + y * pitch), np.uint8)
                 for x in range(width):
                     for c in range(4):
-                        tile[4 * x + c] = line[x * strides[3] + c * strides[1]] if c < present else 0
+                        at = x * strides[3] + c * strides[1]
+                        tile[4 * x + c] = line[at] if c < present else 0

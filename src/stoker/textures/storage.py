@@ -3,6 +3,7 @@
 import os
 from typing import Any, Self, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from stoker.devices.buffer import Buffer
@@ -85,13 +86,7 @@ class Storage:
 
     def write(self, values: ArrayLike) -> None:
         """Fill the host side from (height, width, depth): uint8, or floats in [0, 1], rounded."""
-        tensor = packing.as_levels(values, "the tensor")
-        if tensor.shape != self.size.shape:
-            raise ConfigError(
-                f"a storage of {self.size} takes (height, width, depth) = {self.size.shape}, "
-                f"not {tensor.shape}"
-            )
-        packing.pack(tensor, self._buffer.write_host(), self._tiles)
+        packing.pack(self._parse_tensor(values), self._buffer.write_host(), self._tiles)
 
     def read(self) -> Array:
         """A new uint8 (height, width, depth). It pulls only if the host side is stale."""
@@ -101,8 +96,19 @@ class Storage:
         """Allocate both sides now. That makes neither of them current."""
         self._buffer.allocate()
 
-    def push(self) -> None:
-        """Bring the GPU side up to date, if it is not."""
+    def push(self, values: ArrayLike | None = None) -> None:
+        """Bring the GPU side up to date, if it is not; with `values`, write those first.
+
+        Values of four channels need no packing, and go to the GPU without a host copy.
+        """
+        if values is not None and self.size.depth == 4:
+            tensor = np.ascontiguousarray(self._parse_tensor(values))
+            self._device.activate()
+            tile = (*self._layout.origin(0), self.size.width, self.size.height)
+            self._buffer.write_device().native[0].write(tensor, tile)
+            return
+        if values is not None:
+            self.write(values)
         self._buffer.read_device()
 
     def pull(self) -> None:
@@ -117,6 +123,15 @@ class Storage:
         """Empty the storage, from any thread. Its textures go when the device is next used."""
         self._stop_recycling()
         self._buffer = new_buffer(self._device, self._layout)
+
+    def _parse_tensor(self, values: ArrayLike) -> Array:
+        tensor = packing.as_levels(values, "the tensor")
+        if tensor.shape != self.size.shape:
+            raise ConfigError(
+                f"a storage of {self.size} takes (height, width, depth) = {self.size.shape}, "
+                f"not {tensor.shape}"
+            )
+        return tensor
 
     def _stop_recycling(self) -> None:
         """Keep the buffer for good, and give an empty one back in its place."""
