@@ -12,12 +12,13 @@ from benchmarks.measure import race, verdict
 from stoker import textures
 from stoker.textures import Size, Storage
 
-# Size and texture units: an image, layers of a small network, and a deep layer packed 2x2.
+# Size and texture units: an image, and layers from shallow and wide to deep and narrow.
 TENSORS = [
     (Size(640, 480, 4), None),
     (Size(256, 256, 8), None),
     (Size(128, 128, 32), None),
     (Size(56, 56, 128), 8),
+    (Size(28, 28, 256), None),
     (Size(512, 512, 16), None),
 ]
 

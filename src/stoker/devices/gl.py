@@ -104,6 +104,7 @@ class GLDevice(Device):
         self.units: int = limits["GL_MAX_TEXTURE_IMAGE_UNITS"]
         self.max_texture_size: int = limits["GL_MAX_TEXTURE_SIZE"]
         self.max_uniform_vectors: int = limits["GL_MAX_FRAGMENT_UNIFORM_COMPONENTS"] // 4
+        self.description = f"{limits['GL_RENDERER']}, OpenGL {limits['GL_VERSION']}"
 
     def activate(self) -> None:
         """Make the context current, and delete what has been given up since the last call."""

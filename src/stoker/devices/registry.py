@@ -14,9 +14,9 @@ from stoker.units import format_bytes
 # there can be several, `count_devices()`. Both raise a DeviceError that says what to install.
 _BACK_ENDS = {
     "cpu": "stoker.devices.host",
-    "gl": "stoker.devices.gl",
     "cuda": "stoker.devices.cuda",
     "opencl": "stoker.devices.opencl",
+    "gl": "stoker.devices.gl",
 }
 
 _opened: dict[tuple[str, int], Device] = {}
@@ -35,12 +35,17 @@ def device(name: str | Device | Any) -> Device:
     """The device called `name`: a kind such as "cpu", then perhaps a colon and an index.
 
     A `pyopencl.CommandQueue` gives a device in that queue's context, with it as current queue.
+    A `moderngl.Context` gives the device for that context.
     """
     if isinstance(name, Device):
         return name
     pyopencl = sys.modules.get("pyopencl")
     if not isinstance(name, str) and pyopencl and isinstance(name, pyopencl.CommandQueue):
         adopted: Device = _back_end("opencl").adopt_queue(name)
+        return adopted
+    moderngl = sys.modules.get("moderngl")
+    if moderngl and isinstance(name, moderngl.Context):
+        adopted = _back_end("gl").device_of(name)
         return adopted
     match = re.fullmatch(r"([a-z]+)(?::(\d+))?", str(name).strip().lower())
     if not match or match[1] not in _BACK_ENDS:

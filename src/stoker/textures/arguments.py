@@ -4,8 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from stoker import devices
-from stoker.devices.gl import GLDevice, device_of, import_moderngl
-from stoker.devices.protocol import Device
+from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
 from stoker.units import parse_count
 
@@ -27,10 +26,7 @@ def parse_channels(value: Any, name: str, minimum: int = 0) -> int:
 
 def parse_device(device: Any) -> GLDevice:
     """A GL device, from itself, its name or a moderngl context."""
-    if isinstance(device, str | Device):
-        device = devices.device(device)
-    elif isinstance(device, import_moderngl().Context):
-        device = device_of(device)
+    device = devices.device(device)
     if not isinstance(device, GLDevice):
         raise ConfigError(f'textures need the device "gl" or a moderngl context, not {device!r}')
     return device

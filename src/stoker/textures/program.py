@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.devices.gl import import_moderngl
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, DeviceError
 from stoker.textures import glsl
 from stoker.textures.layout import Tiles
 
@@ -24,7 +24,7 @@ class Program:
         try:
             self._program = context.program(glsl.template("tile.vert"), source)
         except moderngl.Error as cause:
-            raise ConfigError(glsl.explain(str(cause), source, shader)) from None
+            raise DeviceError(glsl.explain(str(cause), source, shader)) from None
         self._rectangle = context.vertex_array(
             self._program, [(corners, "2f", "corner")], mode=moderngl.TRIANGLE_STRIP
         )
@@ -89,6 +89,8 @@ class Program:
         # The compiler may also drop the unused end of an array.
         nbytes = uniform.array_length * uniform.element_size
         if len(data) < nbytes or len(data) % uniform.element_size:
-            raise ConfigError(f"the uniform {name} takes {nbytes // 4} numbers, not {len(data) // 4}")
+            raise ConfigError(
+                f"the uniform {name} takes {nbytes // 4} numbers, not {len(data) // 4}"
+            )
         uniform.write(data[:nbytes])
         self._written[name] = data

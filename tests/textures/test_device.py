@@ -1,0 +1,77 @@
+"""The "gl" back end itself."""
+
+import numpy as np
+import pytest
+
+import stoker
+from stoker import textures
+from stoker.devices.registry import survey
+from tests.devices.support import run_python
+from tests.textures.support import noise, stored
+
+
+def test_the_survey_names_the_renderer(gl):
+    (status,) = [status for status in survey() if status.name == "gl:0"]
+    assert status.works
+    assert gl.context.info["GL_RENDERER"] in status.detail
+
+
+def test_moderngl_is_needed_only_for_the_device():
+    script = """
+import sys
+sys.modules["moderngl"] = None
+import stoker.textures
+try:
+    stoker.device("gl")
+except stoker.DeviceError as error:
+    print(error)
+"""
+    assert 'pip install ".[gl]"' in run_python(script)
+
+
+def test_a_missing_device_says_what_it_needs(gl):
+    with pytest.raises(stoker.DeviceError, match=r"gl:99 cannot be opened.*libegl1"):
+        stoker.device("gl:99")
+
+
+def test_only_textures_can_be_allocated(gl):
+    with pytest.raises(stoker.DeviceError, match="only RGBA8"):
+        gl.allocate((8, 3, 32, 32), np.dtype("float32"))
+
+
+def test_textures_need_a_gl_device():
+    with pytest.raises(stoker.ConfigError, match='need the device "gl"'):
+        textures.Storage("cpu", textures.Size(1, 1, 4))
+
+
+def test_two_contexts_take_turns_on_one_thread(gl, own_context):
+    assert stoker.device(own_context) is stoker.device(own_context)
+    assert stoker.device(gl.context) is gl
+    tensors = [noise(4, 4, 8, seed=seed) for seed in (0, 1)]
+    storages = [stored(gl, tensors[0]), stored(own_context, tensors[1])]
+    results = [textures.max_pool2d(storage, 1) for storage in storages]
+    np.testing.assert_array_equal([result.read() for result in results], tensors)
+
+
+def test_a_released_context_is_reported(own_context):
+    storage = stored(own_context, noise(2, 2, 4))
+    own_context.release()
+    with pytest.raises(stoker.DeviceError, match="has been released"):
+        storage.push()
+
+
+def test_a_forked_child_is_refused_and_the_parent_exits_cleanly(gl):
+    script = """
+import os, stoker
+from stoker.textures import Size, Storage
+storage = Storage("gl", Size(2, 2, 4))
+if os.fork() == 0:
+    try:
+        storage.allocate()
+    except stoker.DeviceError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+storage.allocate()
+"""
+    assert "does not survive a fork" in run_python(script)
