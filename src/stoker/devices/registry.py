@@ -4,7 +4,7 @@ import importlib
 import re
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from stoker.devices.protocol import ComputeDevice, Device
 from stoker.errors import DeviceError
@@ -45,8 +45,7 @@ def device(name: str | Device | Any) -> Device:
         return adopted
     moderngl = sys.modules.get("moderngl")
     if moderngl and isinstance(name, moderngl.Context):
-        adopted = _back_end("gl").device_of(name)
-        return adopted
+        return cast(Device, _back_end("gl").device_of(name))
     match = re.fullmatch(r"([a-z]+)(?::(\d+))?", str(name).strip().lower())
     if not match or match[1] not in _BACK_ENDS:
         raise DeviceError(f"unknown device {name!r}; the kinds are {', '.join(_BACK_ENDS)}")

@@ -5,8 +5,8 @@ void main() {
     vec4 largest = vec4(0.0);
     vec4 sum = vec4(0.0);
     float count = 0.0;
-    for (int row = 0; row < $kernel; ++row) {
-        for (int column = 0; column < $kernel; ++column) {
+    for (int row = 0; row < $kernel; row++) {
+        for (int column = 0; column < $kernel; column++) {
             vec2 at = corner + vec2(column, row);
             vec4 value = x(0, at);
             largest = max(largest, value);
