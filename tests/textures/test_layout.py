@@ -46,7 +46,7 @@ def test_random_layouts_put_every_byte_in_its_place(gl, tensor, options):
     np.testing.assert_array_equal(storage.read(), tensor)
 
 
-@pytest.mark.parametrize("quads", [1, 2, 3, 4, 5, 9])
+@pytest.mark.parametrize("quads", [1, 2, 3, 4, 5, 8, 9, 16, 37])
 def test_each_packing_kernel_at_each_width(gl, quads):
     for width in [*range(1, 18), 67]:
         tensor = noise(3, width, 4 * quads)

@@ -9,7 +9,7 @@ from stoker.fields import Array
 from stoker.native.compile import helper, jit
 from stoker.native.memory import copy_bytes, pointer
 from stoker.textures.layout import Tiles
-from stoker.textures.transpose import QUADS, move_block
+from stoker.textures.transpose import block_mover
 
 
 def as_levels(values: Any, name: str) -> Array:
@@ -85,27 +85,27 @@ def _row_movers(to_tiles: bool) -> tuple[Any, ...]:
 
         return helper(move_few)
 
-    def in_blocks(positions: int) -> Any:
-        """For four quads or more. The last block on each axis overlaps the one before it."""
+    def in_blocks(positions: int, together: int) -> Any:
+        """For `together` quads or more. The last block on each axis overlaps the one before it."""
+        move_block = block_mover(positions, together, to_tiles)
 
         def move_blocks(line: int, row: int, offsets: Array, width: int) -> None:
             quads = len(offsets)
-            for next_quad in range(0, quads, QUADS):
-                quad = min(next_quad, quads - QUADS)
-                a, b = row + 4 * offsets[quad], row + 4 * offsets[quad + 1]
-                c, d = row + 4 * offsets[quad + 2], row + 4 * offsets[quad + 3]
+            for next_quad in range(0, quads, together):
+                quad = min(next_quad, quads - together)
+                chosen = np.int64(offsets.ctypes.data) + 8 * quad
                 for next_x in range(0, width, positions):
                     x = 4 * min(next_x, width - positions)
-                    runs = (a + x, b + x, c + x, d + x)
-                    move_block(line + x * quads + 4 * quad, 4 * quads, runs, positions, to_tiles)
+                    move_block(line + x * quads + 4 * quad, 4 * quads, row + x, chosen)
 
         return helper(move_blocks)
 
-    return interleaved(2), interleaved(3), in_blocks(8), in_blocks(4), move_texels
+    blocks = in_blocks(16, 16), in_blocks(8, 8), in_blocks(8, 4), in_blocks(4, 4)
+    return interleaved(2), interleaved(3), *blocks, move_texels
 
 
 def _mover(to_tiles: bool) -> Any:
-    move_pairs, move_triples, move_eights, move_fours, move_texels = _row_movers(to_tiles)
+    pairs, triples, by_16x16, by_8x8, by_8x4, by_4x4, by_texels = _row_movers(to_tiles)
 
     def move(tensor: Array, stack: Array, offsets: Array) -> None:
         height, width, depth = tensor.shape
@@ -116,15 +116,19 @@ def _mover(to_tiles: bool) -> Any:
                 tile = row + 4 * offsets[0]
                 copy_bytes(tile if to_tiles else line, line if to_tiles else tile, 4 * width)
             elif depth == 8:
-                move_pairs(line, row, offsets, width)
+                pairs(line, row, offsets, width)
             elif depth == 12:
-                move_triples(line, row, offsets, width)
+                triples(line, row, offsets, width)
+            elif width >= 16 and depth >= 64:
+                by_16x16(line, row, offsets, width)
+            elif width >= 8 and depth >= 32:
+                by_8x8(line, row, offsets, width)
             elif width >= 8:
-                move_eights(line, row, offsets, width)
+                by_8x4(line, row, offsets, width)
             elif width >= 4:
-                move_fours(line, row, offsets, width)
+                by_4x4(line, row, offsets, width)
             else:
-                move_texels(line, row, offsets, width)
+                by_texels(line, row, offsets, width)
 
     return jit(move)
 

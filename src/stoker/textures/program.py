@@ -33,6 +33,8 @@ class Program:
         supplied = {f"{name}_{part}" for name, _ in signature for part in _PER_INPUT}
         self._required = self._uniforms.keys() - supplied - {_TARGET_SIZE}
         self._words = set(re.findall(r"\w+", shader))
+        indexed = set(re.findall(r"(\w+)\s*\[", source))
+        self._arrays = {name for name in self._uniforms if name.rpartition(".")[2] in indexed}
         self._written: dict[str, bytes] = {}
         self._tiles: dict[str, Tiles] = {}
         self._target_size = (0, 0)
@@ -86,9 +88,10 @@ class Program:
             raise ConfigError(f"the uniform {name} takes numbers, not {value!r}") from cause
         if data == self._written.get(name):
             return
-        # The compiler may also drop the unused end of an array.
         nbytes = uniform.array_length * uniform.element_size
-        if len(data) < nbytes or len(data) % uniform.element_size:
+        # The compiler may also drop the unused end of an array.
+        may_be_longer = name in self._arrays and not len(data) % uniform.element_size
+        if len(data) < nbytes or (len(data) > nbytes and not may_be_longer):
             raise ConfigError(
                 f"the uniform {name} takes {nbytes // 4} numbers, not {len(data) // 4}"
             )

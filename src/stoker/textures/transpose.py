@@ -1,63 +1,64 @@
-"""The vector step of packing: a block of positions by four quads, turned over in registers."""
+"""The vector step of packing: a block of positions by quads, turned over in registers."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from stoker.native.memory import WORD, intrinsic
-
-QUADS = 4
 
 _TEXEL = ir.IntType(32)
 
 
-@intrinsic
-def move_block(typing: Any, tensor: Any, step: Any, tiles: Any, count: Any, to_tiles: Any) -> Any:
-    """Copy between `count` positions, `step` bytes apart, and a run in each of four `tiles`.
+def block_mover(positions: int, quads: int, to_tiles: bool) -> Any:
+    """A copy between the tensor and the tiles, of one square block or of two side by side."""
 
-    `count` is the constant 4 or 8, and `to_tiles` is a constant too.
-    """
+    @intrinsic
+    def move_block(typing: Any, tensor: Any, step: Any, stack: Any, offsets: Any) -> Any:
+        """Positions lie `step` bytes apart. `offsets` points at each quad's texel in `stack`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        steps = [builder.mul(args[1], WORD(index)) for index in range(count.literal_value)]
-        positions = [builder.add(args[0], offset) for offset in steps]
-        move = _scatter if to_tiles.literal_value else _gather
-        move(builder, positions, cgutils.unpack_tuple(builder, args[2]))
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            tensor, step, stack, offsets = args
+            places = [builder.add(tensor, builder.mul(step, WORD(x))) for x in range(positions)]
+            table = builder.inttoptr(offsets, WORD.as_pointer())
+            texels = [builder.load(builder.gep(table, [WORD(quad)])) for quad in range(quads)]
+            runs = [builder.add(stack, builder.mul(texel, WORD(4))) for texel in texels]
+            (_scatter if to_tiles else _gather)(builder, places, runs)
 
-    return types.void(types.int64, types.int64, tiles, count, to_tiles), generate
+        return types.void(*[types.int64] * 4), generate
+
+    return move_block
 
 
-def _scatter(builder: Any, positions: list[Any], runs: list[Any]) -> None:
-    rows = [_load(builder, position, QUADS) for position in positions]
-    if len(rows) > QUADS:
-        pairs = zip(rows[:QUADS], rows[QUADS:], strict=True)
-        rows = [_shuffle(builder, left, right, range(2 * QUADS)) for left, right in pairs]
+def _scatter(builder: Any, places: list[Any], runs: list[Any]) -> None:
+    quads = len(runs)
+    rows = [_load(builder, place, quads) for place in places]
+    if len(rows) > quads:
+        pairs = zip(rows[:quads], rows[quads:], strict=True)
+        rows = [_shuffle(builder, left, right, range(2 * quads)) for left, right in pairs]
     for run, values in zip(runs, _turn(builder, rows), strict=True):
         _store(builder, run, values)
 
 
-def _gather(builder: Any, positions: list[Any], runs: list[Any]) -> None:
-    rows = _turn(builder, [_load(builder, run, len(positions)) for run in runs])
-    for index, position in enumerate(positions):
-        square, row = divmod(index, QUADS)
-        lanes = range(QUADS * square, QUADS * (square + 1))
-        _store(builder, position, _shuffle(builder, rows[row], rows[row], lanes))
+def _gather(builder: Any, places: list[Any], runs: list[Any]) -> None:
+    quads = len(runs)
+    rows = _turn(builder, [_load(builder, run, len(places)) for run in runs])
+    for index, place in enumerate(places):
+        square, row = divmod(index, quads)
+        lanes = range(quads * square, quads * (square + 1))
+        _store(builder, place, _shuffle(builder, rows[row], rows[row], lanes))
 
 
 def _turn(builder: Any, rows: list[Any]) -> list[Any]:
-    """Transpose each 4x4 square of four vectors, by shuffles that stay within 128 bits."""
-    length = rows[0].type.count
-
-    def mix(left: Any, right: Any, pattern: tuple[int, ...]) -> Any:
-        first = [lane if lane < QUADS else lane - QUADS + length for lane in pattern]
-        lanes = [start + lane for start in range(0, length, QUADS) for lane in first]
-        return _shuffle(builder, left, right, lanes)
-
-    a, b, c, d = rows
-    halves = [(mix(a, b, half), mix(c, d, half)) for half in ((0, 4, 1, 5), (2, 6, 3, 7))]
-    return [mix(ab, cd, pair) for ab, cd in halves for pair in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    """Transpose each square, by swapping one bit of the row and lane numbers at a time."""
+    rows, length = list(rows), rows[0].type.count
+    for bit in (1 << power for power in range(len(rows).bit_length() - 1)):
+        upper = [length + lane - bit if lane & bit else lane for lane in range(length)]
+        lower = [lane + bit for lane in upper]
+        for row in (row for row in range(len(rows)) if not row & bit):
+            pair = rows[row], rows[row + bit]
+            rows[row], rows[row + bit] = (_shuffle(builder, *pair, to) for to in (upper, lower))
+    return rows
 
 
 def _shuffle(builder: Any, left: Any, right: Any, lanes: Any) -> Any:
