@@ -34,6 +34,19 @@ def test_a_missing_device_says_what_it_needs(gl):
         stoker.device("gl:99")
 
 
+def test_a_driver_that_stops_at_opengl_3_1_is_enough(gl):
+    script = """
+import os
+os.environ["MESA_GL_VERSION_OVERRIDE"] = "3.1"
+import stoker
+from stoker import textures
+storage = textures.Storage("gl", textures.Size(1, 1, 4), pad=0)
+textures.Binder().run("void main() { gl_FragColor = vec4(0.2); }", storage)
+print(list(storage.view().texture().read()))
+"""
+    assert "[51, 51, 51, 51]" in run_python(script)
+
+
 def test_only_textures_can_be_allocated(gl):
     with pytest.raises(stoker.DeviceError, match="only RGBA8"):
         gl.allocate((8, 3, 32, 32), np.dtype("float32"))

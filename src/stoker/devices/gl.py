@@ -15,6 +15,7 @@ from stoker.fields import Array
 
 NEAREST = (0x2600, 0x2600)  # GL_NEAREST, for minifying and magnifying.
 _GL_DITHER = 0x0BD0
+_OLDEST_VERSION = 310  # Drivers for small boards often stop short of moderngl's default, 3.3.
 
 _devices: dict[Any, "GLDevice"] = {}
 
@@ -172,10 +173,12 @@ def device_of(context: Any, name: str = "your GL context") -> GLDevice:
 def open_device(index: int) -> Device:
     moderngl = import_moderngl()
     try:
-        context = moderngl.create_context(standalone=True, backend="egl", device_index=index)
+        context = moderngl.create_context(
+            require=_OLDEST_VERSION, standalone=True, backend="egl", device_index=index
+        )
     except Exception as cause:  # glcontext raises nothing more specific.
         raise DeviceError(
-            f"gl:{index} cannot be opened through EGL: {cause}. It needs an OpenGL 3.3 driver "
+            f"gl:{index} cannot be opened through EGL: {cause}. It needs an OpenGL 3.1 driver "
             "(on Debian: apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri)"
         ) from cause
     context.disable_direct(_GL_DITHER)
