@@ -2,6 +2,7 @@
 
 from stoker.textures.binder import Binder
 from stoker.textures.convolution import conv2d
+from stoker.textures.feeding import feed
 from stoker.textures.images import image_input
 from stoker.textures.layout import Layout
 from stoker.textures.pooling import avg_pool2d, max_pool2d
@@ -18,6 +19,7 @@ __all__ = [
     "View",
     "avg_pool2d",
     "conv2d",
+    "feed",
     "image_input",
     "max_pool2d",
 ]

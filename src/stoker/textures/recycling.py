@@ -21,10 +21,19 @@ _rings: Cache[tuple[GLDevice, Layout], Ring[Buffer]] = Cache(_BUDGET)
 def spare_storage(device: GLDevice, layout: Layout, units: int) -> Storage:
     """An empty storage. Its gutters are zero, but the caller must overwrite every tile."""
     key = (device, layout)
-    make_ring = functools.partial(Ring, lambda: new_buffer(device, layout), _SPARES_PER_LAYOUT)
+    make_ring = functools.partial(buffer_ring, device, layout, _SPARES_PER_LAYOUT)
     ring = _rings.pin(key, max(layout.nbytes, _LEAST_CHARGE), make_ring, overdraw=True)
     _rings.unpin(key)
     assert ring is not None
+    return lease_storage(ring, device, layout, units)
+
+
+def buffer_ring(device: GLDevice, layout: Layout, spares: int) -> Ring[Buffer]:
+    return Ring(lambda: new_buffer(device, layout), spares)
+
+
+def lease_storage(ring: Ring[Buffer], device: GLDevice, layout: Layout, units: int) -> Storage:
+    """An empty storage, whose buffer returns to `ring` once nobody holds it."""
     lease = ring.lease()
     lease.slot.host_is_current = lease.slot.device_is_current = False
     return Storage.__new__(Storage)._start(device, layout, units, lease)

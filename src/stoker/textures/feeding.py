@@ -1,0 +1,126 @@
+"""A loader's samples as storages: packed ahead on workers, uploaded as each is taken."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from stoker.devices.gl import GLDevice
+from stoker.errors import ConfigError, warn
+from stoker.fields import Array
+from stoker.prefetch.pool import Pool
+from stoker.textures import packing
+from stoker.textures.arguments import parse_device, parse_units
+from stoker.textures.layout import Layout
+from stoker.textures.recycling import buffer_ring, lease_storage
+from stoker.textures.size import Size
+from stoker.textures.storage import Storage, plan_layout
+
+# A worker packs a run of samples in one call, because each call must win the GIL back.
+_RUN_SAMPLES = 64
+_RUN_BYTES = 4 * 2**20
+_RUNS_AHEAD = 2
+
+# Gives, for each sample of a run, its storage and then its values of the other fields.
+Work: TypeAlias = Callable[[], list[tuple[Any, ...]]]
+
+
+def feed(
+    loader: Iterable[Any],
+    field: str,
+    *others: str,
+    device: Any = "gl",
+    pad: int = 1,
+    reserved: int = 0,
+    units: int | None = None,
+) -> Generator[Any, None, None]:
+    """One epoch of `field`, as a storage for each sample, already on the GPU and yours to keep.
+
+    With `others`, such as "label", each item is a tuple: the storage, then those values.
+    Samples are (channels, height, width) or (height, width), as uint8 or floats in [0, 1]; zero
+    channels fill up the last quad. Samples that the loader marks as not valid are left out.
+    """
+    device = parse_device(device)
+    units = parse_units(units, device)
+    packer = None
+
+    def works() -> Iterator[Work]:
+        nonlocal packer
+        for batch in loader:
+            images, *columns = _valid_rows(batch, (field, *others))
+            if packer is None:
+                layout = plan_layout(device, _size_of(field, images), pad, reserved, units)
+                packer = _Packer(field, device, layout, units)
+            yield from packer.runs(images, columns)
+
+    return _upload(_failing_in_turn(works()), alone=not others)
+
+
+class _Packer:
+    """Cuts batches into runs, and packs each into storages of one ring."""
+
+    def __init__(self, field: str, device: GLDevice, layout: Layout, units: int) -> None:
+        self._field = field
+        self._size = layout.size
+        self._length = min(max(_RUN_BYTES // layout.nbytes, 1), _RUN_SAMPLES)
+        ring = buffer_ring(device, layout, (_RUNS_AHEAD + 2) * self._length)
+        self._lease = functools.partial(lease_storage, ring, device, layout, units)
+
+    def runs(self, images: Array, columns: list[Array]) -> Iterator[Work]:
+        for start in range(0, len(images), self._length):
+            run = [column[start : start + self._length] for column in (images, *columns)]
+            yield functools.partial(self._pack, *run)
+
+    def _pack(self, images: Array, *columns: Array) -> list[tuple[Any, ...]]:
+        levels = packing.as_levels(images, f"field {self._field!r}")
+        planes = levels if levels.ndim == 4 else levels[:, np.newaxis]
+        storages = [self._lease() for _ in planes]
+        stacks = [storage._buffer.write_host() for storage in storages]
+        packing.pack_planes(planes, stacks, storages[0]._tiles)
+        return list(zip(storages, *columns, strict=True))
+
+
+def _upload(works: Iterator[Work], alone: bool) -> Generator[Any, None, None]:
+    with contextlib.closing(Pool(_RUNS_AHEAD)) as pool:
+        for samples in pool.ordered(works, _RUNS_AHEAD):
+            for sample in samples:
+                storage: Storage = sample[0]
+                storage.push()
+                yield storage if alone else sample
+
+
+def _failing_in_turn(works: Iterator[Work]) -> Iterator[Work]:
+    """An error met while looking ahead must wait for the good samples before it."""
+    try:
+        yield from works
+    except Exception as error:
+        yield functools.partial(_raise, error)
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
+
+
+def _size_of(field: str, images: Array) -> Size:
+    shape = images.shape[1:]
+    if len(shape) not in (2, 3):
+        raise ConfigError(
+            f"field {field!r} must be (channels, height, width) or (height, width), not {shape}"
+        )
+    channels, height, width = (1, *shape)[-3:]
+    if width in (1, 3, 4) and min(channels, height) > 4:
+        warn(f"field {field!r} of shape {shape} looks channels-last; add ChannelsFirst() to it")
+    return Size(width, height, channels + -channels % 4)
+
+
+def _valid_rows(batch: Any, names: tuple[str, ...]) -> list[Array]:
+    if not isinstance(batch, Mapping):
+        raise ConfigError("feed needs batches that are dicts; make the loader without as_tuple")
+    for name in names:
+        if name not in batch:
+            raise ConfigError(f"there is no field {name!r}; the loader has {', '.join(batch)}")
+    columns = [np.asarray(batch[name]) for name in names]
+    valid = np.asarray(batch.get("_valid", True))
+    return columns if valid.all() else [column[valid] for column in columns]
