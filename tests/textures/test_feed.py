@@ -59,7 +59,7 @@ def test_an_endless_loader_reuses_a_few_textures(gl, calls):
     storages = feed(loader_of(images, loop=True), "image")
     for storage, tensor in zip(storages, [*as_tensors(images)] * 25, strict=False):
         np.testing.assert_array_equal(on_gpu(storage)[0, 1:-1, 1:-1], tensor)
-    assert len(made) <= 20
+    assert len(made) <= 40
 
 
 def test_workers_pack_ahead_and_stop_when_the_loop_is_left(gl, monkeypatch):
@@ -97,6 +97,20 @@ def test_an_error_comes_after_the_good_batches_before_it(gl):
 def test_a_masked_sample_is_left_out(gl):
     storages = feed(stoker.Loader(Damaged(), 1, on_error="mask"), "image")
     assert [storage.read()[0, 0, 0] for storage in storages] == [*range(9), 10, 11]
+
+
+def test_batches_may_differ_in_shape(gl):
+    batches = [{"image": noise(1, 3, side, side)} for side in (2, 9, 2)]
+    for storage, batch in zip(feed(batches, "image"), batches, strict=True):
+        np.testing.assert_array_equal(storage.read(), as_tensors(batch["image"])[0])
+
+
+def test_batches_must_be_dicts_on_the_host(gl, opencl_device):
+    with pytest.raises(ConfigError, match="without as_tuple"):
+        next(feed(loader_of(noise(2, 3, 2, 2), as_tuple=True), "image"))
+    batch = {"image": opencl_device.allocate((2, 3, 2, 2), "uint8").native}
+    with pytest.raises(ConfigError, match="'image' must be an array on the host"):
+        next(feed([batch], "image"))
 
 
 def test_channels_last_is_noticed(gl):

@@ -10,6 +10,7 @@ import numpy as np
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
+from stoker.loader.job import VALID
 from stoker.prefetch.pool import Pool
 from stoker.textures import packing
 from stoker.textures.arguments import parse_device, parse_units
@@ -44,16 +45,16 @@ def feed(
     """
     device = parse_device(device)
     units = parse_units(units, device)
-    packer = None
+
+    @functools.lru_cache(maxsize=1)
+    def packer_for(shape: tuple[int, ...]) -> _Packer:
+        layout = plan_layout(device, _size_of(field, shape), pad, reserved, units)
+        return _Packer(field, device, layout, units)
 
     def works() -> Iterator[Work]:
-        nonlocal packer
         for batch in loader:
             images, *columns = _valid_rows(batch, (field, *others))
-            if packer is None:
-                layout = plan_layout(device, _size_of(field, images), pad, reserved, units)
-                packer = _Packer(field, device, layout, units)
-            yield from packer.runs(images, columns)
+            yield from packer_for(images.shape[1:]).runs(images, columns)
 
     return _upload(_failing_in_turn(works()), alone=not others)
 
@@ -63,7 +64,6 @@ class _Packer:
 
     def __init__(self, field: str, device: GLDevice, layout: Layout, units: int) -> None:
         self._field = field
-        self._size = layout.size
         self._length = min(max(_RUN_BYTES // layout.nbytes, 1), _RUN_SAMPLES)
         ring = buffer_ring(device, layout, (_RUNS_AHEAD + 2) * self._length)
         self._lease = functools.partial(lease_storage, ring, device, layout, units)
@@ -82,8 +82,8 @@ class _Packer:
         return list(zip(storages, *columns, strict=True))
 
 
-def _upload(works: Iterator[Work], alone: bool) -> Generator[Any, None, None]:
-    with contextlib.closing(Pool(_RUNS_AHEAD)) as pool:
+def _upload(works: Generator[Work, None, None], alone: bool) -> Generator[Any, None, None]:
+    with contextlib.closing(works), contextlib.closing(Pool(_RUNS_AHEAD)) as pool:
         for samples in pool.ordered(works, _RUNS_AHEAD):
             for sample in samples:
                 storage: Storage = sample[0]
@@ -91,7 +91,7 @@ def _upload(works: Iterator[Work], alone: bool) -> Generator[Any, None, None]:
                 yield storage if alone else sample
 
 
-def _failing_in_turn(works: Iterator[Work]) -> Iterator[Work]:
+def _failing_in_turn(works: Iterator[Work]) -> Generator[Work, None, None]:
     """An error met while looking ahead must wait for the good samples before it."""
     try:
         yield from works
@@ -103,8 +103,7 @@ def _raise(error: Exception) -> NoReturn:
     raise error
 
 
-def _size_of(field: str, images: Array) -> Size:
-    shape = images.shape[1:]
+def _size_of(field: str, shape: tuple[int, ...]) -> Size:
     if len(shape) not in (2, 3):
         raise ConfigError(
             f"field {field!r} must be (channels, height, width) or (height, width), not {shape}"
@@ -118,9 +117,19 @@ def _size_of(field: str, images: Array) -> Size:
 def _valid_rows(batch: Any, names: tuple[str, ...]) -> list[Array]:
     if not isinstance(batch, Mapping):
         raise ConfigError("feed needs batches that are dicts; make the loader without as_tuple")
-    for name in names:
-        if name not in batch:
-            raise ConfigError(f"there is no field {name!r}; the loader has {', '.join(batch)}")
-    columns = [np.asarray(batch[name]) for name in names]
-    valid = np.asarray(batch.get("_valid", True))
-    return columns if valid.all() else [column[valid] for column in columns]
+    columns = [_on_host(batch, name) for name in names]
+    if VALID not in batch or (valid := _on_host(batch, VALID)).all():
+        return columns
+    return [column[valid] for column in columns]
+
+
+def _on_host(batch: Mapping[str, Any], name: str) -> Array:
+    if name not in batch:
+        raise ConfigError(f"there is no field {name!r}; the loader has {', '.join(batch)}")
+    try:
+        # Given a pyopencl array, NumPy would try to read it element by element.
+        return np.asarray(batch[name].__array__())
+    except (AttributeError, TypeError) as cause:
+        raise ConfigError(
+            f'field {name!r} must be an array on the host, from a loader with device="cpu": {cause}'
+        ) from cause
