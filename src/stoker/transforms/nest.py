@@ -11,6 +11,7 @@ from stoker.fields import Array
 from stoker.native.numbers import number_code
 from stoker.transforms.fusion import Fusion, MoveKind
 from stoker.transforms.layout import Layout, Loop, Tables, padded_places
+from stoker.transforms.vectors import SHUFFLED_BYTES, byte_shuffle
 
 CACHE_LINE = 64
 _LANES = 16
@@ -20,15 +21,18 @@ _LARGEST_PREFETCHED_SAMPLE = 32 * 1024
 
 
 class Windows(NamedTuple):
-    """How a padded line is read: load a vector from inside the row, and permute it.
+    """How a padded line is read: load `lanes` elements from inside the row, and permute them.
 
-    There is an entry for each position at which a vector can start, walking up and then down.
+    Each table has an entry for each position, walking up and then down. The last three members
+    are the tables' offsets.
     """
 
-    firsts: int  # The offset of an int32 for each entry: the source index to load from.
-    picks: int  # The offset of an int8 for each entry and lane: a loaded lane, or -1 for the fill.
+    lanes: int
     up: int  # The entry for position 0, walking up.
     down: int  # The same, walking down.
+    firsts: int  # An int32: the source index to load from.
+    picks: int  # `SHUFFLED_BYTES` int8s: the loaded bytes in the order that they are shown.
+    shown: int  # An int8: 0 where the fill is shown instead.
 
 
 class Nest(NamedTuple):
@@ -72,9 +76,8 @@ def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
     lanes = min(max(loops[line].length, 1), _LANES)
     windows = None
     if loops[line].places:
-        axis = layout.source_axes[line]
-        lanes = min(lanes, fusion.input.shape[axis])
-        windows = _plan_windows(fusion, axis, lanes, tables)
+        windows = _plan_windows(fusion, layout.source_axes[line], lanes, tables)
+        lanes -= lanes % windows.lanes
     source = arithmetic = target = f"u{fusion.input.dtype.itemsize}"
     if fusion.changes_values:
         dtypes = (fusion.input.dtype, fusion.arithmetic_dtype, fusion.output.dtype)
@@ -101,16 +104,20 @@ def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
     )
 
 
-def _plan_windows(fusion: Fusion, axis: int, lanes: int, tables: Tables) -> Windows:
-    # In every padding mode, neighbours show neighbours, so `lanes` of them fit in one load.
+def _plan_windows(fusion: Fusion, axis: int, most_lanes: int, tables: Tables) -> Windows:
     places, length = padded_places(fusion, axis), fusion.input.shape[axis]
-    shown: Array = sliding_window_view(np.concatenate([places, places[::-1]]), lanes)
-    firsts = np.where(shown < 0, length, shown).min(axis=1).clip(0, length - lanes)
-    picks = np.where(shown < 0, -1, shown - firsts[:, None])
-    width = (len(places) - length) // 2
-    return Windows(
-        tables.add(firsts.astype(np.int32)),
-        tables.add(picks.astype(np.int8)),
-        width,
-        2 * len(places) - 1 - width,
-    )
+    itemsize, width = fusion.input.dtype.itemsize, (len(places) - length) // 2
+    lanes = 1
+    if byte_shuffle() and SHUFFLED_BYTES % itemsize == 0:
+        lanes = min(SHUFFLED_BYTES // itemsize, most_lanes, length)
+    both_ways = np.concatenate([places, places[::-1]])
+    # In every padding mode, neighbours show neighbours, so `lanes` of them fit in one load.
+    windows: Array = sliding_window_view(both_ways, lanes)
+    firsts = np.where(windows < 0, length, windows).min(axis=1).clip(0, length - lanes)
+    picks = np.zeros((len(windows), SHUFFLED_BYTES), np.int8)
+    for byte in range(lanes * itemsize if lanes > 1 else 0):
+        picks[:, byte] = (windows[:, byte // itemsize] - firsts).clip(
+            0
+        ) * itemsize + byte % itemsize
+    offsets = map(tables.add, (firsts.astype(np.int32), picks, both_ways >= 0))
+    return Windows(lanes, width, len(both_ways) - 1 - width, *offsets)

@@ -13,7 +13,7 @@ from stoker.native.memory import WORD, emit_prefetch, intrinsic
 from stoker.native.numbers import convert
 from stoker.transforms.layout import Loop
 from stoker.transforms.nest import CACHE_LINE, Nest, Windows
-from stoker.transforms.vectors import Vectors
+from stoker.transforms.vectors import SHUFFLED_BYTES, Vectors
 
 _TRUE = ir.IntType(1)(1)
 
@@ -112,34 +112,44 @@ class _Writer:
 
     def _write_vector(self, cursor: _Cursor, index: Any, direction: int) -> None:
         nest, vectors, short = self._nest, self._vectors, self._short
-        picks = None
+        shown, parts = vectors.repeat(cursor.inside), []
         if nest.windows:
-            first, picks = self._window(nest.windows, index)
-        else:
-            first = self._advance(self._walks[nest.line][0], index, direction)
-        at = self._advance(cursor.source, first, self._line.stride)
-        parts = []
+            flags = vectors.load(self._table(nest.windows.shown), self._entry(index), "i1")
+            shown = self._builder.and_(shown, self._builder.icmp_signed("!=", flags, flags.type(0)))
         for part in range(short.length):
-            element = self._builder.add(at, WORD(part * short.stride))
-            value = vectors.gather(
-                self._source, element, nest.source, direction * self._line.stride
-            )
-            indices = (*cursor.indices, index, WORD(part))
-            parts.append(self._compute(value, picks, cursor.inside, indices))
+            row = self._advance(cursor.source, WORD(part), short.stride)
+            if nest.windows:
+                value = self._read_windows(row, index, nest.windows)
+            else:
+                first = self._advance(self._walks[nest.line][0], index, direction)
+                value = self._read(row, first, direction, nest.lanes)
+            parts.append(self._compute(value, shown, (*cursor.indices, index, WORD(part))))
         pixel = self._advance(index, cursor.number, self._line.length)
         element = self._advance(WORD(0), pixel, short.length)
         vectors.store(vectors.interleave(parts), self._target, element, nest.target)
 
-    def _compute(self, value: Any, picks: Any, inside: Any, indices: tuple[Any, ...]) -> Any:
+    def _read(self, row: Any, first: Any, direction: int, lanes: int) -> Any:
+        stride, code = self._line.stride, self._nest.source
+        at = self._advance(row, first, stride)
+        return self._vectors.gather(self._source, at, code, direction * stride, lanes)
+
+    def _read_windows(self, row: Any, index: Any, windows: Windows) -> Any:
+        vectors, parts = self._vectors, []
+        for lane in range(0, self._nest.lanes, windows.lanes):
+            entry = self._builder.add(self._entry(index), WORD(lane))
+            part = self._read(row, self._look_up(windows.firsts, entry), 1, windows.lanes)
+            if windows.lanes > 1:
+                at = self._advance(WORD(windows.picks), entry, SHUFFLED_BYTES)
+                picks = vectors.load(self._tables, at, "i1", SHUFFLED_BYTES)
+                part = vectors.permute_bytes(part, self._nest.source, picks)
+            parts.append(part)
+        return vectors.join(parts)
+
+    def _compute(self, value: Any, shown: Any, indices: tuple[Any, ...]) -> Any:
         builder, nest, vectors = self._builder, self._nest, self._vectors
-        if picks:
-            value = vectors.permute(value, picks)
         value = convert(builder, value, nest.source, nest.arithmetic)
         if nest.fills:
             fill = self._constant(nest.fills, [loop.filled for loop in nest.loops], indices)
-            shown = vectors.repeat(inside)
-            if picks:
-                shown = builder.and_(shown, builder.icmp_signed(">=", picks, picks.type(0)))
             value = builder.select(shown, value, fill)
         if nest.scales:
             scaled = [loop.scaled for loop in nest.loops]
@@ -148,30 +158,32 @@ class _Writer:
         elif nest.divisor != 1:
             value = builder.fdiv(value, value.type(float(nest.divisor)))
         if nest.limits:
-            address = builder.add(self._tables, WORD(nest.limits))
+            address = self._table(nest.limits)
             for index, keeps in enumerate("><"):
                 limit = vectors.repeat(vectors.load_one(address, WORD(index), nest.arithmetic))
                 value = builder.select(builder.fcmp_ordered(keeps, value, limit), value, limit)
         return convert(builder, value, nest.arithmetic, nest.target)
 
-    def _window(self, windows: Windows, index: Any) -> tuple[Any, Any]:
-        builder, start = self._builder, self._walks[self._nest.line][0]
+    def _entry(self, index: Any) -> Any:
+        """In the tables of `Windows`, for an index along the line."""
+        builder, windows, start = self._builder, self._nest.windows, self._walks[self._nest.line][0]
+        assert windows
         up, down = builder.add(WORD(windows.up), start), builder.sub(WORD(windows.down), start)
-        entry = builder.add(builder.select(self._walks_down(), down, up), index)
-        element = self._advance(WORD(windows.picks), entry, self._nest.lanes)
-        return self._look_up(windows.firsts, entry), self._vectors.load(self._tables, element, "i1")
+        return builder.add(builder.select(self._walks_down(), down, up), index)
 
     def _constant(self, table: int, varies: list[bool], indices: tuple[Any, ...]) -> Any:
         """A vector from a table that runs along the loop that `varies` marks, if any."""
-        address, code = self._builder.add(self._tables, WORD(table)), self._nest.arithmetic
+        address, code = self._table(table), self._nest.arithmetic
         if varies[self._nest.line]:
             return self._vectors.load(address, indices[self._nest.line], code)
         index = indices[varies.index(True)] if any(varies) else WORD(0)
         return self._vectors.repeat(self._vectors.load_one(address, index, code))
 
     def _look_up(self, table: int, index: Any) -> Any:
-        address = self._builder.add(self._tables, WORD(table))
-        return self._builder.sext(self._vectors.load_one(address, index, "i4"), WORD)
+        return self._builder.sext(self._vectors.load_one(self._table(table), index, "i4"), WORD)
+
+    def _table(self, offset: int) -> Any:
+        return self._builder.add(self._tables, WORD(offset))
 
     def _walks_down(self) -> Any:
         return self._builder.icmp_signed("<", self._walks[self._nest.line][1], WORD(0))

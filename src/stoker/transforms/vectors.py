@@ -1,14 +1,30 @@
 """LLVM vector operations on raw memory. An element is an address, an index and a type code."""
 
+import functools
+import itertools
+import platform
 from typing import Any
 
+import numba
 from llvmlite import ir
+from numba.core import cgutils, codegen
 
 from stoker.native.memory import WORD
 from stoker.native.numbers import llvm_type
 
+SHUFFLED_BYTES = 16
 _WIDEST_SHUFFLED_STRIDE = 4
-_INT = ir.IntType(32)
+_BYTE, _INT = ir.IntType(8), ir.IntType(32)
+
+
+@functools.cache
+def byte_shuffle() -> str | None:
+    """The intrinsic that permutes bytes at run time. LLVM has no portable one."""
+    if platform.machine() in ("aarch64", "arm64"):
+        return "llvm.aarch64.neon.tbl1.v16i8"
+    chosen = numba.config.CPU_FEATURES
+    features = codegen.get_host_cpu_features() if chosen is None else chosen
+    return "llvm.x86.ssse3.pshuf.b.128" if "+ssse3" in features else None
 
 
 class Vectors:
@@ -33,9 +49,9 @@ class Vectors:
         pointer = self._pointer(address, index, code, vector.type)
         self._builder.store(vector, pointer, align=1).set_metadata("alias.scope", self._stored)
 
-    def gather(self, address: Any, index: Any, code: str, stride: int) -> Any:
+    def gather(self, address: Any, index: Any, code: str, stride: int, lanes: int) -> Any:
         """Elements `stride` apart, reading no byte beyond the outermost."""
-        builder, offsets = self._builder, [stride * lane for lane in range(self._lanes)]
+        builder, offsets = self._builder, [stride * lane for lane in range(lanes)]
         if abs(stride) > _WIDEST_SHUFFLED_STRIDE:
             indices = [builder.add(index, WORD(offset)) for offset in offsets]
             return self._assemble([self.load_one(address, at, code) for at in indices])
@@ -47,21 +63,30 @@ class Vectors:
         single = self._assemble([scalar])
         return self._shuffle(single, single, [0] * self._lanes)
 
-    def permute(self, vector: Any, picks: Any) -> Any:
-        """Lanes chosen at run time; one that is out of range is undefined.
+    def permute_bytes(self, vector: Any, code: str, picks: Any) -> Any:
+        """Byte `k` of the result is byte `picks[k]` of `vector`. It needs a `byte_shuffle()`."""
+        builder, nbytes = self._builder, vector.type.count * int(code[1:])
+        own = builder.bitcast(vector, ir.VectorType(_BYTE, nbytes))
+        whole = self._shuffle(own, own, [k % nbytes for k in range(SHUFFLED_BYTES)])
+        kind = ir.FunctionType(whole.type, [whole.type] * 2)
+        function = cgutils.get_or_insert_function(builder.module, kind, byte_shuffle())
+        permuted = builder.call(function, [whole, picks])
+        return builder.bitcast(self._shuffle(permuted, permuted, list(range(nbytes))), vector.type)
 
-        LLVM has no such instruction, but its back ends recognise this pattern.
-        """
-        extract = self._builder.extract_element
-        lanes = [extract(vector, extract(picks, _INT(lane))) for lane in range(self._lanes)]
-        return self._assemble(lanes)
+    def join(self, parts: list[Any]) -> Any:
+        """Vectors of one length, end to end."""
+        lanes = list(range(len(parts) * parts[0].type.count))
+        while len(parts) > 1:
+            both = list(range(2 * parts[0].type.count))
+            pairs = itertools.zip_longest(parts[::2], parts[1::2], fillvalue=parts[0])
+            parts = [self._shuffle(first, second, both) for first, second in pairs]
+        return self._shuffle(parts[0], parts[0], lanes)
 
     def interleave(self, parts: list[Any]) -> Any:
-        """The first lane of each of up to four vectors, then the second, and so on."""
-        lanes, (a, b, c, d) = self._lanes, (parts * 4)[:4]
-        both = list(range(2 * lanes))
+        """The first lane of each vector, then the second, and so on."""
+        lanes, joined = self._lanes, self.join(parts)
         order = [part * lanes + lane for lane in range(lanes) for part in range(len(parts))]
-        return self._shuffle(self._shuffle(a, b, both), self._shuffle(c, d, both), order)
+        return self._shuffle(joined, joined, order)
 
     def _assemble(self, scalars: list[Any]) -> Any:
         vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
