@@ -48,7 +48,7 @@ def copying_stage(field: Field) -> FusedStage:
 @functools.cache
 def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
     literal, rank = nest.literal(), len(nest.loops)
-    walk_words = 2 * rank
+    walk_words, lead = 2 * rank, nest.lead
 
     def fused_pass(
         count: int,
@@ -64,7 +64,7 @@ def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
             if move_count:
                 draw_walks(walks, rank, keys[i], pointer(tables + moves, np.int64), move_count)
             source = source_base + source_offsets[i]
-            ahead = source_base + source_offsets[i + (i + 1 < count)]
+            ahead = source_base + source_offsets[i + lead if i + lead < count else i]
             write_sample(literal, target_base + target_offsets[i], source, ahead, walks, tables)
         return 0
 

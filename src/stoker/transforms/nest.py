@@ -18,6 +18,8 @@ _LANES = 16
 _MOST_INTERLEAVED = 4
 # The processor's own prefetcher keeps up inside a sample larger than this.
 _LARGEST_PREFETCHED_SAMPLE = 32 * 1024
+_LEAD_BYTES = 3072
+_MOST_AHEAD_BYTES = 8 * CACHE_LINE  # More would mostly be what a crop leaves out.
 
 
 class Windows(NamedTuple):
@@ -54,7 +56,9 @@ class Nest(NamedTuple):
     scales: int
     fills: int
     limits: int
-    ahead_bytes: int  # Of the next sample, fetched with each line to hide its cache misses.
+    # Samples lie scattered, so each vector prefetches a few bytes of the one `lead` places on.
+    lead: int
+    ahead_bytes: int
 
     def literal(self) -> str:
         """The form in which a kernel hands the nest over at compile time."""
@@ -82,10 +86,7 @@ def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
     if fusion.changes_values:
         dtypes = (fusion.input.dtype, fusion.arithmetic_dtype, fusion.output.dtype)
         source, arithmetic, target = (str(number_code(dtype)) for dtype in dtypes)
-    ahead_bytes = 0
-    if fusion.input.nbytes <= _LARGEST_PREFETCHED_SAMPLE:
-        lines = max(math.prod(loop.length for loop in loops[:line]), 1)
-        ahead_bytes = -(-(fusion.input.nbytes + CACHE_LINE) // lines)
+    vectors = math.prod(loop.length for loop in loops[:line]) * (loops[line].length // lanes)
     return Nest(
         loops,
         line,
@@ -100,8 +101,16 @@ def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
         layout.scales,
         layout.fills,
         layout.limits,
-        ahead_bytes,
+        *_plan_prefetching(fusion.input.nbytes, vectors),
     )
+
+
+def _plan_prefetching(sample_bytes: int, vectors: int) -> tuple[int, int]:
+    reach = sample_bytes + CACHE_LINE
+    ahead_bytes = -(-reach // max(vectors, 1))
+    if sample_bytes > _LARGEST_PREFETCHED_SAMPLE or ahead_bytes > _MOST_AHEAD_BYTES:
+        return 0, 0
+    return -(-_LEAD_BYTES // reach), ahead_bytes
 
 
 def _plan_windows(fusion: Fusion, axis: int, most_lanes: int, tables: Tables) -> Windows:

@@ -101,14 +101,17 @@ class _Writer:
 
     def _write_line(self, cursor: _Cursor, direction: int) -> None:
         builder, nest = self._builder, self._nest
-        ahead = self._advance(self._ahead, cursor.number, nest.ahead_bytes)
-        with cgutils.for_range(builder, WORD(-(-nest.ahead_bytes // CACHE_LINE))) as counter:
-            emit_prefetch(builder, self._advance(ahead, counter.index, CACHE_LINE))
         whole, rest = divmod(self._line.length, nest.lanes)
         with cgutils.for_range(builder, WORD(whole)) as counter:
+            self._prefetch(self._advance(counter.index, cursor.number, whole))
             self._write_vector(cursor, builder.mul(counter.index, WORD(nest.lanes)), direction)
         if rest:  # The last vector overlaps the one before it.
             self._write_vector(cursor, WORD(self._line.length - nest.lanes), direction)
+
+    def _prefetch(self, vector_number: Any) -> None:
+        ahead = self._advance(self._ahead, vector_number, self._nest.ahead_bytes)
+        for offset in range(0, self._nest.ahead_bytes, CACHE_LINE):
+            emit_prefetch(self._builder, self._builder.add(ahead, WORD(offset)))
 
     def _write_vector(self, cursor: _Cursor, index: Any, direction: int) -> None:
         nest, vectors, short = self._nest, self._vectors, self._short

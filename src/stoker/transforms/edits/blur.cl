@@ -2,7 +2,8 @@
 
 #define REACH 5.75f
 
-// `centre` is element `place` of a line of `length` elements that lie `step` apart.
+// `centre` is element `place` of a line of `length` elements that lie `step` apart. Each weight
+// is the one before it times `fall`, which itself falls by a constant factor: that saves an `exp`.
 FUNCTION REAL filtered(GLOBAL const REAL *centre, INDEX place, INDEX length, INDEX step,
                        INDEX radius, REAL first_fall) {
     REAL sum = *centre, total = 1, weight = 1, fall = first_fall;

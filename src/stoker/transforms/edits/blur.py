@@ -55,25 +55,28 @@ class GaussianBlur(KernelTransform):
         return low, high - low, self._across, self._down
 
     def scratch_size(self, field: Field) -> int:
-        """Two padded planes for the host, or a whole sample for a device."""
+        """Weights and two padded planes for the host, or a whole sample for a device."""
         _, _, height, width = four_axes(field)
         padded = (height + 2 * self._down) * (width + 2 * self._across)
-        return max(2 * padded, math.prod(field.shape))
+        return max(self._across + self._down + 2 + 2 * padded, math.prod(field.shape))
 
     @staticmethod
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
         sigma = parameters[0] + random_uniform(key, 0) * parameters[1]
-        across = int(min(parameters[2], _REACH * sigma))
-        down = int(min(parameters[3], _REACH * sigma))
+        across = scratch[: int(min(parameters[2], _REACH * sigma)) + 1]
+        down = scratch[len(across) :][: int(min(parameters[3], _REACH * sigma)) + 1]
+        _weigh(across, sigma)
+        _weigh(down, sigma)
         for frame in range(sample.shape[0]):
             for channel in range(sample.shape[1]):
-                _blur(sample[frame, channel], sigma, across, down, scratch)
+                _blur(sample[frame, channel], across, down, scratch[len(across) + len(down) :])
 
 
 @array_helper
-def _blur(image: Array, sigma: float, across: int, down: int, scratch: Array) -> None:
+def _blur(image: Array, row_weights: Array, column_weights: Array, scratch: Array) -> None:
     """With its edges reflected, an image is one long row to both filters, which suits vectors."""
     height, width = image.shape
+    across, down = len(row_weights) - 1, len(column_weights) - 1
     pitch = width + 2 * across
     padded, spare = scratch, scratch[(height + 2 * down) * pitch :]
     for y in range(height + 2 * down):
@@ -81,32 +84,43 @@ def _blur(image: Array, sigma: float, across: int, down: int, scratch: Array) ->
         _copy(row[across:], image[height - 1 - abs(height - 1 - abs(y - down))], width)
         for x in range(across):
             row[x], row[pitch - 1 - x] = row[2 * across - x], row[width - 1 + x]
-    _filter(spare, padded, height * pitch, pitch, down, sigma)
-    _filter(padded, spare, height * pitch - 2 * across, 1, across, sigma)
+    _filter(spare, padded, height * pitch, pitch, column_weights)
+    _filter(padded, spare, height * pitch - 2 * across, 1, row_weights)
     for y in range(height):
         _copy(image[y], padded[y * pitch :], width)
 
 
 @array_helper
-def _filter(target: Array, source: Array, count: int, step: int, radius: int, sigma: float) -> None:
-    """`target[i]` gets the weighted mean of `2 * radius + 1` values from `source[i]` on."""
-    real = target.dtype.type
-    # Each weight is the one before it times `fall`, which itself falls by a constant factor.
-    first_fall = math.exp(-0.5 / (sigma * sigma))
-    total, weight, fall = 1.0, 1.0, first_fall
-    for _ in range(radius):
-        weight, fall = weight * fall, fall * first_fall * first_fall
-        total += 2 * weight
+def _weigh(weights: Array, sigma: float) -> None:
+    """The weights of the middle value and of those ever further from it."""
+    total = -1.0
+    for tap in range(len(weights)):
+        weights[tap] = math.exp(-0.5 * (tap / sigma) ** 2)
+        total += 2 * weights[tap]
+    for tap in range(len(weights)):
+        weights[tap] /= total
+
+
+@array_helper
+def _filter(target: Array, source: Array, count: int, step: int, weights: Array) -> None:
+    """`target[i]` gets the weighted mean of values that lie `step` apart, from `source[i]` on."""
+    radius = len(weights) - 1
     for start in range(0, count, _STRETCH):
         sums, middle, length = target[start:], start + radius * step, min(_STRETCH, count - start)
-        values, weight, fall = source[middle:], 1 / total, first_fall
-        for i in range(length):
-            sums[i] = real(weight) * values[i]
-        for tap in range(1, radius + 1):
-            weight, fall = weight * fall, fall * first_fall * first_fall
-            before, after = source[middle - tap * step :], source[middle + tap * step :]
+        values, weight = source[middle:], weights[0]
+        if radius % 2:
+            a, b, outer = source[start:], source[middle + radius * step :], weights[radius]
             for i in range(length):
-                sums[i] += real(weight) * (before[i] + after[i])
+                sums[i] = weight * values[i] + outer * (a[i] + b[i])
+        else:
+            for i in range(length):
+                sums[i] = weight * values[i]
+        for tap in range(1, radius, 2):  # Two taps at a time halve the traffic to `sums`.
+            a, b = source[middle - tap * step :], source[middle + tap * step :]
+            c, d = source[middle - (tap + 1) * step :], source[middle + (tap + 1) * step :]
+            inner, outer = weights[tap], weights[tap + 1]
+            for i in range(length):
+                sums[i] += inner * (a[i] + b[i]) + outer * (c[i] + d[i])
 
 
 @array_helper
