@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.compile import array_helper
+from stoker.native.memory import copy_bytes
 from stoker.transforms.chain import Chain
 from stoker.transforms.edits.base import KernelTransform, parse_range
 from stoker.transforms.edits.random import random_uniform
@@ -57,19 +58,20 @@ class GaussianBlur(KernelTransform):
     def scratch_size(self, field: Field) -> int:
         """Weights and two padded planes for the host, or a whole sample for a device."""
         _, _, height, width = four_axes(field)
-        padded = (height + 2 * self._down) * (width + 2 * self._across)
-        return max(self._across + self._down + 2 + 2 * padded, math.prod(field.shape))
+        padded = (height + 2 * self._down) * _aligned(width + 2 * self._across)
+        return max(_aligned(self._across + self._down + 2) + 2 * padded, math.prod(field.shape))
 
     @staticmethod
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
         sigma = parameters[0] + random_uniform(key, 0) * parameters[1]
         across = scratch[: int(min(parameters[2], _REACH * sigma)) + 1]
         down = scratch[len(across) :][: int(min(parameters[3], _REACH * sigma)) + 1]
+        planes = scratch[_aligned(len(across) + len(down)) :]
         _weigh(across, sigma)
         _weigh(down, sigma)
         for frame in range(sample.shape[0]):
             for channel in range(sample.shape[1]):
-                _blur(sample[frame, channel], across, down, scratch[len(across) + len(down) :])
+                _blur(sample[frame, channel], across, down, planes)
 
 
 @array_helper
@@ -77,17 +79,26 @@ def _blur(image: Array, row_weights: Array, column_weights: Array, scratch: Arra
     """With its edges reflected, an image is one long row to both filters, which suits vectors."""
     height, width = image.shape
     across, down = len(row_weights) - 1, len(column_weights) - 1
-    pitch = width + 2 * across
+    filled = width + 2 * across
+    pitch = _aligned(filled)
     padded, spare = scratch, scratch[(height + 2 * down) * pitch :]
     for y in range(height + 2 * down):
         row = padded[y * pitch :]
         _copy(row[across:], image[height - 1 - abs(height - 1 - abs(y - down))], width)
         for x in range(across):
-            row[x], row[pitch - 1 - x] = row[2 * across - x], row[width - 1 + x]
+            row[x], row[filled - 1 - x] = row[2 * across - x], row[width - 1 + x]
+        for x in range(filled, pitch):  # Left as they are, these could be slow denormals.
+            row[x] = 0
     _filter(spare, padded, height * pitch, pitch, column_weights)
     _filter(padded, spare, height * pitch - 2 * across, 1, row_weights)
     for y in range(height):
         _copy(image[y], padded[y * pitch :], width)
+
+
+@array_helper
+def _aligned(count: int) -> int:
+    """Whole cache lines of float32, so that the column filter's loads never straddle two."""
+    return (count + 15) // 16 * 16
 
 
 @array_helper
@@ -125,5 +136,4 @@ def _filter(target: Array, source: Array, count: int, step: int, weights: Array)
 
 @array_helper
 def _copy(target: Array, source: Array, count: int) -> None:
-    for i in range(count):
-        target[i] = source[i]
+    copy_bytes(target.ctypes.data, source.ctypes.data, count * source.itemsize)
