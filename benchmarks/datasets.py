@@ -12,8 +12,8 @@ CLASSES = 10
 def photo_like(count: int, seed: int = 0) -> np.ndarray:
     """uint8 (count, 3, 32, 32): smooth shading with grain, which gzip packs as it does photos."""
     random = np.random.default_rng(seed)
-    grey = random.normal(120, 55, (count * 8, 8, 1))
-    coarse = (grey + random.normal(0, 22, (count * 8, 8, 3))).clip(0, 255).astype(np.uint8)
+    grey = random.normal(120, 32, (count * 8, 8, 1))
+    coarse = (grey + random.normal(0, 12, (count * 8, 8, 3))).clip(0, 255).astype(np.uint8)
     smooth = np.asarray(Image.fromarray(coarse).resize((32, count * 32), Image.Resampling.BICUBIC))
     grainy = smooth + random.integers(-3, 4, (count * 32, 32, 1), np.int16)
     images = grainy.clip(0, 255).astype(np.uint8).reshape(count, 32, 32, 3)

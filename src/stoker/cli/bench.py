@@ -1,6 +1,8 @@
 """`stoker bench`."""
 
+import copy
 import time
+import warnings
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -46,8 +48,9 @@ def measure_epochs(loader: Loader, seconds: float) -> dict[str, Rate]:
     """The rates of the first epoch, and of the later ones that `seconds` leaves time for."""
     with Progress(console=Console(stderr=True)) as progress:
         bar = progress.add_task("Streaming", total=seconds or 1)
-        next(iter(loader))  # Kernels are compiled or loaded now.
-        loader.reset()
+        # A copy loads the kernels, so that the first epoch still reads and decodes everything.
+        with warnings.catch_warnings(action="ignore"), copy.copy(loader) as rehearsal:
+            next(iter(rehearsal))
         started = redrawn = now = time.perf_counter()
         totals: dict[str, list[Any]] = {}
         while not totals or now - started < seconds:

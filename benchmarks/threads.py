@@ -1,0 +1,33 @@
+"""Peers and limits that run in this process, on as many threads as the loader has."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measure import Contender
+from stoker.prefetch.pool import usable_cores
+
+
+def on_all_cores(
+    work: Callable[[Sequence[Any]], int], items: Callable[[], Sequence[Any]]
+) -> Contender:
+    """Each thread gets its share of the items in one call, so that no queue is timed."""
+    cores = usable_cores()
+    pool = ThreadPoolExecutor(cores)
+
+    def epoch() -> int:
+        everything = items()
+        return sum(pool.map(work, [everything[k::cores] for k in range(cores)]))
+
+    return epoch
+
+
+def shuffled_batches(count: int, batch_size: int) -> Callable[[], list[np.ndarray]]:
+    random = np.random.default_rng(0)
+    return lambda: np.split(random.permutation(count), range(batch_size, count, batch_size))
+
+
+def epochs(loader: Any, field: str = "label") -> Contender:
+    return lambda: sum(len(batch[field]) for batch in loader)
