@@ -1,4 +1,4 @@
-"""Transform kernels alone on one thread, each beside NumPy's plain uint8 to float32 copy."""
+"""Transform kernels alone: on one thread beside a plain uint8 to float32 copy, and on devices."""
 
 import itertools
 
@@ -7,15 +7,18 @@ import numpy as np
 from benchmarks.measure import race, verdict
 from stoker import transforms as T
 from stoker.devices import device
+from stoker.errors import DeviceError
 from stoker.fields import Field
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.transforms.entries import build_stages
-from stoker.transforms.stage import Work
+from stoker.transforms.pipeline import DevicePipeline
+from stoker.transforms.stage import DeviceWork, Span, Work
 
 DATA_BYTES = 50_000 * 3 * 32 * 32
-SLOTS = 4
+SLOTS, DEVICE_BATCHES = 4, 16
+CIFAR = "crop, flip, normalise"
 LIMIT = "limit: copy in order"
 FINISH = [T.ToFloat(), T.Normalize((0.49, 0.48, 0.45), (0.25, 0.24, 0.26))]
 
@@ -26,8 +29,13 @@ def run(folder):
         images = data[: DATA_BYTES - DATA_BYTES % (3 * side**2)].reshape(-1, 3, side, side)
         shares = compare(f"{side} x {side} images", images, batch_size, geometry(side))
         if side == 32:
-            verdict("cifar, share of the limit", shares["crop, flip, normalise"], at_least=0.7)
+            verdict("cifar, share of the limit", shares[CIFAR], at_least=0.7)
     compare("224 x 224 images, each also normalised", images, batch_size, augmentations())
+    for name in ("cuda", "opencl"):
+        try:
+            on_device(device(name), data.reshape(-1, 3, 32, 32), 512)
+        except DeviceError as error:
+            print(f"\n{name} is left out: {error}")
 
 
 def geometry(side):
@@ -35,7 +43,7 @@ def geometry(side):
     reflecting = T.RandomCrop(side, padding=4, padding_mode="reflect")
     return {
         "ToFloat": [T.ToFloat()],
-        "crop, flip, normalise": [crop, flip, *FINISH],
+        CIFAR: [crop, flip, *FINISH],
         "... reflecting": [reflecting, flip, *FINISH],
         "... to channels last": [crop, flip, *FINISH, T.ChannelsLast()],
         "... to bfloat16": [crop, flip, *FINISH, T.ToFloat("bfloat16")],
@@ -60,6 +68,12 @@ def compare(title, images, batch_size, chains):
     return shares
 
 
+def stage_of(chain, images):
+    fields = {"image": Field(images.shape[1:], images.dtype)}
+    (stage,) = build_stages({"image": chain}, fields, lambda name, stages: None)["image"]
+    return stage
+
+
 def ring(batch_size, field):
     shape = (batch_size, *field.shape)
     return [device("cpu").allocate_staging(shape, field.dtype) for _ in range(SLOTS)]
@@ -78,8 +92,7 @@ def copied(images, batch_size):
 
 
 def shuffled(images, batch_size, chain):
-    fields = {"image": Field(images.shape[1:], images.dtype)}
-    (stage,) = build_stages({"image": chain}, fields, lambda name, stages: None)["image"]
+    stage = stage_of(chain, images)
     order, rows = np.random.default_rng(0).permutation(len(images)), Rows.of(images)
     batches = order[: len(order) - len(order) % batch_size].reshape(-1, batch_size)
     works = [
@@ -95,3 +108,38 @@ def shuffled(images, batch_size, chain):
         return batches.size
 
     return epoch
+
+
+def on_device(target, images, batch_size):
+    queue = target.current_queue()
+
+    def uploaded(array):
+        memory = target.allocate(array.shape, array.dtype)
+        queue.upload(memory, array)
+        return Span(memory)
+
+    ids = np.random.default_rng(0).permutation(len(images))
+    keys, source, rows = map(uploaded, (sample_keys(0, 0, ids), images, ids))
+    slot = Span(target.allocate((batch_size, *images.shape[1:]), np.float32))
+    works = [
+        DeviceWork(batch_size, keys._replace(offset=at), source, slot, rows._replace(offset=at))
+        for at in range(0, 8 * batch_size * DEVICE_BATCHES, 8 * batch_size)
+    ]
+
+    def contender(chain):
+        stage = stage_of(chain, images)
+        pipeline = DevicePipeline(queue, stage.input, [stage], batch_size)
+
+        def batches():
+            for work in works:
+                pipeline.launch(work)
+            queue.record().wait()
+            return len(works) * batch_size
+
+        return batches
+
+    chains = {CIFAR: geometry(32)[CIFAR], **augmentations()}
+    title = f"32 x 32 images resident on {target.description}"
+    rates = race(title, {name: contender(chain) for name, chain in chains.items()}, seconds=0.1)
+    if not target.is_processor:
+        verdict("cifar, million images a second", rates[CIFAR] / 1e6, at_least=10)

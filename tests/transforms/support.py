@@ -1,7 +1,8 @@
-"""Runs stages on chosen keys, on the host or a device, watching the bytes around their output."""
+"""Runs transforms through a loader, or their stages alone, watching the bytes around the output."""
 
 import numpy as np
 
+import stoker
 from stoker import transforms as T
 from stoker.fields import Field
 from stoker.native.program import Program
@@ -10,6 +11,7 @@ from stoker.transforms.entries import build_stages
 from stoker.transforms.pipeline import DevicePipeline, split_stages
 from stoker.transforms.stage import DeviceWork, Span, Work
 from tests.devices.support import get, put
+from tests.transforms.reference import salt_of, splitmix
 
 GUARD = 64
 
@@ -21,8 +23,10 @@ def make(steps):
     return [getattr(T, name)(**arguments | inner(arguments)) for name, arguments in steps]
 
 
-def keys_for(batch):
-    return np.random.default_rng(1).integers(2**64, size=len(batch), dtype=np.uint64)
+def keys_for(batch, seed=0, epoch=0):
+    """The keys that a loader gives the samples of `batch`."""
+    epoch_key = salt_of("sample", seed, epoch)
+    return np.array([splitmix(epoch_key, number) for number in range(len(batch))], np.uint64)
 
 
 def samples(shape, dtype, count=12):
@@ -51,10 +55,20 @@ def plan(entries, fields):
     )
 
 
+def load(entries, batches):
+    """All of `batches` as one batch of a loader."""
+    count = len(next(iter(batches.values())))
+    with stoker.Loader(stoker.Arrays(batches), count, transform=entries, threads=1) as loader:
+        (batch,) = loader
+    return batch
+
+
 def apply(transforms, batch, device=None):
-    """`batch`, as field "x", after `transforms`."""
+    """`batch`, as field "x", after `transforms`: from a loader, or from stages on `device`."""
+    if device is None:
+        return load({"x": transforms}, {"x": batch})["x"]
     stages = stages_for({"x": transforms}, {"x": batch})["x"]
-    if device is None or device.kind == "cpu":
+    if device.kind == "cpu":
         return on_host(stages, batch)
     first, rest = split_stages(stages, device)
     return on_device(device, rest, on_host(first, batch))

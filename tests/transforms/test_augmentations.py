@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
+import stoker
 from stoker import transforms as T
 from tests.transforms import reference
 from tests.transforms.cases import FLIP, FLOAT, NORMALIZE, crop, step
@@ -66,6 +67,20 @@ def assert_close_to_reference(case, device):
 @pytest.mark.parametrize("case", CASES)
 def test_an_augmentation_matches_the_reference(case, device):
     assert_close_to_reference(case, device)
+
+
+@pytest.mark.parametrize("case", ["everything", "geometry for some", "a function for some"])
+@pytest.mark.parametrize(("threads", "batch_size"), [(1, 7), (3, 2)])
+def test_a_sample_depends_on_seed_and_epoch_alone(case, threads, batch_size):
+    shape, dtype, steps = CASES[case]
+    data = samples(shape, dtype, 20)
+    options = {"shuffle": True, "seed": 5, "ids": True, "threads": threads}
+    source, transform = stoker.Arrays({"x": data}), {"x": make(steps)}
+    with stoker.Loader(source, batch_size, transform=transform, **options) as loader:
+        for epoch in range(2):
+            expected = reference.transformed(steps, data, keys_for(data, 5, epoch))
+            for batch in loader:
+                np.testing.assert_allclose(batch["x"], expected[batch["_id"]], rtol=0, atol=1e-5)
 
 
 def test_a_processor_gets_the_same_from_one_thread_a_sample(opencl_device, monkeypatch):

@@ -57,7 +57,7 @@ def test_noise_is_normal_and_uncorrelated():
     noise = (results(T.GaussianNoise(1, 2, clip=False), np.zeros(51)) - 1) / 2
     assert stats.kstest(noise.ravel(), "norm").pvalue > 0.001
     assert 4 < np.abs(noise).max() < 6
-    for values in (noise, noise**2):
+    for values in (noise, np.abs(noise)):
         assert np.abs(np.corrcoef(values.T) - np.eye(51)).max() < 5 / np.sqrt(COUNT)
 
 

@@ -10,20 +10,15 @@ from stoker.errors import ConfigError, StokerWarning
 from stoker.fields import Field
 from tests.transforms import reference
 from tests.transforms.cases import CASES, FLIP, crop
-from tests.transforms.support import keys_for, make, on_host, plan, samples, stages_for
+from tests.transforms.support import keys_for, load, make, plan, samples
 
 IMAGE = Field((3, 8, 8), np.uint8)
-
-
-def run(entries, batches):
-    stages = stages_for(entries, batches)
-    return {name: on_host(stages[name], batch) for name, batch in batches.items()}
 
 
 def test_a_tuple_key_shares_draws_and_later_entries_follow():
     image, steps = samples((3, 8, 8), "u1"), [crop(6, padding=2), FLIP]
     entries = {("image", "mask"): make(steps), "image": T.ToFloat()}
-    result = run(entries, {"image": image, "mask": image[:, 0].astype(np.int64)})
+    result = load(entries, {"image": image, "mask": image[:, 0].astype(np.int64)})
     expected = reference.transformed(steps, image, keys_for(image), ("image", "mask"))
     np.testing.assert_array_equal(result["mask"], expected[:, 0])
     np.testing.assert_array_equal(result["image"], expected / np.float32(255))
@@ -32,7 +27,7 @@ def test_a_tuple_key_shares_draws_and_later_entries_follow():
 def test_entries_draw_independently():
     shape, dtype, steps, _ = CASES["cifar"]
     batch = samples(shape, dtype, 50)
-    result = run({"a": make(steps), "b": make(steps)}, {"a": batch, "b": batch})
+    result = load({"a": make(steps), "b": make(steps)}, {"a": batch, "b": batch})
     assert (result["a"] == result["b"]).all(axis=(1, 2, 3)).sum() < 3
 
 

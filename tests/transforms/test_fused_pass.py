@@ -61,6 +61,13 @@ def test_any_order_on_any_image_matches_the_reference(seed):
     assert_matches(apply(make(steps), batch), steps, batch, keys_for(batch))
 
 
+def test_padding_needs_no_byte_shuffle(monkeypatch):
+    monkeypatch.setattr("stoker.transforms.nest.byte_shuffle", lambda: None)
+    shape, dtype, steps, _ = CASES["cifar"]
+    batch = samples(shape, dtype)
+    assert_matches(apply(make(steps), batch), steps, batch, keys_for(batch))
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_to_float_divides_exactly(dtype, device):
     white = np.iinfo(dtype).max
@@ -95,6 +102,6 @@ def test_a_flip_has_its_probability(p):
     assert scipy.stats.binomtest(int(flipped.sum()), len(batch), p).pvalue > 0.001
 
 
-def test_samples_without_elements_pass_through():
-    result = apply([T.RandomFlip(0), T.ToFloat()], np.zeros((2, 3, 0), np.uint8))
+def test_samples_without_elements_pass_through(device):
+    result = apply([T.RandomFlip(0), T.ToFloat()], np.zeros((2, 3, 0), np.uint8), device)
     assert (result.shape, result.dtype) == ((2, 3, 0), np.float32)

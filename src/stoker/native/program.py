@@ -54,6 +54,10 @@ class Program:
         self._steps.extend([kernel.address, meter, *as_words(arguments)])
         self._steps.extend(_UNUSED[len(arguments) :])
 
+    def hold(self, memory: object) -> None:
+        """Keep alive what queued calls reach by a plain address."""
+        self._arguments.append(memory)
+
     def add_check(self, check: Callable[[], None]) -> None:
         """Have `run` call `check` after the queued calls, so that it can raise for a kernel."""
         self._checks.append(check)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from stoker.devices.kernel_source import c_type
 from stoker.devices.protocol import ComputeDevice, ComputeQueue
 from stoker.errors import ConfigError
 from stoker.fields import Array
+from stoker.native.compile import Kernel
 from stoker.native.hashing import make_key
-from stoker.native.program import Program
+from stoker.native.memory import Int64s
+from stoker.native.program import Meter, Program
 from stoker.native.rows import Rows
 from stoker.transforms.chain import Chain, Transform, require_transform
 from stoker.transforms.fused import copying_stage
@@ -70,22 +73,22 @@ class _ChoiceStage(Stage):
         self._stages = [*gather, *stages, *scatter]
 
     def compile(self) -> None:
+        _ = _take.address
         for stage in (self._copy, *self._stages):
             stage.compile()
 
     def add_to(self, program: Program, work: Work) -> None:
         chosen = self._gate.passed_by(work.keys[: work.count])
-        self._copy.add_to(program, _part(work, np.flatnonzero(~chosen)))
-        part = _part(work, np.flatnonzero(chosen))
+        self._copy.add_to(program, _part(program, work, np.flatnonzero(~chosen)))
+        part = _part(program, work, np.flatnonzero(chosen))
         if not part.count:
             return
         fields = [stage.output for stage in self._stages[:-1]]
         between = [Rows.of(np.empty((part.count, *f.shape), f.dtype)) for f in fields]
+        program.hold(between)
         sources, targets = [part.source, *between], [*between, part.target]
         for stage, source, target in zip(self._stages, sources, targets, strict=True):
-            stage.add_to(program, Work(part.count, part.keys, source, target))
-        if between:  # That memory is gone once this call returns.
-            program.run()
+            stage.add_to(program, replace(part, source=source, target=target))
 
     def runs_on(self, device: ComputeDevice) -> bool:
         return all(stage.runs_on(device) for stage in self._stages)
@@ -94,9 +97,18 @@ class _ChoiceStage(Stage):
         return _DeviceChoice(device, self._stages, self._gate, capacity)
 
 
-def _part(work: Work, picks: Array) -> Work:
-    source, target = (Rows(rows.base, rows.offsets[picks]) for rows in (work.source, work.target))
-    return Work(len(picks), work.keys[picks], source, target)
+def _part(program: Program, work: Work, picks: Array) -> Work:
+    """Offsets are picked by a kernel, because one that is still queued may be what finds them."""
+    source, target = (Rows(rows.base, np.empty_like(picks)) for rows in (work.source, work.target))
+    for part, whole in [(source, work.source), (target, work.target)]:
+        program.add(Meter.TRANSFORM, _take, part.offsets, whole.offsets, picks, len(picks))
+    return replace(work, count=len(picks), keys=work.keys[picks], source=source, target=target)
+
+
+@Kernel
+def _take(taken: Int64s, values: Int64s, picks: Int64s, count: int) -> None:
+    for i in range(count):
+        taken[i] = values[picks[i]]
 
 
 class _DeviceChoice(DeviceStage):

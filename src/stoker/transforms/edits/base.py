@@ -52,8 +52,8 @@ class KernelTransform(Transform):
         return 0
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        field, p, kernel = chain.field, parse_probability(self.p), type(self).kernel
         chain.require_axes(0)
+        field, p, kernel = chain.field, parse_probability(self.p), type(self).kernel
         if number_code(field.dtype) is None:
             raise ConfigError("it needs real numbers of at most 64 bits")
         edit = Edit(
