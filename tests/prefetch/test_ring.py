@@ -85,6 +85,17 @@ def test_a_fenced_slot_returns_only_when_its_event_is_done():
     assert ring.lease().slot == slot
 
 
+def test_the_oldest_fence_is_awaited_before_a_new_slot_is_made():
+    ring, events = numbered_ring(2), [ManualEvent(), ManualEvent()]
+    older, newer = ring.lease(), ring.lease()
+    slot, older.fence, newer.fence = older.slot, lambda: events[0], lambda: events[1]
+    assert not ring.would_wait()
+    del older, newer
+    assert ring.would_wait()
+    assert ring.lease().slot == slot
+    assert [event.finished for event in events] == [True, False]
+
+
 def test_the_fence_is_recorded_when_the_lease_ends():
     lease, events = numbered_ring(1).lease(), []
     lease.fence = lambda: events.append(ManualEvent()) or events[-1]

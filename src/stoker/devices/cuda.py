@@ -4,7 +4,7 @@ import contextlib
 import math
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -204,15 +204,23 @@ class CudaDevice(ComputeDevice):
 
     def current_queue(self) -> ComputeQueue:
         """The stream chosen in PyTorch, or else in CuPy. Both have the same default stream."""
+        in_cupy, *in_torch = self.current_queues().values()
+        return in_torch[0] if in_torch and in_torch[0].native.ptr else in_cupy
+
+    def current_queues(self) -> Mapping[int, ComputeQueue]:
         torch = sys.modules.get("torch")
         with self.calling("find the current stream"):
+            stream = cupy.cuda.get_current_stream()
+            queues = {stream.ptr: CudaQueue(self, stream)}
             if torch and torch.cuda.is_initialized():
                 stream = torch.cuda.current_stream(self._index)
-                if stream.cuda_stream:
-                    return self._torch_queue(stream)
-            return CudaQueue(self, cupy.cuda.get_current_stream())
+                if stream.cuda_stream not in queues:
+                    queues[stream.cuda_stream] = self._torch_queue(stream)
+        return queues
 
     def _torch_queue(self, stream: Any) -> CudaQueue:
+        if not stream.cuda_stream:
+            return CudaQueue(self, cupy.cuda.Stream.null)
         with self._wrapping:
             if stream.cuda_stream not in self._torch_queues:
                 wrapped = cupy.cuda.Stream.from_external(_TorchStream(stream))

@@ -7,7 +7,7 @@ the driver calls to the back end's underscored methods.
 import abc
 import math
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -318,6 +318,10 @@ class ComputeDevice(Device):
                     native = self._find_kernel(self._programs[program_key], name)
                     self._kernels[kernel_key] = DeviceKernel(self, name, native)
         return self._kernels[kernel_key]
+
+    def current_queues(self) -> Mapping[int, ComputeQueue]:
+        """The current queue of each library that has its own, by a number that tells them apart."""
+        return {0: self.current_queue()}
 
     @abc.abstractmethod
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> ComputeMemory: ...

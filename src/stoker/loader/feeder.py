@@ -7,10 +7,15 @@ from collections.abc import Generator
 from typing import Any
 
 from stoker.devices import device
+from stoker.devices.protocol import ComputeDevice
 from stoker.errors import ConfigError, warn
 from stoker.loader.budget import Planner
 from stoker.loader.cursor import Cursor
 from stoker.loader.job import ID, VALID
+from stoker.loader.ondevice.conveyor import Conveyor
+from stoker.loader.ondevice.placement import Placement, place
+from stoker.loader.ondevice.receivers import receiver_for
+from stoker.loader.ondevice.run import DeviceRun
 from stoker.loader.options import Options
 from stoker.loader.outputs import hand_over
 from stoker.loader.pipeline import Pipeline
@@ -33,9 +38,7 @@ class Feeder:
         for name, added in ((ID, options.ids), (VALID, options.marks_valid)):
             if added and name in view.fields:
                 raise ConfigError(f"the loader adds the field {name!r}; rename yours with select()")
-        if device(options.device).kind != "cpu":
-            raise ConfigError(f"the loader cannot fill batches on {options.device}")
-        self._hand_over = hand_over(options.output or "numpy")
+        self.device = device(options.device)
         self._recipe = Recipe.of(view, options.transform)
         size = options.batch_size
         held = size if options.ending in ("pad", "loop") else min(size, self.total)
@@ -43,7 +46,19 @@ class Feeder:
         self._planner = Planner(view, size, held * self._recipe.sample_bytes, options.shuffle)
         self._budget = self._planner.plan(options.memory)
         self._tally = Tally()
-        self._pipeline: Pipeline | None = None
+        self._pipeline: Pipeline | Conveyor | None = None
+        self._placement: Placement | None = None
+        self._hand_over = None
+        if isinstance(self.device, ComputeDevice):
+            self._receiver = receiver_for(options.output, self.device)
+            room = self._budget.ring_bytes // (3 * held)
+            self._placement = place(self._recipe, self.device, options.device_memory or 0, room)
+        elif self.device.kind == "cpu":
+            self._hand_over = hand_over(options.output or "numpy")
+        else:
+            raise ConfigError(
+                f'the loader fills batches on "cpu", "cuda" or "opencl", not on {self.device.name}'
+            )
 
     @functools.cached_property
     def shard(self) -> tuple[int, int]:
@@ -67,7 +82,12 @@ class Feeder:
         for file in () if options.masks else self.view.store.files:
             file.check()
         schedule = Schedule(self.view, pipeline.groups, seed, options.shuffle, self.shard[0])
-        run = Run(pipeline, schedule.lots(cursor, pipeline.pace.batches), tally, options.masks)
+        lots = schedule.lots(cursor, pipeline.pace.batches)
+        run = (
+            Run(pipeline, lots, tally, options.masks)
+            if isinstance(pipeline, Pipeline)
+            else DeviceRun(pipeline, lots, tally, options.masks)
+        )
         try:
             while pipeline.pid == os.getpid() and (job := run.next_job()):
                 now = time.perf_counter()
@@ -101,15 +121,22 @@ class Feeder:
             remedies["read"] = "raise memory until the data fits, or move it to faster storage"
         if self._recipe.runs_python:
             remedies["transform"] = "replace Map with built-in transforms, which hold no GIL"
+        if self._placement and self._placement.bytes_to_reside and not self._placement.resident:
+            enough = format_bytes(self._placement.bytes_to_reside)
+            remedies["transfer"] = f'pass device_memory="{enough}" to upload the data only once'
+            remedies.setdefault("read", remedies["transfer"])
         sample_bytes = sum(field.nbytes for field in self.view.fields.values())
         threads = self._pipeline.pace.threads if self._pipeline else 1
         return self._tally.report(sample_bytes, threads, remedies)
 
-    def _open_pipeline(self) -> Pipeline:
+    def _open_pipeline(self) -> Pipeline | Conveyor:
         # A fork leaves behind the threads that were filling the parent's shelves.
         if self._pipeline is None or self._pipeline.pid != os.getpid():
-            threads, prefetch = self._options.threads or default_threads(), self._options.prefetch
-            self._pipeline = Pipeline(
-                self._recipe, self._budget, self._held_batch, threads, prefetch
+            options = self._options
+            sizes = (self._budget, self._held_batch, options.threads or default_threads())
+            self._pipeline = (
+                Conveyor(self._placement, self._receiver, options, *sizes, self._tally)
+                if self._placement
+                else Pipeline(self._recipe, *sizes, options.prefetch)
             )
         return self._pipeline

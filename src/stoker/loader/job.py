@@ -10,6 +10,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.loader.pipeline import Pipeline
 from stoker.loader.schedule import Lot
+from stoker.loader.slots import Slots
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.sources.reading.reader import Reading, Request
@@ -20,42 +21,18 @@ ID, VALID = "_id", "_valid"
 _log = logging.getLogger("stoker")
 
 
-class Job:
-    """Made and emptied on the consumer's thread, and run on a worker."""
+class Filling:
+    """The host memory of a lot, and the errors of its damaged samples by their place in it."""
 
-    def __init__(
-        self, pipeline: Pipeline, lot: Lot, cohorts: Sequence[Any], stopping: Array, masks: bool
-    ) -> None:
-        self._pipeline, self._lot, self._masks = pipeline, lot, masks
-        draw = lot.draw
-        self._request: Request | None = Request(
-            draw.ids, draw.keys, stopping, cohorts, draw.cohort_of, draw.slots
-        )
-        self._outputs = {name: slots.lease(lot.sizes) for name, slots in pipeline.outputs.items()}
-        self._program = Program()
-        self.meters = self._program.meters
-        self._faults: dict[int, DataError] = {}
-        self._reading: Reading | None = None
-        self._inputs: list[Rows] = []
-        # NumPy lets go of the GIL in many calls, and a worker would wait 5 ms to get it back.
-        if pipeline.reader.is_quick_to_queue and not pipeline.runs_python:
-            self._queue()
-
-    def run(self) -> None:
-        try:
-            reading = self._reading or self._queue()
-            self._program.run()
-            self._faults.update(reading.faults())
-        finally:
-            self._reading = self._request = None
-            self._inputs.clear()
+    def __init__(self, lot: Lot, slots: dict[str, Slots], masks: bool) -> None:
+        self.lot, self._slots, self._masks = lot, slots, masks
+        self.outputs = {name: x.lease(lot.sizes) for name, x in slots.items()}
+        self.faults: dict[int, DataError] = {}
 
     def batches(self, with_ids: bool, with_valid: bool) -> Iterator[tuple[int, dict[str, Array]]]:
         """Each batch with its size, up to the first with a damaged sample that is not masked."""
-        lot, faults, first = self._lot, self._faults, 0
-        fields = [
-            (name, x.batch, self._outputs[name]) for name, x in self._pipeline.outputs.items()
-        ]
+        lot, faults, first = self.lot, self.faults, 0
+        fields = [(name, x.batch, self.outputs[name]) for name, x in self._slots.items()]
         ids = lot.draw.ids
         ids[lot.real :] = -1
         valid = ids >= 0 if with_valid else ids
@@ -76,15 +53,45 @@ class Job:
             first += size
             yield size, batch
 
+
+class Job(Filling):
+    """Made and emptied on the consumer's thread, and run on a worker."""
+
+    def __init__(
+        self, pipeline: Pipeline, lot: Lot, cohorts: Sequence[Any], stopping: Array, masks: bool
+    ) -> None:
+        super().__init__(lot, pipeline.outputs, masks)
+        self._pipeline = pipeline
+        draw = lot.draw
+        self._request: Request | None = Request(
+            draw.ids, draw.keys, stopping, cohorts, draw.cohort_of, draw.slots
+        )
+        self._program = Program()
+        self.meters = self._program.meters
+        self._reading: Reading | None = None
+        self._inputs: list[Rows] = []
+        # NumPy lets go of the GIL in many calls, and a worker would wait 5 ms to get it back.
+        if pipeline.reader.is_quick_to_queue and not pipeline.runs_python:
+            self._queue()
+
+    def run(self) -> None:
+        try:
+            reading = self._reading or self._queue()
+            self._program.run()
+            self.faults.update(reading.faults())
+        finally:
+            self._reading = self._request = None
+            self._inputs.clear()
+
     def _queue(self) -> Reading:
-        pipeline, program, sizes = self._pipeline, self._program, self._lot.sizes
+        pipeline, program, sizes = self._pipeline, self._program, self.lot.sizes
         assert self._request
         count, keys = len(self._request.ids), self._request.keys
         # For each field, where its samples lie before each stage and after the last.
         stops = {
             name: [
                 *(slots.lease(sizes) if slots else None for slots in inputs),
-                self._outputs[name],
+                self.outputs[name],
             ]
             for name, inputs in pipeline.inputs.items()
         }
@@ -105,7 +112,7 @@ class Job:
     def _keep_damage_from_python(self, reading: Reading, targets: dict[str, Rows]) -> None:
         """A user's function must not see, or fail on, memory that nothing was read into."""
         self._program.run()
-        faults, count = reading.faults(), len(self._lot.draw.ids)
+        faults, count = reading.faults(), len(self.lot.draw.ids)
         if faults and not self._masks:
             raise faults[min(faults)]
         for name, rows in targets.items() if faults else ():

@@ -69,6 +69,7 @@ class Loader:
         ids: bool = False,
         as_tuple: bool = False,
         memory: int | str = "2GB",
+        device_memory: int | str | None = None,
         threads: int | None = None,
         prefetch: int | None = None,
         on_error: Literal["raise", "mask"] = "raise",
@@ -86,6 +87,7 @@ class Loader:
             ids=ids,
             as_tuple=as_tuple,
             memory=memory,
+            device_memory=device_memory,
             threads=threads,
             prefetch=prefetch,
             on_error=on_error,
@@ -119,11 +121,11 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> tuple[Source, Options, _Pass]:
-        """A copy does what this loader's next `for` would."""
+        """A copy does what this loader's next `for` would, on the device of the same name."""
         epoch, segments = self._pass.place()
         return (
             self._source,
-            self._options,
+            replace(self._options, device=self._feeder.device.name),
             replace(self._pass, epoch=epoch, restored=segments, cursor=None),
         )
 

@@ -27,6 +27,7 @@ class Options:
     ids: bool
     as_tuple: bool
     memory: Any
+    device_memory: Any
     threads: int | None
     prefetch: int | None
     on_error: str
@@ -37,6 +38,8 @@ class Options:
         self.shuffle = bool(self.shuffle)
         self.shard = parse_shard(self.shard)
         self.memory = parse_bytes(self.memory, "memory")
+        if self.device_memory not in (None, 0):
+            self.device_memory = parse_bytes(self.device_memory, "device_memory")
         _require_one_of(ENDINGS, "last", self.last)
         _require_one_of((None, *OUTPUTS), "output", self.output)
         _require_one_of(("raise", "mask"), "on_error", self.on_error)

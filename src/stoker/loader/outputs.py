@@ -21,27 +21,31 @@ def hand_over(output: str) -> HandOver | None:
     """None where the array is what is wanted. Text, ragged rows and dates stay NumPy arrays."""
     if output not in ("torch", "jax"):
         return None
+    return functools.partial(_to_torch if output == "torch" else _to_jax, import_framework(output))
+
+
+def import_framework(output: str) -> Any:
     try:
-        framework = importlib.import_module(output)
+        return importlib.import_module(output)
     except ImportError as error:
         raise ConfigError(f'output="{output}" needs {output}; run: pip install {output}') from error
-    return functools.partial(_to_torch if output == "torch" else _to_jax, framework)
 
 
 @functools.cache
-def _kind(dtype: np.dtype[Any]) -> str | None:
+def tensor_kind(dtype: np.dtype[Any]) -> str | None:
+    """None for a type that frameworks and devices lack."""
     return dtype.str[1:] if dtype.kind == "c" and dtype.itemsize <= 16 else number_code(dtype)
 
 
 def _to_torch(torch: Any, name: str, values: Array) -> Any:
-    kind = _kind(values.dtype)
+    kind = tensor_kind(values.dtype)
     if kind == "h2":
         return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(values) if kind else values
 
 
 def _to_jax(jax: Any, name: str, values: Array) -> Any:
-    kind = _kind(values.dtype)
+    kind = tensor_kind(values.dtype)
     if kind is None:
         return values
     if kind == "h2":  # NumPy's DLPack has no bfloat16.

@@ -3,17 +3,17 @@
 import os
 from dataclasses import dataclass
 
+from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.loader.budget import Budget
+from stoker.loader.outputs import tensor_kind
 from stoker.loader.recipe import Recipe
-from stoker.loader.slots import Slots
+from stoker.loader.slots import HELD_SLOTS, Slots
 from stoker.sources.reading.immediate import open_reader
 
 # A worker retakes the GIL after each job, so cheap batches are filled several at a time.
 _JOB_BYTES = 4 << 20
-_JOB_SAMPLES = 16384
-# The consumer holds one batch while it gets the next, and they may lie in different slots.
-_HELD_SLOTS = 2
+JOB_SAMPLES = 16384
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,20 @@ class Pace:
 
 
 class Pipeline:
+    """With a `device`, batches are staged for it, at most `most_batches` to a job."""
+
     def __init__(
-        self, recipe: Recipe, budget: Budget, batch_size: int, threads: int, prefetch: int | None
+        self,
+        recipe: Recipe,
+        budget: Budget,
+        batch_size: int,
+        threads: int,
+        prefetch: int | None,
+        device: ComputeDevice | None = None,
+        most_batches: int = JOB_SAMPLES,
     ) -> None:
         self.pid = os.getpid()
+        self._most_batches = most_batches
         self.recipe, self.groups = recipe, budget.groups
         self.reader = reader = open_reader(recipe.view, budget.residency, budget.groups)
         self.runs_python = reader.runs_python or recipe.runs_python
@@ -46,14 +56,15 @@ class Pipeline:
         between = sum(x.nbytes for fields in inputs.values() for x in fields if x)
         self.pace = pace = self._fit(budget.ring_bytes, between, batch_size, threads, prefetch)
 
-        def slots(field: Field, count: int) -> Slots:
-            return Slots(field, batch_size, pace.batches, count)
+        def slots(field: Field, count: int, device: ComputeDevice | None = None) -> Slots:
+            return Slots(field, batch_size, pace.batches, count, device)
 
         self.inputs = {
             name: [slots(x, pace.jobs) if x else None for x in xs] for name, xs in inputs.items()
         }
         self.outputs = {
-            name: slots(x, pace.jobs + _HELD_SLOTS) for name, x in recipe.outputs.items()
+            name: slots(x, pace.jobs + HELD_SLOTS, device if tensor_kind(x.dtype) else None)
+            for name, x in recipe.outputs.items()
         }
         reader.prepare(pace.jobs + pace.threads * bool(self.groups), pace.batches * batch_size)
         for stages in recipe.stages.values():
@@ -66,7 +77,8 @@ class Pipeline:
         """As much as is wanted, less what does not fit."""
         delivered, steps = self.recipe.sample_bytes, len(self.recipe.view.samples) // batch_size
         jobs = threads + max(threads // 2, 2)
-        samples = min(_JOB_BYTES // max(delivered + between, 1), _JOB_SAMPLES)
+        samples = min(_JOB_BYTES // max(delivered + between, 1), JOB_SAMPLES)
+        samples = min(samples, self._most_batches * batch_size)
         batches = 1 if self.runs_python else max(min(samples // batch_size, steps // jobs), 1)
         if prefetch:
             batches = max(min(batches, prefetch // jobs), 1)
@@ -75,7 +87,7 @@ class Pipeline:
         def needed(jobs: int, batches: int) -> int:
             samples = batches * batch_size
             scratch = self.reader.scratch_bytes(samples) * (2 if self.groups else 1)
-            return (jobs + _HELD_SLOTS) * samples * delivered + jobs * (samples * between + scratch)
+            return (jobs + HELD_SLOTS) * samples * delivered + jobs * (samples * between + scratch)
 
         while batches > 1 and needed(jobs, batches) > ring_bytes:
             batches //= 2

@@ -34,6 +34,11 @@ class Run:
         self._window: Cache[Cohort, Any] = Cache(pipeline.groups.cohorts if pipeline.groups else 0)
         self._warm_ups: collections.deque[Task[Program]] = collections.deque()
 
+    @property
+    def has_finished_job(self) -> bool:
+        """Whether `next_job` would give one at once."""
+        return bool(self._pending) and self._pending[0].task.succeeded
+
     def next_job(self) -> Job | None:
         """The next finished job, or None after the last."""
         if not self._pending:

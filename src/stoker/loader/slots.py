@@ -1,27 +1,42 @@
 """Reusable host memory for the batches of one field."""
 
 import functools
+from typing import cast
 
 import numpy as np
 
 from stoker.devices.host import ALIGNMENT, aligned_empty
+from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Array, Field
 from stoker.native.rows import Rows
-from stoker.prefetch.ring import Ring
+from stoker.prefetch.ring import Lease, Ring
+
+# The consumer holds one batch while it gets the next, and they may lie in different slots.
+HELD_SLOTS = 2
 
 
 class Slots:
-    """Each of `count` slots holds `batches` batches, every one of which starts aligned."""
+    """Each of `count` slots holds `batches` batches, every one of which starts aligned.
 
-    def __init__(self, field: Field, batch_size: int, batches: int, count: int) -> None:
+    With a `device`, slots are its staging memory.
+    """
+
+    def __init__(
+        self,
+        field: Field,
+        batch_size: int,
+        batches: int,
+        count: int,
+        device: ComputeDevice | None = None,
+    ) -> None:
         self.field = field
         self._batch_size = batch_size
-        pitch = -(-batch_size * field.nbytes // ALIGNMENT) * ALIGNMENT
+        pitch = pitch_of(field, batch_size, device)
         places = np.add.outer(np.arange(batches) * pitch, np.arange(batch_size) * field.nbytes)
         self._offsets = places.astype(np.int64)
         self._flat_offsets = self._offsets.ravel()
         self._pitch, self._nbytes = pitch, batches * pitch
-        make_slot = functools.partial(_make_slot, self._nbytes)
+        make_slot = functools.partial(_make_slot, self._nbytes, device)
         self._ring = None if field.dtype.hasobject else Ring(make_slot, count)
 
     def lease(self, sizes: list[int]) -> Rows:
@@ -44,6 +59,19 @@ class Slots:
         return np.ndarray((size, *field.shape), field.dtype, rows.memory, index * self._pitch)
 
 
-def _make_slot(nbytes: int) -> tuple[Array, int]:
-    memory = aligned_empty((nbytes,), np.dtype(np.uint8))
+def pitch_of(field: Field, batch_size: int, device: ComputeDevice | None) -> int:
+    """The bytes from one batch to the next, which are the same on the host and on `device`."""
+    alignment = max(ALIGNMENT, device.alignment if device else 0)
+    return -(-batch_size * field.nbytes // alignment) * alignment
+
+
+def staging_of(rows: Rows) -> Array:
+    """The bytes of leased `rows`, as an array that a driver may keep without keeping the lease."""
+    assert rows.memory is not None
+    return cast(Lease[tuple[Array, int]], rows.memory.base).slot[0]
+
+
+def _make_slot(nbytes: int, device: ComputeDevice | None) -> tuple[Array, int]:
+    allocate = device.allocate_staging if device else aligned_empty
+    memory = allocate((nbytes,), np.dtype(np.uint8))
     return memory, memory.ctypes.data

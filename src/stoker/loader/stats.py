@@ -10,11 +10,20 @@ _STAGES = ("read", "decode", "transform", "transfer")
 _NEGLIGIBLE_WAIT = 0.05
 # Below this share of their time, more workers would only stand idle too.
 _BUSY_WORKERS = 0.5
+# A queue that works for this share of the time holds up the consumer's, unseen by the host.
+_BUSY_QUEUE = 0.8
+_DEVICE_REMEDIES = {
+    "transform": "use fewer or cheaper transforms on the device",
+    "transfer": "store the data in a narrower type",
+}
 
 
 @dataclass(frozen=True)
 class Stats:
-    """Totals since the loader was made. Times are seconds; a stage's is summed over threads."""
+    """Totals since the loader was made. Times are seconds; a stage's is summed over threads.
+
+    `transform` and `transfer` include the time of a device's queues.
+    """
 
     batches: int
     elapsed: float
@@ -44,6 +53,7 @@ class Tally:
     def __init__(self) -> None:
         self.batches = self.samples = 0
         self.elapsed = self.waited = 0.0
+        self.on_device = dict.fromkeys(_DEVICE_REMEDIES, 0.0)
         self._meters = [0] * len(Meter)
 
     def add(self, meters: Sequence[int]) -> None:
@@ -58,7 +68,7 @@ class Tally:
             self.batches,
             self.elapsed,
             self.waited,
-            **seconds,
+            **{stage: x + self.on_device.get(stage, 0) for stage, x in seconds.items()},
             decoded_chunks=self._meters[Meter.DECODED_CHUNKS],
             decoded_bytes=decoded,
             decoded_per_delivered=decoded / max(self.samples * sample_bytes, 1),
@@ -71,7 +81,12 @@ class Tally:
     ) -> tuple[str, str]:
         if not self.batches:
             return "consumer", "No batch has been taken yet."
-        if self.waited < _NEGLIGIBLE_WAIT * self.elapsed:
+        stage, busy = max(self.on_device.items(), key=operator.itemgetter(1))
+        waits = self.waited >= _NEGLIGIBLE_WAIT * self.elapsed
+        if busy > sum(seconds.values()) / threads and (waits or busy > _BUSY_QUEUE * self.elapsed):
+            remedy = remedies.get(stage) if stage == "transfer" else None
+            return stage, f"The {stage} stage is the limit: {remedy or _DEVICE_REMEDIES[stage]}."
+        if not waits:
             return "consumer", "The consumer is the limit: the loader keeps up, so change nothing."
         stage = max(seconds, key=seconds.__getitem__)
         more = f"give it more cores than its {threads} thread{'s' * (threads > 1)}"

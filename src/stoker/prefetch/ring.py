@@ -1,12 +1,14 @@
 """Preallocated slots that are lent out, and reused only once nobody can see them."""
 
 import collections
+import contextlib
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from stoker.devices.protocol import Event
+from stoker.errors import DeviceError
 from stoker.fields import Array
 
 Slot = TypeVar("Slot")
@@ -24,7 +26,11 @@ class Lease(Generic[Slot]):
         self.fence: Callable[[], Event] | None = None
 
     def __del__(self) -> None:
-        self._ring._take_back(self.slot, self.fence() if self.fence else None)
+        try:
+            fence = self.fence() if self.fence else None
+        except DeviceError:  # The device failed, or this is a forked child: give the slot up.
+            return
+        self._ring._take_back(self.slot, fence)
 
     def array(self, address: int, nbytes: int) -> Array:
         """Host bytes of the slot, as an array whose every view or tensor holds this lease."""
@@ -39,7 +45,7 @@ class Lease(Generic[Slot]):
 
 
 class Ring(Generic[Slot]):
-    """Keeps `size` slots. When all are out it makes another, so that a hoarder never blocks."""
+    """Keeps `size` slots. When all are held it makes another, so that a hoarder never blocks."""
 
     def __init__(self, make_slot: Callable[[], Slot], size: int) -> None:
         self._make_slot = make_slot
@@ -49,13 +55,21 @@ class Ring(Generic[Slot]):
         self._fenced: collections.deque[tuple[Slot, Event]] = collections.deque()
 
     def lease(self) -> Lease[Slot]:
-        if self._fenced:
-            self._collect_fenced()
+        """A free slot. If there are only fenced ones, it waits for the oldest."""
+        if self._fenced and self.would_wait():
+            with contextlib.suppress(IndexError):  # Another thread took it.
+                slot, fence = self._fenced.popleft()
+                fence.wait()
+                return Lease(self, slot)
         try:
             # The slot used last is the likeliest to be in the processor's cache.
             return Lease(self, self._free.pop())
         except IndexError:
             return Lease(self, self._make_slot())
+
+    def would_wait(self) -> bool:
+        self._collect_fenced()
+        return bool(self._fenced) and not self._free
 
     def _take_back(self, slot: Slot, fence: Event | None) -> None:
         if fence is not None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ _BLOCK_SAMPLES = 1 << 17
 _MOST_THREADS = 16
 
 
-def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Iterator[Result]:
+def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Result, None, None]:
     """What `visit(reader, ids)` gives for each block of samples. A block has one shape."""
     threads = min(usable_cores(), _MOST_THREADS)
     visits = (functools.partial(visit, *block) for block in _blocks(view))

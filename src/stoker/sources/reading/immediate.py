@@ -31,13 +31,15 @@ def read_now(reader: Reader, ids: Array) -> dict[str, Array]:
     return batch
 
 
-def try_reading(reader: Reader, ids: Array) -> tuple[dict[str, Array], Mapping[int, DataError]]:
+def try_reading(
+    reader: Reader, ids: Array, program: Program | None = None
+) -> tuple[dict[str, Array], Mapping[int, DataError]]:
     """Like `read_now`, with the errors of the samples that failed, by their place in `ids`."""
     fields = reader.view.fields
     batch = {name: np.empty((len(ids), *x.shape), x.dtype) for name, x in fields.items()}
     if not len(ids):
         return batch, {}
-    program = Program()
+    program = program or Program()
     request = Request(ids, sample_keys(0, 0, ids), NEVER_STOPPING)
     reading = reader.read(program, request, {name: Rows.of(x) for name, x in batch.items()})
     program.run()

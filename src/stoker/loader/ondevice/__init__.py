@@ -1,0 +1,1 @@
+"""Takes the host's batches on to an OpenCL or CUDA device, and transforms them there."""
