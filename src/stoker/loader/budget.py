@@ -39,7 +39,8 @@ class Planner:
 
     def __init__(self, view: View, batch_size: int, batch_bytes: int, shuffle: bool) -> None:
         self._view, self._batch_size, self._shuffle = view, batch_size, shuffle
-        chunk = max((scratch_capacity(strand.column) for strand in strands_of(view)), default=0)
+        encoded = (strand.column for strand in strands_of(view) if strand.column.is_costly)
+        chunk = max(map(scratch_capacity, encoded), default=0)
         self._least_ring = 3 * batch_bytes + 2 * chunk
 
     def divide(self, memory: int) -> Budget:

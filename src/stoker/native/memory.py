@@ -152,3 +152,17 @@ def call(typing: Any, function: Any, arguments: Any) -> Any:
         return builder.call(callee, words)
 
     return types.int64(function if by_name else types.int64, arguments), generate
+
+
+@intrinsic
+def symbol(typing: Any, name: Any) -> Any:
+    """The address that a name stands for in this process, which a cached kernel cannot hold."""
+    if not isinstance(name, types.StringLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(WORD, [])
+        found = cgutils.get_or_insert_function(builder.module, kind, name.literal_value)
+        return builder.ptrtoint(found, WORD)
+
+    return types.int64(name), generate

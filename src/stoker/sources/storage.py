@@ -94,6 +94,12 @@ class MemoryPart(Part):
     def of(cls, array: Array) -> "MemoryPart":
         return cls(array.shape, array.dtype, array)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # NumPy unpickles an array in native byte order, which `dtype` would then not describe.
+        if self.dtype.isnative:
+            return MemoryPart.of, (self.array,)
+        return _viewed_as, (self.array.view(self.dtype.newbyteorder("=")), self.dtype)
+
     @property
     def has_dense_rows(self) -> bool:
         return bool(self.array[:1].flags.c_contiguous)
@@ -105,6 +111,10 @@ class MemoryPart(Part):
                 yield "".join(value for value in values if isinstance(value, str)).encode()
             else:
                 yield values.tobytes()
+
+
+def _viewed_as(array: Array, dtype: np.dtype[Any]) -> MemoryPart:
+    return MemoryPart.of(array.view(dtype))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Open and mapped files, within the process's limits."""
 
+import collections
 import ctypes
 import mmap
 import os
@@ -7,7 +8,11 @@ import resource
 import weakref
 from collections.abc import Iterable
 
+import numpy as np
+
 from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.sources.reading.guard import Guard
 from stoker.sources.storage import File, naming_errors
 
 # Half of Linux's default limit on a process's mappings.
@@ -24,7 +29,8 @@ class OpenFiles:
 
     def __init__(self, files: Iterable[File]) -> None:
         self._descriptors: dict[File, int] = {}
-        self._mappings: dict[File, int] = {}
+        self._mappings: dict[File, Guard] = {}
+        self._torn: dict[File, Array] = collections.defaultdict(lambda: np.zeros(1, np.int64))
         # At exit a worker may still be reading, and the system closes everything anyway.
         weakref.finalize(self, _release, self._descriptors, self._mappings).atexit = False
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -36,6 +42,10 @@ class OpenFiles:
     def descriptor(self, file: File) -> int:
         return self._descriptors.get(file, -1)
 
+    def torn_flag(self, file: File) -> int:
+        """The address of a word that is set once the file's mapping has failed."""
+        return int(self._torn[file].ctypes.data)
+
     def map(self, file: File) -> int:
         """The address of the whole file. Unlike Python's mmap, this keeps no descriptor."""
         if file not in self._mappings:
@@ -46,12 +56,13 @@ class OpenFiles:
                 if address == -1:
                     cause = os.strerror(ctypes.get_errno())
                     raise DataError(f"{file.path} cannot be mapped ({cause}); pass mmap=False")
-            self._mappings[file] = address
-        return self._mappings[file]
+            self._mappings[file] = Guard(address, file.size, self._torn[file])
+        return self._mappings[file].address
 
 
-def _release(descriptors: dict[File, int], mappings: dict[File, int]) -> None:
+def _release(descriptors: dict[File, int], mappings: dict[File, Guard]) -> None:
     for descriptor in descriptors.values():
         os.close(descriptor)
-    for file, address in mappings.items():
-        _libc.munmap(address, file.size)
+    for file, guard in mappings.items():
+        guard.release()
+        _libc.munmap(guard.address, file.size)

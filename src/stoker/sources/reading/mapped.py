@@ -6,9 +6,17 @@ import os
 import numpy as np
 
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, address_of, call, pointer, record, stack_words
+from stoker.native.memory import Int64s, address_of, atomic_load, call, pointer, record, stack_words
 from stoker.sources.reading.fetch import read_exactly
-from stoker.sources.reading.records import JOB, PART, PART_BYTES, READY, REGION, REGION_BYTES
+from stoker.sources.reading.records import (
+    JOB,
+    PART,
+    PART_BYTES,
+    READY,
+    REGION,
+    REGION_BYTES,
+    UNREADABLE,
+)
 from stoker.sources.reading.stock import report_fault
 
 _PAGE = mmap.PAGESIZE
@@ -25,7 +33,7 @@ def read_ahead_bytes(data_bytes: int) -> int:
 
 @Kernel
 def check_sizes(job_at: int, where: Int64s, end_offset: int, parts: int, states: Int64s) -> None:
-    """Fail the samples whose file changed size: touching a page beyond its end kills the process.
+    """Fail the samples whose file changed size, or whose mapping failed.
 
     `states` holds a zero for each part.
     """
@@ -38,6 +46,8 @@ def check_sizes(job_at: int, where: Int64s, end_offset: int, parts: int, states:
             if not states[region.part]:
                 part = record(parts + region.part * PART_BYTES, PART)
                 states[region.part] = read_exactly(part, 0, 0, 0)
+                if states[region.part] == READY and atomic_load(part.torn):
+                    states[region.part] = UNREADABLE
             if states[region.part] != READY:
                 report_fault(job, i, states[region.part], region_at)
             if region.end_row >= rows[i] + end_offset:

@@ -12,7 +12,7 @@ def _record(*names: str) -> np.dtype[Any]:
 
 
 # A part that lies in a file. `geometry` points at its shape, chunk shape and chunk strides;
-# `filters` at a (kernel, parameters) pair for each filter.
+# `filters` at a (kernel, parameters) pair for each filter; `torn` at its mapping's failure flag.
 PART = _record(
     "rank",
     "itemsize",
@@ -26,6 +26,7 @@ PART = _record(
     "descriptor",
     "path",
     "file_size",
+    "torn",
 )
 
 # A box of one part, in memory at `address`. `box` points at its origin, extent and strides;

@@ -81,4 +81,5 @@ class PartTable:
             files.descriptor(part.file),
             ctypes.addressof(path),
             part.file.size,
+            files.torn_flag(part.file),
         )

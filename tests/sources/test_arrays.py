@@ -1,0 +1,56 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import stoker
+
+CUBE = np.arange(7 * 4 * 6).reshape(7, 4, 6)
+LAYOUTS = {
+    "plain": CUBE.astype("f4"),
+    "big-endian": CUBE.astype(">i4"),
+    "fortran": np.asfortranarray(CUBE.astype("u1")),
+    "reversed": CUBE[::-1, ::2, ::-1],
+    "broadcast": np.broadcast_to(CUBE[0], CUBE.shape),
+    "bool": CUBE % 3 == 0,
+    "complex": (CUBE * 1j).astype(">c16"),
+    "dates": CUBE.astype("datetime64[s]"),
+}
+
+
+@pytest.mark.parametrize("saved", [None, "2GB", "5kB"])
+@pytest.mark.parametrize("array", LAYOUTS.values(), ids=LAYOUTS)
+def test_any_layout_gives_numpys_values_in_native_order(tmp_path, array, saved):
+    np.save(tmp_path / "x.npy", array)
+    source = stoker.open(tmp_path / "x.npy") if saved else stoker.Arrays({"x": array})
+    expected = array.astype(array.dtype.newbyteorder("="))
+    assert source.fields["x"] == stoker.Field(expected.shape[1:], expected.dtype)
+    for batch in stoker.Loader(source, 2, shuffle=True, ids=True, memory=saved or "2GB"):
+        np.testing.assert_array_equal(batch["x"], expected[batch["_id"]], strict=True)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(source))[3]["x"], expected[3])
+
+
+def test_records_give_one_field_a_member_and_text_gives_str():
+    table = np.array([(1, "é".encode()), (2, b"")], [("id", "i2"), ("name", "S4")])
+    source = stoker.Arrays({"t": table, "word": ["a", "bc"]})
+    assert list(source) == [
+        {"t.id": 1, "t.name": "é", "word": "a"},
+        {"t.id": 2, "t.name": "", "word": "bc"},
+    ]
+
+
+def test_bad_arrays_are_refused(tmp_path):
+    np.save(tmp_path / "pickled.npy", np.array([{}]), allow_pickle=True)
+    np.save(tmp_path / "cut.npy", CUBE)
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-1])
+    for arrays, message in [
+        ({"a": CUBE, "b": CUBE[1:]}, "'a' has 7, 'b' has 6"),
+        ({"a": 3}, "no rows"),
+        ({"a": [[1], [1, 2]]}, "cannot be made an array"),
+        ({"a": tmp_path / "pickled.npy"}, "pickled.npy"),
+        ({"a": tmp_path / "cut.npy"}, "cut.npy"),
+        ({"a": tmp_path / "absent.npy"}, "absent.npy"),
+        (CUBE, "dict"),
+    ]:
+        with pytest.raises(stoker.StokerError, match=message):
+            stoker.Arrays(arrays)
