@@ -8,6 +8,7 @@ from stoker.loader import Loader
 from stoker.sources.arrays import Arrays
 from stoker.sources.cifar import Cifar
 from stoker.sources.hdf5 import HDF5
+from stoker.sources.image_folder import ImageFolder
 from stoker.sources.mnist import Mnist
 from stoker.sources.opening import open
 from stoker.sources.source import Source
@@ -20,6 +21,7 @@ __all__ = [
     "DataError",
     "DeviceError",
     "Field",
+    "ImageFolder",
     "Loader",
     "Mnist",
     "Source",

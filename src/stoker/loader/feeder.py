@@ -119,7 +119,7 @@ class Feeder:
             not column.in_memory for column in self.view.store.columns
         ):
             remedies["read"] = "raise memory until the data fits, or move it to faster storage"
-        if self._recipe.runs_python:
+        if self._recipe.runs_users_python:
             remedies["transform"] = "replace Map with built-in transforms, which hold no GIL"
         if self._placement and self._placement.bytes_to_reside and not self._placement.resident:
             enough = format_bytes(self._placement.bytes_to_reside)

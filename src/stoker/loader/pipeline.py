@@ -87,6 +87,7 @@ class Pipeline:
         def needed(jobs: int, batches: int) -> int:
             samples = batches * batch_size
             scratch = self.reader.scratch_bytes(samples) * (2 if self.groups else 1)
+            scratch += self.recipe.scratch_bytes
             return (jobs + HELD_SLOTS) * samples * delivered + jobs * (samples * between + scratch)
 
         while batches > 1 and needed(jobs, batches) > ring_bytes:

@@ -1,31 +1,42 @@
 """What is done to each field between the source and the batch."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
+from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array, Field
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.sources.reading.immediate import open_reader, try_reading
 from stoker.sources.view import ORIGIN, View
-from stoker.transforms.entries import Entries, build_stages
+from stoker.transforms.entries import Entries, build_chains
+from stoker.transforms.resampling.decoding import DecodeStage
 from stoker.transforms.stage import Stage, Work
 
 _PROBED_SAMPLES = 2
 _PROBED_PLACES = 8
+
+# For each field that PadTo pads, its (height, width) before that, which may be VARIES.
+Unpadded: TypeAlias = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class Recipe:
     view: View
     stages: dict[str, list[Stage]]
+    unpadded: Unpadded
 
     @classmethod
     def of(cls, view: View, transform: Entries | None) -> "Recipe":
         view.require_fixed_shapes()
-        return cls(view, build_stages(transform, view.fields, lambda *x: _probe(view, *x)))
+        chains = build_chains(transform, view.fields, lambda *x: _probe(view, *x), view.encodings)
+        unpadded = {name: chain.unpadded for name, chain in chains.items() if chain.unpadded}
+        if taken := [size_field(name) for name in unpadded if size_field(name) in view.fields]:
+            raise ConfigError(f"PadTo adds the field {taken[0]!r}; rename yours with select()")
+        return cls(view, {name: chain.finish() for name, chain in chains.items()}, unpadded)
 
     @property
     def outputs(self) -> dict[str, Field]:
@@ -40,6 +51,26 @@ class Recipe:
     def runs_python(self) -> bool:
         return any(stage.runs_python for stages in self.stages.values() for stage in stages)
 
+    @property
+    def runs_users_python(self) -> bool:
+        stages = (stage for stages in self.stages.values() for stage in stages)
+        return any(stage.runs_python and not isinstance(stage, DecodeStage) for stage in stages)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return sum(stage.scratch_bytes for stages in self.stages.values() for stage in stages)
+
+
+def size_field(name: str) -> str:
+    return f"{name}_size"
+
+
+def name_fault(view: View, sample: int, name: str, fault: StokerError) -> StokerError:
+    """A stage's `fault`, with the sample and field that it is about."""
+    named = type(fault)(f"{view.name(sample)}, field {name!r}: {fault}")
+    named.__cause__ = fault.__cause__
+    return named
+
 
 def _probe(view: View, name: str, stages: list[Stage]) -> Array:
     """A small batch of one field after `stages`, from the first place that is not damaged."""
@@ -47,18 +78,23 @@ def _probe(view: View, name: str, stages: list[Stage]) -> Array:
         view if name == ORIGIN else replace(view, layouts={name: view.layout(name)})
     )
     count = len(view.samples)
+    errors: list[StokerError] = []
     for first in range(0, count, count // _PROBED_PLACES + 1):
         ids = np.arange(first, first + _PROBED_SAMPLES) % count
         batch, faults = try_reading(reader, ids)
-        if not faults:
-            break
-    else:
-        raise faults[min(faults)]
-    values, program = batch[name], Program()
-    for stage in stages:
-        source, values = values, np.empty((len(ids), *stage.output.shape), stage.output.dtype)
-        stage.add_to(
-            program, Work(len(ids), sample_keys(0, 0, ids), Rows.of(source), Rows.of(values))
-        )
-        program.run()
-    return values
+        if faults:
+            errors.append(faults[min(faults)])
+            continue
+        values, program = batch[name], Program()
+        for stage in stages:
+            source, values = values, np.empty((len(ids), *stage.output.shape), stage.output.dtype)
+            work = Work(len(ids), sample_keys(0, 0, ids), Rows.of(source), Rows.of(values))
+            stage.add_to(program, work)
+            program.run()
+            if 0 in work.faults:
+                errors.append(name_fault(view, first, name, work.faults[0]))
+                break
+            values[list(work.faults)] = values[0]
+        else:
+            return values
+    raise errors[0]

@@ -54,6 +54,10 @@ class Kernel:
         """Run here and now, keeping the GIL: for work of microseconds."""
         return int(self._holding_gil(*as_words(arguments)))
 
+    def without_gil(self, *arguments: Any) -> int:
+        """Run here and now, while other threads go on."""
+        return int(self._releasing_gil(*as_words(arguments)))
+
     @functools.cached_property
     def address(self) -> int:
         return int(self._compiled.address)
@@ -71,6 +75,11 @@ class Kernel:
     def _holding_gil(self) -> Any:
         words = [ctypes.c_int64] * self._function.__code__.co_argcount
         return ctypes.PYFUNCTYPE(ctypes.c_int64, *words)(self.address)
+
+    @functools.cached_property
+    def _releasing_gil(self) -> Any:
+        words = [ctypes.c_int64] * self._function.__code__.co_argcount
+        return ctypes.CFUNCTYPE(ctypes.c_int64, *words)(self.address)
 
 
 def as_words(arguments: tuple[Any, ...]) -> list[int]:

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,14 @@ from stoker.sources.arrays import Arrays
 from stoker.sources.cifar import Cifar, looks_like_cifar
 from stoker.sources.hdf5 import HDF5
 from stoker.sources.hdf5.paths import Paths, is_hdf5
+from stoker.sources.image_folder import ImageFolder
+from stoker.sources.image_listing import holds_images
 from stoker.sources.mnist import Mnist, looks_like_mnist
 from stoker.sources.source import Source
 from stoker.sources.storage import naming_errors
+
+# A folder of HDF5 files may hold a few plots too.
+_ENTRIES_TRIED = 200
 
 
 def open(path: Paths, **options: Any) -> Source:
@@ -39,7 +45,10 @@ def kind_of(path: Paths) -> Callable[..., Source]:
             return _npy
         if looks_like_mnist(path):
             return Mnist
-        return Cifar if looks_like_cifar(path) else HDF5
+        if looks_like_cifar(path):
+            return Cifar
+        holds_hdf5 = path.is_dir() and any(map(is_hdf5, islice(path.iterdir(), _ENTRIES_TRIED)))
+        return ImageFolder if not holds_hdf5 and holds_images(path) else HDF5
 
 
 def _npy(path: str | os.PathLike[str]) -> Source:

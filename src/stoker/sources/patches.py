@@ -19,6 +19,7 @@ def patches(
 ) -> View:
     if ORIGIN in view.layouts:
         raise ConfigError(f"patches add the field {ORIGIN!r}; rename yours with select()")
+    view.require_stored_arrays("patches", view.layouts)
     shape = _parse_size(view, size)
     patched = {name: x for name, x in view.layouts.items() if len(x.element_shape) >= len(shape)}
     slack = _aligned_extents(view, patched, len(shape)) - shape

@@ -32,6 +32,7 @@ def layout_of(view: View, names: Names) -> Layout:
     if not isinstance(names, list | tuple) or not names:
         return view.layout(names)  # type: ignore[arg-type]
     layouts = [view.layout(name) for name in names]
+    view.require_stored_arrays("a stack", names)
     first = layouts[0]
     for name, layout in zip(names, layouts, strict=True):
         if not _stackable(first, layout):

@@ -43,7 +43,9 @@ class Source(abc.ABC):
         return {name: values[0] for name, values in batch.items()}
 
     def __repr__(self) -> str:
-        fields = ", ".join(f"{name}: {field}" for name, field in view_of(self).fields.items())
+        fields = ", ".join(
+            f"{name}: {field}" for name, field in view_of(self).decoded_fields.items()
+        )
         return f"<{type(self).__name__} of {len(self):,} samples; {fields}>"
 
     def name(self, index: int) -> str:
@@ -115,7 +117,7 @@ class StoredSource(Source):
 
     def __init__(self, view: View, classes: Sequence[str] | None = None) -> None:
         self._view = view
-        self.fields = dict(view.fields)
+        self.fields = view.decoded_fields
         self.classes = classes
 
     def __len__(self) -> int:

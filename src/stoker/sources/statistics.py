@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.errors import ConfigError, DataError
-from stoker.fields import VARIES, Array
+from stoker.fields import VARIES, Array, Field
 from stoker.native.numbers import number_code
-from stoker.sources.reading.immediate import read_now
+from stoker.sources.reading.immediate import open_reader, read_now, require_one_size
 from stoker.sources.reading.reader import Reader
 from stoker.sources.storage import Member, Packing
 from stoker.sources.sweep import sweep
@@ -33,16 +33,20 @@ class _Sums(NamedTuple):
 def column(view: View, name: str) -> Array:
     view = replace(view, layouts={name: view.layout(name)})
     view.require_fixed_shapes()
-    field = view.fields[name]
+    field = view.decoded_fields[name]
+    if view.encodings:
+        first = read_now(open_reader(view), np.arange(min(len(view.samples), 1)))[name]
+        field = Field(first.shape[1:], field.dtype)
     whole = np.empty((len(view.samples), *field.shape), field.dtype)
     for ids, values in sweep(view, lambda reader, ids: (ids, read_now(reader, ids)[name])):
+        require_one_size(view, name, ids[0], values.shape[1:], field.shape)
         whole[ids] = values
     return whole
 
 
 def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
     layout = view.layout(name)
-    shape = layout.field.shape
+    shape = view.decoded_fields[name].shape
     if number_code(layout.dtype) is None:
         raise ConfigError(f"field {name!r} is {layout.field}; moments need real numbers")
     if keep_axis is not None and (

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from stoker.codecs.images import Encoding, FileList
 from stoker.errors import ConfigError, DataError
 from stoker.fields import VARIES, Array
 
@@ -285,6 +286,7 @@ class Member:
     picks: tuple[Pick, ...]
     inner_shape: tuple[int, ...] = ()  # Of a member that is itself an array.
     unpacked: bool = False
+    encoding: Encoding | None = None  # Set if its values stand for images.
 
     @classmethod
     def whole(cls, column: Column) -> "Member":
@@ -306,6 +308,8 @@ class Store:
     may_map: bool = True
     # Set for a user's own source: `read(ids, out)`, which fills every column by name.
     read: Callable[[Array, dict[str, Array]], None] | None = None
+    # Set if each row is a file of its own.
+    row_files: FileList | None = None
 
     @property
     def starts(self) -> Array:
@@ -331,6 +335,8 @@ class Store:
         return self.columns[0].part_of(rows)
 
     def name_row(self, row: int) -> str:
+        if self.row_files:
+            return str(self.row_files.path(row))
         part = self.part_of(row)
         return f"{self.labels[part]}, row {row - self.starts[part]}"
 

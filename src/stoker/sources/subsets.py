@@ -41,7 +41,7 @@ def split(view: View, fractions: Sequence[float], seed: int, by: str, shuffle: b
     if by not in ("sample", "file"):
         raise ConfigError(f'by must be "sample" or "file", not {by!r}')
     key = make_key("split", parse_count(seed, "seed", minimum=0)) if shuffle else None
-    if by == "file":
+    if by == "file" and not view.store.row_files:
         return _split_files(view, fractions, key)
     sizes = _apportion(fractions, len(view.samples), "samples")
     if key is not None:

@@ -48,6 +48,8 @@ def _blocks(view: View) -> Iterator[tuple[Reader, Array]]:
 
 
 def _block_size(view: View) -> int:
+    if view.encodings:
+        return 1
     sample_bytes = sum(field.nbytes for field in view.fields.values())
     size = min(max(_BLOCK_BYTES // sample_bytes, 1), _BLOCK_SAMPLES)
     if any(layout.which.size > len(layout.members) for layout in view.layouts.values()):

@@ -2,12 +2,13 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Array, Field
 from stoker.sources.samples import AllRows, Samples, digest_of
@@ -79,6 +80,16 @@ class View:
         return fields
 
     @functools.cached_property
+    def encodings(self) -> dict[str, Encoding]:
+        """The fields whose stored values stand for images."""
+        encodings = {name: layout.members[0].encoding for name, layout in self.layouts.items()}
+        return {name: encoding for name, encoding in encodings.items() if encoding}
+
+    @property
+    def decoded_fields(self) -> dict[str, Field]:
+        return self.fields | {name: encoding.field for name, encoding in self.encodings.items()}
+
+    @functools.cached_property
     def digest(self) -> str:
         """Equal for the same samples of the same data."""
         layouts = [
@@ -95,6 +106,13 @@ class View:
 
     def name(self, sample: int) -> str:
         return self.store.name_row(int(self.samples.rows(np.array([sample]))[0]))
+
+    def require_stored_arrays(self, what: str, names: Iterable[str]) -> None:
+        if encoded := [name for name in names if name in self.encodings]:
+            raise ConfigError(
+                f"{what} cannot be made of {encoded[0]!r}, which lies in image files; use "
+                "select() to repeat it, and transforms such as RandomCrop"
+            )
 
     def require_fixed_shapes(self) -> None:
         for name, layout in self.layouts.items():

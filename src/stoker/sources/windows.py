@@ -18,6 +18,7 @@ WindowSize: TypeAlias = int | Mapping[str, tuple[Names, int | Sequence[int]]]
 
 def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> View:
     stride = parse_count(stride, "stride")
+    view.require_stored_arrays("windows", view.layouts)
     if view.patch:
         raise ConfigError("take windows before patches, so that a window's rows share one place")
     if across_files and view.store.grouped:

@@ -17,6 +17,7 @@ from stoker.transforms.geometry import (
     RandomVerticalFlip,
 )
 from stoker.transforms.mapping import Map
+from stoker.transforms.sizing import Decode, PadTo, RandomResizedCrop, Resize
 from stoker.transforms.values import Normalize, ToFloat
 
 __all__ = [
@@ -24,18 +25,22 @@ __all__ = [
     "ChannelsFirst",
     "ChannelsLast",
     "ColorJitter",
+    "Decode",
     "GaussianBlur",
     "GaussianNoise",
     "KernelTransform",
     "Map",
     "Normalize",
+    "PadTo",
     "RandomApply",
     "RandomCrop",
     "RandomErasing",
     "RandomFlip",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomResizedCrop",
     "RandomVerticalFlip",
+    "Resize",
     "ToFloat",
     "random_uniform",
 ]

@@ -1,18 +1,21 @@
 """Turns one field's transforms into stages, fusing each into the pass before it where it can."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.numbers import is_float
 from stoker.transforms.fused import FusedStage
 from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling, float_for
 from stoker.transforms.gates import Gate
+from stoker.transforms.resampling.framing import Kind, Step, to_size
+from stoker.transforms.resampling.varying import VaryingImages
 from stoker.transforms.series import join_stages
 from stoker.transforms.stage import Stage
 
@@ -53,6 +56,11 @@ class Chain:
         # The range of each random draw. Fields that share their draws must agree on these.
         self.drawn: list[tuple[int, int]] = []
         self.gates: tuple[Gate, ...] = ()
+        # Set from decoding until the images have one size. Their geometry goes through `frame`.
+        self.varying: VaryingImages | None = None
+        self.is_mask = False
+        # Set by PadTo: the (height, width) before it, which may be VARIES.
+        self.unpadded: tuple[int, ...] | None = None
         self._probe = probe
         self._stages: list[Stage] = []
         self._fusion = Fusion.identity(field)
@@ -62,7 +70,24 @@ class Chain:
     def field(self) -> Field:
         return self._fusion.output
 
+    def decode(self, encoding: Encoding) -> None:
+        """Treat `field` as encoded images."""
+        self._end_pass()
+        self.varying, self.is_mask = VaryingImages(self.field, encoding), encoding.mode == "MASK"
+        self._fusion = Fusion.identity(encoding.field)
+
+    def frame(self, steps: Sequence[Step], size: tuple[int, int] | None, **recipe: Any) -> None:
+        """Add geometry to `varying` images. With a `size`, they have that one from here on."""
+        assert self.varying
+        if "method" in recipe:
+            recipe["rounds"] = not self._fusion.changes_values
+        self.varying.add(steps, **recipe)
+        if size:
+            self._stages.append(self.varying.stage(self._fusion, size))
+            self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
+
     def require_axes(self, count: int) -> None:
+        self._require_one_size()
         if self.field.dtype.hasobject:
             raise ConfigError("it needs numbers")
         if len(self.field.shape) < count:
@@ -105,7 +130,10 @@ class Chain:
 
     def flip(self, axis: int, probability: float, salt: int) -> None:
         odds = round(probability * 2**32)
-        self._move(Move(MoveKind.FLIP, axis, self.field.shape[axis], odds, salt))
+        if self.varying:
+            self.frame([Step(Kind.FLIP, axis + 2, 0, high=odds, salt=salt)], None)
+        else:
+            self._move(Move(MoveKind.FLIP, axis, self.field.shape[axis], odds, salt))
 
     def move_axis(self, source: int, destination: int) -> None:
         order = list(range(len(self.field.shape)))
@@ -169,7 +197,10 @@ class Chain:
         if self._narrow_to and is_float(self.field.dtype):
             self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
         self._end_pass()
-        return join_stages(self._stages)
+        stages = join_stages(self._stages)
+        if len(stages) > 1 and (merged := stages[-2].merged_with(stages[-1])):
+            stages[-2:] = [merged]
+        return stages
 
     def _move(self, move: Move) -> None:
         if self.field.shape[move.axis] > _LONGEST_MOVED_AXIS:
@@ -183,7 +214,15 @@ class Chain:
         move = move._replace(axis=self._fusion.axes[move.axis])
         self._fusion = replace(self._fusion, moves=(*self._fusion.moves, move))
 
+    def _require_one_size(self) -> None:
+        """With no transform to bring them to one size, all images must have that of the first."""
+        if self.varying:
+            stages = [*join_stages(self._stages), self.varying.measuring_stage()]
+            size = tuple(self._probe(stages)[0].tolist())
+            self.frame(to_size(Kind.EXPECT, size), size)
+
     def _end_pass(self) -> None:
+        self._require_one_size()
         if not self._fusion.is_identity:
             self._stages.append(FusedStage(self._fusion))
         self._fusion = Fusion.identity(self.field)

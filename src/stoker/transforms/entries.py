@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
+from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
-from stoker.fields import Array, Field
+from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import make_key
 from stoker.transforms.chain import Chain, Transform, require_transform
 from stoker.transforms.stage import Stage
@@ -18,13 +19,25 @@ def build_stages(
     fields: Mapping[str, Field],
     probe: Callable[[str, list[Stage]], Array],
 ) -> dict[str, list[Stage]]:
-    """A field named by several entries takes them in order. An untouched field has no stages."""
+    """An untouched field has no stages."""
+    return {name: x.finish() for name, x in build_chains(entries, fields, probe, {}).items()}
+
+
+def build_chains(
+    entries: Entries | None,
+    fields: Mapping[str, Field],
+    probe: Callable[[str, list[Stage]], Array],
+    encodings: Mapping[str, Encoding],
+) -> dict[str, Chain]:
+    """A field named by several entries takes them in order, after its decoding, if it has one."""
     if not isinstance(entries, Mapping | None):
         example = f"{{{next(iter(fields))!r}: [...]}}"
         raise ConfigError(f"transform must map fields to lists of transforms, as in {example}")
     chains = {
         name: Chain(name, field, functools.partial(probe, name)) for name, field in fields.items()
     }
+    for name, encoding in encodings.items():
+        chains[name].decode(encoding)
     for key, transforms in (entries or {}).items():
         names = key if isinstance(key, tuple) else (key,)
         if unknown := [name for name in names if name not in chains]:
@@ -34,7 +47,7 @@ def build_stages(
         listed = transforms if isinstance(transforms, Sequence) else [transforms]
         for place, transform in enumerate(listed):
             _extend_all([chains[name] for name in names], transform, make_key(*names, place))
-    return {name: chain.finish() for name, chain in chains.items()}
+    return chains
 
 
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
@@ -49,6 +62,7 @@ def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
                 f"{transform!r} does not fit field {chain.name!r}, which is {field}: {error}"
             ) from None
         shapes[chain.name] = field.shape
-        draws.add(tuple(chain.drawn[known:]))
+        if VARIES not in field.shape:
+            draws.add(tuple(chain.drawn[known:]))
     if len(draws) > 1:
         raise ConfigError(f"{transform!r} cannot share its draws among fields of shapes {shapes}")

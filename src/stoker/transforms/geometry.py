@@ -10,9 +10,10 @@ from stoker.errors import ConfigError, warn
 from stoker.fields import Array, Field
 from stoker.native.hashing import make_key
 from stoker.transforms.chain import Chain, Transform
+from stoker.transforms.resampling.framing import Kind, Step, to_size
+from stoker.transforms.resampling.taps import PADDING_MODES
 from stoker.units import parse_count
 
-_PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 _IMAGE_AXES = (-2, -1)
 
 
@@ -27,8 +28,8 @@ class RandomCrop(Transform):
         fill: float | Sequence[float] = 0,
         padding_mode: str = "constant",
     ) -> None:
-        if padding_mode not in _PADDING_MODES:
-            raise ConfigError(f"padding_mode must be one of {_PADDING_MODES}, not {padding_mode!r}")
+        if padding_mode not in PADDING_MODES:
+            raise ConfigError(f"padding_mode must be one of {PADDING_MODES}, not {padding_mode!r}")
         self._size = parse_size(size)
         self._padding = _parse_padding(0 if padding is None else padding)
         self._pad_if_needed = pad_if_needed
@@ -36,6 +37,9 @@ class RandomCrop(Transform):
         self._mode = padding_mode
 
     def _extend(self, chain: Chain, salt: int) -> None:
+        if chain.varying:
+            self._extend_varying(chain, salt)
+            return
         lengths = image_size(chain)
         widths, crops = {}, []
         for axis in _IMAGE_AXES:
@@ -51,6 +55,14 @@ class RandomCrop(Transform):
         for crop in crops:
             chain.crop(*crop, salt=make_key(salt, crop[0]))
 
+    def _extend_varying(self, chain: Chain, salt: int) -> None:
+        grows, size = self._pad_if_needed, self._size
+        steps = [
+            Step(Kind.RANDOM_CROP, k + 2, size[k], *self._padding[k], grows, make_key(salt, k))
+            for k in _IMAGE_AXES
+        ]
+        chain.frame(steps, size, padding=self._mode, fill=parse_fill(self._fill, chain.field))
+
 
 class CenterCrop(Transform):
     """Crop the last two axes at the centre. A smaller image is padded with zeros."""
@@ -59,6 +71,9 @@ class CenterCrop(Transform):
         self._size = parse_size(size)
 
     def _extend(self, chain: Chain, salt: int) -> None:
+        if chain.varying:
+            chain.frame(to_size(Kind.CENTER_CROP, self._size), self._size)
+            return
         lengths = image_size(chain)
         spare = {axis: lengths[axis] - self._size[axis] for axis in _IMAGE_AXES}
         if widths := {axis: (1 - extra) // 2 for axis, extra in spare.items() if extra < 0}:
@@ -75,7 +90,8 @@ class RandomFlip(Transform):
         self._p = parse_probability(p)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        chain.require_axes(max(self._axis + 1, -self._axis))
+        if not (chain.varying and self._axis in _IMAGE_AXES):
+            chain.require_axes(max(self._axis + 1, -self._axis))
         chain.flip(self._axis, self._p, salt)
 
 
@@ -86,7 +102,8 @@ class RandomHorizontalFlip(RandomFlip):
         super().__init__(-1, p)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        image_size(chain)
+        if not chain.varying:
+            image_size(chain)
         super()._extend(chain, salt)
 
 
@@ -97,7 +114,8 @@ class RandomVerticalFlip(RandomFlip):
         super().__init__(-2, p)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        image_size(chain)
+        if not chain.varying:
+            image_size(chain)
         super()._extend(chain, salt)
 
 

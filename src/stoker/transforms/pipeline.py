@@ -14,6 +14,7 @@ from stoker.transforms.stage import DeviceWork, Span, Stage
 
 def split_stages(stages: Sequence[Stage], device: ComputeDevice) -> tuple[list[Stage], list[Stage]]:
     """The stages that stay on the host, and those after them, which `device` can run."""
+    stages = [part for stage in stages for part in stage.parts()]
     first = len(stages)
     while first and stages[first - 1].runs_on(device):
         first -= 1

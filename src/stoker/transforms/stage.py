@@ -5,14 +5,19 @@ part on its workers, and hands the rest to a `pipeline.DevicePipeline`.
 """
 
 import abc
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue
+from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.native.compile import Kernel
 from stoker.native.program import Meter, Program
 from stoker.native.rows import Rows
+
+_NEVER_STOPPING = np.zeros(1, np.int64)
 
 
 @dataclass(slots=True)
@@ -23,6 +28,12 @@ class Work:
     keys: Array
     source: Rows
     target: Rows
+    # Not 0 once the result is no longer wanted.
+    stopping: Array = field(default_factory=lambda: _NEVER_STOPPING)
+    # A stage that runs Python puts here the samples that it could not make, by their places.
+    faults: dict[int, StokerError] = field(default_factory=dict)
+    # Where a stage that pads images of varying sizes writes each one's (height, width).
+    unpadded: Array | None = None
 
     def arguments(self) -> tuple[int | Array, ...]:
         """The first arguments of a `NativeStage`'s kernel."""
@@ -70,6 +81,8 @@ class Stage(abc.ABC):
     runs_python = False
     # Such a stage changes its target, which is also its source. The loader never sees one.
     in_place = False
+    # What one run needs beside its source and target.
+    scratch_bytes = 0
 
     @abc.abstractmethod
     def add_to(self, program: Program, work: Work) -> None:
@@ -77,6 +90,14 @@ class Stage(abc.ABC):
 
     def compile(self) -> None:  # noqa: B027
         """Compile on the calling thread, so that no worker has to."""
+
+    def merged_with(self, following: "Stage") -> "Stage | None":
+        """One host stage that also does the work of `following`, if there is such a stage."""
+        return None
+
+    def parts(self) -> "list[Stage]":
+        """The stages that were merged into this one, of which a device may take some."""
+        return [self]
 
     def runs_on(self, device: ComputeDevice) -> bool:
         """Whether `on_device` can be called."""
@@ -97,7 +118,6 @@ class NativeStage(Stage):
 
     kernel: Kernel
     tables: Array
-    scratch_bytes = 0
 
     def compile(self) -> None:
         _ = self.kernel.address

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, Timestamp
-from stoker.errors import DataError
+from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.loader.budget import Budget
 from stoker.loader.job import ID, VALID, Filling
@@ -23,6 +23,7 @@ from stoker.loader.ondevice.resident import Resident
 from stoker.loader.ondevice.shipment import Parcel, Shipment
 from stoker.loader.options import Options
 from stoker.loader.pipeline import JOB_SAMPLES, Pace, Pipeline
+from stoker.loader.recipe import size_field
 from stoker.loader.slots import Slots, staging_of
 from stoker.loader.stats import Tally
 from stoker.native.rows import Rows
@@ -58,7 +59,9 @@ class Conveyor:
         self._receiver, self._options, self._tally = receiver, options, tally
         self._flights: collections.deque[_Flight] = collections.deque()
 
-        added = {ID: Field((), np.int64)} if options.ids else {}
+        self.unpadded = placement.unpadded
+        added = {size_field(name): Field((2,), np.int64) for name in placement.unpadded}
+        added |= {ID: Field((), np.int64)} if options.ids else {}
         added |= {VALID: Field((), np.bool_)} if options.marks_valid else {}
         crossings = placement.crossings | {name: Crossing(x, []) for name, x in added.items()}
         self._names = (*placement.names, *added)
@@ -143,7 +146,7 @@ class Conveyor:
 
     def _sort_out(
         self, filling: Filling, staged: dict[str, Rows]
-    ) -> tuple[list[tuple[int, dict[str, Array]]], DataError | None]:
+    ) -> tuple[list[tuple[int, dict[str, Array]]], StokerError | None]:
         """Each batch's size and the fields that stay behind, up to the first error, and that."""
         options, batches = self._options, []
         try:
@@ -156,7 +159,7 @@ class Conveyor:
                     if name in self._added:
                         self._added[name].batch(rows, index, 0, size)[:] = values
                 batches.append((size, batch))
-        except DataError as error:
+        except StokerError as error:
             return batches, error
         return batches, None
 

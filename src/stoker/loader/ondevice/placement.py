@@ -6,7 +6,7 @@ from typing import NamedTuple
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.loader.outputs import tensor_kind
-from stoker.loader.recipe import Recipe
+from stoker.loader.recipe import Recipe, Unpadded
 from stoker.sources.view import View
 from stoker.transforms.pipeline import split_stages
 from stoker.transforms.stage import Stage
@@ -31,6 +31,7 @@ class Placement:
     host: Recipe | None  # What workers fill for each batch.
     resident: View | None  # What is uploaded once.
     bytes_to_reside: int  # The `device_memory` that this takes, or 0 if none would do.
+    unpadded: Unpadded
 
 
 def place(recipe: Recipe, device: ComputeDevice, device_memory: int, room: int) -> Placement:
@@ -64,6 +65,7 @@ def place(recipe: Recipe, device: ComputeDevice, device_memory: int, room: int) 
         replace(recipe, view=rest_of_view, stages=on_host) if on_host else None,
         _with_only(view, resident) if resident else None,
         needed,
+        recipe.unpadded,
     )
 
 

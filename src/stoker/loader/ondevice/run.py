@@ -45,4 +45,4 @@ class DeviceRun:
         if self._host:
             return self._host.next_job()
         lot = next(self._lots, None)
-        return Filling(lot, {}, self._masks) if lot else None
+        return Filling(lot, {}, self._masks, self._conveyor.unpadded) if lot else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from stoker.devices.protocol import ComputeMemory, ComputeQueue, Event
-from stoker.errors import DataError
+from stoker.errors import StokerError
 from stoker.fields import Array
 from stoker.loader.ondevice.lane import Lane
 from stoker.loader.ondevice.receivers import Receiver
@@ -26,7 +26,7 @@ class Shipment:
         self,
         fields: dict[str, Parcel | None],
         on_host: list[tuple[int, dict[str, Array]]],
-        error: DataError | None,
+        error: StokerError | None,
         ready: Event,
         receiver: Receiver,
     ) -> None:

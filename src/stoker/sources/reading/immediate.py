@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from stoker.errors import DataError
+from stoker.codecs.images import decode_image
+from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
@@ -28,13 +29,37 @@ def read_now(reader: Reader, ids: Array) -> dict[str, Array]:
     batch, faults = try_reading(reader, ids)
     if faults:
         raise faults[min(faults)]
-    return batch
+    return batch | {
+        name: _decoded(reader, name, ids, batch[name]) for name in reader.view.encodings
+    }
+
+
+def require_one_size(
+    view: View, name: str, sample: int, shape: tuple[int, ...], expected: tuple[int, ...]
+) -> None:
+    if shape != expected:
+        raise ConfigError(
+            f"{view.name(sample)}, field {name!r}: its shape is {shape}, and the first is "
+            f"{expected}; such images make an array only in a Loader, with Resize or PadTo"
+        )
+
+
+def _decoded(reader: Reader, name: str, ids: Array, stored: Array) -> Array:
+    view, images = reader.view, []
+    encoding = view.encodings[name]
+    for sample, row, value in zip(ids, view.samples.rows(ids), stored, strict=True):
+        try:
+            images.append(decode_image(value, encoding).transpose(2, 0, 1))
+        except DataError as error:
+            raise reader.fault(row, name, str(error)) from error
+        require_one_size(view, name, sample, images[-1].shape, images[0].shape)
+    return np.array(images, order="C") if images else np.empty((0, encoding.channels, 0, 0), "u1")
 
 
 def try_reading(
     reader: Reader, ids: Array, program: Program | None = None
 ) -> tuple[dict[str, Array], Mapping[int, DataError]]:
-    """Like `read_now`, with the errors of the samples that failed, by their place in `ids`."""
+    """The stored values, and the errors of the samples that failed, by their place in `ids`."""
     fields = reader.view.fields
     batch = {name: np.empty((len(ids), *x.shape), x.dtype) for name, x in fields.items()}
     if not len(ids):

@@ -1,0 +1,264 @@
+"""Decodes a region of a JPEG, upright and at reduced scale, inside kernels.
+
+A kernel calls `open_jpeg`, then `read_region` if that gave DONE, and always `close_jpeg`.
+"""
+
+import functools
+import io
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from stoker.codecs.filters.symbols import Unavailable
+from stoker.codecs.images import exif, libjpeg
+from stoker.codecs.images.encoding import LARGE_PIXELS, MAX_PIXELS, Encoding
+from stoker.codecs.images.libjpeg import DECOMPRESSOR, DECOMPRESSOR_BYTES, ERRORS, LIBRARY
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.native.compile import Kernel, helper
+from stoker.native.memory import address_of, call, copy_bytes, pointer, record, stack_words
+
+SIGNATURE = b"\xff\xd8\xff"
+LARGEST_FILE = 1 << 28
+LARGEST_REDUCTION = 8
+
+# A file that is DECLINED is left to Pillow, which decodes it or says what is wrong with it.
+DONE, DECLINED, DAMAGED = range(3)
+DAMAGE = "the image is damaged: part of its data is missing or corrupt"
+
+# Sizes and places are upright, in pixels of the full scale. Once a region has been read, `top`
+# and `left` give the corner of the pixel at `pixels`, which may lie outside the image.
+_HEAD = (
+    *("decoder", "data", "size", "channels", "turn", "height", "width"),
+    *("top", "bottom", "left", "right", "reduction", "pixels", "row_bytes", "memory"),
+)
+SESSION = np.dtype([(name, np.int64) for name in _HEAD])
+_DECOMPRESSOR_AT = SESSION.itemsize
+_ERRORS_AT = _DECOMPRESSOR_AT + DECOMPRESSOR_BYTES
+SESSION_WORDS = (_ERRORS_AT + libjpeg.ERRORS_BYTES) // 8
+
+_DECODER = np.dtype(
+    [(name, np.int64) for name in ("library", "find_turn", "read_header", "read_rows", "turn")]
+)
+_END_OF_IMAGE = 0xD9FF
+_ROWS_AT_ONCE = 16
+# Colour is interpolated from the neighbours, so a region's outermost columns are not exact.
+_MARGIN = 4
+
+
+def decoder_address() -> int:
+    """What `open_jpeg` needs, or 0 if this build of imagecodecs offers no native route."""
+    records = _decoder()
+    return records[0].ctypes.data if records else 0
+
+
+def decode_whole(data: bytes, encoding: Encoding) -> Array | None:
+    """uint8 (height, width, channels), or None for a file that is left to Pillow."""
+    return _decode_whole(decoder_address(), data, encoding)
+
+
+@helper
+def open_jpeg(at: int, decoder: int, data: int, size: int, channels: int, upright: int) -> int:
+    """Start a session in the SESSION_WORDS at `at`, and find the image's `height` and `width`."""
+    session = record(at, SESSION)
+    session.decoder, session.memory = 0, 0
+    start = pointer(data, np.uint8)
+    if not decoder or not 4 <= size <= LARGEST_FILE or start[0] != 0xFF or start[1] != 0xD8:
+        return DECLINED
+    steps = record(decoder, _DECODER)
+    session.decoder, session.data, session.size, session.channels = decoder, data, size, channels
+    session.turn = call(steps.find_turn, (data, size)) if upright else 0
+    return _guard(at, steps.read_header)
+
+
+@helper
+def read_region(at: int, top: int, bottom: int, left: int, right: int, reduction: int) -> int:
+    """Decode at least this region, smaller by `reduction`: 1, 2, 4 or 8."""
+    session = record(at, SESSION)
+    session.top, session.bottom, session.left, session.right = top, bottom, left, right
+    session.reduction = reduction
+    return _guard(at, record(session.decoder, _DECODER).read_rows)
+
+
+@helper
+def close_jpeg(at: int) -> None:
+    session = record(at, SESSION)
+    if session.decoder:
+        call(_library(session).jpeg_destroy_decompress, (at + _DECOMPRESSOR_AT,))
+        call("free", (session.memory,))
+
+
+@helper
+def _library(session: Any) -> Any:
+    return record(record(session.decoder, _DECODER).library, LIBRARY)
+
+
+@helper
+def _guard(at: int, step: int) -> int:
+    outcome: int = call(
+        _library(record(at, SESSION)).guarded, (at + _ERRORS_AT, step, at, DECLINED)
+    )
+    return outcome
+
+
+@Kernel
+def _read_header(at: int) -> int:
+    session, info_at, errors_at = record(at, SESSION), at + _DECOMPRESSOR_AT, at + _ERRORS_AT
+    library, info, errors = (
+        _library(session),
+        record(info_at, DECOMPRESSOR),
+        record(errors_at, ERRORS),
+    )
+    info.err = call(library.jpeg_std_error, (errors_at,))
+    errors.error_exit, errors.emit_message = library.on_error, library.on_message
+    errors.losses, errors.lost_data = library.losses, 0
+    call(library.jpeg_CreateDecompress, (info_at, libjpeg.VERSION, DECOMPRESSOR_BYTES))
+    call(library.jpeg_mem_src, (info_at, session.data, session.size))
+    call(library.jpeg_read_header, (info_at, 1))
+
+    session.height, session.width = info.image_height, info.image_width
+    if session.turn & exif.SWAPPED:
+        session.height, session.width = session.width, session.height
+    # A progressive image is held whole, as coefficients, whatever the region.
+    held_whole = np.int32(call(library.jpeg_has_multiple_scans, (info_at,)))
+    if session.height * session.width > (LARGE_PIXELS if held_whole else MAX_PIXELS):
+        return DECLINED
+    if info.num_components != 1 and info.num_components != session.channels:
+        return DECLINED
+
+    # Rows below the region are never read, so a file that was cut short would go unnoticed.
+    scan, end = pointer(info.src, np.int64)[0], session.data + session.size
+    marker = stack_words(1)
+    marker[0] = _END_OF_IMAGE
+    last = pointer(end - 2, np.uint8)
+    ends = (last[0] == 0xFF and last[1] == 0xD9) or (
+        scan < end and call("memmem", (scan, end - scan, address_of(marker), 2)) != 0
+    )
+    return DONE if ends else DECLINED
+
+
+@helper
+def _stored_range(first: int, end: int, length: Any, is_reversed: int) -> tuple[int, int]:
+    return (length - end, length - first) if is_reversed else (first, end)
+
+
+@Kernel
+def _read_rows(at: int) -> int:
+    session, info_at = record(at, SESSION), at + _DECOMPRESSOR_AT
+    library, info = _library(session), record(info_at, DECOMPRESSOR)
+    turn, reduction, channels = session.turn, session.reduction, session.channels
+    height, width = np.int64(info.image_height), np.int64(info.image_width)
+    top, bottom, left, right = session.top, session.bottom, session.left, session.right
+    if turn & exif.SWAPPED:
+        top, bottom, left, right = left, right, top, bottom
+    top, bottom = _stored_range(top, bottom, height, turn & exif.ROWS_REVERSED)
+    left, right = _stored_range(left, right, width, turn & exif.COLUMNS_REVERSED)
+    top, bottom = top // reduction, -(-bottom // reduction)
+    full_width = -(-width // reduction)
+    left = max(left // reduction - _MARGIN, 0)
+    right = min(-(-right // reduction) + _MARGIN, full_width)
+    if (bottom - top) * (right - left) > LARGE_PIXELS:
+        return DECLINED
+
+    info.out_color_space = libjpeg.GRAY if channels == 1 else libjpeg.RGB
+    info.scale_num, info.scale_denom = 1, reduction
+    call(library.jpeg_start_decompress, (info_at,))
+    if info.output_width != full_width:
+        return DECLINED
+    crop = stack_words(2)
+    crop[0], crop[1] = left, right - left
+    call(library.jpeg_crop_scanline, (info_at, address_of(crop), address_of(crop) + 8))
+    left, columns, rows = crop[0], np.int64(info.output_width), bottom - top
+
+    row_bytes = columns * channels
+    session.memory = call("malloc", (rows * row_bytes * (2 if turn else 1),))
+    if not session.memory:
+        return DECLINED
+    if top:
+        call(library.jpeg_skip_scanlines, (info_at, top))
+    lines, done = stack_words(_ROWS_AT_ONCE), 0
+    while done < rows:
+        for k in range(_ROWS_AT_ONCE):
+            lines[k] = session.memory + (done + k) * row_bytes
+        wanted = min(rows - done, _ROWS_AT_ONCE)
+        got = np.int32(call(library.jpeg_read_scanlines, (info_at, address_of(lines), wanted)))
+        if not got or record(at + _ERRORS_AT, ERRORS).lost_data:
+            return DAMAGED
+        done += int(got)
+
+    top, _ = _stored_range(top * reduction, bottom * reduction, height, turn & exif.ROWS_REVERSED)
+    right = (left + columns) * reduction
+    left, _ = _stored_range(left * reduction, right, width, turn & exif.COLUMNS_REVERSED)
+    session.top, session.left = (left, top) if turn & exif.SWAPPED else (top, left)
+    session.pixels, session.row_bytes = session.memory, row_bytes
+    if turn:
+        call(record(session.decoder, _DECODER).turn, (at, rows, columns))
+    return DONE
+
+
+@Kernel
+def _turn_upright(at: int, rows: int, columns: int) -> None:
+    session = record(at, SESSION)
+    channels, source, target = session.channels, session.pixels, session.pixels
+    down, across = session.row_bytes, channels
+    target += rows * down
+    if session.turn & exif.ROWS_REVERSED:
+        source, down = source + (rows - 1) * down, -down
+    if session.turn & exif.COLUMNS_REVERSED:
+        source, across = source + (columns - 1) * across, -across
+    if session.turn & exif.SWAPPED:
+        rows, columns, down, across = columns, rows, across, down
+    session.pixels, session.row_bytes = target, columns * channels
+    for row in range(rows):
+        for column in range(columns):
+            if channels == 3:
+                copy_bytes(target, source + row * down + column * across, 3)
+            else:
+                copy_bytes(target, source + row * down + column * across, 1)
+            target += channels
+
+
+@Kernel
+def _open(at: int, decoder: int, data: int, size: int, channels: int, upright: int) -> int:
+    return open_jpeg(at, decoder, data, size, channels, upright)
+
+
+@Kernel
+def _read_whole_and_close(at: int, target: int) -> int:
+    session, outcome = record(at, SESSION), DECLINED
+    if target:
+        outcome = read_region(at, 0, session.height, 0, session.width, 1)
+    if outcome == DONE:
+        copy_bytes(target, session.pixels, session.height * session.row_bytes)
+    close_jpeg(at)
+    return outcome
+
+
+def _decode_whole(decoder: int, data: bytes, encoding: Encoding) -> Array | None:
+    words, source = np.empty(SESSION_WORDS, np.int64), np.frombuffer(data, np.uint8)
+    outcome = _open(words, decoder, source, len(data), encoding.channels, encoding.upright)
+    session = words[: len(_HEAD)].view(SESSION)[0]
+    pixels = None
+    if outcome == DONE:
+        pixels = np.empty((session["height"], session["width"], encoding.channels), np.uint8)
+    outcome = _read_whole_and_close.without_gil(words, 0 if pixels is None else pixels)
+    if outcome == DAMAGED:
+        raise DataError(DAMAGE)
+    return pixels if outcome == DONE else None
+
+
+@functools.cache
+def _decoder() -> tuple[Array, Array] | None:
+    """A tested `_DECODER` record, and the library that it points at."""
+    try:
+        library = libjpeg.load()
+    except Unavailable:
+        return None
+    kernels = (exif.find_turn, _read_header, _read_rows, _turn_upright)
+    decoder = np.array((library.ctypes.data, *(kernel.address for kernel in kernels)), _DECODER)
+    sample = io.BytesIO()
+    Image.new("L", (24, 16), 200).save(sample, "JPEG")
+    pixels = _decode_whole(decoder.ctypes.data, sample.getvalue(), Encoding())
+    works = pixels is not None and np.array_equal(pixels, np.full((16, 24, 3), 200))
+    return (decoder, library) if works else None

@@ -1,0 +1,68 @@
+"""Any supported format, decoded whole by Pillow, which releases the GIL while it works."""
+
+import contextlib
+import threading
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from stoker.codecs.images.encoding import LARGE_PIXELS, MAX_PIXELS, Encoding, check_pixel_limit
+from stoker.errors import DataError
+from stoker.fields import Array
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+_ORIENTATION = ExifTags.Base.Orientation
+# Pillow turns a TIFF upright unasked. These undo that, by orientation.
+_UNDONE = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_90",
+    7: "TRANSVERSE",
+    8: "ROTATE_270",
+}
+_one_large_image = threading.Lock()
+
+
+def decode_with_pillow(stream: IO[bytes], encoding: Encoding) -> Array:
+    """uint8 (height, width, channels)."""
+    try:
+        with Image.open(stream, formats=_FORMATS) as image:
+            check_pixel_limit(image.height, image.width)
+            is_large = image.height * image.width > LARGE_PIXELS
+            with _one_large_image if is_large else contextlib.nullcontext():
+                return np.atleast_3d(_pixels(image, encoding))
+    except DataError:
+        raise
+    except UnidentifiedImageError:
+        raise DataError("it is not a JPEG, PNG, WebP, BMP or TIFF image") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise DataError(f"the image is past the limit of {MAX_PIXELS:,} pixels") from error
+    except Exception as error:  # Pillow reports damage with errors of many kinds.
+        raise DataError(f"the image is damaged: {error}") from error
+
+
+def _pixels(image: Image.Image, encoding: Encoding) -> Array:
+    if encoding.upright:
+        ImageOps.exif_transpose(image, in_place=True)
+    elif image.format == "TIFF" and (turn := _UNDONE.get(image.getexif().get(_ORIENTATION, 1))):
+        image = image.transpose(Image.Transpose[turn])
+    if encoding.mode == "MASK":
+        return _stored_values(image)
+    if image.mode in ("I", "F"):
+        raise DataError("its pixels are signed, of 32 bits or floats, with no range to scale from")
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip.
+        nearest = (np.arange(1 << 16) + 128) // 257
+        image = Image.fromarray(nearest.astype(np.uint8)[np.asarray(image)])
+    image.info.pop("transparency", None)
+    mode = "RGB" if encoding.mode == "RGB" else "L"
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _stored_values(image: Image.Image) -> Array:
+    values = np.asarray(image)
+    if values.ndim != 2 or values.dtype.kind == "f" or values.min() < 0 or values.max() > 255:
+        raise DataError(f"a mask needs one channel of values from 0 to 255, and it is {image.mode}")
+    return values.astype(np.uint8)

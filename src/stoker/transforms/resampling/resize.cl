@@ -1,0 +1,107 @@
+// Resizes the last two axes, or a random box of them. `fixed.py` defines the shapes and types.
+// Without REAL, the nearest element is copied. `framing.py` and `taps.py` hold the host's twins.
+
+typedef struct {
+    INDEX top, left, height, width;
+} Box;
+
+#ifdef BOXES
+FUNCTION int64_t chance(uint64_t key, int32_t number) {
+    return (int64_t)(draw(key, (uint64_t)number) >> 32);
+}
+
+FUNCTION Box random_box(uint64_t key, GLOBAL const int32_t *table) {
+    const int32_t quantiles = 1 << QUANTILE_BITS, point = FRACTION_BITS + SIDE_BITS;
+    const int64_t rounding = (int64_t)1 << (point - 1);
+    Box box;
+    for (int32_t attempt = 0; attempt < ATTEMPTS; attempt++) {
+        int64_t bits = chance(key, attempt + 1);
+        int64_t share = bits >> (32 - QUANTILE_BITS), shape = bits & (quantiles - 1);
+        int64_t side = ((int64_t)MEAN_SIDE * table[share]) >> FRACTION_BITS;
+        int64_t width = (side * table[quantiles + shape] + rounding) >> point;
+        int64_t height = (side * table[2 * quantiles + shape] + rounding) >> point;
+        if (0 < height && height <= HEIGHT && 0 < width && width <= WIDTH) {
+            box.top = (chance(key, ATTEMPTS + 1) * (HEIGHT - height + 1)) >> 32;
+            box.left = (chance(key, ATTEMPTS + 2) * (WIDTH - width + 1)) >> 32;
+            box.height = height;
+            box.width = width;
+            return box;
+        }
+    }
+    int64_t narrowest = table[3 * quantiles], widest = table[3 * quantiles + 1];
+    int64_t height = (((int64_t)WIDTH << FRACTION_BITS) + narrowest / 2) / narrowest;
+    int64_t width = (HEIGHT * widest + (rounding >> SIDE_BITS)) >> FRACTION_BITS;
+    box.height = clamp(height, (int64_t)1, (int64_t)HEIGHT);
+    box.width = clamp(width, (int64_t)1, (int64_t)WIDTH);
+    box.top = (HEIGHT - box.height) / 2;
+    box.left = (WIDTH - box.width) / 2;
+    return box;
+}
+#endif
+
+#ifdef REAL
+#define load_plain(array, index) (array)[index]
+#define store_plain(array, index, value) (array)[index] = (value)
+#define store_rounded(array, index, value)                                                        \
+    (array)[index] = (value) >= (REAL)LARGEST ? (ELEMENT)LARGEST                                  \
+                                              : (ELEMENT)floor((value) + (REAL)0.5f)
+
+// The pixels that one output blends. In the units of `centre` and `reach`, one is 2 * `scaled` wide.
+typedef struct {
+    INDEX low, high, centre, reach, scaled;
+} Taps;
+
+FUNCTION Taps find_taps(INDEX place, INDEX span, INDEX scaled) {
+    Taps taps;
+    taps.scaled = scaled;
+    taps.centre = (2 * place + 1) * span;
+    taps.reach = 2 * (ANTIALIASED && span > scaled ? span : scaled);
+    taps.low = clamp((taps.centre - taps.reach + scaled) / (2 * scaled), (INDEX)0, span);
+    taps.high = clamp((taps.centre + taps.reach + scaled - 1) / (2 * scaled), (INDEX)0, span);
+    return taps;
+}
+
+FUNCTION REAL weight(Taps taps, INDEX pixel) {
+    INDEX distance = (2 * pixel + 1) * taps.scaled - taps.centre;
+    return (REAL)(taps.reach - (distance < 0 ? -distance : distance));
+}
+
+FUNCTION REAL total_weight(Taps taps) {
+    REAL total = 0;
+    for (INDEX pixel = taps.low; pixel < taps.high; pixel++) total += weight(taps, pixel);
+    return total;
+}
+#endif
+
+KERNEL void resize(WORK_PARAMETERS) {
+    if (SAMPLE_NUMBER >= count) return;
+    GLOBAL const ELEMENT *RESTRICT source = SOURCE_SAMPLE(ELEMENT, SOURCE_SIZE);
+    GLOBAL ELEMENT *RESTRICT target = TARGET_SAMPLE(ELEMENT, TARGET_SIZE);
+#ifdef BOXES
+    const Box box = random_box(draw(SAMPLE_KEY, SALT), (GLOBAL const int32_t *)(tables + BOXES));
+#else
+    const Box box = {0, 0, HEIGHT, WIDTH};
+#endif
+
+    FOR_EACH(i, TARGET_SIZE) {
+        INDEX x = (UINDEX)i % NEW_WIDTH, line = (UINDEX)i / NEW_WIDTH;
+        INDEX y = (UINDEX)line % NEW_HEIGHT, plane = (UINDEX)line / NEW_HEIGHT;
+        INDEX corner = (plane * HEIGHT + box.top) * WIDTH + box.left;
+#ifdef REAL
+        Taps down = find_taps(y, box.height, NEW_HEIGHT);
+        Taps across = find_taps(x, box.width, NEW_WIDTH);
+        REAL down_total = total_weight(down), across_total = total_weight(across), sum = 0;
+        for (INDEX row = down.low; row < down.high; row++) {
+            REAL share = weight(down, row) / down_total / across_total;
+            for (INDEX column = across.low; column < across.high; column++) {
+                REAL value = (REAL)LOAD(source, corner + row * WIDTH + column);
+                sum += share * weight(across, column) * value;
+            }
+        }
+        STORE(target, i, sum);
+#else
+        INDEX row = (2 * y + 1) * box.height / (2 * NEW_HEIGHT);
+        target[i] = source[corner + row * WIDTH + (2 * x + 1) * box.width / (2 * NEW_WIDTH)];
+#endif
+    }
+}

@@ -1,0 +1,3 @@
+from tests.transforms.conftest import device, ptx
+
+__all__ = ["device", "ptx"]

@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import stoker
+from stoker import transforms as T
+from stoker.transforms.resampling import decoding
+from tests.images.support import (
+    NORMALISE,
+    assert_within,
+    encode,
+    epoch,
+    images_of,
+    normalised,
+    opened,
+    oriented,
+    photo,
+    planar,
+    psnr,
+    write,
+)
+
+SIZES = [(45, 70), (64, 33), (3, 50), (37, 2), (1, 1), (52, 52)]
+FILES = [encode(photo(*size), kind) for size in SIZES for kind in ("JPEG", "PNG")]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("images"), FILES)
+
+
+@pytest.mark.parametrize("size", [(32, 40), (12, 9), (100, 17)])
+def test_resize_matches_pillow(folder, size):
+    expected = [planar(opened(data).resize(size[::-1], Image.BILINEAR)) for data in FILES]
+    assert_within(images_of(folder, [T.Resize(size)]), expected, 1)
+
+
+def test_pad_to_reports_each_size(folder):
+    transforms = [T.PadTo((64, 70), fill=(1, 2, 3)), *NORMALISE]
+    batch = epoch(stoker.ImageFolder(folder), transforms, 5, last="pad")
+    assert batch["image_size"].dtype == np.int64
+    assert batch["image_size"][batch["_valid"]].tolist() == np.repeat(SIZES, 2, axis=0).tolist()
+    for image, data in zip(batch["image"], FILES, strict=False):
+        expected = Image.new("RGB", (70, 64), (1, 2, 3))
+        expected.paste(opened(data))
+        assert_within(image, normalised(planar(expected)), 1e-5)
+
+
+def test_max_size_alone_fits_any_image_into_a_square(folder):
+    batch = epoch(stoker.ImageFolder(folder), [T.Resize(None, max_size=35), T.PadTo(35)])
+    expected = [[22, 35], [35, 18], [2, 35], [35, 1], [35, 35], [35, 35]]
+    assert batch["image_size"][::2].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "transforms, advice",
+    [
+        (None, r"002\.jpg.*height 64 and width 33.*Resize.*PadTo"),
+        ([T.Resize(20)], r"002\.jpg.*CenterCrop"),
+        ([T.PadTo(64)], r"000\.jpg.*larger.*max_size"),
+        ([T.RandomCrop(30)], r"004\.jpg.*pad_if_needed"),
+    ],
+)
+def test_an_image_that_does_not_fit_names_the_remedy_even_under_mask(folder, transforms, advice):
+    with pytest.raises(stoker.ConfigError, match=advice):
+        images_of(folder, transforms, on_error="mask")
+
+
+CHAINS = {
+    "evaluate": [T.Resize(36), T.CenterCrop(31), *NORMALISE],
+    "train": [
+        T.RandomResizedCrop(31),
+        T.RandomHorizontalFlip(),
+        T.RandomVerticalFlip(),
+        *NORMALISE,
+    ],
+    "flip first": [T.RandomHorizontalFlip(), T.RandomResizedCrop(31, interpolation="nearest")],
+    "crop again": [T.Resize((40, 40)), T.RandomHorizontalFlip(), T.RandomCrop(31)],
+    "resize twice": [T.Resize(60), T.RandomResizedCrop(31)],
+    "floats first": [*NORMALISE, T.Resize(30), T.CenterCrop(33)],
+    "grow": [T.RandomCrop((50, 31), (1, 2, 3, 4), pad_if_needed=True, fill=9)],
+    **{
+        mode: [T.RandomCrop(31, 60, padding_mode=mode)] for mode in ("edge", "reflect", "symmetric")
+    },
+    "no sizing": [T.RandomVerticalFlip(), T.ChannelsLast()],
+}
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_files_get_the_draws_and_values_that_arrays_get(tmp_path, name):
+    files = [encode(photo(45, 70, seed), ("JPEG", "PNG")[seed % 2]) for seed in range(12)]
+    arrays = stoker.Arrays({"image": np.stack([planar(opened(data)) for data in files])})
+    expected = epoch(arrays, CHAINS[name])["image"]
+    found = images_of(write(tmp_path, files), CHAINS[name])
+    assert found.dtype == expected.dtype
+    # A mirrored sum may round the other way.
+    assert_within(found, expected, 1 if found.dtype == np.uint8 else 1e-5)
+
+
+def test_threads_and_device_change_nothing(folder, any_device):
+    expected = images_of(folder, CHAINS["train"], threads=1, shuffle=True)
+    found = images_of(folder, CHAINS["train"], threads=3, shuffle=True, device=any_device)
+    assert_within(found, expected, 1e-6)
+
+
+@given(
+    size=st.tuples(st.integers(1, 90), st.integers(1, 90)),
+    subsampling=st.sampled_from([0, 1, 2]),
+    progressive=st.booleans(),
+    orientation=st.integers(1, 8),
+    crop=st.integers(1, 40),
+)
+def test_a_decoded_region_equals_that_of_the_whole(
+    tmp_path_factory, size, subsampling, progressive, orientation, crop
+):
+    options = {
+        "subsampling": subsampling,
+        "progressive": progressive,
+        "exif": oriented(orientation),
+    }
+    data = encode(photo(*size), **options)
+    folders = [
+        write(tmp_path_factory.mktemp("region"), [x] * 8)
+        for x in (data, encode(opened(data), "PNG"))
+    ]
+    for transform in (T.RandomCrop(crop, pad_if_needed=True), T.RandomResizedCrop(max(crop, 32))):
+        np.testing.assert_array_equal(*(images_of(folder, [transform]) for folder in folders))
+
+
+@pytest.mark.parametrize("side", [60, 30, 15])
+def test_reduced_scale_keeps_the_geometry_in_every_orientation(tmp_path, monkeypatch, side):
+    files = [encode(photo(411, 523), quality=95, exif=oriented(n)) for n in range(1, 9)]
+    exact = write(tmp_path / "exact", [encode(opened(data), "BMP") for data in files])
+    crop = [T.RandomResizedCrop(side, scale=(0.8, 1))]
+    expected = images_of(exact, crop)
+    monkeypatch.setattr(decoding, "decode_image", lambda *_: pytest.fail("Python decoded it"))
+    found = images_of(write(tmp_path / "jpeg", files), crop)
+    assert not np.array_equal(found, expected)
+    assert min(map(psnr, found, expected)) > 40
+
+
+@pytest.mark.parametrize("side", [224, 56, 28])
+def test_real_photos_stay_within_40_db_of_pillow(shared_data, side):
+    folder = shared_data / "images" / "photos"
+    found = images_of(folder, [T.Resize((side, side))])
+    for image, path in zip(found, sorted(folder.glob("*/*")), strict=True):
+        expected = opened(path.read_bytes()).resize((side, side), Image.BILINEAR)
+        assert psnr(image, planar(expected)) > 40, path
