@@ -1,0 +1,64 @@
+"""Squares of neighbouring pixels, whose rays the host traces together.
+
+They tile a block's window by rows. Those at its right and lower edges may stick out.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from stoker.native.memory import address_of, pointer, stack_words
+from stoker.volume import simd
+from stoker.volume.frames import WINDOW
+from stoker.volume.simd import WIDTH, Vector, inlined
+from stoker.volume.visibility import Window
+
+_COLUMNS = 4
+_ROWS = WIDTH // _COLUMNS
+
+
+def count(window: Window) -> int:
+    return -(-window.width // _COLUMNS) * -(-window.height // _ROWS)
+
+
+@inlined
+def pixel_centres(frame: Any, packet: int) -> tuple[Vector, Vector]:
+    """Columns and rows, in the whole image."""
+    left, top, _, _ = _extent(frame, packet)
+    rows = simd.floor(simd.places() * (1 / _COLUMNS))
+    columns = simd.places() - rows * _COLUMNS
+    return columns + (frame[WINDOW] + left + 0.5), rows + (frame[WINDOW + 1] + top + 0.5)
+
+
+@inlined
+def read(frame: Any, packet: int, image: Any, channel: int, channels: int) -> Vector:
+    """One channel of an image of the window, and -1 outside it."""
+    left, top, columns, rows = _extent(frame, packet)
+    values = pointer(address_of(stack_words(WIDTH)), np.float64)
+    simd.store(values, simd.spread(-1.0))
+    for row in range(rows):
+        first = (top + row) * int(frame[WINDOW + 2]) + left
+        for column in range(columns):
+            values[row * _COLUMNS + column] = image[(first + column) * channels + channel]
+    return simd.load(values)
+
+
+@inlined
+def write(frame: Any, packet: int, image: Any, channels: tuple[Vector, ...]) -> None:
+    left, top, columns, rows = _extent(frame, packet)
+    values = pointer(address_of(stack_words(WIDTH)), np.float64)
+    for channel in range(len(channels)):
+        simd.store(values, channels[channel])
+        for row in range(rows):
+            first = (top + row) * int(frame[WINDOW + 2]) + left
+            for column in range(columns):
+                image[(first + column) * len(channels) + channel] = values[row * _COLUMNS + column]
+
+
+@inlined
+def _extent(frame: Any, packet: int) -> tuple[int, int, int, int]:
+    """The left, top, width and height of the packet within the window."""
+    width, height = int(frame[WINDOW + 2]), int(frame[WINDOW + 3])
+    across = (width + _COLUMNS - 1) // _COLUMNS
+    left, top = packet % across * _COLUMNS, packet // across * _ROWS
+    return left, top, min(width - left, _COLUMNS), min(height - top, _ROWS)

@@ -1,0 +1,215 @@
+"""A scene: its blocks, and opening and saving it."""
+
+import contextlib
+import itertools
+import math
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stoker.errors import ConfigError, DataError
+from stoker.fields import Array
+from stoker.units import parse_count
+from stoker.volume import mixtures, octrees, saving, scene_xml
+from stoker.volume.arguments import parse_point, parse_positive, parse_probability
+from stoker.volume.blocks import (
+    MAX_BLOCKS,
+    MAX_CELLS,
+    MAX_LEVELS,
+    SAVED_PARTS,
+    Block,
+    BlockId,
+    Part,
+    excess,
+    initial_cell_count,
+)
+from stoker.volume.store import Store
+from stoker.volume.visibility import Partition
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """The leaf cells of a block, one row each."""
+
+    centre: Array
+    side: Array
+    density: Array
+    intensity: Array
+
+
+class Holder(Protocol):
+    """Something that keeps parts of a scene in memory, and may have changed them."""
+
+    def write_back(self) -> None: ...
+
+    def clear(self) -> None: ...
+
+
+class Scene:
+    """Blocks of shallow octrees, with a density and a grey appearance in each cell.
+
+    Its contents stay in files, and pass through memory a few blocks at a time. Changes reach the
+    folder that it was opened from only with `save`.
+    """
+
+    def __init__(self, description: scene_xml.Description) -> None:
+        for block in description.blocks:
+            if reason := excess(block, initial_cell_count(block)):
+                raise ConfigError(reason)
+        self._description = description
+        self._partition = Partition(description.blocks)
+        self._store = Store(description.blocks, description.mixture_bits)
+        self._by_id = {block.id: block for block in description.blocks}
+        self._lock = threading.RLock()
+        self._holders: Sequence[Holder] = ()
+
+    @classmethod
+    def create(
+        cls,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        cell: float,
+        blocks: Sequence[int] = (1, 1, 1),
+        *,
+        levels: int = MAX_LEVELS,
+        opacity: float = 0.001,
+    ) -> Self:
+        """An empty scene of cubes of side `cell`, from `lower` to at least `upper`.
+
+        `blocks` says how many pieces it is cut into along each axis. A cell starts with
+        `opacity`, and can be refined `levels - 1` times.
+        """
+        corner, far_corner = parse_point(lower, "lower"), parse_point(upper, "upper")
+        cell = parse_positive(cell, "cell")
+        opacity = parse_probability(opacity, "opacity")
+        levels = parse_count(levels, "levels")
+        if levels > MAX_LEVELS:
+            raise ConfigError(f"levels must be at most {MAX_LEVELS}, not {levels}")
+        cuts = _cuts(grid_shape(corner, far_corner, cell), blocks)
+        pieces = []
+        for i, j, k in itertools.product(*(range(len(axis) - 1) for axis in cuts)):
+            first = np.array([cuts[0][i], cuts[1][j], cuts[2][k]])
+            shape = np.array([cuts[0][i + 1], cuts[1][j + 1], cuts[2][k + 1]]) - first
+            origin = tuple((corner + cell * first).tolist())
+            pieces.append(Block((i, j, k), origin, cell, tuple(shape.tolist()), 1, levels, opacity))
+        return cls(scene_xml.Description(tuple(pieces)))
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        """A saved or boxm2 scene, from its XML file or the folder that holds scene.xml."""
+        xml = Path(path) / saving.XML_NAME if Path(path).is_dir() else Path(path)
+        description, folder, version = scene_xml.read(xml)
+        try:
+            scene = cls(description)
+            scene._store.attach(folder, version)
+        except (ConfigError, OSError) as cause:
+            raise DataError(f"{xml}: {cause}") from cause
+        return scene
+
+    def __repr__(self) -> str:
+        return f"<Scene of {len(self.blocks)} blocks, {self.cells:,} cells>"
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self._description.blocks
+
+    @property
+    def lower(self) -> Array:
+        return np.array(self._partition.lowers.min(axis=0))
+
+    @property
+    def upper(self) -> Array:
+        return np.array(self._partition.uppers.max(axis=0))
+
+    @property
+    def cells(self) -> int:
+        """The number of cells, inner nodes included."""
+        return sum(self._store.cells(block) for block in self.blocks)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the whole scene in a device's memory."""
+        return sum(self._store.nbytes(b, part) for b in self.blocks for part in SAVED_PARTS)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """Notes that are saved with the scene."""
+        return self._description.metadata
+
+    def leaves(self, block: Block | BlockId) -> Leaves:
+        """A copy of what the leaves of one block hold now."""
+        block = find_block(self._by_id, block)
+        with self._up_to_date() as store:
+            trees, alpha = store.read(block, Part.TREES), store.read(block, Part.ALPHA)
+            appearance = store.read(block, Part.MIXTURES)
+        tree, node, first_child = octrees.nodes(trees, len(alpha))
+        leaf = first_child == 0
+        return Leaves(
+            centre=octrees.centres(block, tree[leaf], node[leaf]),
+            side=octrees.sides(block, node[leaf]),
+            density=alpha[leaf],
+            intensity=mixtures.means(appearance[leaf]).clip(max=1),
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `folder`/scene.xml and its blocks. If cut short, the old scene there is intact."""
+        with self._up_to_date() as store:
+            saving.save(self._description, store, Path(folder))
+
+    @contextlib.contextmanager
+    def _up_to_date(self) -> Iterator[Store]:
+        """The store, with every change written back to it, for the caller alone."""
+        with self._lock:
+            for holder in self._holders:
+                holder.write_back()
+            yield self._store
+
+    @contextlib.contextmanager
+    def _held_by(self, holders: Sequence[Holder]) -> Iterator[Store]:
+        """The store, for the caller alone, once all but `holders` have given up their copies."""
+        with self._lock:
+            if holders is not self._holders:
+                for holder in self._holders:
+                    holder.clear()
+                self._holders = holders
+            yield self._store
+
+
+def find_block(blocks: Mapping[BlockId, Block], wanted: Block | BlockId) -> Block:
+    with contextlib.suppress(KeyError, TypeError):
+        return blocks[cast(BlockId, wanted.id if isinstance(wanted, Block) else tuple(wanted))]
+    raise ConfigError(f"the scene has no block {wanted!r}; give one of scene.blocks, or its id")
+
+
+def grid_shape(lower: Array, upper: Array, cell: float) -> list[int]:
+    """How many cells it takes to reach from `lower` to `upper`."""
+    if not (upper > lower).all():
+        raise ConfigError(f"upper {upper.tolist()} must exceed lower {lower.tolist()} on each axis")
+    # An extent that is a whole number of cells but for rounding gets no extra layer.
+    with np.errstate(over="ignore"):
+        counts = np.clip((upper - lower) / cell - 1e-6, 1, 2**62)
+    return [math.ceil(count) for count in counts]
+
+
+def _cuts(shape: list[int], blocks: Sequence[int]) -> list[list[int]]:
+    """For each axis, the cell numbers at which blocks begin and end."""
+    if np.ndim(blocks) != 1 or len(blocks) != 3:
+        raise ConfigError(f"blocks must be three counts, such as (2, 2, 2), not {blocks!r}")
+    counts = [parse_count(count, "blocks") for count in blocks]
+    axes = list(zip(shape, counts, strict=True))
+    if any(count > cells for cells, count in axes):
+        raise ConfigError(f"a grid of {shape} cells cannot be cut into {counts} blocks")
+    if math.prod(shape) > MAX_CELLS * math.prod(counts):
+        raise ConfigError(
+            f"a block holds at most {MAX_CELLS} cells; cut the grid of {shape} cells into "
+            "more blocks, or use a larger cell"
+        )
+    if math.prod(counts) > MAX_BLOCKS:
+        raise ConfigError(f"a scene has at most {MAX_BLOCKS} blocks, not {counts}")
+    return [[cells * cut // count for cut in range(count + 1)] for cells, count in axes]
