@@ -8,12 +8,14 @@ import typer
 from stoker.cli.bench import bench
 from stoker.cli.devices import devices
 from stoker.cli.preview import preview
+from stoker.cli.volume import app as volume_app
 from stoker.errors import StokerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(preview)
 app.command()(bench)
 app.command()(devices)
+app.add_typer(volume_app, name="volume")
 
 
 @app.callback()
