@@ -1,0 +1,67 @@
+"""The settings that `stoker volume reconstruct` chooses."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import stoker
+from stoker import volume
+from stoker.volume import reconstruction
+from stoker.volume.bounds import estimate_bounds
+from stoker.volume.orbits import Orbit
+from tests.volume.support import still_life_scene, still_life_views
+
+NO_POINTS = np.empty((0, 3))
+AROUND = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+RING = [
+    volume.Camera.look_at((7 + 5 * np.cos(a), 5 * np.sin(a), 2), (7, 0, 2), 40, 30) for a in AROUND
+]
+
+
+def test_bounds_hold_what_every_camera_sees_and_little_more():
+    lower, upper = estimate_bounds(RING, NO_POINTS)
+    radius = 5 * np.sin(np.radians(20))
+    for reach in np.subtract((7, 0, 2), lower), upper - (7, 0, 2):
+        assert (reach > radius).all()
+        assert (reach < 2 * radius).all()
+
+
+def test_bounds_follow_a_models_points_but_not_its_strays():
+    points = np.vstack([np.random.default_rng(0).random((500, 3)), [(90, 0, 0), (0, -70, 0)]])
+    assert_allclose(estimate_bounds(RING, points), [[-0.08] * 3, [1.08] * 3], atol=0.03)
+
+
+@pytest.mark.parametrize("outward", [0, 1])
+def test_cameras_that_face_no_one_place_need_bounds(outward):
+    eyes = np.column_stack([np.cos(AROUND), np.sin(AROUND), 0 * AROUND])
+    cameras = [volume.Camera.look_at(e, 2 * e if outward else np.add(e, 1), 4, 3) for e in eyes]
+    with pytest.raises(stoker.ConfigError, match="give the bounds"):
+        estimate_bounds(cameras, NO_POINTS)
+
+
+def test_an_orbit_retraces_a_ring_of_cameras():
+    scene = still_life_scene()
+    Orbit.through(RING, scene).note_in(scene)
+    poses = [np.c_[camera.R, camera.t] for camera in Orbit.of(scene).cameras(12)]
+    for camera in RING:
+        assert min(abs(pose - np.c_[camera.R, camera.t]).max() for pose in poses) < 1e-9
+
+
+def test_the_background_is_guessed_from_the_borders():
+    views = still_life_views(4)
+    for name, tone in [
+        ("black", abs),
+        ("white", lambda g: 1 - g),
+        ("uniform", lambda g: g / 2 + 0.3),
+    ]:
+        toned = [volume.View("", view.camera, tone(view.image)) for view in views]
+        assert reconstruction.guess_background(toned) == name
+
+
+def test_blocks_suit_the_devices_and_the_memory():
+    assert reconstruction.choose_blocks([50, 50, 50], 1, 10**9) == [1, 1, 1]
+    assert np.prod(reconstruction.choose_blocks([50, 50, 50], 3, 10**9)) >= 12
+    assert reconstruction.choose_blocks([2, 1, 1], 8, 1) == [2, 1, 1]
+    counts = reconstruction.choose_blocks([400, 400, 40], 1, 10**8)
+    assert counts[2] == 1
+    assert 400 * 400 * 40 * 72 / np.prod(counts) < 10**8 / 10
