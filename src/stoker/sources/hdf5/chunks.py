@@ -1,9 +1,10 @@
 """Where a dataset's bytes lie in its file."""
 
-import ctypes
 import functools
+import io
 import math
 from array import array
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.sources.hdf5.library import EXTENSIBLE_ARRAY, chunk_index_type
 from stoker.sources.storage import UNWRITTEN, File
 
 MAX_CHUNKS = 100_000_000
@@ -33,7 +35,9 @@ def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | 
     table[..., 0] = UNWRITTEN
     plain_size = math.prod(dataset.chunks or dataset.shape) * dataset.dtype.itemsize
     if dataset.chunks:
-        corners, entries = _written_chunks(dataset)
+        if (written := _written_chunks(dataset)) is None:
+            return None
+        corners, entries = written
         shift = _address_shift(dataset, file, corners, entries)
         if shift is None:
             return None
@@ -48,28 +52,61 @@ def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | 
     return table
 
 
-def leaves_edge_chunks_unfiltered(properties: Any) -> bool:
-    """An option that h5py does not show. If it cannot be asked for, it is taken to be set."""
-    options = ctypes.c_uint(1)
-    if ask := _chunk_options_function():
-        with h5py._objects.phil:
-            ask(ctypes.c_int64(properties.id), ctypes.byref(options))
-    return bool(options.value)
+def _written_chunks(dataset: Any) -> tuple[Array, Array] | None:
+    """The corner of each chunk inside the dataset, and its entry."""
+    corners, entries = _reported_chunks(dataset)
+    if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
+        index = chunk_index_type(dataset)
+        repair = _array_index_repair() if index == EXTENSIBLE_ARRAY else _as_reported
+        if index is None or repair is None:
+            return None
+        corners = repair(dataset, corners)
+    inside = ((corners >= 0) & (corners < dataset.shape)).all(axis=1)
+    return corners[inside], entries[inside]
 
 
-@functools.cache
-def _chunk_options_function() -> Any:
-    return getattr(ctypes.PyDLL(h5py.h5p.__file__), "H5Pget_chunk_opts", None)
-
-
-def _written_chunks(dataset: Any) -> tuple[Array, Array]:
+def _reported_chunks(dataset: Any) -> tuple[Array, Array]:
     words = array("Q")
     dataset.id.chunk_iter(
         lambda x: words.extend((*x.chunk_offset, x.byte_offset, x.size, x.filter_mask))
     )
     found = np.frombuffer(words, np.int64).reshape(-1, dataset.ndim + 3)
-    found = found[((found[:, :-3] >= 0) & (found[:, :-3] < dataset.shape)).all(axis=1)]
     return found[:, :-3], found[:, -3:]
+
+
+def _as_reported(dataset: Any, corners: Array) -> Array:
+    return corners
+
+
+def _growing_axis_first(dataset: Any, corners: Array) -> Array:
+    """An extensible array numbers chunks with the one unlimited axis first.
+
+    HDF5 2.0.0 turns these numbers into corners as if that axis were in its own place.
+    """
+    axis = dataset.maxshape.index(None)
+    limits = zip(dataset.maxshape, dataset.chunks, strict=True)
+    grid = [-(-(limit or 1) // side) for limit, side in limits]
+    places = corners // dataset.chunks
+    number = places[:, axis].copy()
+    for k in range(axis + 1, len(grid)):
+        number = number * grid[k] + places[:, k]
+    for k in reversed(range(len(grid))):
+        if k != axis:
+            number, places[:, k] = np.divmod(number, grid[k])
+    places[:, axis] = number
+    repaired: Array = places * dataset.chunks
+    return repaired
+
+
+@functools.cache
+def _array_index_repair() -> Callable[[Any, Array], Array] | None:
+    """What gives the true corners with this release of HDF5, tried on one known chunk."""
+    with h5py.File(io.BytesIO(), "w", libver="latest") as file:
+        trial = file.create_dataset("x", (2, 3, 2), "u1", chunks=(1, 1, 1), maxshape=(3, None, 4))
+        trial[1, 2, 1] = 1
+        corners, _ = _reported_chunks(trial)
+        repairs = (_as_reported, _growing_axis_first)
+        return next((x for x in repairs if x(trial, corners).tolist() == [[1, 2, 1]]), None)
 
 
 def _address_shift(dataset: Any, file: File, corners: Array, entries: Array) -> int | None:

@@ -12,6 +12,7 @@ from stoker.errors import ConfigError, DataError
 from stoker.sources.hdf5 import chunks
 from stoker.sources.hdf5.dtypes import Leaf, is_verbatim
 from stoker.sources.hdf5.foreign import H5pyRead, require_filters, virtual_sources
+from stoker.sources.hdf5.library import leaves_edge_chunks_unfiltered
 from stoker.sources.storage import (
     UNWRITTEN,
     File,
@@ -96,15 +97,16 @@ class Dataset:
             or self._properties.get_external_count()
             or not is_verbatim(dataset.id.get_type(), dtype)
             or not all(find_decoder(*stored) for stored in filters)
-            or (filters and chunks.leaves_edge_chunks_unfiltered(self._properties))
+            or (filters and leaves_edge_chunks_unfiltered(self._properties))
         ):
             return None
         table = chunks.chunk_table(dataset, self._file, bool(filters), self.what)
         if table is None:
             return None
         chunk, fill = dataset.chunks or dataset.shape, b""
-        if len(unwritten := np.argwhere(table[..., 0] == UNWRITTEN)):
-            corner = tuple(slice(at, at + 1) for at in (unwritten[0] * chunk).tolist())
+        if (unwritten := table[..., 0] == UNWRITTEN).any():
+            place = np.unravel_index(unwritten.argmax(), unwritten.shape)
+            corner = tuple(slice(k * n, k * n + 1) for k, n in zip(place, chunk, strict=True))
             fill = np.asarray(dataset[corner], dtype.base).tobytes()[: dtype.base.itemsize]
         strides = dense_strides(chunk + dtype.shape, dtype.base.itemsize)
         return FilePart(
