@@ -21,11 +21,26 @@ def write(path, datasets, *, file_options=None, **options):
     return path
 
 
+def write_virtual(folder, pieces, axis=0, **options):
+    """One file for each piece, and a virtual dataset "x" that joins them along `axis`."""
+    whole = np.concatenate(pieces, axis)
+    layout, first = h5py.VirtualLayout(whole.shape, whole.dtype), 0
+    for number, piece in enumerate(pieces):
+        path = write(folder / f"part{number}.h5", {"x": piece}, **options)
+        place = (*[slice(None)] * axis, slice(first, first := first + piece.shape[axis]))
+        layout[place] = h5py.VirtualSource(path.name, "x", piece.shape)
+    with h5py.File(folder / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    return folder / "virtual.h5"
+
+
 def numbers(shape, dtype="f4", seed=0):
     """Values that compress a little, and fill more than one byte where the type allows."""
     values = np.random.default_rng(seed).integers(0, 100, shape)
     dtype = np.dtype(dtype)
-    return (values % 2 if dtype.kind == "b" else values * (1 + 2 * dtype.itemsize // 3)).astype(dtype)
+    return (values % 2 if dtype.kind == "b" else values * (1 + 2 * dtype.itemsize // 3)).astype(
+        dtype
+    )
 
 
 def chunk_places(path, name):

@@ -208,7 +208,7 @@ class Column:
 
     name: str
     parts: tuple[Part, ...]
-    storage: str = "contiguous"  # The first part's layout and codecs, in words.
+    storage: str = "contiguous"  # Its parts' layouts and codecs, in words.
 
     @functools.cached_property
     def shapes(self) -> Array:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fnmatch
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,64 +38,87 @@ def open_file(path: Path) -> Iterator[Any]:
         raise DataError(f"{path} is damaged, or h5py cannot read it: {error}") from error
 
 
-def find_groups(file: Any, pattern: str) -> list[Any]:
-    """The groups that match a pattern such as "data/demo_*", in natural order."""
-    groups = [file]
-    for segment in filter(None, pattern.split("/")):
-        children = (
-            follow(group, name)
-            for group in groups
-            for name in natsorted(group)
-            if fnmatch.fnmatchcase(name, segment)
-        )
-        groups = [child for child in children if isinstance(child, h5py.Group)]
-    if not groups:
+def names_in(group: Any) -> list[str]:
+    """Bytes that are no UTF-8 survive as surrogate escapes, which `follow` takes."""
+    return [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in group]
+
+
+def find_groups(file: Any, pattern: str) -> Iterator[tuple[str, Any]]:
+    """The groups that match a pattern such as "data/demo_*", by path, in natural order."""
+    matches = _matching_groups(file, "", [x for x in pattern.split("/") if x])
+    if (first := next(matches, None)) is None:
         raise ConfigError(f"{file.filename} has no group like {pattern!r}; {contents(file)}")
-    return groups
+    yield first
+    yield from matches
 
 
 def follow(group: Any, path: str) -> Any:
     """The object at `path`, or None. A link on the way that leads nowhere is an error."""
-    found = group.get(path)
-    if found is not None:
+    if (found := _get(group, path)) is not None:
         return found
     here = group.file if path.startswith("/") else group
     for name in filter(None, path.split("/")):
-        link = here.get(name, getlink=True) if isinstance(here, h5py.Group) else None
-        if link is None:
+        if not isinstance(here, h5py.Group) or not here.id.links.exists(_encoded(name)):
             return None
-        parent, here = here, here.get(name)
+        parent, here = here, _get(here, name)
         if here is None:
+            link = parent.get(_encoded(name), getlink=True)
             target = ":".join(filter(None, (getattr(link, x, None) for x in ("filename", "path"))))
             cause = f"links to {target}, which is missing" if target else "is damaged"
             raise DataError(f"{parent.file.filename}: {name!r} in {parent.name} {cause}")
     return None
 
 
-def walk_datasets(group: Any) -> dict[str, Any]:
+def walk_datasets(group: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Every dataset under a group, by path. Links that lead nowhere are left out."""
-    found = {}
-
-    def note(path: str, link: object) -> None:
-        if isinstance(child := group.get(path), h5py.Dataset):
-            found[path] = child
-
-    group.visititems_links(note)
-    return {path: found[path] for path in natsorted(found)}
+    for name in natsorted(names_in(group)):
+        child = _get(group, name)
+        if isinstance(child, h5py.Dataset):
+            yield name, child
+        elif isinstance(child, h5py.Group) and child not in (*above, group):
+            # A group behind a soft link is met under its own name too.
+            is_alias = group.id.links.get_info(_encoded(name)).type == h5py.h5l.TYPE_SOFT
+            for path, dataset in () if is_alias else walk_datasets(child, (*above, group)):
+                yield f"{name}/{path}", dataset
 
 
 def contents(group: Any) -> str:
-    shapes = [f"{path} {dataset.shape}" for path, dataset in walk_datasets(group).items()]
-    more = [f"and {len(shapes) - _LISTED_NAMES} more"] * (len(shapes) > _LISTED_NAMES)
-    return f"it has {', '.join(shapes[:_LISTED_NAMES] + more) or 'no datasets'}"
+    first = itertools.islice(walk_datasets(group), _LISTED_NAMES + 1)
+    shapes = [f"{path} {dataset.shape}" for path, dataset in first]
+    shapes[_LISTED_NAMES:] = ["and more"] * (len(shapes) > _LISTED_NAMES)
+    return f"it has {', '.join(shapes) or 'no datasets'}"
+
+
+def _matching_groups(group: Any, path: str, segments: list[str]) -> Iterator[tuple[str, Any]]:
+    """One at a time, since each may hold another file open."""
+    if not segments:
+        yield path or "/", group
+        return
+    for name in natsorted(names_in(group)):
+        matches = name == segments[0] or fnmatch.fnmatchcase(name, segments[0])
+        if matches and isinstance(child := follow(group, name), h5py.Group):
+            yield from _matching_groups(child, f"{path}/{name}", segments[1:])
+
+
+def _get(group: Any, path: str) -> Any:
+    try:
+        return group[_encoded(path)]
+    except (KeyError, RuntimeError, UnicodeDecodeError):  # The last is h5py's own message failing.
+        return None
+
+
+def _encoded(path: str) -> bytes:
+    return path.encode(errors="surrogateescape")
 
 
 def _open(path: Path) -> Any:
+    File.at(path)
+    if not path.is_file():  # Opening a pipe would wait for ever.
+        raise DataError(f"{path} is not a regular file")
     try:
         return h5py.File(path, "r")
     except OSError as error:
         failure = error
-    File.at(path)
     if failure.errno in (errno.EMFILE, errno.EACCES):
         raise failure
     if not is_hdf5(path):

@@ -29,6 +29,13 @@ def grid_of(dataset: Any, what: str) -> tuple[int, ...]:
     return grid
 
 
+def written_share(dataset: Any, what: str) -> float:
+    """The rest of the dataset holds no stored data, and reads as its fill value."""
+    if dataset.chunks and dataset.size:
+        return float(min(dataset.id.get_num_chunks() / math.prod(grid_of(dataset, what)), 1))
+    return float(bool(dataset.id.get_storage_size()))
+
+
 def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | None:
     """(offset, size, filter mask) for each place in the grid, or None if they cannot be known."""
     table = np.zeros((*grid_of(dataset, what), 3), np.int64)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.errors import DataError, warn
-from stoker.sources.hdf5.datasets import Dataset
+from stoker.sources.hdf5.datasets import Dataset, describe_storage
 from stoker.sources.hdf5.dtypes import leaves, promote, refuse_references
 from stoker.sources.hdf5.fields import Wanted, find_dataset
 from stoker.sources.hdf5.packing import pick_with_packing
@@ -26,13 +26,20 @@ class _Piece(NamedTuple):
         return self.part.shape[1:] + self.inner_shape
 
 
+def _summarise(storage: collections.Counter[str]) -> str:
+    if len(storage) == 1:
+        return next(iter(storage))
+    common = [f"{words} ({n} of {storage.total()})" for words, n in storage.most_common(2)]
+    return "; ".join(common + ["others"] * (len(storage) > len(common)))
+
+
 class ColumnBuilder:
     def __init__(self, wanted: list[Wanted], decode: bool) -> None:
         self.labels: list[str] = []
         self._wanted = wanted
         self._decode = decode
         self._pieces: dict[Wanted, list[_Piece]] = {field: [] for field in wanted}
-        self._storage: dict[str, str] = {}
+        self._storage = {field: collections.Counter[str]() for field in wanted}
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
 
     def add(self, group: Any, label: str) -> None:
@@ -52,10 +59,9 @@ class ColumnBuilder:
             dataset = datasets[field.path, field.sample_axis]
             self._pieces[field].append(self._piece(dataset, field))
             self._check_shape(field)
-            if field.name not in self._storage:
-                self._storage[field.name] = dataset.storage
+            self._storage[field][describe_storage(dataset.h5)] += 1
         for (path, _), dataset in datasets.items():
-            if share := dataset.unwritten_share():
+            if share := 1 - dataset.sources.written:
                 self._unwritten[path].append(f"{share:.1%} of {path!r} in {label}")
 
     def finish(self) -> dict[str, Member]:
@@ -69,7 +75,8 @@ class ColumnBuilder:
         members = {}
         for field, pieces in self._pieces.items():
             parts = tuple(piece.part for piece in pieces)
-            column = columns.setdefault(parts, Column(field.name, parts, self._storage[field.name]))
+            storage = _summarise(self._storage[field])
+            column = columns.setdefault(parts, Column(field.name, parts, storage))
             members[field.name] = self._member(field.name, column, pieces)
         return members
 

@@ -11,8 +11,10 @@ from stoker.codecs.filters import find_decoder
 from stoker.errors import ConfigError, DataError
 from stoker.sources.hdf5 import chunks
 from stoker.sources.hdf5.dtypes import Leaf, is_verbatim
-from stoker.sources.hdf5.foreign import H5pyRead, require_filters, virtual_sources
+from stoker.sources.hdf5.filters import filters_of, require_filters
+from stoker.sources.hdf5.foreign import H5pyRead
 from stoker.sources.hdf5.library import leaves_edge_chunks_unfiltered
+from stoker.sources.hdf5.virtual import Sources, sources_of
 from stoker.sources.storage import (
     UNWRITTEN,
     File,
@@ -29,6 +31,14 @@ _LAYOUTS = {
     h5py.h5d.CHUNKED: "chunked",
     h5py.h5d.VIRTUAL: "virtual",
 }
+
+
+def describe_storage(dataset: Any) -> str:
+    """The layout and the codecs, in words."""
+    layout = _LAYOUTS[dataset.id.get_create_plist().get_layout()]
+    layout = "external" if dataset.external else layout
+    words = [f"chunks {dataset.chunks}" if dataset.chunks else layout]
+    return ", ".join(words + [stored.name for stored in filters_of(dataset)])
 
 
 class Dataset:
@@ -49,16 +59,13 @@ class Dataset:
         self._axis = None if sample_axis is None else sample_axis % dataset.ndim
         self._properties = properties = dataset.id.get_create_plist()
         self._layout = _LAYOUTS[properties.get_layout()]
-        self._filters = [properties.get_filter(k) for k in range(properties.get_nfilters())]
         self._file = File.at(dataset.file.filename)
         self.shape = self._sample_first(dataset.shape, 1)
         check_shape(self.shape + self.dtype.shape, what)
 
-    @property
-    def storage(self) -> str:
-        """The layout and the codecs, in words."""
-        layout = f"chunks {self.h5.chunks}" if self.h5.chunks else self._layout
-        return ", ".join([layout, *(name or f"filter {n}" for n, name in self._filter_names())])
+    @functools.cached_property
+    def sources(self) -> Sources:
+        return sources_of(self.h5, self.what)
 
     @functools.cached_property
     def records(self) -> Part:
@@ -70,28 +77,9 @@ class Dataset:
         dtype = np.dtype(object) if leaf.holds_objects else leaf.dtype
         return self._foreign(path, dtype, leaf.inner_shape)
 
-    def unwritten_share(self) -> float:
-        """How much of the dataset holds no stored data, and reads as its fill value."""
-        if self._layout == "virtual":
-            spaces = map(
-                self._properties.get_virtual_vspace, range(self._properties.get_virtual_count())
-            )
-            return float(1 - min(sum(map(self._points_in, spaces)) / self.h5.size, 1))
-        if self._layout == "chunked":
-            total = math.prod(chunks.grid_of(self.h5, self.what))
-            return float(1 - min(self.h5.id.get_num_chunks() / total, 1))
-        return float(not self.h5.id.get_storage_size())
-
-    def _points_in(self, space: Any) -> int:
-        endless = space.get_select_type() == h5py.h5s.SEL_HYPERSLABS and (
-            space.is_regular_hyperslab()
-            and any(h5py.h5s.UNLIMITED in counts for counts in space.get_regular_hyperslab())
-        )
-        return int(self.h5.size if endless else space.get_select_npoints())
-
     def _in_place(self) -> FilePart | None:
         dataset, dtype = self.h5, self.dtype
-        filters = tuple((number, tuple(values)) for number, _, values, _ in self._filters)
+        filters = tuple((x.number, x.parameters) for x in self.sources.filters)
         if (
             self._layout not in ("contiguous", "chunked")
             or self._properties.get_external_count()
@@ -123,16 +111,17 @@ class Dataset:
     def _foreign(
         self, member: tuple[str, ...], dtype: np.dtype[Any], inner: tuple[int, ...]
     ) -> Part:
-        require_filters(self._filter_names(), self.what)
-        sources = virtual_sources(self.h5, self.what) if self._layout == "virtual" else []
-        files = tuple(dict.fromkeys([self._file, *sources]))
-        read = H5pyRead(files, self.h5.name, member, self._axis, self._filter_names())
-        rows = self._sample_first(self.h5.chunks, 1)[0] if self.h5.chunks else None
+        dataset, sources = self.h5, self.sources
+        require_filters(sources.filters, self.what)
+        files = tuple(dict.fromkeys([self._file, *sources.files]))
+        # Behind a link to another file, the name may be the one in the linking file.
+        own = dataset.file
+        path = dataset.name if own.get(dataset.name) == dataset else own[dataset.ref].name
+        read = H5pyRead(
+            files, path, dataset.shape, member, self._axis, tuple(sources.filters), sources.bounds
+        )
+        rows = self._sample_first(sources.chunks, 1)[0] if sources.chunks else None
         return ForeignPart(self.shape + inner, dtype.newbyteorder("="), read, rows, files)
-
-    def _filter_names(self) -> tuple[tuple[int, str], ...]:
-        names = (name.decode(errors="replace").partition(";")[0] for *_, name in self._filters)
-        return tuple(zip((stored[0] for stored in self._filters), names, strict=True))
 
     def _sample_first(self, values: tuple[int, ...], for_new_axis: int) -> tuple[int, ...]:
         if self._axis is None:

@@ -42,7 +42,7 @@ def is_verbatim(stored: Any, dtype: np.dtype[Any]) -> bool:
     if kind == h5t.INTEGER:
         return bool(stored.get_precision() == 8 * dtype.itemsize)
     if kind in (h5t.STRING, h5t.OPAQUE) or (kind == h5t.BITFIELD and dtype.itemsize == 1):
-        return True
+        return dtype.isnative
     return bool((number_code(dtype) or dtype.isnative) and stored == h5t.py_create(dtype))
 
 

@@ -7,12 +7,16 @@ from typing import Any, NamedTuple, TypeAlias
 import h5py
 
 from stoker.errors import ConfigError, DataError
-from stoker.sources.hdf5.access import contents, follow
+from stoker.sources.hdf5.access import contents, follow, names_in
 from stoker.sources.hdf5.datasets import Dataset
 from stoker.sources.hdf5.dtypes import leaves
 
 Fields: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 SampleAxis: TypeAlias = int | Sequence[int | None] | Mapping[str, int | None] | None
+
+
+class FieldsNeeded(ConfigError):
+    """The file is sound, but does not say which of its datasets belong together."""
 
 
 class Wanted(NamedTuple):
@@ -69,26 +73,26 @@ def _parse_axes(sample_axis: SampleAxis, names: list[str]) -> dict[str, int | No
 
 
 def _top_level(group: Any, label: str) -> dict[str, str]:
-    paths = {name: name for name in group if isinstance(follow(group, name), h5py.Dataset)}
+    paths = {x: x for x in names_in(group) if isinstance(follow(group, x), h5py.Dataset)}
     if not paths:
-        raise ConfigError(
+        raise FieldsNeeded(
             f"{label} has no top-level dataset, so pass fields= or groups=; {contents(group)}"
         )
     return paths
 
 
 def _require_one_length(group: Any, label: str, axes: Mapping[str, int | None]) -> None:
-    lengths = set()
+    lengths, shapes = set(), {name: follow(group, name).shape for name in axes}
     for name, axis in axes.items():
-        shape = group[name].shape or ()
+        shape = shapes[name] or ()
         lengths.add(
             1 if axis is None else shape[axis] if -len(shape) <= axis < len(shape) else None
         )
     if len(lengths) > 1:
-        shapes = ", ".join(f"{name!r} {group[name].shape}" for name in axes)
-        raise DataError(
+        listed = ", ".join(f"{name!r} {shape}" for name, shape in shapes.items())
+        raise FieldsNeeded(
             f"the datasets of {label} differ in their number of rows, so pass fields= with those "
-            f"that belong together: {shapes}"
+            f"that belong together: {listed}"
         )
 
 

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from typing import TypeAlias
 
@@ -31,8 +31,10 @@ def is_hdf5(path: Path) -> bool:
 
 
 def find_files(paths: Paths) -> list[Path]:
-    if isinstance(paths, str | os.PathLike) or not isinstance(paths, Iterable):
-        paths = [paths]
+    if isinstance(paths, str | bytes | os.PathLike | Mapping) or not isinstance(paths, Iterable):
+        paths = [paths]  # type: ignore[list-item]
+    elif isinstance(paths, Set):  # Its own order differs from one process to the next.
+        paths = natsorted(paths, key=str)
     files = [file for path in paths for file in _expand(path)]
     if not files:
         raise ConfigError("the list of HDF5 files is empty")
@@ -50,7 +52,7 @@ def not_hdf5(path: Path) -> DataError:
 def _expand(given: str | os.PathLike[str]) -> list[Path]:
     if not isinstance(given, str | os.PathLike):
         raise ConfigError(f"paths must be a path, a glob or a list of them, not {given!r}")
-    path = Path(given)
+    path = Path(os.path.expanduser(given))  # noqa: PTH111
     with naming_errors(path):
         if not path.exists() and glob.escape(str(path)) != str(path):
             matches = map(Path, natsorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
@@ -84,7 +86,7 @@ def _read_list(listing: Path) -> list[Path]:
     if not lines or b"\0" in content:
         raise DataError(f"{not_hdf5(listing)}, nor UTF-8 text that lists any")
     files: list[Path] = []
-    moved = []
+    moved: dict[str, str] = {}
     for line in lines:
         # Caffe splits at any space; a path with spaces is the likelier meaning today.
         for words in ([line], line.split()):
@@ -93,17 +95,16 @@ def _read_list(listing: Path) -> list[Path]:
                 break
         else:
             name = line.replace("\\", "/").rpartition("/")[2]
-            if not os.path.isfile(listing.parent / name):  # noqa: PTH113
+            # Lines that differ only in their folders must not all become the same file.
+            if moved.setdefault(name, line) != line or not os.path.isfile(listing.parent / name):  # noqa: PTH113
                 raise DataError(
                     f"{listing} is no HDF5 file, and as a list of them it names {line[:200]!r}, "
                     "which is neither under the working directory nor beside the list"
                 )
             files.append(listing.parent / name)
-            moved.append(line)
     if moved:
-        warn(
-            f"{listing} names {moved[0]}, which is missing; the file of that name beside it is read"
-        )
+        first = next(iter(moved.values()))
+        warn(f"{listing} names {first}, which is missing; the file of that name beside it is read")
     return files
 
 

@@ -34,8 +34,8 @@ class HDF5(StoredSource):
         files, builder = find_files(paths), None
         for path in files:
             with open_file(path.absolute()) as file:
-                for group in [file] if groups is None else find_groups(file, groups):
-                    label = str(path) if groups is None else f"{path}:{group.name}"
+                for name, group in [("", file)] if groups is None else find_groups(file, groups):
+                    label = f"{path}:{name}" if name else str(path)
                     if builder is None:
                         wanted = resolve_fields(group, label, fields, sample_axis)
                         builder = ColumnBuilder(wanted, bool(decode))

@@ -49,13 +49,20 @@ def read_objects(column: Column, rows: Array) -> tuple[Array, dict[int, DataErro
         if isinstance(part, MemoryPart):
             values[places] = part.array[local]
         elif isinstance(part, ForeignPart):
-            boxes = [(slice(row, row + 1),) for row in local.tolist()]
-            for place, value in zip(places, part.read(boxes), strict=True):
+            runs = _runs(local, part.group_rows)
+            boxes = [(slice(int(local[run[0]]), int(local[run[-1]]) + 1),) for run in runs]
+            for run, value in zip(runs, part.read(boxes), strict=True):
                 if isinstance(value, DataError):
-                    errors[int(rows[place])] = value
+                    errors.update(dict.fromkeys(rows[places[run]].tolist(), value))
                 else:
-                    values[place : place + 1] = value
+                    values[places[run]] = value
     return values, errors
+
+
+def _runs(rows: Array, group_rows: int) -> list[Array]:
+    """The places of consecutive rows in one row group, which one call can read."""
+    apart = (np.diff(rows) > 1) | (np.diff(rows // group_rows) > 0)
+    return np.split(np.arange(len(rows)), np.flatnonzero(apart) + 1)
 
 
 def samples_using(row: int, layout: Layout, first_rows: Array) -> list[int]:
