@@ -61,8 +61,6 @@ def start(tmp_path, route, **options):
     batches = iter(loader)
     next(batches)
     assert routes_of(loader) == {name}
-    # A cut during the copy from a mapping is the documented risk; this one is between batches.
-    loader._suspend()
     return path, batches
 
 

@@ -160,7 +160,9 @@ def test_h6_addresses_that_leave_out_the_user_block(tmp_path, monkeypatch):
     path = write(tmp_path / "a.h5", {"x": values}, file_options=block, chunks=(4, 8))
     chunks = stoker.sources.hdf5.chunks
     report = chunks._reported_chunks
-    monkeypatch.setattr(chunks, "_reported_chunks", lambda x: (report(x)[0], report(x)[1] - (512, 0, 0)))
+    monkeypatch.setattr(
+        chunks, "_reported_chunks", lambda x: (report(x)[0], report(x)[1] - (512, 0, 0))
+    )
     assert_reads({"x": values}, path)
 
 
@@ -275,7 +277,9 @@ def test_h15_batches_mix_the_files(tmp_path, memory):
         datasets = {"x": numbers((256, 256)), "y": np.full((256, 1), label)}
         with h5py.File(tmp_path / f"{label}.h5", "w") as file:
             for name, values in datasets.items():
-                file.create_dataset(name, data=values, chunks=(4, values.shape[1]), compression="lzf")
+                file.create_dataset(
+                    name, data=values, chunks=(4, values.shape[1]), compression="lzf"
+                )
     loader = stoker.Loader(stoker.HDF5(tmp_path), 64, shuffle=True, memory=memory)
     classes = [len(np.unique(batch["y"])) for batch in loader]
     assert ("STREAMED" in routes_of(loader)) == (memory == "1MB")

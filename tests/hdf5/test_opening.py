@@ -122,7 +122,7 @@ def test_arguments_that_cannot_work(folder, options, cause):
 
 
 def test_options_of_another_source_are_refused(folder):
-    with pytest.raises(stoker.ConfigError, match="opens as HDF5, which takes fields.*not split"):
+    with pytest.raises(stoker.ConfigError, match=r"opens as HDF5, which takes fields.*not split"):
         stoker.open(folder, split="train")
 
 

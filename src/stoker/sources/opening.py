@@ -35,11 +35,11 @@ def open(path: Paths, **options: Any) -> Source:
 
 
 def kind_of(path: Paths) -> Callable[..., Source]:
-    if not isinstance(path, str | os.PathLike) or not Path(path).exists():
+    if not isinstance(path, str | os.PathLike):
         return HDF5
     path = Path(path)
     with naming_errors(path):
-        if is_hdf5(path):
+        if not path.exists() or is_hdf5(path):
             return HDF5
         if path.suffix.lower() == ".npy":
             return _npy

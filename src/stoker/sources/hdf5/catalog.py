@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import h5py
 
 from stoker.sources.hdf5.access import open_file, walk_datasets
-from stoker.sources.hdf5.datasets import describe_storage
+from stoker.sources.hdf5.datasets import describe_storage, is_bare_dimension
 
 
 class Entry(NamedTuple):
@@ -23,7 +23,9 @@ def list_datasets(path: Path) -> list[Entry]:
 
 
 def _entry(path: str, dataset: Any) -> Entry:
-    has_values = bool(dataset.size) and not dataset.attrs.get("MATLAB_empty")
+    has_values = dataset.size and not (
+        dataset.attrs.get("MATLAB_empty") or is_bare_dimension(dataset)
+    )
     try:
         dtype = dataset.dtype
     except (TypeError, ValueError):
@@ -38,4 +40,4 @@ def _entry(path: str, dataset: Any) -> Entry:
             kind, has_values = "references", False
         elif element := h5py.check_vlen_dtype(dtype):
             kind = f"ragged {element}"
-    return Entry(path, dataset.shape, kind, describe_storage(dataset), has_values)
+    return Entry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))

@@ -33,6 +33,12 @@ _LAYOUTS = {
 }
 
 
+def is_bare_dimension(dataset: Any) -> bool:
+    """netCDF stores a dimension that has no coordinates as a dataset that is never written."""
+    name = dataset.attrs.get("NAME")
+    return isinstance(name, bytes) and name.startswith(b"This is a netCDF dimension but not")
+
+
 def describe_storage(dataset: Any) -> str:
     """The layout and the codecs, in words."""
     layout = _LAYOUTS[dataset.id.get_create_plist().get_layout()]

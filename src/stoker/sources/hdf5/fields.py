@@ -8,7 +8,7 @@ import h5py
 
 from stoker.errors import ConfigError, DataError
 from stoker.sources.hdf5.access import contents, follow, names_in
-from stoker.sources.hdf5.datasets import Dataset
+from stoker.sources.hdf5.datasets import Dataset, is_bare_dimension
 from stoker.sources.hdf5.dtypes import leaves
 
 Fields: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
@@ -73,7 +73,11 @@ def _parse_axes(sample_axis: SampleAxis, names: list[str]) -> dict[str, int | No
 
 
 def _top_level(group: Any, label: str) -> dict[str, str]:
-    paths = {x: x for x in names_in(group) if isinstance(follow(group, x), h5py.Dataset)}
+    paths = {
+        name: name
+        for name in names_in(group)
+        if isinstance(found := follow(group, name), h5py.Dataset) and not is_bare_dimension(found)
+    }
     if not paths:
         raise FieldsNeeded(
             f"{label} has no top-level dataset, so pass fields= or groups=; {contents(group)}"

@@ -62,7 +62,8 @@ class H5pyRead:
             return DataError(f"h5py cannot read it: {error}")
         for name in self.member:
             values = values[name]
-        values = values[(*[slice(None)] * rank, *slices[rank : values.ndim], ...)]
+        inner: tuple[Any, ...] = (*[slice(None)] * rank, *slices[rank : values.ndim], ...)
+        values = values[inner]
         if h5py.check_string_dtype(values.dtype):
             values = as_strings(values)
         return values[np.newaxis] if axis is None else np.moveaxis(values, axis, 0)

@@ -41,6 +41,11 @@ class Ranges(NamedTuple):
         apart = first[1:] > reach[:-1] + gap
         return Ranges(first[np.append(True, apart)], reach[np.append(apart, True)])
 
+    def touching(self, others: "Ranges") -> "Ranges":
+        """Those that share a row with `others`, which are sorted, disjoint and reach as far."""
+        shares = others.first[others.end.searchsorted(self.first, side="right")] < self.end
+        return Ranges(self.first[shares], self.end[shares])
+
     def cut_at(self, starts: Array) -> tuple["Ranges", Array]:
         """The pieces between neighbouring `starts`, and the number of pieces in each range."""
         low = starts.searchsorted(self.first, side="right") - 1
@@ -121,6 +126,8 @@ class Shelf:
         column = table.column
         if origins is None:
             pieces, _ = ranges.merged(gap_rows(column)).cut_at(column.group_starts)
+            if column.is_costly and gap_rows(column):  # A gap may hold whole row groups.
+                pieces = pieces.touching(ranges.merged(0))
             shelf = cls(column, pieces)
             lookup = pieces.end.searchsorted(ranges.first, side="right")
         else:
