@@ -66,7 +66,7 @@ def test_nothing_batch_sized_is_allocated_and_memory_is_flat_over_100_epochs():
     finally:
         tracemalloc.stop()
     assert peak < 256 * 3072 / 2
-    assert grown < 50_000
+    assert grown < 200_000  # The programs that are kept for reuse.
 
 
 @pytest.mark.parametrize("output", ["torch", "jax"])

@@ -26,7 +26,7 @@ class Budget:
     @property
     def works(self) -> bool:
         """One cohort must be drawn from while the next is read."""
-        return self.data_bytes >= 0 and (self.groups is None or self.groups.cohorts >= 2)
+        return self.data_bytes >= 0 and (self.groups is None or self.groups.width > 0)
 
     @property
     def mixes_well(self) -> bool:

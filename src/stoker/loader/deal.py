@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from stoker.fields import Array
-from stoker.loader.orders import Draw, FullOrder, Luck, Order, WindowOrder
+from stoker.loader.orders import Block, Draw, FullOrder, Luck, Order
 from stoker.loader.terms import LOOP, Terms
+from stoker.loader.window import WindowOrder
 from stoker.sources.reading.groups import Groups
 
+_BLOCK_SAMPLES = 1 << 14
 _REPLAY_BLOCK = 1 << 20
 
 
@@ -30,13 +32,23 @@ class Deal:
         # One order, dealt in turn, unless each rank should decode only row groups of its own.
         self._shared: Order | None = None
         self._own: tuple[int, Order] | None = None
+        self._block: tuple[int, int, Block | None] = 0, 0, None
         if self._groups is None:
             ids = None if undelivered is None else np.flatnonzero(undelivered)
             self._shared = FullOrder(luck, self.count, ids)
         elif terms.last == LOOP and not luck.shuffle:
             self._shared = WindowOrder(luck, self._groups, 0, self.count)
 
-    def take(self, rank: int, positions: Array) -> Draw:
+    def draw(self, rank: int, first: int, end: int) -> Draw:
+        """Samples `first` to `end` of a rank's share."""
+        owner, start, block = self._block
+        if block is None or owner != rank or not start <= first < end <= start + len(block.ids):
+            ahead = (end - first) * max(_BLOCK_SAMPLES // (end - first), 1)
+            positions = np.arange(first, min(first + ahead, self.terms.share(self.count, rank)))
+            owner, start, block = self._block = rank, first, self.take(rank, positions)
+        return block.draw(first - start, end - start)
+
+    def take(self, rank: int, positions: Array) -> Block:
         """The samples at `positions` of a rank's share. `positions` may be overwritten."""
         world_size = self.terms.world_size
         if self._shared:

@@ -8,14 +8,12 @@ import numpy as np
 
 from stoker.errors import DataError, StokerError
 from stoker.fields import Array
+from stoker.loader.frame import Frame, blank
 from stoker.loader.pipeline import Pipeline
-from stoker.loader.recipe import Unpadded, name_fault, size_field
+from stoker.loader.recipe import Unpadded, size_field
 from stoker.loader.schedule import Lot
 from stoker.loader.slots import Slots
-from stoker.native.program import Program
-from stoker.native.rows import Rows
-from stoker.sources.reading.reader import Reading, Request
-from stoker.transforms.stage import Work
+from stoker.sources.reading.reader import Request
 
 ID, VALID = "_id", "_valid"
 
@@ -39,7 +37,8 @@ class Filling:
         lot, faults, first = self.lot, self.faults, 0
         fields = [(name, x.batch, self.outputs[name]) for name, x in self._slots.items()]
         ids = lot.draw.ids
-        ids[lot.real :] = -1
+        if lot.real < len(ids):
+            ids[lot.real :] = -1
         valid = ids >= 0 if with_valid else ids
         for index, size in enumerate(lot.sizes):
             batch = {name: cut(rows, index, first, size) for name, cut, rows in fields}
@@ -52,7 +51,7 @@ class Filling:
                     _log.warning("masked a damaged sample: %s", faults[place])
                 valid[place] = False
                 for values in batch.values():
-                    _blank(values, place - first)
+                    blank(values, place - first)
             if with_ids:
                 batch[ID] = ids[first : first + size]
             if with_valid:
@@ -68,71 +67,40 @@ class Job(Filling):
         self, pipeline: Pipeline, lot: Lot, cohorts: Sequence[Any], stopping: Array, masks: bool
     ) -> None:
         super().__init__(lot, pipeline.outputs, masks, pipeline.recipe.unpadded)
-        self._pipeline = pipeline
-        draw = lot.draw
-        self._request: Request | None = Request(
-            draw.ids, draw.keys, stopping, cohorts, draw.cohort_of, draw.slots
-        )
-        self._program = Program()
-        self.meters = self._program.meters
-        self._stage_faults: dict[str, dict[int, StokerError]] = {}
-        self._reading: Reading | None = None
-        self._inputs: list[Rows] = []
+        self._pipeline, draw = pipeline, lot.draw
+        request = Request(draw.ids, draw.keys, stopping, cohorts, draw.cohort_of, draw.slots)
+        self._request: Request | None = None
+        self._frame: Frame | None = None
+        self.meters: Sequence[int] = ()
+        repeats = len(draw.ids) == pipeline.repeated_samples
+        if repeats and pipeline.idle_frames:
+            self._frame = pipeline.idle_frames.pop()
+            self._frame.repeat(request, self.outputs)
         # NumPy lets go of the GIL in many calls, and a worker would wait 5 ms to get it back.
-        if pipeline.reader.is_quick_to_queue and not pipeline.runs_python:
-            self._queue()
+        elif pipeline.reader.is_quick_to_queue and not pipeline.runs_python:
+            if pipeline.idle_frames:
+                pipeline.idle_frames.pop()  # For its scratch memory.
+            self._frame = self._queue(request, repeats)
+        else:
+            self._request = request
 
     def run(self) -> None:
-        try:
-            reading = self._reading or self._queue()
-            self._program.run()
-            for name, faults in self._stage_faults.items():
-                for place, fault in faults.items():
-                    sample = self.lot.draw.ids[place]
-                    self.faults[place] = name_fault(self._pipeline.recipe.view, sample, name, fault)
-            self.faults.update(reading.faults())
-        finally:
-            self._reading = self._request = None
-            self._inputs.clear()
+        frame, request = self._frame, self._request
+        self._frame = self._request = None
+        if frame is None:
+            assert request
+            frame = self._queue(request, repeats=False)
+        self.faults = frame.run()
+        self.meters = frame.program.meters.tolist()
+        if frame.program.repeats and not self.faults:
+            self._pipeline.idle_frames.append(frame)
 
-    def _queue(self) -> Reading:
-        pipeline, program, sizes = self._pipeline, self._program, self.lot.sizes
-        assert self._request
-        count, keys, stopping = len(self._request.ids), self._request.keys, self._request.stopping
-        # For each field, where its samples lie before each stage and after the last.
-        stops = {
-            name: [
-                *(slots.lease(sizes) if slots else None for slots in inputs),
-                self.outputs[name],
-            ]
-            for name, inputs in pipeline.inputs.items()
+    def _queue(self, request: Request, repeats: bool) -> Frame:
+        pipeline, sizes = self._pipeline, self.lot.sizes
+        inputs = {
+            name: [slots.lease(sizes) if slots else None for slots in before_stages]
+            for name, before_stages in pipeline.inputs.items()
         }
-        self._inputs = [rows for route in stops.values() for rows in route if rows]
-        targets = {name: route[0] for name, route in stops.items() if route[0]}
-        self._reading = reading = pipeline.reader.read(program, self._request, targets)
-        if pipeline.recipe.runs_users_python:
-            self._keep_damage_from_python(reading, targets)
-        for name, stages in pipeline.recipe.stages.items():
-            source = stops[name][0] or reading.in_place[name]
-            reports = (self._stage_faults.setdefault(name, {}), self._unpadded.get(name))
-            for stage, target in zip(stages, stops[name][1:], strict=True):
-                assert target
-                stage.add_to(program, Work(count, keys, source, target, stopping, *reports))
-                source = target
-        reading.add_last_checks(program)
-        return reading
-
-    def _keep_damage_from_python(self, reading: Reading, targets: dict[str, Rows]) -> None:
-        """A user's function must not see, or fail on, memory that nothing was read into."""
-        self._program.run()
-        faults, count = reading.faults(), len(self.lot.draw.ids)
-        if faults and not self._masks:
-            raise faults[min(faults)]
-        for name, rows in targets.items() if faults else ():
-            values = rows.as_array(self._pipeline.recipe.view.fields[name], count)
-            for place in faults:
-                _blank(values, place)
-
-
-def _blank(values: Array, place: int) -> None:
-    values[place] = None if values.dtype.hasobject else np.zeros((), values.dtype)
+        frame = Frame(pipeline.recipe, inputs, repeats)
+        frame.queue(pipeline.reader, request, self.outputs, self._unpadded, self._masks)
+        return frame

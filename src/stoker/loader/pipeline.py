@@ -1,11 +1,13 @@
 """The reader, the stages and the memory that turn lots into batches. It outlasts epochs."""
 
+import bisect
 import os
 from dataclasses import dataclass
 
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.loader.budget import Budget
+from stoker.loader.frame import Frame
 from stoker.loader.outputs import tensor_kind
 from stoker.loader.recipe import Recipe
 from stoker.loader.slots import HELD_SLOTS, Slots
@@ -14,6 +16,8 @@ from stoker.sources.reading.immediate import open_reader
 # A worker retakes the GIL after each job, so cheap batches are filled several at a time.
 _JOB_BYTES = 4 << 20
 JOB_SAMPLES = 16384
+# Too little to count, so that a small budget does not cost threads.
+_FREE_SCRATCH = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,14 @@ class Pipeline:
             name: slots(x, pace.jobs + HELD_SLOTS, device if tensor_kind(x.dtype) else None)
             for name, x in recipe.outputs.items()
         }
+        all_stages = [stage for stages in recipe.stages.values() for stage in stages]
+        repeats = all(x.is_repeatable for x in all_stages) and not recipe.unpadded
+        # A lot of this many samples can be filled by a frame that filled another.
+        self.repeated_samples = pace.batches * batch_size if repeats else 0
+        self.idle_frames: list[Frame] = []
         reader.prepare(pace.jobs + pace.threads * bool(self.groups), pace.batches * batch_size)
-        for stages in recipe.stages.values():
-            for stage in stages:
-                stage.compile()
+        for stage in all_stages:
+            stage.compile()
 
     def _fit(
         self, ring_bytes: int, between: int, batch_size: int, threads: int, prefetch: int | None
@@ -84,14 +92,17 @@ class Pipeline:
             batches = max(min(batches, prefetch // jobs), 1)
             jobs = prefetch // batches
 
-        def needed(jobs: int, batches: int) -> int:
-            samples = batches * batch_size
-            scratch = self.reader.scratch_bytes(samples) * (2 if self.groups else 1)
-            scratch += self.recipe.scratch_bytes
-            return (jobs + HELD_SLOTS) * samples * delivered + jobs * (samples * between + scratch)
+        def scratch(batches: int) -> int:
+            return self.reader.scratch_bytes(batches * batch_size) + self.recipe.scratch_bytes
 
-        while batches > 1 and needed(jobs, batches) > ring_bytes:
+        def fits(jobs: int, batches: int) -> bool:
+            samples = batches * batch_size
+            slots = (jobs + HELD_SLOTS) * samples * delivered + jobs * samples * between
+            return slots + max(jobs * scratch(batches) - _FREE_SCRATCH, 0) <= ring_bytes
+
+        while batches > 1 and not fits(jobs, batches):
             batches //= 2
-        held = needed(0, batches)
-        jobs = max(min(jobs, (ring_bytes - held) // (needed(1, batches) - held or 1)), 1)
-        return Pace(min(threads, jobs), jobs, batches)
+        jobs = max(bisect.bisect(range(1, jobs + 1), False, key=lambda n: not fits(n, batches)), 1)
+        # Threads that have no job decode ahead, if data is streamed.
+        decoders = (_FREE_SCRATCH + ring_bytes // 8) // scratch(batches) if self.groups else 0
+        return Pace(min(threads, max(jobs, decoders)), jobs, batches)

@@ -50,16 +50,17 @@ class Schedule:
         for first in range(cursor.progress, steps, batches):
             end = min(first + batches, steps)
             if end < steps - 1:
-                draw = deal.take(rank, np.arange(first * size, end * size))
+                draw = deal.draw(rank, first * size, end * size)
                 yield Lot(draw, [size] * (end - first), len(draw.ids))
             elif terms.last == "pad":
                 # Padding repeats a real sample, so that any transform and any model can take it.
                 positions = np.arange(first * size, end * size).clip(max=max(share - 1, 0))
                 real = min(max(share - first * size, 0), len(positions))
-                yield Lot(deal.take(rank if share else 0, positions), [size] * (end - first), real)
+                draw = deal.take(rank if share else 0, positions).draw(0, len(positions))
+                yield Lot(draw, [size] * (end - first), real)
             else:
                 cuts = [terms.delivered(count, rank, step) for step in range(first, end + 1)]
-                draw = deal.take(rank, np.arange(cuts[0], cuts[-1]))
+                draw = deal.draw(rank, cuts[0], cuts[-1])
                 yield Lot(draw, np.diff(cuts).tolist(), len(draw.ids))
 
     def _endless(self, cursor: Cursor, batches: int) -> Iterator[Lot]:
@@ -75,7 +76,7 @@ class Schedule:
                     place, deal = place - deal.count, next(later)
                 first, rank = divmod(place, terms.world_size)
                 count = min(wanted, terms.share(deal.count, rank) - first)
-                draws.append(deal.take(rank, np.arange(first, first + count)))
+                draws.append(deal.draw(rank, first, first + count))
                 place, wanted = place + count * terms.world_size, wanted - count
             yield Lot(Draw.joined(draws), [terms.batch_size] * batches, samples)
 

@@ -32,13 +32,21 @@ class Meter(enum.IntEnum):
     DECODED_BYTES = 5
 
 
-_ZEROED_METERS = [0] * len(Meter)
+_ZEROED_METERS = array("q", [0] * len(Meter))
+
+
+class Variable(int):
+    """An argument that `Program.assign` can change between runs."""
+
+    def __init__(self, value: int) -> None:
+        self.places: list[int] = []
 
 
 class Program:
-    """Kernel calls that are queued by `add` and made by `run`."""
+    """Kernel calls that are queued by `add` and made by `run`: once, unless it `repeats`."""
 
-    def __init__(self) -> None:
+    def __init__(self, repeats: bool = False) -> None:
+        self.repeats = repeats
         self.meters = array("q", _ZEROED_METERS)
         self._steps = array("q")
         self._arguments: list[object] = []
@@ -51,8 +59,18 @@ class Program:
     def add(self, meter: Meter, kernel: Kernel, *arguments: Any) -> None:
         """Queue a call, whose time goes to `meter`. Its arrays are kept alive with the program."""
         self._arguments.append(arguments)
+        for place, argument in enumerate(arguments, len(self._steps) + 2) if self.repeats else ():
+            if isinstance(argument, Variable):
+                argument.places.append(place)
         self._steps.extend([kernel.address, meter, *as_words(arguments)])
         self._steps.extend(_UNUSED[len(arguments) :])
+
+    def assign(self, variable: Variable, value: int) -> None:
+        for place in variable.places:
+            self._steps[place] = value
+
+    def zero_meters(self) -> None:
+        self.meters[:] = _ZEROED_METERS
 
     def hold(self, memory: object) -> None:
         """Keep alive what queued calls reach by a plain address."""
@@ -66,9 +84,12 @@ class Program:
         """Make the queued calls, without the GIL."""
         if self._steps:
             _runner()(*self._steps.buffer_info(), self.meters_address)
+        checks = self._checks
+        if not self.repeats:
             del self._steps[:]
-        while self._checks:
-            self._checks.pop(0)()
+            self._checks = []
+        for check in checks:
+            check()
 
     @contextlib.contextmanager
     def in_python(self, meter: Meter) -> Iterator[None]:

@@ -49,6 +49,8 @@ def _route(stages: Sequence[Stage]) -> tuple[list[tuple[int, int]], list[int]]:
 class SeriesStage(Stage):
     """On the host, a sample leaves the cache only once, after the last of `stages`."""
 
+    is_repeatable = True
+
     def __init__(self, stages: Sequence[NativeStage]) -> None:
         self.stages = stages
         self.input, self.output = stages[0].input, stages[-1].output

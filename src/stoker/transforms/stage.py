@@ -79,6 +79,8 @@ class Stage(abc.ABC):
     output: Field
     # A stage that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
     runs_python = False
+    # What `add_to` queues depends on no key or sample, and takes the target's base as it is.
+    is_repeatable = False
     # Such a stage changes its target, which is also its source. The loader never sees one.
     in_place = False
     # What one run needs beside its source and target.
@@ -118,6 +120,7 @@ class NativeStage(Stage):
 
     kernel: Kernel
     tables: Array
+    is_repeatable = True
 
     def compile(self) -> None:
         _ = self.kernel.address

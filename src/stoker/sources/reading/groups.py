@@ -17,6 +17,8 @@ from stoker.sources.view import View
 
 # The window is refilled in about this many steps, one cohort of groups at a time.
 COHORTS = 8
+# Workers stay busy only if two cohorts are read at once. One this small is not counted.
+_SMALL_COHORT = 16 << 20
 _SAMPLE_OVERHEAD = 32
 # A group this many times as long as its windows' overhang decodes 1.25 times its own rows.
 _OVERHANG_FACTOR = 4
@@ -31,19 +33,30 @@ class Groups:
     bounds: Array
     costs: Array
     cohort_bytes: int
-    cohorts: int  # How many fit the window. All but one are drawn from; one is being read.
+    fitting: int  # How many cohorts fit the window.
+
+    @property
+    def cohorts(self) -> int:
+        """How many are held at once."""
+        return self.fitting + (self.cohort_bytes <= _SMALL_COHORT)
+
+    @property
+    def width(self) -> int:
+        """How many are drawn from at once. The others are being read."""
+        return self.cohorts - 2 if self.cohorts > COHORTS else self.fitting - 1
 
     @property
     def mixed(self) -> int:
         """About how many groups are drawn from at once."""
         per_cohort = max(self.cohort_bytes // int(self.costs.mean()), 1)
-        return min(max(self.cohorts - 1, 0) * per_cohort, len(self.costs))
+        return min(max(self.width, 0) * per_cohort, len(self.costs))
 
 
 def plan_groups(view: View, residency: Residency, batch_size: int, shuffle: bool) -> Groups:
     strands, window, count = residency.streamed, residency.window_bytes, len(view.samples)
     sample_bytes = sum(s.span * s.row_bytes + _overhead(s) for s in strands) + _SAMPLE_OVERHEAD
-    most_samples = max(window // COHORTS // sample_bytes, 1)
+    step = max(window // (2 * COHORTS), min(window // COHORTS, _SMALL_COHORT))
+    most_samples = max(step // sample_bytes, 1)
     samples, order = view.samples, None
 
     if not (samples.ascending or shuffle):
@@ -69,7 +82,7 @@ def plan_groups(view: View, residency: Residency, batch_size: int, shuffle: bool
     largest = int(costs.max())
     # A cohort should hold a batch, so that no batch needs more than one new cohort.
     for_a_batch = -(-batch_size * int(costs.sum()) // count // largest)
-    per_cohort = max(window // COHORTS // largest, min(for_a_batch, window // 3 // largest), 1)
+    per_cohort = max(step // largest, min(for_a_batch, window // 3 // largest), 1)
     return Groups(order, bounds, costs, per_cohort * largest, window // (per_cohort * largest))
 
 

@@ -19,7 +19,7 @@ from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, atomic_store, call, pointer, symbol
 
 # The layouts of `sigaction` and `siginfo_t` that are used here.
-_SUPPORTED = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
+CAN_GUARD = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
 _ACTION_WORDS, _FLAGS_WORD, _SA_SIGINFO = 19, 17, 4
 _CODE_WORD, _ADDRESS_WORD = 1, 2
 
@@ -44,7 +44,7 @@ class Guard:
         try:
             self._place: int | None = _free_places.pop()
         except IndexError:
-            self._place = next(_unused_places, None) if _SUPPORTED else None
+            self._place = next(_unused_places, None) if CAN_GUARD else None
         if self._place is not None:
             _mappings()[self._place] = address, size, flag.ctypes.data
 

@@ -32,11 +32,15 @@ def read_ahead_bytes(data_bytes: int) -> int:
 
 
 @Kernel
-def check_sizes(job_at: int, where: Int64s, end_offset: int, parts: int, states: Int64s) -> None:
+def check_sizes(
+    job_at: int, where: Int64s, end_offset: int, parts: int, part_count: int, states: Int64s
+) -> None:
     """Fail the samples whose file changed size, or whose mapping failed.
 
-    `states` holds a zero for each part.
+    `states` has room for a word for each part.
     """
+    for number in range(part_count):
+        states[number] = 0
     job = record(job_at, JOB)
     rows = pointer(job.rows, np.int64)
     for i in range(job.count):

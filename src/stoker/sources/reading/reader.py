@@ -39,6 +39,13 @@ class Reading:
     def add_last_checks(self, program: Program) -> None:
         """Queue what must follow the last use of `in_place`."""
 
+    def repeat(self, request: "Request") -> None:
+        """Aim a read that had no faults at as many other samples, if its reader is quick."""
+        raise NotImplementedError
+
+    def let_go(self) -> None:
+        """Stop holding the request's cohorts."""
+
     def fail(self, samples: list[int], error: DataError) -> None:
         self._faults.update(dict.fromkeys(samples, error))
 

@@ -55,7 +55,7 @@ JOB = _record(
     "codec_state",
     "copy_box",
 )
-FAULT_COUNT_WORD = 4
+FAULT_COUNT_WORD, STOPPING_WORD = 4, 5
 
 # Why a sample could not be read.
 FAULT = _record("code", "region")

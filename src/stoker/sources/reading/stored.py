@@ -3,7 +3,7 @@
 import functools
 import weakref
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from stoker.codecs.filters import CodecState, explain
 from stoker.devices.host import aligned_empty
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.native.program import Meter, Program
+from stoker.native.program import Meter, Program, Variable
 from stoker.native.rows import Rows
 from stoker.prefetch.ring import Lease, Ring
 from stoker.sources.reading import records
@@ -25,7 +25,7 @@ from stoker.sources.reading.reader import Reader, Reading, Request
 from stoker.sources.reading.residency import Residency
 from stoker.sources.reading.shelves import Shelf
 from stoker.sources.reading.strands import strands_of
-from stoker.sources.reading.supply import Route, Supply, route_of
+from stoker.sources.reading.supply import Places, Route, Supply, route_of
 from stoker.sources.reading.tables import PartTable, scratch_capacity
 from stoker.sources.view import ORIGIN, Layout, View
 
@@ -139,28 +139,21 @@ class StoredReader(Reader):
 
     def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
         view, count = self.view, len(request.ids)
-        rows, origins = (
-            view.samples.rows(request.ids),
-            view.samples.origins(request.ids, request.keys),
-        )
-        reading = _StoredReading(self, rows)
-        scratch = self._scratch.lease()
-        job = reading.start_job(program, request, origins, scratch, self._copy_box)
+        # The reading has its own copies of all that `repeat` overwrites.
+        rows = view.samples.rows(request.ids).copy()
+        origins = view.samples.origins(request.ids, request.keys)
+        reading = _StoredReading(self, program, rows, origins, request.stopping)
+        job = reading.job
         if self._direct:
-            room = _Room(self._direct_room.lease())
-            own = Request(
-                request.ids, request.keys, request.stopping, (), rows * 0, np.arange(count)
-            )
+            room, in_turn = _Room(self._direct_room.lease()), (rows * 0, np.arange(count))
         for supply, where in zip(self._supplies, reading.where, strict=True):
-            if supply.shelf:
-                shelves = [supply.shelf]
-            elif supply.route is Route.STREAMED:
-                shelves = [cohort.shelves[supply] for cohort in request.cohorts]
+            if supply.route is Route.STREAMED:
+                shelves, places = reading.add_streamed(supply, request)
             else:
-                shelves = [supply.shelve(rows, origins, room)]
-            reading.shelves += shelves
-            placing = own if supply.route is Route.DIRECT else request
-            supply.add_to(program, job, where, rows, shelves, placing)
+                shelves = [supply.shelf or supply.shelve(rows, origins, room)]
+                places = (np.array([shelves[0].address]), *(() if supply.shelf else in_turn))
+                reading.shelves += shelves
+            supply.add_to(program, job, where, rows, shelves, places)
 
         for name, route in self._routes.items():
             if name in self.in_place:
@@ -257,50 +250,76 @@ class StoredReader(Reader):
         program = Program()
         if shelf := reference():
             rows = shelf.regions["first_row"][piece]
-            reading, scratch = _StoredReading(self, rows), self._scratch.lease()
-            request = Request(rows, rows, stopping)
-            job = reading.start_job(program, request, None, scratch, self._copy_box)
-            supply.add_warm_up(
-                program, job, shelf.regions.ctypes.data + piece * records.REGION_BYTES
-            )
+            reading = _StoredReading(self, program, rows, None, stopping)
+            where = shelf.regions.ctypes.data + piece * records.REGION_BYTES
+            supply.add_warm_up(program, reading.job, where)
             program.run()
         return program
 
 
 class _StoredReading(Reading):
-    def __init__(self, reader: StoredReader, rows: Array) -> None:
+    def __init__(
+        self,
+        reader: StoredReader,
+        program: Program,
+        rows: Array,
+        origins: Array | None,
+        stopping: Array,
+    ) -> None:
         super().__init__()
-        self.rows = rows
+        self.rows, self._origins, self._stopping = rows, origins, stopping
         self.where = list(np.empty((len(reader._supplies), len(rows)), np.int64))
         self.shelves: list[Shelf] = []
-        self._reader = reader
+        self._reader, self._program = reader, program
         self._records = np.zeros(len(rows), records.FAULT)
-
-    def start_job(
-        self,
-        program: Program,
-        request: Request,
-        origins: Array | None,
-        scratch: Lease[_Scratch],
-        copy_box_address: int,
-    ) -> int:
-        self._referents = (origins, scratch)
+        self._scratch = reader._scratch.lease()
+        self._streamed: dict[Supply, Variable] = {}
+        self._addresses: dict[Supply, array[int]] = {}
+        self._cohorts: Sequence[_Cohort] = ()
         self._job = array(
             "q",
             (
-                len(self.rows),
-                self.rows.ctypes.data,
+                len(rows),
+                rows.ctypes.data,
                 0 if origins is None else origins.ctypes.data,
                 self._records.ctypes.data,
                 0,
-                request.stopping.ctypes.data,
+                stopping.ctypes.data,
                 program.meters_address,
-                *scratch.slot.words,
-                copy_box_address,
+                *self._scratch.slot.words,
+                reader._copy_box,
             ),
         )
         self.job = self._job.buffer_info()[0]
-        return self.job
+
+    def add_streamed(self, supply: Supply, request: Request) -> tuple[list[Shelf], Places]:
+        if not self._streamed:
+            self._placed = np.array([request.cohort_of, request.slots])
+            self._cohorts = request.cohorts
+        self._streamed[supply] = Variable(self._list_shelves(supply))
+        shelves = [cohort.shelves[supply] for cohort in request.cohorts]
+        return shelves, (self._streamed[supply], *self._placed)
+
+    def repeat(self, request: Request) -> None:
+        samples = self._reader.view.samples
+        self.rows[:] = samples.rows(request.ids)
+        if self._origins is not None:
+            self._origins[:] = samples.origins(request.ids, request.keys)
+        if request.stopping is not self._stopping:
+            self._stopping = request.stopping
+            self._job[records.STOPPING_WORD] = request.stopping.ctypes.data
+        if self._streamed:
+            self._cohorts = request.cohorts
+            self._placed[0], self._placed[1] = request.cohort_of, request.slots
+            for supply, variable in self._streamed.items():
+                self._program.assign(variable, self._list_shelves(supply))
+
+    def let_go(self) -> None:
+        self._cohorts = ()
+
+    def _list_shelves(self, supply: Supply) -> int:
+        self._addresses[supply] = array("q", [x.shelves[supply].address for x in self._cohorts])
+        return self._addresses[supply].buffer_info()[0]
 
     def add_last_checks(self, program: Program) -> None:
         # The last page of a file that was cut meanwhile reads as zeros.
@@ -314,9 +333,10 @@ class _StoredReading(Reading):
         return self._faults
 
     def _explain(self, sample: int, code: int, region_address: int) -> DataError:
+        streamed = (shelf for cohort in self._cohorts for shelf in cohort.shelves.values())
         shelf, index = next(
             (shelf, index)
-            for shelf in self.shelves
+            for shelf in (*self.shelves, *streamed)
             if (index := shelf.index_of(region_address)) is not None
         )
         layouts = self._reader.view.layouts.items()

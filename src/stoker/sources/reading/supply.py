@@ -1,6 +1,7 @@
 """The ways in which a strand's rows reach memory."""
 
 import enum
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,13 +10,16 @@ from stoker.native.program import Meter, Program
 from stoker.sources.reading import mapped
 from stoker.sources.reading.fetch import CAN_ANNOUNCE, announce_reads
 from stoker.sources.reading.files import MAX_MAPPED_FILES
-from stoker.sources.reading.reader import Request
+from stoker.sources.reading.guard import CAN_GUARD
 from stoker.sources.reading.residency import Residency
 from stoker.sources.reading.shelves import Allocate, Ranges, Shelf
 from stoker.sources.reading.stock import locate, stock
 from stoker.sources.reading.strands import Strand
 from stoker.sources.reading.tables import PartTable
 from stoker.sources.storage import Column, FilePart, MemoryPart, Store
+
+# The addresses of shelves and, unless one lasting shelf has all rows, each sample's shelf and slot.
+Places: TypeAlias = tuple[int | Array, ...]
 
 
 class Route(enum.Enum):
@@ -48,7 +52,6 @@ class Supply:
     def __init__(self, strand: Strand, route: Route, table: PartTable, shelf: Shelf | None) -> None:
         self.strand, self.route, self.table, self.shelf = strand, route, table, shelf
         column = strand.column
-        self._lasting = np.array([shelf.address if shelf else 0])
         self._meter = Meter.DECODE if column.is_costly else Meter.READ
         self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.is_costly
         self.has_dense_rows = route not in (Route.MEMORY, Route.MAPPED) or all(
@@ -80,17 +83,14 @@ class Supply:
         where: Array,
         first_rows: Array,
         shelves: list[Shelf],
-        request: Request,
+        places: Places,
     ) -> None:
         """Have `where` hold each sample's first region, with its rows ready or its fault known."""
         strand, where_at = self.strand, where.ctypes.data
-        if self.shelf:
-            program.add(Meter.READ, locate, job, where_at, strand.offset, self._lasting)
-        else:
-            places = (np.array([s.address for s in shelves]), request.cohort_of, request.slots)
-            program.add(Meter.READ, locate, job, where_at, strand.offset, *places)
+        program.add(Meter.READ, locate, job, where_at, strand.offset, *places)
         if self.route is Route.MAPPED:
-            self.add_size_check(program, job, where)
+            if not CAN_GUARD:
+                self.add_size_check(program, job, where)
             if self._read_ahead_bytes:
                 rank, block = strand.column.shapes.shape[1], self._read_ahead_bytes
                 arguments = (job, where_at, strand.offset, strand.span, rank, block)
@@ -105,11 +105,9 @@ class Supply:
             program.add(self._meter, stock, job, where_at, strand.offset, strand.span)
 
     def add_size_check(self, program: Program, job: int, where: Array) -> None:
-        states, end = (
-            np.zeros(len(self.table.records), np.int64),
-            self.strand.offset + self.strand.span,
-        )
-        program.add(Meter.READ, mapped.check_sizes, job, where, end, self.table.records, states)
+        parts, end = self.table.records, self.strand.offset + self.strand.span
+        states = np.empty(len(parts), np.int64)
+        program.add(Meter.READ, mapped.check_sizes, job, where, end, parts, len(parts), states)
 
     def add_warm_up(self, program: Program, job: int, where: Array) -> None:
         """Fill the regions in `where`, for a job whose rows are their first ones."""

@@ -1,0 +1,88 @@
+"""The program that fills a lot. Where it can be, it is queued once and run for lot after lot."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from stoker.errors import StokerError
+from stoker.fields import Array
+from stoker.loader.recipe import Recipe, name_fault
+from stoker.native.program import Program, Variable
+from stoker.native.rows import Rows
+from stoker.sources.reading.reader import Reader, Request
+from stoker.transforms.stage import Work
+
+# For each field, where its samples lie before each stage. None is where the source has them.
+Inputs = Mapping[str, list[Rows | None]]
+
+
+class Frame:
+    def __init__(self, recipe: Recipe, inputs: Inputs, repeats: bool) -> None:
+        self.program = Program(repeats)
+        self._recipe, self._inputs = recipe, inputs
+        self._stage_faults: dict[str, dict[int, StokerError]] = {}
+
+    def queue(
+        self,
+        reader: Reader,
+        request: Request,
+        outputs: Mapping[str, Rows],
+        unpadded: Mapping[str, Array],
+        masks: bool,
+    ) -> None:
+        recipe, program, count = self._recipe, self.program, len(request.ids)
+        self._ids, self._keys = request.ids, request.keys.copy()
+        if program.repeats:
+            self._bases = {name: Variable(rows.base) for name, rows in outputs.items()}
+            outputs = {
+                x: replace(outputs[x], base=at, memory=None) for x, at in self._bases.items()
+            }
+        stops = {name: [*inputs, outputs[name]] for name, inputs in self._inputs.items()}
+        targets = {name: route[0] for name, route in stops.items() if route[0]}
+        self._reading = reading = reader.read(program, request, targets)
+        if recipe.runs_users_python:
+            self._keep_damage_from_python(targets, masks)
+        for name, stages in recipe.stages.items():
+            source = stops[name][0] or reading.in_place[name]
+            reports = (self._stage_faults.setdefault(name, {}), unpadded.get(name))
+            for stage, target in zip(stages, stops[name][1:], strict=True):
+                assert target
+                work = Work(count, self._keys, source, target, request.stopping, *reports)
+                stage.add_to(program, work)
+                source = target
+        reading.add_last_checks(program)
+
+    def repeat(self, request: Request, outputs: Mapping[str, Rows]) -> None:
+        """Aim the program at other samples, as many, and at other slots."""
+        self.program.zero_meters()
+        self._reading.repeat(request)
+        self._keys[:] = request.keys
+        for name, base in self._bases.items():
+            self.program.assign(base, outputs[name].base)
+
+    def run(self) -> dict[int, StokerError]:
+        """The errors of the damaged samples, by their place."""
+        self.program.run()
+        faults: dict[int, StokerError] = {}
+        for name, failed in self._stage_faults.items():
+            for place, cause in failed.items():
+                faults[place] = name_fault(self._recipe.view, self._ids[place], name, cause)
+        faults.update(self._reading.faults())
+        self._reading.let_go()
+        return faults
+
+    def _keep_damage_from_python(self, targets: Mapping[str, Rows], masks: bool) -> None:
+        """A user's function must not see, or fail on, memory that nothing was read into."""
+        self.program.run()
+        faults = self._reading.faults()
+        if faults and not masks:
+            raise faults[min(faults)]
+        for name, rows in targets.items() if faults else ():
+            values = rows.as_array(self._recipe.view.fields[name], len(self._ids))
+            for place in faults:
+                blank(values, place)
+
+
+def blank(values: Array, place: int) -> None:
+    values[place] = None if values.dtype.hasobject else np.zeros((), values.dtype)
