@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STOKER_PEERS ?= .peers
-EXTRAS := caffe,gl,hdf5-filters,opencl
+EXTRAS := caffe,gl,hdf5-filters,opencl,plot,postgres,streams
 
 .PHONY: demo test test-gpu lint bench peers
 

@@ -1,0 +1,44 @@
+"""The same windows over time series for training and for live serving."""
+
+from stoker.streams.feeds.database import sql
+from stoker.streams.feeds.feed import EndOfStream, Feed
+from stoker.streams.feeds.files import read
+from stoker.streams.feeds.merge import align
+from stoker.streams.feeds.push import Push
+from stoker.streams.preprocessor import Preprocessor, Window
+from stoker.streams.stages.builtin import (
+    EMA,
+    Diff,
+    LogReturn,
+    MinMax,
+    RollingMax,
+    RollingMean,
+    RollingMin,
+    RollingStd,
+    ZScore,
+)
+from stoker.streams.stages.calendar import Calendar
+from stoker.streams.stages.stage import Custom, Stage
+
+__all__ = [
+    "EMA",
+    "Calendar",
+    "Custom",
+    "Diff",
+    "EndOfStream",
+    "Feed",
+    "LogReturn",
+    "MinMax",
+    "Preprocessor",
+    "Push",
+    "RollingMax",
+    "RollingMean",
+    "RollingMin",
+    "RollingStd",
+    "Stage",
+    "Window",
+    "ZScore",
+    "align",
+    "read",
+    "sql",
+]

@@ -1,0 +1,70 @@
+"""Instants and durations as int64 nanoseconds, zones, and deadlines."""
+
+import datetime
+import math
+import numbers
+import time
+import zoneinfo
+from typing import TypeAlias
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.streams.extras import library
+
+Duration: TypeAlias = str | int | datetime.timedelta | np.timedelta64
+Instant: TypeAlias = str | int | datetime.date | np.datetime64
+
+# Before and after every real time.
+DAWN = -(2**63)
+DUSK = 2**63 - 1
+
+
+def parse_duration(duration: Duration, name: str, minimum: int = 0) -> int:
+    """Nanoseconds, from text with a unit, a timedelta, or an int that counts them already."""
+    nanoseconds = None
+    if isinstance(duration, datetime.timedelta | np.timedelta64) or _has_unit(duration):
+        try:
+            nanoseconds = int(library("pandas").Timedelta(duration).as_unit("ns").value)
+        except (ValueError, OverflowError, AttributeError):
+            nanoseconds = None
+    elif isinstance(duration, numbers.Integral) and not isinstance(duration, bool):
+        nanoseconds = int(duration)
+    if nanoseconds is None or not minimum <= nanoseconds <= DUSK:
+        kind = "a positive duration" if minimum else "a duration"
+        raise ConfigError(f'{name} must be {kind} such as "90s", "2h" or "1D", not {duration!r}')
+    return nanoseconds
+
+
+def _has_unit(duration: object) -> bool:
+    return isinstance(duration, str) and any(character.isalpha() for character in duration)
+
+
+def parse_zone(tz: str) -> zoneinfo.ZoneInfo:
+    try:
+        return zoneinfo.ZoneInfo(tz)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        raise ConfigError(f'tz must be a zone such as "Europe/Rome", not {tz!r}') from None
+
+
+def format_time(nanoseconds: int) -> str:
+    """ISO 8601 in UTC, with a fraction of a second only where there is one."""
+    return str(np.datetime64(int(nanoseconds), "ns")).rstrip("0").rstrip(".") + "Z"
+
+
+def deadline_after(timeout: float | None) -> float | None:
+    if timeout is None or timeout == math.inf:
+        return None
+    if not isinstance(timeout, int | float) or not timeout >= 0:
+        raise ConfigError(f"timeout must be None or a number of seconds, not {timeout!r}")
+    return time.monotonic() + timeout
+
+
+def seconds_until(deadline: float | None) -> float | None:
+    return None if deadline is None else max(deadline - time.monotonic(), 0)
+
+
+def parse_seconds(seconds: float, name: str) -> float:
+    if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
+        raise ConfigError(f"{name} must be a positive number of seconds, not {seconds!r}")
+    return seconds

@@ -1,0 +1,84 @@
+"""Feeds over stored rows, which a worker reads ahead of the consumer."""
+
+import collections
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from stoker.prefetch.pool import Pool
+from stoker.streams.clock import parse_seconds, seconds_until
+from stoker.streams.feeds.feed import Counts, Cursor, EndOfStream, Feed, Rows
+from stoker.streams.feeds.order import Policy, Sorter
+
+# Blocks as they are stored. None means that there is nothing now, and asks for a pause.
+Blocks: TypeAlias = Iterator[Rows | None]
+
+_BLOCKS_AHEAD = 2
+
+
+class StoredFeed(Feed):
+    """`blocks(live)` starts from the first row at every call."""
+
+    def __init__(
+        self,
+        name: str,
+        fields: tuple[str, ...],
+        blocks: Callable[[bool], Blocks],
+        policy: Policy,
+        poll: float,
+    ) -> None:
+        super().__init__(name, fields)
+        self._blocks = blocks
+        self._policy = policy
+        self._poll = parse_seconds(poll, "poll")
+
+    def _open(self, live: bool) -> Cursor:
+        self.counts = Counts()
+        sorter = Sorter(self._name, len(self.fields), self._policy, self.counts)
+        return _ReadAhead(self._blocks(live), sorter, self._poll)
+
+
+class _ReadAhead(Cursor):
+    def __init__(self, blocks: Blocks, sorter: Sorter, poll: float) -> None:
+        self._sorter = sorter
+        self._ended = False
+        self._stop = threading.Event()
+        self._pool = Pool(1)
+        # Made after the pool's finaliser, so that at exit it wakes the worker first.
+        weakref.finalize(self, self._stop.set)
+        # Only the work refers to `blocks`, so its file or connection closes once that is gone.
+        self._work: Callable[[], Rows | None] | None
+        self._work = work = functools.partial(_next_block, blocks, self._stop, poll)
+        self._tasks = collections.deque(self._pool.submit(work) for _ in range(_BLOCKS_AHEAD))
+        self._closing = threading.Lock()
+
+    def take(self, deadline: float | None) -> Rows | None:
+        if not self._ended and not self._tasks[0].wait(seconds_until(deadline)):
+            return None
+        with self._closing:
+            if self._ended or self._work is None:
+                raise EndOfStream("the feed has ended")
+            # A failed task stays at the front, so every later call fails in the same way.
+            rows = self._tasks[0].result()
+            if rows is None:
+                self._ended = True
+                return self._sorter.finish()
+            rows = self._sorter.admit(rows)
+            self._tasks.popleft()
+            self._tasks.append(self._pool.submit(self._work))
+            return rows
+
+    def close(self) -> None:
+        with self._closing:
+            self._ended, self._work = True, None
+        self._stop.set()
+        self._pool.close()
+
+
+def _next_block(blocks: Blocks, stop: threading.Event, poll: float) -> Rows | None:
+    for rows in blocks:
+        if rows is not None or stop.wait(poll):
+            return rows
+    return None

@@ -1,0 +1,132 @@
+"""Which columns of a table are the time and the fields, and their conversion to rows."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError, DataError, warn
+from stoker.streams.extras import library
+from stoker.streams.feeds.cells import BadCell, blank_out, is_text
+from stoker.streams.feeds.feed import Rows
+from stoker.streams.feeds.numbers import NumberReader
+from stoker.streams.feeds.times import Spelling, TimeReader
+from stoker.streams.names import Names, parse_names, repeated
+
+_USUAL_TIME_COLUMNS = [["timestamp"], ["datetime"], ["date", "time"], ["date"], ["time"], ["ts"]]
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def find_columns(header: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
+    """Where `wanted` are. Letter case and outer spaces matter only if a name needs them."""
+    plain = [_plain(name) for name in header]
+    if not all(_plain(name) in plain for name in wanted):
+        return None
+    return [header.index(n) if n in header else plain.index(_plain(n)) for n in wanted]
+
+
+def find_time(header: Sequence[str], time: Names | None) -> list[int] | None:
+    choices = _USUAL_TIME_COLUMNS if time is None else [list(parse_names(time, "time"))]
+    return next(filter(None, (find_columns(header, names) for names in choices)), None)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of a table."""
+
+    time: Names | None
+    fields: Names | None
+    spelling: Spelling
+    missing: tuple[list[float], list[str]]
+    decimal: str | None = "."
+
+
+class Columns:
+    """The chosen columns of the table called `name`, given its header and its first rows."""
+
+    def __init__(
+        self,
+        name: str,
+        header: Sequence[str],
+        sample: Sequence[Any],
+        request: Request,
+        usual_mark: str | None = ".",
+    ) -> None:
+        self._name = name
+        self._header = header
+        self._request = request
+        self._usual_mark = usual_mark
+        self.time = self._choose_time()
+        if request.fields is None:
+            self.values = self._numeric_columns(sample)
+            self.fields = tuple(header[index].strip() for index in self.values)
+        else:
+            self.fields = parse_names(request.fields, "fields")
+            self.values = [self._find(field, "fields") for field in self.fields]
+        if set(self.values) & set(self.time):
+            raise ConfigError(f"{name}: the time cannot be a field too; Calendar derives features")
+        if twice := set(repeated(header)) & {header[index] for index in self.time + self.values}:
+            raise DataError(f"{name} has more than one column called {min(twice)!r}")
+
+    def converter(self) -> Callable[[Any, Callable[[int], str]], Rows]:
+        """For one reading: (Arrow arrays by column number, the name of a row) -> rows."""
+        request = self._request
+        times = TimeReader(request.spelling)
+        numbers = NumberReader(request.decimal, request.missing, self._usual_mark)
+
+        def convert(arrays: Any, name_row: Callable[[int], str]) -> Rows:
+            with self._blaming(self.time[0], name_row):
+                stamps = times.read(_join_time([arrays[index] for index in self.time]))
+            numbers.find_decimal_mark([arrays[index] for index in self.values])
+            values = np.empty((len(stamps), len(self.values)))
+            for field, index in enumerate(self.values):
+                with self._blaming(index, name_row):
+                    values[:, field] = numbers.read(arrays[index])
+            return Rows(stamps, values)
+
+        return convert
+
+    @contextlib.contextmanager
+    def _blaming(self, index: int, name_row: Callable[[int], str]) -> Iterator[None]:
+        column = f"column {self._header[index]!r}"
+        try:
+            yield
+        except BadCell as bad:
+            raise DataError(f"{self._name}, {name_row(bad.row)}, {column}: {bad}") from None
+        except (library("pyarrow").ArrowException, ValueError) as error:
+            raise DataError(f"{self._name}, {column} cannot be read: {error}") from None
+
+    def _choose_time(self) -> list[int]:
+        if self._request.time is None:
+            return find_time(self._header, None) or [0]
+        return [self._find(name, "time") for name in parse_names(self._request.time, "time")]
+
+    def _find(self, wanted: str, argument: str) -> int:
+        if found := find_columns(self._header, [wanted]):
+            return found[0]
+        known = ", ".join(filter(None, self._header))
+        raise ConfigError(f"{argument}: {self._name} has no column {wanted!r}, only {known}")
+
+    def _numeric_columns(self, sample: Sequence[Any]) -> list[int]:
+        numbers = NumberReader(None, self._request.missing, None)
+        named = [i for i, name in enumerate(self._header) if name.strip() and i not in self.time]
+        numeric = [index for index in named if numbers.holds_numbers(sample[index])]
+        others = ", ".join(repr(self._header[index]) for index in named if index not in numeric)
+        if not numeric:
+            raise DataError(f"{self._name} has no column of numbers beside its time")
+        if others:
+            warn(f"{self._name}: no numbers in {others}, so it is left out; choose with fields=")
+        return numeric
+
+
+def _join_time(parts: list[Any]) -> Any:
+    """The time column, or a date column and a time-of-day column as one."""
+    if len(parts) == 1 and not is_text(parts[0]):
+        return parts[0]
+    texts = [blank_out(part, [""]) for part in parts]
+    return library("pyarrow.compute").binary_join_element_wise(*texts, " ")

@@ -1,0 +1,78 @@
+"""Find the separator and the header of a CSV file, below any title lines."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stoker.errors import ConfigError, DataError
+from stoker.streams.feeds.columns import find_time
+from stoker.streams.names import Names
+
+_SEPARATORS = ",;\t|"
+_ROWS_SEARCHED = 200
+_ROWS_CHECKED = 5
+_LIKE_A_TIME = re.compile(r"\s*([A-Za-z]{3,9}[.,]? ){0,2}-?\d")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str]
+    header_lines: int  # Up to and including the header.
+
+
+def records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is neither blank nor a comment, after the number of its last line."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator)
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells) and not _is_comment(cells):
+                yield reader.line_num, cells
+    except csv.Error:  # With the wrong separator, a quote can open a cell that never ends.
+        return
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return len(cells) == 1 and cells[0].startswith("#")
+
+
+def find_layout(name: str, text: str, separator: str | None, time: Names | None) -> Layout:
+    if separator is not None and (len(separator) != 1 or not separator.isascii()):
+        raise ConfigError(f"separator must be one ASCII character, not {separator!r}")
+    for strict in (True, False):
+        layouts = [_layout(text, mark, time, strict) for mark in separator or _SEPARATORS]
+        if found := list(filter(None, layouts)):
+            return max(found, key=lambda layout: len(layout.header))
+    raise DataError(
+        f"{name} has no header line that names a time column and value columns; "
+        "if it has, pass separator= and time="
+    )
+
+
+def _layout(text: str, separator: str, time: Names | None, strict: bool) -> Layout | None:
+    """The header is the row that has times below it, or else any that names the time column."""
+    rows = list(itertools.islice(records(text, separator), _ROWS_SEARCHED))
+    for index, (line, cells) in enumerate(rows):
+        named = find_time(cells, time)
+        column = named[0] if named else 0
+        if len(cells) < 2 or _LIKE_A_TIME.match(cells[column]):
+            continue
+        below = [row for _, row in rows[index + 1 : index + 1 + _ROWS_CHECKED]]
+        if strict:
+            fits = bool(below) and all(_is_data(row, column) for row in below)
+        else:
+            fits = named is not None or index == 0
+        if fits:
+            # The rows may end in more or fewer empty cells than the header does.
+            while cells and not cells[-1].strip():
+                cells.pop()
+            width = len(below[0]) if below and not any(below[0][len(cells) :]) else 0
+            return Layout(separator, cells + [""] * (width - len(cells)), line)
+    return None
+
+
+def _is_data(cells: list[str], time_column: int) -> bool:
+    return len(cells) > max(time_column, 1) and bool(_LIKE_A_TIME.match(cells[time_column]))

@@ -1,0 +1,219 @@
+"""`align`: several feeds as one, each field as it stood at each moment."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoker.errors import ConfigError, DataError
+from stoker.fields import Array
+from stoker.streams.clock import DAWN, DUSK, Duration, format_time, parse_duration, seconds_until
+from stoker.streams.feeds.feed import BLOCK_VALUES, Counts, Cursor, EndOfStream, Feed, Rows
+from stoker.streams.feeds.grid import Grid
+from stoker.streams.names import parse_choice, parse_names, repeated
+
+
+def align(
+    feeds: Sequence[Feed] | Mapping[str, Feed],
+    *,
+    every: Duration | None = None,
+    tolerance: Duration | None = None,
+    gaps: str = "drop",
+    offset: Duration = 0,
+    tz: str = "UTC",
+) -> Feed:
+    """One row at each time of the first feed, or with `every`, at each moment of a grid.
+
+    It holds each feed's last row at or before that moment. If there is none, or it is older than
+    `tolerance`, the moment is a gap: `gaps` is "drop", "nan" or "error". A moment is delivered
+    once every feed has moved past it, so timing never changes the result.
+    """
+    listed = isinstance(feeds, Sequence | Mapping)
+    keyed = dict(feeds if isinstance(feeds, Mapping) else enumerate(feeds) if listed else ())
+    if not keyed or not all(isinstance(feed, Feed) for feed in keyed.values()):
+        raise ConfigError(f"align takes a list or a dict of feeds, not {feeds!r}")
+    if every is None and (offset != 0 or tz != "UTC"):
+        raise ConfigError("offset and tz place the grid, so they need every=")
+    clashing = repeated(field for feed in keyed.values() for field in feed.fields)
+    fields = [
+        f"{key}.{field}" if field in clashing else field
+        for key, feed in keyed.items()
+        for field in feed.fields
+    ]
+    rules = _Rules(
+        None if every is None else Grid(every, offset, tz),
+        DUSK if tolerance is None else parse_duration(tolerance, "tolerance"),
+        parse_choice(gaps, ("drop", "nan", "error"), "gaps"),
+    )
+    return _Aligned(list(keyed.values()), parse_names(fields, "the aligned fields"), rules)
+
+
+@dataclass(frozen=True)
+class _Rules:
+    grid: Grid | None
+    tolerance: int
+    gaps: str
+
+
+class _Aligned(Feed):
+    def __init__(self, feeds: list[Feed], fields: tuple[str, ...], rules: _Rules) -> None:
+        super().__init__(" and ".join(feed._name for feed in feeds), fields)
+        self._feeds = feeds
+        self._rules = rules
+        self._rewinds = all(feed._rewinds for feed in feeds)
+
+    def _open(self, live: bool) -> Cursor:
+        self.counts = Counts()
+        with contextlib.ExitStack() as opened:
+            lanes = []
+            for feed in self._feeds:
+                cursor = opened.enter_context(contextlib.closing(feed._open(live)))
+                lanes.append(_Lane(feed, cursor, self.counts))
+            opened.pop_all()
+        return _Merge(lanes, self._rules, self.counts, max(BLOCK_VALUES // len(self.fields), 1))
+
+
+class _Lane:
+    """The rows of one feed that a moment to come may still need."""
+
+    def __init__(self, feed: Feed, cursor: Cursor, counts: Counts) -> None:
+        self.name = feed._name
+        self.cursor = cursor
+        self.rows = Rows.none(len(feed.fields))
+        self.settled = DAWN
+        self.reach = DAWN  # How far the feed is known to go.
+        self._counts = counts
+        self._used = np.empty(0, bool)
+
+    def pull(self, deadline: float | None) -> bool:
+        """Read on; False at the deadline."""
+        try:
+            block = self.cursor.take(deadline)
+        except EndOfStream:
+            self.settled = DUSK
+            return True
+        if block is not None:
+            self.rows = Rows.join([self.rows, block])
+            self._used = np.append(self._used, np.zeros(len(block.times), bool))
+            self.settled = max(self.settled, block.settled)
+            self.reach = max(self.reach, self.settled, *block.times[-1:].tolist())
+        return block is not None
+
+    def as_of(self, moments: Array, tolerance: int) -> tuple[Array, Array]:
+        """For each moment the number of its row, and whether that row exists and is recent."""
+        index = np.searchsorted(self.rows.times, moments, "right") - 1
+        found = index >= 0
+        found[found] = moments[found] - self.rows.times[index[found]] <= tolerance
+        return index, found
+
+    def use(self, index: Array, found: Array) -> Array:
+        values = np.full((len(index), self.rows.values.shape[1]), np.nan)
+        values[found] = self.rows.values[index[found]]
+        self._used[index[found]] = True
+        return values
+
+    def forget_before(self, moment: int) -> None:
+        """Keep what `moment` and later ones can take."""
+        self.forget(max(int(np.searchsorted(self.rows.times, moment, "right")) - 1, 0))
+
+    def forget(self, count: int) -> None:
+        self._counts.unused += count - int(self._used[:count].sum())
+        self.rows, self._used = self.rows.pick(slice(count, None)), self._used[count:]
+
+
+class _Merge(Cursor):
+    def __init__(self, lanes: list[_Lane], rules: _Rules, counts: Counts, most: int) -> None:
+        self._lanes = lanes
+        self._rules = rules
+        self._counts = counts
+        self._most = most
+        self._leader = None if rules.grid else lanes[0]
+        self._followers = [lane for lane in lanes if lane is not self._leader]
+        self._grid_from: int | None = None
+        self._in_gap = False
+        self._closed = False
+
+    def take(self, deadline: float | None) -> Rows | None:
+        while not self._closed:
+            settled = min((lane.settled for lane in self._followers), default=DUSK)
+            if len(moments := self._moments(settled)):
+                rows = self._merge(moments)
+                if len(rows.times):
+                    return rows
+                if seconds_until(deadline) == 0:
+                    return None
+            elif not self._lane_to_wait_for().pull(deadline):
+                return None
+        raise EndOfStream("the feed has ended")
+
+    def close(self) -> None:
+        self._closed = True
+        for lane in self._lanes:
+            lane.cursor.close()
+
+    def _moments(self, settled: int) -> Array:
+        """The next moments that no row to come can change."""
+        if self._rules.grid is None:
+            times = self._lanes[0].rows.times[: self._most]
+            return times[times <= settled]
+        if self._grid_from is None:
+            firsts = [int(lane.rows.times[0]) for lane in self._lanes if len(lane.rows.times)]
+            if not firsts or min(firsts) > settled:
+                return np.empty(0, np.int64)
+            self._grid_from = min(firsts)
+        end = min(settled, max(lane.reach for lane in self._lanes))
+        return self._rules.grid.moments(self._grid_from, end, self._most)
+
+    def _lane_to_wait_for(self) -> _Lane:
+        leader = self._leader
+        if leader and not len(leader.rows.times):
+            lane = leader
+        else:
+            lane = min(self._followers, key=lambda follower: follower.settled)
+            if leader:
+                lane.forget_before(int(leader.rows.times[0]))
+            elif self._grid_from is not None:
+                # No moment lies between the last one and this time.
+                lane.forget_before(min(lane.settled, lane.reach))
+        if lane.settled == DUSK:
+            self._finish()
+        return lane
+
+    def _finish(self) -> None:
+        for lane in self._followers:
+            # How far a follower was read beyond the leader's end depends on timing.
+            end = self._leader.reach if self._leader else DUSK
+            lane.forget(int(np.searchsorted(lane.rows.times, end, "right")))
+        raise EndOfStream("the feed has ended")
+
+    def _merge(self, moments: Array) -> Rows:
+        count, last = len(moments), int(moments[-1])
+        picks = [lane.as_of(moments, self._rules.tolerance) for lane in self._followers]
+        after_gap = np.zeros(count, bool)
+        if self._leader:
+            picks.insert(0, (np.arange(count), np.ones(count, bool)))
+            after_gap |= self._leader.rows.gap_marks()[:count]
+        complete = np.logical_and.reduce([found for _, found in picks])
+        if self._rules.gaps == "error" and not complete.all():
+            row = int(complete.argmin())
+            name = next(n.name for n, p in zip(self._lanes, picks, strict=True) if not p[1][row])
+            raise DataError(f"{name} has no row within tolerance at {format_time(moments[row])}")
+
+        kept = complete | (self._rules.gaps == "nan")
+        after_gap |= np.append(self._in_gap, ~kept[:-1])
+        self._in_gap = not kept[-1]
+        values = [
+            lane.use(index[kept], found[kept])
+            for lane, (index, found) in zip(self._lanes, picks, strict=True)
+        ]
+        self._counts.gaps += count - int(complete.sum())
+        self._counts.rows += int(kept.sum())
+        for lane in self._followers:
+            lane.forget_before(last)
+        settled, self._grid_from = last, last + 1
+        if self._leader:
+            self._leader.forget(count)
+            if len(self._leader.rows.times) or self._leader.settled < last:
+                settled = last - 1
+        return Rows(moments[kept], np.hstack(values), settled, after_gap[kept])

@@ -1,0 +1,104 @@
+"""Value columns as float64, with either decimal mark and the usual words for "missing"."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.fields import Array
+from stoker.streams.extras import library
+from stoker.streams.feeds.cells import blank_out, is_text, matches, replace, require
+
+_BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
+_MINUS = "\N{MINUS SIGN}"
+# What groups thousands, beside the other decimal mark: apostrophes and spaces.
+_GROUPING = "'\N{RIGHT SINGLE QUOTATION MARK} \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_NUMERIC = rf"(?i)^[-+{_MINUS}]?([\d.,][\d.,{_GROUPING}]*(e[-+]?\d+)?|true|false|inf)$"
+# One mark before exactly three digits may be a decimal mark or may group thousands.
+_EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+def _number_pattern(decimal: str) -> str:
+    group = f"[{',' if decimal == '.' else '.'}{_GROUPING}]"
+    mark = re.escape(decimal)
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)"
+    return rf"(?i)^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def parse_missing(missing: float | str | Iterable[float | str]) -> tuple[list[float], list[str]]:
+    """The numbers and the words that stand for a missing value."""
+    several = isinstance(missing, Iterable) and not isinstance(missing, str)
+    numbers, words = [], list(_BLANKS)
+    for marker in missing if several else [missing]:  # type: ignore[union-attr]
+        try:
+            numbers.append(float(marker))  # type: ignore[arg-type]
+        except ValueError:
+            words.append(str(marker).strip())
+        except TypeError:
+            raise ConfigError(f"missing must hold numbers or text, not {marker!r}") from None
+    return numbers, words
+
+
+class NumberReader:
+    """Reads columns block after block. The first number that shows the decimal mark fixes it."""
+
+    def __init__(
+        self, decimal: str | None, missing: tuple[list[float], list[str]], usual_mark: str | None
+    ) -> None:
+        self._decimal = decimal
+        self._missing_numbers, self._blanks = missing
+        self._usual_mark = usual_mark
+
+    def holds_numbers(self, column: Any) -> bool:
+        """Whether a sample of a column has any number in it, or no value at all."""
+        types = library("pyarrow").types
+        if is_text(column):
+            text = blank_out(column, self._blanks)
+            return text.null_count == len(text) or bool(matches(text, _NUMERIC).any())
+        kinds = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean
+        return types.is_null(column.type) or any(is_kind(column.type) for is_kind in kinds)
+
+    def find_decimal_mark(self, columns: Sequence[Any]) -> None:
+        for text in filter(is_text, columns):
+            if self._decimal:
+                return
+            text = blank_out(text, self._blanks)
+            point, comma = (matches(text, _number_pattern(mark)) for mark in ".,")
+            if len(telling := np.flatnonzero(point != comma)):
+                self._decimal = "." if point[telling[0]] else ","
+
+    def read(self, column: Any) -> Array:
+        arrow = library("pyarrow")
+        if is_text(column):
+            column = self._read_text(column)
+        elif arrow.types.is_decimal(column.type):
+            # By way of text it is rounded correctly, as the same number in a CSV file would be.
+            column = column.cast(arrow.string())
+        elif not self.holds_numbers(column):
+            require(column.is_null(), column, "is no number")
+        values: Array = column.cast(arrow.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if self._missing_numbers:
+            return np.where(np.isin(values, self._missing_numbers), np.nan, values)
+        return values
+
+    def _read_text(self, column: Any) -> Any:
+        if self._decimal == ".":
+            with contextlib.suppress(library("pyarrow").ArrowInvalid):
+                return column.cast("float64")
+        text = blank_out(column, self._blanks)
+        for spelled, plain in ((f"^{_MINUS}", "-"), ("(?i)^true$", "1"), ("(?i)^false$", "0")):
+            text = replace(text, spelled, plain)
+        if not self._decimal:
+            unclear = matches(text, _EITHER)
+            if self._usual_mark:
+                unclear &= ~matches(text, re.escape(self._usual_mark))
+            advice = 'pass decimal="." or decimal=","'
+            require(~unclear, text, f"could have decimals or thousands; {advice}")
+        decimal = self._decimal or "."
+        valid = matches(text, _number_pattern(decimal)) | np.asarray(text.is_null())
+        require(valid, text, f"is no number with decimal={decimal!r}; see missing= and fields=")
+        digits = replace(text, rf"[^\w{decimal}+-]", "")
+        return replace(digits, ",", ".").cast("float64")

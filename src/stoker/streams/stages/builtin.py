@@ -1,0 +1,168 @@
+"""The built-in stages. They only describe their work; the engines run it."""
+
+from collections.abc import Sequence
+from typing import ClassVar, final
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.fields import Array
+from stoker.streams.names import Names, parse_names
+from stoker.streams.stages import operations
+from stoker.streams.stages.stage import Stage
+from stoker.units import parse_count
+
+# Their cost for each row grows with their history.
+_LONGEST_HISTORY = 1_000_000
+
+
+class Builtin(Stage):
+    """Applies one operation to `fields`, by default all, and passes the others through.
+
+    The results replace those fields, or with `append`, follow all the input fields.
+    """
+
+    _operation: ClassVar[int]
+    _label = ""
+
+    def __init__(self, *, fields: Names | None = None, append: bool = False) -> None:
+        self._fields = None if fields is None else parse_names(fields, "fields")
+        self._append = append
+
+    def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
+        keeps_name = self.rescales and not self._append
+        return [
+            fields[source]
+            if operation == operations.COPY or keeps_name
+            else f"{self._label}({fields[source]})"
+            for operation, source in self._routes(fields)
+        ]
+
+    def _routes(self, fields: tuple[str, ...]) -> list[tuple[int, int]]:
+        """For each output field, its operation and the number of its input field."""
+        chosen = self._fields or fields
+        if unknown := [name for name in chosen if name not in fields]:
+            raise ConfigError(f"{self} gets no field {unknown[0]!r}, only {', '.join(fields)}")
+        routes = [(operations.COPY, source) for source in range(len(fields))]
+        applied = [(self._operation, fields.index(name)) for name in chosen]
+        if self._append:
+            return routes + applied
+        for operation, source in applied:
+            routes[source] = operation, source
+        return routes
+
+    def _weights(self) -> Array:
+        """One for each column that an output column reads, oldest first."""
+        if self.history > _LONGEST_HISTORY:
+            raise ConfigError(f"{self} may look back {_LONGEST_HISTORY} rows, not {self.history}")
+        return np.ones(self.history + 1)
+
+
+@final
+class ZScore(Builtin):
+    """(x - mean) / deviation over the window, with the population deviation."""
+
+    rescales = True
+    _operation = operations.Z_SCORE
+    _label = "zscore"
+
+
+@final
+class MinMax(Builtin):
+    """(x - minimum) / (maximum - minimum) over the window."""
+
+    rescales = True
+    _operation = operations.MIN_MAX
+    _label = "minmax"
+
+
+@final
+class Diff(Builtin):
+    """x minus the x of `lag` rows before."""
+
+    _operation = operations.DIFF
+
+    def __init__(self, lag: int = 1, *, fields: Names | None = None, append: bool = False) -> None:
+        super().__init__(fields=fields, append=append)
+        self.history = parse_count(lag, "lag")
+        self._label = "diff" if lag == 1 else f"diff{lag}"
+
+
+@final
+class LogReturn(Builtin):
+    """The logarithm of x over the x of `lag` rows before; missing where that is not finite."""
+
+    _operation = operations.LOG_RETURN
+
+    def __init__(self, lag: int = 1, *, fields: Names | None = None, append: bool = False) -> None:
+        super().__init__(fields=fields, append=append)
+        self.history = parse_count(lag, "lag")
+        self._label = "logreturn" if lag == 1 else f"logreturn{lag}"
+
+
+@final
+class EMA(Builtin):
+    """The mean of a row and the `history` before it, whose weights fall by 2 / (span + 1) a row.
+
+    The default history, four spans, holds more than 99.9% of an endless average's weight.
+    """
+
+    _operation = operations.WEIGHTED_MEAN
+
+    def __init__(
+        self,
+        span: int,
+        history: int | None = None,
+        *,
+        fields: Names | None = None,
+        append: bool = False,
+    ) -> None:
+        super().__init__(fields=fields, append=append)
+        self._span = parse_count(span, "span")
+        self.history = 4 * self._span if history is None else parse_count(history, "history", 0)
+        self._label = f"ema{span}"
+
+    def _weights(self) -> Array:
+        # Products round alike on every machine, which powers need not.
+        decay = super()._weights() * (1 - 2 / (self._span + 1))
+        decay[0] = 1
+        return np.cumprod(decay)[::-1].copy()
+
+
+class _Rolling(Builtin):
+    def __init__(self, size: int, *, fields: Names | None = None, append: bool = False) -> None:
+        super().__init__(fields=fields, append=append)
+        self.history = parse_count(size, "size") - 1
+        self._label += str(size)
+
+
+@final
+class RollingMean(_Rolling):
+    """The mean of the last `size` rows."""
+
+    _operation = operations.WEIGHTED_MEAN
+    _label = "mean"
+
+
+@final
+class RollingStd(_Rolling):
+    """The population deviation of the last `size` rows."""
+
+    _operation = operations.DEVIATION
+    _label = "std"
+
+
+@final
+class RollingMin(_Rolling):
+    """The least of the last `size` rows."""
+
+    _operation = operations.MINIMUM
+    _label = "min"
+
+
+@final
+class RollingMax(_Rolling):
+    """The greatest of the last `size` rows."""
+
+    _operation = operations.MAXIMUM
+    _label = "max"

@@ -1,0 +1,40 @@
+"""What keeps a moving window and computes the stages' output from it."""
+
+import abc
+from typing import Any
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.streams.stages.chain import Chain
+
+
+class Engine(abc.ABC):
+    """Keeps the last `chain.span` rows, in arrays whose newest column is just before `_end`."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain = chain
+        # Room to append for a while. A row length near a power of two would crowd the cache.
+        self._capacity = (2 * chain.span + 64) // 16 * 16 + 8
+        self._end = chain.span
+        self._times = np.zeros(self._capacity, np.int64)
+        self._series: list[Array] = []
+
+    def add(self, times: Array, values: Array) -> None:
+        """Append up to `chain.span` rows."""
+        count, start = len(times), self._end
+        if start + count > self._capacity:
+            span = self.chain.span
+            for array in (self._times, *self._series):
+                array[..., :span] = array[..., start - span : start]
+            start = span
+        self._end = end = start + count
+        self._times[start:end] = times
+        self._append(self.chain.columns(times, values), start, end)
+
+    @abc.abstractmethod
+    def window(self, fresh: int) -> tuple[Any, Any, Any]:
+        """Values, loc and scale in memory of their own, after `fresh` new rows."""
+
+    @abc.abstractmethod
+    def _append(self, columns: Array, start: int, end: int) -> None: ...

@@ -1,0 +1,145 @@
+"""Stages on the host, for one moving window or for a batch of windows over history.
+
+The leading stages that only look back, the head, are computed once for each row. The others, the
+tail, are computed for each window. Serving and training share both, and so share every bit.
+"""
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.fields import Array
+from stoker.streams.stages import kernels
+from stoker.streams.stages.builtin import ZScore
+from stoker.streams.stages.chain import Chain, Step
+from stoker.streams.stages.engine import Engine
+from stoker.streams.stages.operations import COPY
+
+# Windows go through a tail of several steps in runs whose intermediate results are this large.
+_RUN_BYTES = 1 << 21
+
+
+class HostSteps:
+    def __init__(self, chain: Chain) -> None:
+        for step in chain.steps:
+            if not step.is_builtin and not step.stage._runs_on_host():
+                raise ConfigError(
+                    f"{step.stage} has no function or `process` for the host; "
+                    'give it one, or run its kernel with device="opencl" or "cuda"'
+                )
+        self.head = [step for step in chain.steps if step.input_is_stable and _looks_back(step)]
+        self._tail = chain.steps[len(self.head) :]
+        if not self._tail or _looks_back(self._tail[-1]):
+            self._tail.append(_narrowing_step(chain))
+        self.width = self._tail[0].width + self._tail[0].stage.history
+        self._first_window = np.zeros(1, np.int64)
+        largest = max(len(step.routes) * step.width * 8 for step in self._tail)
+        self._run_length = max(_RUN_BYTES // largest, 1)
+
+    def run_head(self, step: Step, source: Array, target: Array, start: int, end: int) -> None:
+        """Make columns `start` to `end` of `target`, from the same columns of `source`."""
+        self._first_window[0] = start - step.stage.history
+        routes, weights = step.routes, step.weights
+        kernels.slide(source, self._first_window, routes, weights, target[None], start, end - start)
+
+    def run_tail(
+        self,
+        series: Array,
+        times: Array,
+        starts: Array,
+        fresh: int,
+        out: tuple[Array, Array, Array],
+    ) -> None:
+        """Write values, loc and scale for the windows that begin at columns `starts`."""
+        first = self._tail[0]
+        if len(self._tail) == 1 and first.is_builtin:
+            kernels.rescale(series, starts, first.routes, *out)
+            return
+        for begin in range(0, len(starts), self._run_length):
+            run = slice(begin, begin + self._run_length)
+            results = self._run_steps(series, times, starts[run], fresh, out[0][run])
+            out[1][run], out[2][run] = results
+
+    def _run_steps(
+        self, source: Array, times: Array, starts: Array, fresh: int, out: Array
+    ) -> tuple[Array, Array]:
+        count, ends = len(starts), starts + self.width
+        total = np.zeros((count, len(source))), np.ones((count, len(source)))
+        for step in self._tail:
+            shape = (count, len(step.routes), step.width)
+            target = out if step is self._tail[-1] else np.empty(shape)
+            loc, scale = np.zeros(shape[:2], np.float32), np.ones(shape[:2], np.float32)
+            if _looks_back(step):
+                kernels.slide(source, starts, step.routes, step.weights, target, 0, step.width)
+            elif step.is_builtin:
+                kernels.rescale(source, starts, step.routes, target, loc, scale)
+            else:
+                width = step.width + step.stage.history
+                fields = step.inputs + len(step.routes) - step.outputs
+                for window, (start, end) in enumerate(zip(starts, ends, strict=True)):
+                    row, column = divmod(start, source.shape[1])
+                    given = source[row : row + fields, column : column + width]
+                    step.add(given, times[end - width : end], fresh)
+                    results = target[window], loc[window], scale[window]
+                    step.process(given, times[end - width : end], *results)
+            total = _compose(total, step.routes[:, 1], loc, scale)
+            source = target.reshape(-1, step.width)
+            starts = np.arange(count) * (shape[1] * shape[2])
+        return total
+
+
+class HostEngine(Engine):
+    def __init__(self, chain: Chain) -> None:
+        super().__init__(chain)
+        self._steps = HostSteps(chain)
+        fields = [chain.inputs, *(len(step.routes) for step in self._steps.head)]
+        self._series = [np.zeros((count, self._capacity)) for count in fields]
+        self._start = np.zeros(1, np.int64)
+        self._shape = (1, len(chain.fields), chain.depth)
+
+    def window(self, fresh: int) -> tuple[Array, Array, Array]:
+        values = np.empty(self._shape, np.float32)
+        loc = np.empty(self._shape[:2], np.float32)
+        scale = np.empty(self._shape[:2], np.float32)
+        self._start[0] = self._end - self._steps.width
+        self._steps.run_tail(
+            self._series[-1], self._times, self._start, fresh, (values, loc, scale)
+        )
+        return values[0], loc[0], scale[0]
+
+    def _append(self, columns: Array, start: int, end: int) -> None:
+        series = self._series
+        series[0][:, start:end] = columns
+        for index, step in enumerate(self._steps.head):
+            self._steps.run_head(step, series[index], series[index + 1], start, end)
+
+
+def head_over_history(chain: Chain, times: Array, values: Array) -> Array:
+    """The tail's input for all rows: (fields, rows)."""
+    steps = HostSteps(chain)
+    series = np.ascontiguousarray(chain.columns(times, values))
+    for step in steps.head:
+        target = np.zeros((len(step.routes), len(times)))
+        steps.run_head(step, series, target, step.stage.history, len(times))
+        series = target
+    return series
+
+
+def _looks_back(step: Step) -> bool:
+    return step.is_builtin and not step.stage.rescales
+
+
+def _narrowing_step(chain: Chain) -> Step:
+    """A rescaling of no field, which leaves float32 copies."""
+    count = len(chain.fields)
+    routes = np.array([(COPY, field) for field in range(count)], np.int64)
+    return Step(ZScore(), count, count, chain.depth, routes, np.ones(1), input_is_stable=False)
+
+
+def _compose(
+    before: tuple[Array, Array], parents: Array, loc: Array, scale: Array
+) -> tuple[Array, Array]:
+    """The one rescaling that equals the parent field's and then this step's."""
+    earlier_loc = np.where(parents >= 0, before[0][:, parents], 0)
+    earlier_scale = np.where(parents >= 0, before[1][:, parents], 1)
+    with np.errstate(invalid="ignore"):
+        return earlier_loc + earlier_scale * loc, earlier_scale * scale
