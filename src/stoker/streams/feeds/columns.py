@@ -55,12 +55,12 @@ class Columns:
         header: Sequence[str],
         sample: Sequence[Any],
         request: Request,
-        usual_mark: str | None = ".",
+        point_is_usual: bool = True,
     ) -> None:
         self._name = name
         self._header = header
         self._request = request
-        self._usual_mark = usual_mark
+        self._point_is_usual = point_is_usual
         self.time = self._choose_time()
         if request.fields is None:
             self.values = self._numeric_columns(sample)
@@ -77,7 +77,7 @@ class Columns:
         """For one reading: (Arrow arrays by column number, the name of a row) -> rows."""
         request = self._request
         times = TimeReader(request.spelling)
-        numbers = NumberReader(request.decimal, request.missing, self._usual_mark)
+        numbers = NumberReader(request.decimal, request.missing, self._point_is_usual)
 
         def convert(arrays: Any, name_row: Callable[[int], str]) -> Rows:
             with self._blaming(self.time[0], name_row):
@@ -113,7 +113,7 @@ class Columns:
         raise ConfigError(f"{argument}: {self._name} has no column {wanted!r}, only {known}")
 
     def _numeric_columns(self, sample: Sequence[Any]) -> list[int]:
-        numbers = NumberReader(None, self._request.missing, None)
+        numbers = NumberReader(None, self._request.missing, False)
         named = [i for i, name in enumerate(self._header) if name.strip() and i not in self.time]
         numeric = [index for index in named if numbers.holds_numbers(sample[index])]
         others = ", ".join(repr(self._header[index]) for index in named if index not in numeric)

@@ -38,8 +38,8 @@ class CsvFile:
         self._layout = layout = find_layout(str(path), head, separator, request.time)
         sample = self._parse(_drop_lines(head, layout.header_lines), layout.header_lines)
         # Where cells are parted by semicolons, 1.234 may well be a thousand and more.
-        usual_mark = None if layout.separator == ";" else "."
-        self.columns = Columns(str(path), layout.header, sample, request, usual_mark)
+        point_is_usual = layout.separator != ";"
+        self.columns = Columns(str(path), layout.header, sample, request, point_is_usual)
         self.columns.converter()(sample, self._row_namer(head, 0, layout.header_lines))
 
     def blocks(self, live: bool) -> Blocks:

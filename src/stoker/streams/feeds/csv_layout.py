@@ -42,36 +42,45 @@ def _is_comment(cells: list[str]) -> bool:
 def find_layout(name: str, text: str, separator: str | None, time: Names | None) -> Layout:
     if separator is not None and (len(separator) != 1 or not separator.isascii()):
         raise ConfigError(f"separator must be one ASCII character, not {separator!r}")
-    for strict in (True, False):
-        layouts = [_layout(text, mark, time, strict) for mark in separator or _SEPARATORS]
-        if found := list(filter(None, layouts)):
-            return max(found, key=lambda layout: len(layout.header))
-    raise DataError(
-        f"{name} has no header line that names a time column and value columns; "
-        "if it has, pass separator= and time="
-    )
+    candidates = [
+        candidate
+        for mark in separator or _SEPARATORS
+        for candidate in _candidates(text, mark, time)
+    ]
+    if not candidates:
+        raise DataError(
+            f"{name} has no header line that names a time column and value columns; "
+            "if it has, pass separator= and time="
+        )
+    return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def _layout(text: str, separator: str, time: Names | None, strict: bool) -> Layout | None:
-    """The header is the row that has times below it, or else any that names the time column."""
+def _candidates(
+    text: str, separator: str, time: Names | None
+) -> Iterator[tuple[tuple[int, ...], Layout]]:
+    """Rows that may be the header, ranked: it names the time column, and has times below it."""
     rows = list(itertools.islice(records(text, separator), _ROWS_SEARCHED))
     for index, (line, cells) in enumerate(rows):
         named = find_time(cells, time)
         column = named[0] if named else 0
         if len(cells) < 2 or _LIKE_A_TIME.match(cells[column]):
             continue
-        below = [row for _, row in rows[index + 1 : index + 1 + _ROWS_CHECKED]]
-        if strict:
-            fits = bool(below) and all(_is_data(row, column) for row in below)
-        else:
-            fits = named is not None or index == 0
-        if fits:
-            # The rows may end in more or fewer empty cells than the header does.
-            while cells and not cells[-1].strip():
-                cells.pop()
-            width = len(below[0]) if below and not any(below[0][len(cells) :]) else 0
-            return Layout(separator, cells + [""] * (width - len(cells)), line)
-    return None
+        below = rows[index + 1 : index + 1 + _ROWS_CHECKED]
+        has_units = len(below) > 1 and not any(map(_LIKE_A_TIME.match, below[0][1]))
+        if has_units:
+            line = below.pop(0)[0]
+        has_times = bool(below) and all(_is_data(row, column) for _, row in below)
+        if named or has_times or index == 0:
+            header = _as_wide_as(cells, below[0][1] if below else cells)
+            rank = bool(named) and has_times, bool(named), has_times, not has_units, len(header)
+            yield rank, Layout(separator, header, line)
+
+
+def _as_wide_as(header: list[str], row: list[str]) -> list[str]:
+    """The rows may end in more or fewer empty cells than the header does."""
+    while header and not header[-1].strip():
+        header = header[:-1]
+    return header if any(row[len(header) :]) else header + [""] * (len(row) - len(header))
 
 
 def _is_data(cells: list[str], time_column: int) -> bool:

@@ -46,11 +46,11 @@ class NumberReader:
     """Reads columns block after block. The first number that shows the decimal mark fixes it."""
 
     def __init__(
-        self, decimal: str | None, missing: tuple[list[float], list[str]], usual_mark: str | None
+        self, decimal: str | None, missing: tuple[list[float], list[str]], point_is_usual: bool
     ) -> None:
         self._decimal = decimal
         self._missing_numbers, self._blanks = missing
-        self._usual_mark = usual_mark
+        self._point_is_usual = point_is_usual
 
     def holds_numbers(self, column: Any) -> bool:
         """Whether a sample of a column has any number in it, or no value at all."""
@@ -93,8 +93,8 @@ class NumberReader:
             text = replace(text, spelled, plain)
         if not self._decimal:
             unclear = matches(text, _EITHER)
-            if self._usual_mark:
-                unclear &= ~matches(text, re.escape(self._usual_mark))
+            if self._point_is_usual and (pointed := matches(text, r"\.")).any():
+                self._decimal, unclear = ".", unclear & ~pointed
             advice = 'pass decimal="." or decimal=","'
             require(~unclear, text, f"could have decimals or thousands; {advice}")
         decimal = self._decimal or "."

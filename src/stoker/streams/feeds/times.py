@@ -74,7 +74,7 @@ class TimeReader:
 
         spelled = self._year_first(replace(text, _DOTTED_CLOCK, r"\1:\2:\3"))
         # Without this, the parser would complete a time of day with today's date.
-        require(matches(spelled, _HAS_YEAR), text, "has no date; name its columns with time=")
+        require(matches(spelled, _HAS_YEAR), text, "is no date; check the line, or time=")
         stamps = _to_datetime(spelled, "ISO8601")
         if stamps.hasnans:
             stamps = _to_datetime(spelled, "mixed")
@@ -181,5 +181,5 @@ def _only_plausible_unit(count: str) -> str:
     for unit, factor in _UNITS.items():
         if low <= float(count) * factor / 10**9 <= high:
             return unit
-    advice = 'pass unit="s", "ms", "us" or "ns", or a time_format'
+    advice = 'pass unit="s", "ms", "us" or "ns" for a count since 1970, or a time_format'
     raise BadCell(0, f"{count!r} is a number, and its unit is not evident; {advice}")
