@@ -71,7 +71,8 @@ def test_spellings_of_one_table(read, text):
 
 
 def test_arguments_say_what_cannot_be_known(read):
-    text = "Zeit;Größe;Notiz\n01.02.2024 01:00;1.234;x\n02.02.2024 01:00;-200;y\n03.02.2024 01:00;?;z\n"
+    text = "Zeit;Größe;Notiz\n01.02.2024 01:00;1.234;x\n"
+    text += "02.02.2024 01:00;-200;y\n03.02.2024 01:00;?;z\n"
     options = {"dayfirst": True, "decimal": ",", "missing": [-200, "?"], "tz": "Europe/Berlin"}
     times, values = read(text.encode("utf-16"), fields="größe", encoding="utf-16", **options).load()
     assert times[0] == ns("2024-02-01")
@@ -250,7 +251,7 @@ def test_parquet_types(tmp_path):
 @pytest.mark.parametrize("name", ["ETTh1", "ambient_temperature", "yahoofinance"])
 def test_real_files_equal_pandas(shared_data, name):
     (path,) = (shared_data / "series").glob(f"{name}*")
-    frame = pd.read_csv(path, index_col=0, parse_dates=True, float_precision="round_trip")
+    frame = pd.read_csv(path, index_col=0, parse_dates=True)
     feed = streams.read(path)
     times, values = feed.load()
     assert feed.fields == tuple(frame.columns)

@@ -1,6 +1,5 @@
 """`Push`, and the policy for duplicate, late and backward times that all feeds share."""
 
-import contextlib
 import datetime
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -146,7 +145,6 @@ def test_a_full_feed_makes_the_writer_wait():
 
 def test_a_second_reader_is_refused_until_the_first_closes():
     feed = pushed([1])
-    with contextlib.closing(streams.Preprocessor(feed, 1)):
-        with pytest.raises(stoker.ConfigError, match="one reader"):
-            feed.load()
+    with streams.Preprocessor(feed, 1), pytest.raises(stoker.ConfigError, match="one reader"):
+        feed.load()
     assert feed.load()[0].tolist() == [1]

@@ -94,11 +94,20 @@ def test_late_rows_are_put_in_place_and_later_ones_are_counted(db):
         assert take(preprocessor, 1) == [10]
         db.add((19, 19), (21, 21), (40, 40))
         assert take(preprocessor, 4) == [19, 20, 21, 23]
-        db.add((11, 11))
-        with pytest.warns(stoker.StokerWarning, match="inserted behind"):  # noqa: PT031
+        db.add((22, 22))
+        with pytest.warns(stoker.StokerWarning, match="inserted behind"):
             while not feed.counts.backward:
                 assert preprocessor.step(timeout=0.05) is None
     assert (feed.counts.late, feed.counts.backward) == (2, 1)
+
+
+def test_a_late_row_may_precede_the_first(db):
+    db.add((10, 10))
+    feed = db.feed(follow=True, lateness="5s")
+    with streams.Preprocessor(feed, 1) as preprocessor:
+        assert preprocessor.step(timeout=0.1) is None
+        db.add((7, 7), (20, 20))
+        assert take(preprocessor, 2) == [7, 10]
 
 
 def test_a_view_and_a_key(db):

@@ -37,6 +37,11 @@ def is_text(column: Any) -> bool:
     return any(is_kind(column.type) for is_kind in kinds)
 
 
+def holds_instants(column: Any) -> bool:
+    types = library("pyarrow").types
+    return bool(types.is_timestamp(column.type) or types.is_date(column.type))
+
+
 def matches(text: Any, pattern: str) -> Array:
     """False for a missing cell."""
     found = library("pyarrow.compute").match_substring_regex(text, pattern)

@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.errors import ConfigError, DataError, warn
 from stoker.streams.extras import library
-from stoker.streams.feeds.cells import BadCell, blank_out, is_text
+from stoker.streams.feeds.cells import BadCell, blank_out, holds_instants, is_text
 from stoker.streams.feeds.feed import Rows
 from stoker.streams.feeds.numbers import NumberReader
 from stoker.streams.feeds.times import Spelling, TimeReader
@@ -61,7 +61,7 @@ class Columns:
         self._header = header
         self._request = request
         self._point_is_usual = point_is_usual
-        self.time = self._choose_time()
+        self.time = self._choose_time(sample)
         if request.fields is None:
             self.values = self._numeric_columns(sample)
             self.fields = tuple(header[index].strip() for index in self.values)
@@ -101,9 +101,10 @@ class Columns:
         except (library("pyarrow").ArrowException, ValueError) as error:
             raise DataError(f"{self._name}, {column} cannot be read: {error}") from None
 
-    def _choose_time(self) -> list[int]:
+    def _choose_time(self, sample: Sequence[Any]) -> list[int]:
         if self._request.time is None:
-            return find_time(self._header, None) or [0]
+            typed = [index for index, column in enumerate(sample) if holds_instants(column)]
+            return find_time(self._header, None) or typed[:1] or [0]
         return [self._find(name, "time") for name in parse_names(self._request.time, "time")]
 
     def _find(self, wanted: str, argument: str) -> int:

@@ -1,6 +1,8 @@
 """`sql`: a feed from a table or view, which outlives its connections."""
 
+import bisect
 import collections
+import operator
 import os
 from collections.abc import Iterable, Sequence
 from time import monotonic
@@ -111,8 +113,8 @@ class _Table:
 class _Reading:
     """A position that needs no unique key and no open cursor.
 
-    Each query starts again at the last time read, or `lateness` before it, and passes over the
-    rows that it remembers from there on.
+    Each query starts again at the newest row that no late one may precede, and passes over the rows
+    that it remembers from there on. The start is a stored value, so it compares as the column does.
     """
 
     def __init__(self, table: _Table, lateness: int) -> None:
@@ -121,6 +123,7 @@ class _Reading:
         self._convert = table.columns.converter()
         self._page = max(BLOCK_VALUES // len(table.selected), 1)
         self._recent: list[tuple[int, Any]] = []  # (time, row), oldest first
+        self._start: Any = None
         self._rows_before = 0
         self._next_audit = 0.0
 
@@ -142,8 +145,7 @@ class _Reading:
             yield None
 
     def _next_page(self, connection: Any) -> Rows | None:
-        start = self._recent[0][1][0] if self._recent else None
-        query = self._table.rows_from(start, self._page + len(self._recent))
+        query = self._table.rows_from(self._start, self._page + len(self._recent))
         fresh = self._unseen(connection.execute(query).all())
         if not fresh:
             return None
@@ -158,7 +160,8 @@ class _Reading:
     def _unseen(self, fetched: list[Any]) -> list[Any]:
         # As text, NaN equals itself and the two passes of an hour at a clock change differ.
         seen = collections.Counter(repr(row) for _, row in self._recent)
-        left, fresh = len(self._recent), []
+        left = len(self._recent)
+        fresh: list[Any] = []
         for index, row in enumerate(fetched):
             if not left:
                 return fresh + fetched[index:]
@@ -170,18 +173,20 @@ class _Reading:
         return fresh
 
     def _remember(self, times: Array, fresh: list[Any]) -> None:
-        newest = max([int(times.max()), *(time for time, _ in self._recent[-1:])])
-        oldest = newest - self._lateness
-        kept = [entry for entry in self._recent if entry[0] >= oldest]
-        kept += [(int(times[row]), fresh[row]) for row in np.flatnonzero(times >= oldest)]
-        self._rows_before += len(self._recent) + len(fresh) - len(kept)
-        self._recent = sorted(kept, key=lambda entry: entry[0])
+        time_of = operator.itemgetter(0)
+        recent = sorted([*self._recent, *zip(times.tolist(), fresh, strict=True)], key=time_of)
+        if settled := bisect.bisect_right(recent, recent[-1][0] - self._lateness, key=time_of):
+            behind = bisect.bisect_left(recent, recent[settled - 1][0], key=time_of)
+            self._start = recent[behind][1][0]
+            self._rows_before += behind
+            del recent[:behind]
+        self._recent = recent
 
     def _audit(self, connection: Any) -> Rows | None:
         """Notice rows that were inserted behind the position, where no query fetches them."""
-        if not self._recent or (began := monotonic()) < self._next_audit:
+        if self._start is None or (began := monotonic()) < self._next_audit:
             return None
-        count = connection.execute(self._table.count_before(self._recent[0][1][0])).scalar_one()
+        count = connection.execute(self._table.count_before(self._start)).scalar_one()
         self._next_audit = began + (monotonic() - began) / _AUDIT_SHARE
         report = Rows.none(len(self._table.columns.fields))
         report.missed, self._rows_before = count - self._rows_before, count

@@ -9,7 +9,15 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DUSK, parse_zone
 from stoker.streams.extras import library
-from stoker.streams.feeds.cells import BadCell, first, is_text, matches, replace, require
+from stoker.streams.feeds.cells import (
+    BadCell,
+    first,
+    holds_instants,
+    is_text,
+    matches,
+    replace,
+    require,
+)
 from stoker.streams.names import parse_choice
 
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -54,7 +62,7 @@ class TimeReader:
         require(column.is_valid(), column, "is no time")
         if not len(column):
             return np.empty(0, np.int64)
-        if arrow.types.is_timestamp(column.type) or arrow.types.is_date(column.type):
+        if holds_instants(column):
             stamps = library("pandas").DatetimeIndex(column.to_numpy(zero_copy_only=False))
             zoned = np.full(len(column), getattr(column.type, "tz", None) is not None)
             return self._in_utc(_nanoseconds(stamps, column), zoned, column)
@@ -154,11 +162,12 @@ def parse_instants(time: Any, name: str) -> Array:
     if given.ndim == 1 and (given.dtype.kind == "i" or not len(given)):
         return given.astype(np.int64)
     try:
-        if given.ndim == 1 and given.dtype.kind in "MOU":
-            column = given if given.dtype.kind == "M" else [str(item) for item in given]
-            if given.dtype.kind == "M":
-                return _nanoseconds(library("pandas").DatetimeIndex(column), None).copy()
-            return np.array(TimeReader(Spelling()).read(library("pyarrow").array(column)))
+        if given.ndim == 1 and given.dtype.kind == "M":
+            require(~np.isnat(given), given, "is no time")
+            return _nanoseconds(library("pandas").DatetimeIndex(given), given).copy()
+        if given.ndim == 1 and given.dtype.kind in "OU":
+            text = library("pyarrow").array([str(item) for item in given])
+            return np.array(TimeReader(Spelling()).read(text))
     except BadCell as bad:
         raise DataError(f"{name}: {bad}") from None
     raise DataError(f"{name}: a time is an int of nanoseconds, a datetime or text, not {time!r}")
@@ -171,7 +180,7 @@ def _to_datetime(text: Any, form: str) -> Any:
 
 def _nanoseconds(stamps: Any, column: Any) -> Array:
     in_range = (stamps.year >= 1678) & (stamps.year <= 2261)
-    require(in_range, stamps if column is None else column, "is outside the years 1678 to 2261")
+    require(in_range, column, "is outside the years 1678 to 2261")
     times: Array = stamps.as_unit("ns").asi8
     return times
 
