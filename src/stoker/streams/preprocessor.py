@@ -7,20 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from stoker import devices
 from stoker.devices.protocol import ComputeDevice, Device
-from stoker.errors import ConfigError, DeviceError
+from stoker.errors import ConfigError
 from stoker.streams.clock import DAWN, Duration, deadline_after
-from stoker.streams.feeds.feed import Cursor, EndOfStream, Feed, Rows
+from stoker.streams.feeds.feed import Cursor, EndOfStream, Feed, Rows, require_feed
 from stoker.streams.gaps import parse_max_gap, rows_after_gaps
 from stoker.streams.stages.chain import Chain, Stages
 from stoker.streams.stages.device import DeviceEngine
-from stoker.streams.stages.engine import Engine
+from stoker.streams.stages.engine import Engine, require_room, stage_device
 from stoker.streams.stages.host import HostEngine
 from stoker.units import parse_count
-
-# Depth and history, times the fields.
-_LARGEST_WINDOW = 1 << 28
 
 
 @dataclass(slots=True, eq=False)
@@ -58,7 +54,7 @@ class Preprocessor:
         with contextlib.ExitStack() as opened:
             self._chain = chain = Chain(stages, feed.fields, depth)
             opened.callback(chain.close)
-            self._engine = open_engine(chain, device)
+            self._engine = _open_engine(chain, device)
             self._start_reading()
             self._close_stages = weakref.finalize(self, opened.pop_all().close)
         self.fields = chain.fields
@@ -172,21 +168,7 @@ class Preprocessor:
         return Window(self._time, values, None, None)
 
 
-def require_feed(feed: Feed) -> Feed:
-    if not isinstance(feed, Feed):
-        raise ConfigError(f"a feed from read, sql, align or Push is needed, not {type(feed)}")
-    return feed
-
-
-def open_engine(chain: Chain, name: str | Device) -> Engine:
-    if chain.span * chain.inputs > _LARGEST_WINDOW:
-        raise ConfigError(
-            f"a window of {chain.span} rows of {chain.inputs} fields is over the limit of "
-            f"{_LARGEST_WINDOW} values"
-        )
-    device = devices.device(name)
-    if isinstance(device, ComputeDevice):
-        return DeviceEngine(chain, device)
-    if device.kind != "cpu":
-        raise DeviceError(f"stages run on cpu, opencl or cuda, not on {device.name}")
-    return HostEngine(chain)
+def _open_engine(chain: Chain, name: str | Device) -> Engine:
+    require_room(chain)
+    device = stage_device(name)
+    return DeviceEngine(chain, device) if isinstance(device, ComputeDevice) else HostEngine(chain)

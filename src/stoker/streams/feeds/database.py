@@ -32,7 +32,7 @@ _AUDIT_SHARE = 0.01
 def sql(
     url: str | os.PathLike[str],
     table: str,
-    time: str | None = None,
+    time: Names | None = None,
     fields: Names | None = None,
     *,
     schema: str | None = None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoker.errors import StokerError
+from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array
 from stoker.streams.clock import DAWN
 
@@ -104,3 +104,9 @@ class Feed(abc.ABC):
     @abc.abstractmethod
     def _open(self, live: bool) -> Cursor:
         """Start a reading. Unless it is `live`, it ends with the rows that are there now."""
+
+
+def require_feed(feed: Feed) -> Feed:
+    if not isinstance(feed, Feed):
+        raise ConfigError(f"a feed from read, sql, align or Push is needed, not {type(feed)}")
+    return feed

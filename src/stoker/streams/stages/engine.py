@@ -5,8 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from stoker import devices
+from stoker.devices.protocol import ComputeDevice, Device
+from stoker.errors import ConfigError, DeviceError
 from stoker.fields import Array
 from stoker.streams.stages.chain import Chain
+
+# Depth and history, times the fields.
+_LARGEST_WINDOW = 1 << 28
 
 
 class Engine(abc.ABC):
@@ -38,3 +44,18 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def _append(self, columns: Array, start: int, end: int) -> None: ...
+
+
+def require_room(chain: Chain) -> None:
+    if chain.span * chain.inputs > _LARGEST_WINDOW:
+        raise ConfigError(
+            f"a window of {chain.span} rows of {chain.inputs} fields is over the limit of "
+            f"{_LARGEST_WINDOW} values"
+        )
+
+
+def stage_device(name: str | Device) -> Device:
+    device = devices.device(name)
+    if device.kind != "cpu" and not isinstance(device, ComputeDevice):
+        raise DeviceError(f"stages run on cpu, opencl or cuda, not on {device.name}")
+    return device

@@ -12,7 +12,7 @@ from stoker.streams.stages import kernels
 from stoker.streams.stages.builtin import ZScore
 from stoker.streams.stages.chain import Chain, Step
 from stoker.streams.stages.engine import Engine
-from stoker.streams.stages.operations import COPY
+from stoker.streams.stages.operations import copy_routes
 
 # Windows go through a tail of several steps in runs whose intermediate results are this large.
 _RUN_BYTES = 1 << 21
@@ -131,7 +131,7 @@ def _looks_back(step: Step) -> bool:
 def _narrowing_step(chain: Chain) -> Step:
     """A rescaling of no field, which leaves float32 copies."""
     count = len(chain.fields)
-    routes = np.array([(COPY, field) for field in range(count)], np.int64)
+    routes = copy_routes(count)
     return Step(ZScore(), count, count, chain.depth, routes, np.ones(1), input_is_stable=False)
 
 
