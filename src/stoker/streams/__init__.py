@@ -19,6 +19,7 @@ from stoker.streams.stages.builtin import (
 )
 from stoker.streams.stages.calendar import Calendar
 from stoker.streams.stages.stage import Custom, Stage
+from stoker.streams.windows import Windows
 
 __all__ = [
     "EMA",
@@ -37,6 +38,7 @@ __all__ = [
     "RollingStd",
     "Stage",
     "Window",
+    "Windows",
     "ZScore",
     "align",
     "read",

@@ -5,35 +5,30 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from stoker.devices.protocol import ComputeDevice, Device
 from stoker.fields import Array
-from stoker.streams.feeds.feed import Rows
+from stoker.streams.feeds.feed import Feed
 from stoker.streams.stages import kernels
 from stoker.streams.stages.chain import Chain, Stages, parse_stages
 from stoker.streams.stages.device import DeviceEngine
 from stoker.streams.stages.engine import require_room, stage_device
-from stoker.streams.stages.host import HostSteps, head_over_history
+from stoker.streams.stages.host import HostSteps
 from stoker.streams.stages.operations import copy_routes
 
-# Fills (values, loc, scale) for the windows whose first rows it is given.
-_Worker: TypeAlias = Callable[[Array, tuple[Array, Array, Array]], None]
+_Runner: TypeAlias = HostSteps | DeviceEngine
 
 
 class History:
     """Any number of threads may read it. Each gets stages of its own while it does."""
 
-    def __init__(
-        self, rows: Rows, fields: tuple[str, ...], depth: int, stages: Stages, device: str | Device
-    ) -> None:
-        self.times = rows.times
-        self._raw = np.ascontiguousarray(rows.values.T)
+    def __init__(self, feed: Feed, depth: int, stages: Stages, device: str | Device) -> None:
         self._make_chain = functools.partial(
-            Chain, [copy.copy(stage) for stage in parse_stages(stages)], fields, depth
+            Chain, [copy.copy(stage) for stage in parse_stages(stages)], feed.fields, depth
         )
         self._device = stage_device(device)
         self._start_idle()
@@ -41,9 +36,12 @@ class History:
         require_room(chain)
         self.fields, self.depth, self.span = chain.fields, chain.depth, chain.span
         self.rescales = chain.rescales
-        if not isinstance(self._device, ComputeDevice):
-            self._series = head_over_history(chain, self.times, self._raw.T)
-        self._idle.append(self._make_worker(chain))
+        self._idle.append(runner := self._make_runner(chain))
+        # Only now, since a Push gives its rows once. Each field's values lie side by side.
+        self.rows = rows = feed._load()
+        rows.values = np.asfortranarray(rows.values)
+        if isinstance(runner, HostSteps):
+            self._series = runner.head_over(chain.columns(rows.times, rows.values))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_device": self._device.name, "_idle": None, "_chains": None}
@@ -55,16 +53,24 @@ class History:
 
     def past(self, firsts: Array, values: Array, loc: Array, scale: Array) -> None:
         """The stages' output for the `span` rows from each of `firsts`."""
-        with self._worker() as work:
-            work(firsts, (values, loc, scale))
+        times, span = self.rows.times, self.span
+        with self._runner() as runner:
+            if isinstance(runner, HostSteps):
+                starts = firsts + (span - runner.width)
+                runner.run_tail(self._series, times, starts, span, (values, loc, scale))
+                return
+            for first, *targets in zip(firsts.tolist(), values, loc, scale, strict=True):
+                runner.add(times[first : first + span], self.rows.values[first : first + span])
+                runner.window_to_host(*targets)
 
     def raw(self, firsts: Array, out: Array) -> None:
         """Fill float32 (windows, fields, rows) with the rows from each of `firsts`."""
         unused = np.empty(out.shape[:2], np.float32)
-        kernels.rescale(self._raw, firsts, copy_routes(len(self._raw)), out, unused, unused)
+        series = self.rows.values.T
+        kernels.rescale(series, firsts, copy_routes(len(series)), out, unused, unused)
 
     def _start_idle(self) -> None:
-        self._idle: collections.deque[_Worker] = collections.deque()
+        self._idle: collections.deque[_Runner] = collections.deque()
         self._chains = contextlib.ExitStack()
         weakref.finalize(self, self._chains.close)
 
@@ -72,38 +78,17 @@ class History:
         return self._chains.enter_context(contextlib.closing(self._make_chain()))
 
     @contextlib.contextmanager
-    def _worker(self) -> Iterator[_Worker]:
+    def _runner(self) -> Iterator[_Runner]:
         try:
-            worker = self._idle.pop()
+            runner = self._idle.pop()
         except IndexError:
-            worker = self._make_worker(self._open_chain())
+            runner = self._make_runner(self._open_chain())
         try:
-            yield worker
+            yield runner
         finally:
-            self._idle.append(worker)
+            self._idle.append(runner)
 
-    def _make_worker(self, chain: Chain) -> _Worker:
+    def _make_runner(self, chain: Chain) -> _Runner:
         if isinstance(self._device, ComputeDevice):
-            engine = DeviceEngine(chain, self._device)
-            return functools.partial(_on_device, engine, self.times, self._raw.T)
-        return functools.partial(_on_host, HostSteps(chain), chain.span, self.times, self._series)
-
-
-def _on_host(
-    steps: HostSteps,
-    span: int,
-    times: Array,
-    series: Array,
-    firsts: Array,
-    out: tuple[Array, Array, Array],
-) -> None:
-    steps.run_tail(series, times, firsts + (span - steps.width), span, out)
-
-
-def _on_device(
-    engine: DeviceEngine, times: Array, values: Array, firsts: Array, out: tuple[Array, ...]
-) -> None:
-    for first, *targets in zip(firsts.tolist(), *out, strict=True):
-        rows = slice(first, first + engine.chain.span)
-        engine.add(times[rows], values[rows])
-        engine.window_to_host(*targets)
+            return DeviceEngine(chain, self._device)
+        return HostSteps(chain)

@@ -41,6 +41,15 @@ class HostSteps:
         routes, weights = step.routes, step.weights
         kernels.slide(source, self._first_window, routes, weights, target[None], start, end - start)
 
+    def head_over(self, columns: Array) -> Array:
+        """The tail's input for a whole history: (fields, rows)."""
+        series, rows = np.ascontiguousarray(columns), columns.shape[1]
+        for step in self.head:
+            target = np.zeros((len(step.routes), rows))
+            self.run_head(step, series, target, step.stage.history, rows)
+            series = target
+        return series
+
     def run_tail(
         self,
         series: Array,
@@ -111,17 +120,6 @@ class HostEngine(Engine):
         series[0][:, start:end] = columns
         for index, step in enumerate(self._steps.head):
             self._steps.run_head(step, series[index], series[index + 1], start, end)
-
-
-def head_over_history(chain: Chain, times: Array, values: Array) -> Array:
-    """The tail's input for all rows: (fields, rows)."""
-    steps = HostSteps(chain)
-    series = np.ascontiguousarray(chain.columns(times, values))
-    for step in steps.head:
-        target = np.zeros((len(step.routes), len(times)))
-        steps.run_head(step, series, target, step.stage.history, len(times))
-        series = target
-    return series
 
 
 def _looks_back(step: Step) -> bool:
