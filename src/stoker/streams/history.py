@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stoker.devices.protocol import ComputeDevice, Device
-from stoker.fields import Array
+from stoker.fields import Array, Field
 from stoker.streams.feeds.feed import Feed
 from stoker.streams.stages import kernels
 from stoker.streams.stages.chain import Chain, Stages, parse_stages
@@ -19,6 +19,7 @@ from stoker.streams.stages.device import DeviceEngine
 from stoker.streams.stages.engine import require_room, stage_device
 from stoker.streams.stages.host import HostSteps
 from stoker.streams.stages.operations import copy_routes
+from stoker.units import parse_count
 
 _Runner: TypeAlias = HostSteps | DeviceEngine
 
@@ -26,7 +27,10 @@ _Runner: TypeAlias = HostSteps | DeviceEngine
 class History:
     """Any number of threads may read it. Each gets stages of its own while it does."""
 
-    def __init__(self, feed: Feed, depth: int, stages: Stages, device: str | Device) -> None:
+    def __init__(
+        self, feed: Feed, depth: int, horizon: int, stages: Stages, device: str | Device
+    ) -> None:
+        self.horizon = parse_count(horizon, "horizon", minimum=0)
         self._make_chain = functools.partial(
             Chain, [copy.copy(stage) for stage in parse_stages(stages)], feed.fields, depth
         )
@@ -34,8 +38,13 @@ class History:
         self._start_idle()
         chain = self._open_chain()
         require_room(chain)
-        self.fields, self.depth, self.span = chain.fields, chain.depth, chain.span
-        self.rescales = chain.rescales
+        self.past_fields, self.span = chain.fields, chain.span
+        self.fields = {"past": Field((len(chain.fields), chain.depth), np.float32)}
+        if self.horizon:
+            self.fields["future"] = Field((len(feed.fields), self.horizon), np.float32)
+        self.fields["time"] = Field((), np.int64)
+        if chain.rescales:
+            self.fields["loc"] = self.fields["scale"] = Field((len(chain.fields),), np.float32)
         self._idle.append(runner := self._make_runner(chain))
         # Only now, since a Push gives its rows once. Each field's values lie side by side.
         self.rows = rows = feed._load()
@@ -51,8 +60,15 @@ class History:
         self._device = stage_device(state["_device"])
         self._start_idle()
 
-    def past(self, firsts: Array, values: Array, loc: Array, scale: Array) -> None:
-        """The stages' output for the `span` rows from each of `firsts`."""
+    def read(self, firsts: Array, out: dict[str, Array]) -> None:
+        """Fill `fields` for the windows that start at the rows `firsts`."""
+        unused = np.empty(out["past"].shape[:2], np.float32)
+        self._past(firsts, out["past"], out.get("loc", unused), out.get("scale", unused))
+        out["time"][...] = self.rows.times[firsts + (self.span - 1)]
+        if self.horizon:
+            self._raw(firsts + self.span, out["future"])
+
+    def _past(self, firsts: Array, values: Array, loc: Array, scale: Array) -> None:
         times, span = self.rows.times, self.span
         with self._runner() as runner:
             if isinstance(runner, HostSteps):
@@ -63,8 +79,7 @@ class History:
                 runner.add(times[first : first + span], self.rows.values[first : first + span])
                 runner.window_to_host(*targets)
 
-    def raw(self, firsts: Array, out: Array) -> None:
-        """Fill float32 (windows, fields, rows) with the rows from each of `firsts`."""
+    def _raw(self, firsts: Array, out: Array) -> None:
         unused = np.empty(out.shape[:2], np.float32)
         series = self.rows.values.T
         kernels.rescale(series, firsts, copy_routes(len(series)), out, unused, unused)

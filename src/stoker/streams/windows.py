@@ -2,17 +2,18 @@
 
 import copy
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from stoker.devices.protocol import Device
 from stoker.errors import ConfigError
-from stoker.fields import Array, Field
+from stoker.fields import Array
 from stoker.sources import subsets
-from stoker.sources.source import Source
-from stoker.sources.storage import Column, Member, MemoryPart, Store
+from stoker.sources.source import StoredSource
+from stoker.sources.storage import Column, Member, MemoryPart, Part, Store
 from stoker.sources.view import View
 from stoker.sources.windows import windows
 from stoker.streams.clock import DAWN, Duration, Instant, format_time
@@ -24,7 +25,7 @@ from stoker.streams.stages.chain import Stages
 from stoker.units import parse_count
 
 
-class Windows(Source):
+class Windows(StoredSource):
     """Every `stride`-th window over the rows that `feed` has now, which are kept in memory.
 
     A sample holds `past`, which equals a `Preprocessor`'s values at `time`; `loc` and `scale` if a
@@ -43,49 +44,30 @@ class Windows(Source):
         max_gap: Duration | None = "auto",
         device: str | Device = "cpu",
     ) -> None:
-        self._horizon = parse_count(horizon, "horizon", minimum=0)
         stride = parse_count(stride, "stride")
         self.max_gap = None if max_gap == "auto" else parse_max_gap(max_gap)
-        self._feed_name = require_feed(feed)._name
-        self._history = history = History(feed, depth, stages, device)
+        self._history = history = History(require_feed(feed), depth, horizon, stages, device)
         if max_gap == "auto":
             self.max_gap = evident_max_gap(history.rows.times)
-        self.past_fields, self.future_fields = history.fields, feed.fields
-        self._view_of_times = windows(self._runs(), history.span + horizon, stride, False)
-
-    def __len__(self) -> int:
-        return len(self._view_of_times.samples)
-
-    @property
-    def fields(self) -> dict[str, Field]:
-        outputs = len(self.past_fields)
-        fields = {"past": Field((outputs, self._history.depth), np.float32)}
-        if self._horizon:
-            fields["future"] = Field((len(self.future_fields), self._horizon), np.float32)
-        fields["time"] = Field((), np.int64)
-        if self._history.rescales:
-            fields["loc"] = fields["scale"] = Field((outputs,), np.float32)
-        return fields
+        self.past_fields, self.future_fields = history.past_fields, feed.fields
+        self._feed_name = feed._name
+        rows = self._view_of_rows()
+        # The sources say where windows start. The history computes a whole one from its start.
+        starts = windows(rows, history.span + history.horizon, stride, across_files=False)
+        super().__init__(replace(starts, layouts=rows.layouts))
 
     def name(self, index: int) -> str:
-        newest = self._first_rows(subsets.parse_ids([index], len(self))) + self._history.span - 1
-        return f"{self._feed_name}, window at {format_time(self._history.rows.times[newest[0]])}"
+        first = self._view.samples.rows(np.array([self._checked(index)]))[0]
+        time = self._history.rows.times[first + self._history.span - 1]
+        return f"{self._feed_name}, window at {format_time(time)}"
 
-    def read(self, ids: Array, out: Mapping[str, Array]) -> None:
-        history, firsts = self._history, self._first_rows(ids)
-        unused = np.empty((len(ids), len(self.past_fields)), np.float32)
-        history.past(firsts, out["past"], out.get("loc", unused), out.get("scale", unused))
-        out["time"][...] = history.rows.times[firsts + (history.span - 1)]
-        if self._horizon:
-            history.raw(firsts + history.span, out["future"])
-
-    def split(
+    def split(  # type: ignore[override]
         self, fractions: Sequence[float], seed: int = 0, *, by: str = "time", shuffle: bool = False
     ) -> list[Self]:
         """Parts in time order. A window whose `future` would reach into the next is left out."""
         if by != "time" or shuffle:
             raise ConfigError("windows overlap, so they are split by time and never shuffled")
-        parts = subsets.split(self._view_of_times, fractions, seed, "sample", shuffle=False)
+        parts = subsets.split(self._view, fractions, seed, "sample", shuffle=False)
         ends = np.cumsum([len(part.samples) for part in parts[:-1]], dtype=np.int64)
         first_targets = np.append(self._targets()[0], len(self._history.rows.times))
         return self._cut(first_targets[ends])
@@ -97,36 +79,46 @@ class Windows(Source):
             raise ConfigError(f"split_at needs times that rise, not {times}")
         return self._cut(self._history.rows.times.searchsorted(cuts))
 
-    def _runs(self) -> View:
-        """The times, in which each run between gaps acts as a file."""
+    def _view_of_rows(self) -> View:
+        """Row n holds the window that starts there. Each run between gaps acts as a file."""
         rows = self._history.rows
         gaps = [row for row in rows_after_gaps(rows, DAWN, self.max_gap) if row]
-        runs = np.split(rows.times, gaps)
-        labels = tuple(
-            f"{self._feed_name} from {format_time(run[0])}" if len(run) else self._feed_name
-            for run in runs
+        runs = np.split(rows.values, gaps)
+        starts = [f" from {format_time(time)}" for time in rows.times[[0, *gaps]]] if gaps else [""]
+        columns = tuple(
+            Column(name, tuple(_Run((len(run), *field.shape), field.dtype, run) for run in runs))
+            for name, field in self._history.fields.items()
         )
-        column = Column("time", tuple(map(MemoryPart.of, runs)))
-        return View.of(Store(labels, (column,)), {"time": Member.whole(column)})
-
-    def _first_rows(self, ids: Array) -> Array:
-        return self._view_of_times.samples.rows(ids)
+        labels = tuple(self._feed_name + start for start in starts)
+        store = Store(labels, columns, read=self._history.read)
+        return View.of(store, {column.name: Member.whole(column) for column in columns})
 
     def _targets(self) -> tuple[Array, Array]:
         """Each window's first and last target row. Without a horizon that is its newest row."""
-        last = self._first_rows(np.arange(len(self))) + (self._history.span + self._horizon - 1)
-        return last - max(self._horizon - 1, 0), last
+        span, horizon = self._history.span, self._history.horizon
+        last = self._view.samples.rows(np.arange(len(self))) + (span + horizon - 1)
+        return last - max(horizon - 1, 0), last
 
     def _cut(self, rows: Array) -> list[Self]:
         (first, last), times = self._targets(), self._history.rows.times
         parts: list[Self] = []
         for start, end in itertools.pairwise([0, *rows, len(times)]):
-            inside = np.flatnonzero((first >= start) & (last < end))
-            if not len(inside):
+            inside = (first >= start) & (last < end)
+            if not inside.any():
                 raise ConfigError(
                     f"the split leaves part {len(parts) + 1} of {len(rows) + 1} empty; the targets "
                     f"go from {format_time(times[first[0]])} to {format_time(times[last[-1]])}"
                 )
             parts.append(part := copy.copy(self))
-            part._view_of_times = subsets.subset(self._view_of_times, inside)
+            part._view = subsets.subset(self._view, inside)
         return parts
+
+
+@dataclass(frozen=True, eq=False)
+class _Run(Part):
+    """A computed field over one run. Its raw values tell a checkpoint which data this is."""
+
+    values: Array
+
+    def excerpts(self) -> Iterator[bytes]:
+        return MemoryPart.of(self.values).excerpts()
