@@ -8,6 +8,7 @@ import typer
 from stoker.cli.bench import bench
 from stoker.cli.devices import devices
 from stoker.cli.preview import preview
+from stoker.cli.stream import stream
 from stoker.cli.volume import app as volume_app
 from stoker.errors import StokerError
 
@@ -16,6 +17,7 @@ app.command()(preview)
 app.command()(bench)
 app.command()(devices)
 app.add_typer(volume_app, name="volume")
+app.command()(stream)
 
 
 @app.callback()
