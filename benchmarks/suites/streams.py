@@ -58,10 +58,9 @@ class PerItem(torch.utils.data.Dataset):
         return *z_score(self.columns[:, first:end], 1), self.columns[:, end : end + HORIZON]
 
 
-def endless(batches):
-    """A contender that takes a few batches a call, epoch after epoch."""
-    stream = itertools.chain.from_iterable(batches() for _ in itertools.count())
-    return lambda: sum(len(past) for past in itertools.islice(stream, 4))
+def epochs(batches):
+    """Whole epochs, so that batches made ahead during another's turn count for little."""
+    return lambda: sum(len(past) for past in batches())
 
 
 def training(fields, depth):
@@ -85,14 +84,14 @@ def training(fields, depth):
         loader = torch.utils.data.DataLoader(
             items, BATCH, shuffle=True, num_workers=workers, persistent_workers=workers > 0
         )
-        return endless(lambda: (batch[0] for batch in loader))
+        return epochs(lambda: (batch[0] for batch in loader))
 
     with stoker.Loader(windows, BATCH, shuffle=True) as loader:
         rates = race(
             f"Training windows: {fields} fields, depth {depth}",
             {
-                "stoker": endless(lambda: (batch["past"] for batch in loader)),
-                "vectorised NumPy": endless(vectorised),
+                "stoker": epochs(lambda: (batch["past"] for batch in loader)),
+                "vectorised NumPy": epochs(vectorised),
                 "DataLoader, no workers": per_item(0),
                 "DataLoader, 2 workers": per_item(2),
             },

@@ -12,13 +12,14 @@ import numpy as np
 
 from stoker.devices.protocol import ComputeDevice, Device
 from stoker.fields import Array, Field
+from stoker.native.program import Program
+from stoker.native.rows import Rows
 from stoker.streams.feeds.feed import Feed
-from stoker.streams.stages import kernels
+from stoker.streams.samples import SampleWriter
 from stoker.streams.stages.chain import Chain, Stages, parse_stages
 from stoker.streams.stages.device import DeviceEngine
 from stoker.streams.stages.engine import require_room, stage_device
 from stoker.streams.stages.host import HostSteps
-from stoker.streams.stages.operations import copy_routes
 from stoker.units import parse_count
 
 _Runner: TypeAlias = HostSteps | DeviceEngine
@@ -49,8 +50,13 @@ class History:
         # Only now, since a Push gives its rows once. Each field's values lie side by side.
         self.rows = rows = feed._load()
         rows.values = np.asfortranarray(rows.values)
+        self._series, routes = rows.values.T, None
         if isinstance(runner, HostSteps):
             self._series = runner.head_over(chain.columns(rows.times, rows.values))
+            routes = runner.plain_routes
+        self._writer_does_past = routes is not None
+        routes = np.empty((0, 2), np.int64) if routes is None else routes
+        self._writer = SampleWriter(rows, self._series, routes, depth, self.span, self.horizon)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_device": self._device.name, "_idle": None, "_chains": None}
@@ -62,11 +68,12 @@ class History:
 
     def read(self, firsts: Array, out: dict[str, Array]) -> None:
         """Fill `fields` for the windows that start at the rows `firsts`."""
-        unused = np.empty(out["past"].shape[:2], np.float32)
-        self._past(firsts, out["past"], out.get("loc", unused), out.get("scale", unused))
-        out["time"][...] = self.rows.times[firsts + (self.span - 1)]
-        if self.horizon:
-            self._raw(firsts + self.span, out["future"])
+        program = Program()
+        self._writer.add_to(program, firsts, {name: Rows.of(x) for name, x in out.items()})
+        program.run()
+        if not self._writer_does_past:
+            unused = np.empty(out["past"].shape[:2], np.float32)
+            self._past(firsts, out["past"], out.get("loc", unused), out.get("scale", unused))
 
     def _past(self, firsts: Array, values: Array, loc: Array, scale: Array) -> None:
         times, span = self.rows.times, self.span
@@ -78,11 +85,6 @@ class History:
             for first, *targets in zip(firsts.tolist(), values, loc, scale, strict=True):
                 runner.add(times[first : first + span], self.rows.values[first : first + span])
                 runner.window_to_host(*targets)
-
-    def _raw(self, firsts: Array, out: Array) -> None:
-        unused = np.empty(out.shape[:2], np.float32)
-        series = self.rows.values.T
-        kernels.rescale(series, firsts, copy_routes(len(series)), out, unused, unused)
 
     def _start_idle(self) -> None:
         self._idle: collections.deque[_Runner] = collections.deque()

@@ -12,7 +12,7 @@ from stoker.streams.stages import kernels
 from stoker.streams.stages.builtin import ZScore
 from stoker.streams.stages.chain import Chain, Step
 from stoker.streams.stages.engine import Engine
-from stoker.streams.stages.operations import copy_routes
+from stoker.streams.stages.operations import COPY
 
 # Windows go through a tail of several steps in runs whose intermediate results are this large.
 _RUN_BYTES = 1 << 21
@@ -31,6 +31,9 @@ class HostSteps:
         if not self._tail or _looks_back(self._tail[-1]):
             self._tail.append(_narrowing_step(chain))
         self.width = self._tail[0].width + self._tail[0].stage.history
+        # Set if the whole tail is one built-in rescaling.
+        is_plain = len(self._tail) == 1 and self._tail[0].is_builtin
+        self.plain_routes = self._tail[0].routes if is_plain else None
         self._first_window = np.zeros(1, np.int64)
         largest = max(len(step.routes) * step.width * 8 for step in self._tail)
         self._run_length = max(_RUN_BYTES // largest, 1)
@@ -59,9 +62,8 @@ class HostSteps:
         out: tuple[Array, Array, Array],
     ) -> None:
         """Write values, loc and scale for the windows that begin at columns `starts`."""
-        first = self._tail[0]
-        if len(self._tail) == 1 and first.is_builtin:
-            kernels.rescale(series, starts, first.routes, *out)
+        if self.plain_routes is not None:
+            kernels.rescale(series, starts, self.plain_routes, *out)
             return
         for begin in range(0, len(starts), self._run_length):
             run = slice(begin, begin + self._run_length)
@@ -129,7 +131,7 @@ def _looks_back(step: Step) -> bool:
 def _narrowing_step(chain: Chain) -> Step:
     """A rescaling of no field, which leaves float32 copies."""
     count = len(chain.fields)
-    routes = copy_routes(count)
+    routes = np.array([(COPY, field) for field in range(count)], np.int64)
     return Step(ZScore(), count, count, chain.depth, routes, np.ones(1), input_is_stable=False)
 
 

@@ -45,18 +45,24 @@ def rescale(
     for window in range(len(starts)):
         for field in range(len(routes)):
             x = _element(source, starts[window] + routes[field, 1] * source.shape[1])
-            centre, spread = 0.0, 1.0
-            if routes[field, 0] == op.Z_SCORE:
-                centre, spread = _mean_and_deviation(x, width)
-            elif routes[field, 0] == op.MIN_MAX:
-                centre, spread = _minimum_and_range(x, width)
-            if spread == 0:
-                spread = 1.0
-            loc[window, field], scale[window, field] = centre, spread
-            factor = 1 / spread
             y = target[window, field]
-            for column in range(width):
-                y[column] = (x[column] - centre) * factor
+            loc[window, field], scale[window, field] = rescale_field(routes[field, 0], x, y, width)
+
+
+@helper
+def rescale_field(operation: int, x: Float64s, y: Any, width: int) -> tuple[float, float]:
+    """Fill `y`, and return its loc and scale."""
+    centre, spread = 0.0, 1.0
+    if operation == op.Z_SCORE:
+        centre, spread = _mean_and_deviation(x, width)
+    elif operation == op.MIN_MAX:
+        centre, spread = _minimum_and_range(x, width)
+    if spread == 0:
+        spread = 1.0
+    factor = 1 / spread
+    for column in range(width):
+        y[column] = (x[column] - centre) * factor
+    return centre, spread
 
 
 @helper
