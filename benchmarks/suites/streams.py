@@ -15,7 +15,9 @@ import stoker
 from benchmarks.measure import race, verdict
 from stoker import streams
 
-ROWS, HORIZON, BATCH = 17_420, 24, 256
+HORIZON, BATCH = 24, 256
+# By the number of fields: ETTh1's two years of hours, and one year.
+ROWS = {7: 17_420, 100: 8_760}
 SHAPES = list(itertools.product((7, 100), (96, 512)))
 STEPS = 200
 LONG_ROWS, LONG_PIECE = 10_000_000, 100_000
@@ -51,7 +53,7 @@ class PerItem(torch.utils.data.Dataset):
         self.columns, self.depth = columns, depth
 
     def __len__(self):
-        return ROWS - self.depth - HORIZON + 1
+        return self.columns.shape[1] - self.depth - HORIZON + 1
 
     def __getitem__(self, first):
         end = first + self.depth
@@ -64,9 +66,9 @@ def epochs(batches):
 
 
 def training(fields, depth):
-    values = series(ROWS, fields)
+    values = series(ROWS[fields], fields)
     feed = push_for(fields)
-    feed.push(np.arange(ROWS), values)
+    feed.push(np.arange(len(values)), values)
     windows = streams.Windows(feed, depth, HORIZON, [streams.ZScore()])
     # The peers get float32, each field's values side by side: their fastest form.
     columns = np.ascontiguousarray(values.T, np.float32)

@@ -123,21 +123,21 @@ def test_changing_the_future_never_changes_the_past(names, depth, cut, seed):
 def test_fields_against_pandas_through_a_shuffling_loader():
     times, values = walk(300, 3)
     names = ["logreturn", "zscore"]
-    source = streams.Windows(pushed(times, values), 20, 5, [KINDS[n] for n in names], stride=3)
+    source = streams.Windows(pushed(times, values), 20, 19, [KINDS[n] for n in names], stride=3)
     assert source.past_fields == ("logreturn(f0)", "logreturn(f1)", "logreturn(f2)")
     assert {name: str(field) for name, field in source.fields.items()} == {
         "past": "float32 (3, 20)",
-        "future": "float32 (3, 5)",
+        "future": "float32 (3, 19)",
         "time": "int64 ()",
         "loc": "float32 (3,)",
         "scale": "float32 (3,)",
     }
     samples = everything(source, shuffle=True, threads=2)
     ends = times.searchsorted(samples["time"]) + 1
-    assert sorted(ends) == list(range(21, 296, 3)) != ends.tolist()
+    assert sorted(ends) == list(range(21, 282, 3)) != ends.tolist()
     for end, past, future in zip(ends, samples["past"], samples["future"], strict=True):
         np.testing.assert_allclose(past, expected_window(values, end, 20, names), atol=1e-6)
-        np.testing.assert_array_equal(future, values[end : end + 5].T.astype(np.float32))
+        np.testing.assert_array_equal(future, values[end : end + 19].T.astype(np.float32))
 
 
 def test_it_composes_like_any_source():
