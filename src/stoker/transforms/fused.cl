@@ -47,14 +47,18 @@ KERNEL void fused_pass(WORK_PARAMETERS) {
     MOVES
 #endif
 
-    FOR_EACH(i, TARGET_SIZE) {
-        UINDEX rest = i;
+    // A thread takes RUN neighbours at a time: one element, or on a processor a whole row.
+    FOR_EACH(run, TARGET_SIZE / RUN) for (INDEX within = 0; within < RUN; within++) {
+        UINDEX rest = run;
         INDEX at = 0, scaled = 0, filled = 0;
         bool outside = false;
 #pragma unroll
         for (int k = RANK - 1; k >= 0; k--) {
-            INDEX index = k ? rest % (UINDEX)loops[k].length : rest;
-            rest /= (UINDEX)loops[k].length;
+            INDEX index = within;
+            if (RUN == 1 || k < RANK - 1) {
+                index = k ? rest % (UINDEX)loops[k].length : rest;
+                rest /= (UINDEX)loops[k].length;
+            }
             INDEX place = start[k] + step[k] * index;
             if (loops[k].places) {
                 place = TABLE(int32_t, loops[k].places)[place];
@@ -64,6 +68,7 @@ KERNEL void fused_pass(WORK_PARAMETERS) {
             if (loops[k].scaled) scaled = index;
             if (loops[k].filled) filled = index;
         }
+        const INDEX i = run * RUN + within;
 #ifdef REAL
         Value value = outside ? TABLE(Value, FILLS)[filled] : (Value)LOAD(source, at);
 #ifdef SHIFTS

@@ -22,6 +22,7 @@ def fused_kernel(device: ComputeDevice, fusion: Fusion) -> SampleKernel:
     defines: dict[str, int | str] = {
         "SOURCE_SIZE": source_size,
         "TARGET_SIZE": target_size,
+        "RUN": max(layout.loops[-1].length, 1) if device.is_processor else 1,
         "RANK": len(layout.loops),
         "LOOPS": ", ".join(
             f"{{{max(loop.length, 1)}, {loop.stride}, {loop.places}, "
