@@ -53,39 +53,31 @@ CASES = {
 }
 
 
-def assert_close_to_reference(case, device):
-    shape, dtype, steps = CASES[case]
-    batch = samples(shape, dtype, 48)
-    result, expected = (
-        apply(make(steps), batch, device),
-        reference.transformed(steps, batch, keys_for(batch)),
-    )
-    assert result.dtype == reference.result_dtype(steps, dtype)
-    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_an_augmentation_matches_the_reference(case, device):
-    assert_close_to_reference(case, device)
+    shape, dtype, steps = CASES[case]
+    batch = samples(shape, dtype, 48)
+    result = apply(make(steps), batch, device)
+    assert result.dtype == reference.result_dtype(steps, dtype)
+    expected = reference.transformed(steps, batch, keys_for(batch))
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("case", ["everything", "geometry for some", "a function for some"])
 @pytest.mark.parametrize(("threads", "batch_size"), [(1, 7), (3, 2)])
-def test_a_sample_depends_on_seed_and_epoch_alone(case, threads, batch_size):
+def test_a_sample_depends_on_seed_and_epoch_alone(case, threads, batch_size, any_device):
     shape, dtype, steps = CASES[case]
     data = samples(shape, dtype, 20)
-    options = {"shuffle": True, "seed": 5, "ids": True, "threads": threads}
+    options = {"shuffle": True, "seed": 5, "ids": True, "threads": threads, "device": any_device}
     source, transform = stoker.Arrays({"x": data}), {"x": make(steps)}
     with stoker.Loader(source, batch_size, transform=transform, **options) as loader:
         for epoch in range(2):
             expected = reference.transformed(steps, data, keys_for(data, 5, epoch))
             for batch in loader:
-                np.testing.assert_allclose(batch["x"], expected[batch["_id"]], rtol=0, atol=1e-5)
-
-
-def test_a_processor_gets_the_same_from_one_thread_a_sample(opencl_device, monkeypatch):
-    monkeypatch.setattr(opencl_device, "is_processor", True)
-    assert_close_to_reference("everything", opencl_device)
+                result, ids = (
+                    x.get() if hasattr(x, "get") else x for x in (batch["x"], batch["_id"])
+                )
+                np.testing.assert_allclose(result, expected[ids], rtol=0, atol=1e-5)
 
 
 def test_a_whole_chain_is_one_stage_that_converts_only_where_it_must():

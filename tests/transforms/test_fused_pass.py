@@ -3,6 +3,7 @@ import pytest
 import scipy.stats
 
 from stoker import transforms as T
+from stoker.errors import ConfigError
 from tests.transforms import reference
 from tests.transforms.cases import CASES, FLOAT, assert_matches, crop, step
 from tests.transforms.support import apply, keys_for, make, passes, samples, stages_for
@@ -61,8 +62,11 @@ def test_any_order_on_any_image_matches_the_reference(seed):
     assert_matches(apply(make(steps), batch), steps, batch, keys_for(batch))
 
 
-def test_padding_needs_no_byte_shuffle(monkeypatch):
-    monkeypatch.setattr("stoker.transforms.nest.byte_shuffle", lambda: None)
+def test_an_old_processor_pads_and_refuses_only_float16(monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setattr("stoker.transforms.vectors._features", lambda: "+sse2,-ssse3,-f16c")
+    with pytest.raises(ConfigError, match="F16C"):
+        apply(T.ToFloat("float16"), samples((4,), "u1"))
     shape, dtype, steps, _ = CASES["cifar"]
     batch = samples(shape, dtype)
     assert_matches(apply(make(steps), batch), steps, batch, keys_for(batch))

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.numbers import number_code
 from stoker.transforms.fusion import Fusion, MoveKind
 from stoker.transforms.layout import Layout, Loop, Tables, padded_places
-from stoker.transforms.vectors import SHUFFLED_BYTES, byte_shuffle
+from stoker.transforms.vectors import SHUFFLED_BYTES, byte_shuffle, converts_float16
 
 CACHE_LINE = 64
 _LANES = 16
@@ -86,6 +87,8 @@ def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
     if fusion.changes_values:
         dtypes = (fusion.input.dtype, fusion.arithmetic_dtype, fusion.output.dtype)
         source, arithmetic, target = (str(number_code(dtype)) for dtype in dtypes)
+    if "f2" in (source, target) and not converts_float16():
+        raise ConfigError("float16 transforms need a processor with F16C; bfloat16 works without")
     vectors = math.prod(loop.length for loop in loops[:line]) * (loops[line].length // lanes)
     return Nest(
         loops,

@@ -17,14 +17,22 @@ _WIDEST_SHUFFLED_STRIDE = 4
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
 
 
-@functools.cache
 def byte_shuffle() -> str | None:
     """The intrinsic that permutes bytes at run time. LLVM has no portable one."""
     if platform.machine() in ("aarch64", "arm64"):
         return "llvm.aarch64.neon.tbl1.v16i8"
+    return "llvm.x86.ssse3.pshuf.b.128" if "+ssse3" in _features() else None
+
+
+def converts_float16() -> bool:
+    """Without the instruction, LLVM calls a function that Numba lacks, and ends the process."""
+    return platform.machine() != "x86_64" or "+f16c" in _features()
+
+
+@functools.cache
+def _features() -> str:
     chosen = numba.config.CPU_FEATURES
-    features = codegen.get_host_cpu_features() if chosen is None else chosen
-    return "llvm.x86.ssse3.pshuf.b.128" if "+ssse3" in features else None
+    return str(codegen.get_host_cpu_features() if chosen is None else chosen)
 
 
 class Vectors:
