@@ -185,7 +185,7 @@ class Chain:
         self._end_pass()
         earlier = join_stages(self._stages)
         branch = Chain(self.name, self.field, lambda stages: self._probe(earlier + stages))
-        branch.drawn = self.drawn
+        branch.drawn, branch.is_mask = self.drawn, self.is_mask
         return branch
 
     def example(self) -> Array:

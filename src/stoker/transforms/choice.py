@@ -66,6 +66,7 @@ class _ChoiceStage(Stage):
     def __init__(self, stages: list[Stage], gate: Gate) -> None:
         self.input = self.output = stages[0].input
         self.runs_python = any(stage.runs_python for stage in stages)
+        self.scratch_bytes = sum(stage.scratch_bytes for stage in stages)
         self._gate = gate
         self._copy = copying_stage(self.input)
         # Python wants the chosen samples back to back.

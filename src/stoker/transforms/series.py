@@ -61,13 +61,13 @@ class SeriesStage(Stage):
         self._place_bytes = self._block * pitch
         self._places = sum(size > 0 for size in sizes)
         own_bytes = max(stage.scratch_bytes for stage in stages)
-        self._scratch_words = (self._places * self._place_bytes + own_bytes + 2 * CACHE_LINE) // 8
+        self.scratch_bytes = self._places * self._place_bytes + own_bytes + 2 * CACHE_LINE
 
     def compile(self) -> None:
         _ = self._plan, _run_blocks.address
 
     def add_to(self, program: Program, work: Work) -> None:
-        scratch = np.empty(self._scratch_words, np.int64)
+        scratch = np.empty(self.scratch_bytes // 8, np.int64)
         program.add(Meter.TRANSFORM, _run_blocks, *work.arguments(), self._plan, scratch)
         program.add_check(lambda: self._raise_failure(scratch))
 
