@@ -6,13 +6,17 @@ import warnings
 import typer
 
 from stoker.cli.bench import bench
+from stoker.cli.check import check
 from stoker.cli.devices import devices
+from stoker.cli.inspect import inspect
 from stoker.cli.preview import preview
 from stoker.cli.stream import stream
 from stoker.cli.volume import app as volume_app
 from stoker.errors import StokerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(inspect)
+app.command()(check)
 app.command()(preview)
 app.command()(bench)
 app.command()(devices)

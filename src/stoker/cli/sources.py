@@ -32,11 +32,25 @@ def open_source(
     decode: bool = False,
     split: str | None = None,
 ) -> Source:
+    return open_path(one_or_all(paths), **options_of(field, groups, sample_axis, decode, split))
+
+
+def one_or_all(paths: list[str]) -> str | list[str]:
+    return paths[0] if len(paths) == 1 else paths
+
+
+def options_of(
+    field: list[str] | None,
+    groups: str | None,
+    sample_axis: str | None,
+    decode: bool,
+    split: str | None,
+) -> dict[str, Any]:
     given = {"fields": field, "groups": groups, "decode": decode, "split": split}
     options: dict[str, Any] = {name: value for name, value in given.items() if value}
     if sample_axis is not None:
         options["sample_axis"] = _parse_axis(sample_axis)
-    return open_path(paths[0] if len(paths) == 1 else paths, **options)
+    return options
 
 
 def _parse_axis(text: str) -> int | None:

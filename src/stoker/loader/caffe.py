@@ -22,7 +22,8 @@ _LAYER = {
 }
 # The few fields of Caffe's schema that matter here; the parser skips all others.
 _SCHEMA = {
-    "Net": {"layer": "repeated Layer", "layers": "repeated OldLayer"},
+    "Net": {"layer": "repeated Layer", "layers": "repeated OldLayer", "state": "State"},
+    "State": {"level": "int32", "stage": "repeated string"},
     "Layer": {**_LAYER, "type": "string"},
     "OldLayer": _LAYER,
     "Rule": {
@@ -30,6 +31,7 @@ _SCHEMA = {
         "min_level": "int32",
         "max_level": "int32",
         "stage": "repeated string",
+        "not_stage": "repeated string",
     },
     "Data": {"source": "string", "batch_size": "uint32", "shuffle": "bool"},
     "Anything": {},
@@ -43,7 +45,7 @@ def read_layer(prototxt: str | os.PathLike[str], phase: str) -> tuple[HDF5, dict
     phase, net = phase.upper(), _parse(File.at(prototxt))
     candidates = [layer for layer in net.layer if layer.type == "HDF5Data"]
     candidates += [layer for layer in net.layers if layer.HasField("hdf5_data_param")]
-    layers = [layer for layer in candidates if _is_active(layer, _PHASES.index(phase))]
+    layers = [layer for layer in candidates if _is_active(layer, _PHASES.index(phase), net.state)]
     if len(layers) != 1:
         found = ", ".join(repr(layer.name) for layer in layers) or "none"
         raise DataError(f"{prototxt} needs one HDF5Data layer in phase {phase}; it has {found}")
@@ -56,7 +58,12 @@ def read_layer(prototxt: str | os.PathLike[str], phase: str) -> tuple[HDF5, dict
     if not (data.source and data.batch_size and layer.top):
         raise DataError(f"{prototxt}: layer {layer.name!r} needs a source, a batch_size and a top")
     places = (Path(data.source), Path(prototxt).parent / data.source)
-    source = HDF5(next(filter(os.path.exists, places), places[0]), list(layer.top))
+    if (listing := next(filter(os.path.isfile, places), None)) is None:
+        raise DataError(
+            f"{prototxt}: layer {layer.name!r} has the source {data.source!r}, which is neither "
+            "under the working directory nor beside it"
+        )
+    source = HDF5(listing, list(layer.top))
     shard = "auto" if phase == "TRAIN" else (0, 1)
     return source, {
         "batch_size": data.batch_size,
@@ -66,12 +73,15 @@ def read_layer(prototxt: str | os.PathLike[str], phase: str) -> tuple[HDF5, dict
     }
 
 
-def _is_active(layer: Any, phase: int) -> bool:
-    """As in a net that is run with no stages, at level 0."""
-
+def _is_active(layer: Any, phase: int, state: Any) -> bool:
     def holds(rule: Any) -> bool:
-        in_phase = not rule.HasField("phase") or rule.phase == phase
-        return in_phase and not rule.stage and rule.min_level <= 0 <= rule.max_level
+        return bool(
+            (not rule.HasField("phase") or rule.phase == phase)
+            and (not rule.HasField("min_level") or rule.min_level <= state.level)
+            and (not rule.HasField("max_level") or state.level <= rule.max_level)
+            and set(state.stage).issuperset(rule.stage)
+            and set(state.stage).isdisjoint(rule.not_stage)
+        )
 
     return any(map(holds, layer.include)) if layer.include else not any(map(holds, layer.exclude))
 
@@ -84,18 +94,23 @@ def _parse(file: File) -> Any:
     text_format = import_extra("google.protobuf.text_format", "caffe", ConfigError)
     try:
         net = text_format.ParseLines(text.splitlines(), _message("Net"), allow_unknown_field=True)
-        # A misspelt "shuffle" must not be skipped with the rest.
-        tokens, block = text_format.Tokenizer(text.splitlines()), None
-        while not tokens.AtEnd():
-            if block is not None and tokens.token in "}>":
-                text_format.Parse(" ".join([*block, tokens.token]), _message("Layer"))
-                block = None
-            if block is not None or tokens.token == "hdf5_data_param":
-                block = [*(block or ()), tokens.token]
-            tokens.NextToken()
+        _parse_strictly(text_format, text)
     except (text_format.ParseError, RecursionError) as error:
         raise DataError(f"{file.path} is not a Caffe network definition: {error}") from error
     return net
+
+
+def _parse_strictly(text_format: Any, text: str) -> None:
+    """The blocks whose fields are all known: a misspelt "shuffle" must not be skipped."""
+    tokens, block = text_format.Tokenizer(text.splitlines()), list[str]()
+    while not tokens.AtEnd():
+        if block or tokens.token in ("hdf5_data_param", "include", "exclude"):
+            block.append(tokens.token)
+        if tokens.token in ("}", ">"):
+            if {"{", "<"}.intersection(block[1:3]) and "[" not in block[1:3]:
+                text_format.Parse(" ".join(block), _message("Layer"))
+            block = []
+        tokens.NextToken()
 
 
 def _message(name: str) -> Any:

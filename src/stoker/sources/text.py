@@ -26,3 +26,8 @@ def decode_text(content: bytes, label: str) -> str:
 def lines_of(content: bytes, label: str) -> list[str]:
     """The lines that are not blank, without the space around them."""
     return [line.strip() for line in decode_text(content, label).splitlines() if line.strip()]
+
+
+def printable(text: str) -> str:
+    """A stored name as a terminal may show it: control codes and stray bytes are spelt out."""
+    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)

@@ -1,5 +1,6 @@
 """Lists what a file holds, for one who has yet to choose its fields."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +18,9 @@ class Entry(NamedTuple):
     has_values: bool
 
 
-def list_datasets(path: Path) -> list[Entry]:
-    with open_file(path) as file:
-        return [_entry(name, dataset) for name, dataset in walk_datasets(file)]
+def list_datasets(path: Path) -> Iterator[Entry]:
+    with open_file(path.absolute()) as file:
+        yield from (_entry(name, dataset) for name, dataset in walk_datasets(file))
 
 
 def _entry(path: str, dataset: Any) -> Entry:

@@ -9,7 +9,7 @@ import h5py
 from stoker.errors import ConfigError, DataError
 from stoker.sources.hdf5.access import contents, follow, names_in
 from stoker.sources.hdf5.datasets import Dataset, is_bare_dimension
-from stoker.sources.hdf5.dtypes import leaves
+from stoker.sources.hdf5.dtypes import leaves, refuse_references
 
 Fields: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 SampleAxis: TypeAlias = int | Sequence[int | None] | Mapping[str, int | None] | None
@@ -34,7 +34,17 @@ def resolve_fields(group: Any, label: str, fields: Fields, sample_axis: SampleAx
     axes = _parse_axes(sample_axis, list(paths))
     if fields is None:
         _require_one_length(group, label, axes)
-    return [x for name in paths for x in _expand(group, label, name, paths[name], axes[name])]
+    try:
+        found = [x for name in paths for x in _expand(group, label, name, paths[name], axes[name])]
+    except DataError as error:
+        if fields is None:
+            raise FieldsNeeded(f"{error}; pass fields= to leave it out") from error
+        raise
+    wanted: dict[str, Wanted] = {}
+    for field in found:
+        if wanted.setdefault(field.name, field) != field:
+            raise ConfigError(f"two of the fields would be named {field.name!r}")
+    return list(wanted.values())
 
 
 def find_dataset(group: Any, label: str, path: str) -> Any:
@@ -112,4 +122,5 @@ def _expand(group: Any, label: str, name: str, path: str, axis: int | None) -> I
         known = ", ".join(dotted[1:] for dotted in members) or "none"
         raise DataError(f"{dataset.what} has no member {asked[1:]!r}; its members are {known}")
     for dotted in chosen:
+        refuse_references(leaves(dataset.dtype)[members[dotted]], dataset.what)
         yield Wanted(name + dotted[len(asked) :], path[:cut], members[dotted], axis)

@@ -1,0 +1,101 @@
+"""`stoker inspect`."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from stoker.cli import sources
+from stoker.fields import VARIES
+from stoker.loader.explanation import Explanation
+from stoker.sources.hdf5.catalog import list_datasets
+from stoker.sources.hdf5.fields import FieldsNeeded
+from stoker.sources.hdf5.paths import find_files
+from stoker.sources.source import Source, view_of
+from stoker.sources.text import printable
+from stoker.units import format_bytes, parse_bytes
+
+_LISTED_CLASSES = 12
+_LISTED_DATASETS = 200
+
+
+def inspect(
+    paths: sources.PathsArgument,
+    memory: sources.MemoryOption = "2GB",
+    batch_size: sources.BatchSizeOption = 256,
+    label: Annotated[str | None, typer.Option(help="Measure how well this field mixes.")] = None,
+    field: sources.FieldOption = None,
+    groups: sources.GroupsOption = None,
+    sample_axis: sources.SampleAxisOption = None,
+    decode: sources.DecodeOption = False,
+    split: sources.SplitOption = None,
+) -> None:
+    """Show what a source holds, how it would be read, and how well it would be shuffled."""
+    budget = parse_bytes(memory, "--memory")
+    field = [*dict.fromkeys([*field, label])] if field and label else field
+    try:
+        source = sources.open_source(paths, field, groups, sample_axis, decode, split)
+    except FieldsNeeded:
+        _show_datasets(paths)
+        return
+    explanation = Explanation(source, batch_size, budget)
+    _show_overview(source)
+    rows = [
+        (
+            name,
+            _shape(x.shape),
+            str(x.dtype),
+            explanation.storage(name),
+            explanation.read_path(name),
+        )
+        for name, x in source.fields.items()
+    ]
+    _show_table(("Field", "Shape", "Type", "Layout and codec", "Read path"), rows)
+    print(f"Shuffle with {format_bytes(budget)} of memory: {explanation.shuffle()}")
+    if label:
+        ours, full = explanation.entropies(label)
+        print(
+            f"Entropy of {label!r} in a batch of {min(batch_size, len(source)):,}: "
+            f"{ours:.3f} bits, beside a full shuffle's {full:.3f}"
+        )
+    for advice in explanation.advice():
+        print(f"Advice: {advice}")
+
+
+def _show_overview(source: Source) -> None:
+    store = view_of(source).store
+    parts = f" in {len(store.labels):,} {'groups' if store.grouped else 'files'}"
+    print(f"{type(source).__name__}: {len(source):,} samples{parts * (len(store.labels) > 1)}")
+    if classes := source.classes:
+        names = [*classes[:_LISTED_CLASSES], *["..."] * (len(classes) > _LISTED_CLASSES)]
+        print(printable(f"{len(classes):,} classes: {', '.join(names)}"))
+
+
+def _show_datasets(paths: list[str]) -> None:
+    path = find_files(paths)[0]
+    entries = list(itertools.islice(list_datasets(path), _LISTED_DATASETS + 1))
+    which = f"The first {_LISTED_DATASETS}" if len(entries) > _LISTED_DATASETS else "The"
+    print(printable(f"{which} datasets of {path}:"))
+    rows = [(x.path, str(x.shape), x.kind, x.storage) for x in entries[:_LISTED_DATASETS]]
+    _show_table(("Dataset", "Shape", "Type", "Layout and codec"), rows)
+    print("Name those whose rows belong together with --field, and repeated groups with --groups.")
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return str(shape).replace(str(VARIES), "any")
+
+
+def _show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(
+        *(Column(x, overflow="fold") for x in headings), box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    for row in rows:
+        table.add_row(*map(printable, row))
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:  # One line for each row, as grep needs it.
+        console.width = 10_000
+    console.print(table)
