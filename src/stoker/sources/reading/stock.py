@@ -19,6 +19,7 @@ from stoker.sources.reading.records import (
     FAULT,
     FAULT_BYTES,
     JOB,
+    PART,
     PENDING,
     READY,
     REGION,
@@ -58,9 +59,31 @@ def locate(
         where[i] = region_at
 
 
+@helper
+def _need_under_patch(region: Any, corner: Any, patch: Any, nth: int) -> tuple[int, int]:
+    """The place in `needs` of the nth chunk that a patch touches, and how many it touches."""
+    if not patch[0]:
+        return nth, region.need_count
+    part = record(record(pointer(region.needs, np.int64)[0], TASK).part, PART)
+    geometry = pointer(part.geometry, np.int64)
+    place, stride, touched = 0, 1, 1
+    for k in range(patch[0] - 1, -1, -1):
+        axis = part.rank - patch[0] + k
+        side = geometry[part.rank + axis]
+        low = corner[k] // side
+        across = (corner[k] + patch[1 + k] - 1) // side - low + 1
+        place += (low + nth % across) * stride
+        nth, touched = nth // across, touched * across
+        stride *= (geometry[axis] + side - 1) // side
+    return place + nth * stride, region.need_count // stride * touched
+
+
 @Kernel
-def stock(job_at: int, where: Int64s, offset: int, span: int) -> None:
-    """Make `span` rows from row `offset` of each sample ready, or report why they cannot be."""
+def stock(job_at: int, where: Int64s, offset: int, span: int, patch: Int64s) -> None:
+    """Make `span` rows from row `offset` of each sample ready, or report why they cannot be.
+
+    `patch` holds a number of axes, then their sides, if only patches of whole rows are wanted.
+    """
     job = record(job_at, JOB)
     rows = pointer(job.rows, np.int64)
     # First run every task that nobody else has taken; only then wait for the others' tasks.
@@ -73,11 +96,14 @@ def stock(job_at: int, where: Int64s, offset: int, span: int) -> None:
                 state = atomic_load(region_at + _STATE_OFFSET)
                 if state == PENDING:
                     needs, state = pointer(region.needs, np.int64), READY
-                    for k in range(region.need_count):
+                    corner = pointer(job.origins + 8 * i * patch[0], np.int64)
+                    _, wanted = _need_under_patch(region, corner, patch, 0)
+                    for k in range(wanted):
                         if atomic_load(job.stopping):
                             return
                         # Threads start far apart: neighbouring chunks share cache lines.
-                        task_at = needs[(k + rows[i]) % region.need_count]
+                        nth = (k + rows[i]) % wanted
+                        task_at = needs[_need_under_patch(region, corner, patch, nth)[0]]
                         pending = atomic_load(task_at) == PENDING
                         if pending and compare_and_swap(task_at, PENDING, RUNNING):
                             done = call(record(task_at, TASK).kernel, (task_at, job_at))
@@ -87,7 +113,7 @@ def stock(job_at: int, where: Int64s, offset: int, span: int) -> None:
                         state = min(state, atomic_load(task_at))
                     if state == RUNNING:
                         unready += 1
-                    else:
+                    elif wanted == region.need_count:
                         atomic_store(region_at + _STATE_OFFSET, state)
                 if state < 0:
                     report_fault(job, i, state, region_at)

@@ -52,6 +52,9 @@ class Supply:
     def __init__(self, strand: Strand, route: Route, table: PartTable, shelf: Shelf | None) -> None:
         self.strand, self.route, self.table, self.shelf = strand, route, table, shelf
         column = strand.column
+        # Kept regions hold whole rows; the others are cut to their patch already.
+        patch = strand.patch if route is Route.KEPT else ()
+        self._patch = np.array([len(patch), *patch], np.int64)
         self._meter = Meter.DECODE if column.is_costly else Meter.READ
         self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.is_costly
         self.has_dense_rows = route not in (Route.MEMORY, Route.MAPPED) or all(
@@ -102,7 +105,7 @@ class Supply:
                 with program.in_python(Meter.DECODE):
                     for shelf in shelves:
                         shelf.fill_foreign(where, first_rows + strand.offset + strand.span)
-            program.add(self._meter, stock, job, where_at, strand.offset, strand.span)
+            program.add(self._meter, stock, job, where_at, strand.offset, strand.span, self._patch)
 
     def add_size_check(self, program: Program, job: int, where: Array) -> None:
         parts, end = self.table.records, self.strand.offset + self.strand.span
@@ -111,4 +114,4 @@ class Supply:
 
     def add_warm_up(self, program: Program, job: int, where: Array) -> None:
         """Fill the regions in `where`, for a job whose rows are their first ones."""
-        program.add(self._meter, stock, job, where, 0, 1)
+        program.add(self._meter, stock, job, where, 0, 1, self._patch)
