@@ -4,6 +4,7 @@ Stored checkpoints replay these sums: their results must never change.
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from stoker.sources.reading.residency import Residency, tasks_per_group
 from stoker.sources.reading.shelves import REGION_OVERHEAD, TASK_OVERHEAD
 from stoker.sources.reading.strands import Strand
 from stoker.sources.samples import AllRows, Samples
+from stoker.sources.storage import FilePart, Part
 from stoker.sources.view import View
 
 # The window is refilled in about this many steps, one cohort of groups at a time.
@@ -22,7 +24,7 @@ _SMALL_COHORT = 16 << 20
 _SAMPLE_OVERHEAD = 32
 # A group this many times as long as its windows' overhang decodes 1.25 times its own rows.
 _OVERHANG_FACTOR = 4
-_FEWEST_WIDENED_GROUPS = 12
+_FEWEST_WIDENED_GROUPS = 4
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ def _group_starts(strands: tuple[Strand, ...], window: int) -> Array:
     main = max(strands, key=lambda strand: strand.span * strand.row_bytes)
     rows = [part.group_rows for part in main.column.parts]
     overhang = -(-(main.span - 1) // min(rows))
-    group_bytes = max(rows) * sum(strand.row_bytes for strand in strands)
-    affordable = window // _FEWEST_WIDENED_GROUPS // group_bytes - overhang
+    row_bytes = sum(strand.row_bytes for strand in strands)
+    affordable = (window // _FEWEST_WIDENED_GROUPS // row_bytes - main.span + 1) // max(rows)
     joined = 1 if main.patch else max(min(_OVERHANG_FACTOR * overhang, affordable), 1)
     starts = main.column.cut([joined * length for length in rows])
     return np.append(starts[:-1] - main.offset, starts[-1])
@@ -120,4 +122,16 @@ def _costs(strand: Strand, counts: Array, first: Array, last: Array) -> Array:
 
 
 def _overhead(strand: Strand) -> int:
-    return REGION_OVERHEAD + TASK_OVERHEAD * tasks_per_group(strand.column)
+    tasks = tasks_per_group(strand.column)
+    if strand.patch:
+        tasks = min(tasks, max(_chunks_under(strand.patch, part) for part in strand.column.parts))
+    return REGION_OVERHEAD + TASK_OVERHEAD * tasks
+
+
+def _chunks_under(patch: tuple[int, ...], part: Part) -> int:
+    """The most chunks of one row group that a patch can touch."""
+    if not isinstance(part, FilePart):
+        return 0
+    box = (part.group_rows, *part.shape[1 : -len(patch)], *patch)
+    sides = zip(box, part.shape, part.chunk, strict=True)
+    return math.prod(min((n + 2 * c - 2) // c, -(-length // c)) for n, length, c in sides)
