@@ -1,5 +1,6 @@
 """Reads a view of a user's own source, through its `read` method."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,6 +13,9 @@ from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
 from stoker.sources.reading.reader import Reader, Reading, Request
 from stoker.sources.view import ORIGIN, View
 
+# Rows that go into no batch as they are, such as volumes to crop, are read this much at a time.
+_STEP_BYTES = 4 << 20
+
 
 class CustomReader(Reader):
     runs_python = True
@@ -23,6 +27,12 @@ class CustomReader(Reader):
         plain = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
         # Then the user's method can write into the batch itself.
         self._writes_targets = plain and len(used) == len(set(used))
+        unused = (x for x in view.store.columns if not (self._writes_targets and x.name in used))
+        rows = len(rows_needed(list(layouts), np.zeros(1, np.int64)))
+        self._sample_bytes = rows * sum(column.parts[0].row_bytes for column in unused)
+
+    def scratch_bytes(self, samples: int) -> int:
+        return min(samples * self._sample_bytes, max(_STEP_BYTES, self._sample_bytes))
 
     def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
         view, reading = self.view, Reading()
@@ -30,24 +40,40 @@ class CustomReader(Reader):
             count = len(request.ids)
             arrays = {name: t.as_array(view.fields[name], count) for name, t in targets.items()}
             first_rows = view.samples.rows(request.ids)
-            if self._writes_targets:
-                out = {
-                    layout.members[0].name: arrays[name] for name, layout in view.layouts.items()
-                }
-                errors = self._call(first_rows, out)
-            else:
-                rows, out = rows_needed(list(view.layouts.values()), first_rows), {}
-                errors = self._call(rows, out)
-                origins = view.samples.origins(request.ids, request.keys)
-                values = {column: out[column.name] for column in view.store.columns}
-                for name, layout in view.layouts.items():
-                    assemble(layout, arrays[name], first_rows, origins, rows, values)
-                if origins is not None:
-                    arrays[ORIGIN][...] = origins
+            origins = view.samples.origins(request.ids, request.keys)
+            if origins is not None:
+                arrays[ORIGIN][...] = origins
+            errors: dict[int, DataError] = {}
+            for step in self._steps(first_rows):
+                corners = None if origins is None else origins[step]
+                pieces = {name: values[step] for name, values in arrays.items()}
+                errors |= self._fill(pieces, first_rows[step], corners)
         for row, error in errors.items():
             for layout in view.layouts.values():
                 reading.fail(samples_using(row, layout, first_rows), error)
         return reading
+
+    def _steps(self, first_rows: Array) -> list[slice]:
+        """Neighbouring samples of one row stay together, so that it is read once."""
+        if len(first_rows) * self._sample_bytes <= _STEP_BYTES:
+            return [slice(None)]
+        starts = np.flatnonzero(np.diff(first_rows, prepend=-1))
+        cuts = [*starts[:: max(_STEP_BYTES // self._sample_bytes, 1)].tolist(), None]
+        return list(itertools.starmap(slice, itertools.pairwise(cuts)))
+
+    def _fill(
+        self, targets: dict[str, Array], first_rows: Array, origins: Array | None
+    ) -> dict[int, DataError]:
+        layouts = self.view.layouts
+        if self._writes_targets:
+            out = {layout.members[0].name: targets[name] for name, layout in layouts.items()}
+            return self._call(first_rows, out)
+        rows, out = rows_needed(list(layouts.values()), first_rows), {}
+        errors = self._call(rows, out)
+        values = {column: out[column.name] for column in self.view.store.columns}
+        for name, layout in layouts.items():
+            assemble(layout, targets[name], first_rows, origins, rows, values)
+        return errors
 
     def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
         """Complete and fill `out`. After a failure, read row by row to name the rows at fault."""
