@@ -9,9 +9,12 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.hashing import draws, make_key
-from stoker.sources.samples import DerivedSamples
+from stoker.sources.samples import DerivedSamples, Samples
+from stoker.sources.storage import Box
 from stoker.sources.view import ORIGIN, Layout, View
 from stoker.units import parse_count
+
+_WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
 
 
 def patches(
@@ -45,15 +48,20 @@ def patches(
     return replace(view, samples=samples, layouts=layouts, patch=shape)
 
 
+def tile(view: View, box: Box) -> View:
+    """The same box of every row, in fields that all have its number of axes."""
+    shape = tuple(cut.stop - cut.start for cut in box)
+    layouts = {n: replace(x, element_shape=shape, patched=True) for n, x in view.layouts.items()}
+    samples = _Tiles(view.samples, [cut.start for cut in box])
+    return replace(view, samples=samples, layouts=layouts, patch=shape)
+
+
 def _parse_size(view: View, size: int | Sequence[int]) -> tuple[int, ...]:
     shape = tuple(parse_count(side, "size") for side in np.ravel(size).tolist())
     ranks = [len(x.element_shape) for x in view.layouts.values() if x.element_shape]
-    if np.ndim(size) == 0 and len(set(ranks)) > 1 and not view.patch:
-        raise ConfigError(
-            f"the fields differ in their number of axes, so give size={size} for each"
-        )
     if np.ndim(size) == 0:
-        shape *= len(view.patch) or max(ranks, default=1)
+        # Beside images, a vector is a label, and a mask may lack their channel axis.
+        shape *= len(view.patch) or min((rank for rank in ranks if rank > 1), default=1)
     if not shape or len(shape) > max(ranks, default=0):
         fields = {name: layout.element_shape for name, layout in view.layouts.items()}
         raise ConfigError(f"a patch of {shape} has more axes than any field's rows: {fields}")
@@ -76,7 +84,7 @@ def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array
             raise ConfigError(
                 f"{view.store.labels[part]}: patches cannot be aligned, because the last axes are "
                 f"{tuple(extents[part].tolist())} in {members[0][0]!r} but "
-                f"{tuple(found[part].tolist())} in {name!r}"
+                f"{tuple(found[part].tolist())} in {name!r}; {_WHICH_AXES}"
             )
     return extents
 
@@ -88,8 +96,20 @@ def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
         if (unfit := parts[too_small[parts]]).size:
             raise ConfigError(
                 f"{view.store.labels[unfit[0]]}: a patch of {shape} is larger than its data, "
-                f"which is {tuple((slack[unfit[0]] + shape).tolist())}"
+                f"which is {tuple((slack[unfit[0]] + shape).tolist())}; {_WHICH_AXES}"
             )
+
+
+class _Tiles(DerivedSamples):
+    def __init__(self, parent: Samples, corner: list[int]) -> None:
+        super().__init__(parent)
+        self._corner = corner
+
+    def origins(self, ids: Array, keys: Array) -> Array:
+        return np.tile(self._corner, (len(ids), 1))
+
+    def describe(self) -> str:
+        return f"{self.parent.describe()}; tile at {self._corner}"
 
 
 class _Patches(DerivedSamples):

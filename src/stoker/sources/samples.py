@@ -63,13 +63,16 @@ class AllRows(Samples):
 
 
 class DerivedSamples(Samples):
-    """Samples that each start where one of their parent's does."""
+    """Samples that each start where one of their parent's does: by default, one for each."""
 
     def __init__(self, parent: Samples) -> None:
         self.parent = parent
 
-    @abc.abstractmethod
-    def parent_ids(self, ids: Array) -> Array: ...
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def parent_ids(self, ids: Array) -> Array:
+        return ids
 
     def rows(self, ids: Array) -> Array:
         return self.parent.rows(self.parent_ids(ids))

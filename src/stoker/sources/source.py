@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from stoker.errors import ConfigError
-from stoker.fields import VARIES, Array, Field
+from stoker.fields import Array, Field
 from stoker.sources import patches, selection, statistics, subsets, windows
+from stoker.sources.one_part import around
 from stoker.sources.reading.immediate import open_reader, read_now
 from stoker.sources.reading.reader import Reader
 from stoker.sources.storage import Column, Member, Part, Store
@@ -138,8 +139,8 @@ class StoredSource(Source):
 
     def _reader_for(self, sample: int) -> Reader:
         view = view_of(self)
-        if any(VARIES in field.shape for field in view.fields.values()):
-            return open_reader(view.shaped_like(sample))
+        if view.shapes_vary:
+            return open_reader(around(view, sample))
         return self._reader if view is self._view else open_reader(view)
 
 

@@ -30,9 +30,15 @@ def parse_ids(indices: Any, count: int) -> Array:
 def subset(view: View, indices: Any) -> View:
     count = len(view.samples)
     if isinstance(indices, slice):
-        indices = np.arange(*indices.indices(count))
+        chosen = range(count)[indices]
+        if chosen and chosen.step > 0:
+            firsts, counts = np.array([chosen.start]), np.array([len(chosen)])
+            return _runs(view, firsts, counts, chosen.step)
+        indices = np.arange(chosen.start, chosen.stop, chosen.step)
     indices = np.asarray(indices)
-    if indices.dtype == bool and indices.shape == (count,):
+    if indices.dtype == bool:
+        if indices.shape != (count,):
+            raise ConfigError(f"a mask of {count} samples cannot have shape {indices.shape}")
         indices = np.flatnonzero(indices)
     return replace(view, samples=Chosen(view.samples, parse_ids(indices, count)))
 
@@ -61,10 +67,10 @@ def _split_files(view: View, fractions: Sequence[float], key: int | None) -> lis
     return [subset(view, np.isin(parts, used[g])) for g in groups]
 
 
-def _runs(view: View, firsts: Array, counts: Array) -> View:
+def _runs(view: View, firsts: Array, counts: Array, step: int = 1) -> View:
     if not counts.sum():
         return subset(view, [])
-    return replace(view, samples=Runs(view.samples, firsts, counts, 1, is_subset=True))
+    return replace(view, samples=Runs(view.samples, firsts, counts, step, is_subset=True))
 
 
 def _deal(sizes: Array, key: int | None) -> list[Array]:

@@ -1,17 +1,22 @@
-"""One pass over all of a view, in stored order, on all cores and in bounded memory."""
+"""One pass over a view, in stored order, on all cores and in bounded memory."""
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Generator, Iterator
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from stoker.fields import VARIES, Array
+from stoker.fields import Array
 from stoker.prefetch.pool import Pool, usable_cores
-from stoker.sources.reading.immediate import open_reader
+from stoker.sources.one_part import around
+from stoker.sources.patches import tile
+from stoker.sources.reading.immediate import open_reader, read_now
 from stoker.sources.reading.reader import Reader
-from stoker.sources.view import View
+from stoker.sources.storage import Box, FilePart
+from stoker.sources.view import Layout, View
 
 Result = TypeVar("Result")
 
@@ -20,41 +25,112 @@ _BLOCK_SAMPLES = 1 << 17
 _MOST_THREADS = 16
 
 
+class Block(NamedTuple):
+    """Some samples of a field: whole if `box` is empty, else that box of each."""
+
+    ids: Array
+    box: Box
+    values: Array
+
+
 def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Result, None, None]:
-    """What `visit(reader, ids)` gives for each block of samples. A block has one shape."""
+    """What `visit(reader, ids)` gives for each run of whole samples. A run has one shape."""
+    runs = _runs(view, view.shapes_vary, lambda part: _block_size(part, _sample_bytes(part)))
+    return _in_parallel(functools.partial(visit, *run) for run in runs)
+
+
+def sweep_values(view: View, name: str, visit: Callable[[Block], Result]) -> Iterator[Result]:
+    """What `visit` gives for each block of one field. Large rows come in several."""
+
+    def read(reader: Reader, ids: Array, box: Box) -> Result:
+        return visit(Block(ids, box, read_now(reader, ids)[name]))
+
+    layout = view.layout(name)
+    view = replace(view, layouts={name: layout})
+    # Each tile and each shape needs a reader, and one of a single file is far cheaper to open.
+    by_part = view.shapes_vary or (
+        _tile_of(view)[0] != layout.element_shape and not layout.offsets.any()
+    )
+    runs = _runs(view, by_part, lambda part: _block_size(part, _tile_of(part)[1]))
+    return _in_parallel(functools.partial(read, *block) for run in runs for block in _tiles(*run))
+
+
+def _in_parallel(works: Iterator[Callable[[], Result]]) -> Generator[Result, None, None]:
     threads = min(usable_cores(), _MOST_THREADS)
-    visits = (functools.partial(visit, *block) for block in _blocks(view))
     with contextlib.closing(Pool(threads)) as pool:
-        yield from pool.ordered(visits, ahead=threads)
+        yield from pool.ordered(works, ahead=threads)
 
 
-def _blocks(view: View) -> Iterator[tuple[Reader, Array]]:
-    count = len(view.samples)
-    varies = any(VARIES in field.shape for field in view.fields.values())
+def _runs(
+    view: View, by_part: bool, size_in: Callable[[View], int]
+) -> Iterator[tuple[Reader, Array]]:
+    count, first, reader = len(view.samples), 0, None
     order = None
     if not view.samples.ascending:
         order = view.samples.rows(np.arange(count)).argsort(kind="stable")
-    reader, first = None, 0
+    group_starts = _largest(view).members[0].column.group_starts
     while first < count:
-        if reader is None or varies:
-            reader = open_reader(view.shaped_like(first if order is None else order[first]))
-        ids = np.arange(first, min(first + _block_size(reader.view), count))
+        if reader is None or by_part:
+            sample = first if order is None else order[first]
+            reader = open_reader(around(view, sample) if by_part else view)
+            size = size_in(reader.view)
+        ids = np.arange(first, min(first + size + 1, count))
         ids = ids if order is None else order[ids]
-        if varies:
-            parts = view.store.part_of(view.samples.rows(ids))
-            ids = ids[parts == parts[0]]
+        rows = view.samples.rows(ids)
+        if len(ids) > size:  # End where a row group does, lest it be decoded twice.
+            last_group = group_starts[group_starts.searchsorted(rows[-1], side="right") - 1]
+            ids = ids[: rows.searchsorted(last_group) or size]
+        if by_part:
+            ids = ids[: rows.searchsorted(view.store.starts[view.store.part_of(rows[0]) + 1])]
         yield reader, ids
         first += len(ids)
 
 
-def _block_size(view: View) -> int:
+def _largest(view: View) -> Layout:
+    return max(view.layouts.values(), key=lambda layout: layout.field.nbytes)
+
+
+def _sample_bytes(view: View) -> int:
+    return sum(field.nbytes for field in view.fields.values())
+
+
+def _block_size(view: View, sample_bytes: int) -> int:
     if view.encodings:
         return 1
-    sample_bytes = sum(field.nbytes for field in view.fields.values())
-    size = min(max(_BLOCK_BYTES // sample_bytes, 1), _BLOCK_SAMPLES)
-    if any(layout.which.size > len(layout.members) for layout in view.layouts.values()):
-        return size
-    # Whole row groups, so that a large chunk is not decoded again for each block.
-    parts = (member.column.parts[0] for x in view.layouts.values() for member in x.members)
-    group = max((part.group_rows for part in parts if part.is_costly), default=1)
-    return size if view.patch else -(-size // group) * group
+    return max(min(_BLOCK_BYTES // sample_bytes, _BLOCK_SAMPLES), _decoded_together(view))
+
+
+def _decoded_together(view: View) -> int:
+    """As many samples as hold a row group's worth of rows."""
+    layout = _largest(view)
+    part, rows_each = layout.members[0].column.parts[0], layout.which.size // len(layout.members)
+    return max(part.group_rows // rows_each, 1) if part.is_costly and not view.patch else 1
+
+
+def _tile_of(view: View) -> tuple[tuple[int, ...], int]:
+    """How much of each row to read at once, in whole chunks, and its bytes for one sample."""
+    (layout,) = view.layouts.values()
+    part = layout.members[0].column.parts[0]
+    sides, nbytes = list(layout.element_shape), layout.field.nbytes
+    whole = view.patch or view.store.read or layout.dtype.hasobject
+    if not whole and not any(member.inner_shape for member in layout.members):
+        steps = part.chunk[1:] if isinstance(part, FilePart) and part.filters else [1] * len(sides)
+        for axis, (length, step) in enumerate(zip(layout.element_shape, steps, strict=True)):
+            fitting = _BLOCK_BYTES * length // (_decoded_together(view) * nbytes)
+            if fitting < length:
+                sides[axis] = min(max(fitting // step, 1) * step, length)
+                nbytes = nbytes // length * sides[axis]
+    return tuple(sides), nbytes
+
+
+def _tiles(reader: Reader, ids: Array) -> Iterator[tuple[Reader, Array, Box]]:
+    (layout,), (sides, _) = reader.view.layouts.values(), _tile_of(reader.view)
+    if sides == layout.element_shape:
+        yield reader, ids, ()
+        return
+    cuts = (
+        [slice(at, min(at + side, length)) for at in range(0, length, side)]
+        for side, length in zip(sides, layout.element_shape, strict=True)
+    )
+    for box in itertools.product(*cuts):
+        yield open_reader(tile(reader.view, box)), ids, (*[slice(None)] * layout.which.ndim, *box)

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,6 +114,10 @@ class View:
                 "select() to repeat it, and transforms such as RandomCrop"
             )
 
+    @property
+    def shapes_vary(self) -> bool:
+        return any(VARIES in layout.element_shape for layout in self.layouts.values())
+
     def require_fixed_shapes(self) -> None:
         for name, layout in self.layouts.items():
             if VARIES in layout.element_shape:
@@ -122,18 +126,6 @@ class View:
                 raise ConfigError(
                     f"field {name!r} is {tuple(shapes[0].tolist())} in {self.store.labels[0]} but "
                     f"{tuple(shapes[other].tolist())} in {self.store.labels[other]}; samples of "
-                    "different shapes make a batch only through .patches(size)"
+                    "different shapes make a batch only through .patches(size), with a size that "
+                    "crops every axis that differs"
                 )
-
-    def shaped_like(self, sample: int) -> "View":
-        """This view with every varying axis fixed to its length in `sample`."""
-        part = self.store.part_of(self.samples.rows(np.array([sample]))[0])
-        layouts = dict(self.layouts)
-        for name, layout in layouts.items():
-            if VARIES not in layout.element_shape:
-                continue
-            shapes = {m.column.parts[part].shape[1:] + m.inner_shape for m in layout.members}
-            pairs = zip(layout.element_shape, shapes.pop(), strict=True)
-            shape = tuple(stored if known == VARIES else known for known, stored in pairs)
-            layouts[name] = replace(layout, element_shape=shape)
-        return replace(self, layouts=layouts)

@@ -86,9 +86,10 @@ def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
     kind = "groups" if view.store.grouped else "files or runs of neighbouring rows"
     short = np.flatnonzero(lengths < span)
     if len(short) == len(lengths):
+        hint = "; a window never spans the rows that a subset or a shuffled split leaves out"
         raise ConfigError(
             f"a window of {span} rows is larger than its data: the longest of the {len(lengths)} "
-            f"{kind} has {lengths.max(initial=0)} rows"
+            f"{kind} has {lengths.max(initial=0)} rows{hint * view.samples.is_subset}"
         )
     if len(short):
         warn(
