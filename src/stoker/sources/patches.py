@@ -79,8 +79,7 @@ def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array
         if member.inner_shape:
             raise ConfigError(f"field {name!r} is an array inside a record, and has no patches")
         extents, found = (m.column.shapes[:, -rank:] for m in (members[0][1], member))
-        if (differing := np.flatnonzero((found != extents).any(axis=1))).size:
-            part = differing[0]
+        if (part := _first_in_use(view, (found != extents).any(axis=1))) is not None:
             raise ConfigError(
                 f"{view.store.labels[part]}: patches cannot be aligned, because the last axes are "
                 f"{tuple(extents[part].tolist())} in {members[0][0]!r} but "
@@ -90,14 +89,20 @@ def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array
 
 
 def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
-    too_small = slack.min(axis=1) < 0
-    for _, rows in view.samples.scan() if too_small.any() else ():
+    if (part := _first_in_use(view, slack.min(axis=1) < 0)) is not None:
+        raise ConfigError(
+            f"{view.store.labels[part]}: a patch of {shape} is larger than its data, "
+            f"which is {tuple((slack[part] + shape).tolist())}; {_WHICH_AXES}"
+        )
+
+
+def _first_in_use(view: View, flagged: Array) -> int | None:
+    """One of the `flagged` parts that holds a sample. Those that a subset left out do not count."""
+    for _, rows in view.samples.scan() if flagged.any() else ():
         parts = view.store.part_of(rows)
-        if (unfit := parts[too_small[parts]]).size:
-            raise ConfigError(
-                f"{view.store.labels[unfit[0]]}: a patch of {shape} is larger than its data, "
-                f"which is {tuple((slack[unfit[0]] + shape).tolist())}; {_WHICH_AXES}"
-            )
+        if (found := parts[flagged[parts]]).size:
+            return int(found[0])
+    return None
 
 
 class _Tiles(DerivedSamples):

@@ -1,6 +1,6 @@
 """Fields renamed, repeated or stacked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -16,7 +16,16 @@ Names: TypeAlias = str | Sequence[str]
 
 def select(view: View, fields: Mapping[str, Names] | Names) -> View:
     if not isinstance(fields, Mapping):
-        fields = {name: name for name in ([fields] if isinstance(fields, str) else fields)}
+        listed = (
+            list(fields)
+            if isinstance(fields, Iterable) and not isinstance(fields, str)
+            else [fields]
+        )
+        if not all(isinstance(name, str) for name in listed):
+            raise ConfigError(
+                f'fields must be names, or look like {{"x": ["a", "b"]}}, not {fields!r}'
+            )
+        fields = {name: name for name in listed}
     layouts = {
         name: layout_of(view, names)
         for name, names in fields.items()

@@ -1,5 +1,6 @@
 """Whole fields, and their means and deviations."""
 
+import numbers
 from dataclasses import replace
 from typing import Any
 
@@ -68,7 +69,9 @@ def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
     if number_code(layout.dtype) is None:
         raise ConfigError(f"field {name!r} is {layout.field}; moments need real numbers")
     if keep_axis is not None and (
-        keep_axis not in range(-len(shape), len(shape)) or shape[keep_axis] == VARIES
+        not isinstance(keep_axis, numbers.Integral)
+        or keep_axis not in range(-len(shape), len(shape))
+        or shape[keep_axis] == VARIES
     ):
         raise ConfigError(f"keep_axis={keep_axis!r} is no fixed axis of {name!r}, which is {shape}")
 

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Block(NamedTuple):
 def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Result, None, None]:
     """What `visit(reader, ids)` gives for each run of whole samples. A run has one shape."""
     runs = _runs(view, view.shapes_vary, lambda part: _block_size(part, _sample_bytes(part)))
-    return _in_parallel(functools.partial(visit, *run) for run in runs)
+    return _in_parallel(visit, runs)
 
 
 def sweep_values(view: View, name: str, visit: Callable[[Block], Result]) -> Iterator[Result]:
@@ -52,10 +52,15 @@ def sweep_values(view: View, name: str, visit: Callable[[Block], Result]) -> Ite
         _tile_of(view)[0] != layout.element_shape and not layout.offsets.any()
     )
     runs = _runs(view, by_part, lambda part: _block_size(part, _tile_of(part)[1]))
-    return _in_parallel(functools.partial(read, *block) for run in runs for block in _tiles(*run))
+    return _in_parallel(read, (block for run in runs for block in _tiles(*run)))
 
 
-def _in_parallel(works: Iterator[Callable[[], Result]]) -> Generator[Result, None, None]:
+def _in_parallel(
+    work: Callable[..., Result], blocks: Iterator[tuple[Any, ...]]
+) -> Generator[Result, None, None]:
+    """Each block is a view, then what `work` takes after that view's reader."""
+    reader_of = functools.lru_cache(1)(open_reader)
+    works = (functools.partial(work, reader_of(view), *rest) for view, *rest in blocks)
     threads = min(usable_cores(), _MOST_THREADS)
     with contextlib.closing(Pool(threads)) as pool:
         yield from pool.ordered(works, ahead=threads)
@@ -63,17 +68,17 @@ def _in_parallel(works: Iterator[Callable[[], Result]]) -> Generator[Result, Non
 
 def _runs(
     view: View, by_part: bool, size_in: Callable[[View], int]
-) -> Iterator[tuple[Reader, Array]]:
-    count, first, reader = len(view.samples), 0, None
+) -> Iterator[tuple[View, Array]]:
+    count, first, current = len(view.samples), 0, None
     order = None
     if not view.samples.ascending:
         order = view.samples.rows(np.arange(count)).argsort(kind="stable")
     group_starts = _largest(view).members[0].column.group_starts
     while first < count:
-        if reader is None or by_part:
+        if current is None or by_part:
             sample = first if order is None else order[first]
-            reader = open_reader(around(view, sample) if by_part else view)
-            size = size_in(reader.view)
+            current = around(view, sample) if by_part else view
+            size = size_in(current)
         ids = np.arange(first, min(first + size + 1, count))
         ids = ids if order is None else order[ids]
         rows = view.samples.rows(ids)
@@ -82,7 +87,7 @@ def _runs(
             ids = ids[: rows.searchsorted(last_group) or size]
         if by_part:
             ids = ids[: rows.searchsorted(view.store.starts[view.store.part_of(rows[0]) + 1])]
-        yield reader, ids
+        yield current, ids
         first += len(ids)
 
 
@@ -123,14 +128,14 @@ def _tile_of(view: View) -> tuple[tuple[int, ...], int]:
     return tuple(sides), nbytes
 
 
-def _tiles(reader: Reader, ids: Array) -> Iterator[tuple[Reader, Array, Box]]:
-    (layout,), (sides, _) = reader.view.layouts.values(), _tile_of(reader.view)
+def _tiles(view: View, ids: Array) -> Iterator[tuple[View, Array, Box]]:
+    (layout,), (sides, _) = view.layouts.values(), _tile_of(view)
     if sides == layout.element_shape:
-        yield reader, ids, ()
+        yield view, ids, ()
         return
     cuts = (
         [slice(at, min(at + side, length)) for at in range(0, length, side)]
         for side, length in zip(sides, layout.element_shape, strict=True)
     )
     for box in itertools.product(*cuts):
-        yield open_reader(tile(reader.view, box)), ids, (*[slice(None)] * layout.which.ndim, *box)
+        yield tile(view, box), ids, (*[slice(None)] * layout.which.ndim, *box)

@@ -1,5 +1,6 @@
 """Samples that are runs of rows."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -54,8 +55,9 @@ def _parse_offsets(
     for name, entry in size.items():
         if not isinstance(entry, tuple | list) or len(entry) != 2:
             raise ConfigError(f"{form}, not {entry!r} for {name!r}")
-        offsets = np.asarray(entry[1])
-        if offsets.dtype.kind not in "iu" or offsets.ndim > 1 or not offsets.size:
+        offsets = np.asarray(entry[1], object)
+        whole = all(isinstance(offset, numbers.Integral) for offset in offsets.flat)
+        if not whole or offsets.ndim > 1 or not offsets.size:
             raise ConfigError(f"{form}, not {entry!r} for {name!r}")
         wanted[name] = (layout_of(view, entry[0]), offsets.astype(np.int64))
     if not wanted:
