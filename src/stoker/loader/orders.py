@@ -29,20 +29,28 @@ class Luck(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
-    """Row groups that enter and leave the window together. A sample's slot is its place in them."""
+class Intake:
+    """The row groups of several cohorts, whose reading is planned at once."""
 
     luck: Luck
     firsts: Array  # Of each group, as an index into `order`.
     sizes: Array
     order: Array | None
+    cohort_sizes: list[int]
 
     def samples(self) -> tuple[Array, Array]:
-        """The ids and keys, by slot."""
+        """The ids and keys, cohort after cohort."""
         ends = self.sizes.cumsum()
         places = np.arange(ends[-1]) + (self.firsts + self.sizes - ends).repeat(self.sizes)
         ids = places if self.order is None else self.order[places]
         return ids, self.luck.keys(ids)
+
+
+class Cohort(NamedTuple):
+    """Row groups that enter and leave the window together. A sample's slot is its place in them."""
+
+    intake: Intake
+    place: int
 
 
 @dataclass(slots=True)

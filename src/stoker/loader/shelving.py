@@ -1,7 +1,7 @@
 """The memory of the shuffle window: which cohorts are in it, and decoding them ahead of need."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from stoker.loader.orders import Cohort, Draw
@@ -20,6 +20,8 @@ class Shelving:
         self._cache: Cache[Cohort, Any] = Cache(cohorts)
         # Each cohort that is pinned, with the last draw that needs it; None if that is yet to come.
         self._held: dict[Cohort, tuple[Any, Draw | None]] = {}
+        self._planned: dict[Cohort, Callable[[], Any]] = {}
+        self._latest: Draw | None = None
         self._upcoming: Sequence[Cohort] = ()
         self._warm_ups: collections.deque[Task[Program]] = collections.deque()
 
@@ -57,9 +59,7 @@ class Shelving:
 
     def _hold(self, cohort: Cohort, overdraw: bool) -> bool:
         reader, pool = self._reader, self._pool
-        shelved = self._cache.pin(
-            cohort, 1, lambda: reader.shelve(*cohort.samples()), overdraw=overdraw
-        )
+        shelved = self._cache.pin(cohort, 1, lambda: self._house(cohort), overdraw=overdraw)
         if shelved is None:
             return False
         self._held[cohort] = shelved, None
@@ -67,6 +67,13 @@ class Shelving:
         works = reader.warm_ups(shelved, pool.stopping)
         self._warm_ups.extend(pool.submit(work, when_idle=True) for work in works)
         return True
+
+    def _house(self, cohort: Cohort) -> Any:
+        if cohort not in self._planned:
+            intake = cohort.intake
+            houses = self._reader.shelve(*intake.samples(), intake.cohort_sizes)
+            self._planned = {Cohort(intake, place): x for place, x in enumerate(houses)}
+        return self._planned.pop(cohort)()
 
     def _drop(self, cohort: Cohort) -> None:
         del self._held[cohort]

@@ -11,7 +11,7 @@ import functools
 import numpy as np
 
 from stoker.fields import Array
-from stoker.loader.orders import Block, Cohort, Draw, Luck, Order
+from stoker.loader.orders import Block, Cohort, Draw, Intake, Luck, Order
 from stoker.native.compile import Kernel
 from stoker.native.hashing import draw, shuffle_values
 from stoker.native.memory import Int64s, address_of, call, pointer, record
@@ -19,6 +19,8 @@ from stoker.native.program import Meter, Program
 from stoker.sources.reading.groups import Groups
 
 _COHORTS_AHEAD = 2
+# Planning costs as much for a small cohort as for many, so they are planned up to these sizes.
+_INTAKE_BYTES, _INTAKE_SAMPLES = 64 << 20, 1 << 15
 # A cohort is in the window for `life` stretches from stretch `enters`. Its groups start at `cut`.
 _COHORT = np.dtype([(name, np.int64) for name in ("size", "enters", "life", "cut")])
 _COHORT_BYTES = _COHORT.itemsize
@@ -66,7 +68,8 @@ class WindowOrder(Order):
         key = luck.key("window", first, end)
         shuffle = shuffle_values.address if luck.shuffle else 0
         self._plan = np.array((*(x.ctypes.data for x in arrays), key, shuffle), _PLAN)
-        self._made: dict[int, Cohort] = {}
+        self._intake_cohorts = max(_INTAKE_BYTES // groups.cohort_bytes, 1)
+        self._first_made, self._made = 0, list[Cohort]()
 
     def take(self, positions: Array) -> Block:
         ids, numbers, slots = np.empty((3, len(positions)), np.int64)
@@ -84,19 +87,27 @@ class WindowOrder(Order):
         )
 
     def cohorts(self, first: int, end: int) -> list[Cohort]:
-        """The same objects for as long as `first` has not passed them."""
-        numbers = range(first, min(end, len(self._cohorts) - 1))
-        self._made = {x: self._made.get(x) or self._make_cohort(x) for x in numbers}
-        return list(self._made.values())
+        """Neither `first` nor `end` may fall from call to call."""
+        end = min(end, len(self._cohorts) - 1)
+        del self._made[: first - self._first_made]
+        self._first_made = first
+        while first + len(self._made) < end:
+            intake = self._intake_from(first + len(self._made))
+            self._made += [Cohort(intake, place) for place in range(len(intake.cohort_sizes))]
+        return self._made[: end - first]
 
     @functools.cached_property
     def _as_lists(self) -> tuple[list[int], list[list[int]]]:
         return self._ends.tolist(), self._live.tolist()
 
-    def _make_cohort(self, number: int) -> Cohort:
-        first, end = self._cohorts["cut"][number : number + 2].tolist()
-        sizes = self._joined[first + 1 : end + 1] - self._joined[first:end]
-        return Cohort(self._luck, self._firsts[first:end], sizes, self._order)
+    def _intake_from(self, number: int) -> Intake:
+        cuts = self._cohorts["cut"][number : number + self._intake_cohorts + 1]
+        starts = self._joined[cuts]
+        count = max(int(starts.searchsorted(starts[0] + _INTAKE_SAMPLES, side="right")), 2)
+        first, end = cuts[0], cuts[count - 1]
+        sizes = np.diff(self._joined[first : end + 1])
+        cohort_sizes = np.diff(starts[:count]).tolist()
+        return Intake(self._luck, self._firsts[first:end], sizes, self._order, cohort_sizes)
 
 
 class _WindowBlock(Block):

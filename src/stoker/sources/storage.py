@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -95,10 +95,10 @@ class MemoryPart(Part):
     def of(cls, array: Array) -> "MemoryPart":
         return cls(array.shape, array.dtype, array)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         # NumPy unpickles an array in native byte order, which `dtype` would then not describe.
         if self.dtype.isnative:
-            return MemoryPart.of, (self.array,)
+            return super().__reduce_ex__(protocol)
         return _viewed_as, (self.array.view(self.dtype.newbyteorder("=")), self.dtype)
 
     @property

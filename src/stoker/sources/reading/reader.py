@@ -72,8 +72,11 @@ class Reader(abc.ABC):
     def prepare(self, reads: int, samples: int) -> None:  # noqa: B027
         """Allocate and compile for so many reads at once, each of so many samples."""
 
-    def shelve(self, ids: Array, keys: Array) -> Any:
-        """A cohort: room for the streamed columns of these samples, filled on first use."""
+    def shelve(self, ids: Array, keys: Array, sizes: list[int]) -> Sequence[Callable[[], Any]]:
+        """Plan cohorts of these sizes. Each function, called once, gives one its memory.
+
+        A cohort holds the streamed columns of its samples, and is filled on first use.
+        """
         raise NotImplementedError
 
     def warm_ups(self, cohort: Any, stopping: Array) -> Iterator[Callable[[], Program]]:

@@ -1,6 +1,8 @@
 """Shelves: regions of one column in memory, with the tasks that fill them on first use."""
 
+import copy
 import threading
+from array import array
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +17,6 @@ from stoker.sources.reading.records import (
     PENDING,
     READY,
     REGION,
-    SHELF,
     TASK,
 )
 from stoker.sources.reading.tables import PartTable
@@ -74,6 +75,8 @@ class Shelf:
         self.tasks = np.zeros(0, TASK)
         self.errors: dict[int, DataError] = {}
         self.has_foreign = False
+        # The regions that this shelf's own memory holds, and its size.
+        self.own, self.nbytes, self._memory = slice(0, 0), 0, np.zeros(0, np.uint8)
         self._parts = column.part_of(ranges.first)
         self._boxes = np.zeros((len(self._parts), 3, column.shapes.shape[1]), np.int64)
         self._boxes[:, 0, 0] = ranges.first - column.starts[self._parts]
@@ -109,9 +112,9 @@ class Shelf:
     def for_rows(cls, table: PartTable, ranges: Ranges, allocate: Allocate) -> "Shelf":
         """Sorted, disjoint `ranges`, found by row."""
         shelf = cls(table.column, ranges.cut_at(table.column.group_starts)[0])
-        shelf._prepare(table, allocate)
+        shelf._prepare(table, np.zeros(len(shelf.regions), np.int64))
         shelf._index_by_row()
-        return shelf
+        return shelf.bay(0, 0, allocate)
 
     @classmethod
     def for_samples(
@@ -120,25 +123,46 @@ class Shelf:
         ranges: Ranges,
         origins: Array | None,
         patch: tuple[int, ...],
-        allocate: Allocate,
+        bays: Array,
     ) -> "Shelf":
-        """One of `ranges` for each sample, found by slot; with `origins`, only their patches."""
+        """One of `ranges` for each sample, found by slot; with `origins`, only their patches.
+
+        `bays` holds each sample's bay, and never falls. Bays share nothing but their planning.
+        """
         column = table.column
         if origins is None:
-            pieces, _ = ranges.merged(gap_rows(column)).cut_at(column.group_starts)
-            if column.is_costly and gap_rows(column):  # A gap may hold whole row groups.
-                pieces = pieces.touching(ranges.merged(0))
-            shelf = cls(column, pieces)
-            lookup = pieces.end.searchsorted(ranges.first, side="right")
+            gap = gap_rows(column)
+            pitch = int(column.starts[-1]) + gap + 1
+            apart = Ranges(ranges.first + bays * pitch, ranges.end + bays * pitch)
+            merged = apart.merged(gap)
+            bays, first = np.divmod(merged.first, pitch)
+            pieces, counts = Ranges(first, merged.end - bays * pitch).cut_at(column.group_starts)
+            shelf, bays = cls(column, pieces), bays.repeat(counts)
+            lookup = (pieces.end + bays * pitch).searchsorted(apart.first, side="right")
         else:
             pieces, counts = ranges.cut_at(column.group_starts)
-            shelf = cls(column, pieces)
+            shelf, bays = cls(column, pieces), bays.repeat(counts)
             shelf._boxes[:, 0, -len(patch) :] = origins.repeat(counts, axis=0)
             shelf._boxes[:, 1, -len(patch) :] = patch
             lookup = counts.cumsum() - counts
-        shelf._prepare(table, allocate)
+        shelf._prepare(table, bays)
         shelf._index(lookup, BY_SLOT)
         return shelf
+
+    def bay(self, number: int, first_slot: int, allocate: Allocate) -> "Shelf":
+        """Give a bay its memory, once. The result counts slots from `first_slot`."""
+        bay = copy.copy(self)
+        bay.own = own = slice(*self._bay_starts[number : number + 2])
+        bay.nbytes = self._bay_offsets[number + 1] - self._bay_offsets[number]
+        bay._memory = allocate(bay.nbytes)
+        self.regions["address"][own] += bay._memory.ctypes.data - self._bay_offsets[number]
+        regions, lookup, shift = self._record
+        bay._record = array("q", (regions, lookup + 8 * first_slot, shift))
+        return bay
+
+    @property
+    def address(self) -> int:
+        return self._record.buffer_info()[0]
 
     def index_of(self, region_address: int) -> int | None:
         index = (region_address - self.regions.ctypes.data) // REGION.itemsize
@@ -147,7 +171,7 @@ class Shelf:
     def fill_foreign(self, addresses: Array, end_rows: Array) -> None:
         """Read, in Python, the foreign regions from each of `addresses` up to its end row."""
         index = (addresses - self.regions.ctypes.data) // REGION.itemsize
-        ours = (index >= 0) & (index < len(self.regions))
+        ours = (index >= self.own.start) & (index < self.own.stop)
         index, end_rows, wanted = index[ours], end_rows[ours], [np.zeros(0, np.int64)]
         while len(index):
             wanted.append(index)
@@ -171,22 +195,22 @@ class Shelf:
                 np.ndarray(values.shape, part.dtype, self._memory, offset)[...] = values
             self.regions["state"][region] = FOREIGN if region in self.errors else READY
 
-    def _prepare(self, table: PartTable, allocate: Allocate) -> None:
+    def _prepare(self, table: PartTable, bays: Array) -> None:
         extents, strides = self._boxes[:, 1], self._boxes[:, 2]
         sizes = table.itemsizes[self._parts]
         for axis in reversed(range(extents.shape[1])):
             strides[:, axis] = sizes
             sizes = sizes * extents[:, axis]
-        ends = sizes.cumsum()
-        self.nbytes = int(ends[-1])
-        self._memory = allocate(self.nbytes)
-        self.regions["address"] = ends - sizes + self._memory.ctypes.data
+        offsets = np.append(0, sizes.cumsum())
+        starts = bays.searchsorted(np.arange(bays[-1] + 2))
+        self._bay_starts, self._bay_offsets = starts.tolist(), offsets[starts].tolist()
+        self.regions["address"] = offsets[:-1]
         self._table = table
         self.has_foreign = bool(table.foreign.any())
-        self._assign_tasks(table)
+        self._assign_tasks(table, bays)
 
-    def _assign_tasks(self, table: PartTable) -> None:
-        """One task for each encoded chunk, whichever regions need it, and for each other pair."""
+    def _assign_tasks(self, table: PartTable, bays: Array) -> None:
+        """One task for each encoded chunk, whichever regions of a bay need it; else one a use."""
         sides, origins = table.chunk_shapes[self._parts], self._boxes[:, 0]
         low = origins // sides
         across = (origins + self._boxes[:, 1] - 1) // sides - low + 1
@@ -203,9 +227,10 @@ class Shelf:
                 stride = stride * table.grids[part, axis]
 
         number = table.first_chunks[part] + chunk
-        order = number.argsort(kind="stable")
+        in_bay = number + bays[region] * table.first_chunks[-1]
+        order = in_bay.argsort(kind="stable")
         encoded = table.encoded[number[order]]
-        starts_task = np.append(True, np.diff(number[order]) != 0) | ~encoded
+        starts_task = np.append(True, np.diff(in_bay[order]) != 0) | ~encoded
         firsts = np.flatnonzero(starts_task)
         self._uses = _addresses(self.regions, region[order])
         self.tasks = tasks = np.zeros(len(firsts), TASK)
@@ -227,10 +252,9 @@ class Shelf:
 
     def _index(self, lookup: Array, shift: int) -> None:
         self._lookup = lookup
-        self._record = np.array((self.regions.ctypes.data, lookup.ctypes.data, shift), SHELF)
-        self.address: int = self._record.ctypes.data
+        self._record = array("q", (self.regions.ctypes.data, lookup.ctypes.data, shift))
 
 
-def _addresses(array: Array, indices: Array) -> Array:
-    found: Array = indices * array.strides[0] + array.ctypes.data
+def _addresses(entries: Array, indices: Array) -> Array:
+    found: Array = indices * entries.strides[0] + entries.ctypes.data
     return found

@@ -1,6 +1,7 @@
 """Reads a view of arrays and files, in kernels."""
 
 import functools
+import itertools
 import weakref
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -123,18 +124,25 @@ class StoredReader(Reader):
         words = 4 + len(self._supplies) + len(self.in_place)
         return 2 * self._capacity + self._direct_bytes(samples) + 8 * words * samples
 
-    def shelve(self, ids: Array, keys: Array) -> _Cohort:
+    def shelve(self, ids: Array, keys: Array, sizes: list[int]) -> list[Callable[[], _Cohort]]:
         rows, origins = self.view.samples.rows(ids), self.view.samples.origins(ids, keys)
-        room = _Room(self._window.lease())
+        bays = np.arange(len(sizes)).repeat(sizes)
         streamed = (supply for supply in self._supplies if supply.route is Route.STREAMED)
-        return _Cohort({supply: supply.shelve(rows, origins, room) for supply in streamed})
+        shelves = {supply: supply.shelve(rows, origins, bays) for supply in streamed}
+
+        def house(bay: int, first_slot: int) -> _Cohort:
+            room = _Room(self._window.lease())
+            return _Cohort({key: x.bay(bay, first_slot, room) for key, x in shelves.items()})
+
+        first_slots = itertools.accumulate(sizes[:-1], initial=0)
+        return [functools.partial(house, *place) for place in enumerate(first_slots)]
 
     def warm_ups(self, cohort: _Cohort, stopping: Array) -> Iterator[Callable[[], Program]]:
         for supply, shelf in cohort.shelves.items():
-            count = 0 if shelf.has_foreign else len(shelf.regions)
-            step = max(count * _WARM_UP_BYTES // shelf.nbytes, 1)
-            for first in range(0, count, step):
-                piece = np.arange(first, min(first + step, count))
+            regions = range(0) if shelf.has_foreign else range(shelf.own.start, shelf.own.stop)
+            step = max(len(regions) * _WARM_UP_BYTES // shelf.nbytes, 1)
+            for first in range(0, len(regions), step):
+                piece = regions[first : first + step]
                 yield functools.partial(self._warm_up, supply, weakref.ref(shelf), piece, stopping)
 
     def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
@@ -150,7 +158,7 @@ class StoredReader(Reader):
             if supply.route is Route.STREAMED:
                 shelves, places = reading.add_streamed(supply, request)
             else:
-                shelves = [supply.shelf or supply.shelve(rows, origins, room)]
+                shelves = [supply.shelf or supply.shelve(rows, origins, in_turn[0]).bay(0, 0, room)]
                 places = (np.array([shelves[0].address]), *(() if supply.shelf else in_turn))
                 reading.shelves += shelves
             supply.add_to(program, job, where, rows, shelves, places)
@@ -245,13 +253,13 @@ class StoredReader(Reader):
                     reading.fail(samples_using(row, layout, reading.rows), error)
 
     def _warm_up(
-        self, supply: Supply, reference: "weakref.ref[Shelf]", piece: Array, stopping: Array
+        self, supply: Supply, reference: "weakref.ref[Shelf]", piece: range, stopping: Array
     ) -> Program:
         program = Program()
         if shelf := reference():
-            rows = shelf.regions["first_row"][piece]
+            rows = shelf.regions["first_row"][piece.start : piece.stop].copy()
             reading = _StoredReading(self, program, rows, None, stopping)
-            where = shelf.regions.ctypes.data + piece * records.REGION_BYTES
+            where = shelf.regions.ctypes.data + np.array(piece) * records.REGION_BYTES
             supply.add_warm_up(program, reading.job, where)
             program.run()
         return program

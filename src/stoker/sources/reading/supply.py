@@ -12,7 +12,7 @@ from stoker.sources.reading.fetch import CAN_ANNOUNCE, announce_reads
 from stoker.sources.reading.files import MAX_MAPPED_FILES
 from stoker.sources.reading.guard import CAN_GUARD
 from stoker.sources.reading.residency import Residency
-from stoker.sources.reading.shelves import Allocate, Ranges, Shelf
+from stoker.sources.reading.shelves import Ranges, Shelf
 from stoker.sources.reading.stock import locate, stock
 from stoker.sources.reading.strands import Strand
 from stoker.sources.reading.tables import PartTable
@@ -73,11 +73,11 @@ class Supply:
         for kernel in kernels + [announce_reads] * self._announces:
             _ = kernel.address
 
-    def shelve(self, first_rows: Array, origins: Array | None, allocate: Allocate) -> Shelf:
+    def shelve(self, first_rows: Array, origins: Array | None, bays: Array) -> Shelf:
         strand = self.strand
         ranges = Ranges(first_rows + strand.offset, first_rows + strand.offset + strand.span)
         origins = origins if strand.patch else None
-        return Shelf.for_samples(self.table, ranges, origins, strand.patch, allocate)
+        return Shelf.for_samples(self.table, ranges, origins, strand.patch, bays)
 
     def add_to(
         self,
