@@ -25,6 +25,7 @@ _SAMPLE_OVERHEAD = 32
 # A group this many times as long as its windows' overhang decodes 1.25 times its own rows.
 _OVERHANG_FACTOR = 4
 _FEWEST_WIDENED_GROUPS = 4
+_FEWEST_VOLUMES = 3
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,8 @@ def plan_groups(view: View, residency: Residency, batch_size: int, shuffle: bool
             rows = samples.rows(np.arange(count))
             order = rows.argsort(kind="stable")
             bounds = np.unique(rows[order].searchsorted(starts))
-        if view.patch:
-            # A patch is held by itself, so a volume's patches may be dealt into several groups.
+        # A volume's patches share one decoding if they fit together; else they make several groups.
+        if view.patch and np.diff(bounds).max() * sample_bytes > window // _FEWEST_VOLUMES:
             spans = itertools.pairwise(bounds.tolist())
             bounds = np.concatenate([*(np.arange(*span, most_samples) for span in spans), [count]])
         ends = (bounds[:-1], bounds[1:] - 1)
