@@ -1,11 +1,11 @@
 """Copies samples out of their regions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from stoker.fields import Array
-from stoker.native.compile import Kernel
+from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
     Int64s,
     address_of,
@@ -16,8 +16,6 @@ from stoker.native.memory import (
     record,
     stack_words,
 )
-from stoker.native.program import Meter, Program
-from stoker.native.rows import Rows
 from stoker.sources.reading.converters import converter_for
 from stoker.sources.reading.records import (
     AXIS_WORDS,
@@ -50,13 +48,14 @@ _TAP = np.dtype(
         )
     ]
 )
+_TAP_BYTES = _TAP.itemsize
 _CACHE_LINE = 64
 _SAMPLES_AHEAD = 4
 _PREFETCHED_BYTES = 1024
 
 
 class TapCopier:
-    """Copies one tap of a field, converting and cropping on the way."""
+    """Tells `copy_taps` how to copy one tap of a field, converting and cropping on the way."""
 
     def __init__(self, layout: Layout, tap: Tap, patch_rank: int) -> None:
         self.tap = tap
@@ -81,57 +80,72 @@ class TapCopier:
             *(len(strides), patch_rank if layout.patched else 0, self._shape.ctypes.data),
             *(inner, itemsize, self._picks.ctypes.data),
         )
-        self._record = np.array(entries, _TAP)
+        self.record = np.array(entries, _TAP)
 
     @property
     def is_verbatim(self) -> bool:
         """Whether the stored bytes, at one offset in every part's record, are the values."""
         return not any(self._converters.values()) and len(set(self._picks[:, 0])) == 1
 
-    def add_to(self, program: Program, job: int, where: Array, target: Rows) -> None:
-        program.add(Meter.READ, copy_tap, job, where, self._record, target.base, target.offsets)
+
+@helper
+def _copy_piece(
+    job: Any, sample: int, tap: Any, region: Any, row: int, length: int, target: int, axes: Any
+) -> int:
+    """Copy the `length` rows of a tap that lie in one region. Returns how many were inexact."""
+    rank, shape, box = tap.rank, pointer(tap.shape, np.int64), pointer(region.box, np.int64)
+    pick = pointer(tap.picks + 32 * region.part, np.int64)
+    source = region.address + pick[0] + (row - region.first_row) * box[2 * rank]
+    if rank == 1 and tap.inner == 1:  # Rows of one number, as in tables, need no box.
+        if pick[2]:
+            return int(call(pick[2], (target, shape[1], source, box[2], length, pick[3])))
+        if length == 1 and tap.size == 4:
+            copy_bytes(target, source, 4)
+            return 0
+        if length == 1 and tap.size == 8:
+            copy_bytes(target, source, 8)
+            return 0
+    origins = pointer(job.origins, np.int64)
+    for k in range(rank):
+        stride = box[2 * rank + k]
+        axes[3 * k], axes[3 * k + 1], axes[3 * k + 2] = shape[k], stride, shape[rank + k]
+        if k >= rank - tap.patch_rank:
+            source += (origins[(sample + 1) * tap.patch_rank + k - rank] - box[k]) * stride
+    axes[0] = length
+    axes[3 * rank], axes[3 * rank + 1], axes[3 * rank + 2] = tap.inner, pick[1], tap.size
+    arguments = (address_of(axes), rank + 1, target, source, tap.size, pick[2], pick[3])
+    return int(call(job.copy_box, arguments))
 
 
 @Kernel
-def copy_tap(job_at: int, where: Int64s, tap_at: int, base: int, offsets: Int64s) -> None:
-    job, tap = record(job_at, JOB), record(tap_at, _TAP)
-    rows, shape = pointer(job.rows, np.int64), pointer(tap.shape, np.int64)
-    origins, rank = pointer(job.origins, np.int64), tap.rank
-    axes = stack_words(AXIS_WORDS)
+def copy_taps(
+    job_at: int, where: Int64s, taps_at: int, tap_count: int, base: int, offsets: Int64s
+) -> None:
+    """Copy taps of one strand, sample by sample, so that each row is fetched from memory once."""
+    job, first_tap = record(job_at, JOB), record(taps_at, _TAP)
+    rows, axes = pointer(job.rows, np.int64), stack_words(AXIS_WORDS)
     for i in range(job.count):
+        later = min(i + _SAMPLES_AHEAD, job.count - 1)
+        ahead = record(where[later], REGION)
+        row_stride = pointer(ahead.box, np.int64)[2 * first_tap.rank]
+        start = ahead.address + (rows[later] + first_tap.offset - ahead.first_row) * row_stride
+        prefetch(start)
+        prefetch(start + _CACHE_LINE)
         if record(job.faults + i * FAULT_BYTES, FAULT).code:
             continue
-        region_at, target = where[i], base + offsets[i] + tap.place
-        row = rows[i] + tap.offset
-        end_row = row + tap.rows
-        while row < end_row:
-            region = record(region_at, REGION)
-            length = min(region.end_row, end_row) - row
-            if length > 0:
-                box = pointer(region.box, np.int64)
-                pick = pointer(tap.picks + 32 * region.part, np.int64)
-                source = region.address + pick[0] + (row - region.first_row) * box[2 * rank]
-                for k in range(rank):
-                    stride = box[2 * rank + k]
-                    axes[3 * k], axes[3 * k + 1], axes[3 * k + 2] = (
-                        shape[k],
-                        stride,
-                        shape[rank + k],
-                    )
-                    if k >= rank - tap.patch_rank:
-                        source += (origins[(i + 1) * tap.patch_rank + k - rank] - box[k]) * stride
-                axes[0] = length
-                axes[3 * rank], axes[3 * rank + 1], axes[3 * rank + 2] = (
-                    tap.inner,
-                    pick[1],
-                    tap.size,
-                )
-                arguments = (address_of(axes), rank + 1, target, source, tap.size, pick[2], pick[3])
-                if call(job.copy_box, arguments):
-                    report_fault(job, i, INEXACT, region_at)
-                row += length
-                target += length * shape[rank]
-            region_at += REGION_BYTES
+        for tap_at in range(taps_at, taps_at + tap_count * _TAP_BYTES, _TAP_BYTES):
+            tap, region_at = record(tap_at, _TAP), where[i]
+            target, row = base + offsets[i] + tap.place, rows[i] + tap.offset
+            end_row = row + tap.rows
+            while row < end_row:
+                region = record(region_at, REGION)
+                length = min(region.end_row, end_row) - row
+                if length > 0:
+                    if _copy_piece(job, i, tap, region, row, length, target, axes):
+                        report_fault(job, i, INEXACT, region_at)
+                    row += length
+                    target += length * pointer(tap.shape, np.int64)[tap.rank]
+                region_at += REGION_BYTES
 
 
 @Kernel

@@ -20,7 +20,7 @@ from stoker.sources.reading import records
 from stoker.sources.reading.assembly import assemble, read_objects, rows_needed, samples_using
 from stoker.sources.reading.boxes import copy_box
 from stoker.sources.reading.files import OpenFiles
-from stoker.sources.reading.gather import TapCopier, copy_rows, copy_tap, find_addresses
+from stoker.sources.reading.gather import TapCopier, copy_rows, copy_taps, find_addresses
 from stoker.sources.reading.groups import Groups
 from stoker.sources.reading.reader import Reader, Reading, Request
 from stoker.sources.reading.residency import Residency
@@ -74,6 +74,7 @@ class _Route(NamedTuple):
 
     taps: list[tuple[TapCopier, int]]
     nbytes: int
+    records: dict[int, Array]  # Those of all the taps of each supply.
 
 
 class StoredReader(Reader):
@@ -117,7 +118,7 @@ class StoredReader(Reader):
         for supply in self._supplies:
             supply.compile()
         kernels = [find_addresses, copy_rows] if self.in_place else []
-        for kernel in kernels + [copy_tap] * (len(self.in_place) < len(self._routes)):
+        for kernel in kernels + [copy_taps] * (len(self.in_place) < len(self._routes)):
             _ = kernel.address
 
     def scratch_bytes(self, samples: int) -> int:
@@ -167,8 +168,10 @@ class StoredReader(Reader):
             if name in self.in_place:
                 self._add_in_place(program, reading, name, targets.get(name))
             else:
-                for copier, supply_index in route.taps:
-                    copier.add_to(program, job, reading.where[supply_index], targets[name])
+                target = targets[name]
+                for supply_index, taps in route.records.items():
+                    copying = (reading.where[supply_index], taps, len(taps))
+                    program.add(Meter.READ, copy_taps, job, *copying, target.base, target.offsets)
         if origins is not None:
             addresses = origins.ctypes.data + np.arange(count) * origins.strides[0]
             target = targets[ORIGIN]
@@ -207,7 +210,11 @@ class StoredReader(Reader):
                 and bool(supply.strand.patch) == layout.patched
             )
             taps.append((TapCopier(layout, tap, len(self.view.patch)), next(covering)))
-        return _Route(taps, layout.field.nbytes)
+        by_supply = {
+            index: np.stack([copier.record for copier, other in taps if other == index])
+            for index in {index for _, index in taps}
+        }
+        return _Route(taps, layout.field.nbytes, by_supply)
 
     def _lies_in_place(self, name: str) -> bool:
         (copier, supply_index), *others = self._routes[name].taps
