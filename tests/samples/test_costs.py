@@ -34,7 +34,7 @@ def volumes(tmp_path_factory):
     return folder, arrays
 
 
-@pytest.mark.parametrize("memory", ["1GB", "4MB"])
+@pytest.mark.parametrize("memory", ["1GB", "2MB"])
 def test_patches_decode_only_the_chunks_under_them_once(volumes, memory):
     patches = stoker.HDF5(volumes[0], sample_axis=None).patches((20, 33, 40), per_sample=3)
     loader = stoker.Loader(patches, 2, memory=memory)

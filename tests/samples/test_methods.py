@@ -2,12 +2,13 @@
 
 import pickle
 
+import h5py
 import numpy as np
 import pytest
 
 import stoker
 from stoker import transforms as T
-from tests.samples.support import OwnSource, crop, epoch, write
+from tests.samples.support import OwnSource, crop, epoch, tolerating, write
 
 
 @pytest.fixture
@@ -200,3 +201,24 @@ def test_a_state_of_other_samples_is_refused(source, other):
     state = stoker.Loader(masks.windows(3).subset(slice(10)), 2).state_dict()
     with pytest.raises(stoker.StokerError, match="other data"):
         stoker.Loader(other(masks), 2).load_state_dict(state)
+
+
+@pytest.mark.parametrize("memory", ["1GB", "200kB"])
+def test_windows_of_patches_that_only_h5py_can_read(tmp_path, memory):
+    frames = np.arange(90 * 30 * 30, dtype=np.int32).reshape(90, 30, 30)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=frames, chunks=(4, 8, 8), scaleoffset=0)
+    clips = stoker.HDF5(tmp_path / "a.h5").windows(6).patches(9)
+    with tolerating("poorly mixed"):
+        got = epoch(clips, 4, shuffle=True, memory=memory)
+    assert sorted(got["_id"]) == list(range(85))
+    for clip, origin, first in zip(*got.values(), strict=True):
+        assert np.array_equal(clip, crop(frames[first : first + 6], origin, (9, 9)))
+
+
+def test_an_integer_that_a_stack_would_round_is_an_error():
+    table = stoker.Arrays({"id": np.array([1, 2**53 + 1]), "pt": np.ones(2)})
+    stacked = table.select({"x": ["pt", "id"]})
+    assert stacked[0]["x"].tolist() == [1, 1]
+    with pytest.raises(stoker.DataError, match=r"row 1.*too large"):
+        stacked[1]
