@@ -160,7 +160,7 @@ FEW_DESCRIPTORS = """
 import resource, numpy as np, stoker
 from tests.hdf5.support import epoch, routes_of, tight_loader
 resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
-many, few, virtual, linking = sys.argv[1:]
+many, few, virtual, linking, interleaved = sys.argv[1:]
 source = stoker.HDF5(many)
 loaders = [
     stoker.Loader(source, 64, shuffle=True, ids=True),
@@ -173,6 +173,10 @@ for loader in loaders:
     found = epoch(loader)
     assert all((x.T == found["_id"]).all() for x in found.values())
     print(len(found["_id"]), *sorted(routes_of(loader)))
+try:
+    stoker.HDF5(interleaved).column("x")
+except stoker.DataError as error:
+    print("Too many open files" in str(error))
 """
 
 
@@ -186,11 +190,18 @@ def test_thousands_of_files_under_a_low_descriptor_limit(tmp_path):
     with h5py.File(tmp_path / "linking.h5", "w") as file:
         for number in range(100):
             file[str(number)] = h5py.ExternalLink(f"part{number}.h5", "/")
+    # Every source of this one spans all rows, so they cannot be opened a few at a time.
+    layout = h5py.VirtualLayout((6400,), "i8")
+    for number in range(100):
+        layout[number::100] = h5py.VirtualSource(f"part{number}.h5", "x", (1, 64))
+    with h5py.File(interleaved := tmp_path / "interleaved.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
     paths = (tmp_path / "many", tmp_path / "part*", virtual, tmp_path / "linking.h5")
-    assert run_python(FEW_DESCRIPTORS, *paths).splitlines() == [
+    assert run_python(FEW_DESCRIPTORS, *paths, interleaved).splitlines() == [
         "2000 KEPT",
         "2000 MAPPED STREAMED",
         "100 DIRECT",
         "100 KEPT",
         "100 KEPT",
+        "True",
     ]

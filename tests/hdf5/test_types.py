@@ -1,5 +1,7 @@
 """Types, filters and layouts: the right values, and which of them take the fast path."""
 
+import ctypes
+
 import h5py
 import hdf5plugin
 import numpy as np
@@ -82,6 +84,16 @@ def test_chunks_that_skipped_a_filter(tmp_path, without_h5py_reads):
         file["x"].id.write_direct_chunk((4, 0), shuffled, filter_mask=0b10)
     without_h5py_reads()
     assert_reads({"x": values}, path)
+
+
+def test_edge_chunks_that_were_left_unfiltered(tmp_path):
+    values, properties = numbers((10, 7)), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_chunk((4, 5))
+    properties.set_shuffle()
+    assert ctypes.PyDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(properties.id), 2) == 0
+    path = write(tmp_path / "a.h5", {"x": values}, dcpl=properties)
+    assert_reads({"x": values}, path)
+    assert not on_fast_path(stoker.HDF5(path))
 
 
 def test_a_dataset_that_shrank(tmp_path):

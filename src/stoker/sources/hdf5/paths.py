@@ -80,9 +80,11 @@ def _list_folder(folder: Path) -> list[Path]:
 def _read_list(listing: Path) -> list[Path]:
     content = listing.read_bytes()
     try:
-        lines = lines_of(content, "it")
+        lines = [os.fsdecode(line.encode()) for line in lines_of(content, "it")]  # In any locale.
     except DataError as error:
         raise DataError(f"{not_hdf5(listing)}; if it is a list of files, {error}") from error
+    if not content:
+        raise not_hdf5(listing)
     if not lines or b"\0" in content:
         raise DataError(f"{not_hdf5(listing)}, nor UTF-8 text that lists any")
     files: list[Path] = []
