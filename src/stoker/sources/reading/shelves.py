@@ -42,10 +42,10 @@ class Ranges(NamedTuple):
         apart = first[1:] > reach[:-1] + gap
         return Ranges(first[np.append(True, apart)], reach[np.append(apart, True)])
 
-    def touching(self, others: "Ranges") -> "Ranges":
-        """Those that share a row with `others`, which are sorted, disjoint and reach as far."""
-        shares = others.first[others.end.searchsorted(self.first, side="right")] < self.end
-        return Ranges(self.first[shares], self.end[shares])
+    def touches(self, others: "Ranges") -> Array:
+        """Which share a row with `others`, which are sorted, disjoint and reach as far."""
+        shares: Array = others.first[others.end.searchsorted(self.first, side="right")] < self.end
+        return shares
 
     def cut_at(self, starts: Array) -> tuple["Ranges", Array]:
         """The pieces between neighbouring `starts`, and the number of pieces in each range."""
@@ -137,7 +137,11 @@ class Shelf:
             merged = apart.merged(gap)
             bays, first = np.divmod(merged.first, pitch)
             pieces, counts = Ranges(first, merged.end - bays * pitch).cut_at(column.group_starts)
-            shelf, bays = cls(column, pieces), bays.repeat(counts)
+            bays = bays.repeat(counts)
+            if column.is_costly and gap:  # A gap may hold whole row groups, which others decode.
+                used = Ranges(*(x + bays * pitch for x in pieces)).touches(apart.merged(0))
+                pieces, bays = Ranges(*(x[used] for x in pieces)), bays[used]
+            shelf = cls(column, pieces)
             lookup = (pieces.end + bays * pitch).searchsorted(apart.first, side="right")
         else:
             pieces, counts = ranges.cut_at(column.group_starts)
