@@ -100,11 +100,13 @@ def _limit(data: Path) -> measure.Contender:
 
 
 def _report_quality(real: Sequence[Path]) -> None:
-    """Against Pillow's decoding and resizing. At 56 and 28, most are decoded at reduced scale."""
+    """Against Pillow's decoding and resizing. The small sizes are partly decoded at reduced scale."""
     source, photos = stoker.ImageFolder(REAL_PHOTOS), [Image.open(x).convert("RGB") for x in real]
     for side in (w.JPEG_SIDE, 56, 28):
         (batch,) = stoker.Loader(source, len(source), transform={"image": T.Resize((side, side))})
-        expected = np.array([x.resize((side, side), Image.Resampling.BILINEAR) for x in photos], "f8")
+        expected = np.array(
+            [x.resize((side, side), Image.Resampling.BILINEAR) for x in photos], "f8"
+        )
         errors = np.square(batch["image"].transpose(0, 2, 3, 1) - expected).mean(axis=(1, 2, 3))
         lowest = 10 * np.log10(255**2 / errors.max())
         measure.verdict(f"lowest PSNR in dB, resized to {side}", lowest, at_least=40)

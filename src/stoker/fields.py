@@ -1,8 +1,9 @@
 """What one field of a sample looks like."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -30,3 +31,10 @@ class Field:
     def nbytes(self) -> int:
         """The bytes in one sample of a field whose shape does not vary."""
         return math.prod(self.shape) * self.dtype.itemsize
+
+
+class VaryingArrays(NamedTuple):
+    """Samples whose last two axes vary. `read` gives the one that a stored number stands for."""
+
+    field: Field
+    read: Callable[[int], Array]

@@ -1,11 +1,14 @@
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from typer.testing import CliRunner
 
 import stoker
 from stoker import transforms as T
+from stoker.cli import app
 from stoker.transforms.resampling import decoding
 from tests.images.support import (
     NORMALISE,
@@ -148,3 +151,59 @@ def test_real_photos_stay_within_40_db_of_pillow(shared_data, side):
     for image, path in zip(found, sorted(folder.glob("*/*")), strict=True):
         expected = opened(path.read_bytes()).resize((side, side), Image.BILINEAR)
         assert psnr(image, planar(expected)) > 40, path
+
+
+@pytest.fixture
+def scans(tmp_path):
+    """An HDF5 file with a scan of its own size, and its mask, in each group."""
+    arrays = [planar(photo(*size)).astype(np.float32) for size in SIZES]
+    with h5py.File(tmp_path / "scans.h5", "w") as file:
+        for number, values in enumerate(arrays):
+            file.create_dataset(f"{number}/scan", data=values, compression="gzip")
+            file[f"{number}/y"] = values[0].astype(np.int64) + 2**60
+    return stoker.HDF5(tmp_path / "scans.h5", groups="*", sample_axis=None), arrays
+
+
+def test_stored_arrays_of_varying_sizes_are_resized_like_fixed_ones(scans):
+    source, arrays = scans
+    transform = {("scan", "y"): [T.RandomResizedCrop(20), T.RandomHorizontalFlip()]}
+    found = epoch(source, transform, 4)
+    for number, values in enumerate(arrays):
+        fields = {"scan": values, "y": values[0].astype(np.int64) + 2**60}
+        fixed = stoker.Arrays({name: np.stack([x] * len(arrays)) for name, x in fields.items()})
+        expected = epoch(fixed, transform)
+        assert_within(found["scan"][number], expected["scan"][number], 1e-3)
+        np.testing.assert_array_equal(found["y"][number], expected["y"][number])
+
+
+def test_stored_arrays_are_padded_and_their_damage_is_named(scans, tmp_path):
+    source, arrays = scans
+    source, transform = source.select("scan").subset([5, 1]), {"scan": T.PadTo(64, -1)}
+    batch = epoch(source, transform)
+    assert batch["scan_size"].tolist() == [[52, 52], [64, 33]]
+    padded = np.pad(arrays[1], [(0, 0), (0, 0), (0, 31)], constant_values=-1)
+    np.testing.assert_array_equal(batch["scan"][1], padded)
+    with h5py.File(tmp_path / "scans.h5") as file:
+        offset = file["1/scan"].id.get_chunk_info(0).byte_offset
+    with (tmp_path / "scans.h5").open("r+b") as stream:
+        stream.seek(offset + 20)
+        stream.write(bytes(40))
+    assert epoch(source, transform, on_error="mask")["_valid"].tolist() == [True, False]
+    with pytest.raises(stoker.DataError, match="damaged") as caught:
+        epoch(source, transform)
+    assert str(caught.value).count("field 'scan'") == 1
+
+
+def test_all_of_memory_goes_to_batches_and_stats_say_if_it_is_too_little(folder):
+    def advice(memory):
+        options = {"transform": {"image": T.Resize((512, 512))}, "threads": 2, "memory": memory}
+        with stoker.Loader(stoker.ImageFolder(folder), 4, **options) as loader:
+            list(loader)
+            return loader.stats().advice
+
+    assert "raise memory" in advice("20MB") and "raise memory" not in advice("40MB")
+
+
+def test_the_bench_command_sizes_the_images_itself(folder):
+    result = CliRunner().invoke(app, ["bench", str(folder), "--seconds", "0"])
+    assert result.exit_code == 0 and "samples/s" in result.output

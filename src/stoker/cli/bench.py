@@ -11,9 +11,13 @@ from rich.progress import Progress
 
 from stoker.cli import sources
 from stoker.loader import Loader
+from stoker.sources.image_folder import ImageFolder
+from stoker.transforms import RandomResizedCrop
+from stoker.transforms.entries import Entries
 from stoker.units import format_bytes
 
 _REDRAW_SECONDS = 0.1
+_IMAGE_SIDE = 224
 
 
 class Rate(NamedTuple):
@@ -38,7 +42,13 @@ def bench(
 ) -> None:
     """Measure how fast shuffled batches arrive, and say what limits them."""
     source = sources.open_source(paths, field, groups, sample_axis, decode, split)
-    with Loader(source, batch_size, shuffle=True, memory=memory, threads=threads) as loader:
+    transform: Entries | None = None
+    if isinstance(source, ImageFolder):
+        print(f"Images are cropped at random and resized to {_IMAGE_SIDE} x {_IMAGE_SIDE}.")
+        transform = {"image": RandomResizedCrop(_IMAGE_SIDE)}
+    with Loader(
+        source, batch_size, shuffle=True, transform=transform, memory=memory, threads=threads
+    ) as loader:
         for name, rate in measure_epochs(loader, seconds).items():
             print(f"{name}: {rate}")
         print(loader.stats())

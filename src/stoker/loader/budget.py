@@ -44,7 +44,8 @@ class Planner:
         self._least_ring = 3 * batch_bytes + 2 * chunk
 
     def divide(self, memory: int) -> Budget:
-        ring = max(memory // 4, self._least_ring)
+        # Image files are never kept, and each thread that decodes them needs a batch of its own.
+        ring = max(memory if self._view.store.row_files else memory // 4, self._least_ring)
         residency, groups = plan_residency(self._view, max(memory - ring, 0)), None
         if residency.streamed:
             groups = plan_groups(self._view, residency, self._batch_size, self._shuffle)

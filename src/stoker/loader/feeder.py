@@ -31,7 +31,7 @@ from stoker.units import format_bytes
 
 class Feeder:
     def __init__(self, view: View, options: Options) -> None:
-        self.view, self._options = view, options
+        self._options = options
         self.total = len(view.samples)
         if not self.total:
             raise ConfigError("the source has no samples")
@@ -40,6 +40,7 @@ class Feeder:
                 raise ConfigError(f"the loader adds the field {name!r}; rename yours with select()")
         self.device = device(options.device)
         self._recipe = Recipe.of(view, options.transform)
+        self.view = view = self._recipe.view
         size = options.batch_size
         held = size if options.ending in ("pad", "loop") else min(size, self.total)
         self._held_batch = held
@@ -127,6 +128,16 @@ class Feeder:
             remedies.setdefault("read", remedies["transfer"])
         sample_bytes = sum(field.nbytes for field in self.view.fields.values())
         threads = self._pipeline.pace.threads if self._pipeline else 1
+        wanted = self._options.threads or default_threads()
+        if (
+            self._pipeline
+            and threads < wanted
+            and self.view.encodings
+            and not self._options.prefetch
+        ):
+            remedies["decode"] = (
+                f"raise memory, which holds batches for {threads} of {wanted} threads"
+            )
         return self._tally.report(sample_bytes, threads, remedies)
 
     def _open_pipeline(self) -> Pipeline | Conveyor:

@@ -11,9 +11,10 @@ from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.sources.reading.immediate import open_reader, try_reading
+from stoker.sources.varying import defer_varying
 from stoker.sources.view import ORIGIN, View
-from stoker.transforms.entries import Entries, build_chains
-from stoker.transforms.resampling.decoding import DecodeStage
+from stoker.transforms.entries import Entries, build_chains, named_fields
+from stoker.transforms.resampling.decoding import DecodeStage, Images
 from stoker.transforms.stage import Stage, Work
 
 _PROBED_SAMPLES = 2
@@ -31,8 +32,10 @@ class Recipe:
 
     @classmethod
     def of(cls, view: View, transform: Entries | None) -> "Recipe":
+        view, arrays = defer_varying(view, named_fields(transform))
         view.require_fixed_shapes()
-        chains = build_chains(transform, view.fields, lambda *x: _probe(view, *x), view.encodings)
+        varying: dict[str, Images] = {**view.encodings, **arrays}
+        chains = build_chains(transform, view.fields, lambda *x: _probe(view, *x), varying)
         unpadded = {name: chain.unpadded for name, chain in chains.items() if chain.unpadded}
         if taken := [size_field(name) for name in unpadded if size_field(name) in view.fields]:
             raise ConfigError(f"PadTo adds the field {taken[0]!r}; rename yours with select()")

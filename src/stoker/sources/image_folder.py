@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,9 @@ class ImageFolder(StoredSource):
 @dataclass(frozen=True, eq=False)
 class _FileNumbers(MemoryPart):
     listed: FileList
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.shape, self.dtype, self.array, self.listed)
 
     def excerpts(self) -> Iterator[bytes]:
         yield self.listed.packed.tobytes()

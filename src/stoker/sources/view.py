@@ -127,5 +127,5 @@ class View:
                     f"field {name!r} is {tuple(shapes[0].tolist())} in {self.store.labels[0]} but "
                     f"{tuple(shapes[other].tolist())} in {self.store.labels[other]}; samples of "
                     "different shapes make a batch only through .patches(size), with a size that "
-                    "crops every axis that differs"
+                    "crops every axis that differs, or through the transforms Resize and PadTo"
                 )

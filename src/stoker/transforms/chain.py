@@ -14,6 +14,7 @@ from stoker.native.numbers import is_float
 from stoker.transforms.fused import FusedStage
 from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling, float_for
 from stoker.transforms.gates import Gate
+from stoker.transforms.resampling.decoding import Images
 from stoker.transforms.resampling.framing import Kind, Step, to_size
 from stoker.transforms.resampling.varying import VaryingImages
 from stoker.transforms.series import join_stages
@@ -70,11 +71,14 @@ class Chain:
     def field(self) -> Field:
         return self._fusion.output
 
-    def decode(self, encoding: Encoding) -> None:
-        """Treat `field` as encoded images."""
+    def decode(self, images: Images) -> None:
+        """Treat the values of `field` as standing for `images`."""
         self._end_pass()
-        self.varying, self.is_mask = VaryingImages(self.field, encoding), encoding.mode == "MASK"
-        self._fusion = Fusion.identity(encoding.field)
+        self.is_mask = isinstance(images, Encoding) and images.mode == "MASK"
+        self.varying, self._fusion = (
+            VaryingImages(self.field, images),
+            Fusion.identity(images.field),
+        )
 
     def frame(self, steps: Sequence[Step], size: tuple[int, int] | None, **recipe: Any) -> None:
         """Add geometry to `varying` images. With a `size`, they have that one from here on."""

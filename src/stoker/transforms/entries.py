@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import make_key
 from stoker.transforms.chain import Chain, Transform, require_transform
+from stoker.transforms.resampling.decoding import Images
 from stoker.transforms.stage import Stage
 
 Entries: TypeAlias = Mapping[str | tuple[str, ...], Sequence[Transform] | Transform]
@@ -27,7 +27,7 @@ def build_chains(
     entries: Entries | None,
     fields: Mapping[str, Field],
     probe: Callable[[str, list[Stage]], Array],
-    encodings: Mapping[str, Encoding],
+    varying: Mapping[str, Images],
 ) -> dict[str, Chain]:
     """A field named by several entries takes them in order, after its decoding, if it has one."""
     if not isinstance(entries, Mapping | None):
@@ -36,8 +36,8 @@ def build_chains(
     chains = {
         name: Chain(name, field, functools.partial(probe, name)) for name, field in fields.items()
     }
-    for name, encoding in encodings.items():
-        chains[name].decode(encoding)
+    for name, images in varying.items():
+        chains[name].decode(images)
     for key, transforms in (entries or {}).items():
         names = key if isinstance(key, tuple) else (key,)
         if unknown := [name for name in names if name not in chains]:
@@ -48,6 +48,11 @@ def build_chains(
         for place, transform in enumerate(listed):
             _extend_all([chains[name] for name in names], transform, make_key(*names, place))
     return chains
+
+
+def named_fields(entries: Entries | None) -> set[str]:
+    keys = entries if isinstance(entries, Mapping) else ()
+    return {name for key in keys for name in (key if isinstance(key, tuple) else (key,))}
 
 
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:

@@ -1,6 +1,7 @@
 """Any supported format, decoded whole by Pillow, which releases the GIL while it works."""
 
 import contextlib
+import os
 import threading
 from typing import IO
 
@@ -23,7 +24,9 @@ _UNDONE = {
     7: "TRANSVERSE",
     8: "ROTATE_270",
 }
-_one_large_image = threading.Lock()
+_BAND_PIXELS = 1 << 20
+# By process, because a fork may copy a lock that is held.
+_large_image_locks: dict[int, threading.Lock] = {}
 
 
 def decode_with_pillow(stream: IO[bytes], encoding: Encoding) -> Array:
@@ -32,7 +35,8 @@ def decode_with_pillow(stream: IO[bytes], encoding: Encoding) -> Array:
         with Image.open(stream, formats=_FORMATS) as image:
             check_pixel_limit(image.height, image.width)
             is_large = image.height * image.width > LARGE_PIXELS
-            with _one_large_image if is_large else contextlib.nullcontext():
+            lock = _large_image_locks.setdefault(os.getpid(), threading.Lock())
+            with lock if is_large else contextlib.nullcontext():
                 return np.atleast_3d(_pixels(image, encoding))
     except DataError:
         raise
@@ -53,10 +57,20 @@ def _pixels(image: Image.Image, encoding: Encoding) -> Array:
         return _stored_values(image)
     if image.mode in ("I", "F"):
         raise DataError("its pixels are signed, of 32 bits or floats, with no range to scale from")
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip.
-        nearest = (np.arange(1 << 16) + 128) // 257
-        image = Image.fromarray(nearest.astype(np.uint8)[np.asarray(image)])
     image.info.pop("transparency", None)
+    # Band by band, because converting a whole image makes several copies of it.
+    pixels = np.empty((image.height, image.width, encoding.channels), np.uint8)
+    step = max(_BAND_PIXELS // image.width, 1)
+    for top in range(0, image.height, step):
+        box = (0, top, image.width, min(top + step, image.height))
+        band = image if step >= image.height else image.crop(box)
+        pixels[top : top + step] = np.atleast_3d(_converted(band, encoding))
+    return pixels
+
+
+def _converted(image: Image.Image, encoding: Encoding) -> Array:
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip.
+        return (np.asarray(image, np.uint32) + 128) // 257
     mode = "RGB" if encoding.mode == "RGB" else "L"
     return np.asarray(image if image.mode == mode else image.convert(mode))
 

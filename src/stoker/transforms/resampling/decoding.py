@@ -1,7 +1,9 @@
-"""The stage that decodes images of any sizes, and brings them to one."""
+"""The stage that decodes or reads images of any sizes, and brings them to one."""
 
+import functools
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from stoker.codecs.images import Encoding, decode_image, jpeg
 from stoker.codecs.images.encoding import check_pixel_limit
 from stoker.codecs.images.files import read_jpeg_file
 from stoker.errors import ConfigError, DataError, StokerError
-from stoker.fields import VARIES, Array, Field
+from stoker.fields import VARIES, Array, Field, VaryingArrays
 from stoker.native.program import Meter, Program
 from stoker.transforms.fused import FusedStage
 from stoker.transforms.resampling import framing
@@ -17,6 +19,9 @@ from stoker.transforms.resampling.jpegs import SETTINGS, decode_jpegs
 from stoker.transforms.resampling.recipe import Recipe
 from stoker.transforms.resampling.resampler import PICTURE, workspace_bytes
 from stoker.transforms.stage import Stage, Work
+
+# What the stored values of a field of varying size stand for.
+Images: TypeAlias = Encoding | VaryingArrays
 
 # A photo's file, its decoded region and the resampler's tables.
 _USUAL_SCRATCH = 8 << 20
@@ -38,11 +43,11 @@ class DecodeStage(Stage):
     scratch_bytes = _USUAL_SCRATCH
 
     def __init__(
-        self, stored: Field, encoding: Encoding, recipes: Sequence[Recipe], output: Field
+        self, stored: Field, images: Images, recipes: Sequence[Recipe], output: Field
     ) -> None:
         self.input, self.output = stored, output
-        self._encoding, self._recipes = encoding, recipes
-        self._files = encoding.files.words if encoding.files else None
+        self._images, self._recipes = images, recipes
+        self._files = images.files.words if isinstance(images, Encoding) and images.files else None
         self._parts: tuple[Stage, ...] = ()
 
     def merged_with(self, following: Stage) -> Stage | None:
@@ -51,7 +56,7 @@ class DecodeStage(Stage):
         if (last := self._recipes[-1].followed_by(following.fusion)) is None:
             return None
         recipes = [*self._recipes[:-1], last]
-        merged = DecodeStage(self.input, self._encoding, recipes, following.output)
+        merged = DecodeStage(self.input, self._images, recipes, following.output)
         merged._parts = (self, following)
         return merged
 
@@ -59,28 +64,34 @@ class DecodeStage(Stage):
         return list(self._parts or [self])
 
     def compile(self) -> None:
-        _ = [recipe.plan for recipe in self._recipes], self._settings(), decode_jpegs.address
+        _ = [recipe.plan for recipe in self._recipes]
+        if isinstance(self._images, Encoding):
+            _ = self._settings, decode_jpegs.address
 
     def add_to(self, program: Program, work: Work) -> None:
         sizes = np.zeros((work.count, 2), np.int64)
-        if len(self._recipes) == 1:
+        if isinstance(self._images, Encoding) and len(self._recipes) == 1:
             self._add_jpegs(program, work, sizes)
         with program.in_python(Meter.DECODE):
-            images = work.target.as_array(self.output, work.count)
+            stored = work.source.as_array(self.input, work.count)
+            targets = work.target.as_array(self.output, work.count)
             for sample in np.flatnonzero(sizes[:, 0] == 0).tolist():
                 if work.stopping[0]:
                     return
                 try:
-                    pixels = decode_image(_stored(work, sample, self.input), self._encoding)
-                    sizes[sample] = self._resample(pixels, work.keys[sample], images[sample])
+                    sizes[sample] = self._deliver(
+                        stored[sample], work.keys[sample], targets[sample]
+                    )
                 except StokerError as error:
-                    images[sample] = 0
-                    work.faults[sample] = error
+                    targets[sample] = 0
+                    work.faults[sample] = error.with_traceback(None)
             if work.unpadded is not None and work.unpadded[0, 0] == VARIES:
                 work.unpadded[...] = sizes
 
+    @functools.cached_property
     def _settings(self) -> Array:
-        encoding, plan = self._encoding, self._recipes[0].plan.record.ctypes.data
+        encoding, plan = self._images, self._recipes[0].plan.record.ctypes.data
+        assert isinstance(encoding, Encoding)
         files = (0, 0) if self._files is None else (read_jpeg_file.address, self._files.ctypes.data)
         return np.array(
             (plan, jpeg.decoder_address(), *files, encoding.channels, encoding.upright), SETTINGS
@@ -95,37 +106,38 @@ class DecodeStage(Stage):
             base, offsets = 0, np.array([row.ctypes.data for row in rows], np.int64)
             lengths = np.array([len(row) for row in rows], np.int64)
         source, target = (base, offsets, lengths), (work.target.base, work.target.offsets)
-        rest = (self._settings(), sizes, work.stopping)
+        rest = (self._settings, sizes, work.stopping)
         program.add(Meter.DECODE, decode_jpegs, work.count, work.keys, *source, *target, *rest)
 
-    def _resample(self, pixels: Array, key: Any, target: Array) -> Array:
-        """Fill `target` from (height, width, channels) `pixels`. Returns the size before PAD_TO."""
-        image = np.ascontiguousarray(pixels).transpose(2, 0, 1)
+    def _deliver(self, stored: Any, key: Any, target: Array) -> Array:
+        """Fill `target` with one image. Returns its size before PAD_TO."""
+        image = _load(self._images, stored)
         for recipe in self._recipes:
-            frame = _frame_of(recipe, image.shape[1:], int(key.astype(np.int64)))
+            frame = _frame_of(recipe, image.shape[-2:], int(key.astype(np.int64)))
             resampled = target
             if recipe is not self._recipes[-1]:
                 check_pixel_limit(*frame["length"].tolist())
-                resampled = np.empty((len(image), *frame["length"]), np.uint8)
+                resampled = np.empty((*image.shape[:-2], *frame["length"]), image.dtype)
             _resample(recipe, image, frame, resampled)
             image = resampled
         return frame["unpadded"]
 
 
 class MeasuringStage(Stage):
+    """Gives each image's (height, width) after `recipes`."""
+
     runs_python = True
 
-    def __init__(self, stored: Field, encoding: Encoding, recipes: Sequence[Recipe]) -> None:
+    def __init__(self, stored: Field, images: Images, recipes: Sequence[Recipe]) -> None:
         self.input, self.output = stored, Field((2,), np.int64)
-        self._encoding, self._recipes = encoding, recipes
+        self._images, self._recipes = images, recipes
 
     def add_to(self, program: Program, work: Work) -> None:
         with program.in_python(Meter.DECODE):
+            stored = work.source.as_array(self.input, work.count)
             for sample, size in enumerate(work.target.as_array(self.output, work.count)):
                 try:
-                    size[:] = decode_image(_stored(work, sample, self.input), self._encoding).shape[
-                        :2
-                    ]
+                    size[:] = _load(self._images, stored[sample]).shape[-2:]
                 except DataError as error:
                     work.faults[sample] = error
                     continue
@@ -133,8 +145,11 @@ class MeasuringStage(Stage):
                     size[:] = _frame_of(recipe, size.tolist(), 0)["length"]
 
 
-def _stored(work: Work, sample: int, field: Field) -> Any:
-    return work.source.as_array(field, work.count)[sample]
+def _load(images: Images, stored: Any) -> Array:
+    """(..., height, width). The channels of a decoded image are interleaved in memory."""
+    if isinstance(images, Encoding):
+        return np.ascontiguousarray(decode_image(stored, images)).transpose(2, 0, 1)
+    return images.read(int(stored))
 
 
 def _frame_of(recipe: Recipe, size: Sequence[int], key: int) -> Array:
@@ -148,11 +163,10 @@ def _frame_of(recipe: Recipe, size: Sequence[int], key: int) -> Array:
 
 
 def _resample(recipe: Recipe, image: Array, frame: Array, target: Array) -> None:
-    """`image` is (channels, height, width), and its memory is planar or interleaved."""
-    is_planar = image.flags.c_contiguous
-    channels, planes = (1, len(image)) if is_planar else (len(image), 1)
-    row_bytes = image.shape[2] * channels
-    picture = (image.ctypes.data, row_bytes, channels, planes, image[0].size, 0, 0, 1)
+    height, width = image.shape[-2:]
+    channels = 1 if image.flags.c_contiguous else len(image)
+    planes, row_bytes = math.prod(image.shape[:-2]) // channels, width * channels * image.itemsize
+    picture = (image.ctypes.data, row_bytes, channels, planes, height * row_bytes, 0, 0, 1)
     axes = frame[["span", "scaled", "length"]].tolist()
     needed = sum(workspace_bytes(span, scaled, length, channels) for span, scaled, length in axes)
     workspace = np.empty(needed, np.uint8)

@@ -1,0 +1,61 @@
+"""Lets transforms bring stored arrays of varying height and width to one size."""
+
+import functools
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import VARIES, Array, VaryingArrays
+from stoker.native.numbers import number_code
+from stoker.sources.reading.immediate import open_reader, read_now
+from stoker.sources.reading.reader import Reader
+from stoker.sources.samples import AllRows
+from stoker.sources.storage import Column, Member, MemoryPart
+from stoker.sources.view import Layout, View
+
+_OPEN_READERS = 16
+
+
+def defer_varying(view: View, names: Collection[str]) -> tuple[View, dict[str, VaryingArrays]]:
+    """`view` with row numbers in place of those of `names` whose last two axes vary, and for each
+    of them the way from a row number to its array."""
+    deferred = {
+        name: VaryingArrays(field, _Rows(view, name).read)
+        for name, field in view.fields.items()
+        if name in names
+        and len(field.shape) >= 2
+        and VARIES in field.shape[-2:]
+        and VARIES not in field.shape[:-2]
+        and number_code(field.dtype)
+    }
+    if not deferred:
+        return view, {}
+    starts = view.store.starts
+    parts = tuple(map(MemoryPart.of, np.split(np.arange(starts[-1]), starts[1:-1])))
+    numbers = Layout.of(Member.whole(Column("row", parts)))
+    return replace(view, layouts={**view.layouts, **dict.fromkeys(deferred, numbers)}), deferred
+
+
+class _Rows:
+    def __init__(self, view: View, name: str) -> None:
+        self._name = name
+        rows = AllRows(int(view.store.starts[-1]))
+        self._view = replace(view, samples=rows, layouts={name: view.layouts[name]})
+        self._reader = functools.lru_cache(_OPEN_READERS)(functools.partial(_open, self._view))
+
+    def read(self, row: int) -> Array:
+        store = self._view.store
+        reader = self._reader(int(store.starts[store.part_of(row)]))
+        try:
+            values: Array = read_now(reader, np.array([row]))[self._name][0]
+        except DataError as error:  # The loader names the sample itself.
+            raise DataError(
+                str(error).removeprefix(str(reader.fault(row, self._name, "")))
+            ) from error
+        return values
+
+
+def _open(view: View, first_row: int) -> Reader:
+    return open_reader(view.shaped_like(first_row))
