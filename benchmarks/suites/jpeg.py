@@ -100,7 +100,7 @@ def _limit(data: Path) -> measure.Contender:
 
 
 def _report_quality(real: Sequence[Path]) -> None:
-    """Against Pillow's decoding and resizing. The small sizes are partly decoded at reduced scale."""
+    """Against Pillow's decoding and resizing. Small sizes bring in reduced-scale decoding."""
     source, photos = stoker.ImageFolder(REAL_PHOTOS), [Image.open(x).convert("RGB") for x in real]
     for side in (w.JPEG_SIDE, 56, 28):
         (batch,) = stoker.Loader(source, len(source), transform={"image": T.Resize((side, side))})

@@ -17,12 +17,12 @@ from stoker.fields import Array
 def decode_image(stored: Any, encoding: Encoding) -> Array:
     """uint8 (height, width, channels), or a `DataError` that gives the cause."""
     with _opened(stored, encoding) as stream:
-        start = stream.read(len(jpeg.SIGNATURE))
-        if not start:
+        start, size = stream.read(len(jpeg.SIGNATURE)), stream.seek(0, io.SEEK_END)
+        if not size:
             raise DataError("it is empty")
-        if start == jpeg.SIGNATURE:
-            pixels = jpeg.decode_whole(start + stream.read(jpeg.LARGEST_FILE), encoding)
-            if pixels is not None:
+        if start == jpeg.SIGNATURE and size <= jpeg.LARGEST_FILE:
+            stream.seek(0)
+            if (pixels := jpeg.decode_whole(stream.read(), encoding)) is not None:
                 return pixels
         stream.seek(0)
         return decode_with_pillow(stream, encoding)
