@@ -9,6 +9,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import VARIES, Array, VaryingArrays
 from stoker.native.numbers import number_code
+from stoker.sources.one_part import around
 from stoker.sources.reading.immediate import open_reader, read_now
 from stoker.sources.reading.reader import Reader
 from stoker.sources.samples import AllRows
@@ -47,15 +48,15 @@ class _Rows:
 
     def read(self, row: int) -> Array:
         store = self._view.store
-        reader = self._reader(int(store.starts[store.part_of(row)]))
+        first_row = int(store.starts[store.part_of(row)])
+        reader = self._reader(first_row)
         try:
             values: Array = read_now(reader, np.array([row]))[self._name][0]
         except DataError as error:  # The loader names the sample itself.
-            raise DataError(
-                str(error).removeprefix(str(reader.fault(row, self._name, "")))
-            ) from error
+            place = str(reader.fault(row - first_row, self._name, ""))
+            raise DataError(str(error).removeprefix(place)) from error
         return values
 
 
 def _open(view: View, first_row: int) -> Reader:
-    return open_reader(view.shaped_like(first_row))
+    return open_reader(around(view, first_row))
