@@ -5,7 +5,10 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -14,7 +17,9 @@ from benchmarks import measure
 from benchmarks.datasets import photo_like, write_cifar, write_hdf5
 from benchmarks.suites import cifar
 from benchmarks.threads import epochs
-from stoker.native import program
+from stoker.native.compile import Kernel
+from stoker.prefetch.board import Board
+from stoker.prefetch.pool import Task
 
 _FIRST_BATCH = """
 import sys, stoker
@@ -66,25 +71,26 @@ def _small_batches() -> None:
 
 
 def _gil_seconds(loader: stoker.Loader) -> float:
-    """The processor time of all threads, less that inside kernels that run without the GIL.
+    """The processor time of the consumer and of workers' Python, less calls that drop the GIL."""
+    spent = {"with": [], "without": []}
 
-    It is an upper bound: it includes the system's time to start, wake and switch threads.
-    """
-    run_steps, without_gil = program._runner(), []
+    def timed(function: Callable[..., Any], kind: str) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            start = time.thread_time()
+            result = function(*arguments, **options)
+            spent[kind].append(time.thread_time() - start)
+            return result
 
-    def timed(*arguments: int) -> None:
-        start = time.thread_time()
-        run_steps(*arguments)
-        without_gil.append(time.thread_time() - start)
+        return call
 
     epochs(loader)()
-    original, program._runner = program._runner, lambda: timed
-    try:
-        start = time.process_time()
-        batches = sum(1 for _ in range(10) for _ in loader)
-        return (time.process_time() - start - sum(without_gil)) / batches
-    finally:
-        program._runner = original
+    with (
+        mock.patch.object(Task, "_run", timed(Task._run, "with")),
+        mock.patch.object(Board, "serve", timed(Board.serve, "with")),
+        mock.patch.object(Kernel, "without_gil", timed(Kernel.without_gil, "without")),
+    ):
+        batches = timed(lambda: sum(1 for _ in range(10) for _ in loader), "with")()
+    return (sum(spent["with"]) - sum(spent["without"])) / batches
 
 
 def _first_batch_seconds(data: Path, cache: Path) -> float:

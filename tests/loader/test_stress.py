@@ -18,14 +18,19 @@ STEPS = int(os.environ.get("STOKER_STRESS_STEPS", "300"))
 @pytest.mark.parametrize("kind", ["own source", "streamed"])
 def test_a_loader_follows_a_plain_model_through_any_abuse(compressed, monkeypatch, kind):
     source = Slow(700) if kind == "own source" else compressed
-    dice, delays, run = random.Random(0), random.Random(1), Job.run
+    dice, delays, submit = random.Random(0), random.Random(1), Job.submit
 
     def make(**options):
         return stoker.Loader(source, 50, shuffle=True, memory="400kB", **options)
 
     reference = make()
     epochs = [order_of(reference) for _ in range(4)]
-    monkeypatch.setattr(Job, "run", lambda job: (time.sleep(delays.random() / 1000), run(job)))
+
+    def after_a_delay(job, pool, cohorts):
+        pool.submit(lambda: time.sleep(delays.random() / 1000))
+        return submit(job, pool, cohorts)
+
+    monkeypatch.setattr(Job, "submit", after_a_delay)
     loader, epoch, step, running = make(), 0, 0, None
     saved, descriptors = (loader.state_dict(), 0, 0), psutil.Process().num_fds()
     for _ in range(STEPS):

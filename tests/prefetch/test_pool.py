@@ -1,10 +1,15 @@
 import functools
+import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 
 from stoker import StokerError
+from stoker.native.compile import Kernel
+from stoker.native.memory import Int64s, call
+from stoker.native.program import Meter, Program
 from stoker.prefetch.pool import Pool
 from tests.devices.support import run_python
 
@@ -126,3 +131,48 @@ def test_stuck_work_hangs_neither_a_fork_nor_ctrl_c_nor_the_exit():
     forked, interrupted = run_python(STUCK).splitlines()
     assert "before a fork" in forked
     assert interrupted == "interrupted"
+
+
+@Kernel
+def _note_turn(turns: Int64s, place: int, microseconds: int) -> None:
+    call("usleep", (microseconds,))
+    turns[0] += 1
+    turns[place] = turns[0]
+
+
+def _program(turns, place, microseconds=0):
+    program = Program()
+    program.add(Meter.READ, _note_turn, turns, place, microseconds)
+    return program
+
+
+def test_programs_run_in_order_while_another_thread_keeps_the_gil():
+    pool, turns = Pool(1), np.zeros(4, np.int64)
+    pool.submit(lambda: None).result()
+    time.sleep(0.05)
+    programs, interval = (
+        [_program(turns, place, 1000) for place in (3, 1, 2)],
+        sys.getswitchinterval(),
+    )
+    sys.setswitchinterval(1000)
+    try:
+        tasks = [pool.submit_program(program, turns) for program in programs]
+        deadline = time.monotonic() + 20
+        while turns[0] < 3 and time.monotonic() < deadline:
+            pass
+    finally:
+        sys.setswitchinterval(interval)
+    assert [task.succeeded for task in tasks[:2]] == [True, True]
+    tasks[2].result()
+    assert turns.tolist() == [3, 2, 3, 1]
+
+
+def test_closing_waits_for_a_running_program_and_cancels_the_others():
+    pool, turns = Pool(1), np.zeros(4, np.int64)
+    tasks = [pool.submit_program(_program(turns, place, 300_000), turns) for place in (1, 2, 3)]
+    tasks[0].result()
+    pool.close()
+    assert not tasks[2].succeeded
+    with pytest.raises(StokerError, match="cancelled"):
+        tasks[2].result()
+    assert turns.tolist() == ([2, 1, 2, 0] if tasks[1].succeeded else [1, 1, 0, 0])

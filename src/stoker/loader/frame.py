@@ -9,7 +9,7 @@ from stoker.errors import StokerError
 from stoker.fields import Array
 from stoker.loader.recipe import Recipe, name_fault
 from stoker.native.program import Program, Variable
-from stoker.native.rows import Rows
+from stoker.native.rows import Rows, overwrite
 from stoker.sources.reading.reader import Reader, Request
 from stoker.transforms.stage import Work
 
@@ -57,13 +57,12 @@ class Frame:
         """Aim the program at other samples, as many, and at other slots."""
         self.program.zero_meters()
         self._reading.repeat(request)
-        self._keys[:] = request.keys
+        overwrite(self._keys, request.keys)
         for name, base in self._bases.items():
             self.program.assign(base, outputs[name].base)
 
-    def run(self) -> dict[int, StokerError]:
-        """The errors of the damaged samples, by their place."""
-        self.program.run()
+    def finish(self) -> dict[int, StokerError]:
+        """Once the program has run: the errors of the damaged samples, by their place."""
         faults: dict[int, StokerError] = {}
         for name, failed in self._stage_faults.items():
             for place, cause in failed.items():

@@ -1,5 +1,6 @@
 """The filling of one lot of batches."""
 
+import functools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from stoker.loader.pipeline import Pipeline
 from stoker.loader.recipe import Unpadded, size_field
 from stoker.loader.schedule import Lot
 from stoker.loader.slots import Slots
+from stoker.prefetch.pool import Pool, ProgramTask, Task
 from stoker.sources.reading.reader import Request
 
 ID, VALID = "_id", "_valid"
@@ -61,39 +63,41 @@ class Filling:
 
 
 class Job(Filling):
-    """Made and emptied on the consumer's thread, and run on a worker."""
+    """Made and collected on the consumer's thread, and run on a worker."""
 
-    def __init__(
-        self, pipeline: Pipeline, lot: Lot, cohorts: Sequence[Any], stopping: Array, masks: bool
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, lot: Lot, masks: bool) -> None:
         super().__init__(lot, pipeline.outputs, masks, pipeline.recipe.unpadded)
-        self._pipeline, draw = pipeline, lot.draw
-        request = Request(draw.ids, draw.keys, stopping, cohorts, draw.cohort_of, draw.slots)
-        self._request: Request | None = None
+        self._pipeline = pipeline
         self._frame: Frame | None = None
-        self.meters: Sequence[int] = ()
-        repeats = len(draw.ids) == pipeline.repeated_samples
-        if repeats and pipeline.idle_frames:
-            self._frame = pipeline.idle_frames.pop()
-            self._frame.repeat(request, self.outputs)
-        # NumPy lets go of the GIL in many calls, and a worker would wait 5 ms to get it back.
-        elif pipeline.reader.is_quick_to_queue and not pipeline.runs_python:
-            if pipeline.idle_frames:
-                pipeline.idle_frames.pop()  # For its scratch memory.
-            self._frame = self._queue(request, repeats)
-        else:
-            self._request = request
 
-    def run(self) -> None:
-        frame, request = self._frame, self._request
-        self._frame = self._request = None
-        if frame is None:
-            assert request
-            frame = self._queue(request, repeats=False)
-        self.faults = frame.run()
-        self.meters = frame.program.meters.tolist()
+    def submit(self, pool: Pool, cohorts: Sequence[Any]) -> Task[None] | ProgramTask:
+        pipeline, draw = self._pipeline, self.lot.draw
+        placing = (cohorts, draw.cohort_of, draw.slots, draw.first_cohort)
+        request = Request(draw.ids, draw.keys, pool.stopping, *placing)
+        if pipeline.runs_python or not pipeline.reader.is_quick_to_queue:
+            return pool.submit(functools.partial(self._queue_and_run, request))
+        repeats = len(draw.ids) == pipeline.repeated_samples
+        frame = pipeline.idle_frames.pop() if pipeline.idle_frames else None
+        if frame and repeats:
+            frame.repeat(request, self.outputs)
+        else:
+            del frame  # The new one takes its scratch memory.
+            frame = self._queue(request, repeats)
+        self._frame = frame
+        return pool.submit_program(frame.program, self)
+
+    def finish(self) -> Sequence[int]:
+        """Note the faults of a job that has run, and give its meters."""
+        frame, self._frame = self._frame, None
+        assert frame
+        self.faults = frame.finish()
         if frame.program.repeats and not self.faults:
             self._pipeline.idle_frames.append(frame)
+        return frame.program.meters
+
+    def _queue_and_run(self, request: Request) -> None:
+        self._frame = self._queue(request, repeats=False)
+        self._frame.program.run()
 
     def _queue(self, request: Request, repeats: bool) -> Frame:
         pipeline, sizes = self._pipeline, self.lot.sizes

@@ -55,13 +55,14 @@ class Cohort(NamedTuple):
 
 @dataclass(slots=True)
 class Draw:
-    """Samples in order. If they are streamed, each is at `slots` of `cohorts[cohort_of]`."""
+    """Samples in order. Streamed ones are placed in `cohorts` as in a reader's `Request`."""
 
     ids: Array
     keys: Array
     cohorts: Sequence[Cohort] = ()
     cohort_of: Array | None = None
     slots: Array | None = None
+    first_cohort: int = 0
     upcoming: Sequence[Cohort] = ()
 
     @classmethod
@@ -72,9 +73,12 @@ class Draw:
         cohorts = list(dict.fromkeys(cohort for draw in draws for cohort in draw.cohorts))
         if not cohorts:
             return cls(ids, keys)
-        places = [np.array([cohorts.index(c) for c in x.cohorts])[x.cohort_of] for x in draws]
+        places = [
+            np.take([cohorts.index(c) for c in x.cohorts], np.asarray(x.cohort_of) - x.first_cohort)
+            for x in draws
+        ]
         slots = np.concatenate([x.slots for x in draws])
-        return cls(ids, keys, cohorts, np.concatenate(places), slots, draws[-1].upcoming)
+        return cls(ids, keys, cohorts, np.concatenate(places), slots, 0, draws[-1].upcoming)
 
 
 class Block:

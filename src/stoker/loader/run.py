@@ -8,7 +8,7 @@ from stoker.loader.pipeline import Pipeline
 from stoker.loader.schedule import Lot
 from stoker.loader.shelving import Shelving
 from stoker.loader.stats import Tally
-from stoker.prefetch.pool import Pool, Task
+from stoker.prefetch.pool import Pool, ProgramTask, Task
 
 
 class Run:
@@ -18,7 +18,7 @@ class Run:
         self.pipeline = pipeline
         self._lots, self._tally, self._masks = lots, tally, masks
         self._pool = pool = Pool(pipeline.pace.threads)
-        self._pending: collections.deque[tuple[Job, Task[None]]] = collections.deque()
+        self._pending: collections.deque[tuple[Job, Task[None] | ProgramTask]] = collections.deque()
         self._waiting: Lot | None = None
         groups = pipeline.groups
         self._shelving = groups and Shelving(pipeline.reader, groups.cohorts, pool, tally)
@@ -36,7 +36,7 @@ class Run:
                 return None
         job, task = self._pending.popleft()
         task.result()
-        self._tally.add(job.meters)
+        self._tally.add(job.finish())
         if self._shelving:
             self._shelving.release(job.lot.draw)
         self._submit()
@@ -57,7 +57,7 @@ class Run:
             if shelved is None:
                 self._waiting = lot
                 break
-            job = Job(self.pipeline, lot, shelved, pool.stopping, self._masks)
-            pending.append((job, pool.submit(job.run)))
+            job = Job(self.pipeline, lot, self._masks)
+            pending.append((job, job.submit(pool, shelved)))
         if shelving:
             shelving.warm_up()

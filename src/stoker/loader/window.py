@@ -131,8 +131,9 @@ class _WindowBlock(Block):
             self.ids[part],
             self.keys[part],
             cohorts[: len(live)],
-            self._numbers[part] - live.start,
+            self._numbers[part],
             self._slots[part],
+            live.start,
             cohorts[len(live) :],
         )
 

@@ -4,9 +4,7 @@ Retaking it costs a whole switch interval, 5 ms, whenever another thread is runn
 """
 
 import contextlib
-import ctypes
 import enum
-import functools
 import time
 from array import array
 from collections.abc import Callable, Iterator
@@ -83,7 +81,14 @@ class Program:
     def run(self) -> None:
         """Make the queued calls, without the GIL."""
         if self._steps:
-            _runner()(*self._steps.buffer_info(), self.meters_address)
+            run_steps.without_gil(*self.arguments())
+        self.finish()
+
+    def arguments(self) -> tuple[int, int, int]:
+        """What `run_steps` takes to make the queued calls. `finish` must follow it."""
+        return *self._steps.buffer_info(), self.meters_address
+
+    def finish(self) -> None:
         checks = self._checks
         if not self.repeats:
             del self._steps[:]
@@ -103,7 +108,7 @@ class Program:
 
 
 @Kernel
-def _run_steps(steps: Int64s, words: int, meters: Int64s) -> None:
+def run_steps(steps: Int64s, words: int, meters: Int64s) -> None:
     before = nanoseconds()
     for at in range(0, words, _STEP_WORDS):
         a = at + 2
@@ -117,8 +122,3 @@ def _run_steps(steps: Int64s, words: int, meters: Int64s) -> None:
         after = nanoseconds()
         meters[steps[at + 1]] += after - before
         before = after
-
-
-@functools.cache
-def _runner() -> Any:
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(_run_steps.address)

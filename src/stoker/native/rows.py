@@ -31,3 +31,11 @@ class Rows:
         if field.dtype.hasobject:
             return self.memory[first : first + count]
         return np.ndarray((count, *field.shape), field.dtype, self.memory, self.offsets[first])
+
+
+def overwrite(target: Array, source: Array) -> None:
+    """Copy one contiguous array to another of its dtype and size.
+
+    NumPy would let go of the GIL for it, and might then wait 5 ms to get it back.
+    """
+    target.data.cast("B")[:] = source.data.cast("B")

@@ -2,7 +2,6 @@
 
 import collections
 import os
-import queue
 import threading
 import time
 import weakref
@@ -12,11 +11,15 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from stoker.errors import StokerError
+from stoker.native.program import Program
+from stoker.prefetch.board import DONE, Board, ticket_for
 
 Result = TypeVar("Result")
 
 # Work that ignores `stopping`, such as a user's stuck function, is left behind after this long.
 _PATIENCE_SECONDS = 1.0
+_CANCELLED = "the work was cancelled because its owner was closed"
+_FORKED = "this iteration began before a fork; start a new one"
 
 
 def usable_cores() -> int:
@@ -48,7 +51,7 @@ class Task(Generic[Result]):
         """Block until the work has ended or `timeout` seconds have passed; say if it ended."""
         if not self.done:
             if self._pid != os.getpid():
-                raise StokerError("this iteration began before a fork; start a new one")
+                raise StokerError(_FORKED)
             self._finished.acquire(timeout=-1 if timeout is None else max(timeout, 0))
         return self.done
 
@@ -62,13 +65,40 @@ class Task(Generic[Result]):
     def _run(self, cancelled: bool) -> None:
         try:
             if cancelled or self._work is None:
-                raise StokerError("the work was cancelled because its owner was closed")
+                raise StokerError(_CANCELLED)
             self._result = self._work()
         except BaseException as error:
             self._error = error
         self._work = None
         self.done = True
         self._finished.release()
+
+
+class ProgramTask:
+    """A submitted program, which one thread collects."""
+
+    __slots__ = ("_crew", "_program", "_ticket")
+
+    def __init__(self, crew: "_Crew", program: Program, memory: object) -> None:
+        self._crew, self._program, self._ticket = crew, program, ticket_for(program)
+        # Kept from before it is posted, lest an interrupt free it under a thread.
+        crew.posted[self] = memory
+        crew.board.post(self._ticket)
+
+    @property
+    def succeeded(self) -> bool:
+        return self._ticket[0] == DONE
+
+    def result(self) -> None:
+        """Wait until the program has run, and raise what its checks raise."""
+        crew = self._crew
+        if crew.pid != os.getpid():
+            raise StokerError(_FORKED)
+        crew.board.wait_for(self._ticket)
+        crew.posted.pop(self, None)
+        if self._ticket[0] != DONE:
+            raise StokerError(_CANCELLED)
+        self._program.finish()
 
 
 class Pool:
@@ -93,7 +123,19 @@ class Pool:
         if not self._finalizer.alive:
             raise StokerError("the worker pool is closed")
         task = Task(work)
-        self._crew.add(task, when_idle, self.threads)
+        self._crew.add(task, when_idle)
+        self._crew.hire(self.threads)
+        return task
+
+    def submit_program(self, program: Program, memory: object) -> ProgramTask:
+        """Queue `program` ahead of all other work, to run with no Python before or after it.
+
+        `memory` is whatever it reads and writes, which is kept for as long as it may run.
+        """
+        if not self._finalizer.alive:
+            raise StokerError("the worker pool is closed")
+        task = ProgramTask(self._crew, program, memory)
+        self._crew.hire(self.threads)
         return task
 
     def ordered(
@@ -121,29 +163,35 @@ class _Crew:
         self._threads: list[threading.Thread] = []
         self._urgent: collections.deque[Task[Any]] = collections.deque()
         self._idle: collections.deque[Task[Any]] = collections.deque()
-        # One True for each task, and one False for each thread that is to end. This queue is
-        # safe to use from the garbage collector, which a condition variable is not.
-        self._calls: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self.pid = os.getpid()
+        self.board = Board()
+        self.posted: dict[ProgramTask, object] = {}
 
-    def add(self, task: Task[Any], when_idle: bool, max_threads: int) -> None:
+    def add(self, task: Task[Any], when_idle: bool) -> None:
         (self._idle if when_idle else self._urgent).append(task)
-        self._calls.put(True)
-        if len(self._threads) < max_threads:
+        self.board.call_thread()
+
+    def hire(self, most: int) -> None:
+        if len(self._threads) < most:
             thread = threading.Thread(target=self._serve, name="stoker-worker", daemon=True)
             self._threads.append(thread)
             thread.start()
 
     def stop(self) -> None:
         self.stopping[0] = 1
-        for _ in self._threads:
-            self._calls.put(False)
+        if self.pid != os.getpid():  # A fork has no threads, and may have their mutex locked.
+            return
+        self.board.close()
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        for thread in self._threads:
-            if thread.is_alive() and thread is not threading.current_thread():
+        others = [x for x in self._threads if x is not threading.current_thread()]
+        for thread in others:
+            if thread.is_alive():
                 thread.join(max(deadline - time.monotonic(), 0))
+        if not any(thread.is_alive() for thread in others) and len(others) == len(self._threads):
+            self.posted.clear()
 
     def _serve(self) -> None:
-        while self._calls.get():
+        while self.board.serve():
             self._next_task()._run(cancelled=bool(self.stopping[0]))
 
     def _next_task(self) -> Task[Any]:

@@ -18,7 +18,10 @@ NEVER_STOPPING = np.zeros(1, np.int64)
 
 @dataclass(slots=True)
 class Request:
-    """Samples to read. Streamed sample `i` is at `slots[i]` of `cohorts[cohort_of[i]]`."""
+    """Samples to read. Streamed sample `i` is at `slots[i]` of cohort number `cohort_of[i]`.
+
+    `cohorts` are numbered from `first_cohort`.
+    """
 
     ids: Array
     keys: Array
@@ -26,6 +29,7 @@ class Request:
     cohorts: Sequence[Any] = ()
     cohort_of: Array | None = None
     slots: Array | None = None
+    first_cohort: int = 0
 
 
 class Reading:

@@ -14,7 +14,7 @@ from stoker.devices.host import aligned_empty
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.program import Meter, Program, Variable
-from stoker.native.rows import Rows
+from stoker.native.rows import Rows, overwrite
 from stoker.prefetch.ring import Lease, Ring
 from stoker.sources.reading import records
 from stoker.sources.reading.assembly import assemble, read_objects, rows_needed, samples_using
@@ -309,32 +309,35 @@ class _StoredReading(Reading):
 
     def add_streamed(self, supply: Supply, request: Request) -> tuple[list[Shelf], Places]:
         if not self._streamed:
-            self._placed = np.array([request.cohort_of, request.slots])
+            self._placed = np.array(request.cohort_of), np.array(request.slots)
             self._cohorts = request.cohorts
-        self._streamed[supply] = Variable(self._list_shelves(supply))
+        self._streamed[supply] = Variable(self._list_shelves(supply, request))
         shelves = [cohort.shelves[supply] for cohort in request.cohorts]
         return shelves, (self._streamed[supply], *self._placed)
 
     def repeat(self, request: Request) -> None:
         samples = self._reader.view.samples
-        self.rows[:] = samples.rows(request.ids)
+        overwrite(self.rows, samples.rows(request.ids))
         if self._origins is not None:
             self._origins[:] = samples.origins(request.ids, request.keys)
         if request.stopping is not self._stopping:
             self._stopping = request.stopping
             self._job[records.STOPPING_WORD] = request.stopping.ctypes.data
         if self._streamed:
+            assert request.cohort_of is not None and request.slots is not None
             self._cohorts = request.cohorts
-            self._placed[0], self._placed[1] = request.cohort_of, request.slots
+            overwrite(self._placed[0], request.cohort_of)
+            overwrite(self._placed[1], request.slots)
             for supply, variable in self._streamed.items():
-                self._program.assign(variable, self._list_shelves(supply))
+                self._program.assign(variable, self._list_shelves(supply, request))
 
     def let_go(self) -> None:
         self._cohorts = ()
 
-    def _list_shelves(self, supply: Supply) -> int:
+    def _list_shelves(self, supply: Supply, request: Request) -> int:
+        """The address of a list that `cohort_of` indexes."""
         self._addresses[supply] = array("q", [x.shelves[supply].address for x in self._cohorts])
-        return self._addresses[supply].buffer_info()[0]
+        return self._addresses[supply].buffer_info()[0] - 8 * request.first_cohort
 
     def add_last_checks(self, program: Program) -> None:
         # The last page of a file that was cut meanwhile reads as zeros.
