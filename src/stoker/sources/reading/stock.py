@@ -7,6 +7,7 @@ import numpy as np
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
     Int64s,
+    address_of,
     atomic_load,
     atomic_store,
     call,
@@ -15,7 +16,6 @@ from stoker.native.memory import (
     record,
 )
 from stoker.sources.reading.records import (
-    BY_SLOT,
     FAULT,
     FAULT_BYTES,
     JOB,
@@ -45,10 +45,13 @@ def report_fault(job: Any, sample: int, code: int, region_at: int) -> None:
 def locate(
     job_at: int, where: Int64s, offset: int, shelves: Int64s, cohorts: Int64s, slots: Int64s
 ) -> None:
-    """Write to `where` the region that holds row `offset` of each sample."""
+    """Write to `where` the region that holds row `offset` of each sample.
+
+    Without `cohorts` and `slots` there is one shelf, which finds regions by row.
+    """
     job = record(job_at, JOB)
     rows = pointer(job.rows, np.int64)
-    by_slot = record(shelves[0], SHELF).shift == BY_SLOT
+    by_slot = address_of(cohorts) != 0
     for i in range(job.count):
         row = rows[i] + offset
         shelf = record(shelves[cohorts[i] if by_slot else 0], SHELF)
