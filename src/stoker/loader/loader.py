@@ -5,6 +5,7 @@ import os
 import weakref
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any, Literal, Self
 
 from stoker.errors import StokerError, warn
@@ -143,6 +144,11 @@ class Loader:
         """The samples of the current epoch that this rank has yet to receive."""
         return self._cursor(self._pass).remaining(self._feeder.shard[0])
 
+    @property
+    def batch_sampler(self) -> SimpleNamespace:
+        """Where Lightning tells the epoch. It loads no state that was saved between two epochs."""
+        return SimpleNamespace(sampler=SimpleNamespace(set_epoch=self._follow_trainer))
+
     def set_epoch(self, epoch: int) -> None:
         """Make the next `for` this epoch. A place in it that was just restored is kept."""
         epoch = parse_count(epoch, "epoch", minimum=0)
@@ -178,6 +184,11 @@ class Loader:
         self._closed = True
         self._suspend()
         self._feeder.release()
+
+    def _follow_trainer(self, epoch: int) -> None:
+        """A restored place, or an endless loop, may be epochs ahead of a trainer's own count."""
+        if epoch > self._pass.place()[0] or (self._pass.used and not self._options.loop):
+            self.set_epoch(epoch)
 
     def _start(
         self, iterator: "_Batches", own: _Pass | None
