@@ -14,8 +14,8 @@ test: .venv/installed-dev
 # For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy and the test tools.
 test-gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
 test-gpu:
-	STOKER_REQUIRE_DEVICES=cuda $(PYTHON) -m pytest -q -rs -k "devices or gpu" $(ONLY)
-	$(if $(wildcard benchmarks/suites/devices.py),$(PYTHON) -m benchmarks devices)
+	STOKER_REQUIRE_DEVICES=cuda $(PYTHON) -m pytest -q -rs -m gpu --continue-on-collection-errors $(ONLY)
+	$(PYTHON) -m benchmarks devices
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

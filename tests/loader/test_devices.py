@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import stoker
 from stoker import transforms as T
@@ -117,6 +118,24 @@ def test_stages_before_a_map_run_on_the_host_too(placed):
 )
 def test_derived_sources(placed, derive):
     assert_like_the_host(derive(pictures()), 5, placed, epochs=2, shuffle=True)
+
+
+def test_padded_samples_come_with_their_sizes(placed):
+    transform = {"image": [T.PadTo((12, 12))]}
+    loader = assert_like_the_host(pictures(), 50, placed, transform=transform, ids=True)
+    assert fetch(loader)[0]["image_size"].tolist() == [[8, 10]] * 50
+
+
+def test_image_files_are_decoded_on_the_host(placed, tmp_path):
+    (tmp_path / "cats").mkdir()
+    for k in range(9):
+        Image.fromarray(np.vstack(IMAGES[k : 2 * k + 1, :].transpose(0, 2, 3, 1))).save(
+            tmp_path / "cats" / f"{k}.png"
+        )
+    (tmp_path / "cats" / "4.png").write_bytes(b"not an image")
+    transform = {"image": [T.Resize((8, 10)), *AUGMENT]}
+    source, options = stoker.ImageFolder(tmp_path), {"on_error": "mask", "shuffle": True}
+    assert_like_the_host(source, 4, placed, transform=transform, **options)
 
 
 def test_a_loop_runs_across_epochs(placed):

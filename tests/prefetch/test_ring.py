@@ -89,9 +89,7 @@ def test_the_oldest_fence_is_awaited_before_a_new_slot_is_made():
     ring, events = numbered_ring(2), [ManualEvent(), ManualEvent()]
     older, newer = ring.lease(), ring.lease()
     slot, older.fence, newer.fence = older.slot, lambda: events[0], lambda: events[1]
-    assert not ring.would_wait()
     del older, newer
-    assert ring.would_wait()
     assert ring.lease().slot == slot
     assert [event.finished for event in events] == [True, False]
 

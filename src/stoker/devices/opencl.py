@@ -1,5 +1,7 @@
 """OpenCL devices, through pyopencl. Their index counts through all platforms."""
 
+import copy
+import functools
 import math
 import weakref
 from typing import Any
@@ -54,8 +56,16 @@ class OpenCLMemory(ComputeMemory):
                 handle = cl.Buffer.from_int_ptr(storage.int_ptr)
             # Every view of the array shares this handle, and no other array has it.
             handle.stoker_owner = (storage, owner)
-            queue = self.device.current_queue().native
-            return cl_array.Array(queue, shape, dtype, data=handle, offset=offset)
+        array, queue = copy.copy(_pattern(shape, dtype)), self.device.current_queue().native
+        array.queue, array.context, array.events = queue, queue.context, []
+        array.base_data, array.offset = handle, offset
+        return array
+
+
+@functools.lru_cache
+def _pattern(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """An array with no memory. Copying it takes a tenth of the time of making one."""
+    return cl_array.Array(None, shape, dtype, data=object())
 
 
 class OpenCLEvent(Timestamp):

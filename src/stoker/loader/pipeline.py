@@ -18,6 +18,8 @@ _JOB_BYTES = 4 << 20
 JOB_SAMPLES = 16384
 # Too little to count, so that a small budget does not cost threads.
 _FREE_SCRATCH = 8 << 20
+# A device takes the smaller amount in less time than Python needs to queue it.
+_DEVICE_JOB_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Pipeline:
     ) -> None:
         self.pid = os.getpid()
         self._most_batches = most_batches
+        self._job_bytes = _DEVICE_JOB_BYTES if device else _JOB_BYTES
         self.recipe, self.groups = recipe, budget.groups
         self.reader = reader = open_reader(recipe.view, budget.residency, budget.groups)
         self.runs_python = reader.runs_python or recipe.runs_python
@@ -85,7 +88,7 @@ class Pipeline:
         """As much as is wanted, less what does not fit."""
         delivered, steps = self.recipe.sample_bytes, len(self.recipe.view.samples) // batch_size
         jobs = threads + max(threads // 2, 2)
-        samples = min(_JOB_BYTES // max(delivered + between, 1), JOB_SAMPLES)
+        samples = min(self._job_bytes // max(delivered + between, 1), JOB_SAMPLES)
         samples = min(samples, self._most_batches * batch_size)
         batches = 1 if self.runs_python else max(min(samples // batch_size, steps // jobs), 1)
         if prefetch:

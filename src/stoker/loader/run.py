@@ -23,11 +23,6 @@ class Run:
         groups = pipeline.groups
         self._shelving = groups and Shelving(pipeline.reader, groups.cohorts, pool, tally)
 
-    @property
-    def has_finished_job(self) -> bool:
-        """Whether `next_job` would give one at once."""
-        return bool(self._pending) and self._pending[0][1].succeeded
-
     def next_job(self) -> Job | None:
         """The next finished job, or None after the last."""
         if not self._pending:
@@ -41,6 +36,10 @@ class Run:
             self._shelving.release(job.lot.draw)
         self._submit()
         return job
+
+    def cancel(self) -> None:
+        """Cut all jobs short. Unlike `close`, this is safe while another thread collects them."""
+        self._pool.stopping[0] = 1
 
     def close(self) -> None:
         self._pool.close()

@@ -48,7 +48,7 @@ class Stats:
 
 
 class Tally:
-    """Running totals, kept on the consumer's thread."""
+    """Running totals, each of which only one thread adds to."""
 
     def __init__(self) -> None:
         self.batches = self.samples = 0

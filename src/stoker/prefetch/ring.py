@@ -56,7 +56,9 @@ class Ring(Generic[Slot]):
 
     def lease(self) -> Lease[Slot]:
         """A free slot. If there are only fenced ones, it waits for the oldest."""
-        if self._fenced and self.would_wait():
+        if self._fenced:
+            self._collect_fenced()
+        if self._fenced and not self._free:
             with contextlib.suppress(IndexError):  # Another thread took it.
                 slot, fence = self._fenced.popleft()
                 fence.wait()
@@ -66,10 +68,6 @@ class Ring(Generic[Slot]):
             return Lease(self, self._free.pop())
         except IndexError:
             return Lease(self, self._make_slot())
-
-    def would_wait(self) -> bool:
-        self._collect_fenced()
-        return bool(self._fenced) and not self._free
 
     def _take_back(self, slot: Slot, fence: Event | None) -> None:
         if fence is not None:

@@ -1,11 +1,8 @@
-"""The queues, kernels and memory that turn filled lots into shipments. It outlasts epochs.
-
-The consumer's own thread queues this work, a lot ahead. A worker would wait for the GIL after
-each of the driver's calls.
-"""
+"""The queues, kernels and memory that turn filled lots into shipments. It outlasts epochs."""
 
 import collections
 import os
+import threading
 import time
 from typing import NamedTuple
 
@@ -29,16 +26,15 @@ from stoker.loader.stats import Tally
 from stoker.native.rows import Rows
 from stoker.prefetch.ring import Lease, Ring
 
-# Enough in one lot to hide the cost of queueing it. A processor does best within its cache.
-_LOT_BYTES, _PROCESSOR_LOT_BYTES = 64 << 20, 8 << 20
+# Enough in one lot to hide the cost of queueing it, but a small share of the device's memory.
+_LOT_BYTES, _PROCESSOR_LOT_BYTES = 128 << 20, 32 << 20
 _LOTS_IN_MEMORY = 256
 
 
 class _Flight(NamedTuple):
     """The times of a lot's work on the device, and the memory which that work needs."""
 
-    transfer: tuple[Timestamp, Timestamp]
-    transform: tuple[Timestamp, Timestamp]
+    times: dict[str, tuple[Timestamp, Timestamp]]
     needs: object
 
 
@@ -58,6 +54,10 @@ class Conveyor:
         self._queues = queues = Queues(device.new_queue(), device.new_queue())
         self._receiver, self._options, self._tally = receiver, options, tally
         self._flights: collections.deque[_Flight] = collections.deque()
+        # From when to when it waited for slots on which the consumer's queued work was pending.
+        self.held_up: collections.deque[tuple[float, float]] = collections.deque()
+        # A closed run's thread may still be here, or be the one on which the run is collected.
+        self._shipping = threading.RLock()
 
         self.unpadded = placement.unpadded
         added = {size_field(name): Field((2,), np.int64) for name in placement.unpadded}
@@ -88,23 +88,22 @@ class Conveyor:
         words = 2 * batches * batch_size
         self._draws = Ring(lambda: _both_sides(device, words), FLIGHTS * self._runs_kernels)
 
-    def has_room(self) -> bool:
-        """Whether `make_room` and `ship` would return without waiting."""
-        while self._flights and self._flights[0].transform[1].done():
-            self._land()
-        return len(self._flights) < FLIGHTS and not any(
-            lane.slots.would_wait() for lane in self._lanes.values()
-        )
-
     def make_room(self, flights: int = FLIGHTS - 1) -> None:
         """Wait until only so many lots are on their way, and so hold host memory."""
-        while len(self._flights) > flights:
-            self._land()
+        with self._shipping:
+            while len(self._flights) > flights:
+                flight = self._flights.popleft()
+                for stage, (start, end) in flight.times.items():
+                    self._tally.on_device[stage] += end.seconds_since(start)
 
     def ship(self, filling: Filling) -> Shipment:
+        with self._shipping:
+            return self._ship(filling)
+
+    def _ship(self, filling: Filling) -> Shipment:
         start = time.perf_counter()
         slots = {name: lane.slots.lease() for name, lane in self._lanes.items()}
-        self._tally.waited -= time.perf_counter() - start  # That was for the consumer's own work.
+        self.held_up.append((start, time.perf_counter()))
 
         draws = self._write_draws(filling) if self._runs_kernels else None
         if self._resident:
@@ -124,15 +123,15 @@ class Conveyor:
         uploaded = uploads.timestamp()
         kernels.wait_for(uploaded)
         launched = kernels.timestamp()
-        for name, lane in self._lanes.items() if draws else ():
-            assert draws
-            lane.transform(inputs.get(name), sizes, slots[name].slot, draws.slot[1])
+        if draws:
+            for name, lane in self._lanes.items():
+                lane.transform(inputs.get(name), sizes, slots[name].slot, draws.slot[1])
         self._blank_damaged(filling, slots)
         ready = kernels.timestamp()
 
         scratch = [lease for name, lease in inputs.items() if lease is not slots[name]]
-        needs = (staged, draws, scratch)
-        self._flights.append(_Flight((started, uploaded), (launched, ready), needs))
+        times = {"transfer": (started, uploaded), "transform": (launched, ready)}
+        self._flights.append(_Flight(times, needs=(staged, draws, scratch)))
         fields = {n: Parcel(self._lanes[n], slots[n]) if n in slots else None for n in self._names}
         return Shipment(fields, on_host, error, ready, self._receiver)
 
@@ -149,10 +148,9 @@ class Conveyor:
     ) -> tuple[list[tuple[int, dict[str, Array]]], StokerError | None]:
         """Each batch's size and the fields that stay behind, up to the first error, and that."""
         options, batches = self._options, []
+        filled = filling.batches(options.ids, options.marks_valid)
         try:
-            for index, (size, batch) in enumerate(
-                filling.batches(options.ids, options.marks_valid)
-            ):
+            for index, (size, batch) in enumerate(filled):
                 for name, rows in staged.items():
                     values = batch.pop(name)
                     self._receiver.require_fit(name, values)
@@ -171,13 +169,6 @@ class Conveyor:
             index = int(starts.searchsorted(place, side="right")) - 1
             for name in slots.keys() - self._added.keys():
                 self._lanes[name].blank(slots[name].slot, index, place - int(starts[index]))
-
-    def _land(self) -> None:
-        transfer, transform, _ = self._flights[0]
-        seconds = {"transfer": transfer, "transform": transform}
-        for stage, (start, end) in seconds.items():
-            self._tally.on_device[stage] += end.seconds_since(start)
-        self._flights.popleft()
 
 
 def _batches_in_a_lot(placement: Placement, batch_size: int, prefetch: int | None) -> int:

@@ -16,7 +16,8 @@ from stoker.transforms.stage import DeviceWork, Span
 
 # Lots on their way at once: one is uploaded while the other is transformed.
 FLIGHTS = HELD_SLOTS
-SLOTS = FLIGHTS + HELD_SLOTS
+# One more waits for the consumer's queued work.
+_SLOTS = FLIGHTS + HELD_SLOTS + 1
 
 
 class Queues(NamedTuple):
@@ -47,7 +48,7 @@ class Lane:
         def ring(pitch: int, size: int) -> Ring[ComputeMemory]:
             return Ring(functools.partial(device.allocate, (batches, pitch), np.uint8), size)
 
-        self.slots = ring(self.pitch, SLOTS)
+        self.slots = ring(self.pitch, _SLOTS)
         self._inputs = ring(self._input_pitch, FLIGHTS if crossing.stages and not resident else 0)
         self._transforms: DevicePipeline | None = None
         if crossing.stages or resident:

@@ -1,25 +1,28 @@
 """The forms in which a consumer takes device memory, and the queues on which it works."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue, Event
 from stoker.errors import ConfigError
-from stoker.fields import Array
+from stoker.fields import Array, Field
 from stoker.loader.outputs import import_framework, narrowed
 from stoker.prefetch.ring import Lease
 
 if TYPE_CHECKING:
     from stoker.devices.cuda import CudaDevice
+    from stoker.devices.opencl import OpenCLEvent
+
+_Slot: TypeAlias = Lease[ComputeMemory]
 
 _UNORDERED = -1  # As DLPack's `stream`: the caller has put the streams in order itself.
 
 
 class Receiver:
-    """Gives pyopencl or CuPy arrays."""
+    """Gives the back end's own arrays."""
 
     def __init__(self, device: ComputeDevice) -> None:
         self._device = device
@@ -28,18 +31,23 @@ class Receiver:
         """The queues that must wait for a batch which is taken now, by their driver's handle."""
         return self._device.current_queues()
 
-    def take(
-        self, lease: Lease[ComputeMemory], shape: tuple[int, ...], dtype: np.dtype[Any], offset: int
-    ) -> Any:
-        """The array from byte `offset` of a slot."""
-        return lease.slot.view(shape, dtype, offset, lease)
+    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
+        """The batch of `size` samples from byte `offset` of a slot."""
+        return lease.slot.view((size, *field.shape), field.dtype, offset, lease)
 
     def other_work(self) -> list[Event]:
-        """Events that follow the consumer's work outside `queues`. Any thread may ask."""
+        """Events that follow the consumer's work outside `queues`."""
         return []
 
     def require_fit(self, name: str, values: Array) -> None:
         """Refuse values, on their way to the device, that the consumer's types cannot hold."""
+
+
+class _PyOpenCL(Receiver):
+    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
+        array = super().take(lease, offset, size, field, ready)
+        array.add_event(cast("OpenCLEvent", ready).native)  # For `finish`, and for other queues.
+        return array
 
 
 class _NumPy(Receiver):
@@ -50,10 +58,8 @@ class _NumPy(Receiver):
     def queues(self) -> Mapping[int, ComputeQueue]:
         return {0: self._queue}
 
-    def take(
-        self, lease: Lease[ComputeMemory], shape: tuple[int, ...], dtype: np.dtype[Any], offset: int
-    ) -> Any:
-        values = np.empty(shape, dtype)
+    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
+        values = np.empty((size, *field.shape), field.dtype)
         self._queue.download(values, lease.slot, offset)
         self._queue.record().wait()
         return values
@@ -69,10 +75,8 @@ class _Torch(Receiver):
                 f"and this one is {self._torch.__version__}"
             )
 
-    def take(
-        self, lease: Lease[ComputeMemory], shape: tuple[int, ...], dtype: np.dtype[Any], offset: int
-    ) -> Any:
-        array = super().take(lease, shape, dtype, offset)
+    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
+        array = super().take(lease, offset, size, field, ready)
         return self._torch.from_dlpack(array.__dlpack__(stream=_UNORDERED))
 
 
@@ -80,43 +84,38 @@ class _Jax(Receiver):
     def __init__(self, device: ComputeDevice) -> None:
         super().__init__(device)
         self._jax = import_framework("jax")
-        self._mark: Callable[[], Any] | None = None
+        self._token: Any = None
 
-    def take(
-        self, lease: Lease[ComputeMemory], shape: tuple[int, ...], dtype: np.dtype[Any], offset: int
-    ) -> Any:
-        native = super().take(lease, shape, dtype, offset)
+    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
+        native = super().take(lease, offset, size, field, ready)
         # JAX then waits for CuPy's current stream, which is that of the thread's current device.
         with cast("CudaDevice", self._device).calling("hand a batch to JAX (it needs jax[cuda])"):
             array = self._jax.dlpack.from_dlpack(native)
-        if self._mark is None:
-            token = self._jax.device_put(np.int32(0), array.device)
-            self._mark = functools.partial(self._jax.numpy.add, token, token)
+        if self._token is None:
+            self._token = self._jax.device_put(np.int32(0), array.device)
         return array
 
     def other_work(self) -> list[Event]:
-        return [JaxMarker(self._mark)] if self._mark else []
+        """On a GPU, JAX lets go of an array as soon as the work on it is queued.
+
+        It does not show that stream, but a later computation ends after all earlier ones.
+        """
+        return [] if self._token is None else [_JaxResult(self._token + self._token)]
 
     def require_fit(self, name: str, values: Array) -> None:
         if (narrow := self._jax.dtypes.canonicalize_dtype(values.dtype)) != values.dtype:
             narrowed(name, values, narrow)
 
 
-class JaxMarker(Event):
-    """Follows JAX's work on one device, as a tiny computation that `mark` queues behind it.
-
-    On a GPU, JAX lets go of an array once the work on it is queued, on a stream that it does not
-    show. It may do so inside its own calls, so the computation is queued at the first question.
-    """
-
-    def __init__(self, mark: Callable[[], Any]) -> None:
-        self._result = functools.cache(mark)
+class _JaxResult(Event):
+    def __init__(self, array: Any) -> None:
+        self._array = array
 
     def done(self) -> bool:
-        return bool(self._result().is_ready())
+        return bool(self._array.is_ready())
 
     def wait(self) -> None:
-        self._result().block_until_ready()
+        self._array.block_until_ready()
 
 
 def receiver_for(output: str | None, device: ComputeDevice) -> Receiver:
@@ -125,4 +124,5 @@ def receiver_for(output: str | None, device: ComputeDevice) -> Receiver:
             f'output="{output}" cannot take memory of {device.name}; use device="cuda" or "cpu", '
             'or output="native" for pyopencl arrays, or "numpy" for copies on the host'
         )
-    return {"numpy": _NumPy, "torch": _Torch, "jax": _Jax}.get(output or "", Receiver)(device)
+    native = _PyOpenCL if device.kind == "opencl" else Receiver
+    return {"numpy": _NumPy, "torch": _Torch, "jax": _Jax}.get(output or "", native)(device)

@@ -1,9 +1,14 @@
-"""Ships filled lots to the device ahead of the consumer, and gives them out in order."""
+"""Ships lots to the device as they are filled, ahead of the consumer."""
 
-import collections
+import functools
+import itertools
+import operator
 import os
+import time
 from collections.abc import Iterator
 
+from stoker.errors import StokerError
+from stoker.fields import Array
 from stoker.loader.job import Filling
 from stoker.loader.ondevice.conveyor import Conveyor
 from stoker.loader.ondevice.lane import FLIGHTS
@@ -11,38 +16,54 @@ from stoker.loader.ondevice.shipment import Shipment
 from stoker.loader.run import Run
 from stoker.loader.schedule import Lot
 from stoker.loader.stats import Tally
+from stoker.prefetch.pool import Pool
 
 
 class DeviceRun:
-    """Like `Run`. If all fields lie on the device, it needs no threads."""
+    """Like `Run`. Its threads stop when it is closed or garbage collected."""
 
     def __init__(self, conveyor: Conveyor, lots: Iterator[Lot], tally: Tally, masks: bool) -> None:
-        self._conveyor, self._lots, self._masks = conveyor, lots, masks
+        self._conveyor, self._tally = conveyor, tally
         self._host = Run(conveyor.host, lots, tally, masks) if conveyor.host else None
-        self._shipped: collections.deque[Shipment] = collections.deque()
+        self._pool = Pool(1)
+        self._shipments: Iterator[Shipment | None]
+        if self._host:
+            filled = iter(self._host.next_job, None)
+            ship = functools.partial(_ship_next, conveyor, filled, self._pool.stopping)
+            self._shipments = self._pool.ordered(itertools.repeat(ship), ahead=FLIGHTS)
+        else:  # Resident data comes so fast that passing the GIL to and fro would halve its rate.
+            empty = (Filling(lot, {}, masks, conveyor.unpadded) for lot in lots)
+            ship = functools.partial(_ship_next, conveyor, empty, self._pool.stopping)
+            shipped = itertools.pairwise(ship() for _ in itertools.count())
+            self._shipments = map(operator.itemgetter(0), shipped)
 
     def next_job(self) -> Shipment | None:
         """The next shipment, or None after the last."""
-        while not self._shipped or self._can_ship_ahead():
-            self._conveyor.make_room()
-            if (filling := self._next_filling()) is None:
-                break
-            self._shipped.append(self._conveyor.ship(filling))
-        return self._shipped.popleft() if self._shipped else None
+        asked, held_up = time.perf_counter(), self._conveyor.held_up
+        shipment = next(self._shipments)
+        while held_up:  # By the consumer's own work, so it has not waited for the loader.
+            start, end = held_up.popleft()
+            self._tally.waited -= max(end - max(start, asked), 0)
+        return shipment
 
     def close(self) -> None:
+        self._pool.stopping[0] = 1
+        if self._host:
+            self._host.cancel()
+        self._pool.close()
         if self._host:
             self._host.close()
         if self._conveyor.pid == os.getpid():
             self._conveyor.make_room(flights=0)
 
-    def _can_ship_ahead(self) -> bool:
-        """A batch that is ready is never held up for a later one."""
-        filled = self._host is None or self._host.has_finished_job
-        return len(self._shipped) < FLIGHTS and filled and self._conveyor.has_room()
 
-    def _next_filling(self) -> Filling | None:
-        if self._host:
-            return self._host.next_job()
-        lot = next(self._lots, None)
-        return Filling(lot, {}, self._masks, self._conveyor.unpadded) if lot else None
+def _ship_next(conveyor: Conveyor, fillings: Iterator[Filling], stopping: Array) -> Shipment | None:
+    conveyor.make_room()
+    try:
+        filling = next(fillings, None)
+    except StokerError as error:
+        if not stopping[0]:
+            raise
+        error.__traceback__ = None  # Its cycle would keep the device's memory.
+        return None
+    return conveyor.ship(filling) if filling and not stopping[0] else None

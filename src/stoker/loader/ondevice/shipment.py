@@ -33,17 +33,18 @@ class Shipment:
         self._fields, self._on_host, self._error = fields, on_host, error
         self._ready, self._receiver = ready, receiver
         self._queues: dict[int, ComputeQueue] = {}
-        fence = functools.partial(_fence, ready, self._queues, receiver)
+        fence = functools.partial(_Fence, ready, self._queues, receiver)
         for parcel in filter(None, fields.values()):
             parcel.lease.fence = fence
 
     def batches(self, with_ids: bool, with_valid: bool) -> Iterator[tuple[int, dict[str, Any]]]:
         """As a job's. The added fields were settled when it was shipped."""
-        take = self._receiver.take
+        take, ready = self._receiver.take, self._ready
         for index, (size, on_host) in enumerate(self._on_host):
             for handle, queue in self._receiver.queues().items():
                 if handle not in self._queues:
-                    queue.wait_for(self._ready)
+                    if not ready.done():
+                        queue.wait_for(ready)
                     self._queues[handle] = queue
             batch = {}
             for name, parcel in self._fields.items():
@@ -51,21 +52,21 @@ class Shipment:
                     batch[name] = on_host[name]
                 else:
                     lane, lease = parcel
-                    shape = (size, *lane.output.shape)
-                    batch[name] = take(lease, shape, lane.output.dtype, index * lane.pitch)
+                    batch[name] = take(lease, index * lane.pitch, size, lane.output, ready)
             yield size, batch
         if self._error:
             raise self._error
 
 
-def _fence(ready: Event, queues: dict[int, ComputeQueue], receiver: Receiver) -> Event:
-    """Follows all that may still touch a slot which nobody holds any more."""
-    return _AllOf([*receiver.other_work(), *(queue.record() for queue in queues.values()), ready])
+class _Fence(Event):
+    """Follows all that may still touch a slot which nobody holds any more.
 
+    A lease may end on any thread, and inside a framework's own calls. So the events are recorded
+    later, when the ring first asks.
+    """
 
-class _AllOf(Event):
-    def __init__(self, events: list[Event]) -> None:
-        self._events = events
+    def __init__(self, ready: Event, queues: dict[int, ComputeQueue], receiver: Receiver) -> None:
+        self._ready, self._queues, self._receiver = ready, queues, receiver
 
     def done(self) -> bool:
         return all(event.done() for event in self._events)
@@ -73,3 +74,8 @@ class _AllOf(Event):
     def wait(self) -> None:
         for event in self._events:
             event.wait()
+
+    @functools.cached_property
+    def _events(self) -> list[Event]:
+        recorded = [queue.record() for queue in self._queues.values()]
+        return [*recorded, *self._receiver.other_work(), self._ready]
