@@ -7,19 +7,12 @@ import pytest
 import stoker
 from stoker import transforms as T
 from tests.devices.support import put, slow_copy
+from tests.devices.test_cuda import torch as torch
 from tests.loader.on_device import AUGMENT, IMAGES, assert_same, fetch, pictures
 
 pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("compute_device", ["cuda"], indirect=True)]
 
 OPTIONS = {"shuffle": True, "prefetch": 1, "last": "pad", "transform": {"image": AUGMENT}}
-
-
-@pytest.fixture
-def torch(compute_device):
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("needs PyTorch built for CUDA")
-    return torch
 
 
 @pytest.fixture
