@@ -11,10 +11,16 @@ from stoker.native.memory import copy_bytes, pointer
 from stoker.textures.layout import Tiles
 from stoker.textures.transpose import block_mover
 
+# Rows moved together. A tile's rows share cache lines, but more rows make too many streams.
+_BAND = 2
+
 
 def as_levels(values: Any, name: str) -> Array:
     """Bytes as they are, and floats in [0, 1] rounded to the nearest of the 256 levels."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise ConfigError(f"{name} must be an array on the host: {cause}") from cause
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind != "f":
@@ -85,29 +91,34 @@ def _row_movers(to_tiles: bool) -> tuple[Any, ...]:
 
         return helper(move_few)
 
-    def in_blocks(positions: int, together: int) -> Any:
-        """For `together` quads or more. The last block on each axis overlaps the one before it."""
-        move_block = block_mover(positions, together, to_tiles)
+    return interleaved(2), interleaved(3), move_texels
 
-        def move_blocks(line: int, row: int, offsets: Array, width: int) -> None:
-            quads = len(offsets)
+
+def _in_blocks(positions: int, together: int, to_tiles: bool) -> Any:
+    """For `together` quads or more. The last block on each axis overlaps the one before it."""
+    move_block = block_mover(positions, together, to_tiles)
+
+    def move_blocks(tensor: Array, stack: Array, offsets: Array) -> None:
+        (height, width, depth), quads = tensor.shape, len(offsets)
+        for top in range(0, height, _BAND):
             for next_quad in range(0, quads, together):
                 quad = min(next_quad, quads - together)
                 chosen = np.int64(offsets.ctypes.data) + 8 * quad
-                for next_x in range(0, width, positions):
-                    x = 4 * min(next_x, width - positions)
-                    move_block(line + x * quads + 4 * quad, 4 * quads, row + x, chosen)
+                for y in range(top, min(top + _BAND, height)):
+                    line = np.int64(tensor.ctypes.data) + y * width * depth + 4 * quad
+                    row = np.int64(stack.ctypes.data) + y * stack.strides[1]
+                    for next_x in range(0, width, positions):
+                        x = min(next_x, width - positions)
+                        move_block(line + x * depth, depth, row + 4 * x, chosen)
 
-        return helper(move_blocks)
-
-    blocks = in_blocks(16, 16), in_blocks(8, 8), in_blocks(8, 4), in_blocks(4, 4)
-    return interleaved(2), interleaved(3), *blocks, move_texels
+    return helper(move_blocks)
 
 
-def _mover(to_tiles: bool) -> Any:
-    pairs, triples, by_16x16, by_8x8, by_8x4, by_4x4, by_texels = _row_movers(to_tiles)
+def _in_rows(to_tiles: bool) -> Any:
+    """For tensors too shallow or too narrow for a block."""
+    pairs, triples, by_texels = _row_movers(to_tiles)
 
-    def move(tensor: Array, stack: Array, offsets: Array) -> None:
+    def move_rows(tensor: Array, stack: Array, offsets: Array) -> None:
         height, width, depth = tensor.shape
         for y in range(height):
             line = np.int64(tensor.ctypes.data) + y * width * depth
@@ -119,16 +130,30 @@ def _mover(to_tiles: bool) -> Any:
                 pairs(line, row, offsets, width)
             elif depth == 12:
                 triples(line, row, offsets, width)
-            elif width >= 16 and depth >= 64:
-                by_16x16(line, row, offsets, width)
-            elif width >= 8 and depth >= 32:
-                by_8x8(line, row, offsets, width)
-            elif width >= 8:
-                by_8x4(line, row, offsets, width)
-            elif width >= 4:
-                by_4x4(line, row, offsets, width)
             else:
                 by_texels(line, row, offsets, width)
+
+    return helper(move_rows)
+
+
+def _mover(to_tiles: bool) -> Any:
+    by_rows = _in_rows(to_tiles)
+    by_16x16, by_8x8, by_8x4, by_4x4 = (
+        _in_blocks(*block, to_tiles) for block in ((16, 16), (8, 8), (8, 4), (4, 4))
+    )
+
+    def move(tensor: Array, stack: Array, offsets: Array) -> None:
+        _, width, depth = tensor.shape
+        if width < 4 or depth < 16:
+            by_rows(tensor, stack, offsets)
+        elif width >= 16 and depth >= 64:
+            by_16x16(tensor, stack, offsets)
+        elif width >= 8 and depth >= 32:
+            by_8x8(tensor, stack, offsets)
+        elif width >= 8:
+            by_8x4(tensor, stack, offsets)
+        else:
+            by_4x4(tensor, stack, offsets)
 
     return jit(move)
 
