@@ -99,6 +99,16 @@ def test_a_masked_sample_is_left_out(gl):
     assert [storage.read()[0, 0, 0] for storage in storages] == [*range(9), 10, 11]
 
 
+def test_a_loader_of_tuples_is_fed_by_name_and_keeps_its_place(gl):
+    images = noise(6, 3, 2, 2)
+    loader = loader_of(images, as_tuple=True, last="pad")
+    samples = list(feed(loader, "image", "label"))
+    assert [label for _, label in samples] == [*range(6)]
+    np.testing.assert_array_equal([storage.read() for storage, _ in samples], as_tensors(images))
+    assert loader.remaining == 0
+    assert isinstance(next(iter(loader)), tuple)
+
+
 def test_batches_may_differ_in_shape(gl):
     batches = [{"image": noise(1, 3, side, side)} for side in (2, 9, 2)]
     for storage, batch in zip(feed(batches, "image"), batches, strict=True):
@@ -106,8 +116,8 @@ def test_batches_may_differ_in_shape(gl):
 
 
 def test_batches_must_be_dicts_on_the_host(gl, opencl_device):
-    with pytest.raises(ConfigError, match="without as_tuple"):
-        next(feed(loader_of(noise(2, 3, 2, 2), as_tuple=True), "image"))
+    with pytest.raises(ConfigError, match="dicts, not tuples"):
+        next(feed([(noise(2, 3, 2, 2),)], "image"))
     batch = {"image": opencl_device.allocate((2, 3, 2, 2), "uint8").native}
     with pytest.raises(ConfigError, match="'image' must be an array on the host"):
         next(feed([batch], "image"))

@@ -100,7 +100,7 @@ class Feeder:
                     cursor.step()
                     tally.batches += 1
                     tally.samples += size
-                    yield tuple(batch.values()) if options.as_tuple else batch
+                    yield batch
                 del job, batch
                 asked = time.perf_counter()
         finally:

@@ -105,7 +105,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         self._require_open()
-        return _Batches(self)
+        return _Batches(self, self._options.as_tuple)
 
     def __len__(self) -> int:
         if self._options.loop:
@@ -226,11 +226,17 @@ class Loader:
             raise StokerError("this loader is closed")
 
 
+def named_batches(loader: Loader) -> Iterator[Any]:
+    """As `iter(loader)`, but dicts even with `as_tuple`."""
+    return _Batches(loader, as_tuple=False)
+
+
 class _Batches:
     """It touches nothing until its first batch is asked for. After an error it tries again."""
 
-    def __init__(self, loader: Loader) -> None:
+    def __init__(self, loader: Loader, as_tuple: bool) -> None:
         self._loader = loader
+        self._as_tuple = as_tuple
         self._pass: _Pass | None = None
         self._batches: Generator[Any, None, None] | None = None
         self._ended = False
@@ -244,7 +250,7 @@ class _Batches:
                 self._pass, self._batches = self._loader._start(self, self._pass)
             if (batch := next(self._batches, None)) is not None:
                 self._pass.used = True
-                return batch
+                return tuple(batch.values()) if self._as_tuple else batch
             self._batches = None
             self._ended = (
                 bool(self._pass.cursor and self._pass.cursor.finished)

@@ -11,6 +11,7 @@ from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.loader.job import VALID
+from stoker.loader.loader import Loader, named_batches
 from stoker.prefetch.pool import Pool
 from stoker.textures import packing
 from stoker.textures.arguments import parse_device, parse_units
@@ -52,7 +53,7 @@ def feed(
         return _Packer(field, device, layout, units)
 
     def works() -> Iterator[Work]:
-        for batch in loader:
+        for batch in named_batches(loader) if isinstance(loader, Loader) else loader:
             images, *columns = _valid_rows(batch, (field, *others))
             yield from packer_for(images.shape[1:]).runs(images, columns)
 
@@ -116,7 +117,7 @@ def _size_of(field: str, shape: tuple[int, ...]) -> Size:
 
 def _valid_rows(batch: Any, names: tuple[str, ...]) -> list[Array]:
     if not isinstance(batch, Mapping):
-        raise ConfigError("feed needs batches that are dicts; make the loader without as_tuple")
+        raise ConfigError(f"feed needs batches that are dicts, not {type(batch).__name__}s")
     columns = [_on_host(batch, name) for name in names]
     if VALID not in batch or (valid := _on_host(batch, VALID)).all():
         return columns
