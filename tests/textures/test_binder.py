@@ -117,6 +117,23 @@ def test_the_callers_textures_serve_as_input_and_target_and_its_state_survives(o
     assert context.error == "GL_NO_ERROR"
 
 
+def test_the_callers_wireframe_and_samplers_do_not_reach_a_pass(own_context):
+    import moderngl
+
+    tensor, out = noise(6, 6, 4), Storage(own_context, Size(6, 6, 4))
+    own_context.wireframe = True
+    own_context.sampler(filter=(moderngl.LINEAR_MIPMAP_LINEAR, moderngl.LINEAR)).use(0)
+    Binder(own_context).run(COPY, out, {"x": stored(own_context, tensor)})
+    np.testing.assert_array_equal(out.read(), tensor)
+    assert own_context.wireframe
+
+
+def test_a_shader_as_windows_saves_it_runs(gl):
+    tensor, out = noise(2, 2, 4), Storage(gl, Size(2, 2, 4))
+    Binder(gl).run(f"\ufeff#version 100\r\n{COPY}\r\n", out, {"x": stored(gl, tensor)})
+    np.testing.assert_array_equal(out.read(), tensor)
+
+
 def test_uniforms_of_every_kind_arrive(gl):
     shader = """#version 100
     #extension GL_OES_standard_derivatives : enable
@@ -141,6 +158,11 @@ def test_uniforms_of_every_kind_arrive(gl):
         ({"quad": 0, "shift": 1}, "shift takes 2 numbers, not 1"),
         ({"quad": 0, "shift": (1, 2, 3, 4)}, "shift takes 2 numbers, not 4"),
         ({"quad": "first", "shift": (0, 0)}, "quad takes numbers"),
+        ({"quad": 0, "shift": (0, None)}, "shift takes numbers"),
+        ({"quad": 0, "shift": (0, (1, 2))}, "shift takes numbers"),
+        ({"quad": 0.5, "shift": (0, 0)}, "quad takes whole numbers"),
+        ({"quad": 2**32, "shift": (0, 0)}, "quad takes whole numbers"),
+        ([0, (0, 0)], "uniforms must be a dict"),
     ],
 )
 def test_wrong_uniforms_are_named_and_leave_the_target_alone(gl, uniforms, message):

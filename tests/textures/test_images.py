@@ -54,6 +54,17 @@ def test_a_quad_of_a_storage_is_an_image_too(gl, how):
     assert_within_a_level(out.read()[..., 4:8], expected)
 
 
+def test_out_gives_the_size(gl):
+    image = noise(9, 8, 3)
+    result = image_input(gl, image, out=Storage(gl, Size(5, 3, 4)))
+    np.testing.assert_array_equal(result.read(), image_input(gl, image, (5, 3)).read())
+
+
+def test_ragged_rows_are_refused(gl):
+    with pytest.raises(ConfigError, match="the image must be an array"):
+        image_input(gl, [[0.0, 1.0], [0.0]])
+
+
 def test_the_callers_texture_is_an_image_too(own_context):
     image = noise(30, 21, 3)
     texture = own_context.texture((21, 30), 3, image)

@@ -45,7 +45,9 @@ class Binder:
         `inputs` are views, storages or moderngl textures, by name. `uniforms` are numbers or
         arrays, by name. The shader is compiled once for each arrangement of the inputs.
         """
-        inputs = inputs or {}
+        inputs, uniforms = inputs or {}, {} if uniforms is None else uniforms
+        if not isinstance(uniforms, Mapping):
+            raise ConfigError('uniforms must be a dict from names to values, such as {"gain": 1}')
         needed = sum(max(samplers) + 1 for _, samplers in self._signature(shader, inputs))
         if needed > self._units:
             raise ConfigError(
@@ -62,7 +64,7 @@ class Binder:
             sampled = {name: renderer.input(source, name) for name, source in inputs.items()}
             refuse_feedback(target, sampled)
             # The target is touched last, so that a mistake leaves it as it was.
-            program = renderer.prepare(shader, sampled, uniforms or {})
+            program = renderer.prepare(shader, sampled, uniforms)
             renderer.draw(program, sampled, renderer.targets(target, "the target")[0])
 
     def _signature(self, shader: str, inputs: Mapping[str, Any]) -> glsl.Signature:

@@ -27,6 +27,7 @@ def template(filename: str, **values: Any) -> str:
 
 def complete(shader: str, signature: Signature) -> str:
     """A whole GLSL ES 1.00 fragment shader, whose last lines are those of `shader`."""
+    shader = shader.removeprefix("\ufeff")  # As read from a file that Windows saved.
     for version in _VERSION.findall(shader):
         if version != "100":
             raise ConfigError(f"shaders are GLSL ES 1.00 (#version 100), not #version {version}")

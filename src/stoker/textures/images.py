@@ -58,6 +58,9 @@ def image_input(
     renderer = renderer_of(device)
     width, height, _ = renderer.tiles(image, "image").size
     turned = (height, width) if turns % 2 else (width, height)
+    if size is None and out is not None:
+        wanted = as_view(out, "out").size
+        size = wanted.width, wanted.height
     target = turned if size is None else _parse_size(size)
     if isinstance(image, Storage) and target == turned and turns % 4 == 0 and out is None:
         image.push()  # Freshly staged, and already all that was asked for.

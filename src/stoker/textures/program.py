@@ -82,10 +82,7 @@ class Program:
         uniform = self._uniforms.get(name)
         if uniform is None:
             return
-        try:
-            data = np.asarray(value, uniform.fmt[-1]).tobytes()
-        except (TypeError, ValueError, OverflowError) as cause:
-            raise ConfigError(f"the uniform {name} takes numbers, not {value!r}") from cause
+        data = _encode(name, value, uniform.fmt[-1])
         if data == self._written.get(name):
             return
         nbytes = uniform.array_length * uniform.element_size
@@ -97,3 +94,16 @@ class Program:
             )
         uniform.write(data[:nbytes])
         self._written[name] = data
+
+
+def _encode(name: str, value: Any, dtype: str) -> bytes:
+    """NumPy alone would take None for NaN, and cut 1.7 down to 1."""
+    try:
+        numbers = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        numbers = np.array(None)
+    if numbers.dtype.kind not in "biuf":
+        raise ConfigError(f"the uniform {name} takes numbers, not {value!r}")
+    if dtype != "f" and not all(n % 1 == 0 and -(2**31) <= n < 2**31 for n in numbers.flat):
+        raise ConfigError(f"the uniform {name} takes whole numbers of 32 bits, not {value!r}")
+    return numbers.astype(dtype, copy=False).tobytes()

@@ -16,6 +16,7 @@ from stoker.textures.size import Size
 from stoker.textures.storage import Storage, View
 
 _PROGRAMS_KEPT = 512
+_FIRST_WITH_SAMPLERS = 330
 
 
 class Input(NamedTuple):
@@ -51,6 +52,7 @@ class Renderer:
         self._depth = 0
         self._scope: Any = None
         self._callers_framebuffer: Any = None
+        self._callers_wireframe = False
         self._callers_filters: dict[Any, tuple[int, int]] = {}
         self._borrowed_framebuffers: dict[Any, Any] = {}
         self._bound_textures: dict[int, Any] = {}
@@ -63,6 +65,9 @@ class Renderer:
             # A scope turns off blending, culling and the depth test until it ends.
             self._scope = self._context.scope(self._idle, enable_only=0)
             self._scope.__enter__()
+            self._callers_wireframe, self._context.wireframe = self._context.wireframe, False
+            if self._context.version_code >= _FIRST_WITH_SAMPLERS:
+                self._context.clear_samplers()  # They would override the textures' own filters.
         self._depth += 1
         return self
 
@@ -76,6 +81,7 @@ class Renderer:
         self._scope.__exit__()
         self._scope.release()
         self._context.fbo = self._callers_framebuffer
+        self._context.wireframe = self._callers_wireframe
         while self._borrowed_framebuffers:
             self._borrowed_framebuffers.popitem()[1].release()
         while self._callers_filters:
