@@ -100,6 +100,14 @@ def test_a_missing_file_means_initial_values_and_says_so(tmp_path):
     assert_allclose(contents(scene)[:, 4], -np.log(0.999) / 0.5, rtol=1e-6)
 
 
+def test_a_saved_scene_that_has_lost_all_its_files_says_so(tmp_path):
+    volume.Scene.create((0, 0, 0), (1, 1, 1), 0.5).save(tmp_path)
+    for path in tmp_path.glob("*/*"):
+        path.unlink()
+    with pytest.warns(stoker.StokerWarning, match="4 of the scene's files are missing"):
+        volume.Scene.open(tmp_path)
+
+
 def test_geometry_and_notes_survive_exactly_and_a_scene_can_be_moved(tmp_path):
     scene = volume.Scene.create((4e6 + 1 / 3, -0.1, 0), (4e6 + 1, 0.3, 0.2), 1 / 17, (3, 2, 1))
     scene.metadata["<a> & 'b'"] = 'ü\n"</scene>'

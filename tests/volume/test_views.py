@@ -151,3 +151,30 @@ def test_a_binary_colmap_model_is_told_how_to_convert(tmp_path):
     (tmp_path / "images.bin").touch()
     with pytest.raises(stoker.DataError, match="model_converter"):
         volume.read_views(tmp_path)
+
+
+def test_a_view_takes_pillow_images_and_transparency():
+    camera = volume.Camera.look_at((3, 0, 0), (0, 0, 0), 2, 1)
+    palette = Image.fromarray(np.array([[0, 1]], np.uint8)).convert("P")
+    palette.putpalette([255, 255, 255, 0, 255, 0])
+    np.testing.assert_allclose(volume.View("", camera, palette).image, [[1, 0.7154]], atol=1e-6)
+    rgba = np.array([[(255, 0, 0, 255), (255, 0, 0, 0)]], np.uint8)
+    np.testing.assert_allclose(volume.View("", camera, rgba).image, [[0.2125, -1]], atol=1e-6)
+
+
+def test_a_16_bit_pgm_keeps_its_levels(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 2 1 65535 " + np.array([1, 65535], ">u2").tobytes())
+    (tmp_path / "a_par.txt").write_text("1\na.pgm" + " 1 0 0 0 1 0 0 0 1" * 2 + " 0 0 0\n")
+    np.testing.assert_allclose(volume.read_views(tmp_path)[0].image, [[1 / 65535, 1]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("paint", [255, np.nan])
+@pytest.mark.parametrize("method", ["update", "pre_vis", "change"])
+def test_a_view_painted_with_no_grey_is_refused(paint, method):
+    view = volume.View("a", volume.Camera.look_at((3, 0, 0), (0, 0, 0), 2, 2), np.zeros((2, 2)))
+    view.image[0, 0] = paint
+    with (
+        volume.Tracer(volume.Scene.create((-1, -1, -1), (1, 1, 1), 1)) as tracer,
+        pytest.raises(stoker.ConfigError, match="between 0 and 1"),
+    ):
+        getattr(tracer, method)(view)

@@ -18,7 +18,7 @@ from stoker.volume.store import Store, write_durably
 
 XML_NAME = "scene.xml"
 _DATA_PREFIX = "stoker-blocks-"
-_DATA_PATTERN = _DATA_PREFIX + "[0-9a-f]" * 16
+DATA_PATTERN = _DATA_PREFIX + "[0-9a-f]" * 16
 
 
 def require_writable(path: Path) -> None:
@@ -30,7 +30,7 @@ def require_writable(path: Path) -> None:
 def save(description: scene_xml.Description, store: Store, path: Path) -> None:
     with _writing_in(path) as folder, _opened(folder) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        earlier = list(folder.glob(_DATA_PATTERN))
+        earlier = list(folder.glob(DATA_PATTERN))
         data = folder / (_DATA_PREFIX + secrets.token_hex(8))
         data.mkdir()
         try:

@@ -107,7 +107,7 @@ class Scene:
         description, folder, version = scene_xml.read(xml)
         try:
             scene = cls(description)
-            scene._store.attach(folder, version)
+            scene._store.attach(folder, version, was_saved=folder.match(saving.DATA_PATTERN))
         except (ConfigError, OSError) as cause:
             raise DataError(f"{xml}: {cause}") from cause
         return scene

@@ -60,8 +60,11 @@ class Store:
         self._serial_numbers = itertools.count()
         weakref.finalize(self, _remove_own_folder, self._scratch, os.getpid())
 
-    def attach(self, folder: Path, version: int) -> None:
-        """Take the contents from the boxm2 files in `folder`, after checking that they agree."""
+    def attach(self, folder: Path, version: int, *, was_saved: bool) -> None:
+        """Take the contents from the boxm2 files in `folder`, after checking that they agree.
+
+        A new boxm2 scene has no files yet, but one that `was_saved` here should have them all.
+        """
         if not folder.is_dir():
             raise DataError(f"the scene's data folder {folder} does not exist; see <scene_paths>")
         missing: list[Path] = []
@@ -71,7 +74,7 @@ class Store:
             found = {part: path for part, path in paths.items() if path.exists()}
             missing += (path for part, path in paths.items() if part not in found)
             self._attach_block(block, found, version, sums)
-        if 0 < len(missing) < len(SAVED_PARTS) * len(self._files):
+        if missing and (was_saved or len(missing) < len(SAVED_PARTS) * len(self._files)):
             warn(
                 f"{len(missing)} of the scene's files are missing, such as {missing[0]}; "
                 "their cells have the initial values"

@@ -25,7 +25,7 @@ from stoker.volume.rays import Rays
 from stoker.volume.refining import Contents
 from stoker.volume.scene import Scene
 from stoker.volume.store import Store
-from stoker.volume.views import View
+from stoker.volume.views import View, require_greys
 
 # Where more of a ray than this meets an unknown background, the scene cannot judge the pixel.
 _MOST_VIS_TO_JUDGE = 0.2
@@ -73,7 +73,7 @@ class Tracer:
 
     def pre_vis(self, view: View) -> Rays:
         """How well the scene explains each pixel of a photograph. The scene stays as it is."""
-        _require(view, View)
+        _require_view(view)
         with self._passes(view.camera) as passes:
             image, tiles = passes.pre_vis(view.image)
         norm = _with_background(self._background.density(view.image), image)
@@ -81,7 +81,7 @@ class Tracer:
 
     def update(self, view: View) -> None:
         """Revise the density and the appearance of each cell that a photograph sees."""
-        _require(view, View)
+        _require_view(view)
         norm_of = functools.partial(_with_background, self._background.density(view.image))
         with self._passes(view.camera) as passes:
             passes.update(view.image, norm_of)
@@ -109,7 +109,7 @@ class Tracer:
 
         `weighted` lowers the score where the scene is unsure of its own expected image.
         """
-        _require(view, View)
+        _require_view(view)
         density, vis = self._explain(view.camera, view.image)
         score: Array = 1 / (1 + density)
         if weighted:
@@ -192,6 +192,11 @@ class Tracer:
 
 def _with_background(behind: Array | float, image: Array) -> Array:
     return image[..., 0] + image[..., 1] * behind
+
+
+def _require_view(view: View) -> None:
+    _require(view, View)
+    require_greys(view.image, view.name)  # It may have been painted on since the view was made.
 
 
 def _require(value: object, kind: type) -> None:

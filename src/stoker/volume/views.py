@@ -25,17 +25,17 @@ _GREY_OF_RGB = np.array([0.2125, 0.7154, 0.0721], np.float32)
 class View:
     """A photograph as float32 grey values from 0 to 1, in which negative pixels are masked.
 
-    `image` may also be given as RGB, and as uint8 or uint16.
+    `image` may also be RGB or RGBA, uint8 or uint16, or a Pillow image. Transparency masks.
     """
 
     name: str
     camera: Camera
     image: Array
 
-    def __init__(self, name: str, camera: Camera, image: ArrayLike) -> None:
+    def __init__(self, name: str, camera: Camera, image: ArrayLike | Image.Image) -> None:
         if not isinstance(camera, Camera):
             raise ConfigError(f"view {name} needs a Camera, not a {type(camera).__name__}")
-        grey = _to_grey(np.asarray(image), name)
+        grey = _to_grey(_pixels(image), name)
         if grey.shape != (camera.height, camera.width):
             raise ConfigError(
                 f"the image of view {name} has the shape {grey.shape}, but its camera has "
@@ -88,6 +88,12 @@ def shrunk(view: View, scale: float) -> View:
     return View(view.name, camera, _resized(view.image, camera))
 
 
+def require_greys(grey: Array, name: str) -> None:
+    # Rounding may leave white just above 1.
+    if not (grey <= 1.001).all():
+        raise ConfigError(f"the image of {name} must stay between 0 and 1, but has {grey.max()}")
+
+
 def _find_photo(shot: Shot, images: str | os.PathLike[str] | None) -> Path:
     folders = shot.folders if images is None else [Path(images)]
     for folder in folders:
@@ -122,17 +128,21 @@ def _require_same_shape(grey: Array, camera: Camera, path: Path) -> None:
 
 
 def _read_grey(path: Path) -> Array:
-    """As stored, since calibration ignores EXIF orientation. Transparent pixels are masked."""
+    """As stored, since calibration ignores EXIF orientation."""
     try:
         with Image.open(path) as photo:
-            if photo.mode.startswith("I;16") or photo.mode in ("I", "F"):
-                return _to_grey(np.asarray(photo), str(path))
-            pixels = np.asarray(photo.convert("RGBA"))
+            return _to_grey(_pixels(photo), str(path))
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as cause:
         raise DataError(f"cannot read the photograph {path}: {cause}") from cause
-    grey = _to_grey(pixels[..., :3], str(path))
-    grey[pixels[..., 3] < 128] = -1
-    return grey
+
+
+def _pixels(image: ArrayLike | Image.Image) -> Array:
+    if not isinstance(image, Image.Image):
+        return np.asarray(image)
+    if image.mode == "I":  # As Pillow opens a 16-bit PGM.
+        return np.asarray(image, np.float32) / 65535
+    is_deep = image.mode.startswith(("I", "F"))  # Pillow's conversion would clip these.
+    return np.asarray(image if is_deep else image.convert("RGBA"))
 
 
 def _to_grey(pixels: Array, name: str) -> Array:
@@ -144,9 +154,9 @@ def _to_grey(pixels: Array, name: str) -> Array:
         raise ConfigError(f"the image of {name} must be uint8, uint16 or float, not {pixels.dtype}")
     if grey.ndim == 3 and grey.shape[2] == 3:
         grey = grey @ _GREY_OF_RGB
-    # Rounding may leave white just above 1.
-    if not (grey <= 1.001).all():
-        raise ConfigError(f"the image of {name} must stay between 0 and 1, but has {grey.max()}")
+    elif grey.ndim == 3 and grey.shape[2] == 4:
+        grey = np.where(grey[..., 3] < 0.5, -1, grey[..., :3] @ _GREY_OF_RGB)
+    require_greys(grey, name)
     clipped: Array = grey.clip(-1, 1)
     return clipped
 
