@@ -51,6 +51,7 @@ REFUSALS = {
 
 @pytest.mark.parametrize("message", REFUSALS)
 def test_refused_before_anything_is_allocated(message):
+    tracer().close()  # The first one loads the workers' kernels.
     tracemalloc.start()
     try:
         with pytest.raises(stoker.ConfigError, match=message):
