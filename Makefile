@@ -3,7 +3,7 @@ BIN := .venv/bin
 STOKER_PEERS ?= .peers
 EXTRAS := caffe,gl,hdf5-filters,opencl,plot,postgres,streams
 
-.PHONY: demo test test-gpu lint bench peers
+.PHONY: demo test test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
@@ -25,6 +25,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+chart: .venv/installed-dev
+	$(BIN)/python -m benchmarks cifar h5_plain h5_gzip jpeg --chart docs/speed.png
 
 # The loaders that benchmarks compare with, each in an environment of its own: about 15 GB.
 peers: $(foreach peer,$(or $(ONLY),torch dali tf ffcv),$(STOKER_PEERS)/$(peer)/installed)

@@ -6,14 +6,16 @@ import pkgutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import measure, suites
+from benchmarks import chart, measure, suites
 
 
 def main() -> None:
     known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="suite", help=", ".join(known))
-    chosen = parser.parse_args().suites or known
+    parser.add_argument("--chart", type=Path, help="where to draw the loader's workloads")
+    arguments = parser.parse_args()
+    chosen = arguments.suites or known
     if unknown := set(chosen) - set(known):
         parser.error(f"no suite {', '.join(unknown)}; choose from {', '.join(known)}")
     print(measure.machine())
@@ -21,6 +23,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             print(f"\n## {name}")
             importlib.import_module(f"benchmarks.suites.{name}").run(Path(folder))
+    if arguments.chart:
+        chart.draw(measure.results, measure.machine(), arguments.chart)
 
 
 if __name__ == "__main__":

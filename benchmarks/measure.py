@@ -12,6 +12,9 @@ from stoker.prefetch.pool import usable_cores
 # Does some work, such as an epoch, and returns how many items that was.
 Contender = Callable[[], float]
 
+# The rates of each race so far, by its title.
+results: dict[str, dict[str, float]] = {}
+
 
 def machine() -> str:
     processor = llvmlite.binding.get_host_cpu_name()
@@ -26,6 +29,7 @@ def race(
         contender()
     turns = [{name: _rate(c, seconds) for name, c in contenders.items()} for _ in range(rounds)]
     rates = {name: statistics.median(turn[name] for turn in turns) for name in contenders}
+    results[title] = rates
     print(f"\n{title}")
     for name, rate in rates.items():
         print(f"  {name:<48}{rate:>16,.1f} /s")

@@ -1,0 +1,64 @@
+"""The manual's code runs, and its links lead somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import stoker
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def code_of(page):
+    """The page's Python, on the lines where it stands."""
+    lines, inside = [], False
+    for line in page.read_text().splitlines():
+        inside = inside and line != "```"
+        lines.append(line if inside else "")
+        inside = inside or line == "```python"
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if code_of(x).strip()], ids=lambda x: x.name)
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    script = tmp_path / f"{page.stem}_page.py"
+    script.write_text(code_of(page))
+    monkeypatch.chdir(tmp_path)
+    try:
+        names = runpy.run_path(str(script))
+    except (stoker.DeviceError, ModuleNotFoundError) as error:
+        pytest.skip(str(error))
+    assert any(not name.startswith("__") for name in names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [x.name for x in ROOT.glob("docs/*.md") if f"(docs/{x.name})" not in readme] == []
+
+
+def test_the_readmes_example_runs_on_real_files(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    (tmp_path / "train").mkdir()
+    with h5py.File(tmp_path / "train" / "a.h5", "w") as file:
+        file["image"], file["label"] = np.zeros((600, 3, 32, 32), "u1"), np.arange(600)
+    monkeypatch.chdir(tmp_path)
+    code = re.search(r"```py\n(.*?)```", (ROOT / "README.md").read_text(), flags=re.DOTALL)[1]
+    sizes = []
+    exec(code, {"train_step": lambda images, labels: sizes.append(len(images))})
+    assert sizes == [512, 88] * 10
