@@ -12,14 +12,15 @@ import numpy as np
 
 import stoker
 from benchmarks.datasets import photo_like, write_hdf5
-from stoker.cli.bench import measure_epochs
+from stoker.cli.bench import fitting_batch_size, in_one_size, measure_epochs
 from stoker.cli.pictures import save_grid
-from stoker.sources.hdf5.access import walk_datasets
-from stoker.sources.hdf5.paths import find_files, is_hdf5
+from stoker.sources.hdf5.access import open_file, walk_datasets
+from stoker.sources.hdf5.fields import find_dataset
+from stoker.sources.hdf5.paths import find_files
 from stoker.sources.opening import kind_of
 
 _DRAWN = 64
-_BATCH_BYTES = 16 << 20
+_FILES_OPENED = 100
 
 
 def main() -> None:
@@ -41,14 +42,19 @@ def main() -> None:
 def show(path: str, picture: Path, seconds: float) -> None:
     files = find_files(path) if kind_of(path) is stoker.HDF5 else []
     datasets = _main_datasets(files[0]) if files else None
-    source = stoker.HDF5(files, datasets) if files else stoker.open(path)
+    axis = None if datasets and _rows_differ(files, datasets[0]) else 0
+    source = stoker.HDF5(files, datasets, sample_axis=axis) if files else stoker.open(path)
     print(source)
-    sample_bytes = sum(np.asarray(value).nbytes for value in source[0].values())
-    batch_size = min(max(_BATCH_BYTES // sample_bytes, 1), 256)
-    with stoker.Loader(source, batch_size, shuffle=True) as loader:
+    source, transform = in_one_size(source)
+    batch_size = fitting_batch_size(source)
+    with stoker.Loader(source, batch_size, shuffle=True, transform=transform) as loader:
         rates = measure_epochs(loader, seconds)
         batch = next(iter(loader))
-    plain = _plain_h5py_rate(files, datasets, seconds) if datasets else None
+    plain = None
+    try:
+        plain = _plain_h5py_rate(files, datasets, seconds) if datasets and axis == 0 else None
+    except OSError as error:  # It lacks a codec that Stoker has.
+        print(f"Plain h5py cannot read this data: {error}")
     if plain:
         print(f"{'h5py, one random row at a time':<32}{plain:>12,.0f} samples/s")
     for name, rate in rates.items():
@@ -61,19 +67,26 @@ def show(path: str, picture: Path, seconds: float) -> None:
 
 
 def _main_datasets(path: Path) -> list[str] | None:
-    """The largest dataset and those of its length."""
-    if not is_hdf5(path):
-        return None
-    with h5py.File(path) as file:
-        found = {name: x for name, x in walk_datasets(file).items() if x.shape}
-        largest = max(found.values(), key=lambda dataset: dataset.nbytes, default=None)
-        return [name for name, x in found.items() if len(x) == len(largest)] or None
+    """The largest dataset, then the others of its length."""
+    with open_file(path) as file:
+        found = {name: x for name, x in walk_datasets(file) if x.size and x.shape}
+        names = sorted(found, key=lambda name: -found[name].nbytes)
+        return [name for name in names if len(found[name]) == len(found[names[0]])] or None
+
+
+def _rows_differ(paths: list[Path], name: str) -> bool:
+    """Then each file is one sample, such as a volume."""
+    shapes = set()
+    for path in paths[:_FILES_OPENED]:
+        with open_file(path) as file:
+            shapes.add(find_dataset(file, str(path), name).shape[1:])
+    return len(shapes) > 1
 
 
 def _plain_h5py_rate(paths: list[Path], names: list[str], seconds: float) -> float:
     random = np.random.default_rng(0)
     with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(h5py.File(path)) for path in paths[:100]]
+        files = [stack.enter_context(h5py.File(path)) for path in paths[:_FILES_OPENED]]
         tables = [[file[name] for name in names] for file in files if len(file[names[0]])]
         count, started = 0, time.perf_counter()
         while not count or time.perf_counter() - started < seconds:

@@ -10,14 +10,17 @@ from rich.console import Console
 from rich.progress import Progress
 
 from stoker.cli import sources
+from stoker.fields import VARIES
 from stoker.loader import Loader
-from stoker.sources.image_folder import ImageFolder
+from stoker.sources.source import Source, view_of
 from stoker.transforms import RandomResizedCrop
 from stoker.transforms.entries import Entries
 from stoker.units import format_bytes
 
 _REDRAW_SECONDS = 0.1
 _IMAGE_SIDE = 224
+_PATCH_SIDE, _PATCHES_PER_SAMPLE = 64, 8
+_BATCH_SIZE, _BATCH_BYTES = 256, 16 << 20
 
 
 class Rate(NamedTuple):
@@ -30,7 +33,9 @@ class Rate(NamedTuple):
 
 def bench(
     paths: sources.PathsArgument,
-    batch_size: sources.BatchSizeOption = 256,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Default: 256, or fewer if samples are large.")
+    ] = None,
     memory: sources.MemoryOption = "2GB",
     threads: Annotated[int | None, typer.Option(min=1, help="Default: all cores.")] = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to go on.")] = 3.0,
@@ -41,17 +46,44 @@ def bench(
     split: sources.SplitOption = None,
 ) -> None:
     """Measure how fast shuffled batches arrive, and say what limits them."""
-    source = sources.open_source(paths, field, groups, sample_axis, decode, split)
-    transform: Entries | None = None
-    if isinstance(source, ImageFolder):
-        print(f"Images are cropped at random and resized to {_IMAGE_SIDE} x {_IMAGE_SIDE}.")
-        transform = {"image": RandomResizedCrop(_IMAGE_SIDE)}
+    source, transform = in_one_size(
+        sources.open_source(paths, field, groups, sample_axis, decode, split)
+    )
+    batch_size = batch_size or fitting_batch_size(source)
     with Loader(
         source, batch_size, shuffle=True, transform=transform, memory=memory, threads=threads
     ) as loader:
         for name, rate in measure_epochs(loader, seconds).items():
             print(f"{name}: {rate}")
         print(loader.stats())
+
+
+def in_one_size(source: Source) -> tuple[Source, Entries | None]:
+    """A source and a transform that make batches, as training on such data usually does."""
+    view = view_of(source)
+    if view.encodings:
+        print(f"Images are cropped at random and resized to {_IMAGE_SIDE} x {_IMAGE_SIDE}.")
+        return source, {name: RandomResizedCrop(_IMAGE_SIDE) for name in view.encodings}
+    if view.shapes_vary:
+        shape, column = max(
+            (
+                (layout.element_shape, layout.members[0].column)
+                for layout in view.layouts.values()
+                if VARIES in layout.element_shape
+            ),
+            key=lambda found: len(found[0]) - found[0].index(VARIES),
+        )
+        smallest = column.shapes[:, 1 + shape.index(VARIES) :].min(axis=0)
+        size = tuple(smallest.clip(max=_PATCH_SIDE).tolist())
+        print(f"The samples differ in shape, so random patches of {size} are taken.")
+        return source.patches(size, per_sample=_PATCHES_PER_SAMPLE), None
+    return source, None
+
+
+def fitting_batch_size(source: Source) -> int:
+    """The usual size, or less if samples are large."""
+    sample_bytes = sum(field.nbytes for field in view_of(source).fields.values())
+    return min(max(_BATCH_BYTES // sample_bytes, 1), _BATCH_SIZE)
 
 
 def measure_epochs(loader: Loader, seconds: float) -> dict[str, Rate]:

@@ -109,6 +109,8 @@ class ColumnBuilder:
             raise DataError(
                 f"the rows of {field.name!r} have shape {first.row_shape} in {self.labels[0]} but "
                 f"{last.row_shape} in {self.labels[-1]}"
+                + "; if each is one sample, such as a volume, pass sample_axis=None"
+                * agree
             )
 
     def _member(self, name: str, column: Column, pieces: list[_Piece]) -> Member:
