@@ -12,7 +12,7 @@ from stoker.fields import Field
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
-from stoker.transforms.entries import build_stages
+from stoker.transforms.entries import build_chains
 from stoker.transforms.pipeline import DevicePipeline
 from stoker.transforms.stage import DeviceWork, Span, Work
 
@@ -70,7 +70,7 @@ def compare(title, images, batch_size, chains):
 
 def stage_of(chain, images):
     fields = {"image": Field(images.shape[1:], images.dtype)}
-    (stage,) = build_stages({"image": chain}, fields, lambda name, stages: None)["image"]
+    (stage,) = build_chains({"image": chain}, fields, lambda *_: None, {})["image"].finish()
     return stage
 
 

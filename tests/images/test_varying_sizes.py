@@ -87,6 +87,7 @@ CHAINS = {
     **{
         mode: [T.RandomCrop(31, 60, padding_mode=mode)] for mode in ("edge", "reflect", "symmetric")
     },
+    "flip by number": [T.RandomFlip(2), T.RandomFlip(1), T.CenterCrop(31)],
     "no sizing": [T.RandomVerticalFlip(), T.ChannelsLast()],
 }
 
@@ -100,6 +101,78 @@ def test_files_get_the_draws_and_values_that_arrays_get(tmp_path, name):
     assert found.dtype == expected.dtype
     # A mirrored sum may round the other way.
     assert_within(found, expected, 1 if found.dtype == np.uint8 else 1e-5)
+
+
+JITTER = T.ColorJitter(0.4, 0.4, 0.4, 0.1)
+AUGMENTED_FIRST = {
+    "jitter": [JITTER, T.RandomGrayscale(0.5), T.RandomResizedCrop(31)],
+    "between": [T.Resize(20), T.RandomApply([JITTER]), T.RandomFlip(2), T.CenterCrop(21)],
+    "blur": [T.GaussianBlur(5), T.RandomHorizontalFlip(), T.GaussianNoise(), T.Resize((9, 30))],
+    "floats": [*NORMALISE, T.RandomErasing(1, value="random"), T.RandomCrop(31, 2)],
+}
+
+
+@pytest.mark.parametrize("name", AUGMENTED_FIRST)
+def test_an_augmentation_before_the_sizing_meets_each_image_at_its_own_size(tmp_path, name):
+    files = [encode(photo(*size)) for size in [(45, 70), (64, 33), (31, 31)]]
+    found = images_of(write(tmp_path, files), AUGMENTED_FIRST[name])
+    for number, data in enumerate(files):
+        alike = stoker.Arrays({"image": np.stack([planar(opened(data))] * len(files))})
+        expected = epoch(alike, AUGMENTED_FIRST[name])["image"][number]
+        assert found.dtype == expected.dtype
+        assert_within(found[number], expected, 2 if found.dtype == np.uint8 else 1e-5)
+
+
+def test_an_image_too_small_for_an_early_blur_is_named(folder):
+    with pytest.raises(stoker.ConfigError, match=r"006\.jpg.*kernel_size"):
+        images_of(folder, [T.GaussianBlur(5), T.Resize((8, 8))])
+
+
+def test_views_of_one_image_share_its_decoding(folder, monkeypatch, any_device):
+    decoded, regions = [], []
+    decode, add_jpegs = decoding.decode_image, decoding._add_jpegs
+    monkeypatch.setattr(decoding, "decode_image", lambda *x: decoded.append(x) or decode(*x))
+    monkeypatch.setattr(decoding, "_add_jpegs", lambda *x: regions.append(x) or add_jpegs(*x))
+    transform = {
+        "a": [T.RandomResizedCrop(31), *NORMALISE],
+        "b": [T.RandomCrop(9, 5, padding_mode="edge")],
+        "c": [T.PadTo(70)],
+    }
+    source = stoker.ImageFolder(folder)
+    views = source.select(dict.fromkeys(transform, "image"))
+    together = epoch(views, transform, len(FILES), device=any_device)
+    assert (len(regions), len(decoded)) == (1, len(FILES) // 2)
+    for name, steps in transform.items():
+        for field, values in epoch(source.select({name: "image"}), {name: steps}).items():
+            assert_within(together[field], values, 1e-5)
+
+
+def test_views_are_decoded_at_the_scale_that_the_largest_needs(tmp_path):
+    source = stoker.ImageFolder(write(tmp_path, [encode(photo(411, 523))]))
+    transform = {"small": T.Resize((15, 15)), "large": T.Resize((200, 200))}
+    found = epoch(source.select(dict.fromkeys(transform, "image")), transform)
+    for image in found.values():
+        expected = opened(encode(photo(411, 523))).resize(image.shape[-2:], Image.BILINEAR)
+        assert_within(image[0], planar(expected), 1)
+
+
+@pytest.mark.parametrize("crop", [T.RandomResizedCrop(8), T.RandomCrop(8), T.CenterCrop(8)])
+def test_fields_that_share_a_crop_must_have_one_size_before_it(tmp_path, crop):
+    sizes = {"image": [(20, 30), (30, 20), (20, 30)], "mask": [(20, 30), (30, 20), (10, 15)]}
+    with h5py.File(tmp_path / "pairs.h5", "w") as file:
+        file["depth"] = np.zeros((3, 20, 30), np.float32)
+        for name, kind in [("image", "JPEG"), ("mask", "PNG")]:
+            rows = file.create_dataset(name, (3,), h5py.vlen_dtype(np.uint8))
+            for number, size in enumerate(sizes[name]):
+                rows[number] = np.frombuffer(encode(photo(*size), kind), np.uint8)
+    pairs = stoker.HDF5(tmp_path / "pairs.h5", ["image", "mask"])
+    with pytest.raises(stoker.DataError, match=r"row 2.*\(20, 30\).*\(10, 15\)"):
+        epoch(pairs, {("image", "mask"): [T.Decode(), crop]})
+    resized = epoch(pairs, {("image", "mask"): [T.Decode(), T.Resize(10), crop]}, on_error="mask")
+    assert resized["_valid"].all()
+    mixed = stoker.HDF5(tmp_path / "pairs.h5", ["image", "depth"])
+    found = epoch(mixed, {"image": T.Decode(), ("image", "depth"): crop}, on_error="mask")
+    assert found["_valid"].tolist() == [True, False, True]
 
 
 def test_threads_and_device_change_nothing(folder, any_device):

@@ -7,7 +7,7 @@ from stoker import transforms as T
 from stoker.fields import Field
 from stoker.native.program import Program
 from stoker.native.rows import Rows
-from stoker.transforms.entries import build_stages
+from stoker.transforms.entries import build_chains
 from stoker.transforms.pipeline import DevicePipeline, split_stages
 from stoker.transforms.stage import DeviceWork, Span, Work
 from tests.devices.support import get, put
@@ -41,7 +41,8 @@ def samples(shape, dtype, count=12):
 
 def stages_for(entries, batches):
     fields = {name: Field(batch.shape[1:], batch.dtype) for name, batch in batches.items()}
-    return build_stages(entries, fields, lambda name, stages: on_host(stages, batches[name][:2]))
+    chains = build_chains(entries, fields, lambda x, stages: on_host(stages, batches[x][:2]), {})
+    return {name: chain.finish() for name, chain in chains.items()}
 
 
 def passes(stages):

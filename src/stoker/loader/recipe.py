@@ -1,5 +1,7 @@
 """What is done to each field between the source and the batch."""
 
+import functools
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -29,6 +31,8 @@ class Recipe:
     view: View
     stages: dict[str, list[Stage]]
     unpadded: Unpadded
+    # Fields that share a crop, with each one's (height, width) before it, where some are VARIES.
+    shared_crops: list[dict[str, tuple[int, ...]]]
 
     @classmethod
     def of(cls, view: View, transform: Entries | None) -> "Recipe":
@@ -39,7 +43,18 @@ class Recipe:
         unpadded = {name: chain.unpadded for name, chain in chains.items() if chain.unpadded}
         if taken := [size_field(name) for name in unpadded if size_field(name) in view.fields]:
             raise ConfigError(f"PadTo adds the field {taken[0]!r}; rename yours with select()")
-        return cls(view, {name: chain.finish() for name, chain in chains.items()}, unpadded)
+        shared_crops = {tuple(x.cropped_with): x.cropped_with for x in chains.values()}
+        stages = {name: chain.finish() for name, chain in chains.items()}
+        return cls(view, stages, unpadded, [sizes for sizes in shared_crops.values() if sizes])
+
+    @functools.cached_property
+    def decoded_together(self) -> list[dict[str, DecodeStage]]:
+        """The first stages that decode, by field, in groups that decode the same images."""
+        groups: dict[Hashable, dict[str, DecodeStage]] = {}
+        for name, stages in self.stages.items():
+            if stages and isinstance(first := stages[0], DecodeStage):
+                groups.setdefault((self.view.layouts[name], first.decoding), {})[name] = first
+        return list(groups.values())
 
     @property
     def outputs(self) -> dict[str, Field]:

@@ -9,14 +9,15 @@ import numpy as np
 
 from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
-from stoker.fields import Array, Field
+from stoker.fields import VARIES, Array, Field
 from stoker.native.numbers import is_float
 from stoker.transforms.fused import FusedStage
-from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling, float_for
+from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling
 from stoker.transforms.gates import Gate
 from stoker.transforms.resampling.decoding import Images
-from stoker.transforms.resampling.framing import Kind, Step, to_size
+from stoker.transforms.resampling.framing import CROPS, Kind, Step, to_size
 from stoker.transforms.resampling.varying import VaryingImages
+from stoker.transforms.resampling.whole import MakeEdit
 from stoker.transforms.series import join_stages
 from stoker.transforms.stage import Stage
 
@@ -33,6 +34,8 @@ class Transform(abc.ABC):
 
     # Whether it heeds `Chain.gates`, so that it can be made conditional and still be fused.
     _takes_gates = False
+    # Whether it can bring images of varying sizes to one.
+    _sets_size = False
 
     @abc.abstractmethod
     def _extend(self, chain: "Chain", salt: int) -> None:
@@ -60,6 +63,11 @@ class Chain:
         # Set from decoding until the images have one size. Their geometry goes through `frame`.
         self.varying: VaryingImages | None = None
         self.is_mask = False
+        # Whether one of the transforms still to come has `_sets_size`.
+        self.is_sized_later = False
+        # Set by a crop of `varying` images that other fields share: each one's (height, width)
+        # before it, which may be VARIES.
+        self.cropped_with: dict[str, tuple[int, ...]] = {}
         # Set by PadTo: the (height, width) before it, which may be VARIES.
         self.unpadded: tuple[int, ...] | None = None
         self._probe = probe
@@ -70,6 +78,11 @@ class Chain:
     @property
     def field(self) -> Field:
         return self._fusion.output
+
+    @property
+    def keeps_sizes(self) -> bool:
+        """Whether an augmentation meets each image at its own size."""
+        return bool(self.varying) and self.is_sized_later
 
     def decode(self, images: Images) -> None:
         """Treat the values of `field` as standing for `images`."""
@@ -86,6 +99,8 @@ class Chain:
         if "method" in recipe:
             recipe["rounds"] = not self._fusion.changes_values
         self.varying.add(steps, **recipe)
+        if any(step.kind in CROPS for step in steps):
+            self.drawn.append((VARIES, VARIES))
         if size:
             self._stages.append(self.varying.stage(self._fusion, size))
             self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
@@ -176,12 +191,19 @@ class Chain:
         self._stages.append(stage)
         self._fusion = Fusion.identity(stage.output)
 
-    def append_in_place(self, make_stage: Callable[[Field], Stage]) -> None:
+    def append_in_place(self, make_stage: MakeEdit) -> None:
         """Add a stage that changes `field` as floats. They stay floats for as long as they can."""
+        if self.varying and self.is_sized_later:
+            first = Field((*self.field.shape[:-2], *self._first_size()), self.field.dtype)
+            make_stage(first).compile()
+            self.varying.edit(self._fusion, make_stage)
+            self._fusion = Fusion.identity(self.field)
+            return
+        self._require_one_size()
         field = self.field
-        floats = Field(field.shape, float_for(field.dtype))
-        self._fusion = replace(self._fusion, output=floats)
-        self.append(make_stage(floats))
+        stage = make_stage(field)
+        self._fusion = replace(self._fusion, output=stage.input)
+        self.append(stage)
         self._fusion = replace(self._fusion, output=field)
 
     def branch(self) -> "Chain":
@@ -221,9 +243,14 @@ class Chain:
     def _require_one_size(self) -> None:
         """With no transform to bring them to one size, all images must have that of the first."""
         if self.varying:
-            stages = [*join_stages(self._stages), self.varying.measuring_stage()]
-            size = tuple(self._probe(stages)[0].tolist())
+            size = self._first_size()
             self.frame(to_size(Kind.EXPECT, size), size)
+
+    def _first_size(self) -> tuple[int, int]:
+        assert self.varying
+        stages = [*join_stages(self._stages), self.varying.measuring_stage()]
+        height, width = self._probe(stages)[0].tolist()
+        return height, width
 
     def _end_pass(self) -> None:
         self._require_one_size()

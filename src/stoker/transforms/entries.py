@@ -1,7 +1,7 @@
 """The loader's `transform` argument, turned into stages for each field."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from stoker.errors import ConfigError
@@ -12,15 +12,6 @@ from stoker.transforms.resampling.decoding import Images
 from stoker.transforms.stage import Stage
 
 Entries: TypeAlias = Mapping[str | tuple[str, ...], Sequence[Transform] | Transform]
-
-
-def build_stages(
-    entries: Entries | None,
-    fields: Mapping[str, Field],
-    probe: Callable[[str, list[Stage]], Array],
-) -> dict[str, list[Stage]]:
-    """An untouched field has no stages."""
-    return {name: x.finish() for name, x in build_chains(entries, fields, probe, {}).items()}
 
 
 def build_chains(
@@ -38,15 +29,12 @@ def build_chains(
     }
     for name, images in varying.items():
         chains[name].decode(images)
-    for key, transforms in (entries or {}).items():
-        names = key if isinstance(key, tuple) else (key,)
-        if unknown := [name for name in names if name not in chains]:
-            raise ConfigError(f"transform names {unknown[0]!r}; the fields are {list(fields)}")
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise ConfigError(f"the transform key {key!r} names {repeated[0]!r} twice")
-        listed = transforms if isinstance(transforms, Sequence) else [transforms]
-        for place, transform in enumerate(listed):
-            _extend_all([chains[name] for name in names], transform, make_key(*names, place))
+    steps = list(_steps(entries or {}, list(fields)))
+    for number, (names, transform, salt) in enumerate(steps):
+        for name in names:
+            later = (x for sharing, x, _ in steps[number + 1 :] if name in sharing)
+            chains[name].is_sized_later = any(x._sets_size for x in later)
+        _extend_all([chains[name] for name in names], transform, salt)
     return chains
 
 
@@ -55,9 +43,22 @@ def named_fields(entries: Entries | None) -> set[str]:
     return {name for key in keys for name in (key if isinstance(key, tuple) else (key,))}
 
 
+def _steps(entries: Entries, fields: list[str]) -> Iterator[tuple[tuple[str, ...], Transform, int]]:
+    """Each transform, with the fields that it is for and its salt."""
+    for key, transforms in entries.items():
+        names = key if isinstance(key, tuple) else (key,)
+        if unknown := [name for name in names if name not in fields]:
+            raise ConfigError(f"transform names {unknown[0]!r}; the fields are {fields}")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ConfigError(f"the transform key {key!r} names {repeated[0]!r} twice")
+        listed = transforms if isinstance(transforms, Sequence) else [transforms]
+        for place, transform in enumerate(listed):
+            require_transform(transform)
+            yield names, transform, make_key(*names, place)
+
+
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
-    require_transform(transform)
-    shapes, draws = {}, set()
+    shapes, draws, cropped = {}, set(), []
     for chain in chains:
         field, known = chain.field, len(chain.drawn)
         try:
@@ -69,5 +70,9 @@ def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
         shapes[chain.name] = field.shape
         if VARIES not in field.shape:
             draws.add(tuple(chain.drawn[known:]))
+        elif (VARIES, VARIES) in chain.drawn[known:]:
+            cropped.append(chain)
+    for chain in cropped if len(chains) > 1 else ():
+        chain.cropped_with = {name: shape[-2:] for name, shape in shapes.items()}
     if len(draws) > 1:
         raise ConfigError(f"{transform!r} cannot share its draws among fields of shapes {shapes}")

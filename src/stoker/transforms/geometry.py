@@ -20,6 +20,8 @@ _IMAGE_AXES = (-2, -1)
 class RandomCrop(Transform):
     """Crop the last two axes at a random place, after padding them."""
 
+    _sets_size = True
+
     def __init__(
         self,
         size: int | Sequence[int],
@@ -67,6 +69,8 @@ class RandomCrop(Transform):
 class CenterCrop(Transform):
     """Crop the last two axes at the centre. A smaller image is padded with zeros."""
 
+    _sets_size = True
+
     def __init__(self, size: int | Sequence[int]) -> None:
         self._size = parse_size(size)
 
@@ -90,9 +94,12 @@ class RandomFlip(Transform):
         self._p = parse_probability(p)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        if not (chain.varying and self._axis in _IMAGE_AXES):
-            chain.require_axes(max(self._axis + 1, -self._axis))
-        chain.flip(self._axis, self._p, salt)
+        axis, rank = self._axis, len(chain.field.shape)
+        if chain.varying and axis in (*_IMAGE_AXES, rank - 2, rank - 1):
+            axis = axis % rank - rank
+        else:
+            chain.require_axes(max(axis + 1, -axis))
+        chain.flip(axis, self._p, salt)
 
 
 class RandomHorizontalFlip(RandomFlip):

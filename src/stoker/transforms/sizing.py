@@ -51,6 +51,8 @@ class Decode(Transform):
 
 
 class _Resizing(Transform):
+    _sets_size = True
+
     def __init__(self, interpolation: Any, antialias: bool) -> None:
         by_field = interpolation if isinstance(interpolation, Mapping) else {}
         self._by_field = {name: _parse_interpolation(value) for name, value in by_field.items()}
@@ -152,6 +154,8 @@ class PadTo(Transform):
 
     The batch gains the int64 field "<field>_size": each image's height and width before padding.
     """
+
+    _sets_size = True
 
     def __init__(self, size: int | Sequence[int], fill: float | Sequence[float] = 0) -> None:
         self._size = parse_size(size)

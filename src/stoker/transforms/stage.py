@@ -34,6 +34,8 @@ class Work:
     faults: dict[int, StokerError] = field(default_factory=dict)
     # Where a stage that pads images of varying sizes writes each one's (height, width).
     unpadded: Array | None = None
+    # The same for a stage that crops them.
+    uncropped: Array | None = None
 
     def arguments(self) -> tuple[int | Array, ...]:
         """The first arguments of a `NativeStage`'s kernel."""

@@ -1,6 +1,7 @@
 """The class from which users and Stoker alike derive a transform with a kernel of its own."""
 
 import abc
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from stoker.native.hashing import make_key
 from stoker.native.numbers import is_float, number_code
 from stoker.transforms.chain import Chain, Transform
 from stoker.transforms.edits.stage import Edit, EditStage
+from stoker.transforms.fusion import float_for
 from stoker.transforms.gates import Gate
 from stoker.transforms.geometry import parse_probability
 from stoker.units import parse_count
@@ -52,21 +54,25 @@ class KernelTransform(Transform):
         return 0
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        chain.require_axes(0)
-        field, p, kernel = chain.field, parse_probability(self.p), type(self).kernel
-        if number_code(field.dtype) is None:
+        if number_code(chain.field.dtype) is None:
             raise ConfigError("it needs real numbers of at most 64 bits")
+        label, p = f"{self!r} on field {chain.name!r}", parse_probability(self.p)
+        gates = (*chain.gates, Gate.of(p, make_key(salt, "p"))) if p < 1 else chain.gates
+        chain.append_in_place(functools.partial(self._stage_for, label, salt, gates))
+
+    def _stage_for(self, label: str, salt: int, gates: tuple[Gate, ...], field: Field) -> EditStage:
+        kernel = type(self).kernel
         edit = Edit(
-            f"{self!r} on field {chain.name!r}",
+            label,
             getattr(kernel, "py_func", kernel),
             self.device_source,
             parse_count(self.device_passes, "device_passes"),
             _as_vector(self.parameters(field)),
             parse_count(self.scratch_size(field), "scratch_size", minimum=0),
             salt,
-            (*chain.gates, Gate.of(p, make_key(salt, "p"))) if p < 1 else chain.gates,
+            gates,
         )
-        chain.append_in_place(lambda floats: EditStage(edit, floats))
+        return EditStage(edit, Field(field.shape, float_for(field.dtype)))
 
 
 @helper

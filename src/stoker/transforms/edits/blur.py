@@ -46,12 +46,13 @@ class GaussianBlur(KernelTransform):
         self._sigma = parse_range(bounds, "sigma", 1e-6, 1e6)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        height, width = image_size(chain)
-        if self._down >= height or self._across >= width:
-            raise ConfigError("half the kernel_size must be less than the image's side")
+        if not chain.keeps_sizes:
+            image_size(chain)
         super()._extend(chain, salt)
 
     def parameters(self, field: Field) -> ArrayLike:
+        if self._down >= field.shape[-2] or self._across >= field.shape[-1]:
+            raise ConfigError("half the blur's kernel_size must be less than the image's side")
         low, high = self._sigma
         return low, high - low, self._across, self._down
 

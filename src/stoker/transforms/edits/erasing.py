@@ -51,8 +51,9 @@ class RandomErasing(KernelTransform):
         self._value = None if isinstance(value, str) else value
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        height, width = image_size(chain)
-        chain.drawn.append((height, width))
+        if not chain.keeps_sizes:
+            height, width = image_size(chain)
+            chain.drawn.append((height, width))
         super()._extend(chain, salt)
 
     def parameters(self, field: Field) -> ArrayLike:

@@ -1,23 +1,20 @@
 """The stage that decodes or reads images of any sizes, and brings them to one."""
 
-import functools
-import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from stoker.codecs.images import Encoding, decode_image, jpeg
-from stoker.codecs.images.encoding import check_pixel_limit
 from stoker.codecs.images.files import read_jpeg_file
-from stoker.errors import ConfigError, DataError, StokerError
+from stoker.errors import DataError, StokerError
 from stoker.fields import VARIES, Array, Field, VaryingArrays
 from stoker.native.program import Meter, Program
 from stoker.transforms.fused import FusedStage
-from stoker.transforms.resampling import framing
-from stoker.transforms.resampling.jpegs import SETTINGS, decode_jpegs
+from stoker.transforms.resampling.framing import AXIS
+from stoker.transforms.resampling.jpegs import SETTINGS, VIEW, decode_jpegs
 from stoker.transforms.resampling.recipe import Recipe
-from stoker.transforms.resampling.resampler import PICTURE, workspace_bytes
+from stoker.transforms.resampling.whole import Pass, deliver, frame_of
 from stoker.transforms.stage import Stage, Work
 
 # What the stored values of a field of varying size stand for.
@@ -26,37 +23,33 @@ Images: TypeAlias = Encoding | VaryingArrays
 # A photo's file, its decoded region and the resampler's tables.
 _USUAL_SCRATCH = 8 << 20
 _NO_BYTES = np.zeros(0, np.uint8)
-_MISFITS = {
-    framing.TOO_SMALL: "is smaller than RandomCrop's size; use pad_if_needed=True, or Resize",
-    framing.TOO_LARGE: "is larger than PadTo's size; put Resize(None, max_size=...) before it",
-    framing.UNEXPECTED: (
-        "differs in size from the first; start the field's transforms with Resize((height, "
-        "width)), RandomResizedCrop, CenterCrop, RandomCrop or PadTo"
-    ),
-}
 
 
 class DecodeStage(Stage):
-    """Runs `recipes` in turn. With just one, common JPEGs never reach Python."""
+    """Runs `earlier` in turn, then `last`. With `last` alone, common JPEGs never reach Python."""
 
     runs_python = True
     scratch_bytes = _USUAL_SCRATCH
 
     def __init__(
-        self, stored: Field, images: Images, recipes: Sequence[Recipe], output: Field
+        self, stored: Field, images: Images, earlier: Sequence[Pass], last: Recipe, output: Field
     ) -> None:
         self.input, self.output = stored, output
-        self._images, self._recipes = images, recipes
-        self._files = images.files.words if isinstance(images, Encoding) and images.files else None
+        self.images, self.earlier, self.last = images, earlier, last
         self._parts: tuple[Stage, ...] = ()
+
+    @property
+    def decoding(self) -> Hashable:
+        """Equal for stages that make the same image of the same stored value."""
+        images = self.images
+        return (images.mode, images.upright) if isinstance(images, Encoding) else images.read
 
     def merged_with(self, following: Stage) -> Stage | None:
         if not isinstance(following, FusedStage):
             return None
-        if (last := self._recipes[-1].followed_by(following.fusion)) is None:
+        if (last := self.last.followed_by(following.fusion)) is None:
             return None
-        recipes = [*self._recipes[:-1], last]
-        merged = DecodeStage(self.input, self._images, recipes, following.output)
+        merged = DecodeStage(self.input, self.images, self.earlier, last, following.output)
         merged._parts = (self, following)
         return merged
 
@@ -64,73 +57,82 @@ class DecodeStage(Stage):
         return list(self._parts or [self])
 
     def compile(self) -> None:
-        _ = [recipe.plan for recipe in self._recipes]
-        if isinstance(self._images, Encoding):
-            _ = self._settings, decode_jpegs.address
+        _ = [recipe.plan for recipe in (*self.earlier, self.last) if isinstance(recipe, Recipe)]
+        if isinstance(self.images, Encoding):
+            _ = jpeg.decoder_address(), read_jpeg_file.address, decode_jpegs.address
 
     def add_to(self, program: Program, work: Work) -> None:
-        sizes = np.zeros((work.count, 2), np.int64)
-        if isinstance(self._images, Encoding) and len(self._recipes) == 1:
-            self._add_jpegs(program, work, sizes)
-        with program.in_python(Meter.DECODE):
-            stored = work.source.as_array(self.input, work.count)
-            targets = work.target.as_array(self.output, work.count)
-            for sample in np.flatnonzero(sizes[:, 0] == 0).tolist():
-                if work.stopping[0]:
-                    return
-                try:
-                    sizes[sample] = self._deliver(
-                        stored[sample], work.keys[sample], targets[sample]
-                    )
-                except StokerError as error:
-                    targets[sample] = 0
-                    work.faults[sample] = error.with_traceback(None)
-            if work.unpadded is not None and work.unpadded[0, 0] == VARIES:
-                work.unpadded[...] = sizes
+        decode_views(program, [(self, work)])
 
-    @functools.cached_property
-    def _settings(self) -> Array:
-        encoding, plan = self._images, self._recipes[0].plan.record.ctypes.data
-        assert isinstance(encoding, Encoding)
-        files = (0, 0) if self._files is None else (read_jpeg_file.address, self._files.ctypes.data)
-        return np.array(
-            (plan, jpeg.decoder_address(), *files, encoding.channels, encoding.upright), SETTINGS
-        )
 
-    def _add_jpegs(self, program: Program, work: Work, sizes: Array) -> None:
-        base, offsets = work.source.base, work.source.offsets
-        lengths = np.full(work.count, self.input.nbytes)
-        if self.input.dtype.hasobject:
-            program.run()
-            rows = [_bytes_of(row) for row in work.source.as_array(self.input, work.count)]
-            base, offsets = 0, np.array([row.ctypes.data for row in rows], np.int64)
-            lengths = np.array([len(row) for row in rows], np.int64)
-        source, target = (base, offsets, lengths), (work.target.base, work.target.offsets)
-        rest = (self._settings, sizes, work.stopping)
-        program.add(Meter.DECODE, decode_jpegs, work.count, work.keys, *source, *target, *rest)
+def decode_views(program: Program, views: Sequence[tuple[DecodeStage, Work]]) -> None:
+    """Run stages with the same `decoding` and stored values, so that each image is decoded once."""
+    first, shared = views[0]
+    sizes = np.zeros((len(views), shared.count, 2), np.int64)
+    if isinstance(first.images, Encoding) and not any(stage.earlier for stage, _ in views):
+        _add_jpegs(program, views, first.images, sizes)
+    with program.in_python(Meter.DECODE):
+        stored = shared.source.as_array(first.input, shared.count)
+        for sample in np.flatnonzero(~sizes[..., 0].all(axis=0)).tolist():
+            if shared.stopping[0]:
+                return
+            _deliver_views(views, sample, stored[sample], sizes[:, sample])
+        for (_, work), found in zip(views, sizes, strict=True):
+            for report in (work.unpadded, work.uncropped):
+                if report is not None and report[0, 0] == VARIES:
+                    report[...] = found
 
-    def _deliver(self, stored: Any, key: Any, target: Array) -> Array:
-        """Fill `target` with one image. Returns its size before PAD_TO."""
-        image = _load(self._images, stored)
-        for recipe in self._recipes:
-            frame = _frame_of(recipe, image.shape[-2:], int(key.astype(np.int64)))
-            resampled = target
-            if recipe is not self._recipes[-1]:
-                check_pixel_limit(*frame["length"].tolist())
-                resampled = np.empty((*image.shape[:-2], *frame["length"]), image.dtype)
-            _resample(recipe, image, frame, resampled)
-            image = resampled
-        return frame["unpadded"]
+
+def _add_jpegs(
+    program: Program, views: Sequence[tuple[DecodeStage, Work]], encoding: Encoding, sizes: Array
+) -> None:
+    stored, work = views[0][0].input, views[0][1]
+    base, offsets = work.source.base, work.source.offsets
+    lengths = np.full(work.count, stored.nbytes)
+    if stored.dtype.hasobject:
+        program.run()
+        rows = [_bytes_of(row) for row in work.source.as_array(stored, work.count)]
+        base, offsets = 0, np.array([row.ctypes.data for row in rows], np.int64)
+        lengths = np.array([len(row) for row in rows], np.int64)
+    words = None if encoding.files is None else encoding.files.words
+    frames = np.empty((len(views), 2), AXIS)
+    files = (read_jpeg_file.address, 0 if words is None else words.ctypes.data)
+    settings = (jpeg.decoder_address(), *files, encoding.channels, encoding.upright)
+    table = np.empty(len(views), VIEW)
+    for k, (stage, own) in enumerate(views):
+        places = (own.target.offsets, frames[k], sizes[k])
+        plan = stage.last.plan.record.ctypes.data
+        table[k] = (plan, own.target.base, *(array.ctypes.data for array in places))
+    program.hold((words, frames))
+    source, rest = (base, offsets, lengths), (np.array(settings, SETTINGS), table, len(views))
+    program.add(Meter.DECODE, decode_jpegs, work.count, work.keys, *source, *rest, work.stopping)
+
+
+def _deliver_views(
+    views: Sequence[tuple[DecodeStage, Work]], sample: int, stored: Any, sizes: Array
+) -> None:
+    """The first view that fails gets the fault, and it stands for the whole sample."""
+    targets = [work.target.as_array(stage.output, work.count)[sample] for stage, work in views]
+    stage, work = views[0]
+    try:
+        image, key = _load(stage.images, stored), int(work.keys[sample].astype(np.int64))
+        for k, (stage, work) in enumerate(views):  # noqa: B007
+            sizes[k] = deliver(image, (*stage.earlier, stage.last), key, targets[k])
+    except StokerError as error:
+        for target in targets:
+            target[...] = 0
+        work.faults[sample] = error.with_traceback(None)
 
 
 class MeasuringStage(Stage):
-    """Gives each image's (height, width) after `recipes`."""
+    """Gives each image's (height, width) after `passes`."""
 
     runs_python = True
 
-    def __init__(self, stored: Field, images: Images, recipes: Sequence[Recipe]) -> None:
+    def __init__(self, stored: Field, images: Images, passes: Sequence[Pass]) -> None:
         self.input, self.output = stored, Field((2,), np.int64)
-        self._images, self._recipes = images, recipes
+        self._images = images
+        self._recipes = [recipe for recipe in passes if isinstance(recipe, Recipe)]
 
     def add_to(self, program: Program, work: Work) -> None:
         with program.in_python(Meter.DECODE):
@@ -142,7 +144,7 @@ class MeasuringStage(Stage):
                     work.faults[sample] = error
                     continue
                 for recipe in self._recipes:
-                    size[:] = _frame_of(recipe, size.tolist(), 0)["length"]
+                    size[:] = frame_of(recipe, size.tolist(), 0)["length"]
 
 
 def _load(images: Images, stored: Any) -> Array:
@@ -150,28 +152,6 @@ def _load(images: Images, stored: Any) -> Array:
     if isinstance(images, Encoding):
         return np.ascontiguousarray(decode_image(stored, images)).transpose(2, 0, 1)
     return images.read(int(stored))
-
-
-def _frame_of(recipe: Recipe, size: Sequence[int], key: int) -> Array:
-    """The two AXIS records of an image of that (height, width)."""
-    frame = np.empty(2, framing.AXIS)
-    steps = np.array(recipe.steps, np.int64)
-    boxes = 0 if recipe.boxes is None else recipe.boxes
-    if misfit := framing.find_frame(frame, *size, key, steps, len(steps), boxes):
-        raise ConfigError(f"the image, of height {size[0]} and width {size[1]}, {_MISFITS[misfit]}")
-    return frame
-
-
-def _resample(recipe: Recipe, image: Array, frame: Array, target: Array) -> None:
-    height, width = image.shape[-2:]
-    channels = 1 if image.flags.c_contiguous else len(image)
-    planes, row_bytes = math.prod(image.shape[:-2]) // channels, width * channels * image.itemsize
-    picture = (image.ctypes.data, row_bytes, channels, planes, height * row_bytes, 0, 0, 1)
-    axes = frame[["span", "scaled", "length"]].tolist()
-    needed = sum(workspace_bytes(span, scaled, length, channels) for span, scaled, length in axes)
-    workspace = np.empty(needed, np.uint8)
-    plan = recipe.plan
-    plan.resample.without_gil(np.array(picture, PICTURE), frame, plan.style, target, workspace)
 
 
 def _bytes_of(row: object) -> Array:

@@ -18,11 +18,12 @@ from stoker.native.memory import Int32s, record
 ROWS, COLUMNS = 0, 1
 
 # The `span` source pixels from `first` are resized to `scaled`, and output index `n` of `length`
-# shows the one at `start + step * n`, or padding. `unpadded` is the length before PAD_TO.
+# shows the one at `start + step * n`, or padding. `uncut` is the length
+# before one of CROPS, or before PAD_TO.
 AXIS = np.dtype(
     [
         (name, np.int64)
-        for name in ("first", "span", "scaled", "start", "step", "length", "mirrored", "unpadded")
+        for name in ("first", "span", "scaled", "start", "step", "length", "mirrored", "uncut")
     ]
 )
 AXIS_BYTES = AXIS.itemsize
@@ -39,6 +40,10 @@ class Kind(enum.IntEnum):
     PAD_TO = 6
     EXPECT = 7
     SHIFT = 8  # A crop from `low`, plus a uniform draw from range(`high`).
+
+
+# Of these, the steps for an image of varying size have one at most.
+CROPS = (Kind.RANDOM_BOX, Kind.CENTER_CROP, Kind.RANDOM_CROP)
 
 
 class Step(NamedTuple):
@@ -100,7 +105,7 @@ def find_frame(
     rows, columns = record(frame, AXIS), record(frame + AXIS_BYTES, AXIS)
     for number in range(2):
         axis, length = record(frame + number * AXIS_BYTES, AXIS), width if number else height
-        axis.span = axis.scaled = axis.length = axis.unpadded = length
+        axis.span = axis.scaled = axis.length = axis.uncut = length
         axis.first, axis.start, axis.step, axis.mirrored = 0, 0, 1, 0
     outcome = FITS
     for number in range(count):
@@ -118,13 +123,16 @@ def find_frame(
             _resize(rows, sizes[ROWS])
             _resize(columns, sizes[COLUMNS])
         elif step.kind == Kind.RANDOM_BOX.value:
+            rows.uncut, columns.uncut = rows.length, columns.length
             _crop_random_box(rows, columns, draw(key, step.salt), boxes)
         elif step.kind == Kind.SHIFT.value:
             _crop(axis, step.low + (chance * step.high >> 32), step.size)
         elif step.kind == Kind.CENTER_CROP.value:
+            axis.uncut = axis.length
             half = spare // 2  # torchvision rounds halves to even when it crops, not when it pads.
             _crop(axis, half + (spare & half & 1) if spare >= 0 else -(-spare // 2), step.size)
         elif step.kind == Kind.RANDOM_CROP.value:
+            axis.uncut = axis.length
             spare += step.low + step.high
             if spare < 0 and not step.grows:
                 outcome = TOO_SMALL
@@ -132,8 +140,7 @@ def find_frame(
         else:
             if spare > 0 or (spare and step.kind == Kind.EXPECT.value):
                 outcome = TOO_LARGE if step.kind == Kind.PAD_TO.value else UNEXPECTED
-            axis.unpadded = axis.length if step.kind == Kind.PAD_TO.value else axis.unpadded
-            axis.length = step.size
+            axis.uncut, axis.length = axis.length, step.size
     return outcome
 
 

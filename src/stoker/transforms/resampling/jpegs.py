@@ -1,5 +1,7 @@
 """The kernel that takes a batch of JPEGs from their files to their places, without the GIL."""
 
+from typing import Any
+
 import numpy as np
 
 from stoker.codecs.images import jpeg
@@ -14,15 +16,19 @@ from stoker.native.memory import (
     record,
     stack_words,
 )
-from stoker.transforms.resampling.framing import AXIS, AXIS_BYTES, FITS, FRAME_WORDS
+from stoker.transforms.resampling.framing import AXIS, AXIS_BYTES, FITS
 from stoker.transforms.resampling.recipe import PLAN
 from stoker.transforms.resampling.resampler import PICTURE, PICTURE_WORDS, STYLE, workspace_bytes
 from stoker.transforms.resampling.taps import ANTIALIASED, pixels_needed
 
 # `files` is the words of a `FileList`, or 0 where the source holds the bytes themselves.
 SETTINGS = np.dtype(
-    [(name, np.int64) for name in ("plan", "decoder", "read_file", "files", "channels", "upright")]
+    [(name, np.int64) for name in ("decoder", "read_file", "files", "channels", "upright")]
 )
+# One field that is made of the images. `frame` is room for two AXIS records. `sizes` gets their
+# `uncut` lengths for each image that was delivered.
+VIEW = np.dtype([(name, np.int64) for name in ("plan", "base", "offsets", "frame", "sizes")])
+_VIEW_BYTES = VIEW.itemsize
 
 # Decoding at reduced scale filters more crudely than resizing does, so the resizing that follows
 # must still shrink the image by this factor. At 2, some photos fall under 40 dB of Pillow's result.
@@ -36,16 +42,14 @@ def decode_jpegs(
     source_base: int,
     source_offsets: Int64s,
     source_bytes: Int64s,
-    target_base: int,
-    target_offsets: Int64s,
     settings_at: int,
-    sizes: Int64s,
+    views: int,
+    view_count: int,
     stopping: Int64s,
 ) -> None:
-    """Set the (height, width) before PAD_TO in `sizes` for each image that was delivered."""
+    """Each image is decoded once, for all of the VIEW records at `views`."""
     settings, length = record(settings_at, SETTINGS), stack_words(1)
     session_at = address_of(stack_words(SESSION_WORDS))
-    frame = address_of(stack_words(FRAME_WORDS))
     for i in range(count):
         if stopping[0]:
             return
@@ -60,41 +64,55 @@ def decode_jpegs(
         opened = jpeg.open_jpeg(
             session_at, settings.decoder, data, length[0], settings.channels, settings.upright
         )
-        target = target_base + target_offsets[i]
-        if opened == jpeg.DONE and _deliver(session_at, settings.plan, keys[i], frame, target):
-            sizes[2 * i] = record(frame, AXIS).unpadded
-            sizes[2 * i + 1] = record(frame + AXIS_BYTES, AXIS).unpadded
+        if opened == jpeg.DONE and _read_what_shows(session_at, keys[i], views, view_count):
+            for number in range(view_count):
+                _deliver(session_at, record(views + number * _VIEW_BYTES, VIEW), i)
         jpeg.close_jpeg(session_at)
         if settings.files:
             call("free", (data,))
 
 
 @helper
-def _deliver(session_at: int, plan_at: int, key: int, frame: int, target: int) -> bool:
-    session, plan = record(session_at, jpeg.SESSION), record(plan_at, PLAN)
-    steps = (plan.steps, plan.count, plan.boxes)
-    if call(plan.find_frame, (frame, session.height, session.width, key, *steps)) != FITS:
-        return False
-    style = record(plan.style, STYLE)
-    rows, columns = record(frame, AXIS), record(frame + AXIS_BYTES, AXIS)
-    shrinkage, reduction = min(rows.span / rows.scaled, columns.span / columns.scaled), 1
-    while style.method == ANTIALIASED and reduction < jpeg.LARGEST_REDUCTION:
-        if shrinkage < 2 * reduction * _REMAINING_SHRINKAGE:
-            break
-        reduction *= 2
-    top, bottom = pixels_needed(rows, style.padding, reduction)
-    left, right = pixels_needed(columns, style.padding, reduction)
-    if jpeg.read_region(session_at, top, bottom, left, right, reduction) != jpeg.DONE:
-        return False
+def _read_what_shows(session_at: int, key: int, views: int, view_count: int) -> bool:
+    """Frame each view, and decode one region around them, at the scale that the finest needs."""
+    session, reduction = record(session_at, jpeg.SESSION), jpeg.LARGEST_REDUCTION
+    for number in range(view_count):
+        view = record(views + number * _VIEW_BYTES, VIEW)
+        plan = record(view.plan, PLAN)
+        steps = (plan.steps, plan.count, plan.boxes)
+        if call(plan.find_frame, (view.frame, session.height, session.width, key, *steps)) != FITS:
+            return False
+        rows, columns = record(view.frame, AXIS), record(view.frame + AXIS_BYTES, AXIS)
+        shrinkage = min(rows.span / rows.scaled, columns.span / columns.scaled)
+        blurs = record(plan.style, STYLE).method == ANTIALIASED
+        while reduction > 1 and not (blurs and shrinkage >= reduction * _REMAINING_SHRINKAGE):
+            reduction //= 2
 
+    top, bottom, left, right = session.height, 0, session.width, 0
+    for number in range(view_count):
+        view = record(views + number * _VIEW_BYTES, VIEW)
+        padding = record(record(view.plan, PLAN).style, STYLE).padding
+        first, end = pixels_needed(record(view.frame, AXIS), padding, reduction)
+        top, bottom = min(top, first), max(bottom, end)
+        first, end = pixels_needed(record(view.frame + AXIS_BYTES, AXIS), padding, reduction)
+        left, right = min(left, first), max(right, end)
+    return jpeg.read_region(session_at, top, bottom, left, right, reduction) == jpeg.DONE
+
+
+@helper
+def _deliver(session_at: int, view: Any, sample: int) -> None:
+    session, plan = record(session_at, jpeg.SESSION), record(view.plan, PLAN)
+    rows, columns = record(view.frame, AXIS), record(view.frame + AXIS_BYTES, AXIS)
     picture = record(address_of(stack_words(PICTURE_WORDS)), PICTURE)
     picture.pixels, picture.row_bytes = session.pixels, session.row_bytes
     picture.channels, picture.planes, picture.plane_bytes = session.channels, 1, 0
-    picture.top, picture.left, picture.reduction = session.top, session.left, reduction
+    picture.top, picture.left, picture.reduction = session.top, session.left, session.reduction
     needed = workspace_bytes(rows.span, rows.scaled, rows.length, 1)
     needed += workspace_bytes(columns.span, columns.scaled, columns.length, session.channels)
     workspace: int = call("malloc", (needed,))
     if workspace:
-        call(plan.resample, (address_of(picture), frame, plan.style, target, workspace))
+        target = view.base + pointer(view.offsets, np.int64)[sample]
+        call(plan.resample, (address_of(picture), view.frame, plan.style, target, workspace))
         call("free", (workspace,))
-    return workspace != 0
+        sizes = pointer(view.sizes, np.int64)
+        sizes[2 * sample], sizes[2 * sample + 1] = rows.uncut, columns.uncut

@@ -39,6 +39,10 @@ class Recipe:
         return any(step.kind in (Kind.RESIZE, Kind.RESIZE_SHORTER) for step in self.steps)
 
     @property
+    def output_dtype(self) -> np.dtype[Any]:
+        return self.values.output.dtype if self.values else self.dtype
+
+    @property
     def working_dtype(self) -> np.dtype[Any]:
         """What values are blended in: it holds each of them exactly, or as well as can be."""
         if self.dtype.itemsize == 8 and self.dtype.kind in "iu" and self.method == NEAREST:
@@ -79,7 +83,7 @@ class Plan:
         working, values = recipe.working_dtype, recipe.values
         scaling = values.scaling if values else None
         arithmetic = values.arithmetic_dtype if values else working
-        target = values.output.dtype if values else recipe.dtype
+        target = recipe.output_dtype
         finish = Finish(
             str(number_code(working)),
             recipe.rounds and is_float(working) and not is_float(recipe.dtype),
