@@ -1,6 +1,7 @@
 import struct
 import subprocess
 import sys
+import time
 import zlib
 
 import h5py
@@ -13,7 +14,7 @@ from PIL import Image
 import stoker
 from stoker import transforms as T
 from stoker.codecs.filters import symbols
-from stoker.codecs.images import Encoding, decode_image, jpeg, whole
+from stoker.codecs.images import Encoding, decode_image, jpeg, pillow, whole
 from tests.images.support import (
     encode,
     epoch,
@@ -134,7 +135,7 @@ def test_a_jpeg_with_changed_bytes_is_decoded_or_refused(progressive, changes):
     for place, value in changes:
         data[place] = value
     try:
-        pixels = jpeg.decode_whole(bytes(data), Encoding())
+        pixels = jpeg.decode_whole(bytes(data), Encoding(), lambda *_: None)
     except stoker.DataError as error:
         assert "damaged" in str(error)
     else:
@@ -176,6 +177,36 @@ def test_i5_one_huge_image_stays_within_the_budget(tmp_path):
     command = [sys.executable, "-c", _MEMORY_SCRIPT, tmp_path]
     samples, growth = map(int, subprocess.check_output(command, text=True).split())
     assert samples == 400 and growth < 64e6
+
+
+@pytest.mark.parametrize("memory, most", [("30MB", 1), ("50MB", 2)])
+def test_i5_large_images_take_turns_within_memory(tmp_path, monkeypatch, memory, most):
+    active, counts, decode = [], [], pillow._pixels
+
+    def watched(*arguments):
+        active.append(None)
+        counts.append(len(active))
+        time.sleep(0.1)
+        pixels = decode(*arguments)
+        active.pop()
+        return pixels
+
+    monkeypatch.setattr(pillow, "_pixels", watched)
+    write(tmp_path, [encode(Image.new("L", (2000, 1000), 99), "PNG")] * 6)
+    found = images_of(tmp_path, [T.Resize((8, 8))], batch_size=1, threads=3, memory=memory)
+    assert (found == 99).all() and max(counts) == most
+
+
+@pytest.mark.parametrize("options", [{"kind": "PNG"}, {"progressive": True}])
+def test_i5_an_image_that_memory_cannot_hold_is_delivered_with_a_warning(tmp_path, options):
+    large = encode(PHOTO.resize((2000, 1500)), **options)
+    write(tmp_path, [JPEG, large, JPEG, large])
+    with pytest.warns(stoker.StokerWarning, match="raise memory") as caught:
+        found = images_of(tmp_path, [T.Resize((32, 32))], threads=1, memory="10MB")
+    assert len(caught) == 1
+    np.testing.assert_array_equal(found, images_of(tmp_path, [T.Resize((32, 32))]))
+    for image, data in zip(found, [JPEG, large] * 2, strict=True):
+        assert psnr(image, planar(opened(data).resize((32, 32), Image.BILINEAR))) > 40
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

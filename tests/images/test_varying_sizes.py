@@ -130,9 +130,9 @@ def test_an_image_too_small_for_an_early_blur_is_named(folder):
 
 def test_views_of_one_image_share_its_decoding(folder, monkeypatch, any_device):
     decoded, regions = [], []
-    decode, add_jpegs = decoding.decode_image, decoding._add_jpegs
+    decode, add_jpegs = decoding.decode_image, decoding._decode_jpegs
     monkeypatch.setattr(decoding, "decode_image", lambda *x: decoded.append(x) or decode(*x))
-    monkeypatch.setattr(decoding, "_add_jpegs", lambda *x: regions.append(x) or add_jpegs(*x))
+    monkeypatch.setattr(decoding, "_decode_jpegs", lambda *x: regions.append(x) or add_jpegs(*x))
     transform = {
         "a": [T.RandomResizedCrop(31), *NORMALISE],
         "b": [T.RandomCrop(9, 5, padding_mode="edge")],

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stoker.codecs.images.allowance import Allowance
 from stoker.errors import DataError, StokerError
 from stoker.fields import VARIES, Array
 from stoker.loader.recipe import Recipe, name_fault
@@ -20,9 +21,9 @@ Inputs = Mapping[str, list[Rows | None]]
 
 
 class Frame:
-    def __init__(self, recipe: Recipe, inputs: Inputs, repeats: bool) -> None:
+    def __init__(self, recipe: Recipe, inputs: Inputs, repeats: bool, allowance: Allowance) -> None:
         self.program = Program(repeats)
-        self._recipe, self._inputs = recipe, inputs
+        self._recipe, self._inputs, self._allowance = recipe, inputs, allowance
         self._stage_faults: dict[str, dict[int, StokerError]] = {}
 
     def queue(
@@ -55,10 +56,10 @@ class Frame:
         for name, stages in recipe.stages.items():
             source = stops[name][0] or reading.in_place[name]
             faults = self._stage_faults.setdefault(name, {})
-            reports = (faults, unpadded.get(name), self._uncropped.get(name))
+            shared = (faults, unpadded.get(name), self._uncropped.get(name), self._allowance)
             for stage, target in zip(stages, stops[name][1:], strict=True):
                 assert target
-                work = Work(count, self._keys, source, target, request.stopping, *reports)
+                work = Work(count, self._keys, source, target, request.stopping, *shared)
                 steps[name].append((stage, work))
                 source = target
         for views in recipe.decoded_together:

@@ -105,6 +105,6 @@ class Job(Filling):
             name: [slots.lease(sizes) if slots else None for slots in before_stages]
             for name, before_stages in pipeline.inputs.items()
         }
-        frame = Frame(pipeline.recipe, inputs, repeats)
+        frame = Frame(pipeline.recipe, inputs, repeats, pipeline.allowance)
         frame.queue(pipeline.reader, request, self.outputs, self._unpadded, self._masks)
         return frame

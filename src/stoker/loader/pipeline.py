@@ -4,6 +4,7 @@ import bisect
 import os
 from dataclasses import dataclass
 
+from stoker.codecs.images.allowance import OWN_BYTES, Allowance
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.loader.budget import Budget
@@ -62,6 +63,9 @@ class Pipeline:
         }
         between = sum(x.nbytes for fields in inputs.values() for x in fields if x)
         self.pace = pace = self._fit(budget.ring_bytes, between, batch_size, threads, prefetch)
+        taken = self._slot_bytes(pace.jobs, pace.batches * batch_size, between)
+        spare = max(budget.ring_bytes - taken, pace.threads * OWN_BYTES)
+        self.allowance = Allowance(spare, warns=True)
 
         def slots(field: Field, count: int, device: ComputeDevice | None = None) -> Slots:
             return Slots(field, batch_size, pace.batches, count, device)
@@ -82,6 +86,9 @@ class Pipeline:
         for stage in all_stages:
             stage.compile()
 
+    def _slot_bytes(self, jobs: int, samples: int, between: int) -> int:
+        return samples * ((jobs + HELD_SLOTS) * self.recipe.sample_bytes + jobs * between)
+
     def _fit(
         self, ring_bytes: int, between: int, batch_size: int, threads: int, prefetch: int | None
     ) -> Pace:
@@ -99,8 +106,7 @@ class Pipeline:
             return self.reader.scratch_bytes(batches * batch_size) + self.recipe.scratch_bytes
 
         def fits(jobs: int, batches: int) -> bool:
-            samples = batches * batch_size
-            slots = (jobs + HELD_SLOTS) * samples * delivered + jobs * samples * between
+            slots = self._slot_bytes(jobs, batches * batch_size, between)
             return slots + max(jobs * scratch(batches) - _FREE_SCRATCH, 0) <= ring_bytes
 
         while batches > 1 and not fits(jobs, batches):

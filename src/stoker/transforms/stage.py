@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stoker.codecs.images.allowance import Allowance
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue
 from stoker.errors import StokerError
 from stoker.fields import Array, Field
@@ -36,6 +37,8 @@ class Work:
     unpadded: Array | None = None
     # The same for a stage that crops them.
     uncropped: Array | None = None
+    # Where a stage finds room to decode a large image.
+    allowance: Allowance | None = None
 
     def arguments(self) -> tuple[int | Array, ...]:
         """The first arguments of a `NativeStage`'s kernel."""

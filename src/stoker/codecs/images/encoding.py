@@ -1,9 +1,10 @@
 """What a field of encoded images holds, and what it should become."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from stoker.native.compile import as_words
 
 # Pillow's own limit, above which it suspects a decompression bomb.
 MAX_PIXELS = 89_478_485
-# Images larger than this are decoded whole by one thread at a time.
-LARGE_PIXELS = 1 << 25
+
+# Hears, before an image is decoded whole, its pixels and the bytes that this takes. It may wait.
+Announce: TypeAlias = Callable[[int, int], object]
 
 _CHANNELS = {"RGB": 3, "GRAY": 1, "MASK": 1}
 
@@ -53,7 +55,7 @@ class Encoding:
     files: FileList | None = None
 
     def __post_init__(self) -> None:
-        if self.mode not in _CHANNELS:
+        if not isinstance(self.mode, str) or self.mode not in _CHANNELS:
             raise ConfigError(f"mode must be one of {', '.join(_CHANNELS)}, not {self.mode!r}")
 
     @property

@@ -1,6 +1,7 @@
 """Decodes a region of a JPEG, upright and at reduced scale, inside kernels.
 
-A kernel calls `open_jpeg`, then `read_region` if that gave DONE, and always `close_jpeg`.
+A kernel calls `open_jpeg`, then `set_region` and `read_region` if that gave DONE, and always
+`close_jpeg`.
 """
 
 import functools
@@ -12,7 +13,7 @@ from PIL import Image
 
 from stoker.codecs.filters.symbols import Unavailable
 from stoker.codecs.images import exif, libjpeg
-from stoker.codecs.images.encoding import LARGE_PIXELS, MAX_PIXELS, Encoding
+from stoker.codecs.images.encoding import MAX_PIXELS, Announce, Encoding
 from stoker.codecs.images.libjpeg import DECOMPRESSOR, DECOMPRESSOR_BYTES, ERRORS, LIBRARY
 from stoker.errors import DataError
 from stoker.fields import Array
@@ -30,7 +31,7 @@ DAMAGE = "the image is damaged: part of its data is missing or corrupt"
 # Sizes and places are upright, in pixels of the full scale. Once a region has been read, `top`
 # and `left` give the corner of the pixel at `pixels`, which may lie outside the image.
 _HEAD = (
-    *("decoder", "data", "size", "channels", "turn", "height", "width"),
+    *("decoder", "data", "size", "channels", "turn", "height", "width", "coefficient_bytes"),
     *("top", "bottom", "left", "right", "reduction", "pixels", "row_bytes", "memory"),
 )
 SESSION = np.dtype([(name, np.int64) for name in _HEAD])
@@ -53,9 +54,9 @@ def decoder_address() -> int:
     return records[0].ctypes.data if records else 0
 
 
-def decode_whole(data: bytes, encoding: Encoding) -> Array | None:
+def decode_whole(data: bytes, encoding: Encoding, announce: Announce) -> Array | None:
     """uint8 (height, width, channels), or None for a file that is left to Pillow."""
-    return _decode_whole(decoder_address(), data, encoding)
+    return _decode_whole(decoder_address(), data, encoding, announce)
 
 
 @helper
@@ -73,12 +74,25 @@ def open_jpeg(at: int, decoder: int, data: int, size: int, channels: int, uprigh
 
 
 @helper
-def read_region(at: int, top: int, bottom: int, left: int, right: int, reduction: int) -> int:
-    """Decode at least this region, smaller by `reduction`: 1, 2, 4 or 8."""
+def set_region(at: int, top: int, bottom: int, left: int, right: int, reduction: int) -> None:
+    """Ask for at least this region, smaller by `reduction`: 1, 2, 4 or 8."""
     session = record(at, SESSION)
     session.top, session.bottom, session.left, session.right = top, bottom, left, right
     session.reduction = reduction
-    return _guard(at, record(session.decoder, _DECODER).read_rows)
+
+
+@helper
+def region_bytes(at: int) -> int:
+    """About the most that `read_region` will take."""
+    session = record(at, SESSION)
+    pixels = (session.bottom - session.top) * (session.right - session.left) // session.reduction**2
+    needed: int = session.coefficient_bytes + pixels * session.channels * (2 if session.turn else 1)
+    return needed
+
+
+@helper
+def read_region(at: int) -> int:
+    return _guard(at, record(record(at, SESSION).decoder, _DECODER).read_rows)
 
 
 @helper
@@ -122,7 +136,10 @@ def _read_header(at: int) -> int:
         session.height, session.width = session.width, session.height
     # A progressive image is held whole, as coefficients, whatever the region.
     held_whole = np.int32(call(library.jpeg_has_multiple_scans, (info_at,)))
-    if session.height * session.width > (LARGE_PIXELS if held_whole else MAX_PIXELS):
+    session.coefficient_bytes = (
+        2 * info.num_components * session.height * session.width * held_whole
+    )
+    if session.height * session.width > MAX_PIXELS:
         return DECLINED
     if info.num_components != 1 and info.num_components != session.channels:
         return DECLINED
@@ -158,8 +175,6 @@ def _read_rows(at: int) -> int:
     full_width = -(-width // reduction)
     left = max(left // reduction - _MARGIN, 0)
     right = min(-(-right // reduction) + _MARGIN, full_width)
-    if (bottom - top) * (right - left) > LARGE_PIXELS:
-        return DECLINED
 
     info.out_color_space = libjpeg.GRAY if channels == 1 else libjpeg.RGB
     info.scale_num, info.scale_denom = 1, reduction
@@ -225,24 +240,37 @@ def _open(at: int, decoder: int, data: int, size: int, channels: int, upright: i
 
 
 @Kernel
-def _read_whole_and_close(at: int, target: int) -> int:
+def _ask_for_whole(at: int) -> int:
+    session = record(at, SESSION)
+    set_region(at, 0, session.height, 0, session.width, 1)
+    return region_bytes(at)
+
+
+@Kernel
+def _read_and_close(at: int, target: int) -> int:
     session, outcome = record(at, SESSION), DECLINED
     if target:
-        outcome = read_region(at, 0, session.height, 0, session.width, 1)
+        outcome = read_region(at)
     if outcome == DONE:
         copy_bytes(target, session.pixels, session.height * session.row_bytes)
     close_jpeg(at)
     return outcome
 
 
-def _decode_whole(decoder: int, data: bytes, encoding: Encoding) -> Array | None:
+def _decode_whole(
+    decoder: int, data: bytes, encoding: Encoding, announce: Announce
+) -> Array | None:
     words, source = np.empty(SESSION_WORDS, np.int64), np.frombuffer(data, np.uint8)
     outcome = _open(words, decoder, source, len(data), encoding.channels, encoding.upright)
     session = words[: len(_HEAD)].view(SESSION)[0]
     pixels = None
-    if outcome == DONE:
-        pixels = np.empty((session["height"], session["width"], encoding.channels), np.uint8)
-    outcome = _read_whole_and_close.without_gil(words, 0 if pixels is None else pixels)
+    try:
+        if outcome == DONE:
+            height, width = int(session["height"]), int(session["width"])
+            announce(height * width, _ask_for_whole(words) + height * width * encoding.channels)
+            pixels = np.empty((height, width, encoding.channels), np.uint8)
+    finally:
+        outcome = _read_and_close.without_gil(words, 0 if pixels is None else pixels)
     if outcome == DAMAGED:
         raise DataError(DAMAGE)
     return pixels if outcome == DONE else None
@@ -259,6 +287,6 @@ def _decoder() -> tuple[Array, Array] | None:
     decoder = np.array((library.ctypes.data, *(kernel.address for kernel in kernels)), _DECODER)
     sample = io.BytesIO()
     Image.new("L", (24, 16), 200).save(sample, "JPEG")
-    pixels = _decode_whole(decoder.ctypes.data, sample.getvalue(), Encoding())
+    pixels = _decode_whole(decoder.ctypes.data, sample.getvalue(), Encoding(), lambda *_: None)
     works = pixels is not None and np.array_equal(pixels, np.full((16, 24, 3), 200))
     return (decoder, library) if works else None

@@ -1,15 +1,12 @@
 """Any supported format, decoded whole by Pillow, which releases the GIL while it works."""
 
-import contextlib
-import os
-import threading
 from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from stoker.codecs.images.encoding import LARGE_PIXELS, MAX_PIXELS, Encoding, check_pixel_limit
-from stoker.errors import DataError
+from stoker.codecs.images.encoding import MAX_PIXELS, Announce, Encoding, check_pixel_limit
+from stoker.errors import DataError, StokerWarning
 from stoker.fields import Array
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
@@ -25,20 +22,20 @@ _UNDONE = {
     8: "ROTATE_270",
 }
 _BAND_PIXELS = 1 << 20
-# By process, because a fork may copy a lock that is held.
-_large_image_locks: dict[int, threading.Lock] = {}
+# At the peak. The WebP decoder holds several copies of its own.
+_BYTES_PER_PIXEL, _WEBP_BYTES_PER_PIXEL = 10, 20
 
 
-def decode_with_pillow(stream: IO[bytes], encoding: Encoding) -> Array:
+def decode_with_pillow(stream: IO[bytes], encoding: Encoding, announce: Announce) -> Array:
     """uint8 (height, width, channels)."""
     try:
         with Image.open(stream, formats=_FORMATS) as image:
             check_pixel_limit(image.height, image.width)
-            is_large = image.height * image.width > LARGE_PIXELS
-            lock = _large_image_locks.setdefault(os.getpid(), threading.Lock())
-            with lock if is_large else contextlib.nullcontext():
-                return np.atleast_3d(_pixels(image, encoding))
-    except DataError:
+            pixels = image.height * image.width
+            each = _WEBP_BYTES_PER_PIXEL if image.format == "WEBP" else _BYTES_PER_PIXEL
+            announce(pixels, pixels * each)
+            return np.atleast_3d(_pixels(image, encoding))
+    except (DataError, StokerWarning):
         raise
     except UnidentifiedImageError:
         raise DataError("it is not a JPEG, PNG, WebP, BMP or TIFF image") from None

@@ -8,13 +8,13 @@ from typing import IO, Any
 import numpy as np
 
 from stoker.codecs.images import jpeg
-from stoker.codecs.images.encoding import Encoding
+from stoker.codecs.images.encoding import Announce, Encoding
 from stoker.codecs.images.pillow import decode_with_pillow
 from stoker.errors import DataError
 from stoker.fields import Array
 
 
-def decode_image(stored: Any, encoding: Encoding) -> Array:
+def decode_image(stored: Any, encoding: Encoding, announce: Announce = lambda *_: None) -> Array:
     """uint8 (height, width, channels), or a `DataError` that gives the cause."""
     with _opened(stored, encoding) as stream:
         start, size = stream.read(len(jpeg.SIGNATURE)), stream.seek(0, io.SEEK_END)
@@ -22,10 +22,10 @@ def decode_image(stored: Any, encoding: Encoding) -> Array:
             raise DataError("it is empty")
         if start == jpeg.SIGNATURE and size <= jpeg.LARGEST_FILE:
             stream.seek(0)
-            if (pixels := jpeg.decode_whole(stream.read(), encoding)) is not None:
+            if (pixels := jpeg.decode_whole(stream.read(), encoding, announce)) is not None:
                 return pixels
         stream.seek(0)
-        return decode_with_pillow(stream, encoding)
+        return decode_with_pillow(stream, encoding, announce)
 
 
 @contextlib.contextmanager

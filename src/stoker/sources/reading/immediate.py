@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stoker.codecs.images import decode_image
+from stoker.codecs.images.allowance import one_image
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.native.hashing import sample_keys
@@ -49,7 +50,9 @@ def _decoded(reader: Reader, name: str, ids: Array, stored: Array) -> Array:
     encoding = view.encodings[name]
     for sample, row, value in zip(ids, view.samples.rows(ids), stored, strict=True):
         try:
-            images.append(decode_image(value, encoding).transpose(2, 0, 1))
+            with one_image() as reserve:
+                image = decode_image(value, encoding, lambda _, nbytes: reserve(nbytes))
+            images.append(image.transpose(2, 0, 1))
         except DataError as error:
             raise reader.fault(row, name, str(error)) from error
         require_one_size(view, name, sample, images[-1].shape, images[0].shape)

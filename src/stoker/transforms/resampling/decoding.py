@@ -1,11 +1,14 @@
 """The stage that decodes or reads images of any sizes, and brings them to one."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from stoker.codecs.images import Encoding, decode_image, jpeg
+from stoker.codecs.images.allowance import OWN_BYTES, one_image
+from stoker.codecs.images.encoding import Announce
 from stoker.codecs.images.files import read_jpeg_file
 from stoker.errors import DataError, StokerError
 from stoker.fields import VARIES, Array, Field, VaryingArrays
@@ -14,14 +17,14 @@ from stoker.transforms.fused import FusedStage
 from stoker.transforms.resampling.framing import AXIS
 from stoker.transforms.resampling.jpegs import SETTINGS, VIEW, decode_jpegs
 from stoker.transforms.resampling.recipe import Recipe
-from stoker.transforms.resampling.whole import Pass, deliver, frame_of
+from stoker.transforms.resampling.whole import Edits, Pass, deliver, frame_of
 from stoker.transforms.stage import Stage, Work
 
 # What the stored values of a field of varying size stand for.
 Images: TypeAlias = Encoding | VaryingArrays
 
-# A photo's file, its decoded region and the resampler's tables.
-_USUAL_SCRATCH = 8 << 20
+# An augmentation before the sizing holds each value as a float, a scratch float and a result.
+_EDITED_BYTES_PER_VALUE = 9
 _NO_BYTES = np.zeros(0, np.uint8)
 
 
@@ -29,7 +32,7 @@ class DecodeStage(Stage):
     """Runs `earlier` in turn, then `last`. With `last` alone, common JPEGs never reach Python."""
 
     runs_python = True
-    scratch_bytes = _USUAL_SCRATCH
+    scratch_bytes = OWN_BYTES
 
     def __init__(
         self, stored: Field, images: Images, earlier: Sequence[Pass], last: Recipe, output: Field
@@ -65,27 +68,30 @@ class DecodeStage(Stage):
         decode_views(program, [(self, work)])
 
 
-def decode_views(program: Program, views: Sequence[tuple[DecodeStage, Work]]) -> None:
+Views: TypeAlias = Sequence[tuple[DecodeStage, Work]]
+
+
+def decode_views(program: Program, views: Views) -> None:
     """Run stages with the same `decoding` and stored values, so that each image is decoded once."""
     first, shared = views[0]
     sizes = np.zeros((len(views), shared.count, 2), np.int64)
     if isinstance(first.images, Encoding) and not any(stage.earlier for stage, _ in views):
-        _add_jpegs(program, views, first.images, sizes)
+        _decode_jpegs(program, views, first.images, sizes)
     with program.in_python(Meter.DECODE):
         stored = shared.source.as_array(first.input, shared.count)
         for sample in np.flatnonzero(~sizes[..., 0].all(axis=0)).tolist():
             if shared.stopping[0]:
                 return
-            _deliver_views(views, sample, stored[sample], sizes[:, sample])
+            with one_image(shared.allowance) as reserve:
+                _deliver_views(views, sample, stored[sample], sizes[:, sample], reserve)
         for (_, work), found in zip(views, sizes, strict=True):
             for report in (work.unpadded, work.uncropped):
                 if report is not None and report[0, 0] == VARIES:
                     report[...] = found
 
 
-def _add_jpegs(
-    program: Program, views: Sequence[tuple[DecodeStage, Work]], encoding: Encoding, sizes: Array
-) -> None:
+def _decode_jpegs(program: Program, views: Views, encoding: Encoding, sizes: Array) -> None:
+    """Deliver what the kernel can: all that fits a thread's own memory, then the rest singly."""
     stored, work = views[0][0].input, views[0][1]
     base, offsets = work.source.base, work.source.offsets
     lengths = np.full(work.count, stored.nbytes)
@@ -95,27 +101,43 @@ def _add_jpegs(
         base, offsets = 0, np.array([row.ctypes.data for row in rows], np.int64)
         lengths = np.array([len(row) for row in rows], np.int64)
     words = None if encoding.files is None else encoding.files.words
-    frames = np.empty((len(views), 2), AXIS)
     files = (read_jpeg_file.address, 0 if words is None else words.ctypes.data)
-    settings = (jpeg.decoder_address(), *files, encoding.channels, encoding.upright)
-    table = np.empty(len(views), VIEW)
-    for k, (stage, own) in enumerate(views):
-        places = (own.target.offsets, frames[k], sizes[k])
-        plan = stage.last.plan.record.ctypes.data
-        table[k] = (plan, own.target.base, *(array.ctypes.data for array in places))
-    program.hold((words, frames))
-    source, rest = (base, offsets, lengths), (np.array(settings, SETTINGS), table, len(views))
-    program.add(Meter.DECODE, decode_jpegs, work.count, work.keys, *source, *rest, work.stopping)
+    decoding = (jpeg.decoder_address(), *files, encoding.channels, encoding.upright)
+    frames, needs = np.empty((len(views), 2), AXIS), np.zeros(work.count, np.int64)
+
+    def run(first: int, count: int, room: int) -> None:
+        table = np.empty(len(views), VIEW)
+        for k, (stage, own) in enumerate(views):
+            places = (own.target.offsets[first:], frames[k], sizes[k, first:])
+            plan = stage.last.plan.record.ctypes.data
+            table[k] = (plan, own.target.base, *(array.ctypes.data for array in places))
+        source = (work.keys[first:], base, offsets[first:], lengths[first:])
+        how = (np.array((*decoding, room), SETTINGS), table, len(views))
+        program.add(Meter.DECODE, decode_jpegs, count, *source, *how, needs[first:], work.stopping)
+        program.run()
+
+    run(0, work.count, OWN_BYTES)
+    for sample in np.flatnonzero(needs > OWN_BYTES).tolist():
+        with one_image(work.allowance) as reserve:
+            reserve(int(needs[sample]))
+            run(sample, 1, int(needs[sample]))
 
 
 def _deliver_views(
-    views: Sequence[tuple[DecodeStage, Work]], sample: int, stored: Any, sizes: Array
+    views: Views,
+    sample: int,
+    stored: Any,
+    sizes: Array,
+    reserve: Callable[[int], None],
 ) -> None:
     """The first view that fails gets the fault, and it stands for the whole sample."""
     targets = [work.target.as_array(stage.output, work.count)[sample] for stage, work in views]
     stage, work = views[0]
+    edits = any(isinstance(x, Edits) for view, _ in views for x in view.earlier)
+    extra = edits * _EDITED_BYTES_PER_VALUE * math.prod(stage.images.field.shape[:-2])
     try:
-        image, key = _load(stage.images, stored), int(work.keys[sample].astype(np.int64))
+        image = _load(stage.images, stored, lambda pixels, nbytes: reserve(nbytes + pixels * extra))
+        key = int(work.keys[sample].astype(np.int64))
         for k, (stage, work) in enumerate(views):  # noqa: B007
             sizes[k] = deliver(image, (*stage.earlier, stage.last), key, targets[k])
     except StokerError as error:
@@ -147,10 +169,10 @@ class MeasuringStage(Stage):
                     size[:] = frame_of(recipe, size.tolist(), 0)["length"]
 
 
-def _load(images: Images, stored: Any) -> Array:
+def _load(images: Images, stored: Any, announce: Announce = lambda *_: None) -> Array:
     """(..., height, width). The channels of a decoded image are interleaved in memory."""
     if isinstance(images, Encoding):
-        return np.ascontiguousarray(decode_image(stored, images)).transpose(2, 0, 1)
+        return np.ascontiguousarray(decode_image(stored, images, announce)).transpose(2, 0, 1)
     return images.read(int(stored))
 
 

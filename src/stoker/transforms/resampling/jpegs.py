@@ -21,9 +21,10 @@ from stoker.transforms.resampling.recipe import PLAN
 from stoker.transforms.resampling.resampler import PICTURE, PICTURE_WORDS, STYLE, workspace_bytes
 from stoker.transforms.resampling.taps import ANTIALIASED, pixels_needed
 
-# `files` is the words of a `FileList`, or 0 where the source holds the bytes themselves.
+# `files` is the words of a `FileList`, or 0 where the source holds the bytes themselves. `room`
+# is the most bytes that decoding one image may take.
 SETTINGS = np.dtype(
-    [(name, np.int64) for name in ("decoder", "read_file", "files", "channels", "upright")]
+    [(name, np.int64) for name in ("decoder", "read_file", "files", "channels", "upright", "room")]
 )
 # One field that is made of the images. `frame` is room for two AXIS records. `sizes` gets their
 # `uncut` lengths for each image that was delivered.
@@ -45,9 +46,13 @@ def decode_jpegs(
     settings_at: int,
     views: int,
     view_count: int,
+    needs: Int64s,
     stopping: Int64s,
 ) -> None:
-    """Each image is decoded once, for all of the VIEW records at `views`."""
+    """Each image is decoded once, for all of the VIEW records at `views`.
+
+    `needs` gets the bytes that it takes. If they exceed the room, the image is left out.
+    """
     settings, length = record(settings_at, SETTINGS), stack_words(1)
     session_at = address_of(stack_words(SESSION_WORDS))
     for i in range(count):
@@ -64,17 +69,19 @@ def decode_jpegs(
         opened = jpeg.open_jpeg(
             session_at, settings.decoder, data, length[0], settings.channels, settings.upright
         )
-        if opened == jpeg.DONE and _read_what_shows(session_at, keys[i], views, view_count):
-            for number in range(view_count):
-                _deliver(session_at, record(views + number * _VIEW_BYTES, VIEW), i)
+        if opened == jpeg.DONE and _find_region(session_at, keys[i], views, view_count):
+            needs[i] = jpeg.region_bytes(session_at)
+            if needs[i] <= settings.room and jpeg.read_region(session_at) == jpeg.DONE:
+                for number in range(view_count):
+                    _deliver(session_at, record(views + number * _VIEW_BYTES, VIEW), i)
         jpeg.close_jpeg(session_at)
         if settings.files:
             call("free", (data,))
 
 
 @helper
-def _read_what_shows(session_at: int, key: int, views: int, view_count: int) -> bool:
-    """Frame each view, and decode one region around them, at the scale that the finest needs."""
+def _find_region(session_at: int, key: int, views: int, view_count: int) -> bool:
+    """Frame each view, and set one region around them, at the scale that the finest needs."""
     session, reduction = record(session_at, jpeg.SESSION), jpeg.LARGEST_REDUCTION
     for number in range(view_count):
         view = record(views + number * _VIEW_BYTES, VIEW)
@@ -96,7 +103,8 @@ def _read_what_shows(session_at: int, key: int, views: int, view_count: int) -> 
         top, bottom = min(top, first), max(bottom, end)
         first, end = pixels_needed(record(view.frame + AXIS_BYTES, AXIS), padding, reduction)
         left, right = min(left, first), max(right, end)
-    return jpeg.read_region(session_at, top, bottom, left, right, reduction) == jpeg.DONE
+    jpeg.set_region(session_at, top, bottom, left, right, reduction)
+    return True
 
 
 @helper
