@@ -34,7 +34,8 @@ class Field:
 
 
 class VaryingArrays(NamedTuple):
-    """Samples whose last two axes vary. `read` gives the one that a stored number stands for."""
+    """Samples whose shapes vary. `read` gives the one that a stored number stands for."""
 
     field: Field
     read: Callable[[int], Array]
+    is_channels_last: bool = False  # Whether `read` has axis -3 of `field` last.

@@ -86,6 +86,13 @@ def test_a_folder_without_images_is_refused(tmp_path):
         stoker.ImageFolder(tmp_path / "missing")
 
 
+def test_root_is_one_path_that_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write(tmp_path, FILES)))
+    assert len(stoker.ImageFolder("~")) == len(FILES)
+    with pytest.raises(stoker.ConfigError, match="one folder"):
+        stoker.ImageFolder([tmp_path])
+
+
 def test_a_long_listing_shows_progress(tmp_path, monkeypatch, capsys):
     write(tmp_path, FILES)
     stoker.ImageFolder(tmp_path)

@@ -249,6 +249,22 @@ def test_stored_arrays_of_varying_sizes_are_resized_like_fixed_ones(scans):
         np.testing.assert_array_equal(found["y"][number], expected["y"][number])
 
 
+@pytest.mark.parametrize("first", ["Decode", "ChannelsFirst"])
+def test_one_dataset_an_image_may_hold_its_file_or_its_pixels(folder, tmp_path, first):
+    with h5py.File(tmp_path / "images.h5", "w") as file:
+        for number, data in enumerate(FILES):
+            file[f"{number}/Decode"] = np.frombuffer(data, np.uint8)
+            file[f"{number}/ChannelsFirst"] = np.asarray(opened(data))
+    source = stoker.HDF5(tmp_path / "images.h5", {"image": first}, groups="*", sample_axis=None)
+    steps = [T.RandomHorizontalFlip(1), T.Resize((31, 31)), *NORMALISE]
+    assert_within(
+        epoch(source, [getattr(T, first)(), *steps])["image"], images_of(folder, steps), 0
+    )
+    for wrong in (steps, [], [T.ChannelsLast()]):
+        with pytest.raises(stoker.ConfigError, match=first):
+            epoch(source, wrong)
+
+
 def test_stored_arrays_are_padded_and_their_damage_is_named(scans, tmp_path):
     source, arrays = scans
     source, transform = source.select("scan").subset([5, 1]), {"scan": T.PadTo(64, -1)}
@@ -280,3 +296,26 @@ def test_all_of_memory_goes_to_batches_and_stats_say_if_it_is_too_little(folder)
 def test_the_bench_command_sizes_the_images_itself(folder):
     result = CliRunner().invoke(app, ["bench", str(folder), "--seconds", "0"])
     assert result.exit_code == 0 and "samples/s" in result.output
+
+
+@pytest.mark.parametrize("name", ["unlabeled", "unlabelled", "masked_image"])
+def test_an_image_is_not_taken_for_a_mask_by_an_adjective(folder, name):
+    views = stoker.ImageFolder(folder).select({"image": "image", name: "image", "gtMask": "image"})
+    found = epoch(views, {("image", name, "gtMask"): T.Resize((9, 9))})
+    np.testing.assert_array_equal(found[name], found["image"])
+    assert not np.array_equal(found["gtMask"], found["image"])
+
+
+@pytest.mark.parametrize("code", [Image.NEAREST, Image.BILINEAR, Image.Resampling.BILINEAR])
+def test_interpolation_may_be_one_of_pillows_constants(folder, code):
+    expected = [planar(opened(data).resize((9, 9), code)) for data in FILES]
+    assert_within(images_of(folder, [T.Resize((9, 9), code)]), expected, 1)
+
+
+@pytest.mark.parametrize(
+    "resize, cause",
+    [(T.Resize(9, {"msk": "nearest"}), "names 'msk'"), (T.Resize(2**70), "1,048,576")],
+)
+def test_a_resize_that_cannot_be_meant_is_refused(folder, resize, cause):
+    with pytest.raises(stoker.ConfigError, match=cause):
+        images_of(folder, [resize, T.CenterCrop(8)])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker.codecs.images import Encoding, FileList
+from stoker.errors import ConfigError
 from stoker.sources.image_listing import list_images
 from stoker.sources.source import StoredSource
 from stoker.sources.storage import Column, Member, MemoryPart, Store
@@ -31,7 +32,12 @@ class ImageFolder(StoredSource):
         mode: str = "RGB",
         apply_exif_orientation: bool = True,
     ) -> None:
-        root, encoding = Path(root).absolute(), Encoding(mode, bool(apply_exif_orientation))
+        if not isinstance(root, str | os.PathLike):
+            raise ConfigError(f"root must be the path of one folder, not {root!r}")
+        root, encoding = (
+            Path(root).expanduser().absolute(),
+            Encoding(mode, bool(apply_exif_orientation)),
+        )
         names, classes, counts = list_images(root)
         files, numbers = FileList(root, names), np.arange(len(names), dtype=np.int64)
         images = Column("image", (_FileNumbers(numbers.shape, numbers.dtype, numbers, files),))

@@ -20,17 +20,13 @@ _OPEN_READERS = 16
 
 
 def defer_varying(view: View, names: Collection[str]) -> tuple[View, dict[str, VaryingArrays]]:
-    """`view` with row numbers in place of those of `names` whose last two axes vary, and for each
+    """`view` with row numbers in place of those of `names` whose shapes vary, and for each
     of them the way from a row number to its array."""
     rows = {layout: _Rows(view, name) for name, layout in view.layouts.items() if name in names}
     deferred = {
         name: VaryingArrays(field, rows[view.layouts[name]].read)
         for name, field in view.fields.items()
-        if name in names
-        and len(field.shape) >= 2
-        and VARIES in field.shape[-2:]
-        and VARIES not in field.shape[:-2]
-        and number_code(field.dtype)
+        if name in names and VARIES in field.shape and number_code(field.dtype)
     }
     if not deferred:
         return view, {}

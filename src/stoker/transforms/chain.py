@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
-from stoker.fields import VARIES, Array, Field
+from stoker.fields import VARIES, Array, Field, VaryingArrays
 from stoker.native.numbers import is_float
 from stoker.transforms.fused import FusedStage
 from stoker.transforms.fusion import Fusion, Move, MoveKind, Padding, Scaling
@@ -36,6 +36,8 @@ class Transform(abc.ABC):
     _takes_gates = False
     # Whether it can bring images of varying sizes to one.
     _sets_size = False
+    # Whether it can turn `Chain.uneven` arrays into images.
+    _evens_out = False
 
     @abc.abstractmethod
     def _extend(self, chain: "Chain", salt: int) -> None:
@@ -55,13 +57,15 @@ def require_transform(transform: object) -> None:
 class Chain:
     """The work on one field so far. Axes are those of `field`, and may be negative."""
 
-    def __init__(self, name: str, field: Field, probe: Probe) -> None:
-        self.name = name
+    def __init__(self, name: str, field_names: list[str], field: Field, probe: Probe) -> None:
+        self.name, self.field_names = name, field_names
         # The range of each random draw. Fields that share their draws must agree on these.
         self.drawn: list[tuple[int, int]] = []
         self.gates: tuple[Gate, ...] = ()
         # Set from decoding until the images have one size. Their geometry goes through `frame`.
         self.varying: VaryingImages | None = None
+        # Set for stored arrays that vary on other axes than a height and width that come last.
+        self.uneven: VaryingArrays | None = None
         self.is_mask = False
         # Whether one of the transforms still to come has `_sets_size`.
         self.is_sized_later = False
@@ -77,7 +81,7 @@ class Chain:
 
     @property
     def field(self) -> Field:
-        return self._fusion.output
+        return self.uneven.field if self.uneven else self._fusion.output
 
     @property
     def keeps_sizes(self) -> bool:
@@ -86,6 +90,10 @@ class Chain:
 
     def decode(self, images: Images) -> None:
         """Treat the values of `field` as standing for `images`."""
+        shape, self.uneven = images.field.shape, None
+        if isinstance(images, VaryingArrays) and (len(shape) < 2 or VARIES in shape[:-2]):
+            self.uneven = images
+            return
         self._end_pass()
         self.is_mask = isinstance(images, Encoding) and images.mode == "MASK"
         self.varying, self._fusion = (
@@ -105,10 +113,18 @@ class Chain:
             self._stages.append(self.varying.stage(self._fusion, size))
             self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
 
+    def require_even(self) -> None:
+        if self.uneven:
+            raise ConfigError(
+                f"field {self.name!r} is {self.field}, where -1 varies. Transforms even out only "
+                "the last two axes: start with Decode() for the bytes of files, or with "
+                "ChannelsFirst(), or crop the other axes with .patches(size)"
+            )
+
     def require_axes(self, count: int) -> None:
         self._require_one_size()
         if self.field.dtype.hasobject:
-            raise ConfigError("it needs numbers")
+            raise ConfigError("it needs numbers; for the bytes of images, put Decode() before it")
         if len(self.field.shape) < count:
             raise ConfigError(f"it needs samples of at least {count} axes")
 
@@ -210,7 +226,9 @@ class Chain:
         """An empty chain that goes on from this one."""
         self._end_pass()
         earlier = join_stages(self._stages)
-        branch = Chain(self.name, self.field, lambda stages: self._probe(earlier + stages))
+        branch = Chain(
+            self.name, self.field_names, self.field, lambda stages: self._probe(earlier + stages)
+        )
         branch.drawn, branch.is_mask = self.drawn, self.is_mask
         return branch
 
@@ -220,6 +238,7 @@ class Chain:
         return self._probe(join_stages(self._stages))
 
     def finish(self) -> list[Stage]:
+        self.require_even()
         if self._narrow_to and is_float(self.field.dtype):
             self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
         self._end_pass()

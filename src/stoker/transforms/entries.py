@@ -25,7 +25,8 @@ def build_chains(
         example = f"{{{next(iter(fields))!r}: [...]}}"
         raise ConfigError(f"transform must map fields to lists of transforms, as in {example}")
     chains = {
-        name: Chain(name, field, functools.partial(probe, name)) for name, field in fields.items()
+        name: Chain(name, list(fields), field, functools.partial(probe, name))
+        for name, field in fields.items()
     }
     for name, images in varying.items():
         chains[name].decode(images)
@@ -60,6 +61,8 @@ def _steps(entries: Entries, fields: list[str]) -> Iterator[tuple[tuple[str, ...
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
     shapes, draws, cropped = {}, set(), []
     for chain in chains:
+        if not transform._evens_out:
+            chain.require_even()
         field, known = chain.field, len(chain.drawn)
         try:
             transform._extend(chain, salt)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.errors import ConfigError, warn
-from stoker.fields import Array, Field
+from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import make_key
 from stoker.transforms.chain import Chain, Transform
 from stoker.transforms.resampling.framing import Kind, Step, to_size
@@ -129,7 +129,15 @@ class RandomVerticalFlip(RandomFlip):
 class ChannelsFirst(Transform):
     """Turn (..., H, W, C) into (..., C, H, W)."""
 
+    _evens_out = True
+
     def _extend(self, chain: Chain, salt: int) -> None:
+        arrays, shape = chain.uneven, chain.field.shape
+        if arrays and len(shape) >= 3 and VARIES not in (*shape[:-3], shape[-1]):
+            field = Field((*shape[:-3], shape[-1], *shape[-3:-1]), arrays.field.dtype)
+            chain.decode(arrays._replace(field=field, is_channels_last=True))
+            return
+        chain.require_even()
         chain.require_axes(3)
         chain.move_axis(-1, -3)
 

@@ -1,7 +1,9 @@
 """Transforms that decode images and change their size."""
 
 import numbers
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,9 @@ from stoker.units import parse_count
 _LONGEST_SIDE = 2**20
 _WIDEST_RATIO = 1000
 _INTERPOLATIONS = ("bilinear", "nearest", "nearest-exact")
-_MASK_NAMES = ("mask", "label", "seg")
+_PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear"}
+# "masked" and "unlabelled" describe images.
+_MASK_NAME = re.compile("(mask|label)(?!l?ed)|seg", re.IGNORECASE)
 
 
 class Decode(Transform):
@@ -36,6 +40,8 @@ class Decode(Transform):
     `mode` is "RGB", "GRAY", or "MASK" for the stored values of one channel, such as a palette's
     indices.
     """
+
+    _evens_out = True
 
     def __init__(self, mode: str = "RGB", apply_exif_orientation: bool = True) -> None:
         self._encoding = Encoding(mode, bool(apply_exif_orientation))
@@ -47,7 +53,9 @@ class Decode(Transform):
         is_row = len(shape) == 1 and dtype.kind in "iu" and dtype.itemsize == 1
         if not (is_row or (not shape and dtype.kind in "OSV")):
             raise ConfigError("it needs the bytes of one image file in each sample")
-        chain.decode(self._encoding)
+        chain.decode(
+            replace(self._encoding, rows=chain.uneven.read) if chain.uneven else self._encoding
+        )
 
 
 class _Resizing(Transform):
@@ -62,8 +70,7 @@ class _Resizing(Transform):
 
     def _resize(self, chain: Chain, size: tuple[int, int], *before: Step, **more: Any) -> None:
         steps, method = (*before, *to_size(Kind.RESIZE, size)), self._method(chain)
-        if max(size) > _LONGEST_SIDE:
-            raise ConfigError(f"a side may have up to {_LONGEST_SIDE:,} pixels")
+        _check_sides(*size)
         if chain.varying:
             chain.frame(steps, size, method=method, **more)
             return
@@ -80,9 +87,13 @@ class _Resizing(Transform):
             )
 
     def _method(self, chain: Chain) -> int:
+        if unknown := [name for name in self._by_field if name not in chain.field_names]:
+            raise ConfigError(
+                f"interpolation names {unknown[0]!r}; the fields are {chain.field_names}"
+            )
         dtype = chain.field.dtype
         is_integer = dtype.kind in "iu"
-        is_named = is_integer and any(word in chain.name.lower() for word in _MASK_NAMES)
+        is_named = is_integer and _MASK_NAME.search(chain.name)
         chosen = self._by_field.get(chain.name)
         if chosen is None and (chain.is_mask or dtype.kind == "b" or is_named):
             chosen = "nearest"
@@ -118,6 +129,7 @@ class Resize(_Resizing):
 
     def _extend(self, chain: Chain, salt: int) -> None:
         shorter = self._size[0]
+        _check_sides(shorter, self._max_size)
         if self._is_exact:
             self._resize(chain, self._size)
         elif chain.varying:
@@ -182,8 +194,14 @@ class PadTo(Transform):
                 chain.crop(axis, self._size[axis], 0)
 
 
+def _check_sides(*sides: int) -> None:
+    if max(sides) > _LONGEST_SIDE:
+        raise ConfigError(f"a side may have up to {_LONGEST_SIDE:,} pixels")
+
+
 def _parse_interpolation(interpolation: Any) -> str:
     name = getattr(interpolation, "value", interpolation)  # torchvision's InterpolationMode.
+    name = _PILLOW_INTERPOLATIONS.get(name) if isinstance(name, int) else name
     if not isinstance(name, str) or name not in _INTERPOLATIONS:
         raise ConfigError(f'interpolation must be "bilinear" or "nearest", not {interpolation!r}')
     return name

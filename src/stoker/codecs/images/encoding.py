@@ -48,11 +48,12 @@ class FileList:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """A stored value is a number in `files`, or, without them, the bytes of an image file."""
+    """A stored value is the bytes of an image file, or a number that `files` or `rows` looks up."""
 
     mode: str = "RGB"
     upright: bool = True
     files: FileList | None = None
+    rows: Callable[[int], Array] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.mode, str) or self.mode not in _CHANNELS:

@@ -36,6 +36,8 @@ def _opened(stored: Any, encoding: Encoding) -> Iterator[IO[bytes]]:
                 yield stream
         except OSError as error:
             raise DataError(f"it cannot be read: {error.strerror}") from error
+    elif encoding.rows:
+        yield io.BytesIO(encoding.rows(int(stored)).tobytes())
     elif isinstance(stored, str):  # Bytes that were stored as text.
         yield io.BytesIO(stored.encode(errors="surrogateescape"))
     elif isinstance(stored, bytes | np.ndarray | np.void):

@@ -45,7 +45,9 @@ class DecodeStage(Stage):
     def decoding(self) -> Hashable:
         """Equal for stages that make the same image of the same stored value."""
         images = self.images
-        return (images.mode, images.upright) if isinstance(images, Encoding) else images.read
+        return (
+            (images.mode, images.upright, images.rows) if isinstance(images, Encoding) else images
+        )
 
     def merged_with(self, following: Stage) -> Stage | None:
         if not isinstance(following, FusedStage):
@@ -75,8 +77,9 @@ def decode_views(program: Program, views: Views) -> None:
     """Run stages with the same `decoding` and stored values, so that each image is decoded once."""
     first, shared = views[0]
     sizes = np.zeros((len(views), shared.count, 2), np.int64)
-    if isinstance(first.images, Encoding) and not any(stage.earlier for stage, _ in views):
-        _decode_jpegs(program, views, first.images, sizes)
+    images, is_one_pass = first.images, not any(stage.earlier for stage, _ in views)
+    if isinstance(images, Encoding) and not images.rows and is_one_pass:
+        _decode_jpegs(program, views, images, sizes)
     with program.in_python(Meter.DECODE):
         stored = shared.source.as_array(first.input, shared.count)
         for sample in np.flatnonzero(~sizes[..., 0].all(axis=0)).tolist():
@@ -173,7 +176,11 @@ def _load(images: Images, stored: Any, announce: Announce = lambda *_: None) -> 
     """(..., height, width). The channels of a decoded image are interleaved in memory."""
     if isinstance(images, Encoding):
         return np.ascontiguousarray(decode_image(stored, images, announce)).transpose(2, 0, 1)
-    return images.read(int(stored))
+    values = images.read(int(stored))
+    if not images.is_channels_last:
+        return values
+    values = np.moveaxis(values, -1, -3)
+    return values if values.ndim == 3 else np.ascontiguousarray(values)
 
 
 def _bytes_of(row: object) -> Array:
