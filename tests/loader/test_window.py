@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stoker
+from stoker import transforms as T
 from tests.loader.support import (
     WIDTH,
     checked_ids,
@@ -159,3 +161,39 @@ def test_resident_memory_stays_in_the_budget_on_ten_times_the_data(tmp_path):
         print(peak - before)
     """
     assert 40e6 < int(run_python(code, tmp_path / "large.h5")) < 82e6 + 24e6
+
+
+@pytest.fixture(scope="module")
+def large_images(tmp_path_factory):
+    """400 MB, in rows of 1 MB."""
+    path = tmp_path_factory.mktemp("large") / "images.h5"
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset(
+            "x", (400, 1000, 1000), "u1", chunks=(1, 1000, 1000), compression=1
+        )
+        dataset[0] = 7
+        chunk = dataset.id.read_direct_chunk((0, 0, 0))[1]
+        for row in range(1, len(dataset)):
+            dataset.id.write_direct_chunk((row, 0, 0), chunk)
+    return stoker.HDF5(path)
+
+
+def test_small_crops_of_large_rows_stay_in_the_budget(large_images):
+    crop = {"x": T.CenterCrop(8)}
+    next(iter(stoker.Loader(large_images, 2, transform=crop, memory="20MB")))
+    tracemalloc.start()
+    try:
+        loader = stoker.Loader(large_images, 2, transform=crop, memory="20MB", threads=1)
+        assert sum(int(batch["x"].sum()) for batch in loader) == 400 * 64 * 7
+        assert 10e6 < tracemalloc.get_traced_memory()[1] < 30e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("loop", [False, True])
+def test_a_window_far_smaller_than_a_batchs_rows_is_refused(large_images, loop):
+    options = {"transform": {"x": T.CenterCrop(8)}, "loop": loop}
+    with pytest.raises(stoker.ConfigError, match="the rows of one batch") as refusal:
+        stoker.Loader(large_images, 128, memory="40MB", **options)
+    enough = re.search(r'pass memory="(.*?)"', str(refusal.value))[1]
+    assert len(next(iter(stoker.Loader(large_images, 128, memory=enough, **options)))["x"]) == 128

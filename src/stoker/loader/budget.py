@@ -14,6 +14,7 @@ from stoker.units import format_bytes
 
 WELL_MIXED = 64
 _SEARCH_STEPS = 9
+_SMALL_OVERDRAFT = 48 << 20
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,19 @@ class Budget:
     data_bytes: int
     residency: Residency
     groups: Groups | None  # Set if any column is streamed.
+    batch_size: int
+
+    @property
+    def has_window(self) -> bool:
+        """One cohort must be drawn from while the next is read."""
+        return self.data_bytes >= 0 and (self.groups is None or self.groups.width > 0)
 
     @property
     def works(self) -> bool:
-        """One cohort must be drawn from while the next is read."""
-        return self.data_bytes >= 0 and (self.groups is None or self.groups.width > 0)
+        """All the stored rows of a batch are held at once, even if the window is smaller."""
+        overdraft = self.groups.overdraft(self.batch_size) if self.groups else 0
+        tolerated = max(_SMALL_OVERDRAFT, (self.ring_bytes + self.data_bytes) // 16)
+        return self.has_window and overdraft <= tolerated
 
     @property
     def mixes_well(self) -> bool:
@@ -49,13 +58,14 @@ class Planner:
         residency, groups = plan_residency(self._view, max(memory - ring, 0)), None
         if residency.streamed:
             groups = plan_groups(self._view, residency, self._batch_size, self._shuffle)
-        return Budget(ring, memory - ring, residency, groups)
+        return Budget(ring, memory - ring, residency, groups, self._batch_size)
 
     def plan(self, memory: int) -> Budget:
         """The division of `memory`, with an error or a warning if it is too small."""
         budget = self.divide(memory)
         if not budget.works:
             held = "three batches" + " and two row groups" * bool(budget.groups)
+            held = "the rows of one batch, as they are stored" if budget.has_window else held
             needed = self.least_memory(memory, lambda larger: larger.works)
             raise ConfigError(
                 f"memory={format_bytes(memory)} is too small for {held}; "

@@ -97,6 +97,8 @@ class Pipeline:
         jobs = threads + max(threads // 2, 2)
         samples = min(self._job_bytes // max(delivered + between, 1), JOB_SAMPLES)
         samples = min(samples, self._most_batches * batch_size)
+        if groups := self.groups:  # A job holds the stored rows too, however little it keeps.
+            samples = min(samples, int(max(groups.cohort_bytes, _JOB_BYTES) / groups.sample_bytes))
         batches = 1 if self.runs_python else max(min(samples // batch_size, steps // jobs), 1)
         if prefetch:
             batches = max(min(batches, prefetch // jobs), 1)

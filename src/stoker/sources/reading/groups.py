@@ -49,6 +49,16 @@ class Groups:
         return self.cohorts - 2 if self.cohorts > COHORTS else self.fitting - 1
 
     @property
+    def sample_bytes(self) -> float:
+        """What a sample takes in the window, on average."""
+        return int(self.costs.sum()) / int(self.bounds[-1])
+
+    def overdraft(self, samples: int) -> int:
+        """The bytes beyond the window that it takes to read so many samples at once."""
+        entering = math.ceil(samples * self.sample_bytes / self.cohort_bytes)
+        return max(self.width + entering - self.fitting, 0) * self.cohort_bytes
+
+    @property
     def mixed(self) -> int:
         """About how many groups are drawn from at once."""
         per_cohort = max(self.cohort_bytes // int(self.costs.mean()), 1)
