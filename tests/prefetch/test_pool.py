@@ -10,6 +10,7 @@ from stoker import StokerError
 from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, call
 from stoker.native.program import Meter, Program
+from stoker.prefetch.board import CANCELLED, Board
 from stoker.prefetch.pool import Pool
 from tests.devices.support import run_python
 
@@ -176,3 +177,29 @@ def test_closing_waits_for_a_running_program_and_cancels_the_others():
     with pytest.raises(StokerError, match="cancelled"):
         tasks[2].result()
     assert turns.tolist() == ([2, 1, 2, 0] if tasks[1].succeeded else [1, 1, 0, 0])
+
+
+def test_closing_cancels_programs_that_a_thread_still_starting_would_find(monkeypatch):
+    """Their memory is freed on closing, so no thread may look at them afterwards."""
+    pool, turns, late = Pool(1), np.zeros(2, np.int64), []
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: late.append(thread))
+    task = pool.submit_program(_program(turns, 1), turns)
+    pool.close()
+    assert task._ticket[0] == CANCELLED
+    late[0].run()
+    assert not turns.any()
+
+
+def test_threads_end_though_closing_was_interrupted(monkeypatch):
+    def interrupt(board):
+        raise KeyboardInterrupt
+
+    pool = Pool(1)
+    worker = pool.submit(threading.current_thread).result()
+    with monkeypatch.context() as patch:
+        patch.setattr(Board, "close", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            pool.close()
+    del pool
+    worker.join(5)
+    assert not worker.is_alive()

@@ -72,9 +72,15 @@ def _post(at: int, what: int) -> None:
         return
     call("pthread_mutex_lock", (at + _MUTEX,))
     if what == _CLOSE:
+        # At once, since their owner may free them before any thread comes by.
         board.closed = 1
+        while board.first:
+            ticket = record(board.first, _TICKET)
+            board.first, ticket.state = ticket.next, CANCELLED
     elif what == _CALL:
         board.calls += 1
+    elif board.closed:
+        record(what, _TICKET).state = CANCELLED
     elif board.first:
         record(board.last, _TICKET).next = what
         board.last = what
@@ -83,6 +89,7 @@ def _post(at: int, what: int) -> None:
     call("pthread_mutex_unlock", (at + _MUTEX,))
     if what == _CLOSE:
         call("pthread_cond_broadcast", (at + _POSTED,))
+        call("pthread_cond_broadcast", (at + _ENDED,))
     else:
         call("pthread_cond_signal", (at + _POSTED,))
 
@@ -95,14 +102,12 @@ def _serve(at: int) -> int:
         if not board.first:
             call("pthread_cond_wait", (at + _POSTED, at + _MUTEX))
             continue
-        ticket, state = record(board.first, _TICKET), CANCELLED
+        ticket = record(board.first, _TICKET)
         board.first = ticket.next
-        if not board.closed:
-            call("pthread_mutex_unlock", (at + _MUTEX,))
-            call(board.runner, (ticket.steps, ticket.words, ticket.meters))
-            call("pthread_mutex_lock", (at + _MUTEX,))
-            state = DONE
-        ticket.state = state
+        call("pthread_mutex_unlock", (at + _MUTEX,))
+        call(board.runner, (ticket.steps, ticket.words, ticket.meters))
+        call("pthread_mutex_lock", (at + _MUTEX,))
+        ticket.state = DONE
         call("pthread_cond_broadcast", (at + _ENDED,))
     called = min(board.calls, 1)
     board.calls -= called

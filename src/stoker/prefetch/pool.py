@@ -120,7 +120,7 @@ class Pool:
 
     def submit(self, work: Callable[[], Result], *, when_idle: bool = False) -> Task[Result]:
         """Queue `work`; with `when_idle`, behind all other work, present or future."""
-        if not self._finalizer.alive:
+        if self._crew.stopping[0]:
             raise StokerError("the worker pool is closed")
         task = Task(work)
         self._crew.add(task, when_idle)
@@ -132,7 +132,7 @@ class Pool:
 
         `memory` is whatever it reads and writes, which is kept for as long as it may run.
         """
-        if not self._finalizer.alive:
+        if self._crew.stopping[0]:
             raise StokerError("the worker pool is closed")
         task = ProgramTask(self._crew, program, memory)
         self._crew.hire(self.threads)
@@ -152,7 +152,9 @@ class Pool:
 
     def close(self) -> None:
         """Cancel queued work and wait for running work. Safe on any thread, and twice."""
-        self._finalizer()
+        if self._finalizer.alive:
+            self._crew.stop()
+            self._finalizer.detach()  # Only now, so that an interrupted stop is made again.
 
 
 class _Crew:
