@@ -190,3 +190,17 @@ def test_importing_loads_no_framework_and_no_driver():
     code = "import sys, stoker; print(*sys.modules)"
     loaded = set(run_python(code).split())
     assert not loaded & {"torch", "jax", "cupy", "pyopencl", "moderngl", "pandas"}
+
+
+@pytest.mark.filterwarnings("ignore:only .* row groups")
+@pytest.mark.parametrize("memory", ["2GB", "100kB"])
+@pytest.mark.parametrize("storage", [{}, {"chunks": None}], ids=["gzip", "contiguous"])
+def test_a_file_deleted_after_opening_is_named_or_masked(tmp_path, storage, memory):
+    paths = write_counting(tmp_path, [300, 300], **storage)
+    source, options = stoker.HDF5(paths), {"shuffle": True, "memory": memory}
+    paths[0].unlink()
+    with pytest.raises(stoker.DataError, match=r"part_0\.h5: No such file"):
+        list(stoker.Loader(source, 10, **options))
+    masked = stoker.Loader(source, 10, on_error="mask", **options)
+    kept = np.concatenate([batch["y"][batch["_valid"]] for batch in masked])
+    assert sorted(kept) == list(range(300, 600))

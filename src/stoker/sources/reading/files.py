@@ -1,6 +1,7 @@
 """Open and mapped files, within the process's limits."""
 
 import collections
+import contextlib
 import ctypes
 import mmap
 import os
@@ -36,7 +37,8 @@ class OpenFiles:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         allowance = 512 if limit == resource.RLIM_INFINITY else min(limit // 8, 512)
         for file in list(files)[:allowance]:
-            with naming_errors(file.path):
+            # The rows of a file that is gone fail one by one, so that they can be masked.
+            with naming_errors(file.path), contextlib.suppress(FileNotFoundError):
                 self._descriptors[file] = os.open(file.path, os.O_RDONLY)
 
     def descriptor(self, file: File) -> int:
@@ -49,15 +51,23 @@ class OpenFiles:
     def map(self, file: File) -> int:
         """The address of the whole file. Unlike Python's mmap, this keeps no descriptor."""
         if file not in self._mappings:
-            with naming_errors(file.path), open(file.path, "rb") as stream:  # noqa: PTH123
-                address = _libc.mmap(
-                    0, file.size, mmap.PROT_READ, mmap.MAP_SHARED, stream.fileno(), 0
-                )
-                if address == -1:
-                    cause = os.strerror(ctypes.get_errno())
-                    raise DataError(f"{file.path} cannot be mapped ({cause}); pass mmap=False")
+            with naming_errors(file.path):
+                try:
+                    with open(file.path, "rb") as stream:  # noqa: PTH123
+                        address = _map(file, mmap.MAP_SHARED, stream.fileno())
+                except FileNotFoundError:
+                    address = _map(file, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1)
+                    self._torn[file][0] = 1
             self._mappings[file] = Guard(address, file.size, self._torn[file])
         return self._mappings[file].address
+
+
+def _map(file: File, flags: int, descriptor: int) -> int:
+    address: int = _libc.mmap(0, file.size, mmap.PROT_READ, flags, descriptor, 0)
+    if address == -1:
+        cause = os.strerror(ctypes.get_errno())
+        raise DataError(f"{file.path} cannot be mapped ({cause}); pass mmap=False")
+    return address
 
 
 def _release(descriptors: dict[File, int], mappings: dict[File, Guard]) -> None:
