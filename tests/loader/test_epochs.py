@@ -89,3 +89,8 @@ def test_a_pickled_loader_does_what_the_original_does_next(epochs):
 def test_tuples_are_in_field_order():
     (x, y, ids), *_ = stoker.Loader(counting(6), 3, as_tuple=True, ids=True)
     assert (x.shape, y.tolist(), ids.tolist()) == ((3, 64), [0, 1, 2], [0, 1, 2])
+
+
+def test_text_is_not_taken_for_a_flag():
+    with pytest.raises(stoker.ConfigError, match="shuffle must be True or False"):
+        stoker.Loader(counting(4), 2, shuffle="false")

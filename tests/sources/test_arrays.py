@@ -54,3 +54,17 @@ def test_bad_arrays_are_refused(tmp_path):
     ]:
         with pytest.raises(stoker.StokerError, match=message):
             stoker.Arrays(arrays)
+
+
+def test_masked_values_are_not_taken_for_data():
+    with pytest.raises(stoker.DataError, match=r"'x' has masked values.*filled"):
+        stoker.Arrays({"x": np.ma.masked_equal([1.0, -999.0], -999.0)})
+    assert stoker.Arrays({"x": np.ma.masked_equal([1.0, 2.0], -999.0)})[1]["x"] == 2
+
+
+def test_an_npz_archive_names_the_way_to_read_it(tmp_path):
+    np.savez(tmp_path / "data.npz", x=np.arange(3))
+    with pytest.raises(stoker.StokerError, match=r"data\.npz.*Arrays\(numpy\.load"):
+        stoker.open(tmp_path / "data.npz")
+    with np.load(tmp_path / "data.npz") as archive:
+        assert stoker.Arrays(archive)[2]["x"] == 2

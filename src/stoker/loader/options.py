@@ -35,7 +35,10 @@ class Options:
     def __post_init__(self) -> None:
         self.batch_size = parse_count(self.batch_size, "batch_size")
         self.seed = parse_count(self.seed, "seed", minimum=0)
-        self.shuffle = bool(self.shuffle)
+        for name in ("shuffle", "loop", "ids", "as_tuple"):
+            if isinstance(value := getattr(self, name), str):  # "false" would count as true.
+                raise ConfigError(f"{name} must be True or False, not the text {value!r}")
+            setattr(self, name, bool(value))
         self.shard = parse_shard(self.shard)
         self.memory = parse_bytes(self.memory, "memory")
         if self.device_memory not in (None, 0):

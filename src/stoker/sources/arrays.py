@@ -63,6 +63,8 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
 
 
 def _as_array(name: str, value: Any) -> Array:
+    if isinstance(value, np.ma.MaskedArray) and np.count_nonzero(value.mask):
+        raise DataError(f"{name!r} has masked values; say what stands for them, with .filled(nan)")
     try:
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -43,6 +43,11 @@ def kind_of(path: Paths) -> Callable[..., Source]:
             return HDF5
         if path.suffix.lower() == ".npy":
             return _npy
+        if path.suffix.lower() == ".npz":
+            raise ConfigError(
+                f"{path} is an archive, which cannot be read in place; load it whole with "
+                "stoker.Arrays(numpy.load(path)), or save each array as a .npy file"
+            )
         if looks_like_mnist(path):
             return Mnist
         if looks_like_cifar(path):
