@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 
+import h5py
 import numpy as np
 import psutil
 import pytest
@@ -204,3 +205,27 @@ def test_a_file_deleted_after_opening_is_named_or_masked(tmp_path, storage, memo
     masked = stoker.Loader(source, 10, on_error="mask", **options)
     kept = np.concatenate([batch["y"][batch["_valid"]] for batch in masked])
     assert sorted(kept) == list(range(300, 600))
+
+
+def test_a_file_rewritten_at_the_same_size_is_named_and_a_touched_one_is_not(tmp_path):
+    def write(names):
+        with h5py.File(tmp_path / "data.h5", "w") as file:
+            for name in names:
+                file[name] = np.full(100, ord(name))
+
+    write("ab")
+    source = stoker.HDF5(tmp_path / "data.h5")
+    os.utime(tmp_path / "data.h5", (0, 0))
+    assert next(iter(stoker.Loader(source, 1)))["a"] == ord("a")
+    write("ba")
+    with pytest.raises(stoker.DataError, match=r"data\.h5 was rewritten"):
+        next(iter(stoker.Loader(source, 1)))
+
+
+def test_a_read_that_returns_arrays_instead_of_filling_them_is_named():
+    class Returning(Slow):
+        def read(self, ids, out):
+            return {name: np.ones_like(values) for name, values in out.items()}
+
+    with pytest.raises(stoker.DataError, match="not return new ones"):
+        next(iter(stoker.Loader(Returning(4), 2)))

@@ -8,6 +8,8 @@ import functools
 import hashlib
 import math
 import os
+import stat
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,19 +44,34 @@ class File(NamedTuple):
 
     path: str
     size: int
+    modified: int
+    header: int  # A checksum of its first page, where formats say what lies where.
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "File":
         if not isinstance(path, str | os.PathLike):
             raise ConfigError(f"a path is needed, not {path!r}")
         with naming_errors(path):
-            return cls(str(Path(path).absolute()), Path(path).stat().st_size)
+            status = Path(path).stat()
+            header = _header_checksum(path) if stat.S_ISREG(status.st_mode) else 0
+            return cls(str(Path(path).absolute()), status.st_size, status.st_mtime_ns, header)
 
     def check(self) -> None:
-        size = File.at(self.path).size
-        if size != self.size:
-            verb = "was truncated" if size < self.size else "grew"
-            raise DataError(f"{self.path} {verb} from {self.size} to {size} bytes after opening")
+        with naming_errors(self.path):
+            status = Path(self.path).stat()
+            if (size := status.st_size) != self.size:
+                verb = "was truncated" if size < self.size else "grew"
+                raise DataError(
+                    f"{self.path} {verb} from {self.size} to {size} bytes after opening"
+                )
+            # A file that was only touched, or copied to this place, is still good.
+            if status.st_mtime_ns != self.modified and _header_checksum(self.path) != self.header:
+                raise DataError(f"{self.path} was rewritten after opening; make the source again")
+
+
+def _header_checksum(path: str | os.PathLike[str]) -> int:
+    with Path(path).open("rb", buffering=0) as stream:
+        return zlib.crc32(stream.read(_PAGE))
 
 
 @dataclass(frozen=True, eq=False)

@@ -95,11 +95,13 @@ class CustomReader(Reader):
         assert self.view.store.read
         given = dict(out)
         try:
-            self.view.store.read(rows.copy(), given)
+            returned: object = self.view.store.read(rows.copy(), given)
         except Exception as error:
             return error
         if replaced := [name for name in out if given.get(name) is not out[name]]:
             return TypeError(f"it must fill out[{replaced[0]!r}][...], not replace the array")
+        if isinstance(returned, Mapping) and any(returned.get(x) is not out[x] for x in out):
+            return TypeError("it must fill the arrays in `out`, not return new ones")
         return None
 
     def _blame(self, row: int, cause: Exception) -> DataError:
