@@ -6,7 +6,7 @@ import pytest
 
 import stoker
 from stoker import transforms as T
-from tests.devices.support import put, slow_copy
+from tests.devices.support import put, run_python, slow_copy
 from tests.devices.test_cuda import torch as torch
 from tests.loader.on_device import AUGMENT, IMAGES, assert_same, fetch, pictures
 
@@ -27,13 +27,15 @@ def on_the_host():
     return fetch(stoker.Loader(pictures(), 16, **OPTIONS))
 
 
-def test_work_on_a_cupy_stream_sees_dropped_batches(compute_device):
-    word = put(compute_device, np.uint32([0]))
-    with pytest.importorskip("cupy").cuda.Stream(non_blocking=True):
-        copies = []
+@pytest.mark.parametrize("kind", ["non_blocking", "ptds"])
+def test_work_on_a_cupy_stream_sees_dropped_batches(compute_device, kind):
+    from stoker.devices.cuda import CudaQueue
+
+    word, copies = put(compute_device, np.uint32([0])), []
+    with pytest.importorskip("cupy").cuda.Stream(**{kind: True}) as stream:
         for batch in stoker.Loader(pictures(), 16, device=compute_device, **OPTIONS):
             if len(copies) == 1:
-                slow_copy(compute_device.current_queue(), word, word)
+                slow_copy(CudaQueue(compute_device, stream), word, word)
             copies.append({name: values.copy() for name, values in batch.items()})
         assert_same(fetch(copies), on_the_host())
 
@@ -57,6 +59,19 @@ def test_tensors_are_the_rings_own_memory(torch):
     batches = list(loader)
     assert torch.cuda.memory_allocated() <= before
     assert np.array_equal(torch.cat([x["image"] for x in batches]).cpu(), IMAGES)
+
+
+def test_a_rank_makes_no_context_on_the_first_gpu(torch):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    printed = run_python("""
+import numpy as np, stoker, torch
+torch.cuda.set_device(1)
+source = stoker.Arrays({"x": np.arange(99)})
+print(sum(x["x"].sum().item() for x in stoker.Loader(source, 4, device="cuda:1", output="torch")))
+print(torch._C._cuda_hasPrimaryContext(0))
+""")
+    assert printed.split() == ["4851", "False"]
 
 
 def test_bfloat16_tensors(torch):

@@ -49,8 +49,7 @@ class CudaMemory(ComputeMemory):
         held = cupy.cuda.UnownedMemory(
             storage.ptr, self.nbytes, (storage, owner), storage.device_id
         )
-        with self.device.calling("make an array"):
-            return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(held, offset))
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(held, offset))
 
 
 class CudaEvent(Timestamp):
@@ -179,8 +178,13 @@ class CudaDevice(ComputeDevice):
     @contextlib.contextmanager
     def calling(self, action: str) -> Iterator[None]:
         """Make this the thread's device for a few driver calls."""
-        with DriverCall(self.name, action, _ERRORS), cupy.cuda.Device(self._index):
-            yield
+        with DriverCall(self.name, action, _ERRORS):
+            # A new thread is on GPU 0, and going back would give each rank a context there.
+            is_worker = threading.current_thread() is not threading.main_thread()
+            if is_worker and not cupy.cuda.driver.ctxGetCurrent():
+                runtime.setDevice(self._index)
+            with cupy.cuda.Device(self._index):
+                yield
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> ComputeMemory:
         dtype = np.dtype(dtype)
@@ -209,8 +213,11 @@ class CudaDevice(ComputeDevice):
 
     def current_queues(self) -> Mapping[int, ComputeQueue]:
         torch = sys.modules.get("torch")
-        with self.calling("find the current stream"):
-            stream = cupy.cuda.get_current_stream()
+        with DriverCall(self.name, "find the current stream", _ERRORS):
+            stream = cupy.cuda.get_current_stream(self._index)
+            if stream.ptr == runtime.streamPerThread:
+                # That handle means another stream on each thread. This one orders them all.
+                stream = cupy.cuda.Stream.null
             queues = {stream.ptr: CudaQueue(self, stream)}
             if torch and torch.cuda.is_initialized():
                 stream = torch.cuda.current_stream(self._index)

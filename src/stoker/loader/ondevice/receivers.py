@@ -75,6 +75,10 @@ class _Torch(Receiver):
                 f"and this one is {self._torch.__version__}"
             )
 
+    def queues(self) -> Mapping[int, ComputeQueue]:
+        self._torch.cuda.init()  # Until then it has no current stream to wait for the batch.
+        return super().queues()
+
     def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
         array = super().take(lease, offset, size, field, ready)
         return self._torch.from_dlpack(array.__dlpack__(stream=_UNORDERED))
