@@ -4,8 +4,9 @@ from cuda.bindings import nvrtc
 
 from stoker.devices.kernel_source import assemble, define_lines
 
-# The language level and the flushing of denormals are what CuPy asks for.
-OPTIONS = [b"--gpu-architecture=compute_75", b"--std=c++17", b"--ftz=true"]
+# The language level and the flushing of denormals are what CuPy asks for. A real
+# architecture also runs the assembler, which alone checks inline PTX and a kernel's resources.
+OPTIONS = [b"--gpu-architecture=sm_75", b"--std=c++17", b"--ftz=true"]
 
 
 def compile_as_cuda(source, defines=None):

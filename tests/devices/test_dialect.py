@@ -92,3 +92,8 @@ def test_the_fill_kernel_compiles_as_cuda(compile_as_cuda, bits):
 def test_opencl_only_code_does_not_pass_as_cuda(compile_as_cuda):
     with pytest.raises(AssertionError, match=r"source\(2\).*get_global_id"):
         compile_as_cuda("\nKERNEL void f(GLOBAL int *out) { *out = get_global_id(0); }")
+
+
+def test_cuda_is_compiled_down_to_machine_code(compile_as_cuda):
+    with pytest.raises(AssertionError, match="unheard_of"):
+        compile_as_cuda('KERNEL void f(GLOBAL int *out) { asm("unheard_of %0;" : "=r"(*out)); }')
