@@ -20,13 +20,13 @@ from stoker.loader.options import Options
 from stoker.loader.outputs import hand_over
 from stoker.loader.pipeline import Pipeline
 from stoker.loader.recipe import Recipe
+from stoker.loader.remedies import remedies_for
 from stoker.loader.run import Run
 from stoker.loader.schedule import Schedule
 from stoker.loader.sharding import default_threads, resolve_shard
 from stoker.loader.stats import Stats, Tally
 from stoker.loader.terms import Terms
 from stoker.sources.view import View
-from stoker.units import format_bytes
 
 
 class Feeder:
@@ -112,33 +112,12 @@ class Feeder:
         self._pipeline = None
 
     def stats(self) -> Stats:
-        remedies = {}
-        if self._budget.groups:
-            enough = format_bytes(self._planner.memory_to_hold_all())
-            remedies["decode"] = f'pass memory="{enough}" to decode each chunk only once'
-        elif not self.view.store.read and len(self._budget.residency.kept) < sum(
-            not column.in_memory for column in self.view.store.columns
-        ):
-            remedies["read"] = "raise memory until the data fits, or move it to faster storage"
-        if self._recipe.runs_users_python:
-            remedies["transform"] = "replace Map with built-in transforms, which hold no GIL"
-        if self._placement and self._placement.bytes_to_reside and not self._placement.resident:
-            enough = format_bytes(self._placement.bytes_to_reside)
-            remedies["transfer"] = f'pass device_memory="{enough}" to upload the data only once'
-            remedies.setdefault("read", remedies["transfer"])
+        threads = self._pipeline.pace.threads if self._pipeline else None
+        remedies = remedies_for(
+            self._options, self._recipe, self._planner, self._budget, self._placement, threads
+        )
         sample_bytes = sum(field.nbytes for field in self.view.fields.values())
-        threads = self._pipeline.pace.threads if self._pipeline else 1
-        wanted = self._options.threads or default_threads()
-        if (
-            self._pipeline
-            and threads < wanted
-            and self.view.encodings
-            and not self._options.prefetch
-        ):
-            remedies["decode"] = (
-                f"raise memory, which holds batches for {threads} of {wanted} threads"
-            )
-        return self._tally.report(sample_bytes, threads, remedies)
+        return self._tally.report(sample_bytes, threads or 1, remedies)
 
     def _open_pipeline(self) -> Pipeline | Conveyor:
         # A fork leaves behind the threads that were filling the parent's shelves.

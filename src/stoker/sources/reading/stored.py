@@ -3,19 +3,15 @@
 import functools
 import itertools
 import weakref
-from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from stoker.codecs.filters import CodecState, explain
-from stoker.devices.host import aligned_empty
-from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.native.program import Meter, Program, Variable
-from stoker.native.rows import Rows, overwrite
-from stoker.prefetch.ring import Lease, Ring
+from stoker.native.program import Meter, Program
+from stoker.native.rows import Rows
+from stoker.prefetch.ring import Ring
 from stoker.sources.reading import records
 from stoker.sources.reading.assembly import assemble, read_objects, rows_needed, samples_using
 from stoker.sources.reading.boxes import copy_box
@@ -24,49 +20,15 @@ from stoker.sources.reading.gather import TapCopier, copy_rows, copy_taps, find_
 from stoker.sources.reading.groups import Groups
 from stoker.sources.reading.reader import Reader, Reading, Request
 from stoker.sources.reading.residency import Residency
+from stoker.sources.reading.rooms import Room, Scratch, allocate
 from stoker.sources.reading.shelves import Shelf
+from stoker.sources.reading.stored_reading import Housed, StoredReading
 from stoker.sources.reading.strands import strands_of
-from stoker.sources.reading.supply import Places, Route, Supply, route_of
+from stoker.sources.reading.supply import Route, Supply, route_of
 from stoker.sources.reading.tables import PartTable, scratch_capacity
 from stoker.sources.view import ORIGIN, Layout, View
 
 _WARM_UP_BYTES = 4 << 20
-_CAUSES = {
-    records.UNREADABLE: "the file cannot be read there",
-    records.RESIZED: "the file was truncated, or grew, after opening",
-    records.WRONG_SIZE: "the chunk is damaged: it decodes to the wrong size",
-    records.INEXACT: "an integer is too large to be stacked with floats exactly",
-}
-
-
-def _allocate(nbytes: int) -> Array:
-    return aligned_empty((nbytes,), np.dtype(np.uint8))
-
-
-class _Scratch:
-    """What one thread reads and decodes through."""
-
-    def __init__(self, capacity: int) -> None:
-        self._memory, self._codecs = _allocate(2 * capacity), CodecState()
-        self.words = (self._memory.ctypes.data, capacity, self._codecs.words.ctypes.data)
-
-
-class _Room:
-    """Deals out a leased slot to several shelves, and fresh memory once it is full."""
-
-    def __init__(self, lease: Lease[Array]) -> None:
-        self._free = lease.array(lease.slot.ctypes.data, len(lease.slot))
-
-    def __call__(self, nbytes: int) -> Array:
-        if nbytes > len(self._free):
-            return _allocate(nbytes)
-        taken, self._free = self._free[:nbytes], self._free[nbytes + -nbytes % 64 :]
-        return taken
-
-
-class _Cohort:
-    def __init__(self, shelves: dict[Supply, Shelf]) -> None:
-        self.shelves = shelves
 
 
 class _Route(NamedTuple):
@@ -96,16 +58,15 @@ class StoredReader(Reader):
             max((self._routes[n].nbytes for n in self.in_place), default=0), "u1"
         )
         self._direct = [supply for supply in self._supplies if supply.route is Route.DIRECT]
-        self._mapped = [k for k, s in enumerate(self._supplies) if s.route is Route.MAPPED]
         foreign = any(supply.table.foreign.any() for supply in self._supplies)
         self.is_quick_to_queue = not (self._objects or self._direct or foreign)
 
         columns = [supply.strand.column for supply in self._supplies]
         self._capacity = max(map(scratch_capacity, columns), default=0)
-        self._scratch = Ring(functools.partial(_Scratch, self._capacity), 0)
-        self._direct_room = Ring(functools.partial(_allocate, 0), 0)
+        self._scratch = Ring(functools.partial(Scratch, self._capacity), 0)
+        self._direct_room = Ring(functools.partial(allocate, 0), 0)
         if groups:
-            self._window = Ring(functools.partial(_allocate, groups.cohort_bytes), groups.cohorts)
+            self._window = Ring(functools.partial(allocate, groups.cohort_bytes), groups.cohorts)
         # A contiguous file that is gathered in place never needs this kernel.
         simple = len(self.in_place) == len(self._routes) and not any(
             supply.table.needs_box_copies for supply in self._supplies
@@ -113,8 +74,8 @@ class StoredReader(Reader):
         self._copy_box = 0 if simple else copy_box.address
 
     def prepare(self, reads: int, samples: int) -> None:
-        self._scratch = Ring(functools.partial(_Scratch, self._capacity), reads)
-        self._direct_room = Ring(functools.partial(_allocate, self._direct_bytes(samples)), reads)
+        self._scratch = Ring(functools.partial(Scratch, self._capacity), reads)
+        self._direct_room = Ring(functools.partial(allocate, self._direct_bytes(samples)), reads)
         for supply in self._supplies:
             supply.compile()
         kernels = [find_addresses, copy_rows] if self.in_place else []
@@ -125,20 +86,20 @@ class StoredReader(Reader):
         words = 4 + len(self._supplies) + len(self.in_place)
         return 2 * self._capacity + self._direct_bytes(samples) + 8 * words * samples
 
-    def shelve(self, ids: Array, keys: Array, sizes: list[int]) -> list[Callable[[], _Cohort]]:
+    def shelve(self, ids: Array, keys: Array, sizes: list[int]) -> list[Callable[[], Housed]]:
         rows, origins = self.view.samples.rows(ids), self.view.samples.origins(ids, keys)
         bays = np.arange(len(sizes)).repeat(sizes)
         streamed = (supply for supply in self._supplies if supply.route is Route.STREAMED)
         shelves = {supply: supply.shelve(rows, origins, bays) for supply in streamed}
 
-        def house(bay: int, first_slot: int) -> _Cohort:
-            room = _Room(self._window.lease())
-            return _Cohort({key: x.bay(bay, first_slot, room) for key, x in shelves.items()})
+        def house(bay: int, first_slot: int) -> Housed:
+            room = Room(self._window.lease())
+            return Housed({key: x.bay(bay, first_slot, room) for key, x in shelves.items()})
 
         first_slots = itertools.accumulate(sizes[:-1], initial=0)
         return [functools.partial(house, *place) for place in enumerate(first_slots)]
 
-    def warm_ups(self, cohort: _Cohort, stopping: Array) -> Iterator[Callable[[], Program]]:
+    def warm_ups(self, cohort: Housed, stopping: Array) -> Iterator[Callable[[], Program]]:
         for supply, shelf in cohort.shelves.items():
             regions = range(0) if shelf.has_foreign else range(shelf.own.start, shelf.own.stop)
             step = max(len(regions) * _WARM_UP_BYTES // shelf.nbytes, 1)
@@ -151,10 +112,10 @@ class StoredReader(Reader):
         # The reading has its own copies of all that `repeat` overwrites.
         rows = view.samples.rows(request.ids).copy()
         origins = view.samples.origins(request.ids, request.keys)
-        reading = _StoredReading(self, program, rows, origins, request.stopping)
+        reading = self._begin(program, rows, origins, request.stopping)
         job = reading.job
         if self._direct:
-            room, in_turn = _Room(self._direct_room.lease()), (rows * 0, np.arange(count))
+            room, in_turn = Room(self._direct_room.lease()), (rows * 0, np.arange(count))
         for supply, where in zip(self._supplies, reading.where, strict=True):
             if supply.route is Route.STREAMED:
                 shelves, places = reading.add_streamed(supply, request)
@@ -182,6 +143,12 @@ class StoredReader(Reader):
                 self._read_objects(reading, origins, targets)
         return reading
 
+    def _begin(
+        self, program: Program, rows: Array, origins: Array | None, stopping: Array
+    ) -> StoredReading:
+        tools = (self._supplies, self._scratch.lease(), self._copy_box)
+        return StoredReading(self, *tools, program, rows, origins, stopping)
+
     def _plan_supplies(self, residency: Residency | None) -> list[Supply]:
         view = self.view
         files = OpenFiles(view.store.files if residency else ())
@@ -196,7 +163,7 @@ class StoredReader(Reader):
             if route in (Route.MEMORY, Route.MAPPED):
                 shelf = Shelf.in_place(column, files)
             elif residency and route is Route.KEPT:
-                shelf = Shelf.for_rows(table, residency.kept[column], _allocate)
+                shelf = Shelf.for_rows(table, residency.kept[column], allocate)
             supplies.append(Supply(strand, route, table, shelf))
         return supplies
 
@@ -230,7 +197,7 @@ class StoredReader(Reader):
         return sum(samples * s.strand.span * s.strand.row_bytes + 64 for s in self._direct)
 
     def _add_in_place(
-        self, program: Program, reading: "_StoredReading", name: str, target: Rows | None
+        self, program: Program, reading: StoredReading, name: str, target: Rows | None
     ) -> None:
         route, count = self._routes[name], len(reading.rows)
         copier, supply_index = route.taps[0]
@@ -245,7 +212,7 @@ class StoredReader(Reader):
             program.add(Meter.READ, copy_rows, *arguments)
 
     def _read_objects(
-        self, reading: "_StoredReading", origins: Array | None, targets: Mapping[str, Rows]
+        self, reading: StoredReading, origins: Array | None, targets: Mapping[str, Rows]
     ) -> None:
         rows = rows_needed(list(self._objects.values()), reading.rows)
         columns = {member.column for x in self._objects.values() for member in x.members}
@@ -265,102 +232,8 @@ class StoredReader(Reader):
         program = Program()
         if shelf := reference():
             rows = shelf.regions["first_row"][piece.start : piece.stop].copy()
-            reading = _StoredReading(self, program, rows, None, stopping)
+            reading = self._begin(program, rows, None, stopping)
             where = shelf.regions.ctypes.data + np.array(piece) * records.REGION_BYTES
             supply.add_warm_up(program, reading.job, where)
             program.run()
         return program
-
-
-class _StoredReading(Reading):
-    def __init__(
-        self,
-        reader: StoredReader,
-        program: Program,
-        rows: Array,
-        origins: Array | None,
-        stopping: Array,
-    ) -> None:
-        super().__init__()
-        self.rows, self._origins, self._stopping = rows, origins, stopping
-        self.where = list(np.empty((len(reader._supplies), len(rows)), np.int64))
-        self.shelves: list[Shelf] = []
-        self._reader, self._program = reader, program
-        self._records = np.zeros(len(rows), records.FAULT)
-        self._scratch = reader._scratch.lease()
-        self._streamed: dict[Supply, Variable] = {}
-        self._addresses: dict[Supply, array[int]] = {}
-        self._cohorts: Sequence[_Cohort] = ()
-        self._job = array(
-            "q",
-            (
-                len(rows),
-                rows.ctypes.data,
-                0 if origins is None else origins.ctypes.data,
-                self._records.ctypes.data,
-                0,
-                stopping.ctypes.data,
-                program.meters_address,
-                *self._scratch.slot.words,
-                reader._copy_box,
-            ),
-        )
-        self.job = self._job.buffer_info()[0]
-
-    def add_streamed(self, supply: Supply, request: Request) -> tuple[list[Shelf], Places]:
-        if not self._streamed:
-            self._placed = np.array(request.cohort_of), np.array(request.slots)
-            self._cohorts = request.cohorts
-        self._streamed[supply] = Variable(self._list_shelves(supply, request))
-        shelves = [cohort.shelves[supply] for cohort in request.cohorts]
-        return shelves, (self._streamed[supply], *self._placed)
-
-    def repeat(self, request: Request) -> None:
-        samples = self._reader.view.samples
-        overwrite(self.rows, samples.rows(request.ids))
-        if self._origins is not None:
-            self._origins[:] = samples.origins(request.ids, request.keys)
-        if request.stopping is not self._stopping:
-            self._stopping = request.stopping
-            self._job[records.STOPPING_WORD] = request.stopping.ctypes.data
-        if self._streamed:
-            assert request.cohort_of is not None and request.slots is not None
-            self._cohorts = request.cohorts
-            overwrite(self._placed[0], request.cohort_of)
-            overwrite(self._placed[1], request.slots)
-            for supply, variable in self._streamed.items():
-                self._program.assign(variable, self._list_shelves(supply, request))
-
-    def let_go(self) -> None:
-        self._cohorts = ()
-
-    def _list_shelves(self, supply: Supply, request: Request) -> int:
-        """The address of a list that `cohort_of` indexes."""
-        self._addresses[supply] = array("q", [x.shelves[supply].address for x in self._cohorts])
-        return self._addresses[supply].buffer_info()[0] - 8 * request.first_cohort
-
-    def add_last_checks(self, program: Program) -> None:
-        # The last page of a file that was cut meanwhile reads as zeros.
-        for index in self._reader._mapped:
-            self._reader._supplies[index].add_size_check(program, self.job, self.where[index])
-
-    def faults(self) -> dict[int, DataError]:
-        if self._job[records.FAULT_COUNT_WORD]:
-            for sample in np.flatnonzero(self._records["code"]).tolist():
-                self._faults[sample] = self._explain(sample, *self._records[sample].item())
-        return self._faults
-
-    def _explain(self, sample: int, code: int, region_address: int) -> DataError:
-        streamed = (shelf for cohort in self._cohorts for shelf in cohort.shelves.values())
-        shelf, index = next(
-            (shelf, index)
-            for shelf in (*self.shelves, *streamed)
-            if (index := shelf.index_of(region_address)) is not None
-        )
-        layouts = self._reader.view.layouts.items()
-        name = next(n for n, x in layouts if any(m.column is shelf.column for m in x.members))
-        row = max(int(self.rows[sample]), int(shelf.regions["first_row"][index]))
-        cause = shelf.errors.get(index) or _CAUSES.get(code)
-        if cause is None:
-            cause = f"the chunk of {shelf.column.name_group(row)} is damaged: {explain(code)}"
-        return self._reader.fault(row, name, str(cause))
