@@ -327,6 +327,8 @@ class Store:
     read: Callable[[Array, dict[str, Array]], None] | None = None
     # Set if each row is a file of its own.
     row_files: FileList | None = None
+    # Beside `read`, for computed samples that a kernel can write: gives the `Reader` of a view.
+    open_reader: Callable[[Any], Any] | None = None
 
     @property
     def starts(self) -> Array:

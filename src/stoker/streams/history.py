@@ -5,7 +5,7 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,10 @@ from stoker.devices.protocol import ComputeDevice, Device
 from stoker.fields import Array, Field
 from stoker.native.program import Program
 from stoker.native.rows import Rows
+from stoker.sources.reading.reader import Reader
+from stoker.sources.view import View
 from stoker.streams.feeds.feed import Feed
+from stoker.streams.reader import open_reader
 from stoker.streams.samples import SampleWriter
 from stoker.streams.stages.chain import Chain, Stages, parse_stages
 from stoker.streams.stages.device import DeviceEngine
@@ -74,6 +77,10 @@ class History:
         if not self._writer_does_past:
             unused = np.empty(out["past"].shape[:2], np.float32)
             self._past(firsts, out["past"], out.get("loc", unused), out.get("scale", unused))
+
+    def opener(self) -> Callable[[View], Reader] | None:
+        """What opens a quicker reader than `read`, if one kernel does all the work."""
+        return functools.partial(open_reader, self._writer) if self._writer_does_past else None
 
     def _past(self, firsts: Array, values: Array, loc: Array, scale: Array) -> None:
         times, span = self.rows.times, self.span

@@ -31,8 +31,16 @@ class SampleWriter:
         addresses = np.zeros((len(_TARGETS), len(firsts)), np.int64)
         for index, name in enumerate(_TARGETS):
             if target := targets.get(name):
-                np.add(target.offsets[: len(firsts)], target.base, addresses[index])
+                place = target.base, target.offsets, len(firsts)
+                program.add(Meter.READ, _locate, *place, addresses[index])
         program.add(Meter.READ, _write, *self._arguments, firsts, len(firsts), addresses)
+
+
+@Kernel
+def _locate(base: int, offsets: Int64s, count: int, addresses: Int64s) -> None:
+    """A program that repeats learns each `base` anew."""
+    for sample in range(count):
+        addresses[sample] = base + offsets[sample]
 
 
 @Kernel

@@ -90,7 +90,7 @@ class Windows(StoredSource):
             for name, field in self._history.fields.items()
         )
         labels = tuple(self._feed_name + start for start in starts)
-        store = Store(labels, columns, read=self._history.read)
+        store = Store(labels, columns, read=self._history.read, open_reader=self._history.opener())
         return View.of(store, {column.name: Member.whole(column) for column in columns})
 
     def _targets(self) -> tuple[Array, Array]:

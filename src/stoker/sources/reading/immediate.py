@@ -22,6 +22,9 @@ from stoker.sources.view import View
 def open_reader(
     view: View, residency: Residency | None = None, groups: Groups | None = None
 ) -> Reader:
+    if view.store.open_reader:
+        reader: Reader = view.store.open_reader(view)
+        return reader
     return CustomReader(view) if view.store.read else StoredReader(view, residency, groups)
 
 
