@@ -100,6 +100,51 @@ def test_an_ambiguous_day_and_month_is_never_guessed(read_times):
     assert read_times("24/03/10", time_format="%y/%m/%d") == [ns("2024-03-10")]
 
 
+@pytest.mark.parametrize(
+    "date", ["Thu 01/02/2024", "10:00 01/02/2024", "01 02 2024", "2024-13-02", "2024020110"]
+)
+def test_no_other_spelling_of_a_date_is_guessed_either(read, date):
+    with pytest.raises(stoker.DataError, match=r"line 2.*time_format"):
+        read(f"time,x\n{date},1\n")
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2024-01-01 11:00:00 GMT+0100",
+        "2024-01-01 11:00 UTC+1",
+        "1 Jan 2024 04:30 UTC-05:30",
+        "Mon Jan 01 10:00:00 UTC 2024",
+        "2024/1/1 7:00 PM",
+    ],
+)
+def test_a_zone_in_the_text_counts_as_people_mean_it(read, time):
+    assert read(f"time,x\n{time},1\n", tz="Asia/Tokyo").load()[0] == [ns("2024-01-01 10:00")]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_times_that_are_floats_are_the_same_in_every_format(tmp_path, suffix):
+    frame = pd.DataFrame({"time": [0, 1e-5, 0.3, 1700000000.1], "x": 1})
+    getattr(frame, f"to_{suffix}")(path := tmp_path / f"series.{suffix}")
+    times, _ = streams.read(path, unit="s").load()
+    assert times.tolist() == [0, 10_000, 300_000_000, 1_700_000_000_100_000_000]
+
+
+def test_a_file_that_is_newest_first_is_told_so(read):
+    with pytest.warns(stoker.StokerWarning, match="oldest first"):
+        read("date,x\n" + "".join(f"2024-01-0{day},1\n" for day in (4, 3, 2, 1))).load()
+
+
+def test_what_is_no_file_of_rows_is_sent_elsewhere(read):
+    with pytest.raises(stoker.ConfigError, match="SQLite database"):
+        read(b"SQLite format 3\0" + bytes(range(256)))
+    with pytest.raises(stoker.ConfigError, match="not a DataFrame"):
+        streams.read(pd.DataFrame())
+    with pytest.raises(stoker.ConfigError, match="not a URL") as refusal:
+        streams.read("postgresql://user:secret@/name")
+    assert "secret" not in str(refusal.value)
+
+
 def test_counts_since_1970_keep_every_nanosecond(read_times):
     assert read_times("1700000000.123456789") == [1700000000123456789]
     assert read_times("1700000000123456789") == [1700000000123456789]

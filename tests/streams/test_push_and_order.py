@@ -1,6 +1,7 @@
 """`Push`, and the policy for duplicate, late and backward times that all feeds share."""
 
 import datetime
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -101,6 +102,22 @@ def test_kinds_of_time(time):
     np.testing.assert_array_equal(values, [[1, np.nan]])
 
 
+def test_named_values_are_read_by_name():
+    feed = streams.Push(["a", "b"])
+    feed.push(1, {"b": 2, "a": 1, "note": "x"})
+    feed.push(2, pd.Series({"b": 2, "a": 1}))
+    feed.push([3, 4, 5], pd.DataFrame({"b": [2] * 3, "a": [1] * 3}))
+    feed.push(6, pd.Series([1, 2]))
+    assert feed.load()[1].tolist() == [[1, 2]] * 6
+
+
+def test_any_number_is_a_timeout():
+    with streams.Preprocessor(feed := streams.Push("x"), 1) as live:
+        assert live.step(np.int64(0)) is None
+        threading.Timer(0.02, feed.push, [1, 1]).start()
+        assert live.step(1e18).time == 1
+
+
 def test_pushed_arrays_are_copied():
     feed, times, values = streams.Push("x"), np.array([1, 2]), np.array([[1.0], [2.0]])
     feed.push(times, values)
@@ -114,6 +131,9 @@ def test_pushed_arrays_are_copied():
         (1, [1, 2, 3], r"shape \(1, 2\), not \(3,\)"),
         ([1, 2], [1, 2, 3, 4], r"shape \(2, 2\)"),
         (1, ["a", "b"], "must be numbers"),
+        (1, {"a": 1, "B": 2}, "lack the field 'b'"),
+        ([[1], [2, 3]], [1, 2], "flat list"),
+        (datetime.datetime(9999, 1, 1), [1, 2], "outside the years"),
         (1.5, [1, 2], "a time is an int"),
         (2**70, [1, 2], "Push"),
         (np.datetime64("NaT"), [1, 2], "NaT"),

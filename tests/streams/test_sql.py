@@ -230,3 +230,24 @@ def test_passwords_stay_out_of_messages(pg, spoil):
     with pytest.raises(stoker.StokerError) as caught:
         streams.sql(spoil(pg.url), "ticks")
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+
+
+def test_declared_types_choose_the_columns_of_an_empty_table(db):
+    db.run("CREATE TABLE quotes (id int PRIMARY KEY, symbol text, made timestamp, x real)")
+    with pytest.warns(stoker.StokerWarning, match="no numbers in 'symbol',"):
+        feed = db.feed("quotes")
+    db.run("INSERT INTO quotes VALUES (1, 'A', '2024-01-01 00:00:00', 2.5)")
+    assert feed.fields == ("x",)
+    assert [part.tolist() for part in feed.load()] == [[ns("2024-01-01")], [[2.5]]]
+
+
+def test_the_key_may_be_the_time(lite):
+    lite.run("CREATE TABLE steps (id int PRIMARY KEY, x real)", "INSERT INTO steps VALUES (7, 1)")
+    assert lite.feed("steps", time="id", unit="ns").load()[0].tolist() == [7]
+
+
+def test_local_times_that_the_table_sorts_into_one_another_are_warned_of(lite):
+    rows = ", ".join(f"('2024-10-27 02:{minute}:00', 1)" for minute in ("00", "30") * 2)
+    lite.run(f"INSERT INTO ticks VALUES ('2024-10-27 01:30:00', 1), {rows}")
+    with pytest.warns(stoker.StokerWarning, match="passes may be mixed up"):
+        lite.feed(tz="Europe/Rome").load()

@@ -3,6 +3,7 @@
 import datetime
 import math
 import numbers
+import threading
 import time
 import zoneinfo
 from typing import TypeAlias
@@ -53,11 +54,11 @@ def format_time(nanoseconds: int) -> str:
 
 
 def deadline_after(timeout: float | None) -> float | None:
-    if timeout is None or timeout == math.inf:
+    if timeout is None:
         return None
-    if not isinstance(timeout, int | float) or not timeout >= 0:
+    if not isinstance(timeout, int | float | np.integer | np.floating) or not timeout >= 0:
         raise ConfigError(f"timeout must be None or a number of seconds, not {timeout!r}")
-    return time.monotonic() + timeout
+    return time.monotonic() + float(timeout) if timeout < threading.TIMEOUT_MAX else None
 
 
 def seconds_until(deadline: float | None) -> float | None:

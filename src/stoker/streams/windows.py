@@ -12,7 +12,7 @@ from stoker.devices.protocol import Device
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.sources import subsets
-from stoker.sources.source import StoredSource
+from stoker.sources.source import Source, StoredSource
 from stoker.sources.storage import Column, Member, MemoryPart, Part, Store
 from stoker.sources.view import View
 from stoker.sources.windows import windows
@@ -69,7 +69,7 @@ class Windows(StoredSource):
             raise ConfigError("windows overlap, so they are split by time and never shuffled")
         parts = subsets.split(self._view, fractions, seed, "sample", shuffle=False)
         ends = np.cumsum([len(part.samples) for part in parts[:-1]], dtype=np.int64)
-        first_targets = np.append(self._targets()[0], len(self._history.rows.times))
+        first_targets = np.append(np.sort(self._targets()[0]), len(self._history.rows.times))
         return self._cut(first_targets[ends])
 
     def split_at(self, *times: Instant) -> list[Self]:
@@ -109,9 +109,19 @@ class Windows(StoredSource):
                     f"the split leaves part {len(parts) + 1} of {len(rows) + 1} empty; the targets "
                     f"go from {format_time(times[first[0]])} to {format_time(times[last[-1]])}"
                 )
-            parts.append(part := copy.copy(self))
-            part._view = subsets.subset(self._view, inside)
+            parts.append(self._with_view(subsets.subset(self._view, inside)))
         return parts
+
+    def _derive(self, view: View) -> Source:
+        """A subset or a selection is still split by time."""
+        if view.patch or any(layout.offsets.any() for layout in view.layouts.values()):
+            return super()._derive(view)
+        return self._with_view(view)
+
+    def _with_view(self, view: View) -> Self:
+        derived = copy.copy(self)
+        derived._view, derived.fields = view, view.decoded_fields
+        return derived
 
 
 @dataclass(frozen=True, eq=False)

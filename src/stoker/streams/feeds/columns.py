@@ -56,6 +56,7 @@ class Columns:
         sample: Sequence[Any],
         request: Request,
         point_is_usual: bool = True,
+        counter: str | None = None,
     ) -> None:
         self._name = name
         self._header = header
@@ -63,7 +64,7 @@ class Columns:
         self._point_is_usual = point_is_usual
         self.time = self._choose_time(sample)
         if request.fields is None:
-            self.values = self._numeric_columns(sample)
+            self.values = self._numeric_columns(sample, counter)
             self.fields = tuple(header[index].strip() for index in self.values)
         else:
             self.fields = parse_names(request.fields, "fields")
@@ -113,9 +114,10 @@ class Columns:
         known = ", ".join(filter(None, self._header))
         raise ConfigError(f"{argument}: {self._name} has no column {wanted!r}, only {known}")
 
-    def _numeric_columns(self, sample: Sequence[Any]) -> list[int]:
+    def _numeric_columns(self, sample: Sequence[Any], counter: str | None) -> list[int]:
         numbers = NumberReader(None, self._request.missing, False)
         named = [i for i, name in enumerate(self._header) if name.strip() and i not in self.time]
+        named = [index for index in named if self._header[index] != counter]
         numeric = [index for index in named if numbers.holds_numbers(sample[index])]
         others = ", ".join(repr(self._header[index]) for index in named if index not in numeric)
         if not numeric:

@@ -75,7 +75,8 @@ class _Table:
             if not catalogue.has_table(table, schema):
                 known = ", ".join(tables + views) or "none"
                 raise ConfigError(f"{database.name} has no table {table!r}; it has {known}")
-            header = [column["name"] for column in catalogue.get_columns(table, schema)]
+            declared = {x["name"]: x["type"] for x in catalogue.get_columns(table, schema)}
+            header = list(declared)
             key = catalogue.get_pk_constraint(table, schema)["constrained_columns"]
             # Without types, values come as the driver gives them and compare the same on return.
             columns = [sa.column(sa.quoted_name(name, True)) for name in header]
@@ -84,8 +85,8 @@ class _Table:
 
             # A counter that numbers the rows is no measurement.
             counter = key[0] if len(key) == 1 and key[0].lower() == "id" else None
-            shown = ["" if name == counter and not request.fields else name for name in header]
-            self.columns = Columns(self.name, shown, _to_arrow(sample, len(header)), request)
+            arrays = list(map(_as_declared, _to_arrow(sample, len(header)), declared.values()))
+            self.columns = Columns(self.name, header, arrays, request, counter=counter)
             if len(self.columns.time) > 1:
                 raise ConfigError(f"{self.name} has to sort by one column; name it with time=")
             self.selected = self.columns.time + self.columns.values
@@ -196,6 +197,17 @@ class _Reading:
 def _untyped(value: Any) -> Any:
     sa = library("sqlalchemy")
     return sa.bindparam(None, value, type_=sa.types.NullType())
+
+
+def _as_declared(sample: Any, declared: Any) -> Any:
+    """A sample to choose columns by. SQLite gives dates as text, and an empty column shows none."""
+    sa, arrow = library("sqlalchemy"), library("pyarrow")
+    if isinstance(declared, sa.Date | sa.DateTime):
+        return arrow.array([], arrow.date32())
+    numeric = sa.Integer, sa.Numeric, sa.Float, sa.Boolean, sa.types.NullType
+    if sample.null_count == len(sample) and not isinstance(declared, numeric):
+        return arrow.array([], arrow.binary())
+    return sample
 
 
 def _to_arrow(rows: Sequence[Any], width: int) -> list[Any]:

@@ -16,6 +16,8 @@ from stoker.streams.feeds.parquet_file import ParquetFile
 from stoker.streams.feeds.times import Spelling
 from stoker.streams.names import Names, parse_choice
 
+_SQLITE_START = b"SQLite format 3\0"
+
 
 def read(
     path: str | os.PathLike[str],
@@ -41,6 +43,10 @@ def read(
     `time` names the time column, or a date column and a time-of-day column. `fields` names the
     value columns; by default they are all that hold numbers. docs/streams.md has the rest.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f"read needs a path, not a {type(path).__name__}; Push takes rows")
+    if "://" in str(path):  # It is not repeated, since it may hold a password.
+        raise ConfigError("read takes a local file, not a URL; sql reads a database")
     path = Path(path).expanduser().absolute()
     policy = Policy.parse(duplicates, lateness, backward)
     if decimal is not None:
@@ -62,6 +68,9 @@ def _is_parquet(path: Path) -> bool:
         raise DataError(f"{path} is no file" if path.exists() else f"{path} does not exist")
     try:
         with path.open("rb") as file:
-            return file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
+            start = file.read(len(_SQLITE_START))
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}") from None
+    if start == _SQLITE_START:
+        raise ConfigError(f"{path} is a SQLite database; name its table, with sql or --table")
+    return start.startswith(b"PAR1") or path.suffix.lower() == ".parquet"

@@ -120,4 +120,7 @@ class Sorter:
     def _describe(self, backward_times: Array) -> str:
         if not len(backward_times):
             return f"{self._name}: a row was inserted behind those already read"
-        return f"{self._name}: time goes backward, to {format_time(backward_times[0])}"
+        complaint = f"{self._name}: time goes backward, to {format_time(backward_times[0])}"
+        if len(backward_times) > 2 and (np.diff(backward_times) < 0).all():
+            return f"{complaint}, and on: rows must come oldest first, not newest first"
+        return complaint

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -43,10 +44,14 @@ class Push(Feed):
         self._readers: weakref.WeakSet[Cursor] = weakref.WeakSet()
 
     def push(
-        self, time: Instant | ArrayLike, values: ArrayLike, timeout: float | None = 60
+        self,
+        time: Instant | ArrayLike,
+        values: ArrayLike | Mapping[str, Any],
+        timeout: float | None = 60,
     ) -> None:
         """Add one row, or many: times (rows,) and values (rows, fields). Both are copied.
 
+        A dict, Series or DataFrame that names the fields is read by name.
         An int counts nanoseconds, and a time without a zone is in UTC. While the feed is full
         this waits for the reader, and raises after `timeout` seconds, having added nothing.
         """
@@ -81,7 +86,11 @@ class Push(Feed):
     def _parse_values(self, values: Any, rows: int) -> Array:
         shape = (rows, len(self.fields))
         try:
+            if hasattr(values, "keys") and any(field in values for field in self.fields):
+                values = np.transpose([values[field] for field in self.fields])
             array = np.array(values, np.float64, order="C")
+        except KeyError as error:
+            raise DataError(f"Push: the values lack the field {error}") from None
         except (TypeError, ValueError) as error:
             raise DataError(f"Push: values must be numbers: {error}") from None
         is_flat = array.ndim < 2 and 1 in shape and array.size == rows * shape[1]

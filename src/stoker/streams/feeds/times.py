@@ -1,11 +1,15 @@
 """Time columns, however they are spelled, as int64 nanoseconds since 1970 in UTC."""
 
+import contextlib
+import datetime
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from stoker.errors import DataError
+from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DUSK, parse_zone
 from stoker.streams.extras import library
@@ -13,7 +17,6 @@ from stoker.streams.feeds.cells import (
     BadCell,
     first,
     holds_instants,
-    is_text,
     matches,
     replace,
     require,
@@ -24,12 +27,18 @@ _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # From 1990 to 2100 in seconds. A count since 1970 falls in this range in one unit at most.
 _PLAUSIBLE_SECONDS = (631_152_000, 4_102_444_800)
 
-_NUMBER = r"^-?\d+(\.\d*)?$"
+_NUMBER = r"(?i)^-?\d+(\.\d*)?(e[-+]?\d\d?)?$"
+_COMPACT_HOUR = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d"
 _COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
 _YEAR_LAST = r"^(?P<a>\d\d?)[/.-] ?(?P<b>\d\d?)[/.-] ?(?P<year>\d{4}|\d\d)\b,?"
 _DOTTED_CLOCK = r"([ T]\d\d?)\.(\d\d)\.(\d\d)"
 _HAS_YEAR = r"\d{4}|\d[ -][A-Za-z]{3,}[ -]\d\d"
-_HAS_ZONE = r"\d[ T]+\d.*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
+_HAS_ZONE = r"UTC|GMT|\d[ T]+\d.*(Z|[+-]\d\d(:?\d\d)?)$"
+# The month is named, or follows the year.
+_EVIDENT_MONTH = (
+    r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    r"|(^|\s)\d{4}([/.-] ?| )(0?[1-9]|1[0-2])([/. -]|$)|^\d{4}(0[1-9]|1[0-2])\d\d"
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,6 @@ class TimeReader:
 
     def read(self, column: Any) -> Array:
         """The instants in an Arrow array."""
-        arrow = library("pyarrow")
         require(column.is_valid(), column, "is no time")
         if not len(column):
             return np.empty(0, np.int64)
@@ -66,9 +74,8 @@ class TimeReader:
             stamps = library("pandas").DatetimeIndex(column.to_numpy(zero_copy_only=False))
             zoned = np.full(len(column), getattr(column.type, "tz", None) is not None)
             return self._in_utc(_nanoseconds(stamps, column), zoned, column)
-        if not is_text(column) and not arrow.types.is_integer(column.type):
-            column = column.cast(arrow.decimal128(38, 9)).cast(arrow.string())
-        return self._read_text(column.cast(arrow.string()))
+        # By way of text a float is the time that it would be in a CSV file.
+        return self._read_text(column.cast("string"))
 
     def _read_text(self, text: Any) -> Array:
         if form := self._spelling.time_format:
@@ -81,10 +88,16 @@ class TimeReader:
             return self._read_counts(text)
 
         spelled = self._year_first(replace(text, _DOTTED_CLOCK, r"\1:\2:\3"))
+        # The parser would take GMT+1 for an hour behind, as POSIX does.
+        spelled = replace(spelled, r"(GMT|UTC) ?([+-])(\d)\b", r"\20\3")
+        spelled = replace(spelled, r"(GMT|UTC) ?([+-]\d)", r"\2")
         # Without this, the parser would complete a time of day with today's date.
         require(matches(spelled, _HAS_YEAR), text, "is no date; check the line, or time=")
         stamps = _to_datetime(spelled, "ISO8601")
         if stamps.hasnans:
+            # This parser guesses, row by row, which number is the month.
+            advice = "has no evident month; describe it with time_format="
+            require(stamps.notna() | matches(spelled, _EVIDENT_MONTH), text, advice)
             stamps = _to_datetime(spelled, "mixed")
         require(stamps.notna(), text, "is no time; describe it with time_format=")
         return self._in_utc(_nanoseconds(stamps, text), matches(spelled, _HAS_ZONE), text)
@@ -93,6 +106,8 @@ class TimeReader:
         """Whole part and fraction are read apart, since a float64 cannot hold nanoseconds."""
         compute = library("pyarrow.compute")
         require(matches(text, _NUMBER), text, "is no number, unlike the times before it")
+        if matches(text, "[eE]").any():
+            text = library("pyarrow").array([f"{Decimal(x):f}" for x in text.to_pylist()])
         self._unit = self._unit or _only_plausible_unit(text[0].as_py())
         factor = _UNITS[self._unit]
         size = np.abs(text.cast("float64").to_numpy()) * factor
@@ -143,6 +158,12 @@ class TimeReader:
                 expected = 2 * before[-1] - before[0]
                 if abs(later[row] - expected) < abs(earlier[row] - expected):
                     times[known + row] = later[row]
+        doubled = times[known:][earlier != later]
+        if len(np.unique(doubled)) < len(doubled):
+            warn(
+                f"rows share a time in the hour that clocks in {tz} show twice, so its two passes "
+                "may be mixed up; store times in UTC or with their zone"
+            )
         self._last_two = times[-2:].tolist()
         return times[known:]
 
@@ -158,7 +179,14 @@ def parse_instants(time: Any, name: str) -> Array:
     """One time or many that a program gave, as a new one-dimensional array."""
     if type(time) is int and DAWN < time < DUSK:
         return np.array((time,), np.int64)
-    given = np.atleast_1d(time)
+    if isinstance(time, datetime.datetime | np.datetime64):
+        with contextlib.suppress(ValueError, OverflowError):  # The general way explains it.
+            if (instant := library("pandas").Timestamp(time).value) != DAWN:
+                return np.array((instant,), np.int64)
+    try:
+        given = np.atleast_1d(time)
+    except ValueError:
+        raise DataError(f"{name}: times must be one time or a flat list, not {time!r}") from None
     if given.ndim == 1 and (given.dtype.kind == "i" or not len(given)):
         return given.astype(np.int64)
     try:
@@ -188,7 +216,8 @@ def _nanoseconds(stamps: Any, column: Any) -> Array:
 def _only_plausible_unit(count: str) -> str:
     low, high = _PLAUSIBLE_SECONDS
     for unit, factor in _UNITS.items():
-        if low <= float(count) * factor / 10**9 <= high:
+        # 2024010100 is more likely an hour of 2024 than a second of 2034.
+        if low <= float(count) * factor / 10**9 <= high and not re.fullmatch(_COMPACT_HOUR, count):
             return unit
     advice = 'pass unit="s", "ms", "us" or "ns" for a count since 1970, or a time_format'
     raise BadCell(0, f"{count!r} is a number, and its unit is not evident; {advice}")

@@ -129,7 +129,7 @@ def parse_stages(stages: Stages) -> list[Stage]:
     """A bare function is a stage without history that keeps its fields."""
     if isinstance(stages, Stage):
         stages = [stages]
-    if not isinstance(stages, Sequence) or any(isinstance(stage, type) for stage in stages):
+    if not isinstance(stages, Sequence) or any(isinstance(x, type | str) for x in stages):
         raise ConfigError(f"stages must be a list such as [ZScore()], not {stages!r}")
     return [stage if isinstance(stage, Stage) else Custom(stage) for stage in stages]
 
