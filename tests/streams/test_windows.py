@@ -149,6 +149,48 @@ def test_it_composes_like_any_source():
     assert everything(chosen)["x"].tolist() == [[[4, 5, 6]], [[0, 1, 2]]]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {name: name for name in ("past", "future", "time", "loc", "scale")},
+        {"future": "past", "past": "future"},
+        {"s": "scale"},
+        {"a": "past", "b": "past"},
+        {"both": ["loc", "scale"]},
+    ],
+)
+def test_every_selection_is_right_in_every_epoch_of_a_repeated_program(fields):
+    times, values = walk(400, 19)
+    source = streams.Windows(pushed(times, values), 21, 9, [streams.ZScore()])
+    spans = np.lib.stride_tricks.sliding_window_view(values, 30, axis=0)
+    past = spans[..., :21]
+    expected = {"future": spans[..., 21:], "time": times[20:-9]}
+    expected |= {"loc": past.mean(2), "scale": past.std(2)}
+    expected["past"] = (past - past.mean(2, keepdims=True)) / past.std(2, keepdims=True)
+    chosen = source.subset(slice(3, None)).select(fields)
+    with stoker.Loader(chosen, 8, shuffle=True, ids=True, threads=2) as loader:
+        batches = [*loader, *loader]
+    ids = np.concatenate([batch["_id"] for batch in batches]) + 3
+    for name, stored in fields.items():
+        stacked = isinstance(stored, list)
+        wanted = np.stack([expected[x] for x in stored], 1) if stacked else expected[stored]
+        given = np.concatenate([batch[name] for batch in batches])
+        np.testing.assert_allclose(given, wanted[ids], rtol=0 if name == "time" else 1e-6)
+
+
+@pytest.mark.parametrize("depth", [96, 100])
+def test_batches_too_large_for_the_cache_equal_the_preprocessor(depth):
+    rows, stages = walk(500, 20), [streams.ZScore()]
+    past = everything(streams.Windows(pushed(*rows), depth, 0, stages), 400)["past"]
+    same_bits(past, np.stack([x.values for x in all_windows(pushed(*rows), depth, stages)]))
+
+
+def test_a_subset_or_selection_is_still_split_by_time():
+    source = counting(60, depth=3, horizon=4).subset(slice(50, None, -1)).select({"y": "future"})
+    early, late = (everything(part)["y"] for part in source.split([0.5, 0.5]))
+    assert early.max() + 1 == late.min() and len(early) + len(late) == 51 - 3
+
+
 def test_no_window_reaches_across_an_evident_gap():
     hours = np.r_[0:30, 31:35, 40:70]
     with pytest.warns(stoker.StokerWarning, match="1 of 3 .* too short.*1970-01-02T07:00:00Z"):
@@ -266,6 +308,7 @@ def test_a_checkpoint_resumes_on_the_same_rows_only():
         ({"depth": 0}, "depth must be"),
         ({"depth": 10**12}, "over the limit"),
         ({"depth": 2, "horizon": -1}, "horizon must be"),
+        ({"depth": 2, "stages": "zscore"}, "stages must be a list"),
         ({"depth": 2, "stride": 0}, "stride must be"),
         ({"depth": 2, "max_gap": "soon"}, "max_gap must be"),
         ({"depth": 2, "stages": [streams.Diff(fields="x")]}, "no field 'x'"),

@@ -26,6 +26,11 @@ def helper(function: Function, **options: Any) -> Function:
     return cast(Function, register_jitable(**_BARE | options)(function))
 
 
+def inline_helper(function: Function) -> Function:
+    """A `helper` whose work is too short to be worth a call."""
+    return helper(function, forceinline=True)
+
+
 def array_helper(function: Function, **options: Any) -> Function:
     """A `helper` with Numba's runtime, which it needs to make arrays or to return views."""
     return helper(function, _nrt=True, **options)

@@ -10,6 +10,15 @@ from stoker.sources.view import View
 from stoker.streams.samples import SampleWriter
 
 
+def open_reader(writer: SampleWriter, view: View) -> Reader:
+    """The writer fills each field once and whole, so stacks and the like take the general way."""
+    layouts = view.layouts.values()
+    is_whole = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
+    if is_whole and len({layout.members[0].name for layout in layouts}) == len(layouts):
+        return _QueuedReader(writer, view)
+    return CustomReader(view)
+
+
 class _QueuedReader(Reader):
     is_quick_to_queue = True
 
@@ -18,7 +27,8 @@ class _QueuedReader(Reader):
 
     def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
         reading = _QueuedReading(self.view, request)
-        self._writer.add_to(program, reading.firsts, targets)
+        stored = {self.view.layouts[name].members[0].name: rows for name, rows in targets.items()}
+        self._writer.add_to(program, reading.firsts, stored)
         return reading
 
 
@@ -30,12 +40,3 @@ class _QueuedReading(Reading):
 
     def repeat(self, request: Request) -> None:
         self.firsts[:] = self._samples.rows(request.ids)
-
-
-def open_reader(writer: SampleWriter, view: View) -> Reader:
-    """The writer fills whole samples, so selections, patches and windows take the general way."""
-    is_whole = len(view.layouts) == len(view.store.columns) and all(
-        layout.members[0].name == name and layout.which.ndim == 0 and layout.offsets == 0
-        for name, layout in view.layouts.items()
-    )
-    return _QueuedReader(writer, view) if is_whole and not view.patch else CustomReader(view)

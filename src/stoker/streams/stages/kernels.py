@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stoker.fields import Array
-from stoker.native.compile import helper, jit
+from stoker.native.compile import helper, inline_helper, jit
 from stoker.native.memory import Float64s, address_of, pointer, stack_words
 from stoker.streams.stages import operations as op
 from stoker.streams.stages.lanes import LANES, lane_extremes, lane_sums
@@ -46,23 +46,21 @@ def rescale(
         for field in range(len(routes)):
             x = _element(source, starts[window] + routes[field, 1] * source.shape[1])
             y = target[window, field]
-            loc[window, field], scale[window, field] = rescale_field(routes[field, 0], x, y, width)
+            centre, spread = centre_and_spread(routes[field, 0], x, width)
+            loc[window, field], scale[window, field] = centre, spread
+            factor = 1 / spread
+            for column in range(width):
+                y[column] = (x[column] - centre) * factor
 
 
-@helper
-def rescale_field(operation: int, x: Float64s, y: Any, width: int) -> tuple[float, float]:
-    """Fill `y`, and return its loc and scale."""
+@inline_helper
+def centre_and_spread(operation: int, x: Float64s, width: int) -> tuple[float, float]:
     centre, spread = 0.0, 1.0
     if operation == op.Z_SCORE:
         centre, spread = _mean_and_deviation(x, width)
     elif operation == op.MIN_MAX:
         centre, spread = _minimum_and_range(x, width)
-    if spread == 0:
-        spread = 1.0
-    factor = 1 / spread
-    for column in range(width):
-        y[column] = (x[column] - centre) * factor
-    return centre, spread
+    return centre, 1.0 if spread == 0 else spread
 
 
 @helper
@@ -70,7 +68,7 @@ def _element(array: Array, index: int) -> Any:
     return pointer(np.int64(array.ctypes.data) + 8 * index, np.float64)
 
 
-@helper
+@inline_helper
 def _mean_and_deviation(x: Float64s, count: int) -> tuple[float, float]:
     # Measured from one of the values, a single pass loses almost nothing to cancellation.
     shift = x[count - 1]

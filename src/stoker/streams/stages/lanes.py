@@ -26,7 +26,7 @@ def lane_sums(typing: Any, values: Any, blocks: Any, shift: Any) -> Any:
     """The sums of d and of d * d, where d = value - shift, over `blocks` * LANES float64s."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shifts = _spread(builder, args[2])
+        shifts = in_every_lane(builder, args[2], LANES)
 
         def terms(vector: Any) -> list[Any]:
             difference = builder.fsub(vector, shifts)
@@ -80,9 +80,9 @@ def _fold(builder: Any, vector: Any, combine: _Combine) -> Any:
     return builder.extract_element(vector, _INT(0))
 
 
-def _spread(builder: Any, value: Any) -> Any:
+def in_every_lane(builder: Any, value: Any, lanes: int) -> Any:
     vector = builder.insert_element(_VECTOR(ir.Undefined), value, _INT(0))
-    return _select_lanes(builder, vector, [0] * LANES)
+    return _select_lanes(builder, vector, [0] * lanes)
 
 
 def _select_lanes(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
