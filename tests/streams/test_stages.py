@@ -165,7 +165,7 @@ def test_the_kernels_compile_as_cuda(compile_as_cuda):
     ("make", "message"),
     [
         (lambda: [streams.ZScore], r"list such as \[ZScore\(\)\]"),
-        (lambda: ["zscore"], "needs a function"),
+        (lambda: ["zscore"], "must be a list"),
         (lambda: [streams.Diff(fields="price")], "no field 'price', only f0"),
         (lambda: [streams.Diff(append=True)] * 2, r"'diff\(f0\)' appears more than once"),
         (lambda: [streams.RollingMean(0)], "size must be"),
