@@ -35,7 +35,10 @@ def run(folder: Path) -> None:
         _stream(device, side=32, batch_size=512)
         _stream(device, side=224, batch_size=256)
         _overlap("cifar", make_loader(data, device=device), device)
-        _overlap("crops of 224 pixels, batch 64", _large_crops(device), device)
+        crops = _large_crops(device, T.RandomCrop(224), batch_size=64, batches=200)
+        _overlap("crops of 224 pixels, batch 64", crops, device)
+        crops = _large_crops(device, T.RandomResizedCrop(224), batch_size=32, batches=64)
+        _overlap("resized crops of 224 pixels, batch 32", crops, device)
 
 
 def _cifar(device: ComputeDevice, data: Path) -> None:
@@ -65,11 +68,14 @@ def _stream(device: ComputeDevice, side: int, batch_size: int) -> None:
         measure.verdict("share of the lower limit", share, at_least=0.8)
 
 
-def _large_crops(device: ComputeDevice) -> stoker.Loader:
+def _large_crops(
+    device: ComputeDevice, crop: object, batch_size: int, batches: int
+) -> stoker.Loader:
     images = np.random.default_rng(0).integers(256, size=(1000, 3, 256, 256), dtype=np.uint8)
-    source = stoker.Arrays({"image": images}).subset(np.arange(12_800) % len(images))
-    steps = [T.RandomCrop(224), T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(MEAN, STD)]
-    return stoker.Loader(source, 64, shuffle=True, transform={"image": steps}, device=device)
+    source = stoker.Arrays({"image": images}).subset(np.arange(batches * batch_size) % len(images))
+    steps = [crop, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(MEAN, STD)]
+    transform = {"image": steps}
+    return stoker.Loader(source, batch_size, shuffle=True, transform=transform, device=device)
 
 
 def _overlap(title: str, loader: stoker.Loader, device: ComputeDevice) -> None:
