@@ -9,11 +9,15 @@ from hypothesis import strategies as st
 from stoker.codecs.filters import find_decoder
 from tests.codecs.chunks import PLUGINS, SLACK, decode, filters_of, sample, write
 
+BLOSC2 = 32026
 DTYPES = ["u1", "i2", "S3", ">f4", "f8", "c16", "S300"]
 
 
 def assert_round_trip(values, **options):
     filters, stored = write(values, **options)
+    if values.itemsize > 255 and values.ndim > 1 and filters and filters[-1][0] == BLOSC2:
+        assert find_decoder(*filters[-1]) is None
+        return []
     for slack in (0, SLACK) if len(filters) == 1 else (1024,):
         assert decode(filters, stored, values.nbytes + slack) == values.tobytes()
     return filters

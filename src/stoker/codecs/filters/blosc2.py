@@ -11,6 +11,8 @@ from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, address_of, call, stack_words
 
 _COMPRESSORS = (0, 1, 2, 4, 5)  # BloscLZ, LZ4, LZ4HC, zlib and zstd.
+# Some writers scramble wider items in the N-dimensional layout, and nothing shows which did.
+_WIDEST_BOXED_ITEM = 255
 
 # Offsets in a frame's header.
 _HEADER_SIZE, _FRAME_SIZE, _TOTAL, _CHUNKS_SIZE, _METALAYERS = 0x0B, 0x10, 0x1E, 0x27, 0x5C
@@ -31,6 +33,8 @@ def build(parameters: tuple[int, ...]) -> Decoder | None:
     if rank > b2nd.MAX_RANK or len(shape) != rank or not 0 < array_size < 2**31:
         return None
     if rank and transform == blosc2_chunk.DELTA:  # Its boxes cannot be decoded one by one.
+        return None
+    if rank and width > _WIDEST_BOXED_ITEM:
         return None
     layout = b2nd.decode.address if rank else 0
     words = pack(*link(blosc2_chunk.decoder()), layout, array_size, width, rank, *shape)
