@@ -58,7 +58,7 @@ def show(path: str, picture: Path, seconds: float) -> None:
     if plain:
         print(f"{'h5py, one random row at a time':<32}{plain:>12,.0f} samples/s")
     for name, rate in rates.items():
-        ratio = f"  ({rate.samples / plain:,.0f} times h5py)" if plain else ""
+        ratio = f"  ({rate.samples / plain:,.1f} times h5py)" if plain else ""
         print(f"{f'Stoker, {name}':<32}{rate.samples:>12,.0f} samples/s{ratio}")
     samples = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
     picture.parent.mkdir(parents=True, exist_ok=True)
