@@ -213,3 +213,12 @@ def test_pad_to_works_on_arrays_too(device):
 def test_bad_arguments_are_named(make, message):
     with pytest.raises(stoker.ConfigError, match=message):
         plan({"x": make()}, {"x": Field((9, 9), np.uint8)})
+
+
+@pytest.mark.parametrize("ratio, width, height", [(0.5, 18, 37), (2, 53, 26), (3, 53, 18)])
+def test_the_fallback_box_rounds_as_torchvisions_does(device, ratio, width, height):
+    batch = samples((37, 53), np.uint8, 1)
+    crop = T.RandomResizedCrop((height, width), scale=(2, 2), ratio=(ratio, ratio))
+    top, left = (37 - height) // 2, (53 - width) // 2
+    expected = batch[:, top : top + height, left : left + width]
+    np.testing.assert_array_equal(apply([crop], batch, device), expected)

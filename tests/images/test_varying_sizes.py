@@ -107,6 +107,14 @@ JITTER = T.ColorJitter(0.4, 0.4, 0.4, 0.1)
 AUGMENTED_FIRST = {
     "jitter": [JITTER, T.RandomGrayscale(0.5), T.RandomResizedCrop(31)],
     "between": [T.Resize(20), T.RandomApply([JITTER]), T.RandomFlip(2), T.CenterCrop(21)],
+    "some flipped": [
+        T.RandomApply(
+            [T.RandomHorizontalFlip(1), T.RandomApply([T.RandomVerticalFlip(1), JITTER])]
+        ),
+        T.RandomApply([T.RandomVerticalFlip(1)], 0),
+        T.RandomHorizontalFlip(1),
+        T.CenterCrop(31),
+    ],
     "blur": [T.GaussianBlur(5), T.RandomHorizontalFlip(), T.GaussianNoise(), T.Resize((9, 30))],
     "floats": [*NORMALISE, T.RandomErasing(1, value="random"), T.RandomCrop(31, 2)],
 }
@@ -114,7 +122,7 @@ AUGMENTED_FIRST = {
 
 @pytest.mark.parametrize("name", AUGMENTED_FIRST)
 def test_an_augmentation_before_the_sizing_meets_each_image_at_its_own_size(tmp_path, name):
-    files = [encode(photo(*size)) for size in [(45, 70), (64, 33), (31, 31)]]
+    files = [encode(photo(*size)) for size in [(45, 70), (64, 33), (31, 31)] * 3]
     found = images_of(write(tmp_path, files), AUGMENTED_FIRST[name])
     for number, data in enumerate(files):
         alike = stoker.Arrays({"image": np.stack([planar(opened(data))] * len(files))})

@@ -134,3 +134,12 @@ def test_a_transform_that_does_not_fit_names_the_field_and_the_cause(transform, 
 def test_a_bad_argument_is_refused_at_once(name, arguments, message):
     with pytest.raises(ConfigError, match=message):
         getattr(T, name)(*arguments)
+
+
+@pytest.mark.parametrize("flip", [T.RandomFlip(1), T.RandomApply([T.RandomFlip(2)])])
+def test_a_shared_flip_must_mean_one_axis_in_all_fields(flip):
+    cubes = {"image": Field((2, 8, 8, 8), np.uint8), "mask": Field((8, 8, 8), np.uint8)}
+    with pytest.raises(ConfigError, match="negative axis"):
+        plan({("image", "mask"): flip}, cubes)
+    clips = {"image": Field((4, 3, 8, 8), np.uint8), "mask": Field((4, 8, 8), np.uint8)}
+    assert all(plan({("image", "mask"): T.RandomFlip(0)}, clips).values())

@@ -34,6 +34,8 @@ class Transform(abc.ABC):
 
     # Whether it heeds `Chain.gates`, so that it can be made conditional and still be fused.
     _takes_gates = False
+    # The same, but only for as long as `Chain.keeps_sizes`.
+    _takes_gates_early = False
     # Whether it can bring images of varying sizes to one.
     _sets_size = False
     # Whether it can turn `Chain.uneven` arrays into images.
@@ -42,6 +44,9 @@ class Transform(abc.ABC):
     @abc.abstractmethod
     def _extend(self, chain: "Chain", salt: int) -> None:
         """Add the work to `chain`, or raise `ConfigError`. `salt` makes its draws its own."""
+
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:  # noqa: B027
+        """Raise `ConfigError` if equal draws would not keep fields of these shapes aligned."""
 
     def __repr__(self) -> str:
         return type(self).__name__
@@ -166,7 +171,8 @@ class Chain:
     def flip(self, axis: int, probability: float, salt: int) -> None:
         odds = round(probability * 2**32)
         if self.varying:
-            self.frame([Step(Kind.FLIP, axis + 2, 0, high=odds, salt=salt)], None)
+            gates = [Step(Kind.GATE, 0, 0, high=gate.odds, salt=gate.salt) for gate in self.gates]
+            self.frame([*gates, Step(Kind.FLIP, axis + 2, 0, high=odds, salt=salt)], None)
         else:
             self._move(Move(MoveKind.FLIP, axis, self.field.shape[axis], odds, salt))
 

@@ -1,7 +1,7 @@
 """Transforms that are applied to some samples only."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,13 +36,16 @@ class RandomApply(Transform):
             require_transform(transform)
         self._p = parse_probability(p)
         self._takes_gates = all(transform._takes_gates for transform in self._transforms)
+        self._takes_gates_early = all(
+            x._takes_gates or x._takes_gates_early for x in self._transforms
+        )
 
     def __repr__(self) -> str:
         return f"RandomApply({self._transforms})"
 
     def _extend(self, chain: Chain, salt: int) -> None:
         gate = Gate.of(self._p, salt)
-        if self._takes_gates:
+        if self._takes_gates or (self._takes_gates_early and chain.keeps_sizes):
             outer, chain.gates = chain.gates, (*chain.gates, gate)
             self._extend_with_each(chain, salt)
             chain.gates = outer
@@ -54,6 +57,10 @@ class RandomApply(Transform):
             if stages[-1].output != field:
                 raise ConfigError(f"it must keep shape and dtype, but gives {stages[-1].output}")
             chain.append(_ChoiceStage(stages, gate))
+
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        for transform in self._transforms:
+            transform._check_sharing(shapes)
 
     def _extend_with_each(self, chain: Chain, salt: int) -> None:
         for place, transform in enumerate(self._transforms):

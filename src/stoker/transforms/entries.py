@@ -77,5 +77,6 @@ def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
             cropped.append(chain)
     for chain in cropped if len(chains) > 1 else ():
         chain.cropped_with = {name: shape[-2:] for name, shape in shapes.items()}
+    transform._check_sharing(list(shapes.values()))
     if len(draws) > 1:
         raise ConfigError(f"{transform!r} cannot share its draws among fields of shapes {shapes}")

@@ -101,9 +101,19 @@ class RandomFlip(Transform):
             chain.require_axes(max(axis + 1, -axis))
         chain.flip(axis, self._p, salt)
 
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        starts = {shape[: self._axis + 1] for shape in shapes}
+        if self._axis >= 0 and len(starts) > 1 and len(set(map(len, shapes))) > 1:
+            raise ConfigError(
+                f"RandomFlip({self._axis}) means different axes in fields of shapes {shapes}; "
+                "count from the end, with a negative axis"
+            )
+
 
 class RandomHorizontalFlip(RandomFlip):
     """Reverse the last axis, with probability `p`."""
+
+    _takes_gates_early = True
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__(-1, p)
@@ -116,6 +126,8 @@ class RandomHorizontalFlip(RandomFlip):
 
 class RandomVerticalFlip(RandomFlip):
     """Reverse the last axis but one, with probability `p`."""
+
+    _takes_gates_early = True
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__(-2, p)

@@ -40,6 +40,7 @@ class Kind(enum.IntEnum):
     PAD_TO = 6
     EXPECT = 7
     SHIFT = 8  # A crop from `low`, plus a uniform draw from range(`high`).
+    GATE = 9  # Lets the next FLIP happen, with probability `high` / 2**32.
 
 
 # Of these, the steps for an image of varying size have one at most.
@@ -107,15 +108,18 @@ def find_frame(
         axis, length = record(frame + number * AXIS_BYTES, AXIS), width if number else height
         axis.span = axis.scaled = axis.length = axis.uncut = length
         axis.first, axis.start, axis.step, axis.mirrored = 0, 0, 1, 0
-    outcome = FITS
+    outcome, is_open = FITS, True
     for number in range(count):
         step = record(steps + number * _STEP_BYTES, _STEP)
         axis = record(frame + step.axis * AXIS_BYTES, AXIS)
         chance, spare = _chance(draw(key, step.salt)), axis.length - step.size
         if step.kind == Kind.FLIP.value:
             axis.length = step.size if step.size else axis.length
-            if chance < step.high:
+            if is_open and chance < step.high:
                 axis.start, axis.step = axis.start + axis.step * (axis.length - 1), -axis.step
+            is_open = True
+        elif step.kind == Kind.GATE.value:
+            is_open &= chance < step.high
         elif step.kind == Kind.RESIZE.value:
             _resize(axis, step.size)
         elif step.kind == Kind.RESIZE_SHORTER.value:
@@ -150,6 +154,13 @@ def _chance(bits: Any) -> Any:
 
 
 @helper
+def _rounded(dividend: int, divisor: int) -> int:
+    """The nearest quotient. Halves go to even, as in torchvision."""
+    quotient = dividend // divisor
+    return quotient + (2 * (dividend % divisor) + (quotient & 1) > divisor)
+
+
+@helper
 def _crop(axis: Any, offset: int, length: int) -> None:
     axis.start += axis.step * offset
     axis.length = length
@@ -180,7 +191,7 @@ def _crop_random_box(rows: Any, columns: Any, key: Any, table: Int32s) -> None:
             _crop(columns, _chance(draw(key, ATTEMPTS + 2)) * (full_width - width + 1) >> 32, width)
             return
     narrowest, widest = table[3 * _QUANTILES], table[3 * _QUANTILES + 1]
-    height = min(full_height, max(((full_width << FRACTION_BITS) + narrowest // 2) // narrowest, 1))
-    width = min(full_width, max((full_height * widest + (half >> SIDE_BITS)) >> FRACTION_BITS, 1))
+    height = min(full_height, max(_rounded(full_width << FRACTION_BITS, narrowest), 1))
+    width = min(full_width, max(_rounded(full_height * widest, 1 << FRACTION_BITS), 1))
     _crop(rows, (full_height - height) // 2, height)
     _crop(columns, (full_width - width) // 2, width)

@@ -6,6 +6,11 @@ typedef struct {
 } Box;
 
 #ifdef BOXES
+FUNCTION int64_t nearest_quotient(int64_t dividend, int64_t divisor) {
+    const int64_t quotient = dividend / divisor;
+    return quotient + (2 * (dividend % divisor) + (quotient & 1) > divisor);
+}
+
 FUNCTION int64_t chance(uint64_t key, int32_t number) {
     return (int64_t)(draw(key, (uint64_t)number) >> 32);
 }
@@ -29,8 +34,8 @@ FUNCTION Box random_box(uint64_t key, GLOBAL const int32_t *table) {
         }
     }
     int64_t narrowest = table[3 * quantiles], widest = table[3 * quantiles + 1];
-    int64_t height = (((int64_t)WIDTH << FRACTION_BITS) + narrowest / 2) / narrowest;
-    int64_t width = (HEIGHT * widest + (rounding >> SIDE_BITS)) >> FRACTION_BITS;
+    int64_t height = nearest_quotient((int64_t)WIDTH << FRACTION_BITS, narrowest);
+    int64_t width = nearest_quotient(HEIGHT * widest, (int64_t)1 << FRACTION_BITS);
     box.height = clamp(height, (int64_t)1, (int64_t)HEIGHT);
     box.width = clamp(width, (int64_t)1, (int64_t)WIDTH);
     box.top = (HEIGHT - box.height) / 2;
