@@ -31,8 +31,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.path is None:
-            print("Writing 10,000 images to four gzip-compressed HDF5 files")
-            write_hdf5(Path(folder), photo_like(10_000), chunks=(64, 3, 32, 32), compression="gzip")
+            print("Writing 40,000 images to four gzip-compressed HDF5 files")
+            write_hdf5(Path(folder), photo_like(40_000), chunks=(64, 3, 32, 32), compression="gzip")
         try:
             show(arguments.path or folder, arguments.picture, arguments.seconds)
         except stoker.StokerError as error:

@@ -29,7 +29,7 @@ def run_demo(tmp_path, monkeypatch, capsys):
 
 def test_the_demo_makes_its_own_data_and_compares_with_h5py(run_demo):
     output = run_demo()
-    assert "HDF5 of 10,000 samples" in output and "times h5py" in output
+    assert "HDF5 of 40,000 samples" in output and "times h5py" in output
 
 
 @pytest.mark.parametrize("kind", ["hdf5", "cifar", "images", "volumes"])
