@@ -14,7 +14,7 @@ from stoker.loader.recipe import Recipe
 from stoker.loader.slots import HELD_SLOTS, Slots
 from stoker.sources.reading.immediate import open_reader
 
-# A worker retakes the GIL after each job, so cheap batches are filled several at a time.
+# Python runs for each job, so cheap batches are filled several at a time.
 _JOB_BYTES = 4 << 20
 JOB_SAMPLES = 16384
 # Too little to count, so that a small budget does not cost threads.
@@ -94,7 +94,7 @@ class Pipeline:
     ) -> Pace:
         """As much as is wanted, less what does not fit."""
         delivered, steps = self.recipe.sample_bytes, len(self.recipe.view.samples) // batch_size
-        jobs = threads + max(threads // 2, 2)
+        jobs = threads + max(threads // 2, 1)
         samples = min(self._job_bytes // max(delivered + between, 1), JOB_SAMPLES)
         samples = min(samples, self._most_batches * batch_size)
         if groups := self.groups:  # A job holds the stored rows too, however little it keeps.

@@ -25,16 +25,17 @@ class Run:
 
     def next_job(self) -> Job | None:
         """The next finished job, or None after the last."""
+        # Not sooner: by now the consumer has let go of a slot, which is still in the cache.
+        self._submit()
         if not self._pending:
-            self._submit()
-            if not self._pending:
-                return None
+            return None
         job, task = self._pending.popleft()
         task.result()
         self._tally.add(job.finish())
         if self._shelving:
             self._shelving.release(job.lot.draw)
-        self._submit()
+        if self._shelving or len(self._pending) < self.pipeline.pace.threads:
+            self._submit()
         return job
 
     def cancel(self) -> None:

@@ -51,7 +51,7 @@ _TAP = np.dtype(
 _TAP_BYTES = _TAP.itemsize
 _CACHE_LINE = 64
 _SAMPLES_AHEAD = 4
-_PREFETCHED_BYTES = 1024
+_BYTES_AHEAD, _MOST_SAMPLES_AHEAD, _LARGEST_PREFETCHED = 4096, 16, 16384
 
 
 class TapCopier:
@@ -174,12 +174,20 @@ def find_addresses(
 
 @Kernel
 def copy_rows(count: int, addresses: Int64s, size: int, base: int, offsets: Int64s) -> None:
-    prefetched = min(size + _CACHE_LINE - 1, _PREFETCHED_BYTES)
+    lead = min(_BYTES_AHEAD // size + 1, _MOST_SAMPLES_AHEAD)
     for i in range(count):
-        ahead = addresses[min(i + _SAMPLES_AHEAD, count - 1)]
-        for offset in range(0, prefetched, _CACHE_LINE):
-            prefetch(ahead + offset)
+        target, source = base + offsets[i], addresses[i]
+        ahead = addresses[min(i + lead, count - 1)]
+        prefetch(ahead + size - 1)
         if size == 8:
-            copy_bytes(base + offsets[i], addresses[i], 8)
+            copy_bytes(target, source, 8)
+        elif _CACHE_LINE <= size <= _LARGEST_PREFETCHED:
+            # A line of a later row is asked for with each line that is copied.
+            for offset in range(0, size - _CACHE_LINE, _CACHE_LINE):
+                prefetch(ahead + offset)
+                copy_bytes(target + offset, source + offset, _CACHE_LINE)
+            prefetch(ahead + size - _CACHE_LINE)
+            copy_bytes(target + size - _CACHE_LINE, source + size - _CACHE_LINE, _CACHE_LINE)
         else:
-            copy_bytes(base + offsets[i], addresses[i], size)
+            prefetch(ahead)
+            copy_bytes(target, source, size)
