@@ -61,17 +61,6 @@ def test_an_error_arrives_in_its_place_and_the_worker_lives(make_pool, error):
     assert pool.submit(lambda: "later").result() == "later"
 
 
-def test_idle_work_yields_to_later_work(make_pool):
-    pool, gate, order = make_pool(1), threading.Event(), []
-    pool.submit(gate.wait)
-    idle = pool.submit(lambda: order.append("idle"), when_idle=True)
-    pool.submit(lambda: order.append("urgent"))
-    assert not idle.wait(timeout=0.01)
-    gate.set()
-    assert idle.wait()
-    assert order == ["urgent", "idle"]
-
-
 def test_closing_stops_running_work_and_cancels_the_rest(make_pool):
     pool, started = make_pool(1), threading.Event()
 

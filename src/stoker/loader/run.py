@@ -45,7 +45,7 @@ class Run:
     def close(self) -> None:
         self._pool.close()
         if self._shelving:
-            self._shelving.count_warm_ups()
+            self._shelving.close()
 
     def _submit(self) -> None:
         pending, shelving, pool = self._pending, self._shelving, self._pool

@@ -118,12 +118,11 @@ class Pool:
         """One int64 that turns 1 on closing. Long work polls it, also from inside kernels."""
         return self._crew.stopping
 
-    def submit(self, work: Callable[[], Result], *, when_idle: bool = False) -> Task[Result]:
-        """Queue `work`; with `when_idle`, behind all other work, present or future."""
+    def submit(self, work: Callable[[], Result]) -> Task[Result]:
         if self._crew.stopping[0]:
             raise StokerError("the worker pool is closed")
         task = Task(work)
-        self._crew.add(task, when_idle)
+        self._crew.add(task)
         self._crew.hire(self.threads)
         return task
 
@@ -163,14 +162,13 @@ class _Crew:
     def __init__(self) -> None:
         self.stopping = np.zeros(1, np.int64)
         self._threads: list[threading.Thread] = []
-        self._urgent: collections.deque[Task[Any]] = collections.deque()
-        self._idle: collections.deque[Task[Any]] = collections.deque()
+        self._tasks: collections.deque[Task[Any]] = collections.deque()
         self.pid = os.getpid()
         self.board = Board()
         self.posted: dict[ProgramTask, object] = {}
 
-    def add(self, task: Task[Any], when_idle: bool) -> None:
-        (self._idle if when_idle else self._urgent).append(task)
+    def add(self, task: Task[Any]) -> None:
+        self._tasks.append(task)
         self.board.call_thread()
 
     def hire(self, most: int) -> None:
@@ -194,10 +192,4 @@ class _Crew:
 
     def _serve(self) -> None:
         while self.board.serve():
-            self._next_task()._run(cancelled=bool(self.stopping[0]))
-
-    def _next_task(self) -> Task[Any]:
-        try:
-            return self._urgent.popleft()
-        except IndexError:
-            return self._idle.popleft()
+            self._tasks.popleft()._run(cancelled=bool(self.stopping[0]))

@@ -1,9 +1,9 @@
 """Transforms that change values without moving them."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from stoker.errors import ConfigError
@@ -12,12 +12,7 @@ from stoker.native.numbers import is_float, number_code
 from stoker.transforms.chain import Chain, Transform
 from stoker.transforms.geometry import parse_axis
 
-_FLOAT_TYPES: dict[str, Any] = {
-    "float16": np.float16,
-    "bfloat16": ml_dtypes.bfloat16,
-    "float32": np.float32,
-    "float64": np.float64,
-}
+_FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 
 
 class ToFloat(Transform):
@@ -25,10 +20,14 @@ class ToFloat(Transform):
 
     def __init__(self, dtype: Any = "float32") -> None:
         name = str(dtype).removeprefix("torch.")
-        try:
-            self._dtype = np.dtype(_FLOAT_TYPES.get(name) or _FLOAT_TYPES[np.dtype(dtype).name])
-        except (KeyError, TypeError):
-            raise ConfigError(f"ToFloat gives {', '.join(_FLOAT_TYPES)}, not {dtype!r}") from None
+        if name == "bfloat16":
+            # It teaches NumPy the name, and takes half a second to import.
+            import ml_dtypes  # noqa: F401
+        with contextlib.suppress(TypeError):
+            name = name if name in _FLOAT_TYPES else np.dtype(dtype).name
+        if name not in _FLOAT_TYPES:
+            raise ConfigError(f"ToFloat gives {', '.join(_FLOAT_TYPES)}, not {dtype!r}")
+        self._dtype = np.dtype(name)
 
     def _extend(self, chain: Chain, salt: int) -> None:
         stored = chain.field.dtype

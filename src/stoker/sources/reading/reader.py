@@ -83,8 +83,8 @@ class Reader(abc.ABC):
         """
         raise NotImplementedError
 
-    def warm_ups(self, cohort: Any, stopping: Array) -> Iterator[Callable[[], Program]]:
-        """Pieces of work that fill a cohort ahead of need. They do not keep it alive."""
+    def warm_ups(self, cohort: Any, stopping: Array) -> Iterator[tuple[Program, object]]:
+        """Programs that each fill a piece of a cohort ahead of need, with the memory they use."""
         return iter(())
 
     def scratch_bytes(self, samples: int) -> int:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -99,13 +98,17 @@ class StoredReader(Reader):
         first_slots = itertools.accumulate(sizes[:-1], initial=0)
         return [functools.partial(house, *place) for place in enumerate(first_slots)]
 
-    def warm_ups(self, cohort: Housed, stopping: Array) -> Iterator[Callable[[], Program]]:
+    def warm_ups(self, cohort: Housed, stopping: Array) -> Iterator[tuple[Program, object]]:
         for supply, shelf in cohort.shelves.items():
             regions = range(0) if shelf.has_foreign else range(shelf.own.start, shelf.own.stop)
             step = max(len(regions) * _WARM_UP_BYTES // shelf.nbytes, 1)
             for first in range(0, len(regions), step):
                 piece = regions[first : first + step]
-                yield functools.partial(self._warm_up, supply, weakref.ref(shelf), piece, stopping)
+                program, rows = Program(), shelf.regions["first_row"][piece.start : piece.stop]
+                reading = self._begin(program, rows.copy(), None, stopping)
+                where = shelf.regions.ctypes.data + np.array(piece) * records.REGION_BYTES
+                supply.add_warm_up(program, reading.job, where)
+                yield program, (reading, shelf)
 
     def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
         view, count = self.view, len(request.ids)
@@ -225,15 +228,3 @@ class StoredReader(Reader):
                 for row, cause in found[member.column][1].items():
                     error = self.fault(row, name, str(cause))
                     reading.fail(samples_using(row, layout, reading.rows), error)
-
-    def _warm_up(
-        self, supply: Supply, reference: "weakref.ref[Shelf]", piece: range, stopping: Array
-    ) -> Program:
-        program = Program()
-        if shelf := reference():
-            rows = shelf.regions["first_row"][piece.start : piece.stop].copy()
-            reading = self._begin(program, rows, None, stopping)
-            where = shelf.regions.ctypes.data + np.array(piece) * records.REGION_BYTES
-            supply.add_warm_up(program, reading.job, where)
-            program.run()
-        return program
