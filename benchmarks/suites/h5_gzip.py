@@ -44,10 +44,12 @@ def _loader(paths: list[Path], **options: object) -> stoker.Loader:
 
 
 def _streaming(name: str, paths: list[Path], data: np.ndarray) -> None:
-    first = "Stoker, first epoch with opening"
+    first, opening = "Stoker, first epoch", "Stoker, opening the files and first epoch"
+    source = stoker.HDF5(paths)
     contenders = {
         STREAMING: epochs(_loader(paths, memory=data.nbytes // 4)),
-        first: lambda: epochs(_loader(paths))(),
+        first: lambda: epochs(stoker.Loader(source, BATCH, shuffle=True))(),
+        opening: lambda: epochs(_loader(paths))(),
         h5py_peers.CAFFE: h5py_peers.caffe_way(paths, BATCH),
         "DataLoader": h5py_peers.data_loader(paths, BATCH),
         LIMIT: _inflate(paths),
@@ -57,6 +59,7 @@ def _streaming(name: str, paths: list[Path], data: np.ndarray) -> None:
     measure.verdict("streaming, share of the limit", rates[STREAMING] / rates[LIMIT], at_least=0.9)
     measure.verdict("streaming, times Caffe's way", rates[STREAMING] / caffe, at_least=3.5)
     measure.verdict("first epoch, times Caffe's way", rates[first] / caffe, at_least=3)
+    measure.verdict("the same, with opening", rates[opening] / caffe, at_least=3)
 
 
 def _beside_python(name: str, paths: list[Path], memory: int) -> None:
