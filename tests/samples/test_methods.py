@@ -111,7 +111,7 @@ def test_an_int_size_crops_the_masks_axes_and_leaves_labels(source):
 
 
 def test_a_flip_cannot_take_the_images_channels_and_the_masks_rows(source):
-    with pytest.raises(stoker.ConfigError, match="cannot share its draws"):
+    with pytest.raises(stoker.ConfigError, match="means different axes"):
         stoker.Loader(source, 2, transform={("image", "mask"): T.RandomFlip(0)})
 
 
