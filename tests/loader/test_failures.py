@@ -111,6 +111,32 @@ def test_a_cut_amid_a_mapped_read_is_an_error_and_other_bus_errors_still_kill(
     assert (done.stdout, done.returncode) == ("True\n" * 20, -signal.SIGBUS), done.stderr
 
 
+def test_a_cut_is_an_error_after_another_library_took_the_signal(tmp_path):
+    code = """
+        import faulthandler, os, sys, numpy as np, stoker
+        path = sys.argv[1]
+        np.save(path, np.ones((8000, 2048), np.uint8))
+        loader = stoker.Loader(stoker.Arrays({"x": path}), 100, memory="2MB", prefetch=1)
+        batches = iter(loader)
+        next(batches)
+        faulthandler.enable()
+        next(batches)  # This one was under way already.
+        os.truncate(path, 0)
+        try:
+            list(batches)
+        except stoker.DataError as error:
+            print("truncated" in str(error), flush=True)
+        os.truncate(path, 8192)
+        mapped = np.memmap(path, mode="r")
+        os.truncate(path, 0)
+        print(mapped[-1])
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code), tmp_path / "x.npy"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.stdout, done.returncode) == ("True\n", -signal.SIGBUS), done.stderr
+    assert "Fatal Python error: Bus error" in done.stderr
+
+
 @pytest.mark.parametrize("ending", ["break", "raise", "close", "collect"])
 def test_threads_stop(ending):
     loader = stoker.Loader(counting(4000), 4, prefetch=4)

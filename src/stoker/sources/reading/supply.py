@@ -10,7 +10,7 @@ from stoker.native.program import Meter, Program
 from stoker.sources.reading import mapped
 from stoker.sources.reading.fetch import CAN_ANNOUNCE, announce_reads
 from stoker.sources.reading.files import MAX_MAPPED_FILES
-from stoker.sources.reading.guard import CAN_GUARD
+from stoker.sources.reading.guard import CAN_GUARD, claim_signal, our_action
 from stoker.sources.reading.residency import Residency
 from stoker.sources.reading.shelves import Ranges, Shelf
 from stoker.sources.reading.stock import locate, stock
@@ -60,6 +60,7 @@ class Supply:
         self.has_dense_rows = route not in (Route.MEMORY, Route.MAPPED) or all(
             isinstance(part, MemoryPart | FilePart) and part.has_dense_rows for part in column.parts
         )
+        self._action = our_action() if route is Route.MAPPED and CAN_GUARD else None
         self._read_ahead_bytes = 0
         if route is Route.MAPPED and self.has_dense_rows and not strand.patch:
             self._read_ahead_bytes = mapped.read_ahead_bytes(
@@ -69,6 +70,7 @@ class Supply:
     def compile(self) -> None:
         kernels = [locate] if self.route in (Route.MEMORY, Route.MAPPED) else [locate, stock]
         kernels += [mapped.check_sizes] * (self.route is Route.MAPPED)
+        kernels += [claim_signal] * (self._action is not None)
         kernels += [mapped.read_ahead] * bool(self._read_ahead_bytes)
         for kernel in kernels + [announce_reads] * self._announces:
             _ = kernel.address
@@ -92,7 +94,9 @@ class Supply:
         strand, where_at = self.strand, where.ctypes.data
         program.add(Meter.READ, locate, job, where_at, strand.offset, *places)
         if self.route is Route.MAPPED:
-            if not CAN_GUARD:
+            if self._action is not None:
+                program.add(Meter.READ, claim_signal, self._action)
+            else:
                 self.add_size_check(program, job, where)
             if self._read_ahead_bytes:
                 rank, block = strand.column.shapes.shape[1], self._read_ahead_bytes
