@@ -161,6 +161,15 @@ def test_an_index_that_points_outside_the_file(tmp_path, word):
         stoker.HDF5(path)
 
 
+@pytest.mark.parametrize(("byte", "bits"), [(1, 1), (0, 16)], ids=["outside", "on another"])
+def test_an_index_that_misplaces_a_chunk(tmp_path, byte, bits):
+    path = write(tmp_path / "a.h5", {"x": VALUES[:64]}, **GZIP)
+    offset, _ = chunk_places(path, "x")[2]
+    flip(path, path.read_bytes().index(offset.to_bytes(8, "little")) - 24 + byte, bits)
+    with pytest.raises(stoker.DataError, match=r"a\.h5.*damaged.*wrong place"):
+        stoker.HDF5(path)
+
+
 def test_a_chunk_that_decodes_to_the_wrong_size(tmp_path):
     path = write(tmp_path / "a.h5", {"x": VALUES[:48]}, **GZIP)
     with h5py.File(path, "r+") as file:

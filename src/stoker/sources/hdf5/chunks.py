@@ -44,12 +44,16 @@ def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | 
     if dataset.chunks:
         if (written := _written_chunks(dataset)) is None:
             return None
-        corners, entries = written
+        corners, entries, strays = written
         shift = _address_shift(dataset, file, corners, entries)
         if shift is None:
             return None
         entries[:, 0] += shift
         table[tuple((corners // dataset.chunks).T)] = entries
+        placed = np.count_nonzero(table[..., 0] != UNWRITTEN)
+        # A file that is being appended to may list chunks past its end, but then lacks none.
+        if placed < min(len(entries) + strays, table[..., 0].size):
+            raise DataError(f"{what} is damaged: its index puts a chunk in the wrong place")
     elif dataset.id.get_storage_size():
         table[...] = (dataset.id.get_offset(), plain_size, 0)
     offsets, sizes, _ = table[table[..., 0] != UNWRITTEN].T
@@ -59,8 +63,8 @@ def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | 
     return table
 
 
-def _written_chunks(dataset: Any) -> tuple[Array, Array] | None:
-    """The corner of each chunk inside the dataset, and its entry."""
+def _written_chunks(dataset: Any) -> tuple[Array, Array, int] | None:
+    """The corner and the entry of each chunk inside the dataset, and how many lie outside."""
     corners, entries = _reported_chunks(dataset)
     if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
         index = chunk_index_type(dataset)
@@ -69,7 +73,7 @@ def _written_chunks(dataset: Any) -> tuple[Array, Array] | None:
             return None
         corners = repair(dataset, corners)
     inside = ((corners >= 0) & (corners < dataset.shape)).all(axis=1)
-    return corners[inside], entries[inside]
+    return corners[inside], entries[inside], int((~inside).sum())
 
 
 def _reported_chunks(dataset: Any) -> tuple[Array, Array]:
