@@ -2,6 +2,7 @@
 
 import os
 import random
+import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,7 +34,9 @@ def test_a_loader_follows_a_plain_model_through_any_abuse(compressed, monkeypatc
     monkeypatch.setattr(Job, "submit", after_a_delay)
     loader, epoch, step, running = make(), 0, 0, None
     saved, descriptors = (loader.state_dict(), 0, 0), psutil.Process().num_fds()
-    for _ in range(STEPS):
+    for done in range(STEPS):
+        if done == 100:
+            settled = psutil.Process().memory_info().rss
         action = dice.choice(["take", "take", "break", "reset", "save", "restore", "replace"])
         if action == "take":
             running = running or iter(loader)
@@ -61,6 +64,7 @@ def test_a_loader_follows_a_plain_model_through_any_abuse(compressed, monkeypatc
     loader.close()
     assert not workers()
     assert psutil.Process().num_fds() <= descriptors
+    assert psutil.Process().memory_info().rss - settled < 32 << 20
 
 
 _FLIP = """
@@ -83,6 +87,9 @@ def test_ranks_that_compile_at_once_leave_a_sound_cache(tmp_path):
         list(pool.map(compile_and_check, [5, 6]))
     assert cached
     assert sorted(tmp_path.rglob("*.nbi")) == cached
+    # Entries that share an index are numbered by whoever comes first, which is the race.
+    compile_and_check(7)
+    assert len(list(tmp_path.rglob("*.nbi"))) == len(list(tmp_path.rglob("*.nbc"))) > len(cached)
 
 
 def test_an_unwritable_kernel_cache_costs_only_time(tmp_path):
@@ -95,3 +102,36 @@ def test_an_unwritable_kernel_cache_costs_only_time(tmp_path):
         run_python(_FLIP.format(width=7) + "    print('right')", env=os.environ | nowhere)
         == "right\n"
     )
+
+
+_BOTH_KINDS_OF_KERNEL = """
+    import resource, signal
+    from stoker.native.compile import Kernel, jit
+
+    def double(x: int) -> int:
+        return 2 * x
+
+    def triple(x: int) -> int:
+        return 3 * x
+
+    def run(room):
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        print(Kernel(double)(4), jit(triple)(4))
+"""
+
+
+def test_a_kernel_cache_that_is_full_or_cut_short_costs_only_time(tmp_path):
+    def run(room):
+        code = f"import sys; sys.path.append({str(tmp_path)!r}); import small; small.run({room})"
+        assert run_python(code, env=os.environ | {"NUMBA_CACHE_DIR": str(cache)}) == "8 12\n"
+        return list(cache.rglob("*.nbc"))
+
+    cache = tmp_path / "cache"
+    (tmp_path / "small.py").write_text(textwrap.dedent(_BOTH_KINDS_OF_KERNEL))
+    assert not run(room=1000)
+    entries = run(room=10**9)
+    assert len(entries) == 2
+    os.truncate(entries[0], 0)
+    os.truncate(entries[1], 100)
+    assert all(entry.stat().st_size > 100 for entry in run(room=10**9))

@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeAlias
 
 from numba import types
 
-from stoker.native.compile import Kernel
+from stoker.native.compile import Kernel, inline_helper
 from stoker.native.memory import Bytes, Float32s, Float64s, Int64s, call, intrinsic
 from stoker.volume import mixtures, packets, simd
 from stoker.volume.frames import LEAST_ALPHA, MAX_RATIO, SIDE, STEPS, UNIT
-from stoker.volume.simd import Vector, any_below, inlined, spread, where_below
+from stoker.volume.simd import Vector, any_below, spread, where_below
 from stoker.volume.walk import State, walk
 
 UInt16s: TypeAlias = Annotated[Any, types.CPointer(types.uint16)]
@@ -49,24 +49,24 @@ def take_runs(taken: Int64s, count: int, length: int, kernel: int, arguments: In
         first = _atomic_add(taken, 0, length)
 
 
-@inlined
+@inline_helper
 def _rounded(values: Vector) -> Vector:
     return simd.floor(values + 0.5)
 
 
-@inlined
+@inline_helper
 def _accumulate(sums: Any, cell: int, one: Vector, other: Vector) -> None:
     _atomic_add(sums, 2 * cell, int(simd.total(_rounded(one))))
     _atomic_add(sums, 2 * cell + 1, int(simd.total(_rounded(other))))
 
 
-@inlined
+@inline_helper
 def _thin_opacity(depth: Vector) -> Vector:
     tail = 1 / 6 - depth * (1 / 24 - depth * (1 / 120 - depth * (1 / 720)))
     return depth * (1 - depth * (1 / 2 - depth * tail))
 
 
-@inlined
+@inline_helper
 def _decay(depth: Vector) -> Vector:
     """exp(-depth), to 11 digits."""
     through = 1 - _thin_opacity(simd.minimum(depth, _DEEPEST) * 0.5**_SQUARINGS)
@@ -75,12 +75,12 @@ def _decay(depth: Vector) -> Vector:
     return through
 
 
-@inlined
+@inline_helper
 def _scalar_decay(depth: float) -> float:
     return math.exp(-depth)
 
 
-@inlined
+@inline_helper
 def _attenuation(depth: Vector) -> tuple[Vector, Vector]:
     """The chances of stopping and of passing, each accurate even where it is tiny."""
     thin = _thin_opacity(depth)
@@ -90,7 +90,7 @@ def _attenuation(depth: Vector) -> tuple[Vector, Vector]:
     return where_below(THIN, depth, 1 - through, thin), where_below(THIN, depth, through, 1 - thin)
 
 
-@inlined
+@inline_helper
 def _stopping_moments(depth: Vector, through: Vector) -> tuple[Vector, Vector]:
     """The integrals of s and s² against the density of stopping at s, over s from 0 to 1."""
     one = depth * (1 / 2 - depth * (1 / 3 - depth * (1 / 8 - depth * (1 / 30 - depth * (1 / 144)))))
@@ -110,7 +110,7 @@ def clear(first: int, last: int, sums: Int64s) -> None:
         sums[at] = 0
 
 
-@inlined
+@inline_helper
 def _observe_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     grey, unit, sums = data
     length = _rounded((far - near) * unit)
@@ -142,7 +142,7 @@ def compare(first: int, last: int, sums: Int64s, records: UInt16s, seen: Float32
         seen[3 * cell + DENSITY] = density
 
 
-@inlined
+@inline_helper
 def _pre_vis_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, pre), (side, alpha, seen) = state, data
     if seen[3 * cell + LENGTH] <= 0:
@@ -162,7 +162,7 @@ def pre_vis(
         packets.write(frame, packet, image, (pre, vis))
 
 
-@inlined
+@inline_helper
 def _bayes_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, pre), (side, unit, alpha, seen, sums, per_norm) = state, data
     length, density = _rounded((far - near) * unit), seen[3 * cell + DENSITY]
@@ -208,7 +208,7 @@ def revise(
                 mixtures.learn(records, counts, cell, grey, weight, int(frame[STEPS]))
 
 
-@inlined
+@inline_helper
 def _render_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, grey), (side, alpha, records) = state, data
     opacity, through = _attenuation(alpha[cell] * side * (far - near))
@@ -226,7 +226,7 @@ def render(
         packets.write(frame, packet, image, (grey, vis))
 
 
-@inlined
+@inline_helper
 def _explain_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, density), (side, alpha, records, grey) = state, data
     opacity, through = _attenuation(alpha[cell] * side * (far - near))
@@ -246,7 +246,7 @@ def explain(
         packets.write(frame, packet, image, (state[1], state[0]))
 
 
-@inlined
+@inline_helper
 def _depth_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, mean, square, leaving), (side, alpha) = state, data
     entry, span = side * near, side * (far - near)

@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stoker.fields import Array
-from stoker.native.compile import helper, jit
-from stoker.volume.simd import inlined
+from stoker.native.compile import helper, inline_helper, jit
 
 # Mean, deviation, weight and count.
 Component: TypeAlias = tuple[float, float, float, float]
@@ -24,18 +23,18 @@ LEAST_DEVIATION = 0.05
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-@inlined
+@inline_helper
 def _third_weight(records: Any, at: int) -> int:
     first, second = _word(records, at + 2), _word(records, at + 5)
     return max(FULL - first - second, 0) * (first > 0) * (second > 0)
 
 
-@inlined
+@inline_helper
 def _word(records: Any, at: int) -> int:
     return int(np.int64(records[at]))
 
 
-@inlined
+@inline_helper
 def mean(records: Any, cell: int) -> float:
     at = 8 * cell
     total = _word(records, at) * _word(records, at + 2)
@@ -50,7 +49,7 @@ def means(records: Array) -> Array:
     return np.array([mean(flat, cell) for cell in range(len(records))], np.float32)
 
 
-@inlined
+@inline_helper
 def density(records: Any, cell: int, grey: Any, decay: Callable[[Any], Any]) -> Any:
     """The probability density of `grey`, a number or a vector, for which `decay` is exp(-x).
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from stoker.native.compile import inline_helper
 from stoker.native.memory import address_of, pointer, stack_words
 from stoker.volume import simd
 from stoker.volume.frames import WINDOW
-from stoker.volume.simd import WIDTH, Vector, inlined
+from stoker.volume.simd import WIDTH, Vector
 from stoker.volume.visibility import Window
 
 _COLUMNS = 4
@@ -21,7 +22,7 @@ def count(window: Window) -> int:
     return -(-window.width // _COLUMNS) * -(-window.height // _ROWS)
 
 
-@inlined
+@inline_helper
 def pixel_centres(frame: Any, packet: int) -> tuple[Vector, Vector]:
     """Columns and rows, in the whole image."""
     left, top, _, _ = _extent(frame, packet)
@@ -30,7 +31,7 @@ def pixel_centres(frame: Any, packet: int) -> tuple[Vector, Vector]:
     return columns + (frame[WINDOW] + left + 0.5), rows + (frame[WINDOW + 1] + top + 0.5)
 
 
-@inlined
+@inline_helper
 def read(frame: Any, packet: int, image: Any, channel: int, channels: int) -> Vector:
     """One channel of an image of the window, and -1 outside it."""
     left, top, columns, rows = _extent(frame, packet)
@@ -43,7 +44,7 @@ def read(frame: Any, packet: int, image: Any, channel: int, channels: int) -> Ve
     return simd.load(values)
 
 
-@inlined
+@inline_helper
 def write(frame: Any, packet: int, image: Any, channels: tuple[Vector, ...]) -> None:
     left, top, columns, rows = _extent(frame, packet)
     values = pointer(address_of(stack_words(WIDTH)), np.float64)
@@ -55,7 +56,7 @@ def write(frame: Any, packet: int, image: Any, channels: tuple[Vector, ...]) -> 
                 image[(first + column) * len(channels) + channel] = values[row * _COLUMNS + column]
 
 
-@inlined
+@inline_helper
 def _extent(frame: Any, packet: int) -> tuple[int, int, int, int]:
     """The left, top, width and height of the packet within the window."""
     width, height = int(frame[WINDOW + 2]), int(frame[WINDOW + 3])

@@ -7,28 +7,21 @@ as a walk through an octree does.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from stoker.native.memory import intrinsic
 
 WIDTH = 16
 
 Vector: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _PICKS = ir.VectorType(ir.IntType(32), WIDTH)
-
-
-def inlined(function: Function) -> Function:
-    """Like `helper`, but never a call, which would move its vectors through memory."""
-    jitable = register_jitable(error_model="numpy", _nrt=False, forceinline=True)
-    return cast(Function, jitable(function))
 
 
 class _VectorType(types.Type):  # type: ignore[misc]

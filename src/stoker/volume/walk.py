@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from stoker.native.compile import inline_helper
 from stoker.native.memory import address_of, pointer
 from stoker.volume import packets, simd
 from stoker.volume.frames import AXES, EYE, RAYS, SHAPE, STRIDES
 from stoker.volume.octrees import count_bits
-from stoker.volume.simd import Vector, any_below, inlined, maximum, minimum, where_below
+from stoker.volume.simd import Vector, any_below, maximum, minimum, where_below
 
 # A smaller part of a direction is rounding noise, and counts as this much upwards.
 LEAST_SLOPE = 1e-14
@@ -35,7 +36,7 @@ class _Axis(NamedTuple):
     bit: int  # This axis's bit in a child's number.
 
 
-@inlined
+@inline_helper
 def walk(
     frame: Any, trees: Any, packet: int, visit: Visit, data: Any, state: State, hidden: float
 ) -> State:
@@ -63,18 +64,18 @@ def walk(
     return state
 
 
-@inlined
+@inline_helper
 def _direction(frame: Any, index: int, columns: Vector, rows: Vector) -> Vector:
     at = RAYS + 3 * index
     return frame[at] * columns + frame[at + 1] * rows + frame[at + 2]
 
 
-@inlined
+@inline_helper
 def _bit_if_down(direction: Vector, index: int) -> Vector:
     return where_below(direction, -LEAST_SLOPE, 1 << index, 0.0)
 
 
-@inlined
+@inline_helper
 def _axis(frame: Any, index: int, direction: Vector, mirror: int) -> _Axis:
     trees, eye, step = int(frame[SHAPE + index]), frame[EYE + index], int(frame[STRIDES + index])
     slope = maximum(maximum(direction, 0 - direction), LEAST_SLOPE)
@@ -83,30 +84,30 @@ def _axis(frame: Any, index: int, direction: Vector, mirror: int) -> _Axis:
     return _Axis(eye, slope, 1 / slope, trees, 0, step, 1 << index)
 
 
-@inlined
+@inline_helper
 def _distance(axis: _Axis, plane: float) -> Vector:
     return (plane - axis.eye) * axis.slowness
 
 
-@inlined
+@inline_helper
 def _clip(axis: _Axis, low: float, high: float, near: Vector, far: Vector) -> tuple[Vector, Vector]:
     return maximum(_distance(axis, low), near), minimum(_distance(axis, high), far)
 
 
-@inlined
+@inline_helper
 def _first_place(axis: _Axis, near: Vector, far: Vector) -> int:
     """The lowest tree that any ray is in, or the number of trees if no ray has any length."""
     entries = minimum(maximum(axis.eye + near * axis.slope, 0.0), axis.trees - 1)
     return int(simd.least(where_below(near, far, entries, axis.trees)))
 
 
-@inlined
+@inline_helper
 def _unless_hidden(far: Vector, state: State, hidden: float) -> Vector:
     return where_below(state[0], hidden, 0.0, far)
 
 
 # fmt: off
-@inlined
+@inline_helper
 def _walk_grid(
     trees: Any, axes: tuple[_Axis, _Axis, _Axis], mirror: int, near: Vector, far: Vector,
     visit: Visit, data: Any, state: State, hidden: float,
@@ -140,7 +141,7 @@ def _walk_grid(
     return state
 
 
-@inlined
+@inline_helper
 def _walk_tree(
     tree: int, corner: tuple[int, int, int], axes: tuple[_Axis, _Axis, _Axis], mirror: int,
     near: Vector, far: Vector, visit: Visit, data: Any, state: State, hidden: float,
@@ -175,7 +176,7 @@ def _walk_tree(
 # fmt: on
 
 
-@inlined
+@inline_helper
 def _children_met(
     axes: tuple[_Axis, _Axis, _Axis],
     corner: tuple[int, int, int],
@@ -191,24 +192,24 @@ def _children_met(
     return lower | _quarters_met(middle_y, middle_z, maximum(middle_x, near), far) << 4
 
 
-@inlined
+@inline_helper
 def _quarters_met(middle_y: Vector, middle_z: Vector, near: Vector, far: Vector) -> int:
     lower = _halves_met(middle_z, near, minimum(middle_y, far))
     return lower | _halves_met(middle_z, maximum(middle_y, near), far) << 2
 
 
-@inlined
+@inline_helper
 def _halves_met(middle: Vector, near: Vector, far: Vector) -> int:
     lower = int(any_below(near, minimum(middle, far)))
     return lower | int(any_below(maximum(middle, near), far)) << 1
 
 
-@inlined
+@inline_helper
 def _first_cell(tree: int) -> int:
     return int(np.int64(pointer(tree + 10, np.int32)[0]))
 
 
-@inlined
+@inline_helper
 def _splits_before(tree: int, node: int) -> int:
     """How many of the nodes numbered below a split `node` are split."""
     splits: int = 0
