@@ -49,6 +49,17 @@ def test_a_bad_argument_is_named(options):
         stoker.Loader(counting(4), **{"batch_size": 2, **options})
 
 
+def test_absurd_sizes_are_refused_or_cut_down():
+    source = stoker.Arrays({"x": np.zeros((10, 8, 8), np.uint8)})
+    with pytest.raises(stoker.ConfigError, match="per_sample"):
+        source.patches((4, 4), per_sample=10**19)
+    list(stoker.Loader(source, 2))
+    before = psutil.Process().memory_info().rss
+    with stoker.Loader(source, 2, prefetch=10**6, memory="200MB") as loader:
+        assert len(list(loader)) == 5
+        assert psutil.Process().memory_info().rss - before < 64 << 20
+
+
 def test_what_is_no_source_or_an_empty_one_is_refused():
     with pytest.raises(stoker.ConfigError, match="Arrays"):
         stoker.Loader(np.zeros(4), 2)

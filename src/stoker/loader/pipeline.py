@@ -17,6 +17,8 @@ from stoker.sources.reading.immediate import open_reader
 # Python runs for each job, so cheap batches are filled several at a time.
 _JOB_BYTES = 4 << 20
 JOB_SAMPLES = 16384
+# The budget leaves out a job's own records, which take a few kilobytes.
+_MOST_JOBS = 1024
 # Too little to count, so that a small budget does not cost threads.
 _FREE_SCRATCH = 8 << 20
 # A device takes the smaller amount in less time than Python needs to queue it.
@@ -102,7 +104,7 @@ class Pipeline:
         batches = 1 if self.runs_python else max(min(samples // batch_size, steps // jobs), 1)
         if prefetch:
             batches = max(min(batches, prefetch // jobs), 1)
-            jobs = prefetch // batches
+            jobs = min(prefetch // batches, max(jobs, _MOST_JOBS))
 
         def scratch(batches: int) -> int:
             return self.reader.scratch_bytes(batches * batch_size) + self.recipe.scratch_bytes

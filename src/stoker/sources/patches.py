@@ -1,6 +1,7 @@
 """Samples that are N-dimensional crops."""
 
 import abc
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,6 +30,8 @@ def patches(
     _check_fit(view, slack, shape)
 
     per_sample = parse_count(per_sample, "per_sample")
+    if len(view.samples) * per_sample > sys.maxsize:
+        raise ConfigError(f"per_sample={per_sample} gives more patches than 63 bits can count")
     samples: _Patches
     if stride is None:
         samples = _RandomPatches(view, slack, per_sample)
