@@ -1,6 +1,6 @@
 """Programs are written against these names. To pin new ones, run this file as a module."""
 
-import dataclasses
+import ast
 import importlib
 import inspect
 import re
@@ -9,9 +9,21 @@ from pathlib import Path
 import typer.main
 
 from stoker.cli import app
+from stoker.loader.stats import Stats
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = ["stoker", "stoker.transforms", "stoker.streams", "stoker.textures", "stoker.volume"]
+# Users get these from other calls, so their constructors are private.
+HANDED_OUT = {
+    "stoker.Loader.stats()",
+    "stoker.streams.Feed",
+    "stoker.textures.Layout",
+    "stoker.textures.View",
+    "stoker.volume.DeviceStats",
+    "stoker.volume.Leaves",
+    "stoker.volume.Rays",
+    "stoker.volume.Scene",
+}
 
 
 def signature_of(function):
@@ -20,17 +32,23 @@ def signature_of(function):
     return str(inspect.Signature(bare))
 
 
+def attributes_of(kind):
+    """Those that the class annotates, or that its methods assign."""
+    nodes = ast.walk(ast.parse(inspect.getsource(kind)))
+    stored = [x for x in nodes if isinstance(x, ast.Attribute) and isinstance(x.ctx, ast.Store)]
+    own = [x.attr for x in stored if ast.unparse(x.value) == "self"]
+    return [*inspect.get_annotations(kind), *own]
+
+
 def describe(path, value):
     if inspect.isfunction(value):
         yield path + signature_of(value)
     elif not inspect.isclass(value) or issubclass(value, Exception):
         yield path
     else:
-        yield path + (signature_of(value) if inspect.isfunction(value.__init__) else "")
-        fields = (
-            [x.name for x in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-        )
-        for name in sorted({*vars(value), *fields}):
+        constructed = inspect.isfunction(value.__init__) and path not in HANDED_OUT
+        yield path + (signature_of(value) if constructed else "")
+        for name in sorted({*vars(value), *attributes_of(value)}):
             member = getattr(value, name, None)
             if not name.startswith("_"):
                 yield f"{path}.{name}" + (signature_of(member) if inspect.isroutine(member) else "")
@@ -46,6 +64,7 @@ def surface():
     for module in map(importlib.import_module, MODULES):
         for name in sorted(module.__all__):
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+    yield from describe("stoker.Loader.stats()", Stats)
     yield from commands("stoker", typer.main.get_command(app))
 
 
@@ -56,7 +75,8 @@ def test_the_surface_is_the_pinned_one():
 def test_the_manual_names_all_of_it():
     manual = " ".join(page.read_text() for page in PINNED.parents[1].glob("docs/*.md"))
     words = set(re.findall(r"\w+", manual))
-    paths = (line.partition("(")[0] for line in surface() if line.startswith("stoker."))
+    lines = (line.replace("().", ".") for line in surface() if line.startswith("stoker."))
+    paths = (line.partition("(")[0] for line in lines)
     assert [path for path in paths if path.rpartition(".")[2] not in words] == []
 
 

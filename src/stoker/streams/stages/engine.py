@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker import devices
 from stoker.devices.protocol import ComputeDevice, Device
-from stoker.errors import ConfigError, DeviceError
+from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.streams.stages.chain import Chain
 
@@ -57,5 +57,5 @@ def require_room(chain: Chain) -> None:
 def stage_device(name: str | Device) -> Device:
     device = devices.device(name)
     if device.kind != "cpu" and not isinstance(device, ComputeDevice):
-        raise DeviceError(f"stages run on cpu, opencl or cuda, not on {device.name}")
+        raise ConfigError(f"stages run on cpu, opencl or cuda, not on {device.name}")
     return device
