@@ -20,6 +20,7 @@ from tests.hdf5.support import (
     routes_of,
     tight_loader,
     write,
+    write_virtual,
 )
 
 VALUES = numbers((2048, 256), "i4")
@@ -72,6 +73,28 @@ def test_truncation_between_batches_is_an_error(tmp_path, route, cut):
     with pytest.raises(stoker.DataError, match=r"a\.h5.*truncated"):
         for batch in batches:
             assert_same(batch["x"], VALUES[batch["_id"]])
+
+
+@pytest.mark.parametrize("kind", [h5py.Group, h5py.Dataset], ids=["finding", "reading"])
+@pytest.mark.parametrize("layout", ["scale-offset", "virtual"])
+def test_truncation_while_h5py_reads_is_an_error(tmp_path, monkeypatch, layout, kind):
+    if layout == "virtual":
+        path = write_virtual(tmp_path, [VALUES[:64]])
+        (victim,) = set(tmp_path.iterdir()) - {path}
+    else:
+        path = victim = write(tmp_path / "a.h5", {"x": VALUES[:64]}, scaleoffset=0)
+    source, read = stoker.HDF5(path), kind.__getitem__
+    size = victim.stat().st_size // 2 if kind is h5py.Dataset else 0
+
+    def read_as_it_is_cut(*args):
+        if size:
+            read(*args)  # HDF5 now has its sources open, and no longer looks at their lengths.
+        os.truncate(victim, size)
+        return read(*args)
+
+    monkeypatch.setattr(kind, "__getitem__", read_as_it_is_cut)
+    with pytest.raises(stoker.DataError, match=f"{victim.name} was truncated"):
+        source[63]
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -21,6 +21,9 @@ from stoker.sources.hdf5.virtual import (
 from stoker.sources.storage import Box, File
 from stoker.sources.text import as_strings
 
+# Files are checked once for this much data, since a virtual dataset may have thousands.
+_RUN_BYTES = 2 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class H5pyRead:
@@ -38,18 +41,38 @@ class H5pyRead:
         done = 0
         try:
             require_filters(self.filters, repr(self.path))
-            for source in self.files:
-                source.check()
+            self._check_files()
+            for results in self._read_in_runs(boxes):
+                # HDF5 reads zeros past the end of a file that is truncated while it is open.
+                self._check_files()
+                done += len(results)
+                yield from results
+        except DataError as error:
+            yield from [error] * (len(boxes) - done)
+
+    def _check_files(self) -> None:
+        for file in self.files:
+            file.check()
+
+    def _read_in_runs(self, boxes: Sequence[Box]) -> Iterator[list[Array | DataError]]:
+        results: list[Array | DataError] = []
+        size = 0
+        try:
             with open_file(Path(self.files[0].path)) as file:
                 if self.source_bounds is not None and len(self.files) > MOST_OPEN_SOURCES:
                     fetch = functools.partial(self._fetch_in_pieces, file, self.source_bounds)
                 else:
                     fetch = functools.partial(self._fetch, file[self.path])
                 for box in boxes:
-                    yield self._read(fetch, box)
-                    done += 1
-        except DataError as error:
-            yield from [error] * (len(boxes) - done)
+                    if size >= _RUN_BYTES:
+                        yield results
+                        results, size = [], 0
+                    results.append(values := self._read(fetch, box))
+                    size += 0 if isinstance(values, DataError) else values.nbytes
+        except DataError:
+            self._check_files()  # It names the cause better than HDF5 does.
+            raise
+        yield results
 
     def _read(self, fetch: Callable[[Box], Array], box: Box) -> Array | DataError:
         axis, rank = self.sample_axis, len(self.shape)
