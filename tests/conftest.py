@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -8,6 +9,8 @@ import stoker
 
 # Read when the driver loads. PoCL then shows three devices that run beside each other.
 os.environ.setdefault("POCL_DEVICES", "pthread pthread pthread")
+# A background job ignores SIGINT, and would pass that on to the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 COMPUTE_DEVICES = ["opencl", pytest.param("cuda", marks=pytest.mark.gpu)]
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -193,9 +193,7 @@ def test_a_thousand_first_batches_leak_nothing(compressed):
 @pytest.mark.parametrize("ending", ["pass", "raise ValueError", "time.sleep(60)"])
 def test_the_process_ends_promptly_with_a_full_ring(ending):
     code = (
-        "import signal, time, numpy, stoker\n"
-        # A job that a shell starts in the background inherits an ignored SIGINT.
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "import time, numpy, stoker\n"
         "batches = iter(stoker.Loader(stoker.Arrays({'x': numpy.zeros(999)}), 4, loop=True))\n"
         f"next(batches); print(flush=True); {ending}"
     )

@@ -99,7 +99,6 @@ def test_a_dropped_pool_ends_its_threads():
 STUCK = """
 import os, signal, threading, stoker
 from stoker.prefetch.pool import Pool
-signal.signal(signal.SIGINT, signal.default_int_handler)
 pool = Pool(1)
 task = pool.submit(threading.Event().wait)
 if os.fork() == 0:

@@ -19,9 +19,7 @@ from tests.streams.postgres import PASSWORD
 from tests.streams.support import expected_window, walk, write_csv
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "forecast.py"
-# A job that a shell starts in the background inherits an ignored SIGINT.
-HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-COMMAND = [sys.executable, "-c", f"{HEED_CTRL_C}; from stoker.cli import main; main()", "stream"]
+COMMAND = [sys.executable, "-c", "from stoker.cli import main; main()", "stream"]
 
 
 @pytest.fixture
