@@ -14,8 +14,8 @@ import pytest
 
 import stoker
 from stoker import volume
-from tests.hdf5.support import chunk_places, flip, write
 from tests.loader.support import run_python
+from tests.sources.formats.hdf5.support import chunk_places, flip, write
 
 TRIALS, MEMORY_CAP = 60, 1 << 30
 PIXELS = np.random.default_rng(0).integers(10, size=(20, 3073), dtype=np.uint8)

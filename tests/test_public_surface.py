@@ -9,7 +9,7 @@ from pathlib import Path
 import typer.main
 
 from stoker.cli import app
-from stoker.loader.stats import Stats
+from stoker.loader.report.stats import Stats
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = ["stoker", "stoker.transforms", "stoker.streams", "stoker.textures", "stoker.volume"]

@@ -12,7 +12,7 @@ import torch
 import stoker
 from benchmarks import measure
 from examples import train_cifar
-from stoker.loader.budget import Planner
+from stoker.loader.order.budget import Planner
 from stoker.sources.source import view_of
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "cifar10" / "from-jpeg"

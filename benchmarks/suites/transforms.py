@@ -12,9 +12,9 @@ from stoker.fields import Field
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
-from stoker.transforms.entries import build_chains
-from stoker.transforms.pipeline import DevicePipeline
-from stoker.transforms.stage import DeviceWork, Span, Work
+from stoker.transforms.compiler.entries import build_chains
+from stoker.transforms.compiler.pipeline import DevicePipeline
+from stoker.transforms.compiler.stage import DeviceWork, Span, Work
 
 DATA_BYTES = 50_000 * 3 * 32 * 32
 SLOTS, DEVICE_BATCHES = 4, 16

@@ -5,11 +5,11 @@ from stoker.devices import device
 from stoker.errors import ConfigError, DataError, DeviceError, StokerError, StokerWarning
 from stoker.fields import Field
 from stoker.loader import Loader
-from stoker.sources.arrays import Arrays
-from stoker.sources.cifar import Cifar
-from stoker.sources.hdf5 import HDF5
-from stoker.sources.image_folder import ImageFolder
-from stoker.sources.mnist import Mnist
+from stoker.sources.formats.arrays import Arrays
+from stoker.sources.formats.cifar import Cifar
+from stoker.sources.formats.hdf5 import HDF5
+from stoker.sources.formats.image_folder import ImageFolder
+from stoker.sources.formats.mnist import Mnist
 from stoker.sources.opening import open
 from stoker.sources.source import Source
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import stoker
-from stoker.loader.job import Job
+from stoker.loader.host.job import Job
 from tests.loader.support import Slow, checked_ids, order_of, run_python, workers
 
 STEPS = int(os.environ.get("STOKER_STRESS_STEPS", "300"))

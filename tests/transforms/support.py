@@ -7,9 +7,9 @@ from stoker import transforms as T
 from stoker.fields import Field
 from stoker.native.program import Program
 from stoker.native.rows import Rows
-from stoker.transforms.entries import build_chains
-from stoker.transforms.pipeline import DevicePipeline, split_stages
-from stoker.transforms.stage import DeviceWork, Span, Work
+from stoker.transforms.compiler.entries import build_chains
+from stoker.transforms.compiler.pipeline import DevicePipeline, split_stages
+from stoker.transforms.compiler.stage import DeviceWork, Span, Work
 from tests.devices.support import get, put
 from tests.transforms.reference import salt_of, splitmix
 

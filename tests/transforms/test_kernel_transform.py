@@ -6,7 +6,7 @@ import pytest
 
 from stoker import transforms as T
 from stoker.errors import ConfigError, DeviceError, StokerError
-from stoker.transforms.pipeline import split_stages
+from stoker.transforms.compiler.pipeline import split_stages
 from tests.devices.support import run_python
 from tests.transforms import reference
 from tests.transforms.support import apply, keys_for, samples, stages_for

@@ -8,8 +8,8 @@ import pytest
 from stoker import transforms as T
 from stoker.errors import DeviceError
 from stoker.fields import Field
-from stoker.transforms.pipeline import DevicePipeline, split_stages
-from stoker.transforms.stage import DeviceWork, Span
+from stoker.transforms.compiler.pipeline import DevicePipeline, split_stages
+from stoker.transforms.compiler.stage import DeviceWork, Span
 from tests.transforms.cases import CASES, assert_matches
 from tests.transforms.support import keys_for, make, on_device, plan, samples, stages_for
 

@@ -14,7 +14,7 @@ from stoker.fields import VARIES
 from stoker.loader import Loader
 from stoker.sources.source import Source, view_of
 from stoker.transforms import RandomResizedCrop
-from stoker.transforms.entries import Entries
+from stoker.transforms.compiler.entries import Entries
 from stoker.units import format_bytes
 
 _REDRAW_SECONDS = 0.1

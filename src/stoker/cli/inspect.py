@@ -11,10 +11,10 @@ from rich.table import Column, Table
 
 from stoker.cli import sources
 from stoker.fields import VARIES
-from stoker.loader.explanation import Explanation
-from stoker.sources.hdf5.catalog import list_datasets
-from stoker.sources.hdf5.fields import FieldsNeeded
-from stoker.sources.hdf5.paths import find_files
+from stoker.loader.report.explanation import Explanation
+from stoker.sources.formats.hdf5.catalog import list_datasets
+from stoker.sources.formats.hdf5.fields import FieldsNeeded
+from stoker.sources.formats.hdf5.paths import find_files
 from stoker.sources.source import Source, view_of
 from stoker.sources.text import printable
 from stoker.units import format_bytes, parse_bytes

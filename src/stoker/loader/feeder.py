@@ -9,24 +9,24 @@ from typing import Any
 from stoker.devices import device
 from stoker.devices.protocol import ComputeDevice
 from stoker.errors import ConfigError, warn
-from stoker.loader.budget import Planner
-from stoker.loader.cursor import Cursor
-from stoker.loader.job import ID, VALID
-from stoker.loader.ondevice.conveyor import Conveyor
-from stoker.loader.ondevice.placement import Placement, place
-from stoker.loader.ondevice.receivers import receiver_for
-from stoker.loader.ondevice.run import DeviceRun
+from stoker.loader.device.conveyor import Conveyor
+from stoker.loader.device.placement import Placement, place
+from stoker.loader.device.receivers import receiver_for
+from stoker.loader.device.run import DeviceRun
+from stoker.loader.host.job import ID, VALID
+from stoker.loader.host.pipeline import Pipeline
+from stoker.loader.host.run import Run
 from stoker.loader.options import Options
+from stoker.loader.order.budget import Planner
+from stoker.loader.order.cursor import Cursor
+from stoker.loader.order.schedule import Schedule
+from stoker.loader.order.terms import Terms
 from stoker.loader.outputs import hand_over
-from stoker.loader.pipeline import Pipeline
 from stoker.loader.recipe import Recipe
-from stoker.loader.remedies import remedies_for
-from stoker.loader.run import Run
-from stoker.loader.schedule import Schedule
+from stoker.loader.report.remedies import remedies_for
+from stoker.loader.report.stats import Stats, Tally
 from stoker.loader.sharding import default_threads, resolve_shard
-from stoker.loader.stats import Stats, Tally
-from stoker.loader.terms import Terms
-from stoker.sources.view import View
+from stoker.sources.model.view import View
 
 
 class Feeder:

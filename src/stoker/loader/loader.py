@@ -10,14 +10,14 @@ from typing import Any, Literal, Self
 
 from stoker.errors import StokerError, warn
 from stoker.loader import caffe
-from stoker.loader.checkpoint import Checkpoint
-from stoker.loader.cursor import Cursor, Segment
 from stoker.loader.feeder import Feeder
 from stoker.loader.options import Options
+from stoker.loader.order.checkpoint import Checkpoint
+from stoker.loader.order.cursor import Cursor, Segment
+from stoker.loader.report.stats import Stats
 from stoker.loader.sharding import Shard
-from stoker.loader.stats import Stats
 from stoker.sources.source import Source, view_of
-from stoker.transforms.entries import Entries
+from stoker.transforms.compiler.entries import Entries
 from stoker.units import parse_count
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from stoker.errors import ConfigError
+from stoker.loader.order.terms import ENDINGS, LOOP
 from stoker.loader.outputs import OUTPUTS
 from stoker.loader.sharding import Shard, parse_shard
-from stoker.loader.terms import ENDINGS, LOOP
-from stoker.transforms.entries import Entries
+from stoker.transforms.compiler.entries import Entries
 from stoker.units import parse_bytes, parse_count
 
 MAX_THREADS = 1024

@@ -12,12 +12,12 @@ from stoker.fields import Array, Field
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
+from stoker.sources.model.view import ORIGIN, View
+from stoker.sources.ops.varying import defer_varying
 from stoker.sources.reading.immediate import open_reader, try_reading
-from stoker.sources.varying import defer_varying
-from stoker.sources.view import ORIGIN, View
-from stoker.transforms.entries import Entries, build_chains, named_fields
-from stoker.transforms.resampling.decoding import DecodeStage, Images
-from stoker.transforms.stage import Stage, Work
+from stoker.transforms.compiler.entries import Entries, build_chains, named_fields
+from stoker.transforms.compiler.stage import Stage, Work
+from stoker.transforms.images.decoding import DecodeStage, Images
 
 _PROBED_SAMPLES = 2
 _PROBED_PLACES = 8

@@ -5,7 +5,7 @@ import sys
 from typing import Any, Literal, TypeAlias
 
 from stoker.errors import ConfigError, warn
-from stoker.loader.checkpoint import MAX_WORLD_SIZE
+from stoker.loader.order.checkpoint import MAX_WORLD_SIZE
 from stoker.prefetch.pool import usable_cores
 from stoker.units import parse_count
 

@@ -12,6 +12,7 @@ from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
 from stoker.native.disk_cache import cache_if_possible, name_uniquely
+from stoker.native.records import Record, address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -88,5 +89,8 @@ class Kernel:
 
 
 def as_words(arguments: tuple[Any, ...]) -> list[int]:
-    """Kernel arguments as machine words: an array stands for its address."""
-    return [a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]
+    """Kernel arguments as machine words: an array or a `Record` stands for its address."""
+    return [
+        address(a) if isinstance(a, np.ndarray) else a.address if isinstance(a, Record) else a
+        for a in arguments
+    ]

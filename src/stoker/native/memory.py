@@ -9,6 +9,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
 
+# A kernel's parameter that takes a contiguous array of any type, and sees only its address.
+Address: TypeAlias = Annotated[int, types.int64]
 Bytes: TypeAlias = Annotated[Any, types.CPointer(types.uint8)]
 Int32s: TypeAlias = Annotated[Any, types.CPointer(types.int32)]
 Int64s: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
@@ -55,6 +57,30 @@ def record(typing: Any, address: Any, dtype: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(dtype.dtype))
 
     return dtype.dtype(types.int64, dtype), generate
+
+
+@intrinsic
+def nth_record(typing: Any, address: Any, dtype: Any, index: Any) -> Any:
+    """Record `index` of the table that starts at `address`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = builder.add(args[0], builder.mul(args[2], WORD(dtype.dtype.size)))
+        return builder.inttoptr(at, context.get_value_type(dtype.dtype))
+
+    return dtype.dtype(types.int64, dtype, types.int64), generate
+
+
+@intrinsic
+def member_address(typing: Any, target: Any, name: Any) -> Any:
+    """The address of the member of a record that the constant `name` names."""
+    if not isinstance(name, types.StringLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        offset = WORD(target.offset(name.literal_value))
+        return builder.add(builder.ptrtoint(args[0], WORD), offset)
+
+    return types.int64(target, name), generate
 
 
 @intrinsic

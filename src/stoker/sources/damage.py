@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 from stoker.errors import DataError, StokerWarning
 from stoker.fields import Array
 from stoker.sources import opening
-from stoker.sources.hdf5 import HDF5
-from stoker.sources.hdf5.catalog import list_datasets
-from stoker.sources.hdf5.fields import FieldsNeeded
-from stoker.sources.hdf5.paths import Paths, find_files
+from stoker.sources.formats.hdf5 import HDF5
+from stoker.sources.formats.hdf5.catalog import list_datasets
+from stoker.sources.formats.hdf5.fields import FieldsNeeded
+from stoker.sources.formats.hdf5.paths import Paths, find_files
+from stoker.sources.model.view import View
+from stoker.sources.ops.sweep import sweep
 from stoker.sources.reading.immediate import read_now, try_reading
 from stoker.sources.reading.reader import Reader
 from stoker.sources.source import view_of
-from stoker.sources.sweep import sweep
-from stoker.sources.view import View
 
 
 class _Run(NamedTuple):

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from stoker.errors import ConfigError
-from stoker.sources.arrays import Arrays
-from stoker.sources.cifar import Cifar, looks_like_cifar
-from stoker.sources.hdf5 import HDF5
-from stoker.sources.hdf5.paths import Paths, is_hdf5
-from stoker.sources.image_folder import ImageFolder
-from stoker.sources.image_listing import holds_images
-from stoker.sources.mnist import Mnist, looks_like_mnist
+from stoker.sources.formats.arrays import Arrays
+from stoker.sources.formats.cifar import Cifar, looks_like_cifar
+from stoker.sources.formats.hdf5 import HDF5
+from stoker.sources.formats.hdf5.paths import Paths, is_hdf5
+from stoker.sources.formats.image_folder import ImageFolder
+from stoker.sources.formats.image_listing import holds_images
+from stoker.sources.formats.mnist import Mnist, looks_like_mnist
+from stoker.sources.model.storage import naming_errors
 from stoker.sources.source import Source
-from stoker.sources.storage import naming_errors
 
 # A folder of HDF5 files may hold a few plots too.
 _ENTRIES_TRIED = 200

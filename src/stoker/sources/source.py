@@ -10,12 +10,12 @@ import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
-from stoker.sources import patches, selection, statistics, subsets, windows
-from stoker.sources.one_part import around
+from stoker.sources.model.storage import Column, Member, Part, Store
+from stoker.sources.model.view import View
+from stoker.sources.ops import patches, selection, statistics, subsets, windows
+from stoker.sources.ops.one_part import around
 from stoker.sources.reading.immediate import open_reader, read_now
 from stoker.sources.reading.reader import Reader
-from stoker.sources.storage import Column, Member, Part, Store
-from stoker.sources.view import View
 
 
 class _NoSuchSample(ConfigError, IndexError):

@@ -14,8 +14,8 @@ from stoker.devices.protocol import ComputeDevice, Device
 from stoker.fields import Array, Field
 from stoker.native.program import Program
 from stoker.native.rows import Rows
+from stoker.sources.model.view import View
 from stoker.sources.reading.reader import Reader
-from stoker.sources.view import View
 from stoker.streams.feeds.feed import Feed
 from stoker.streams.reader import open_reader
 from stoker.streams.samples import SampleWriter

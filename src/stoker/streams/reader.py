@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from stoker.native.program import Program
 from stoker.native.rows import Rows
+from stoker.sources.model.view import View
 from stoker.sources.reading.custom import CustomReader
 from stoker.sources.reading.reader import Reader, Reading, Request
-from stoker.sources.view import View
 from stoker.streams.samples import SampleWriter
 
 

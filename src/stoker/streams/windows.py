@@ -11,11 +11,11 @@ import numpy as np
 from stoker.devices.protocol import Device
 from stoker.errors import ConfigError
 from stoker.fields import Array
-from stoker.sources import subsets
+from stoker.sources.model.storage import Column, Member, MemoryPart, Part, Store
+from stoker.sources.model.view import View
+from stoker.sources.ops import subsets
+from stoker.sources.ops.windows import windows
 from stoker.sources.source import Source, StoredSource
-from stoker.sources.storage import Column, Member, MemoryPart, Part, Store
-from stoker.sources.view import View
-from stoker.sources.windows import windows
 from stoker.streams.clock import DAWN, Duration, Instant, format_time
 from stoker.streams.feeds.feed import Feed, require_feed
 from stoker.streams.feeds.times import parse_instants

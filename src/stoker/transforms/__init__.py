@@ -1,13 +1,13 @@
 """Per-sample work, with torchvision's names, fused into as few passes as the order allows."""
 
-from stoker.transforms.choice import RandomApply
-from stoker.transforms.edits.base import KernelTransform
-from stoker.transforms.edits.blur import GaussianBlur
-from stoker.transforms.edits.color import ColorJitter, RandomGrayscale
-from stoker.transforms.edits.erasing import RandomErasing
-from stoker.transforms.edits.noise import GaussianNoise
-from stoker.transforms.edits.random import random_uniform
-from stoker.transforms.geometry import (
+from stoker.transforms.ops.choice import RandomApply
+from stoker.transforms.ops.edits.base import KernelTransform
+from stoker.transforms.ops.edits.blur import GaussianBlur
+from stoker.transforms.ops.edits.color import ColorJitter, RandomGrayscale
+from stoker.transforms.ops.edits.erasing import RandomErasing
+from stoker.transforms.ops.edits.noise import GaussianNoise
+from stoker.transforms.ops.edits.random import random_uniform
+from stoker.transforms.ops.geometry import (
     CenterCrop,
     ChannelsFirst,
     ChannelsLast,
@@ -16,9 +16,9 @@ from stoker.transforms.geometry import (
     RandomHorizontalFlip,
     RandomVerticalFlip,
 )
-from stoker.transforms.mapping import Map
-from stoker.transforms.sizing import Decode, PadTo, RandomResizedCrop, Resize
-from stoker.transforms.values import Normalize, ToFloat
+from stoker.transforms.ops.mapping import Map
+from stoker.transforms.ops.sizing import Decode, PadTo, RandomResizedCrop, Resize
+from stoker.transforms.ops.values import Normalize, ToFloat
 
 __all__ = [
     "CenterCrop",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from stoker.codecs.filters.symbols import Unavailable
+from stoker.codecs.chunks.symbols import Unavailable
 from stoker.codecs.images import exif, libjpeg
 from stoker.codecs.images.encoding import MAX_PIXELS, Announce, Encoding
 from stoker.codecs.images.libjpeg import DECOMPRESSOR, DECOMPRESSOR_BYTES, ERRORS, LIBRARY

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from stoker.codecs.filters import symbols
+from stoker.codecs.chunks import symbols
 from stoker.fields import Array
 from stoker.native.compile import Kernel
 from stoker.native.memory import WORD, call, intrinsic, pointer, record

@@ -6,8 +6,8 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.sources.storage import Column, ForeignPart, MemoryPart
-from stoker.sources.view import Layout
+from stoker.sources.model.storage import Column, ForeignPart, MemoryPart
+from stoker.sources.model.view import Layout
 
 
 def rows_needed(layouts: list[Layout], first_rows: Array) -> Array:

@@ -11,7 +11,7 @@ from stoker.fields import Array
 from stoker.native.compile import Kernel
 from stoker.native.memory import Bytes, Float64s, intrinsic
 from stoker.native.numbers import convert, llvm_type, number_code
-from stoker.sources.storage import Pick
+from stoker.sources.model.storage import Pick
 
 MAX_FILLS = 4
 

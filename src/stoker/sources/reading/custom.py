@@ -9,9 +9,9 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.program import Meter, Program
 from stoker.native.rows import Rows
+from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
 from stoker.sources.reading.reader import Reader, Reading, Request
-from stoker.sources.view import ORIGIN, View
 
 # Rows that go into no batch as they are, such as volumes to crop, are read this much at a time.
 _STEP_BYTES = 4 << 20

@@ -10,6 +10,7 @@ from stoker.native.clock import nanoseconds
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import address_of, call, pointer, record, stack_words
 from stoker.native.program import Meter
+from stoker.sources.model.storage import UNWRITTEN
 from stoker.sources.reading.records import (
     AXIS_WORDS,
     JOB,
@@ -22,7 +23,6 @@ from stoker.sources.reading.records import (
     UNREADABLE,
     WRONG_SIZE,
 )
-from stoker.sources.storage import UNWRITTEN
 
 _OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC
 _SEEK_END = os.SEEK_END

@@ -13,8 +13,8 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.sources.model.storage import File, naming_errors
 from stoker.sources.reading.guard import Guard
-from stoker.sources.storage import File, naming_errors
 
 # Half of Linux's default limit on a process's mappings.
 MAX_MAPPED_FILES = 32_000

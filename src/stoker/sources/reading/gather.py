@@ -16,6 +16,8 @@ from stoker.native.memory import (
     record,
     stack_words,
 )
+from stoker.sources.model.storage import dense_strides
+from stoker.sources.model.view import Layout, Tap
 from stoker.sources.reading.converters import converter_for
 from stoker.sources.reading.records import (
     AXIS_WORDS,
@@ -27,8 +29,6 @@ from stoker.sources.reading.records import (
     REGION_BYTES,
 )
 from stoker.sources.reading.stock import report_fault
-from stoker.sources.storage import dense_strides
-from stoker.sources.view import Layout, Tap
 
 # `shape` points at the lengths, then the target strides, of the column's axes. `picks` points at
 # an (offset, item size, converter, parameters) quadruple for each part.

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoker.fields import Array
+from stoker.sources.model.samples import AllRows, Samples
+from stoker.sources.model.storage import FilePart, Part
+from stoker.sources.model.view import View
 from stoker.sources.reading.residency import Residency, tasks_per_group
 from stoker.sources.reading.shelves import REGION_OVERHEAD, TASK_OVERHEAD
 from stoker.sources.reading.strands import Strand
-from stoker.sources.samples import AllRows, Samples
-from stoker.sources.storage import FilePart, Part
-from stoker.sources.view import View
 
 # The window is refilled in about this many steps, one cohort of groups at a time.
 COHORTS = 8

@@ -11,12 +11,12 @@ from stoker.fields import Array
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
+from stoker.sources.model.view import View
 from stoker.sources.reading.custom import CustomReader
 from stoker.sources.reading.groups import Groups
 from stoker.sources.reading.reader import NEVER_STOPPING, Reader, Request
 from stoker.sources.reading.residency import Residency
 from stoker.sources.reading.stored import StoredReader
-from stoker.sources.view import View
 
 
 def open_reader(

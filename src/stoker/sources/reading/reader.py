@@ -11,7 +11,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.program import Program
 from stoker.native.rows import Rows
-from stoker.sources.view import View
+from stoker.sources.model.view import View
 
 NEVER_STOPPING = np.zeros(1, np.int64)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.sources.storage import MAX_AXES
+from stoker.sources.model.storage import MAX_AXES
 
 
 def _record(*names: str) -> np.dtype[Any]:

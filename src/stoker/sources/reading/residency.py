@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from stoker.sources.model.storage import Column, FilePart
+from stoker.sources.model.view import View
 from stoker.sources.reading.shelves import REGION_OVERHEAD, TASK_OVERHEAD, Ranges, gap_rows
 from stoker.sources.reading.strands import Strand, strands_of
-from stoker.sources.storage import Column, FilePart
-from stoker.sources.view import View
 
 # When data is streamed, small columns such as labels may keep up to this share of the budget.
 _SMALL_COLUMNS_SHARE = 8

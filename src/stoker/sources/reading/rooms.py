@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stoker.codecs.filters import CodecState
+from stoker.codecs.chunks import CodecState
 from stoker.devices.host import aligned_empty
 from stoker.fields import Array
 from stoker.prefetch.ring import Lease

@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.sources.model.storage import Column, FilePart, ForeignPart, MemoryPart
 from stoker.sources.reading.files import OpenFiles
 from stoker.sources.reading.records import (
     BY_SLOT,
@@ -20,7 +21,6 @@ from stoker.sources.reading.records import (
     TASK,
 )
 from stoker.sources.reading.tables import PartTable
-from stoker.sources.storage import Column, FilePart, ForeignPart, MemoryPart
 
 # About what the records of one region take. Smaller gaps are cheaper to hold than to skip.
 REGION_OVERHEAD = 256

@@ -11,6 +11,7 @@ from stoker.fields import Array
 from stoker.native.program import Meter, Program
 from stoker.native.rows import Rows
 from stoker.prefetch.ring import Ring
+from stoker.sources.model.view import ORIGIN, Layout, View
 from stoker.sources.reading import records
 from stoker.sources.reading.assembly import assemble, read_objects, rows_needed, samples_using
 from stoker.sources.reading.boxes import copy_box
@@ -25,7 +26,6 @@ from stoker.sources.reading.stored_reading import Housed, StoredReading
 from stoker.sources.reading.strands import strands_of
 from stoker.sources.reading.supply import Route, Supply, route_of
 from stoker.sources.reading.tables import PartTable, scratch_capacity
-from stoker.sources.view import ORIGIN, Layout, View
 
 _WARM_UP_BYTES = 4 << 20
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stoker.codecs.filters import explain
+from stoker.codecs.chunks import explain
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.program import Program, Variable

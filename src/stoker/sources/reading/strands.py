@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from stoker.sources.storage import Column
-from stoker.sources.view import View
+from stoker.sources.model.storage import Column
+from stoker.sources.model.view import View
 
 # Taps that are further apart than this many row groups are read apart, skipping the rows between.
 _WIDEST_GAP = 2

@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.native.program import Meter, Program
+from stoker.sources.model.storage import Column, FilePart, MemoryPart, Store
 from stoker.sources.reading import mapped
 from stoker.sources.reading.fetch import CAN_ANNOUNCE, announce_reads
 from stoker.sources.reading.files import MAX_MAPPED_FILES
@@ -16,7 +17,6 @@ from stoker.sources.reading.shelves import Ranges, Shelf
 from stoker.sources.reading.stock import locate, stock
 from stoker.sources.reading.strands import Strand
 from stoker.sources.reading.tables import PartTable
-from stoker.sources.storage import Column, FilePart, MemoryPart, Store
 
 # The addresses of shelves and, unless one lasting shelf has all rows, each sample's shelf and slot.
 Places: TypeAlias = tuple[int | Array, ...]

@@ -5,12 +5,12 @@ import os
 
 import numpy as np
 
-from stoker.codecs.filters import find_decoder
+from stoker.codecs.chunks import find_decoder
 from stoker.errors import DataError
+from stoker.sources.model.storage import SLAB_BYTES, UNWRITTEN, Column, FilePart, ForeignPart
 from stoker.sources.reading.fetch import decode_chunk, read_box, read_strided
 from stoker.sources.reading.files import OpenFiles
 from stoker.sources.reading.records import PART
-from stoker.sources.storage import SLAB_BYTES, UNWRITTEN, Column, FilePart, ForeignPart
 
 
 def scratch_capacity(column: Column) -> int:

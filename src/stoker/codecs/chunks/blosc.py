@@ -1,0 +1,48 @@
+"""Blosc 1 buffers, by the library's entry point that takes no lock and starts no threads."""
+
+import functools
+
+import imagecodecs
+import numpy as np
+
+from stoker.codecs.chunks import symbols
+from stoker.codecs.chunks.decoder import Decoder, pack
+from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE
+from stoker.codecs.chunks.integers import INT_MAX
+from stoker.native.compile import Kernel
+from stoker.native.memory import Int64s, address_of, call, stack_words
+
+_FUNCTIONS = ("blosc_cbuffer_validate", "blosc_decompress_ctx")
+_VALIDATE, _DECOMPRESS = range(len(_FUNCTIONS))
+_COMPRESSORS = dict(enumerate(["blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd"]))
+_THREADS = 1
+
+
+def build(parameters: tuple[int, ...]) -> Decoder | None:
+    compressor = parameters[6] if len(parameters) > 6 else 0
+    return _decoder(_COMPRESSORS[compressor]) if compressor in _COMPRESSORS else None
+
+
+@functools.cache
+def _decoder(compressor: str) -> Decoder | None:
+    decoder = Decoder("blosc", _decode, pack(*symbols.addresses("blosc", *_FUNCTIONS)))
+    try:
+        encoded = imagecodecs.blosc_encode(symbols.SAMPLE, compressor=compressor, numthreads=1)
+    except imagecodecs.BloscError:  # The library was built without this compressor.
+        return None
+    symbols.self_test(decoder, encoded)
+    return decoder
+
+
+@Kernel
+def _decode(
+    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+) -> int:
+    declared = stack_words(1)
+    if np.int32(call(parameters[_VALIDATE], (source, size, address_of(declared)))):
+        return DAMAGED
+    if declared[0] > capacity:
+        return TOO_LARGE
+    room = capacity if capacity < INT_MAX else INT_MAX
+    decoded = int(np.int32(call(parameters[_DECOMPRESS], (source, target, room, _THREADS))))
+    return decoded if decoded == declared[0] else DAMAGED

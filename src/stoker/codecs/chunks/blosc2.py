@@ -1,0 +1,82 @@
+"""Blosc2 frames: a header, one chunk, and an index that says where that chunk lies."""
+
+import math
+
+from stoker.codecs.chunks import b2nd, blosc2_chunk
+from stoker.codecs.chunks.decoder import Decoder, pack
+from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE, TRUNCATED
+from stoker.codecs.chunks.integers import big_endian
+from stoker.codecs.chunks.nesting import link, run_linked
+from stoker.native.compile import Kernel
+from stoker.native.memory import Int64s, address_of, call, stack_words
+
+_COMPRESSORS = (0, 1, 2, 4, 5)  # BloscLZ, LZ4, LZ4HC, zlib and zstd.
+# Some writers scramble wider items in the N-dimensional layout, and nothing shows which did.
+_WIDEST_BOXED_ITEM = 255
+
+# Offsets in a frame's header.
+_HEADER_SIZE, _FRAME_SIZE, _TOTAL, _CHUNKS_SIZE, _METALAYERS = 0x0B, 0x10, 0x1E, 0x27, 0x5C
+_SHORTEST_HEADER = 0x61
+_MAGIC = int.from_bytes(b"b2frame\0")
+_ALL_ZEROS = -0x7F << 56  # In the index, in place of the offset of a chunk.
+
+# The parameters: a link, then what only the N-dimensional layout needs.
+_CHUNK, _LIBRARY, _B2ND, _ARRAY_SIZE, _WIDTH, _RANK, _SHAPE = range(7)
+
+
+def build(parameters: tuple[int, ...]) -> Decoder | None:
+    width, _, _, transform, compressor, rank = (*parameters, 0, 0, 0, 0, 0, 0, 0, 0)[2:8]
+    shape = parameters[8 : 8 + rank]
+    if compressor not in _COMPRESSORS or transform > blosc2_chunk.LAST_FILTER:
+        return None
+    array_size = width * math.prod(shape)
+    if rank > b2nd.MAX_RANK or len(shape) != rank or not 0 < array_size < 2**31:
+        return None
+    if rank and transform == blosc2_chunk.DELTA:  # Its boxes cannot be decoded one by one.
+        return None
+    if rank and width > _WIDEST_BOXED_ITEM:
+        return None
+    layout = b2nd.decode.address if rank else 0
+    words = pack(*link(blosc2_chunk.decoder()), layout, array_size, width, rank, *shape)
+    return Decoder("blosc2", _decode, words)
+
+
+@Kernel
+def _decode(
+    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+) -> int:
+    if size < _SHORTEST_HEADER:
+        return TRUNCATED
+    if big_endian(source + 2, 8) != _MAGIC:
+        return DAMAGED
+    if big_endian(source + _FRAME_SIZE, 8) > size:
+        return TRUNCATED
+    header_size = big_endian(source + _HEADER_SIZE, 4)
+    chunks_size = big_endian(source + _CHUNKS_SIZE, 8)
+    if not 0 <= chunks_size <= size - header_size:
+        return DAMAGED
+    boxed = big_endian(source + _METALAYERS, 2) != 0
+    total: int = parameters[_ARRAY_SIZE] if boxed else big_endian(source + _TOTAL, 8)
+    if not 0 <= total <= capacity:
+        return TOO_LARGE
+
+    index, offset = header_size + chunks_size, stack_words(1)
+    found = run_linked(
+        parameters, _CHUNK, source + index, size - index, address_of(offset), 8, state
+    )
+    if found != 8 or (boxed and not parameters[_B2ND]):
+        return DAMAGED
+    if offset[0] == _ALL_ZEROS:
+        call("memset", (target, 0, total))
+        return total
+    if not 0 <= offset[0] < chunks_size:
+        return DAMAGED
+
+    chunk, stored = source + header_size + offset[0], chunks_size - offset[0]
+    if not boxed:
+        decoded = run_linked(parameters, _CHUNK, chunk, stored, target, total, state)
+        return decoded if decoded < 0 or decoded == total else DAMAGED
+    array = (parameters[_WIDTH], parameters[_RANK], address_of(parameters) + 8 * _SHAPE)
+    contexts = (parameters[_LIBRARY], address_of(state))
+    failure: int = call(parameters[_B2ND], (source, chunk, stored, target, *array, *contexts))
+    return failure if failure else total

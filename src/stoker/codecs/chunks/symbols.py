@@ -1,0 +1,42 @@
+"""The C libraries inside imagecodecs. Where they lie is private to it, and known only here."""
+
+import ctypes
+import importlib.util
+
+from stoker.codecs.chunks.decoder import Decoder
+from stoker.codecs.chunks.state import CodecState
+
+SAMPLE = b"A sample that repeats itself. " * 32
+
+
+class Unavailable(Exception):
+    """This build of imagecodecs offers no native route to a codec."""
+
+
+def addresses(codec: str, *functions: str) -> list[int]:
+    """Where C functions lie that the imagecodecs extension for `codec` links to."""
+    spec = importlib.util.find_spec(f"imagecodecs._{codec}")
+    if spec is None:
+        raise Unavailable(codec)
+    try:
+        library = ctypes.CDLL(spec.origin)
+        return [ctypes.c_void_p.from_buffer(library[name]).value or 0 for name in functions]
+    except (OSError, AttributeError) as error:
+        raise Unavailable(codec) from error
+
+
+def self_test(decoder: Decoder, encoded: bytes | bytearray) -> None:
+    """Check that the functions behind `decoder` turn `encoded` back into `SAMPLE`."""
+    capacity = len(encoded) + len(SAMPLE)
+    source = ctypes.create_string_buffer(bytes(encoded), capacity)
+    target = ctypes.create_string_buffer(capacity)
+    size = decoder.kernel(
+        ctypes.addressof(source),
+        len(encoded),
+        ctypes.addressof(target),
+        capacity,
+        decoder.parameters,
+        CodecState().words,
+    )
+    if size < 0 or target.raw[:size] != SAMPLE:
+        raise Unavailable(decoder.name)

@@ -1,0 +1,95 @@
+"""One field's way to the device: its memory there, its upload and its kernels."""
+
+import functools
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.devices.protocol import ComputeMemory, ComputeQueue
+from stoker.fields import Array
+from stoker.loader.device.placement import Crossing
+from stoker.loader.host.slots import HELD_SLOTS, pitch_of
+from stoker.prefetch.ring import Lease, Ring
+from stoker.transforms.compiler.pipeline import DevicePipeline
+from stoker.transforms.compiler.stage import DeviceWork, Span
+
+# Lots on their way at once: one is uploaded while the other is transformed.
+FLIGHTS = HELD_SLOTS
+# One more waits for the consumer's queued work.
+_SLOTS = FLIGHTS + HELD_SLOTS + 1
+
+
+class Queues(NamedTuple):
+    uploads: ComputeQueue
+    kernels: ComputeQueue
+
+
+class Lane:
+    """A slot holds `batches` batches, each of which starts at the device's alignment."""
+
+    def __init__(
+        self,
+        queues: Queues,
+        crossing: Crossing,
+        batch_size: int,
+        batches: int,
+        resident: ComputeMemory | None,
+    ) -> None:
+        device = queues.kernels.device
+        self.input, self.output = crossing.field, crossing.output
+        self.pitch = pitch_of(self.output, batch_size, device)
+        self._input_pitch = pitch_of(self.input, batch_size, device)
+        self._queues, self._batch_size, self._resident = queues, batch_size, resident
+        self._has_gaps = self.pitch != batch_size * self.output.nbytes or (
+            not resident and self._input_pitch != batch_size * self.input.nbytes
+        )
+
+        def ring(pitch: int, size: int) -> Ring[ComputeMemory]:
+            return Ring(functools.partial(device.allocate, (batches, pitch), np.uint8), size)
+
+        self.slots = ring(self.pitch, _SLOTS)
+        self._inputs = ring(self._input_pitch, FLIGHTS if crossing.stages and not resident else 0)
+        self._transforms: DevicePipeline | None = None
+        if crossing.stages or resident:
+            self._transforms = DevicePipeline(queues.kernels, *crossing, batches * batch_size)
+
+    @property
+    def runs_kernels(self) -> bool:
+        return self._transforms is not None
+
+    def upload(
+        self, staging: Array, sizes: list[int], slot: Lease[ComputeMemory]
+    ) -> Lease[ComputeMemory]:
+        """Queue the copy of a lot, into `slot` or else into memory that `transform` reads."""
+        target = self._inputs.lease() if self._transforms else slot
+        used = (len(sizes) - 1) * self._input_pitch + sizes[-1] * self.input.nbytes
+        self._queues.uploads.upload(target.slot, staging[:used])
+        return target
+
+    def transform(
+        self,
+        uploaded: Lease[ComputeMemory] | None,
+        sizes: list[int],
+        slot: ComputeMemory,
+        draws: ComputeMemory,
+    ) -> None:
+        """Queue the kernels. `draws` holds each sample's key, then each one's resident row."""
+        if self._transforms is None:
+            return
+        count = sum(sizes)
+        at_once = not self._has_gaps and count - sizes[-1] == (len(sizes) - 1) * self._batch_size
+        counts = [count] if at_once else sizes
+        for index, first in enumerate(itertools.accumulate(counts[:-1], initial=0)):
+            keys, target = Span(draws, 8 * first), Span(slot, index * self.pitch)
+            if uploaded:
+                source, rows = Span(uploaded.slot, index * self._input_pitch), None
+            else:
+                assert self._resident
+                source, rows = Span(self._resident), Span(draws, 8 * (count + first))
+            self._transforms.launch(DeviceWork(counts[index], keys, source, target, rows))
+
+    def blank(self, slot: ComputeMemory, index: int, sample: int) -> None:
+        """Queue zeroing one sample of batch `index`."""
+        nbytes = self.output.nbytes
+        self._queues.kernels.fill(slot, 0, index * self.pitch + sample * nbytes, nbytes)

@@ -1,0 +1,73 @@
+"""Decides where each field is held, and on which side of the bus each of its stages runs."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from stoker.devices.protocol import ComputeDevice
+from stoker.fields import Field
+from stoker.loader.outputs import tensor_kind
+from stoker.loader.recipe import Recipe, Unpadded
+from stoker.sources.model.view import View
+from stoker.transforms.compiler.pipeline import split_stages
+from stoker.transforms.compiler.stage import Stage
+
+
+class Crossing(NamedTuple):
+    """A field as it crosses the bus, and the stages that follow on the device."""
+
+    field: Field
+    stages: list[Stage]
+
+    @property
+    def output(self) -> Field:
+        return self.stages[-1].output if self.stages else self.field
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: ComputeDevice
+    names: tuple[str, ...]  # All fields, in a batch's order.
+    crossings: dict[str, Crossing]  # The fields of numbers. Others stay on the host.
+    host: Recipe | None  # What workers fill for each batch.
+    resident: View | None  # What is uploaded once.
+    bytes_to_reside: int  # The `device_memory` that this takes, or 0 if none would do.
+    unpadded: Unpadded
+
+
+def place(recipe: Recipe, device: ComputeDevice, device_memory: int, room: int) -> Placement:
+    """`room` is what the host's ring has for one sample, in bytes."""
+    view, outputs = recipe.view, recipe.outputs
+    on_host, crossings = dict(recipe.stages), {}
+    for name, stages in recipe.stages.items():
+        if tensor_kind(outputs[name].dtype):
+            on_host[name], rest = split_stages(stages, device)
+            crossings[name] = Crossing(rest[0].input if rest else outputs[name], rest)
+
+    # Patches move from epoch to epoch, and so may what a host stage gives.
+    fixed = [] if view.patch else [name for name in crossings if not on_host[name]]
+    size = {name: crossing.field.nbytes for name, crossing in crossings.items()}
+    needed = 0
+    if 2 * sum(size[name] for name in fixed) > sum(size.values()):  # More than the labels.
+        needed = len(view.samples) * sum({view.layouts[x]: size[x] for x in fixed}.values())
+    resident = fixed if 0 < needed <= device_memory else []
+    on_host = {name: stages for name, stages in on_host.items() if name not in resident}
+
+    if sum(size.get(name, 0) for name in on_host) > room:
+        for name in on_host.keys() & crossings.keys():
+            if outputs[name].nbytes < size[name]:  # Small crops of large samples.
+                on_host[name], crossings[name] = recipe.stages[name], Crossing(outputs[name], [])
+
+    rest_of_view = _with_only(view, list(on_host)) if resident else view
+    return Placement(
+        device,
+        tuple(outputs),
+        crossings,
+        replace(recipe, view=rest_of_view, stages=on_host) if on_host else None,
+        _with_only(view, resident) if resident else None,
+        needed,
+        recipe.unpadded,
+    )
+
+
+def _with_only(view: View, names: list[str]) -> View:
+    return replace(view, layouts={name: view.layouts[name] for name in names})

@@ -1,0 +1,3 @@
+"""All the arithmetic that checkpoints replay. Its results must never change."""
+
+__all__: list[str] = []

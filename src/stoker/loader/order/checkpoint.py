@@ -1,0 +1,72 @@
+"""The stored form of a loader's place. Every version that was released must stay readable."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from stoker.errors import ConfigError
+from stoker.loader.order.cursor import Segment
+from stoker.loader.order.terms import ENDINGS, LOOP, Terms
+from stoker.units import parse_count
+
+FORMAT = "stoker.loader"
+VERSION = 1
+MAX_WORLD_SIZE = 1 << 20
+
+
+class Checkpoint(NamedTuple):
+    data: str  # The view's digest.
+    samples: int
+    shuffle: bool
+    seed: int
+    epoch: int
+    segments: list[Segment]
+
+    def to_dict(self) -> dict[str, Any]:
+        segments = [{**terms._asdict(), "progress": progress} for terms, progress in self.segments]
+        return {"format": FORMAT, "version": VERSION, **self._asdict(), "segments": segments}
+
+    @classmethod
+    def from_dict(cls, state: Any) -> "Checkpoint":
+        if not isinstance(state, Mapping) or state.get("format") != FORMAT:
+            raise ConfigError("this is not a state that Loader.state_dict() gave")
+        if state.get("version") != VERSION:
+            raise ConfigError(
+                f"this state has format version {state.get('version')!r}, and this Stoker reads "
+                f"up to {VERSION}; upgrade Stoker"
+            )
+        try:
+            samples, seed, epoch = (
+                parse_count(state[x], x, 0) for x in ("samples", "seed", "epoch")
+            )
+            segments = _parse_segments(state["segments"], samples)
+            return cls(state["data"], samples, bool(state["shuffle"]), seed, epoch, segments)
+        except (KeyError, TypeError, ConfigError) as error:
+            raise ConfigError(f"this state is damaged: {error!r}") from error
+
+    def require_same_data(self, data: str, samples: int, shuffle: bool) -> None:
+        if (self.data, self.samples) != (data, samples):
+            raise ConfigError(
+                f"this state is from other data: its source had {self.samples} samples and digest "
+                f"{self.data}, and this one has {samples} and {data}"
+            )
+        if self.shuffle != shuffle:
+            raise ConfigError(f"this state is from a loader with shuffle={self.shuffle}")
+
+
+def _parse_segments(stored: Any, count: int) -> list[Segment]:
+    segments = []
+    for entry in stored:
+        terms = Terms(
+            parse_count(entry["world_size"], "world_size"),
+            parse_count(entry["batch_size"], "batch_size"),
+            parse_count(entry["window"], "window", minimum=0),
+            entry["last"],
+        )
+        progress = parse_count(entry["progress"], "progress")
+        known = terms.last in (*ENDINGS, LOOP) and terms.world_size <= MAX_WORLD_SIZE
+        if not known or progress > terms.length(count):
+            raise ConfigError(f"no loader can have reached {entry}")
+        terms.require_no_empty_batch(count)
+        count = terms.left(count, progress)
+        segments.append(Segment(terms, progress))
+    return segments

@@ -1,0 +1,3 @@
+"""What a loader did or would do, in figures and advice."""
+
+__all__: list[str] = []

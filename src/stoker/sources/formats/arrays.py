@@ -1,0 +1,79 @@
+"""NumPy arrays and .npy files."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError, DataError
+from stoker.fields import Array
+from stoker.native.numbers import number_code
+from stoker.sources.model.storage import (
+    Column,
+    File,
+    FilePart,
+    Member,
+    MemoryPart,
+    Part,
+    Store,
+    check_shape,
+)
+from stoker.sources.model.view import View
+from stoker.sources.source import StoredSource
+from stoker.sources.text import as_strings
+
+
+class Arrays(StoredSource):
+    """Arrays or .npy files of one length, whose rows are the samples. Nothing is copied."""
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        if not (isinstance(arrays, Mapping) and arrays and all(isinstance(k, str) for k in arrays)):
+            raise ConfigError('Arrays needs a dict of names, such as {"x": array, "y": "y.npy"}')
+        parts = dict(part for name, value in arrays.items() for part in _parts(name, value))
+        if len({part.shape[0] for part in parts.values()}) > 1:
+            lengths = ", ".join(f"{name!r} has {part.shape[0]}" for name, part in parts.items())
+            raise DataError(f"the arrays differ in their number of rows: {lengths}")
+        columns = tuple(Column(name, (part,)) for name, part in parts.items())
+        label = " and ".join(file.path for part in parts.values() for file in part.files)
+        members = {column.name: Member.whole(column) for column in columns}
+        super().__init__(View.of(Store((label or "the arrays",), columns), members))
+
+
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
+    file = File.at(value) if isinstance(value, str | os.PathLike) else None
+    array = _map_npy(file) if file else _as_array(name, value)
+    what = f"{file.path if file else 'array'} {name!r}"
+    if not array.ndim or not len(array):
+        raise DataError(f"{what} has no rows: its shape is {array.shape}")
+    check_shape(array.shape, what)
+    if array.dtype.names:
+        for member in array.dtype.names:
+            yield from _parts(f"{name}.{member}", array[member])
+    elif array.dtype.kind in "SUT":
+        yield name, MemoryPart.of(as_strings(array))
+    elif number_code(array.dtype) is None:
+        yield name, MemoryPart.of(array.astype(array.dtype.newbyteorder("="), copy=False))
+    elif file and isinstance(array, np.memmap):
+        part = FilePart.contiguous(file, array.offset, array.shape, array.dtype)
+        yield name, part if array.flags.c_contiguous else replace(part, strides=array.strides)
+    else:
+        yield name, MemoryPart.of(array)
+
+
+def _as_array(name: str, value: Any) -> Array:
+    if isinstance(value, np.ma.MaskedArray) and np.count_nonzero(value.mask):
+        raise DataError(f"{name!r} has masked values; say what stands for them, with .filled(nan)")
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ConfigError(f"{name!r} cannot be made an array: {error}") from error
+
+
+def _map_npy(file: File) -> Array:
+    try:
+        mapped: Array = np.lib.format.open_memmap(file.path, "r")
+    except Exception as error:  # A damaged header fails in Python's parser, in many ways.
+        raise DataError(f"{file.path} is not a whole .npy file of plain values: {error}") from error
+    return mapped

@@ -1,0 +1,44 @@
+"""Lists what a file holds, for one who has yet to choose its fields."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+
+from stoker.sources.formats.hdf5.access import open_file, walk_datasets
+from stoker.sources.formats.hdf5.datasets import describe_storage, is_bare_dimension
+
+
+class Entry(NamedTuple):
+    path: str
+    shape: tuple[int, ...] | None
+    kind: str
+    storage: str
+    has_values: bool
+
+
+def list_datasets(path: Path) -> Iterator[Entry]:
+    with open_file(path.absolute()) as file:
+        yield from (_entry(name, dataset) for name, dataset in walk_datasets(file))
+
+
+def _entry(path: str, dataset: Any) -> Entry:
+    has_values = dataset.size and not (
+        dataset.attrs.get("MATLAB_empty") or is_bare_dimension(dataset)
+    )
+    try:
+        dtype = dataset.dtype
+    except (TypeError, ValueError):
+        kind, has_values = "a type that NumPy lacks", False
+    else:
+        kind = dtype.name if dtype.isbuiltin or dtype.kind in "biufc" else str(dtype)
+        if dtype.names:
+            kind = f"compound: {', '.join(dtype.names)}"
+        elif h5py.check_string_dtype(dtype):
+            kind = "str"
+        elif h5py.check_ref_dtype(dtype):
+            kind, has_values = "references", False
+        elif element := h5py.check_vlen_dtype(dtype):
+            kind = f"ragged {element}"
+    return Entry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))

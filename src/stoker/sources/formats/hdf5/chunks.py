@@ -1,0 +1,137 @@
+"""Where a dataset's bytes lie in its file."""
+
+import functools
+import io
+import math
+from array import array
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.sources.formats.hdf5.library import EXTENSIBLE_ARRAY, chunk_index_type
+from stoker.sources.model.storage import UNWRITTEN, File
+
+MAX_CHUNKS = 100_000_000
+_CHUNKS_COMPARED = 16
+
+
+def grid_of(dataset: Any, what: str) -> tuple[int, ...]:
+    """The number of chunks along each axis; a contiguous dataset is one chunk."""
+    sides = zip(dataset.shape, dataset.chunks or dataset.shape, strict=True)
+    grid = tuple(-(-length // side) for length, side in sides)
+    if math.prod(grid) > MAX_CHUNKS:
+        raise DataError(f"{what} has {math.prod(grid):,} chunks; the limit is {MAX_CHUNKS:,}")
+    return grid
+
+
+def written_share(dataset: Any, what: str) -> float:
+    """The rest of the dataset holds no stored data, and reads as its fill value."""
+    if dataset.chunks and dataset.size:
+        return float(min(dataset.id.get_num_chunks() / math.prod(grid_of(dataset, what)), 1))
+    return float(bool(dataset.id.get_storage_size()))
+
+
+def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | None:
+    """(offset, size, filter mask) for each place in the grid, or None if they cannot be known."""
+    table = np.zeros((*grid_of(dataset, what), 3), np.int64)
+    table[..., 0] = UNWRITTEN
+    plain_size = math.prod(dataset.chunks or dataset.shape) * dataset.dtype.itemsize
+    if dataset.chunks:
+        if (written := _written_chunks(dataset)) is None:
+            return None
+        corners, entries, strays = written
+        shift = _address_shift(dataset, file, corners, entries)
+        if shift is None:
+            return None
+        entries[:, 0] += shift
+        table[tuple((corners // dataset.chunks).T)] = entries
+        placed = np.count_nonzero(table[..., 0] != UNWRITTEN)
+        # A file that is being appended to may list chunks past its end, but then lacks none.
+        if placed < min(len(entries) + strays, table[..., 0].size):
+            raise DataError(f"{what} is damaged: its index puts a chunk in the wrong place")
+    elif dataset.id.get_storage_size():
+        table[...] = (dataset.id.get_offset(), plain_size, 0)
+    offsets, sizes, _ = table[table[..., 0] != UNWRITTEN].T
+    inside = (offsets >= 0) & (sizes >= 0) & (sizes <= file.size - offsets)
+    if not inside.all() or not (filtered or (sizes == plain_size).all()):
+        raise DataError(f"{what} is damaged or cut off: its data does not lie inside the file")
+    return table
+
+
+def _written_chunks(dataset: Any) -> tuple[Array, Array, int] | None:
+    """The corner and the entry of each chunk inside the dataset, and how many lie outside."""
+    corners, entries = _reported_chunks(dataset)
+    if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
+        index = chunk_index_type(dataset)
+        repair = _array_index_repair() if index == EXTENSIBLE_ARRAY else _as_reported
+        if index is None or repair is None:
+            return None
+        corners = repair(dataset, corners)
+    inside = ((corners >= 0) & (corners < dataset.shape)).all(axis=1)
+    return corners[inside], entries[inside], int((~inside).sum())
+
+
+def _reported_chunks(dataset: Any) -> tuple[Array, Array]:
+    words = array("Q")
+    dataset.id.chunk_iter(
+        lambda x: words.extend((*x.chunk_offset, x.byte_offset, x.size, x.filter_mask))
+    )
+    found = np.frombuffer(words, np.int64).reshape(-1, dataset.ndim + 3)
+    return found[:, :-3], found[:, -3:]
+
+
+def _as_reported(dataset: Any, corners: Array) -> Array:
+    return corners
+
+
+def _growing_axis_first(dataset: Any, corners: Array) -> Array:
+    """An extensible array numbers chunks with the one unlimited axis first.
+
+    HDF5 2.0.0 turns these numbers into corners as if that axis were in its own place.
+    """
+    axis = dataset.maxshape.index(None)
+    limits = zip(dataset.maxshape, dataset.chunks, strict=True)
+    grid = [-(-(limit or 1) // side) for limit, side in limits]
+    places = corners // dataset.chunks
+    number = places[:, axis].copy()
+    for k in range(axis + 1, len(grid)):
+        number = number * grid[k] + places[:, k]
+    for k in reversed(range(len(grid))):
+        if k != axis:
+            number, places[:, k] = np.divmod(number, grid[k])
+    places[:, axis] = number
+    repaired: Array = places * dataset.chunks
+    return repaired
+
+
+@functools.cache
+def _array_index_repair() -> Callable[[Any, Array], Array] | None:
+    """What gives the true corners with this release of HDF5, tried on one known chunk."""
+    with h5py.File(io.BytesIO(), "w", libver="latest") as file:
+        trial = file.create_dataset("x", (2, 3, 2), "u1", chunks=(1, 1, 1), maxshape=(3, None, 4))
+        trial[1, 2, 1] = 1
+        corners, _ = _reported_chunks(trial)
+        repairs = (_as_reported, _growing_axis_first)
+        return next((x for x in repairs if x(trial, corners).tolist() == [[1, 2, 1]]), None)
+
+
+def _address_shift(dataset: Any, file: File, corners: Array, entries: Array) -> int | None:
+    """Some HDF5 releases count chunk addresses from the end of the user block, so look."""
+    shifts = {0, dataset.file.userblock_size}
+    if len(shifts) == 1 or not len(entries):
+        return 0
+    with Path(file.path).open("rb") as stream:
+        for at in range(0, len(entries), len(entries) // _CHUNKS_COMPARED + 1):
+            _, expected = dataset.id.read_direct_chunk(tuple(corners[at].tolist()))
+            for shift in list(shifts):
+                stream.seek(entries[at, 0] + shift)
+                if stream.read(len(expected)) != expected:
+                    shifts.remove(shift)
+            if len(shifts) < 2:
+                return next(iter(shifts), None)
+    return None

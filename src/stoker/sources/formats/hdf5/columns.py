@@ -1,0 +1,131 @@
+"""Joins each field's datasets, file after file, into columns that agree with each other."""
+
+import collections
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stoker.errors import DataError, warn
+from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
+from stoker.sources.formats.hdf5.dtypes import leaves, promote, refuse_references
+from stoker.sources.formats.hdf5.fields import Wanted, find_dataset
+from stoker.sources.formats.hdf5.packing import pick_with_packing
+from stoker.sources.model.storage import Column, Member, Part, Pick
+
+
+class _Piece(NamedTuple):
+    """One field in one file. `inner_shape` is that of an array inside a record."""
+
+    part: Part
+    pick: Pick
+    inner_shape: tuple[int, ...] = ()
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.part.shape[1:] + self.inner_shape
+
+
+def _summarise(storage: collections.Counter[str]) -> str:
+    if len(storage) == 1:
+        return next(iter(storage))
+    common = [f"{words} ({n} of {storage.total()})" for words, n in storage.most_common(2)]
+    return "; ".join(common + ["others"] * (len(storage) > len(common)))
+
+
+class ColumnBuilder:
+    def __init__(self, wanted: list[Wanted], decode: bool) -> None:
+        self.labels: list[str] = []
+        self._wanted = wanted
+        self._decode = decode
+        self._pieces: dict[Wanted, list[_Piece]] = {field: [] for field in wanted}
+        self._storage = {field: collections.Counter[str]() for field in wanted}
+        self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
+
+    def add(self, group: Any, label: str) -> None:
+        """Continue every field with the rows of one file or group."""
+        datasets = {
+            (path, axis): Dataset(find_dataset(group, label, path), axis, f"{label}: {path!r}")
+            for path, axis in dict.fromkeys((x.path, x.sample_axis) for x in self._wanted)
+        }
+        lengths = {path: dataset.shape[0] for (path, _), dataset in datasets.items()}
+        if len({dataset.shape[0] for dataset in datasets.values()}) > 1:
+            found = " but ".join(f"{path!r} has {count}" for path, count in lengths.items())
+            raise DataError(f"{label}: the fields differ in their number of rows: {found}")
+        if not any(lengths.values()):
+            return
+        self.labels.append(label)
+        for field in self._wanted:
+            dataset = datasets[field.path, field.sample_axis]
+            self._pieces[field].append(self._piece(dataset, field))
+            self._check_shape(field)
+            self._storage[field][describe_storage(dataset.h5)] += 1
+        for (path, _), dataset in datasets.items():
+            if share := 1 - dataset.sources.written:
+                self._unwritten[path].append(f"{share:.1%} of {path!r} in {label}")
+
+    def finish(self) -> dict[str, Member]:
+        for places in self._unwritten.values():
+            others = f", as in {len(places) - 1} more files or groups" * (len(places) > 1)
+            warn(
+                f"chunks are missing: {places[0]} was never written and reads as its fill "
+                f"value{others}"
+            )
+        columns: dict[tuple[Part, ...], Column] = {}
+        members = {}
+        for field, pieces in self._pieces.items():
+            parts = tuple(piece.part for piece in pieces)
+            storage = _summarise(self._storage[field])
+            column = columns.setdefault(parts, Column(field.name, parts, storage))
+            members[field.name] = self._member(field.name, column, pieces)
+        return members
+
+    def _piece(self, dataset: Dataset, field: Wanted) -> _Piece:
+        leaf = leaves(dataset.dtype).get(field.member)
+        if leaf is None:
+            wanted = ".".join(field.member)
+            cause = (
+                f"has no member {wanted!r}" if wanted else "is compound, unlike the first file's"
+            )
+            raise DataError(f"{dataset.what} {cause}")
+        refuse_references(leaf, dataset.what)
+        if leaf.holds_objects or dataset.dtype.hasobject:
+            part = dataset.member(field.member, leaf)
+            return _Piece(part, Pick(0, part.dtype))
+        part = dataset.records
+        if not field.member:
+            return _Piece(
+                part, pick_with_packing(dataset.h5, part.dtype, self._decode, dataset.what)
+            )
+        leaf = leaves(part.dtype)[field.member]
+        return _Piece(part, Pick(leaf.offset, leaf.dtype), leaf.inner_shape)
+
+    def _check_shape(self, field: Wanted) -> None:
+        first, last = self._pieces[field][0], self._pieces[field][-1]
+        agree = first.inner_shape == last.inner_shape and len(first.row_shape) == len(
+            last.row_shape
+        )
+        if not agree or (field.sample_axis is not None and first.row_shape != last.row_shape):
+            raise DataError(
+                f"the rows of {field.name!r} have shape {first.row_shape} in {self.labels[0]} but "
+                f"{last.row_shape} in {self.labels[-1]}"
+                + "; if each is one sample, such as a volume, pass sample_axis=None"
+                * agree
+            )
+
+    def _member(self, name: str, column: Column, pieces: list[_Piece]) -> Member:
+        picks = tuple(piece.pick for piece in pieces)
+        found: dict[np.dtype[Any], str] = {}
+        for pick, label in zip(picks, self.labels, strict=True):
+            found.setdefault(
+                pick.packing.dtype if self._decode and pick.packing else pick.dtype, label
+            )
+        member = Member(name, column, promote(found, name), picks, pieces[0].inner_shape)
+        packed = (
+            label
+            for pick, label in zip(picks, self.labels, strict=True)
+            if pick.packing and (pick.packing.scale, pick.packing.offset) != (1, 0)
+        )
+        if not self._decode and (where := next(packed, None)):
+            warn(f"the values of {name!r} in {where} are packed; decode=True gives the real ones")
+        return replace(member, unpacked=self._decode)

@@ -1,0 +1,115 @@
+"""From a file, list, glob, folder or Caffe list file to HDF5 files."""
+
+import glob
+import os
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+from typing import TypeAlias
+
+import h5py
+from natsort import natsorted
+
+from stoker.errors import ConfigError, DataError, warn
+from stoker.sources.model.storage import File, naming_errors
+from stoker.sources.text import lines_of
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+# A file with one of these endings that is no HDF5 is reported, never skipped or read as a list.
+_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".mat", ".nxs")
+_LOOK_ALIKES = {
+    b"CDF": "it is classic netCDF; convert it with nccopy -k nc4",
+    b"MATLAB 5": "it is an older MATLAB file; save it with -v7.3",
+    b"\x0e\x03\x13\x01": "it is HDF4; convert it with h4toh5",
+    b"version https://git-lfs": "it is a Git LFS pointer; run git lfs pull",
+}
+_MAX_LIST_BYTES = 64 * 10**6
+
+
+def is_hdf5(path: Path) -> bool:
+    return path.is_file() and bool(h5py.is_hdf5(path))
+
+
+def find_files(paths: Paths) -> list[Path]:
+    if isinstance(paths, str | bytes | os.PathLike | Mapping) or not isinstance(paths, Iterable):
+        paths = [paths]  # type: ignore[list-item]
+    elif isinstance(paths, Set):  # Its own order differs from one process to the next.
+        paths = natsorted(paths, key=str)
+    files = [file for path in paths for file in _expand(path)]
+    if not files:
+        raise ConfigError("the list of HDF5 files is empty")
+    return files
+
+
+def not_hdf5(path: Path) -> DataError:
+    with path.open("rb") as stream:
+        start = stream.read(32)
+    causes = [cause for magic, cause in _LOOK_ALIKES.items() if start.startswith(magic)]
+    causes += [] if start else ["it is empty"]
+    return DataError(": ".join([f"{path} is not an HDF5 file", *causes]))
+
+
+def _expand(given: str | os.PathLike[str]) -> list[Path]:
+    if not isinstance(given, str | os.PathLike):
+        raise ConfigError(f"paths must be a path, a glob or a list of them, not {given!r}")
+    path = Path(os.path.expanduser(given))  # noqa: PTH111
+    with naming_errors(path):
+        if not path.exists() and glob.escape(str(path)) != str(path):
+            matches = map(Path, natsorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
+            if files := [match for match in matches if match.is_file()]:
+                return files
+            raise DataError(f"no file matches {path}")
+        if path.is_dir():
+            return _list_folder(path)
+        size = File.at(path).size
+        if path.suffix.lower() in _SUFFIXES or is_hdf5(path):
+            return [path]
+        if size > _MAX_LIST_BYTES or not path.is_file():
+            raise DataError(f"{path} is not an HDF5 file, nor a list of them of at most 64 MB")
+        return _read_list(path)
+
+
+def _list_folder(folder: Path) -> list[Path]:
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    files = [x for x in visible if not x.is_dir() and (x.suffix.lower() in _SUFFIXES or is_hdf5(x))]
+    if not files:
+        raise DataError(f"the folder {folder} holds no HDF5 files, and no other data set")
+    return natsorted(files, key=str)
+
+
+def _read_list(listing: Path) -> list[Path]:
+    content = listing.read_bytes()
+    try:
+        lines = [os.fsdecode(line.encode()) for line in lines_of(content, "it")]  # In any locale.
+    except DataError as error:
+        raise DataError(f"{not_hdf5(listing)}; if it is a list of files, {error}") from error
+    if not content:
+        raise not_hdf5(listing)
+    if not lines or b"\0" in content:
+        raise DataError(f"{not_hdf5(listing)}, nor UTF-8 text that lists any")
+    files: list[Path] = []
+    moved: dict[str, str] = {}
+    for line in lines:
+        # Caffe splits at any space; a path with spaces is the likelier meaning today.
+        for words in ([line], line.split()):
+            if all(found := [_resolve(word, listing.parent) for word in words]):
+                files += filter(None, found)
+                break
+        else:
+            name = line.replace("\\", "/").rpartition("/")[2]
+            # Lines that differ only in their folders must not all become the same file.
+            if moved.setdefault(name, line) != line or not os.path.isfile(listing.parent / name):  # noqa: PTH113
+                raise DataError(
+                    f"{listing} is no HDF5 file, and as a list of them it names {line[:200]!r}, "
+                    "which is neither under the working directory nor beside the list"
+                )
+            files.append(listing.parent / name)
+    if moved:
+        first = next(iter(moved.values()))
+        warn(f"{listing} names {first}, which is missing; the file of that name beside it is read")
+    return files
+
+
+def _resolve(word: str, folder: Path) -> Path | None:
+    # Unlike Path.is_file, this takes a line that is too long to be a path.
+    return next(filter(os.path.isfile, (Path(word), folder / word)), None)

@@ -1,0 +1,189 @@
+"""Samples that are N-dimensional crops."""
+
+import abc
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.fields import Array
+from stoker.native.hashing import draws, make_key
+from stoker.sources.model.samples import DerivedSamples, Samples
+from stoker.sources.model.storage import Box
+from stoker.sources.model.view import ORIGIN, Layout, View
+from stoker.units import parse_count
+
+_WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
+
+
+def patches(
+    view: View, size: int | Sequence[int], per_sample: int, stride: int | Sequence[int] | None
+) -> View:
+    if ORIGIN in view.layouts:
+        raise ConfigError(f"patches add the field {ORIGIN!r}; rename yours with select()")
+    view.require_stored_arrays("patches", view.layouts)
+    shape = _parse_size(view, size)
+    patched = {name: x for name, x in view.layouts.items() if len(x.element_shape) >= len(shape)}
+    slack = _aligned_extents(view, patched, len(shape)) - shape
+    _check_fit(view, slack, shape)
+
+    per_sample = parse_count(per_sample, "per_sample")
+    if len(view.samples) * per_sample > sys.maxsize:
+        raise ConfigError(f"per_sample={per_sample} gives more patches than 63 bits can count")
+    samples: _Patches
+    if stride is None:
+        samples = _RandomPatches(view, slack, per_sample)
+    else:
+        strides = np.array([parse_count(step, "stride") for step in np.ravel(stride).tolist()])
+        if per_sample != 1 or len(strides) not in (1, len(shape)) or (strides > shape).any():
+            raise ConfigError(
+                f"a grid covers everything, so it takes no per_sample, and one stride, or one for "
+                f"each axis, of at most the size {shape}; got stride={stride!r}"
+            )
+        samples = _GridPatches(view, slack, strides)
+
+    layouts = dict(view.layouts)
+    for name, layout in patched.items():
+        element_shape = layout.element_shape[: -len(shape)] + shape
+        layouts[name] = replace(layout, element_shape=element_shape, patched=True)
+    return replace(view, samples=samples, layouts=layouts, patch=shape)
+
+
+def tile(view: View, box: Box) -> View:
+    """The same box of every row, in fields that all have its number of axes."""
+    shape = tuple(cut.stop - cut.start for cut in box)
+    layouts = {n: replace(x, element_shape=shape, patched=True) for n, x in view.layouts.items()}
+    samples = _Tiles(view.samples, [cut.start for cut in box])
+    return replace(view, samples=samples, layouts=layouts, patch=shape)
+
+
+def _parse_size(view: View, size: int | Sequence[int]) -> tuple[int, ...]:
+    shape = tuple(parse_count(side, "size") for side in np.ravel(size).tolist())
+    ranks = [len(x.element_shape) for x in view.layouts.values() if x.element_shape]
+    if np.ndim(size) == 0:
+        # Beside images, a vector is a label, and a mask may lack their channel axis.
+        shape *= len(view.patch) or min((rank for rank in ranks if rank > 1), default=1)
+    if not shape or len(shape) > max(ranks, default=0):
+        fields = {name: layout.element_shape for name, layout in view.layouts.items()}
+        raise ConfigError(f"a patch of {shape} has more axes than any field's rows: {fields}")
+    if view.patch and len(view.patch) != len(shape):
+        raise ConfigError(f"patches of patches need the same {len(view.patch)} axes, not {shape}")
+    return shape
+
+
+def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array:
+    """The lengths of the last `rank` axes in each part, on which all fields must agree."""
+    if view.patch:
+        return np.tile(view.patch, (len(view.store.labels), 1))
+    members = [(name, member) for name, layout in patched.items() for member in layout.members]
+    for name, member in members:
+        if member.inner_shape:
+            raise ConfigError(f"field {name!r} is an array inside a record, and has no patches")
+        extents, found = (m.column.shapes[:, -rank:] for m in (members[0][1], member))
+        if (part := _first_in_use(view, (found != extents).any(axis=1))) is not None:
+            raise ConfigError(
+                f"{view.store.labels[part]}: patches cannot be aligned, because the last axes are "
+                f"{tuple(extents[part].tolist())} in {members[0][0]!r} but "
+                f"{tuple(found[part].tolist())} in {name!r}; {_WHICH_AXES}"
+            )
+    return extents
+
+
+def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
+    if (part := _first_in_use(view, slack.min(axis=1) < 0)) is not None:
+        raise ConfigError(
+            f"{view.store.labels[part]}: a patch of {shape} is larger than its data, "
+            f"which is {tuple((slack[part] + shape).tolist())}; {_WHICH_AXES}"
+        )
+
+
+def _first_in_use(view: View, flagged: Array) -> int | None:
+    """One of the `flagged` parts that holds a sample. Those that a subset left out do not count."""
+    for _, rows in view.samples.scan() if flagged.any() else ():
+        parts = view.store.part_of(rows)
+        if (found := parts[flagged[parts]]).size:
+            return int(found[0])
+    return None
+
+
+class _Tiles(DerivedSamples):
+    def __init__(self, parent: Samples, corner: list[int]) -> None:
+        super().__init__(parent)
+        self._corner = corner
+
+    def origins(self, ids: Array, keys: Array) -> Array:
+        return np.tile(self._corner, (len(ids), 1))
+
+    def describe(self) -> str:
+        return f"{self.parent.describe()}; tile at {self._corner}"
+
+
+class _Patches(DerivedSamples):
+    """`slack` holds, by part and axis, the last place at which a patch can start."""
+
+    def __init__(self, view: View, slack: Array) -> None:
+        super().__init__(view.samples)
+        self._store = view.store
+        self._slack = slack
+
+    def origins(self, ids: Array, keys: Array) -> Array:
+        slack = self._slack[self._store.part_of(self.rows(ids))]
+        outer = super().origins(ids, keys)
+        return self._place(ids, keys, slack) + (0 if outer is None else outer)
+
+    @abc.abstractmethod
+    def _place(self, ids: Array, keys: Array, slack: Array) -> Array: ...
+
+
+class _RandomPatches(_Patches):
+    def __init__(self, view: View, slack: Array, per_sample: int) -> None:
+        super().__init__(view, slack)
+        self._per_sample = per_sample
+        self._salts = [make_key("patch", *view.patch, axis) for axis in range(slack.shape[1])]
+
+    def __len__(self) -> int:
+        return len(self.parent) * self._per_sample
+
+    def parent_ids(self, ids: Array) -> Array:
+        return ids // self._per_sample
+
+    def describe(self) -> str:
+        return f"{self.parent.describe()}; random patches {self._per_sample}"
+
+    def _place(self, ids: Array, keys: Array, slack: Array) -> Array:
+        drawn = np.stack([draws(keys, salt) for salt in self._salts], axis=1)
+        places: Array = (drawn >> np.uint64(1)).astype(np.int64) % (slack + 1)
+        return places
+
+
+class _GridPatches(_Patches):
+    """The last patch on each axis is moved back to end where the data does."""
+
+    def __init__(self, view: View, slack: Array, strides: Array) -> None:
+        super().__init__(view, slack)
+        self._strides = strides
+        parts = view.store.part_of(view.samples.rows(np.arange(len(view.samples))))
+        self._firsts = np.concatenate([[0], np.cumsum(self._grid(slack).prod(axis=1)[parts])])
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def parent_ids(self, ids: Array) -> Array:
+        return self._firsts.searchsorted(ids, side="right") - 1
+
+    def describe(self) -> str:
+        return f"{self.parent.describe()}; grid {self._strides.tolist()}"
+
+    def _grid(self, slack: Array) -> Array:
+        counts: Array = -(-slack // self._strides) + 1
+        return counts
+
+    def _place(self, ids: Array, keys: Array, slack: Array) -> Array:
+        grid, cells = self._grid(slack), np.empty_like(slack)
+        rest = ids - self._firsts[self.parent_ids(ids)]
+        for axis in reversed(range(slack.shape[1])):
+            rest, cells[:, axis] = np.divmod(rest, grid[:, axis])
+        places: Array = np.minimum(cells * self._strides, slack)
+        return places

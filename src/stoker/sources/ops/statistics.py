@@ -1,0 +1,114 @@
+"""Whole fields, and their means and deviations."""
+
+import numbers
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError, DataError
+from stoker.fields import VARIES, Array, Field
+from stoker.native.hashing import sample_keys
+from stoker.native.numbers import number_code
+from stoker.sources.model.storage import Member, Packing
+from stoker.sources.model.view import ORIGIN, Layout, View
+from stoker.sources.ops.sweep import Block, sweep_values
+from stoker.sources.reading.immediate import open_reader, read_now, require_one_size
+
+_FLOAT64 = np.dtype(np.float64)
+# As float64 they stay in a core's cache through all the passes over them.
+_VALUES_AT_ONCE = 1 << 17
+
+
+class _Sums:
+    """Running sums for each entry of the kept axis."""
+
+    def __init__(self, entries: int) -> None:
+        # Squares of the distances from the mean, which unlike raw squares do not cancel.
+        self.counts, self.means, self.squares = np.zeros((3, entries))
+
+    def add(self, where: slice, counts: Array, means: Array, squares: Array) -> None:
+        step, before = means - self.means[where], self.counts[where]
+        share = counts / np.maximum(before + counts, 1)
+        self.squares[where] += squares + step * step * before * share
+        self.means[where] += step * share
+        self.counts[where] += counts
+
+    def add_lines(self, stored: Array) -> None:
+        lines = stored.astype(np.float64)
+        missing = np.isnan(lines)
+        counts = lines.shape[1] - np.count_nonzero(missing, axis=1)
+        lines[missing] = 0
+        means = lines.sum(axis=1) / np.maximum(counts, 1)
+        lines -= means[:, np.newaxis]
+        lines[missing] = 0
+        self.add(slice(None), counts, means, np.square(lines, out=lines).sum(axis=1))
+
+
+def column(view: View, name: str) -> Array:
+    if view.patch and name == ORIGIN:
+        ids = np.arange(len(view.samples))
+        return np.asarray(view.samples.origins(ids, sample_keys(0, 0, ids)))
+    view = replace(view, layouts={name: view.layout(name)})
+    view.require_fixed_shapes()
+    field = view.decoded_fields[name]
+    if view.encodings:
+        first = read_now(open_reader(view), np.arange(min(len(view.samples), 1)))[name]
+        field = Field(first.shape[1:], field.dtype)
+    whole = np.empty((len(view.samples), *field.shape), field.dtype)
+    for ids, box, values in sweep_values(view, name, lambda block: block):
+        if view.encodings:
+            require_one_size(view, name, ids[0], values.shape[1:], field.shape)
+        whole[:, *box][ids] = values
+    return whole
+
+
+def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
+    layout = view.layout(name)
+    shape = view.decoded_fields[name].shape
+    if number_code(layout.dtype) is None:
+        raise ConfigError(f"field {name!r} is {layout.field}; moments need real numbers")
+    if keep_axis is not None and (
+        not isinstance(keep_axis, numbers.Integral)
+        or keep_axis not in range(-len(shape), len(shape))
+        or shape[keep_axis] == VARIES
+    ):
+        raise ConfigError(f"keep_axis={keep_axis!r} is no fixed axis of {name!r}, which is {shape}")
+
+    def add_up(block: Block) -> tuple[slice, _Sums]:
+        where, lines = slice(None), block.values.reshape(1, -1)
+        if keep_axis is not None:
+            moved = np.moveaxis(block.values, keep_axis % len(shape) + 1, 0)
+            lines = moved.reshape(len(moved), -1)
+            where = block.box[keep_axis] if block.box else where
+        sums, step = _Sums(len(lines)), max(_VALUES_AT_ONCE // len(lines), 1)
+        for first in range(0, lines.shape[1], step):
+            sums.add_lines(lines[:, first : first + step])
+        return where, sums
+
+    view = replace(view, layouts={name: _with_fills_as_nan(layout)})
+    total = _Sums(1 if keep_axis is None else shape[keep_axis])
+    for where, sums in sweep_values(view, name, add_up):
+        total.add(where, sums.counts, sums.means, sums.squares)
+    if not total.counts.all():
+        at = "" if keep_axis is None else f" at index {total.counts.argmin()} of the kept axis"
+        raise DataError(f"field {name!r} has no values{at} that are not missing")
+    mean, deviation = total.means, np.sqrt(total.squares / total.counts)
+    return (mean[0], deviation[0]) if keep_axis is None else (mean, deviation)
+
+
+def _with_fills_as_nan(layout: Layout) -> Layout:
+    packings = [pick.packing for m in layout.members if not m.unpacked for pick in m.picks]
+    if not any(packing and packing.fills for packing in packings):
+        return layout
+    return replace(layout, members=tuple(map(_masking, layout.members)), dtype=_FLOAT64)
+
+
+def _masking(member: Member) -> Member:
+    if member.unpacked:
+        return member
+    picks = tuple(
+        pick._replace(packing=Packing(_FLOAT64, fills=pick.packing.fills if pick.packing else ()))
+        for pick in member.picks
+    )
+    return replace(member, picks=picks, unpacked=True)

@@ -1,0 +1,141 @@
+"""One pass over a view, in stored order, on all cores and in bounded memory."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.prefetch.pool import Pool, usable_cores
+from stoker.sources.model.storage import Box, FilePart
+from stoker.sources.model.view import Layout, View
+from stoker.sources.ops.one_part import around
+from stoker.sources.ops.patches import tile
+from stoker.sources.reading.immediate import open_reader, read_now
+from stoker.sources.reading.reader import Reader
+
+Result = TypeVar("Result")
+
+_BLOCK_BYTES = 4 << 20
+_BLOCK_SAMPLES = 1 << 17
+_MOST_THREADS = 16
+
+
+class Block(NamedTuple):
+    """Some samples of a field: whole if `box` is empty, else that box of each."""
+
+    ids: Array
+    box: Box
+    values: Array
+
+
+def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Result, None, None]:
+    """What `visit(reader, ids)` gives for each run of whole samples. A run has one shape."""
+    runs = _runs(view, view.shapes_vary, lambda part: _block_size(part, _sample_bytes(part)))
+    return _in_parallel(visit, runs)
+
+
+def sweep_values(view: View, name: str, visit: Callable[[Block], Result]) -> Iterator[Result]:
+    """What `visit` gives for each block of one field. Large rows come in several."""
+
+    def read(reader: Reader, ids: Array, box: Box) -> Result:
+        return visit(Block(ids, box, read_now(reader, ids)[name]))
+
+    layout = view.layout(name)
+    view = replace(view, layouts={name: layout})
+    # Each tile and each shape needs a reader, and one of a single file is far cheaper to open.
+    by_part = view.shapes_vary or (
+        _tile_of(view)[0] != layout.element_shape and not layout.offsets.any()
+    )
+    runs = _runs(view, by_part, lambda part: _block_size(part, _tile_of(part)[1]))
+    return _in_parallel(read, (block for run in runs for block in _tiles(*run)))
+
+
+def _in_parallel(
+    work: Callable[..., Result], blocks: Iterator[tuple[Any, ...]]
+) -> Generator[Result, None, None]:
+    """Each block is a view, then what `work` takes after that view's reader."""
+    reader_of = functools.lru_cache(1)(open_reader)
+    works = (functools.partial(work, reader_of(view), *rest) for view, *rest in blocks)
+    threads = min(usable_cores(), _MOST_THREADS)
+    with contextlib.closing(Pool(threads)) as pool:
+        yield from pool.ordered(works, ahead=threads)
+
+
+def _runs(
+    view: View, by_part: bool, size_in: Callable[[View], int]
+) -> Iterator[tuple[View, Array]]:
+    count, first, current = len(view.samples), 0, None
+    order = None
+    if not view.samples.ascending:
+        order = view.samples.rows(np.arange(count)).argsort(kind="stable")
+    group_starts = _largest(view).members[0].column.group_starts
+    while first < count:
+        if current is None or by_part:
+            sample = first if order is None else order[first]
+            current = around(view, sample) if by_part else view
+            size = size_in(current)
+        ids = np.arange(first, min(first + size + 1, count))
+        ids = ids if order is None else order[ids]
+        rows = view.samples.rows(ids)
+        if len(ids) > size:  # End where a row group does, lest it be decoded twice.
+            last_group = group_starts[group_starts.searchsorted(rows[-1], side="right") - 1]
+            ids = ids[: rows.searchsorted(last_group) or size]
+        if by_part:
+            ids = ids[: rows.searchsorted(view.store.starts[view.store.part_of(rows[0]) + 1])]
+        yield current, ids
+        first += len(ids)
+
+
+def _largest(view: View) -> Layout:
+    return max(view.layouts.values(), key=lambda layout: layout.field.nbytes)
+
+
+def _sample_bytes(view: View) -> int:
+    return sum(field.nbytes for field in view.fields.values())
+
+
+def _block_size(view: View, sample_bytes: int) -> int:
+    if view.encodings:
+        return 1
+    return max(min(_BLOCK_BYTES // sample_bytes, _BLOCK_SAMPLES), _decoded_together(view))
+
+
+def _decoded_together(view: View) -> int:
+    """As many samples as hold a row group's worth of rows."""
+    layout = _largest(view)
+    part, rows_each = layout.members[0].column.parts[0], layout.which.size // len(layout.members)
+    return max(part.group_rows // rows_each, 1) if part.is_costly and not view.patch else 1
+
+
+def _tile_of(view: View) -> tuple[tuple[int, ...], int]:
+    """How much of each row to read at once, in whole chunks, and its bytes for one sample."""
+    (layout,) = view.layouts.values()
+    part = layout.members[0].column.parts[0]
+    sides, nbytes = list(layout.element_shape), layout.field.nbytes
+    whole = view.patch or view.store.read or layout.dtype.hasobject
+    if not whole and not any(member.inner_shape for member in layout.members):
+        steps = part.chunk[1:] if isinstance(part, FilePart) and part.filters else [1] * len(sides)
+        for axis, (length, step) in enumerate(zip(layout.element_shape, steps, strict=True)):
+            fitting = _BLOCK_BYTES * length // (_decoded_together(view) * nbytes)
+            if fitting < length:
+                sides[axis] = min(max(fitting // step, 1) * step, length)
+                nbytes = nbytes // length * sides[axis]
+    return tuple(sides), nbytes
+
+
+def _tiles(view: View, ids: Array) -> Iterator[tuple[View, Array, Box]]:
+    (layout,), (sides, _) = view.layouts.values(), _tile_of(view)
+    if sides == layout.element_shape:
+        yield view, ids, ()
+        return
+    cuts = (
+        [slice(at, min(at + side, length)) for at in range(0, length, side)]
+        for side, length in zip(sides, layout.element_shape, strict=True)
+    )
+    for box in itertools.product(*cuts):
+        yield tile(view, box), ids, (*[slice(None)] * layout.which.ndim, *box)

@@ -1,0 +1,59 @@
+"""Lets transforms bring stored arrays of varying height and width to one size."""
+
+import functools
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import VARIES, Array, VaryingArrays
+from stoker.native.numbers import number_code
+from stoker.sources.model.samples import AllRows
+from stoker.sources.model.storage import Column, Member, MemoryPart
+from stoker.sources.model.view import Layout, View
+from stoker.sources.ops.one_part import around
+from stoker.sources.reading.immediate import open_reader, read_now
+from stoker.sources.reading.reader import Reader
+
+_OPEN_READERS = 16
+
+
+def defer_varying(view: View, names: Collection[str]) -> tuple[View, dict[str, VaryingArrays]]:
+    """`view` with row numbers in place of those of `names` whose shapes vary, and for each
+    of them the way from a row number to its array."""
+    rows = {layout: _Rows(view, name) for name, layout in view.layouts.items() if name in names}
+    deferred = {
+        name: VaryingArrays(field, rows[view.layouts[name]].read)
+        for name, field in view.fields.items()
+        if name in names and VARIES in field.shape and number_code(field.dtype)
+    }
+    if not deferred:
+        return view, {}
+    starts = view.store.starts
+    parts = tuple(map(MemoryPart.of, np.split(np.arange(starts[-1]), starts[1:-1])))
+    numbers = Layout.of(Member.whole(Column("row", parts)))
+    return replace(view, layouts={**view.layouts, **dict.fromkeys(deferred, numbers)}), deferred
+
+
+class _Rows:
+    def __init__(self, view: View, name: str) -> None:
+        self._name = name
+        rows = AllRows(int(view.store.starts[-1]))
+        self._view = replace(view, samples=rows, layouts={name: view.layouts[name]})
+        self._reader = functools.lru_cache(_OPEN_READERS)(functools.partial(_open, self._view))
+
+    def read(self, row: int) -> Array:
+        store = self._view.store
+        first_row = int(store.starts[store.part_of(row)])
+        reader = self._reader(first_row)
+        try:
+            values: Array = read_now(reader, np.array([row]))[self._name][0]
+        except DataError as error:  # The loader names the sample itself.
+            place = str(reader.fault(row - first_row, self._name, ""))
+            raise DataError(str(error).removeprefix(place)) from error
+        return values
+
+
+def _open(view: View, first_row: int) -> Reader:
+    return open_reader(around(view, first_row))

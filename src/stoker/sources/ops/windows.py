@@ -1,0 +1,105 @@
+"""Samples that are runs of rows."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from stoker.errors import ConfigError, warn
+from stoker.fields import Array
+from stoker.sources.model.samples import AllRows, Runs
+from stoker.sources.model.view import Layout, View
+from stoker.sources.ops.selection import Names, layout_of
+from stoker.units import parse_count
+
+WindowSize: TypeAlias = int | Mapping[str, tuple[Names, int | Sequence[int]]]
+
+
+def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> View:
+    stride = parse_count(stride, "stride")
+    view.require_stored_arrays("windows", view.layouts)
+    if view.patch:
+        raise ConfigError("take windows before patches, so that a window's rows share one place")
+    if across_files and view.store.grouped:
+        raise ConfigError("a window never crosses a group, so across_files cannot go with groups=")
+    if across_files:
+        view.require_fixed_shapes()
+    firsts, lengths = _stretches(view, across_files)
+
+    if isinstance(size, Mapping):
+        wanted = _parse_offsets(view, size)
+        span = max(int(offsets.max()) for _, offsets in wanted.values()) + 1
+        _check_fit(view, span, firsts, lengths)
+    else:
+        span = parse_count(size, "size")
+        _check_fit(view, span, firsts, lengths)
+        wanted = {name: (layout, np.arange(span)) for name, layout in view.layouts.items()}
+
+    long_enough = lengths >= span
+    counts = (lengths[long_enough] - span) // stride + 1
+    samples = Runs(view.samples, firsts[long_enough], counts, stride, is_subset=stride > span)
+    layouts = {
+        name: _repeat(layout, offsets * view.row_step) for name, (layout, offsets) in wanted.items()
+    }
+    return replace(view, samples=samples, layouts=layouts, row_step=view.row_step * stride)
+
+
+def _parse_offsets(
+    view: View, size: Mapping[str, tuple[Names, int | Sequence[int]]]
+) -> dict[str, tuple[Layout, Array]]:
+    """Each field's layout and row offsets, counted from the lowest offset of all."""
+    form = 'size must be an int or look like {"x": ("field", [-1, 0]), "y": ("field", [1])}'
+    wanted = {}
+    for name, entry in size.items():
+        if not isinstance(entry, tuple | list) or len(entry) != 2:
+            raise ConfigError(f"{form}, not {entry!r} for {name!r}")
+        offsets = np.asarray(entry[1], object)
+        whole = all(isinstance(offset, numbers.Integral) for offset in offsets.flat)
+        if not whole or offsets.ndim > 1 or not offsets.size:
+            raise ConfigError(f"{form}, not {entry!r} for {name!r}")
+        wanted[name] = (layout_of(view, entry[0]), offsets.astype(np.int64))
+    if not wanted:
+        raise ConfigError(form)
+    lowest = min(offsets.min() for _, offsets in wanted.values())
+    return {name: (layout, offsets - lowest) for name, (layout, offsets) in wanted.items()}
+
+
+def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:
+    """The first id and the length of each stretch of samples that are neighbours in the data."""
+    if isinstance(view.samples, AllRows):
+        firsts = view.store.starts[: 1 if across_files else -1]
+    else:
+        found = [np.zeros(0, np.int64)]
+        before = -1 - view.row_step
+        for first, rows in view.samples.scan():
+            rows = np.concatenate([[before], rows])
+            broken = np.diff(rows) != view.row_step
+            if not across_files:
+                broken |= np.diff(view.store.part_of(rows)) != 0
+            found.append(first + np.flatnonzero(broken))
+            before = rows[-1]
+        firsts = np.concatenate(found)
+    return firsts, np.diff(firsts, append=len(view.samples))
+
+
+def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
+    kind = "groups" if view.store.grouped else "files or runs of neighbouring rows"
+    short = np.flatnonzero(lengths < span)
+    if len(short) == len(lengths):
+        hint = "; a window never spans the rows that a subset or a shuffled split leaves out"
+        raise ConfigError(
+            f"a window of {span} rows is larger than its data: the longest of the {len(lengths)} "
+            f"{kind} has {lengths.max(initial=0)} rows{hint * view.samples.is_subset}"
+        )
+    if len(short):
+        warn(
+            f"{len(short)} of {len(lengths)} {kind} are too short for a window of {span} rows and "
+            f"give no samples; the first starts at {view.name(firsts[short[0]])}"
+        )
+
+
+def _repeat(layout: Layout, row_offsets: Array) -> Layout:
+    offsets = np.asarray(np.add.outer(row_offsets, layout.offsets))
+    return replace(layout, offsets=offsets, which=np.broadcast_to(layout.which, offsets.shape))

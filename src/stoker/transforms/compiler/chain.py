@@ -1,0 +1,284 @@
+"""Turns one field's transforms into stages, fusing each into the pass before it where it can."""
+
+import abc
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.codecs.images import Encoding
+from stoker.errors import ConfigError
+from stoker.fields import VARIES, Array, Field, VaryingArrays
+from stoker.native.numbers import is_float
+from stoker.transforms.compiler.fused import FusedStage
+from stoker.transforms.compiler.fusion import Fusion, Move, MoveKind, Padding, Scaling
+from stoker.transforms.compiler.gates import Gate
+from stoker.transforms.compiler.series import join_stages
+from stoker.transforms.compiler.stage import Stage
+from stoker.transforms.images.decoding import Images
+from stoker.transforms.images.framing import CROPS, Kind, Step, to_size
+from stoker.transforms.images.varying import VaryingImages
+from stoker.transforms.images.whole import MakeEdit
+
+# Kernels hold a table over a padded axis, and multiply a crop's choices by 32 random bits.
+_LONGEST_PADDED_AXIS = 2**20
+_LONGEST_MOVED_AXIS = 2**31 - 1
+
+# Gives a small real batch of the field, after the stages so far.
+Probe = Callable[[list[Stage]], Array]
+
+
+class Transform(abc.ABC):
+    """A description of per-sample work."""
+
+    # Whether it heeds `Chain.gates`, so that it can be made conditional and still be fused.
+    _takes_gates = False
+    # The same, but only for as long as `Chain.keeps_sizes`.
+    _takes_gates_early = False
+    # Whether it can bring images of varying sizes to one.
+    _sets_size = False
+    # Whether it can turn `Chain.uneven` arrays into images.
+    _evens_out = False
+
+    @abc.abstractmethod
+    def _extend(self, chain: "Chain", salt: int) -> None:
+        """Add the work to `chain`, or raise `ConfigError`. `salt` makes its draws its own."""
+
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:  # noqa: B027
+        """Raise `ConfigError` if equal draws would not keep fields of these shapes aligned."""
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+def require_transform(transform: object) -> None:
+    if isinstance(transform, type) and issubclass(transform, Transform):
+        raise ConfigError(f"{transform.__name__} is a class; write {transform.__name__}()")
+    if not isinstance(transform, Transform):
+        raise ConfigError(f"{transform!r} is not a Stoker transform; wrap a function in Map()")
+
+
+class Chain:
+    """The work on one field so far. Axes are those of `field`, and may be negative."""
+
+    def __init__(self, name: str, field_names: list[str], field: Field, probe: Probe) -> None:
+        self.name, self.field_names = name, field_names
+        # The range of each random draw. Fields that share their draws must agree on these.
+        self.drawn: list[tuple[int, int]] = []
+        self.gates: tuple[Gate, ...] = ()
+        # Set from decoding until the images have one size. Their geometry goes through `frame`.
+        self.varying: VaryingImages | None = None
+        # Set for stored arrays that vary on other axes than a height and width that come last.
+        self.uneven: VaryingArrays | None = None
+        self.is_mask = False
+        # Whether one of the transforms still to come has `_sets_size`.
+        self.is_sized_later = False
+        # Set by a crop of `varying` images that other fields share: each one's (height, width)
+        # before it, which may be VARIES.
+        self.cropped_with: dict[str, tuple[int, ...]] = {}
+        # Set by PadTo: the (height, width) before it, which may be VARIES.
+        self.unpadded: tuple[int, ...] | None = None
+        self._probe = probe
+        self._stages: list[Stage] = []
+        self._fusion = Fusion.identity(field)
+        self._narrow_to: np.dtype[Any] | None = None
+
+    @property
+    def field(self) -> Field:
+        return self.uneven.field if self.uneven else self._fusion.output
+
+    @property
+    def keeps_sizes(self) -> bool:
+        """Whether an augmentation meets each image at its own size."""
+        return bool(self.varying) and self.is_sized_later
+
+    def decode(self, images: Images) -> None:
+        """Treat the values of `field` as standing for `images`."""
+        shape, self.uneven = images.field.shape, None
+        if isinstance(images, VaryingArrays) and (len(shape) < 2 or VARIES in shape[:-2]):
+            self.uneven = images
+            return
+        self._end_pass()
+        self.is_mask = isinstance(images, Encoding) and images.mode == "MASK"
+        self.varying, self._fusion = (
+            VaryingImages(self.field, images),
+            Fusion.identity(images.field),
+        )
+
+    def frame(self, steps: Sequence[Step], size: tuple[int, int] | None, **recipe: Any) -> None:
+        """Add geometry to `varying` images. With a `size`, they have that one from here on."""
+        assert self.varying
+        if "method" in recipe:
+            recipe["rounds"] = not self._fusion.changes_values
+        self.varying.add(steps, **recipe)
+        if any(step.kind in CROPS for step in steps):
+            self.drawn.append((VARIES, VARIES))
+        if size:
+            self._stages.append(self.varying.stage(self._fusion, size))
+            self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
+
+    def require_even(self) -> None:
+        if self.uneven:
+            raise ConfigError(
+                f"field {self.name!r} is {self.field}, where -1 varies. Transforms even out only "
+                "the last two axes: start with Decode() for the bytes of files, or with "
+                "ChannelsFirst(), or crop the other axes with .patches(size)"
+            )
+
+    def require_axes(self, count: int) -> None:
+        self._require_one_size()
+        if self.field.dtype.hasobject:
+            raise ConfigError("it needs numbers; for the bytes of images, put Decode() before it")
+        if len(self.field.shape) < count:
+            raise ConfigError(f"it needs samples of at least {count} axes")
+
+    def pad(self, widths: dict[int, int], mode: str, fill: Array) -> None:
+        """Let crops of the last two axes reach `widths` beyond their ends.
+
+        `fill` has one value, or one for each entry of axis -3.
+        """
+        for axis, width in widths.items():
+            length = self.field.shape[axis]
+            if width and not (length and length + 2 * width <= _LONGEST_PADDED_AXIS):
+                raise ConfigError(f"a padded axis must have 1 to {_LONGEST_PADDED_AXIS:,} elements")
+        fusion, rank = self._fusion, len(self.field.shape)
+        channels = fusion.axes[-3] if rank >= 3 else None
+        cropped = any(move.kind == MoveKind.SHIFT for move in fusion.moves)
+        if cropped or (fusion.scaling and fusion.scaling.axis not in (None, channels)):
+            self._end_pass()
+        fusion = self._fusion
+        if fusion.changes_values:
+            fill = fill.astype(np.float64) * fusion.divisor
+        if fusion.scaling:
+            fill = fill / fusion.scaling.scale + fusion.scaling.shift
+        by_source_axis = {fusion.axes[axis]: width for axis, width in widths.items()}
+        padding = Padding(
+            tuple(by_source_axis.get(axis, 0) for axis in range(rank)),
+            mode,
+            fill,
+            fusion.axes[-3] if len(fill) > 1 else None,
+        )
+        self._fusion = replace(fusion, padding=padding)
+
+    def crop(self, axis: int, length: int, first: int, choices: int = 1, salt: int = 0) -> None:
+        """Keep `length` elements, from `first` plus a uniform draw from range(`choices`)."""
+        self._move(Move(MoveKind.SHIFT, axis, first, choices, salt))
+        shape = list(self.field.shape)
+        shape[axis] = length
+        self._fusion = replace(self._fusion, output=Field(tuple(shape), self.field.dtype))
+
+    def flip(self, axis: int, probability: float, salt: int) -> None:
+        odds = round(probability * 2**32)
+        if self.varying:
+            gates = [Step(Kind.GATE, 0, 0, high=gate.odds, salt=gate.salt) for gate in self.gates]
+            self.frame([*gates, Step(Kind.FLIP, axis + 2, 0, high=odds, salt=salt)], None)
+        else:
+            self._move(Move(MoveKind.FLIP, axis, self.field.shape[axis], odds, salt))
+
+    def move_axis(self, source: int, destination: int) -> None:
+        order = list(range(len(self.field.shape)))
+        order.insert(destination % len(order), order.pop(source))
+        self._fusion = replace(
+            self._fusion,
+            axes=tuple(self._fusion.axes[k] for k in order),
+            output=Field(tuple(self.field.shape[k] for k in order), self.field.dtype),
+        )
+
+    def cast(self, dtype: np.dtype[Any], divisor: int = 1) -> None:
+        """Convert to a float type. One of 16 bits stays float32 until the chain ends."""
+        self._narrow_to = dtype if dtype.itemsize == 2 else None
+        output = Field(self.field.shape, np.float32 if self._narrow_to else dtype)
+        self._fusion = replace(self._fusion, output=output, divisor=self._fusion.divisor * divisor)
+
+    def scale(self, shift: Array, scale: Array, axis: int | None) -> None:
+        """Apply `(value - shift) * scale`, with vectors along `axis`, or of length 1."""
+        if self.field.dtype.itemsize == 2:
+            self.cast(self.field.dtype)
+        earlier = self._fusion.scaling
+        if axis is not None and earlier and earlier.axis not in (None, self._fusion.axes[axis]):
+            self._end_pass()
+        fusion = self._fusion
+        earlier = fusion.scaling or Scaling(np.zeros(1), np.full(1, 1 / fusion.divisor), None)
+        scaling = Scaling(
+            earlier.shift + shift / earlier.scale,
+            earlier.scale * scale,
+            earlier.axis if axis is None else fusion.axes[axis],
+        )
+        self._fusion = replace(fusion, scaling=scaling, divisor=1)
+
+    def append(self, stage: Stage) -> None:
+        """Add a stage of its own, whose input is `field`."""
+        self._end_pass()
+        self._stages.append(stage)
+        self._fusion = Fusion.identity(stage.output)
+
+    def append_in_place(self, make_stage: MakeEdit) -> None:
+        """Add a stage that changes `field` as floats. They stay floats for as long as they can."""
+        if self.varying and self.is_sized_later:
+            first = Field((*self.field.shape[:-2], *self._first_size()), self.field.dtype)
+            make_stage(first).compile()
+            self.varying.edit(self._fusion, make_stage)
+            self._fusion = Fusion.identity(self.field)
+            return
+        self._require_one_size()
+        field = self.field
+        stage = make_stage(field)
+        self._fusion = replace(self._fusion, output=stage.input)
+        self.append(stage)
+        self._fusion = replace(self._fusion, output=field)
+
+    def branch(self) -> "Chain":
+        """An empty chain that goes on from this one."""
+        self._end_pass()
+        earlier = join_stages(self._stages)
+        branch = Chain(
+            self.name, self.field_names, self.field, lambda stages: self._probe(earlier + stages)
+        )
+        branch.drawn, branch.is_mask = self.drawn, self.is_mask
+        return branch
+
+    def example(self) -> Array:
+        """A small batch of real samples, as they are at this point."""
+        self._end_pass()
+        return self._probe(join_stages(self._stages))
+
+    def finish(self) -> list[Stage]:
+        self.require_even()
+        if self._narrow_to and is_float(self.field.dtype):
+            self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
+        self._end_pass()
+        stages = join_stages(self._stages)
+        if len(stages) > 1 and (merged := stages[-2].merged_with(stages[-1])):
+            stages[-2:] = [merged]
+        return stages
+
+    def _move(self, move: Move) -> None:
+        if self.field.shape[move.axis] > _LONGEST_MOVED_AXIS:
+            raise ConfigError(f"it works on axes of up to {_LONGEST_MOVED_AXIS:,} elements")
+        self.drawn.append((move.amount, move.odds))
+        # Vectors of means and of fills follow the output, so they would not move with the values.
+        scaling, padding = self._fusion.scaling, self._fusion.padding
+        axis = self._fusion.axes[move.axis]
+        if (scaling and scaling.axis == axis) or (padding and padding.fill_axis == axis):
+            self._end_pass()
+        move = move._replace(axis=self._fusion.axes[move.axis])
+        self._fusion = replace(self._fusion, moves=(*self._fusion.moves, move))
+
+    def _require_one_size(self) -> None:
+        """With no transform to bring them to one size, all images must have that of the first."""
+        if self.varying:
+            size = self._first_size()
+            self.frame(to_size(Kind.EXPECT, size), size)
+
+    def _first_size(self) -> tuple[int, int]:
+        assert self.varying
+        stages = [*join_stages(self._stages), self.varying.measuring_stage()]
+        height, width = self._probe(stages)[0].tolist()
+        return height, width
+
+    def _end_pass(self) -> None:
+        self._require_one_size()
+        if not self._fusion.is_identity:
+            self._stages.append(FusedStage(self._fusion))
+        self._fusion = Fusion.identity(self.field)

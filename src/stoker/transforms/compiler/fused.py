@@ -1,0 +1,71 @@
+"""The stage of a fused pass, and its host kernel, specialised for its shapes and types."""
+
+import functools
+import math
+
+import numpy as np
+
+from stoker.devices.protocol import ComputeDevice
+from stoker.fields import Field
+from stoker.native.compile import Kernel
+from stoker.native.memory import Int64s, UInt64s, pointer, stack_words
+from stoker.transforms.compiler.fused_device import fused_kernel
+from stoker.transforms.compiler.fusion import Fusion
+from stoker.transforms.compiler.layout import Tables, lay_out
+from stoker.transforms.compiler.moves import draw_walks
+from stoker.transforms.compiler.nest import Nest, plan_nest
+from stoker.transforms.compiler.nest_code import write_sample
+from stoker.transforms.compiler.stage import DeviceStage, NativeStage
+
+
+class FusedStage(NativeStage):
+    def __init__(self, fusion: Fusion) -> None:
+        self.fusion = fusion
+        self.input, self.output = fusion.input, fusion.output
+        tables = Tables()
+        layout = lay_out(fusion, tables)
+        nest = plan_nest(fusion, layout, tables)
+        moves = tables.add(np.array(layout.moves, np.int64))
+        self.kernel = _specialise(nest, moves, len(layout.moves))
+        self.tables = tables.pack()
+
+    def runs_on(self, device: ComputeDevice) -> bool:
+        fusion = self.fusion
+        return device.has_double or not fusion.changes_values or fusion.arithmetic_dtype == "f4"
+
+    def on_device(self, device: ComputeDevice, capacity: int) -> DeviceStage:
+        return fused_kernel(device, self.fusion)
+
+
+def copying_stage(field: Field) -> FusedStage:
+    """A plain gather, in the widest words that divide a sample."""
+    word = math.gcd(field.nbytes, 8)
+    stage = FusedStage(Fusion.identity(Field((field.nbytes // word,), f"u{word}")))
+    stage.input = stage.output = field
+    return stage
+
+
+@functools.cache
+def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
+    literal, rank = nest.literal(), len(nest.loops)
+    walk_words, lead = 2 * rank, nest.lead
+
+    def fused_pass(
+        count: int,
+        keys: UInt64s,
+        source_base: int,
+        source_offsets: Int64s,
+        target_base: int,
+        target_offsets: Int64s,
+        tables: int,
+    ) -> int:
+        walks = stack_words(walk_words)
+        for i in range(count):
+            if move_count:
+                draw_walks(walks, rank, keys[i], pointer(tables + moves, np.int64), move_count)
+            source = source_base + source_offsets[i]
+            ahead = source_base + source_offsets[i + lead if i + lead < count else i]
+            write_sample(literal, target_base + target_offsets[i], source, ahead, walks, tables)
+        return 0
+
+    return Kernel(fused_pass)

@@ -1,0 +1,115 @@
+"""A fused pass as nested loops and constant tables, which the host and devices both follow."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.native.numbers import is_float
+from stoker.transforms.compiler.fusion import Fusion, Move
+
+_TABLE_ALIGNMENT = 16
+
+
+class Tables:
+    """Constant arrays, packed into one. No table has the offset 0, which stands for none."""
+
+    def __init__(self, reserved: int = 1) -> None:
+        self._bytes = bytearray(reserved + -reserved % _TABLE_ALIGNMENT)
+
+    def add(self, table: Array) -> int:
+        offset = len(self._bytes)
+        self._bytes += table.tobytes() + bytes(-table.nbytes % _TABLE_ALIGNMENT)
+        return offset
+
+    def pack(self) -> Array:
+        return np.frombuffer(self._bytes, np.uint8).copy()
+
+
+class Loop(NamedTuple):
+    """One output axis."""
+
+    length: int
+    stride: int  # In the source, in elements.
+    moved: bool = False
+    # If padded, the offset of int32s that map a position to a source index, or to -1 for the fill.
+    # It points at position 0; those in the padding before it are negative.
+    places: int = 0
+    scaled: bool = False  # Whether the shift and scale vary along it.
+    filled: bool = False  # Whether the fill does.
+
+    @property
+    def is_plain(self) -> bool:
+        return self == Loop(self.length, self.stride)
+
+
+class Layout(NamedTuple):
+    """The axis of a move is its loop. The last four are offsets of tables, or 0."""
+
+    loops: tuple[Loop, ...]
+    source_axes: tuple[int, ...]  # By loop.
+    moves: tuple[Move, ...]
+    shifts: int
+    scales: int
+    fills: int
+    limits: int  # The lowest and highest value, where floats become integers.
+
+
+def lay_out(fusion: Fusion, tables: Tables) -> Layout:
+    """At least one loop, with plain neighbours merged so that rows are long."""
+    loops: list[Loop] = []
+    source_axes: list[int] = []
+    for axis, length in zip(fusion.axes, fusion.output.shape, strict=True):
+        loop = _loop(fusion, axis, length, tables)
+        joins = bool(loops) and loops[-1].is_plain and loops[-1].stride == loop.stride * length
+        if loop.is_plain and length == 1:
+            continue
+        if loop.is_plain and joins:
+            loops[-1] = Loop(loops[-1].length * length, loop.stride)
+        else:
+            loops.append(loop)
+            source_axes.append(axis)
+    moves = tuple(move._replace(axis=source_axes.index(move.axis)) for move in fusion.moves)
+    shifts = scales = fills = limits = 0
+    if scaling := fusion.scaling:
+        vectors = np.broadcast_arrays(scaling.shift, scaling.scale)
+        shifts, scales = (tables.add(v.astype(fusion.arithmetic_dtype)) for v in vectors)
+    if fusion.padding and fusion.padding.mode == "constant":
+        dtype = fusion.arithmetic_dtype if fusion.changes_values else fusion.input.dtype
+        fills = tables.add(fusion.padding.fill.astype(dtype))
+    if fusion.changes_values and not is_float(fusion.output.dtype):
+        limits = tables.add(_limits(fusion.output.dtype, fusion.arithmetic_dtype))
+    offsets = (shifts, scales, fills, limits)
+    return Layout(tuple(loops or [Loop(1, 1)]), tuple(source_axes), moves, *offsets)
+
+
+def padded_places(fusion: Fusion, axis: int) -> Array:
+    """The source index that each element of a padded source axis shows, or -1 for the fill."""
+    assert fusion.padding
+    width, mode = fusion.padding.widths[axis], fusion.padding.mode
+    counted = np.arange(1, fusion.input.shape[axis] + 1, dtype=np.int32)
+    places: Array = np.pad(counted, width, mode) - 1  # type: ignore[call-overload]
+    return places
+
+
+def _loop(fusion: Fusion, axis: int, length: int, tables: Tables) -> Loop:
+    padding, places = fusion.padding, 0
+    if padding and padding.widths[axis]:
+        places = tables.add(padded_places(fusion, axis)) + 4 * padding.widths[axis]
+    return Loop(
+        length,
+        math.prod(fusion.input.shape[axis + 1 :]),
+        moved=any(move.axis == axis for move in fusion.moves),
+        places=places,
+        scaled=fusion.scaling is not None and fusion.scaling.axis == axis,
+        filled=padding is not None and padding.fill_axis == axis,
+    )
+
+
+def _limits(integers: np.dtype[Any], floats: np.dtype[Any]) -> Array:
+    if integers.kind == "b":
+        return np.array([0, 1], floats)
+    bounds = np.iinfo(integers)
+    # As a float, the largest 64-bit integer rounds up, and so out of range.
+    return np.array([bounds.min, min(bounds.max, math.nextafter(bounds.max + 1, 0))], floats)

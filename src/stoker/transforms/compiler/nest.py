@@ -1,0 +1,135 @@
+"""Plans the loop nest by which the host writes one sample of a fused pass, a vector at a time."""
+
+import ast
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from stoker.errors import ConfigError
+from stoker.fields import Array
+from stoker.native.numbers import number_code
+from stoker.transforms.compiler.fusion import Fusion, MoveKind
+from stoker.transforms.compiler.layout import Layout, Loop, Tables, padded_places
+from stoker.transforms.compiler.vectors import SHUFFLED_BYTES, byte_shuffle, converts_float16
+
+CACHE_LINE = 64
+_LANES = 16
+_MOST_INTERLEAVED = 4
+# The processor's own prefetcher keeps up inside a sample larger than this.
+_LARGEST_PREFETCHED_SAMPLE = 32 * 1024
+_LEAD_BYTES = 3072
+_MOST_AHEAD_BYTES = 8 * CACHE_LINE  # More would mostly be what a crop leaves out.
+
+
+class Windows(NamedTuple):
+    """How a padded line is read: load `lanes` elements from inside the row, and permute them.
+
+    Each table has an entry for each position, walking up and then down. The last three members
+    are the tables' offsets.
+    """
+
+    lanes: int
+    up: int  # The entry for position 0, walking up.
+    down: int  # The same, walking down.
+    firsts: int  # An int32: the source index to load from.
+    picks: int  # `SHUFFLED_BYTES` int8s: the loaded bytes in the order that they are shown.
+    shown: int  # An int8: 0 where the fill is shown instead.
+
+
+class Nest(NamedTuple):
+    """Vectors run along `loops[line]`. A loop after that one is short, and is interleaved.
+
+    Types are codes of `native.numbers`; the offsets of tables are as in `Layout`.
+    """
+
+    loops: tuple[Loop, ...]
+    line: int
+    lanes: int
+    line_flips: bool
+    windows: Windows | None
+    source: str
+    arithmetic: str
+    target: str
+    divisor: int
+    shifts: int
+    scales: int
+    fills: int
+    limits: int
+    # Samples lie scattered, so each vector prefetches a few bytes of the one `lead` places on.
+    lead: int
+    ahead_bytes: int
+
+    def literal(self) -> str:
+        """The form in which a kernel hands the nest over at compile time."""
+        loops, windows = tuple(map(tuple, self.loops)), self.windows and tuple(self.windows)
+        return repr(self._asdict() | {"loops": loops, "windows": windows})
+
+    @classmethod
+    def parse(cls, literal: str) -> "Nest":
+        nest = cls(**ast.literal_eval(literal))
+        windows = nest.windows and Windows(*nest.windows)
+        return nest._replace(loops=tuple(Loop(*loop) for loop in nest.loops), windows=windows)
+
+
+def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
+    loops = layout.loops
+    line = len(loops) - 1
+    if line and not loops[line].moved and 0 < loops[line].length <= _MOST_INTERLEAVED:
+        line -= 1
+    lanes = min(max(loops[line].length, 1), _LANES)
+    windows = None
+    if loops[line].places:
+        windows = _plan_windows(fusion, layout.source_axes[line], lanes, tables)
+        lanes -= lanes % windows.lanes
+    source = arithmetic = target = f"u{fusion.input.dtype.itemsize}"
+    if fusion.changes_values:
+        dtypes = (fusion.input.dtype, fusion.arithmetic_dtype, fusion.output.dtype)
+        source, arithmetic, target = (str(number_code(dtype)) for dtype in dtypes)
+    if "f2" in (source, target) and not converts_float16():
+        raise ConfigError("float16 transforms need a processor with F16C; bfloat16 works without")
+    vectors = math.prod(loop.length for loop in loops[:line]) * (loops[line].length // lanes)
+    return Nest(
+        loops,
+        line,
+        lanes,
+        any(move.kind == MoveKind.FLIP and move.axis == line for move in layout.moves),
+        windows,
+        source,
+        arithmetic,
+        target,
+        fusion.divisor,
+        layout.shifts,
+        layout.scales,
+        layout.fills,
+        layout.limits,
+        *_plan_prefetching(fusion.input.nbytes, vectors),
+    )
+
+
+def _plan_prefetching(sample_bytes: int, vectors: int) -> tuple[int, int]:
+    reach = sample_bytes + CACHE_LINE
+    ahead_bytes = -(-reach // max(vectors, 1))
+    if sample_bytes > _LARGEST_PREFETCHED_SAMPLE or ahead_bytes > _MOST_AHEAD_BYTES:
+        return 0, 0
+    return -(-_LEAD_BYTES // reach), ahead_bytes
+
+
+def _plan_windows(fusion: Fusion, axis: int, most_lanes: int, tables: Tables) -> Windows:
+    places, length = padded_places(fusion, axis), fusion.input.shape[axis]
+    itemsize, width = fusion.input.dtype.itemsize, (len(places) - length) // 2
+    lanes = 1
+    if byte_shuffle() and SHUFFLED_BYTES % itemsize == 0:
+        lanes = min(SHUFFLED_BYTES // itemsize, most_lanes, length)
+    both_ways = np.concatenate([places, places[::-1]])
+    # In every padding mode, neighbours show neighbours, so `lanes` of them fit in one load.
+    windows: Array = sliding_window_view(both_ways, lanes)
+    firsts = np.where(windows < 0, length, windows).min(axis=1).clip(0, length - lanes)
+    picks = np.zeros((len(windows), SHUFFLED_BYTES), np.int8)
+    for byte in range(lanes * itemsize if lanes > 1 else 0):
+        picks[:, byte] = (windows[:, byte // itemsize] - firsts).clip(
+            0
+        ) * itemsize + byte % itemsize
+    offsets = map(tables.add, (firsts.astype(np.int32), picks, both_ways >= 0))
+    return Windows(lanes, width, len(both_ways) - 1 - width, *offsets)

@@ -1,0 +1,195 @@
+"""Emits the loop nest of a fused pass as explicit vector code.
+
+Image rows are too short for LLVM's vectoriser, which leaves them scalar.
+"""
+
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from stoker.native.memory import WORD, emit_prefetch, intrinsic
+from stoker.native.numbers import convert
+from stoker.transforms.compiler.layout import Loop
+from stoker.transforms.compiler.nest import CACHE_LINE, Nest, Windows
+from stoker.transforms.compiler.vectors import SHUFFLED_BYTES, Vectors
+
+_TRUE = ir.IntType(1)(1)
+
+
+@intrinsic
+def write_sample(
+    typing: Any, nest: Any, target: Any, source: Any, ahead: Any, walks: Any, tables: Any
+) -> Any:
+    """Write the sample at `target` from the one at `source`, and prefetch the one at `ahead`."""
+    if not isinstance(nest, types.StringLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _Writer(builder, Nest.parse(nest.literal_value), *args[1:]).write()
+
+    word = types.int64
+    return types.void(nest, word, word, word, walks, word), generate
+
+
+class _Cursor(NamedTuple):
+    """Where the loops around a line stand."""
+
+    number: Any  # Of the line within the sample.
+    source: Any  # In elements.
+    inside: Any  # False in constant padding.
+    indices: tuple[Any, ...]
+
+
+class _Writer:
+    def __init__(
+        self,
+        builder: Any,
+        nest: Nest,
+        target: Any,
+        source: Any,
+        ahead: Any,
+        walks: Any,
+        tables: Any,
+    ) -> None:
+        self._builder, self._nest = builder, nest
+        self._target, self._source, self._ahead, self._tables = target, source, ahead, tables
+        self._vectors = Vectors(builder, nest.lanes)
+        self._line = nest.loops[nest.line]
+        self._short = nest.loops[-1] if nest.line < len(nest.loops) - 1 else Loop(1, 0)
+        self._walks = [
+            [builder.load(builder.gep(walks, [WORD(2 * k + part)])) for part in (0, 1)]
+            if loop.moved
+            else [WORD(0), WORD(1)]
+            for k, loop in enumerate(nest.loops)
+        ]
+
+    def write(self) -> None:
+        nest, top = self._nest, _Cursor(WORD(0), WORD(0), _TRUE, ())
+        if not all(loop.length for loop in nest.loops):
+            return
+        if not nest.line_flips or nest.windows:
+            self._write_loops(top, 1)
+            return
+        with self._builder.if_else(self._walks_down()) as (down, up):
+            with down:
+                self._write_loops(top, -1)
+            with up:
+                self._write_loops(top, 1)
+
+    def _write_loops(self, cursor: _Cursor, direction: int) -> None:
+        builder, k = self._builder, len(cursor.indices)
+        if k == self._nest.line:
+            self._write_line(cursor, direction)
+            return
+        loop, (start, step) = self._nest.loops[k], self._walks[k]
+        with cgutils.for_range(builder, WORD(loop.length)) as counter:
+            place, inside = builder.add(start, builder.mul(step, counter.index)), cursor.inside
+            if loop.places:
+                place = self._look_up(loop.places, place)
+            if loop.places and self._nest.fills:
+                found = builder.icmp_signed(">=", place, WORD(0))
+                place, inside = builder.select(found, place, WORD(0)), builder.and_(inside, found)
+            within = _Cursor(
+                self._advance(counter.index, cursor.number, loop.length),
+                self._advance(cursor.source, place, loop.stride),
+                inside,
+                (*cursor.indices, counter.index),
+            )
+            self._write_loops(within, direction)
+
+    def _write_line(self, cursor: _Cursor, direction: int) -> None:
+        builder, nest = self._builder, self._nest
+        whole, rest = divmod(self._line.length, nest.lanes)
+        with cgutils.for_range(builder, WORD(whole)) as counter:
+            self._prefetch(self._advance(counter.index, cursor.number, whole))
+            self._write_vector(cursor, builder.mul(counter.index, WORD(nest.lanes)), direction)
+        if rest:  # The last vector overlaps the one before it.
+            self._write_vector(cursor, WORD(self._line.length - nest.lanes), direction)
+
+    def _prefetch(self, vector_number: Any) -> None:
+        ahead = self._advance(self._ahead, vector_number, self._nest.ahead_bytes)
+        for offset in range(0, self._nest.ahead_bytes, CACHE_LINE):
+            emit_prefetch(self._builder, self._builder.add(ahead, WORD(offset)))
+
+    def _write_vector(self, cursor: _Cursor, index: Any, direction: int) -> None:
+        nest, vectors, short = self._nest, self._vectors, self._short
+        shown, parts = vectors.repeat(cursor.inside), []
+        if nest.windows:
+            flags = vectors.load(self._table(nest.windows.shown), self._entry(index), "i1")
+            shown = self._builder.and_(shown, self._builder.icmp_signed("!=", flags, flags.type(0)))
+        for part in range(short.length):
+            row = self._advance(cursor.source, WORD(part), short.stride)
+            if nest.windows:
+                value = self._read_windows(row, index, nest.windows)
+            else:
+                first = self._advance(self._walks[nest.line][0], index, direction)
+                value = self._read(row, first, direction, nest.lanes)
+            parts.append(self._compute(value, shown, (*cursor.indices, index, WORD(part))))
+        pixel = self._advance(index, cursor.number, self._line.length)
+        element = self._advance(WORD(0), pixel, short.length)
+        vectors.store(vectors.interleave(parts), self._target, element, nest.target)
+
+    def _read(self, row: Any, first: Any, direction: int, lanes: int) -> Any:
+        stride, code = self._line.stride, self._nest.source
+        at = self._advance(row, first, stride)
+        return self._vectors.gather(self._source, at, code, direction * stride, lanes)
+
+    def _read_windows(self, row: Any, index: Any, windows: Windows) -> Any:
+        vectors, parts = self._vectors, []
+        for lane in range(0, self._nest.lanes, windows.lanes):
+            entry = self._builder.add(self._entry(index), WORD(lane))
+            part = self._read(row, self._look_up(windows.firsts, entry), 1, windows.lanes)
+            if windows.lanes > 1:
+                at = self._advance(WORD(windows.picks), entry, SHUFFLED_BYTES)
+                picks = vectors.load(self._tables, at, "i1", SHUFFLED_BYTES)
+                part = vectors.permute_bytes(part, self._nest.source, picks)
+            parts.append(part)
+        return vectors.join(parts)
+
+    def _compute(self, value: Any, shown: Any, indices: tuple[Any, ...]) -> Any:
+        builder, nest, vectors = self._builder, self._nest, self._vectors
+        value = convert(builder, value, nest.source, nest.arithmetic)
+        if nest.fills:
+            fill = self._constant(nest.fills, [loop.filled for loop in nest.loops], indices)
+            value = builder.select(shown, value, fill)
+        if nest.scales:
+            scaled = [loop.scaled for loop in nest.loops]
+            value = builder.fsub(value, self._constant(nest.shifts, scaled, indices))
+            value = builder.fmul(value, self._constant(nest.scales, scaled, indices))
+        elif nest.divisor != 1:
+            value = builder.fdiv(value, value.type(float(nest.divisor)))
+        if nest.limits:
+            address = self._table(nest.limits)
+            for index, keeps in enumerate("><"):
+                limit = vectors.repeat(vectors.load_one(address, WORD(index), nest.arithmetic))
+                value = builder.select(builder.fcmp_ordered(keeps, value, limit), value, limit)
+        return convert(builder, value, nest.arithmetic, nest.target)
+
+    def _entry(self, index: Any) -> Any:
+        """In the tables of `Windows`, for an index along the line."""
+        builder, windows, start = self._builder, self._nest.windows, self._walks[self._nest.line][0]
+        assert windows
+        up, down = builder.add(WORD(windows.up), start), builder.sub(WORD(windows.down), start)
+        return builder.add(builder.select(self._walks_down(), down, up), index)
+
+    def _constant(self, table: int, varies: list[bool], indices: tuple[Any, ...]) -> Any:
+        """A vector from a table that runs along the loop that `varies` marks, if any."""
+        address, code = self._table(table), self._nest.arithmetic
+        if varies[self._nest.line]:
+            return self._vectors.load(address, indices[self._nest.line], code)
+        index = indices[varies.index(True)] if any(varies) else WORD(0)
+        return self._vectors.repeat(self._vectors.load_one(address, index, code))
+
+    def _look_up(self, table: int, index: Any) -> Any:
+        return self._builder.sext(self._vectors.load_one(self._table(table), index, "i4"), WORD)
+
+    def _table(self, offset: int) -> Any:
+        return self._builder.add(self._tables, WORD(offset))
+
+    def _walks_down(self) -> Any:
+        return self._builder.icmp_signed("<", self._walks[self._nest.line][1], WORD(0))
+
+    def _advance(self, start: Any, steps: Any, size: int) -> Any:
+        return self._builder.add(start, self._builder.mul(steps, WORD(size)))

@@ -1,0 +1,117 @@
+"""The description of one resampling pass, and the tables that its kernels follow."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.native.numbers import is_float, number_code
+from stoker.transforms.compiler.fusion import Fusion, MoveKind, float_for
+from stoker.transforms.images.framing import Kind, Step, find_frame
+from stoker.transforms.images.lanes import Finish
+from stoker.transforms.images.resampler import STYLE, resampler
+from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps
+
+# How a kernel frames and resamples an image.
+PLAN = np.dtype(
+    [(name, np.int64) for name in ("find_frame", "steps", "count", "boxes", "resample", "style")]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Geometry by `steps`, of which one resizes at most, and then the arithmetic of `values`."""
+
+    dtype: np.dtype[Any]
+    steps: tuple[Step, ...] = ()
+    boxes: Array | None = None
+    method: int = NEAREST
+    padding: str = "constant"
+    fill: Array = field(default_factory=lambda: np.zeros(1))  # As it appears in the output.
+    values: Fusion | None = None
+    # Whether blended integers are rounded before their arithmetic.
+    rounds: bool = True
+
+    @property
+    def resizes(self) -> bool:
+        return any(step.kind in (Kind.RESIZE, Kind.RESIZE_SHORTER) for step in self.steps)
+
+    @property
+    def output_dtype(self) -> np.dtype[Any]:
+        return self.values.output.dtype if self.values else self.dtype
+
+    @property
+    def working_dtype(self) -> np.dtype[Any]:
+        """What values are blended in: it holds each of them exactly, or as well as can be."""
+        if self.dtype.itemsize == 8 and self.dtype.kind in "iu" and self.method == NEAREST:
+            return self.dtype
+        return np.dtype(float_for(self.dtype))
+
+    def followed_by(self, fusion: Fusion) -> "Recipe | None":
+        """This pass with a fused one in it, if that is possible."""
+        rank = len(fusion.axes)
+        if (
+            fusion.padding
+            or fusion.axes != tuple(range(rank))
+            or any(move.axis < rank - 2 for move in fusion.moves)
+            or (fusion.scaling and fusion.scaling.axis not in (None, rank - 3))
+            or (fusion.changes_values and (self.values or not is_float(fusion.output.dtype)))
+        ):
+            return None
+        steps = list(self.steps)
+        for kind, source_axis, amount, odds, salt in fusion.moves:
+            axis, length = source_axis - rank + 2, fusion.output.shape[source_axis]
+            if kind == MoveKind.FLIP:
+                steps.append(Step(Kind.FLIP, axis, amount, high=odds, salt=salt))
+            else:
+                steps.append(Step(Kind.SHIFT, axis, length, amount, odds, salt=salt))
+        if not fusion.changes_values:
+            return replace(self, steps=tuple(steps))
+        return replace(self, steps=tuple(steps), values=fusion, fill=_converted(self.fill, fusion))
+
+    @functools.cached_property
+    def plan(self) -> "Plan":
+        return Plan(self)
+
+
+class Plan:
+    """A compiled recipe: a PLAN record at `address`, and all that it points at."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        working, values = recipe.working_dtype, recipe.values
+        scaling = values.scaling if values else None
+        arithmetic = values.arithmetic_dtype if values else working
+        target = recipe.output_dtype
+        finish = Finish(
+            str(number_code(working)),
+            recipe.rounds and is_float(working) and not is_float(recipe.dtype),
+            str(number_code(arithmetic)),
+            values.divisor if values else 1,
+            scaling is not None,
+            str(number_code(target)),
+        )
+        self.resample = resampler(str(number_code(recipe.dtype)), finish)
+        vectors = np.broadcast_arrays(
+            scaling.shift if scaling else 0, scaling.scale if scaling else 1, recipe.fill
+        )
+        dtypes = (arithmetic, arithmetic, target)
+        self._vectors = [np.array(v, dtype) for v, dtype in zip(vectors, dtypes, strict=True)]
+        how = (recipe.method, PADDING_MODES.index(recipe.padding), len(vectors[0]))
+        addresses = (vector.ctypes.data for vector in self._vectors)
+        self.style = np.array((find_taps.address, *how, *addresses), STYLE)
+        self._steps, self._boxes = np.array(recipe.steps, np.int64), recipe.boxes
+        boxes = 0 if self._boxes is None else self._boxes.ctypes.data
+        framing = (self._steps.ctypes.data, len(self._steps), boxes)
+        last = (self.resample.address, self.style.ctypes.data)
+        self.record = np.array((find_frame.address, *framing, *last), PLAN)
+
+
+def _converted(fill: Array, fusion: Fusion) -> Array:
+    """`fill` after the very arithmetic that a pixel of its value goes through."""
+    dtype = fusion.arithmetic_dtype
+    values: Array = fill.astype(dtype) / dtype.type(fusion.divisor)
+    if scaling := fusion.scaling:
+        values = (values - scaling.shift.astype(dtype)) * scaling.scale.astype(dtype)
+    return values

@@ -1,0 +1,173 @@
+"""The host kernel that resizes, crops, flips, pads and scales one image into its place.
+
+It takes LANES output rows at a time. Source rows are blended first and stored transposed, so
+that blending columns is whole-vector work too, for any number of interleaved channels.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from stoker.native.compile import Kernel, helper
+from stoker.native.memory import (
+    address_of,
+    call,
+    copy_bytes,
+    pointer,
+    prefetch,
+    record,
+    stack_words,
+)
+from stoker.transforms.images.framing import AXIS, AXIS_BYTES
+from stoker.transforms.images.lanes import (
+    LANES,
+    Finish,
+    blend,
+    empty_sum,
+    store,
+    store_finished,
+    transpose,
+)
+from stoker.transforms.images.taps import TAPS, TAPS_WORDS, most_taps
+
+# `planes` of rows of pixels, each of `channels` interleaved values. `top` and `left` place the
+# first pixel in the whole image, which is larger by `reduction`.
+PICTURE = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("pixels", "row_bytes", "channels", "planes", "plane_bytes"),
+            *("top", "left", "reduction"),
+        )
+    ]
+)
+PICTURE_WORDS = PICTURE.itemsize // 8
+
+# What a pass does to every image. `shifts`, `scales` and `fills` point at `cycle` values each,
+# which output planes take in turn; a fill has the output's type.
+STYLE = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("find_taps", "method", "padding", "cycle", "shifts", "scales", "fills")
+    ]
+)
+
+_ALIGNMENT = 64
+_LARGEST_VECTOR = 8 * LANES
+_TILE_WORDS = LANES * LANES + _ALIGNMENT // 8
+
+
+@helper
+def workspace_bytes(span: int, scaled: int, length: int, channels: int) -> int:
+    """What one AXIS needs at most. A resampler takes the sum for both."""
+    table = 8 * length * (1 + most_taps(span, scaled))
+    return table + (span * channels + 2 * LANES) * _LARGEST_VECTOR
+
+
+@helper
+def _aligned(address: int) -> int:
+    return address + -address % _ALIGNMENT
+
+
+@helper
+def _place_taps(taps: Any, axis: Any, free: int) -> int:
+    """Give the tables memory from `free`, and return what follows them."""
+    taps.most = most_taps(axis.span, axis.scaled)
+    taps.ranges, taps.weights = free, free + 8 * axis.length
+    end: int = taps.weights + 8 * axis.length * taps.most
+    return end
+
+
+@helper
+def _fill(target: Any, count: int, value: Any) -> None:
+    for at in range(count):
+        target[at] = value
+
+
+@functools.cache
+def resampler(source: str, finish: Finish) -> Kernel:
+    """For source values of the type with that code."""
+    working, literal = finish.working, finish.literal()
+    source_size, working_size = int(source[1:]), int(working[1:])
+    arithmetic_size, target_size = int(finish.arithmetic[1:]), int(finish.target[1:])
+    vector_bytes, source_vector_bytes = LANES * working_size, LANES * source_size
+    target_word, wide = np.dtype(f"u{target_size}").type, working_size == 8
+
+    def resample(picture_at: int, frame: int, style_at: int, target: int, workspace: int) -> None:
+        picture, style = record(picture_at, PICTURE), record(style_at, STYLE)
+        rows, columns = record(frame, AXIS), record(frame + AXIS_BYTES, AXIS)
+        down = record(address_of(stack_words(TAPS_WORDS)), TAPS)
+        across = record(address_of(stack_words(TAPS_WORDS)), TAPS)
+        strip = _aligned(_place_taps(across, columns, _place_taps(down, rows, workspace)))
+        how = (picture.reduction, style.method, style.padding, wide)
+        call(style.find_taps, (address_of(down), frame, picture.top, *how))
+        call(style.find_taps, (address_of(across), frame + AXIS_BYTES, picture.left, *how))
+
+        # Locals, because the compiler must assume that any store changes a record.
+        height, width, channels = rows.length, columns.length, picture.channels
+        row_ranges, row_weights = pointer(down.ranges, np.int32), down.weights
+        column_ranges, column_weights = pointer(across.ranges, np.int32), across.weights
+        row_stride, column_stride = down.most * working_size, across.most * working_size
+        left, right, line_bytes = across.first, across.end, width * target_size
+        values, shown = max(across.high - across.low, 0) * channels, min(right - left, LANES)
+        pixel_step = channels * vector_bytes
+        column_zero = strip - across.low * pixel_step
+        tile = _aligned(address_of(stack_words(_TILE_WORDS)))
+        spare = address_of(stack_words(LANES))
+
+        for plane in range(picture.planes):
+            if down.end - down.first < height or right - left < width:
+                for output in range(plane * channels, (plane + 1) * channels):
+                    fill = pointer(style.fills, target_word)[output % style.cycle]
+                    whole = pointer(target + output * height * line_bytes, target_word)
+                    _fill(whole, height * width, fill)
+            row_bytes = picture.row_bytes
+            pixels = picture.pixels + plane * picture.plane_bytes
+            pixels += across.low * channels * source_size
+            if 0 < values < LANES:  # A whole vector would reach past the end of the source.
+                copy = strip + LANES * vector_bytes - down.low * source_vector_bytes
+                for row in range(down.low, down.high):
+                    at = pixels + row * row_bytes
+                    copy_bytes(copy + row * source_vector_bytes, at, values * source_size)
+                pixels, row_bytes = copy, source_vector_bytes
+
+            for top in range(down.first, down.end if values else 0, LANES):
+                count = min(down.end - top, LANES)
+                for start in range(0, values, LANES):
+                    value = max(min(start, values - LANES), 0)  # The last vector overlaps.
+                    for row in range(top, top + count):
+                        at = pixels + row_ranges[2 * row] * row_bytes + value * source_size
+                        weight, total = row_weights + row * row_stride, empty_sum(working)
+                        for _ in range(row_ranges[2 * row + 1]):
+                            total = blend(total, weight, at, source)
+                            weight, at = weight + working_size, at + row_bytes
+                        store(tile + (row - top) * vector_bytes, total)
+                    transpose(strip + value * vector_bytes, tile, working)
+
+                for output in range(plane * channels, (plane + 1) * channels):
+                    shift = style.shifts + output % style.cycle * arithmetic_size
+                    scale = style.scales + output % style.cycle * arithmetic_size
+                    channel = column_zero + output % channels * vector_bytes
+                    for start in range(left, right, LANES):
+                        first = min(start, right - shown)
+                        for column in range(first, first + shown):
+                            at = channel + column_ranges[2 * column] * pixel_step
+                            weight = column_weights + column * column_stride
+                            total = empty_sum(working)
+                            for _ in range(column_ranges[2 * column + 1]):
+                                total = blend(total, weight, at, working)
+                                weight, at = weight + working_size, at + pixel_step
+                            store(tile + (column - first) * vector_bytes, total)
+                        transpose(tile, tile, working)
+                        at = target + (output * height + top) * line_bytes + first * target_size
+                        for blended in range(tile, tile + count * vector_bytes, vector_bytes):
+                            prefetch(at + LANES * line_bytes)
+                            if shown == LANES:
+                                store_finished(literal, at, blended, shift, scale)
+                            else:
+                                store_finished(literal, spare, blended, shift, scale)
+                                copy_bytes(at, spare, shown * target_size)
+                            at += line_bytes
+
+    return Kernel(resample)

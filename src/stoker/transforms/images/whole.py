@@ -1,0 +1,98 @@
+"""Work on one whole image at a time, from Python."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from stoker.codecs.images.encoding import check_pixel_limit
+from stoker.errors import ConfigError, StokerError
+from stoker.fields import Array, Field
+from stoker.native.numbers import is_float
+from stoker.transforms.compiler.fusion import float_for
+from stoker.transforms.compiler.stage import NativeStage
+from stoker.transforms.images import framing
+from stoker.transforms.images.recipe import Recipe
+from stoker.transforms.images.resampler import PICTURE, workspace_bytes
+
+_MISFITS = {
+    framing.TOO_SMALL: "is smaller than RandomCrop's size; use pad_if_needed=True, or Resize",
+    framing.TOO_LARGE: "is larger than PadTo's size; put Resize(None, max_size=...) before it",
+    framing.UNEXPECTED: (
+        "differs in size from the first; start the field's transforms with Resize((height, "
+        "width)), RandomResizedCrop, CenterCrop, RandomCrop or PadTo"
+    ),
+}
+
+# Gives, for a field, the stage that changes its values in place, as floats.
+MakeEdit: TypeAlias = Callable[[Field], NativeStage]
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Augmentations in a row, which are fitted to each image's own size."""
+
+    makers: tuple[MakeEdit, ...]
+
+    def apply(self, image: Array, key: int) -> Array:
+        field = Field(image.shape, image.dtype)
+        values: Array = image.astype(float_for(image.dtype), order="C")
+        keys, offsets = np.array([key], np.int64), np.zeros(1, np.int64)
+        for stage in (make(field) for make in self.makers):
+            scratch = np.empty(stage.scratch_bytes, np.uint8)
+            rows = (values, offsets)
+            if stage.kernel.without_gil(1, keys, *rows, *rows, stage.tables, scratch):
+                raise StokerError(f"the kernel of {stage} raised an exception")
+        if not is_float(image.dtype):
+            np.rint(values, out=values).clip(*_float_range(image.dtype), out=values)
+        return values.astype(image.dtype, copy=False)
+
+
+Pass: TypeAlias = Recipe | Edits
+
+
+def deliver(image: Array, passes: Sequence[Pass], key: int, target: Array) -> Array:
+    """Fill `target` through `passes`, which end with a `Recipe`. Returns its `uncut` lengths."""
+    for work in passes:
+        if isinstance(work, Edits):
+            image = work.apply(image, key)
+            continue
+        frame, resampled = frame_of(work, image.shape[-2:], key), target
+        if work is not passes[-1]:
+            check_pixel_limit(*frame["length"].tolist())
+            resampled = np.empty((*image.shape[:-2], *frame["length"]), work.output_dtype)
+        _resample(work, image, frame, resampled)
+        image = resampled
+    return frame["uncut"]
+
+
+def frame_of(recipe: Recipe, size: Sequence[int], key: int) -> Array:
+    """The two AXIS records of an image of that (height, width)."""
+    frame = np.empty(2, framing.AXIS)
+    steps = np.array(recipe.steps, np.int64)
+    boxes = 0 if recipe.boxes is None else recipe.boxes
+    if misfit := framing.find_frame(frame, *size, key, steps, len(steps), boxes):
+        raise ConfigError(f"the image, of height {size[0]} and width {size[1]}, {_MISFITS[misfit]}")
+    return frame
+
+
+def _resample(recipe: Recipe, image: Array, frame: Array, target: Array) -> None:
+    height, width = image.shape[-2:]
+    channels = 1 if image.flags.c_contiguous else len(image)
+    planes, row_bytes = math.prod(image.shape[:-2]) // channels, width * channels * image.itemsize
+    picture = (image.ctypes.data, row_bytes, channels, planes, height * row_bytes, 0, 0, 1)
+    axes = frame[["span", "scaled", "length"]].tolist()
+    needed = sum(workspace_bytes(span, scaled, length, channels) for span, scaled, length in axes)
+    workspace = np.empty(needed, np.uint8)
+    plan = recipe.plan
+    plan.resample.without_gil(np.array(picture, PICTURE), frame, plan.style, target, workspace)
+
+
+def _float_range(dtype: np.dtype[np.generic]) -> tuple[float, float]:
+    """The floats that become the least and the greatest integer, without overflow."""
+    if dtype.kind == "b":
+        return 0, 1
+    limits = np.iinfo(dtype.name)
+    return limits.min, limits.max if dtype.itemsize < 8 else math.nextafter(limits.max, 0)

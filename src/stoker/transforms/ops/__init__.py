@@ -1,0 +1,3 @@
+"""The transforms that users name."""
+
+__all__: list[str] = []

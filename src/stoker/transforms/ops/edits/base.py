@@ -1,0 +1,107 @@
+"""The class from which users and Stoker alike derive a transform with a kernel of its own."""
+
+import abc
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stoker.errors import ConfigError
+from stoker.fields import Array, Field
+from stoker.native.compile import helper
+from stoker.native.hashing import make_key
+from stoker.native.numbers import is_float, number_code
+from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.transforms.compiler.fusion import float_for
+from stoker.transforms.compiler.gates import Gate
+from stoker.transforms.ops.edits.stage import Edit, EditStage
+from stoker.transforms.ops.geometry import parse_probability
+from stoker.units import parse_count
+
+
+class KernelTransform(Transform):
+    """A transform that changes values in place, keeping the sample's shape and dtype.
+
+    A subclass supplies `kernel`, and whichever other members it needs.
+    """
+
+    # The probability that a sample is changed.
+    p: float = 1.0
+    # C text, or a file of it, that defines `apply`. With none, the transform stays on the host.
+    device_source: str | Path | None = None
+    # How often a device calls `apply`. Each pass sees all that the one before it wrote.
+    device_passes: int = 1
+
+    _takes_gates = True
+
+    @staticmethod
+    @abc.abstractmethod
+    def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
+        """Change `sample`: floats in the field's own units, as (frames, channels, height, width).
+
+        Numba compiles it. No index is checked, and making arrays works but is slow.
+        `random_uniform(key, n)` gives the sample's random numbers.
+        """
+
+    def parameters(self, field: Field) -> ArrayLike:
+        """The numbers that the kernel gets. Raise `ConfigError` if `field` does not fit."""
+        return ()
+
+    def scratch_size(self, field: Field) -> int:
+        """How many floats of uninitialised scratch memory a sample needs."""
+        return 0
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        if number_code(chain.field.dtype) is None:
+            raise ConfigError("it needs real numbers of at most 64 bits")
+        label, p = f"{self!r} on field {chain.name!r}", parse_probability(self.p)
+        gates = (*chain.gates, Gate.of(p, make_key(salt, "p"))) if p < 1 else chain.gates
+        chain.append_in_place(functools.partial(self._stage_for, label, salt, gates))
+
+    def _stage_for(self, label: str, salt: int, gates: tuple[Gate, ...], field: Field) -> EditStage:
+        kernel = type(self).kernel
+        edit = Edit(
+            label,
+            getattr(kernel, "py_func", kernel),
+            self.device_source,
+            parse_count(self.device_passes, "device_passes"),
+            _as_vector(self.parameters(field)),
+            parse_count(self.scratch_size(field), "scratch_size", minimum=0),
+            salt,
+            gates,
+        )
+        return EditStage(edit, Field(field.shape, float_for(field.dtype)))
+
+
+@helper
+def clamp(value: Any, low: Any, high: Any) -> Any:
+    """As `torch.clamp`, it keeps a NaN. `limit` in `common.cl` is its twin."""
+    value = low if value < low else value
+    return high if value > high else value
+
+
+def white_level(field: Field) -> float:
+    """The value of full brightness."""
+    if field.dtype.kind != "u" and not is_float(field.dtype):
+        raise ConfigError("it needs unsigned integers, or floats from 0 to 1")
+    return float(np.iinfo(field.dtype).max) if field.dtype.kind == "u" else 1.0
+
+
+def parse_range(bounds: Any, name: str, lowest: float, highest: float) -> tuple[float, float]:
+    """Two finite numbers in order, from `lowest` to `highest`."""
+    try:
+        low, high = _as_vector(bounds).tolist()
+    except ValueError:
+        low = high = np.nan
+    if not (lowest <= low <= high <= highest and np.isfinite([low, high]).all()):
+        raise ConfigError(f"{name} must be (min, max) from {lowest} to {highest}, not {bounds!r}")
+    return low, high
+
+
+def _as_vector(numbers: Any) -> Array:
+    try:
+        return np.ravel(numbers).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise ConfigError(f"parameters must be a list of numbers, not {numbers!r}") from None

@@ -1,0 +1,216 @@
+"""Transforms that move values without changing them."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError, warn
+from stoker.fields import VARIES, Array, Field
+from stoker.native.hashing import make_key
+from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.transforms.images.framing import Kind, Step, to_size
+from stoker.transforms.images.taps import PADDING_MODES
+from stoker.units import parse_count
+
+_IMAGE_AXES = (-2, -1)
+
+
+class RandomCrop(Transform):
+    """Crop the last two axes at a random place, after padding them."""
+
+    _sets_size = True
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        padding: int | Sequence[int] | None = None,
+        pad_if_needed: bool = False,
+        fill: float | Sequence[float] = 0,
+        padding_mode: str = "constant",
+    ) -> None:
+        if padding_mode not in PADDING_MODES:
+            raise ConfigError(f"padding_mode must be one of {PADDING_MODES}, not {padding_mode!r}")
+        self._size = parse_size(size)
+        self._padding = _parse_padding(0 if padding is None else padding)
+        self._pad_if_needed = pad_if_needed
+        self._fill = fill
+        self._mode = padding_mode
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        if chain.varying:
+            self._extend_varying(chain, salt)
+            return
+        lengths = image_size(chain)
+        widths, crops = {}, []
+        for axis in _IMAGE_AXES:
+            (before, after), size = self._padding[axis], self._size[axis]
+            lacking = max(size - lengths[axis] - before - after, 0)
+            if lacking and not self._pad_if_needed:
+                raise ConfigError(f"the crop {self._size} is larger than the padded image")
+            before, after = before + lacking, after + lacking
+            widths[axis] = max(before, after)
+            crops.append((axis, size, -before, lengths[axis] + before + after - size + 1))
+        if any(widths.values()):
+            chain.pad(widths, self._mode, parse_fill(self._fill, chain.field))
+        for crop in crops:
+            chain.crop(*crop, salt=make_key(salt, crop[0]))
+
+    def _extend_varying(self, chain: Chain, salt: int) -> None:
+        grows, size = self._pad_if_needed, self._size
+        steps = [
+            Step(Kind.RANDOM_CROP, k + 2, size[k], *self._padding[k], grows, make_key(salt, k))
+            for k in _IMAGE_AXES
+        ]
+        chain.frame(steps, size, padding=self._mode, fill=parse_fill(self._fill, chain.field))
+
+
+class CenterCrop(Transform):
+    """Crop the last two axes at the centre. A smaller image is padded with zeros."""
+
+    _sets_size = True
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self._size = parse_size(size)
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        if chain.varying:
+            chain.frame(to_size(Kind.CENTER_CROP, self._size), self._size)
+            return
+        lengths = image_size(chain)
+        spare = {axis: lengths[axis] - self._size[axis] for axis in _IMAGE_AXES}
+        if widths := {axis: (1 - extra) // 2 for axis, extra in spare.items() if extra < 0}:
+            chain.pad(widths, "constant", parse_fill(0, chain.field))
+        for axis, extra in spare.items():
+            chain.crop(axis, self._size[axis], round(extra / 2) if extra >= 0 else -(-extra // 2))
+
+
+class RandomFlip(Transform):
+    """Reverse any one axis of the sample, with probability `p`."""
+
+    def __init__(self, axis: int, p: float = 0.5) -> None:
+        self._axis = parse_axis(axis)
+        self._p = parse_probability(p)
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        axis, rank = self._axis, len(chain.field.shape)
+        if chain.varying and axis in (*_IMAGE_AXES, rank - 2, rank - 1):
+            axis = axis % rank - rank
+        else:
+            chain.require_axes(max(axis + 1, -axis))
+        chain.flip(axis, self._p, salt)
+
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        starts = {shape[: self._axis + 1] for shape in shapes}
+        if self._axis >= 0 and len(starts) > 1 and len(set(map(len, shapes))) > 1:
+            raise ConfigError(
+                f"RandomFlip({self._axis}) means different axes in fields of shapes {shapes}; "
+                "count from the end, with a negative axis"
+            )
+
+
+class RandomHorizontalFlip(RandomFlip):
+    """Reverse the last axis, with probability `p`."""
+
+    _takes_gates_early = True
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(-1, p)
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        if not chain.varying:
+            image_size(chain)
+        super()._extend(chain, salt)
+
+
+class RandomVerticalFlip(RandomFlip):
+    """Reverse the last axis but one, with probability `p`."""
+
+    _takes_gates_early = True
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(-2, p)
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        if not chain.varying:
+            image_size(chain)
+        super()._extend(chain, salt)
+
+
+class ChannelsFirst(Transform):
+    """Turn (..., H, W, C) into (..., C, H, W)."""
+
+    _evens_out = True
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        arrays, shape = chain.uneven, chain.field.shape
+        if arrays and len(shape) >= 3 and VARIES not in (*shape[:-3], shape[-1]):
+            field = Field((*shape[:-3], shape[-1], *shape[-3:-1]), arrays.field.dtype)
+            chain.decode(arrays._replace(field=field, is_channels_last=True))
+            return
+        chain.require_even()
+        chain.require_axes(3)
+        chain.move_axis(-1, -3)
+
+
+class ChannelsLast(Transform):
+    """Turn (..., C, H, W) into (..., H, W, C)."""
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        chain.require_axes(3)
+        chain.move_axis(-3, -1)
+
+
+def image_size(chain: Chain) -> tuple[int, ...]:
+    """The last two axes, with a warning if they look like width and channels."""
+    chain.require_axes(2)
+    shape = chain.field.shape
+    if len(shape) >= 3 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4:
+        warn(
+            f"field {chain.name!r} of shape {shape} looks channels-last, but geometry works on the "
+            "last two axes; put ChannelsFirst() before it"
+        )
+    return shape[-2:]
+
+
+def parse_size(size: int | Sequence[int]) -> tuple[int, int]:
+    """(height, width) from one number or two."""
+    sides = [parse_count(side, "size") for side in np.ravel(size).tolist()]
+    if len(sides) not in (1, 2):
+        raise ConfigError(f"size must be one number or (height, width), not {size!r}")
+    return sides[0], sides[-1]
+
+
+def parse_axis(axis: Any) -> int:
+    if not isinstance(axis, numbers.Integral):
+        raise ConfigError(f"axis must be a whole number, not {axis!r}")
+    return int(axis)
+
+
+def parse_probability(p: float) -> float:
+    if not (isinstance(p, numbers.Real) and 0 <= p <= 1):
+        raise ConfigError(f"p must be between 0 and 1, not {p!r}")
+    return float(p)
+
+
+def parse_fill(fill: float | Sequence[float], field: Field, name: str = "fill") -> Array:
+    """One value, or one for each channel, in the field's dtype."""
+    values = np.ravel(fill)
+    if values.dtype.kind not in "biuf":
+        raise ConfigError(f"{name} must be a number, or one for each channel, not {fill!r}")
+    if len(values) != 1 and field.shape[-3:-2] != values.shape:
+        raise ConfigError(f"{name} has {len(values)} values, which is not one for each channel")
+    with np.errstate(invalid="ignore"):
+        typed = values.astype(field.dtype)
+    if field.dtype.kind in "biu" and not np.array_equal(typed, values):
+        raise ConfigError(f"{name} {fill!r} does not fit {field.dtype}")
+    return typed
+
+
+def _parse_padding(padding: int | Sequence[int]) -> tuple[tuple[int, int], tuple[int, int]]:
+    sides = [parse_count(side, "padding", minimum=0) for side in np.ravel(padding).tolist()]
+    if len(sides) not in (1, 2, 4):
+        raise ConfigError(f"padding must be 1, 2 or 4 numbers, not {padding!r}")
+    left, top, right, bottom = sides * (4 // len(sides))
+    return (top, bottom), (left, right)

@@ -1,0 +1,217 @@
+"""Transforms that decode images and change their size."""
+
+import numbers
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stoker.codecs.images import Encoding
+from stoker.errors import ConfigError
+from stoker.fields import VARIES
+from stoker.native.numbers import number_code
+from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.transforms.images import taps
+from stoker.transforms.images.fixed import ResizeStage
+from stoker.transforms.images.framing import (
+    Kind,
+    Step,
+    box_table,
+    shorter_side_size,
+    to_size,
+)
+from stoker.transforms.images.recipe import Recipe
+from stoker.transforms.ops.geometry import image_size, parse_fill, parse_size
+from stoker.units import parse_count
+
+_LONGEST_SIDE = 2**20
+_WIDEST_RATIO = 1000
+_INTERPOLATIONS = ("bilinear", "nearest", "nearest-exact")
+_PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear"}
+# "masked" and "unlabelled" describe images.
+_MASK_NAME = re.compile("(mask|label)(?!l?ed)|seg", re.IGNORECASE)
+
+
+class Decode(Transform):
+    """Turn the bytes of an image file into uint8 (channels, height, width).
+
+    `mode` is "RGB", "GRAY", or "MASK" for the stored values of one channel, such as a palette's
+    indices.
+    """
+
+    _evens_out = True
+
+    def __init__(self, mode: str = "RGB", apply_exif_orientation: bool = True) -> None:
+        self._encoding = Encoding(mode, bool(apply_exif_orientation))
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        if chain.varying:
+            raise ConfigError("it is decoded already; ImageFolder takes Decode's arguments")
+        shape, dtype = chain.field.shape, chain.field.dtype
+        is_row = len(shape) == 1 and dtype.kind in "iu" and dtype.itemsize == 1
+        if not (is_row or (not shape and dtype.kind in "OSV")):
+            raise ConfigError("it needs the bytes of one image file in each sample")
+        chain.decode(
+            replace(self._encoding, rows=chain.uneven.read) if chain.uneven else self._encoding
+        )
+
+
+class _Resizing(Transform):
+    _sets_size = True
+
+    def __init__(self, interpolation: Any, antialias: bool) -> None:
+        by_field = interpolation if isinstance(interpolation, Mapping) else {}
+        self._by_field = {name: _parse_interpolation(value) for name, value in by_field.items()}
+        is_common = interpolation is not None and not isinstance(interpolation, Mapping)
+        self._common = _parse_interpolation(interpolation) if is_common else None
+        self._blending = taps.ANTIALIASED if antialias else taps.BILINEAR
+
+    def _resize(self, chain: Chain, size: tuple[int, int], *before: Step, **more: Any) -> None:
+        steps, method = (*before, *to_size(Kind.RESIZE, size)), self._method(chain)
+        _check_sides(*size)
+        if chain.varying:
+            chain.frame(steps, size, method=method, **more)
+            return
+        sides, field = image_size(chain), chain.field
+        if number_code(field.dtype) is None:
+            raise ConfigError("it needs real numbers of at most 64 bits")
+        if not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
+            raise ConfigError(f"it needs sides of 1 to {_LONGEST_SIDE:,} pixels")
+        if before:
+            chain.drawn.append((sides[0], sides[1]))
+        if before or size != sides:
+            chain.append(
+                ResizeStage(field, size, Recipe(field.dtype, steps, method=method, **more))
+            )
+
+    def _method(self, chain: Chain) -> int:
+        if unknown := [name for name in self._by_field if name not in chain.field_names]:
+            raise ConfigError(
+                f"interpolation names {unknown[0]!r}; the fields are {chain.field_names}"
+            )
+        dtype = chain.field.dtype
+        is_integer = dtype.kind in "iu"
+        is_named = is_integer and _MASK_NAME.search(chain.name)
+        chosen = self._by_field.get(chain.name)
+        if chosen is None and (chain.is_mask or dtype.kind == "b" or is_named):
+            chosen = "nearest"
+        chosen = chosen or self._common
+        blends = chosen == "bilinear" if chosen else not (is_integer and dtype.itemsize >= 4)
+        return self._blending if blends else taps.NEAREST
+
+
+class Resize(_Resizing):
+    """Resize the last two axes to `(height, width)`, or the shorter of them to `size`.
+
+    `max_size` then limits the longer one; with `size=None` it is the longer one's length.
+    `interpolation` is "bilinear", "nearest", or a dict of those by field. Masks get "nearest".
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int] | None,
+        interpolation: Any = None,
+        max_size: int | None = None,
+        antialias: bool = True,
+    ) -> None:
+        super().__init__(interpolation, antialias)
+        if size is None and max_size is None:
+            raise ConfigError("Resize needs a size, or a max_size")
+        self._size = (0, 0) if size is None else parse_size(size)
+        self._is_exact = size is not None and np.size(size) == 2
+        self._max_size = 0
+        if max_size is not None:
+            if self._is_exact:
+                raise ConfigError("max_size goes with a size of one number, or None")
+            self._max_size = parse_count(max_size, "max_size", minimum=self._size[0] + 1)
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        shorter = self._size[0]
+        _check_sides(shorter, self._max_size)
+        if self._is_exact:
+            self._resize(chain, self._size)
+        elif chain.varying:
+            step = Step(Kind.RESIZE_SHORTER, 0, shorter, high=self._max_size)
+            chain.frame([step], None, method=self._method(chain))
+        else:
+            height, width = (max(side, 1) for side in image_size(chain))
+            self._resize(chain, shorter_side_size(height, width, shorter, self._max_size))
+
+
+class RandomResizedCrop(_Resizing):
+    """Crop a random share `scale` of the area, with width / height in `ratio`, and resize it."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Any = None,
+        antialias: bool = True,
+    ) -> None:
+        super().__init__(interpolation, antialias)
+        self._size = parse_size(size)
+        self._scale = _parse_bounds(scale, "scale", 0)
+        self._ratio = _parse_bounds(ratio, "ratio", 1 / _WIDEST_RATIO)
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        box = Step(Kind.RANDOM_BOX, 0, 0, salt=salt)
+        self._resize(chain, self._size, box, boxes=box_table(self._scale, self._ratio))
+
+
+class PadTo(Transform):
+    """Pad the last two axes, below and on the right, to `size`.
+
+    The batch gains the int64 field "<field>_size": each image's height and width before padding.
+    """
+
+    _sets_size = True
+
+    def __init__(self, size: int | Sequence[int], fill: float | Sequence[float] = 0) -> None:
+        self._size = parse_size(size)
+        self._fill = fill
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        if chain.unpadded is not None:
+            raise ConfigError("the field is padded already")
+        if chain.varying:
+            chain.unpadded = (VARIES, VARIES)
+            chain.frame(
+                to_size(Kind.PAD_TO, self._size),
+                self._size,
+                fill=parse_fill(self._fill, chain.field),
+            )
+            return
+        chain.unpadded = sides = image_size(chain)
+        lacking = {axis: self._size[axis] - sides[axis] for axis in (-2, -1)}
+        if min(lacking.values()) < 0:
+            raise ConfigError(f"it is larger than {self._size}; put Resize before it")
+        if any(lacking.values()):
+            chain.pad(lacking, "constant", parse_fill(self._fill, chain.field))
+            for axis in lacking:
+                chain.crop(axis, self._size[axis], 0)
+
+
+def _check_sides(*sides: int) -> None:
+    if max(sides) > _LONGEST_SIDE:
+        raise ConfigError(f"a side may have up to {_LONGEST_SIDE:,} pixels")
+
+
+def _parse_interpolation(interpolation: Any) -> str:
+    name = getattr(interpolation, "value", interpolation)  # torchvision's InterpolationMode.
+    name = _PILLOW_INTERPOLATIONS.get(name) if isinstance(name, int) else name
+    if not isinstance(name, str) or name not in _INTERPOLATIONS:
+        raise ConfigError(f'interpolation must be "bilinear" or "nearest", not {interpolation!r}')
+    return name
+
+
+def _parse_bounds(bounds: Any, name: str, lowest: float) -> tuple[float, float]:
+    pair = np.ravel(bounds).tolist()
+    is_pair = len(pair) == 2 and all(isinstance(bound, numbers.Real) for bound in pair)
+    if not (is_pair and lowest <= pair[0] <= pair[1] <= _WIDEST_RATIO):
+        raise ConfigError(
+            f"{name} must be (lower, upper), from {lowest} to {_WIDEST_RATIO}, not {bounds!r}"
+        )
+    return pair[0], pair[1]

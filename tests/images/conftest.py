@@ -1,3 +1,0 @@
-from tests.transforms.conftest import device, ptx
-
-__all__ = ["device", "ptx"]
