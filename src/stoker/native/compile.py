@@ -1,4 +1,4 @@
-"""Compile host kernels."""
+"""Turns Python functions into kernels: machine code that runs on the host without the GIL."""
 
 import ctypes
 import functools
@@ -17,6 +17,7 @@ from stoker.native.records import Record, address
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_INTEGERS = (int, np.integer)
 
 
 def helper(function: Function, **options: Any) -> Function:
@@ -45,22 +46,65 @@ def jit(function: Function, **options: Any) -> Function:
 class Kernel:
     """A function with a C interface, compiled on first use, that a `Program` can run.
 
-    Each parameter is annotated `int` or with a pointer type from `native.memory`, and takes an
-    int or an array. The result is an int or None. A kernel never raises, and it allocates only
-    with `uses_arrays`, which lets it call an `array_helper`.
+    Its annotations say what each parameter takes, and every call from Python is checked:
+
+    - `int`: an integer or a `Record`, which stands for its address.
+    - `Address`: those, or any contiguous array.
+    - `Int64s` and its peers: an address, or a contiguous array of that type. A `Record` counts
+      as an array of int64.
+
+    The result is an int or None. A kernel never raises, and it allocates only with `uses_arrays`,
+    which lets it call an `array_helper`.
     """
 
     def __init__(self, function: Callable[..., int | None], uses_arrays: bool = False) -> None:
+        self.name = f"{function.__module__}.{function.__name__}"
         self._function = function
         self._options = _BARE | {"_nrt": uses_arrays}
+        hints = typing.get_type_hints(function, include_extras=True)
+        self._result = numba.int64 if hints.pop("return") is int else numba.void
+        self._names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        if tuple(hints) != self._names:
+            raise TypeError(f"each parameter of the kernel {self.name} needs an annotation")
+        self._hints = tuple(hints.values())
+        self._dtypes = tuple(map(_element_dtype, self._hints))
 
     def __call__(self, *arguments: Any) -> int:
         """Run here and now, keeping the GIL: for work of microseconds."""
-        return int(self._holding_gil(*as_words(arguments)))
+        return int(self._holding_gil(*self.words(arguments)))
 
     def without_gil(self, *arguments: Any) -> int:
         """Run here and now, while other threads go on."""
-        return int(self._releasing_gil(*as_words(arguments)))
+        return int(self._releasing_gil(*self.words(arguments)))
+
+    def words(self, arguments: tuple[Any, ...]) -> list[int]:
+        """`arguments` as machine words. Raises `TypeError` unless they fit the parameters."""
+        if len(arguments) != len(self._names):
+            raise TypeError(
+                f"the kernel {self.name} takes {len(self._names)} arguments "
+                f"({', '.join(self._names)}), not {len(arguments)}"
+            )
+        words = list(arguments)
+        for place, argument in enumerate(arguments):
+            if type(argument) is not int:
+                words[place] = self._word(place, argument)
+        return words
+
+    def _word(self, place: int, argument: Any) -> int:
+        dtype = self._dtypes[place]
+        if isinstance(argument, np.ndarray):
+            fits = self._hints[place] is not int if dtype is None else argument.dtype == dtype
+            if fits and argument.flags.c_contiguous:
+                return address(argument)
+        elif isinstance(argument, Record):
+            if dtype is None or dtype == np.int64:
+                return argument.address
+        elif isinstance(argument, _INTEGERS):
+            return int(argument)
+        raise TypeError(
+            f"the parameter {self._names[place]!r} of the kernel {self.name} takes "
+            f"{_describe_parameter(self._hints[place])}, not {_describe_argument(argument)}"
+        )
 
     @functools.cached_property
     def address(self) -> int:
@@ -68,28 +112,49 @@ class Kernel:
 
     @functools.cached_property
     def _compiled(self) -> Any:
-        hints = typing.get_type_hints(self._function, include_extras=True)
-        result = numba.int64 if hints.pop("return") is int else numba.void
-        parameters = [numba.int64 if h is int else h.__metadata__[0] for h in hints.values()]
+        parameters = tuple(map(_numba_type, self._hints))
         name_uniquely(self._function, parameters)
-        cfunc = CFunc(self._function, (tuple(parameters), result), {}, dict(self._options))
+        cfunc = CFunc(self._function, (parameters, self._result), {}, dict(self._options))
         cache_if_possible(cfunc, self._function)
         cfunc.compile()
         return cfunc
 
     @functools.cached_property
     def _holding_gil(self) -> Any:
-        words = [ctypes.c_int64] * self._function.__code__.co_argcount
+        words = [ctypes.c_int64] * len(self._names)
         return ctypes.PYFUNCTYPE(ctypes.c_int64, *words)(self.address)
 
     @functools.cached_property
     def _releasing_gil(self) -> Any:
-        words = [ctypes.c_int64] * self._function.__code__.co_argcount
+        words = [ctypes.c_int64] * len(self._names)
         return ctypes.CFUNCTYPE(ctypes.c_int64, *words)(self.address)
 
 
+def _numba_type(hint: Any) -> Any:
+    return numba.int64 if hint is int else hint.__metadata__[0]
+
+
+def _element_dtype(hint: Any) -> np.dtype[Any] | None:
+    """What a typed pointer points at. None for `int` and `Address`."""
+    kind = _numba_type(hint)
+    return np.dtype(kind.dtype.name) if isinstance(kind, numba.types.CPointer) else None
+
+
+def _describe_parameter(hint: Any) -> str:
+    if hint is int:
+        return "an integer or a Record"
+    dtype = _element_dtype(hint)
+    return "an address or a contiguous array" + ("" if dtype is None else f" of {dtype}")
+
+
+def _describe_argument(argument: Any) -> str:
+    if isinstance(argument, np.ndarray):
+        return f"{'an' if argument.flags.c_contiguous else 'a strided'} array of {argument.dtype}"
+    return type(argument).__name__
+
+
 def as_words(arguments: tuple[Any, ...]) -> list[int]:
-    """Kernel arguments as machine words: an array or a `Record` stands for its address."""
+    """Machine words for a table, unchecked: an array or a `Record` stands for its address."""
     return [
         address(a) if isinstance(a, np.ndarray) else a.address if isinstance(a, Record) else a
         for a in arguments

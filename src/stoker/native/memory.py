@@ -11,6 +11,7 @@ from numba.extending import intrinsic as numba_intrinsic
 
 # A kernel's parameter that takes a contiguous array of any type, and sees only its address.
 Address: TypeAlias = Annotated[int, types.int64]
+# Parameters that take a contiguous array of one type, and can be indexed.
 Bytes: TypeAlias = Annotated[Any, types.CPointer(types.uint8)]
 Int32s: TypeAlias = Annotated[Any, types.CPointer(types.int32)]
 Int64s: TypeAlias = Annotated[Any, types.CPointer(types.int64)]

@@ -5,18 +5,23 @@ Retaking it costs a whole switch interval, 5 ms, whenever another thread is runn
 
 import contextlib
 import enum
+import struct
 import time
 from array import array
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from stoker.native.clock import nanoseconds
-from stoker.native.compile import Kernel, as_words
+from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, call
 
 _MAX_ARGUMENTS = 10
 _STEP_WORDS = 2 + _MAX_ARGUMENTS
-_UNUSED = [0] * _MAX_ARGUMENTS
+# A step is a kernel, a meter and the arguments, padded with zeros. One packer for each count.
+_PACK_STEP = [
+    struct.Struct(f"{2 + count}q {8 * (_MAX_ARGUMENTS - count)}x").pack
+    for count in range(_MAX_ARGUMENTS + 1)
+]
 
 
 class Meter(enum.IntEnum):
@@ -56,12 +61,19 @@ class Program:
 
     def add(self, meter: Meter, kernel: Kernel, *arguments: Any) -> None:
         """Queue a call, whose time goes to `meter`. Its arrays are kept alive with the program."""
+        words = kernel.words(arguments)
+        if len(words) > _MAX_ARGUMENTS:
+            raise TypeError(
+                f"the kernel {kernel.name} has {len(words)} parameters, "
+                f"but a step of a program holds at most {_MAX_ARGUMENTS}"
+            )
+        first = len(self._steps) + 2
+        self._steps.frombytes(_PACK_STEP[len(words)](kernel.address, meter, *words))
         self._arguments.append(arguments)
-        for place, argument in enumerate(arguments, len(self._steps) + 2) if self.repeats else ():
-            if isinstance(argument, Variable):
-                argument.places.append(place)
-        self._steps.extend([kernel.address, meter, *as_words(arguments)])
-        self._steps.extend(_UNUSED[len(arguments) :])
+        if self.repeats:
+            for place, argument in enumerate(arguments, first):
+                if isinstance(argument, Variable):
+                    argument.places.append(place)
 
     def assign(self, variable: Variable, value: int) -> None:
         for place in variable.places:

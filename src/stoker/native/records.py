@@ -4,6 +4,7 @@ Declare the members once with `struct`, fill them by name in a `Record`, and rea
 kernel with `memory.record`.
 """
 
+import ctypes
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,11 @@ from stoker.fields import Array
 
 Struct: TypeAlias = np.dtype[np.void]
 
+# In NumPy's C interface the address is the first member of an array, after Python's own header.
+# Reading it there is several times as fast as `array.ctypes.data`.
+_DATA_OFFSET = object.__basicsize__
+_word_at = ctypes.c_int64.from_address
+
 
 def struct(*members: str) -> Struct:
     return np.dtype([(name, np.int64) for name in members])
@@ -19,7 +25,9 @@ def struct(*members: str) -> Struct:
 
 def address(array: Array) -> int:
     """Where the first element of `array` lies. The caller must keep the array alive."""
-    return array.ctypes.data
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"only an array has an address, not {type(array).__name__}")
+    return _word_at(id(array) + _DATA_OFFSET).value
 
 
 class Record:

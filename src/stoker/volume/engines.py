@@ -12,7 +12,6 @@ from stoker.devices.host import HostDevice, HostMemory
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, Device, Memory, Queue, Timestamp
 from stoker.errors import ConfigError
 from stoker.fields import Array
-from stoker.native.compile import as_words
 from stoker.native.program import Meter, Program
 from stoker.prefetch.pool import Pool
 from stoker.volume import frames, host_kernels, mixtures, packets, walk
@@ -118,16 +117,23 @@ class _HostEngine(Engine):
     def _share(self, name: str, count: int, run: int, arguments: tuple[Memory, ...]) -> None:
         """Cut the work into runs, which each thread takes for as long as there are any."""
         # Compile on one thread, and before the clock starts.
-        kernel, _ = getattr(host_kernels, name).address, host_kernels.take_runs.address
+        kernel = getattr(host_kernels, name)
+        _ = kernel.address, host_kernels.take_runs.address
         start = time.perf_counter()
         arrays = [memory.native for memory in arguments]
         taken, addresses = np.zeros(1, np.int64), np.zeros(_MOST_ARGUMENTS, np.int64)
-        addresses[: len(arrays)] = as_words(tuple(arrays))
+        addresses[: len(arrays)] = kernel.words((0, count, *arrays))[2:]
 
         def work() -> None:
             program = Program()
             program.add(
-                Meter.TRANSFORM, host_kernels.take_runs, taken, count, run, kernel, addresses
+                Meter.TRANSFORM,
+                host_kernels.take_runs,
+                taken,
+                count,
+                run,
+                kernel.address,
+                addresses,
             )
             program.run()
 

@@ -12,7 +12,7 @@ from stoker.codecs.chunks.failures import DAMAGED, OUT_OF_MEMORY, TOO_LARGE, TRU
 from stoker.codecs.chunks.integers import big_endian
 from stoker.codecs.chunks.nesting import link, run_linked
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import Int64s, call, copy_bytes, pointer
+from stoker.native.memory import Address, Int64s, call, copy_bytes, pointer
 
 _COMPRESSORS = {2: lz4.block_decoder, 3: zstd.frame_decoder}
 _HEADER = 12
@@ -38,7 +38,7 @@ def build(parameters: tuple[int, ...]) -> Decoder | None:
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     total, block, read = size, parameters[_BLOCK], 0
     if parameters[_DECOMPRESS]:

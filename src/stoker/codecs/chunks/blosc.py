@@ -10,7 +10,7 @@ from stoker.codecs.chunks.decoder import Decoder, pack
 from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE
 from stoker.codecs.chunks.integers import INT_MAX
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, address_of, call, stack_words
+from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 
 _FUNCTIONS = ("blosc_cbuffer_validate", "blosc_decompress_ctx")
 _VALIDATE, _DECOMPRESS = range(len(_FUNCTIONS))
@@ -36,7 +36,7 @@ def _decoder(compressor: str) -> Decoder | None:
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     declared = stack_words(1)
     if np.int32(call(parameters[_VALIDATE], (source, size, address_of(declared)))):

@@ -8,7 +8,7 @@ from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE, TRUNCATED
 from stoker.codecs.chunks.integers import big_endian
 from stoker.codecs.chunks.nesting import link, run_linked
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, address_of, call, stack_words
+from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 
 _COMPRESSORS = (0, 1, 2, 4, 5)  # BloscLZ, LZ4, LZ4HC, zlib and zstd.
 # Some writers scramble wider items in the N-dimensional layout, and nothing shows which did.
@@ -43,7 +43,7 @@ def build(parameters: tuple[int, ...]) -> Decoder | None:
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     if size < _SHORTEST_HEADER:
         return TRUNCATED

@@ -12,7 +12,7 @@ from stoker.codecs.chunks.failures import DAMAGED, OUT_OF_MEMORY, TOO_LARGE, TRU
 from stoker.codecs.chunks.integers import INT_MAX, little_endian
 from stoker.codecs.chunks.state import BLOSC2
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import Int64s, address_of, call, stack_words
+from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 
 _FUNCTIONS = (
     "blosc2_create_dctx",
@@ -46,7 +46,7 @@ def decoder() -> Decoder:
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     total = prepare(source, size, parameters, state)
     if total < 0:

@@ -5,7 +5,7 @@ import numpy as np
 from stoker.codecs.chunks.decoder import Decoder, pack
 from stoker.codecs.chunks.failures import BAD_CHECKSUM, TOO_LARGE, TRUNCATED
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, copy_bytes, pointer
+from stoker.native.memory import Address, Int64s, copy_bytes, pointer
 
 _MODULUS = 65535
 _BLOCK = 256  # Words whose weighted sum still fits 32 bits, which vectorises twice as wide.
@@ -17,7 +17,7 @@ def build(parameters: tuple[int, ...]) -> Decoder:
 
 @Kernel
 def _verify(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     size -= 4
     if size < 0:

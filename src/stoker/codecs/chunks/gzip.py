@@ -10,7 +10,7 @@ from stoker.codecs.chunks.decoder import Decoder, pack
 from stoker.codecs.chunks.failures import DAMAGED, OUT_OF_MEMORY, TOO_LARGE
 from stoker.codecs.chunks.state import DEFLATE
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, address_of, call, stack_words
+from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 
 _FUNCTIONS = (
     "libdeflate_alloc_decompressor",
@@ -34,7 +34,7 @@ def _decoder() -> Decoder:
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     if not state[DEFLATE]:
         state[DEFLATE] = call(parameters[_CREATE], ())

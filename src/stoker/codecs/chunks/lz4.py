@@ -11,7 +11,7 @@ from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE, TRUNCATED
 from stoker.codecs.chunks.integers import INT_MAX, big_endian
 from stoker.codecs.chunks.nesting import link, run_linked
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, call, copy_bytes
+from stoker.native.memory import Address, Int64s, call, copy_bytes
 
 _HEADER = 12
 
@@ -30,7 +30,7 @@ def block_decoder() -> Decoder:
 
 @Kernel
 def _decode_block(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     if size > INT_MAX or capacity > INT_MAX:
         return DAMAGED
@@ -40,7 +40,7 @@ def _decode_block(
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     if size < _HEADER:
         return TRUNCATED

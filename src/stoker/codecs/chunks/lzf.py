@@ -8,7 +8,7 @@ import numpy as np
 from stoker.codecs.chunks.decoder import Decoder, pack
 from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE, TRUNCATED
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, copy_bytes, pointer
+from stoker.native.memory import Address, Int64s, copy_bytes, pointer
 
 _LONGEST_LITERAL = 32
 _LONG_MATCH = 7  # The length goes on in the next byte.
@@ -21,7 +21,7 @@ def build(parameters: tuple[int, ...]) -> Decoder:
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     stored, decoded = pointer(source, np.uint8), pointer(target, np.uint8)
     read = done = 0

@@ -11,7 +11,7 @@ from stoker.codecs.chunks.decoder import Decoder, pack
 from stoker.codecs.chunks.failures import TOO_LARGE
 from stoker.fields import Array
 from stoker.native.compile import Kernel
-from stoker.native.memory import WORD, Int64s, copy_bytes, intrinsic, pointer
+from stoker.native.memory import WORD, Address, Int64s, copy_bytes, intrinsic, pointer
 
 _WIDEST_VECTORISED = 16
 _LANES = 32
@@ -33,7 +33,12 @@ def _kernel(vector_width: int) -> Kernel:
     """The kernel for elements of `vector_width` bytes, or with 0 for elements of any size."""
 
     def unshuffle(
-        source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+        source: Address,
+        size: int,
+        target: Address,
+        capacity: int,
+        parameters: Int64s,
+        state: Int64s,
     ) -> int:
         if size > capacity:
             return TOO_LARGE

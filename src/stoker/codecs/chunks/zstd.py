@@ -9,7 +9,7 @@ from stoker.codecs.chunks.decoder import Decoder, pack
 from stoker.codecs.chunks.failures import BAD_CHECKSUM, DAMAGED, OUT_OF_MEMORY, TOO_LARGE
 from stoker.codecs.chunks.state import ZSTD
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, call
+from stoker.native.memory import Address, Int64s, call
 
 _FUNCTIONS = ("ZSTD_createDCtx", "ZSTD_freeDCtx", "ZSTD_decompressDCtx")
 _CREATE, _FREE, _DECOMPRESS = range(len(_FUNCTIONS))
@@ -30,7 +30,7 @@ def frame_decoder() -> Decoder:
 
 @Kernel
 def _decode(
-    source: int, size: int, target: int, capacity: int, parameters: Int64s, state: Int64s
+    source: Address, size: int, target: Address, capacity: int, parameters: Int64s, state: Int64s
 ) -> int:
     if not state[ZSTD]:
         state[ZSTD] = call(parameters[_CREATE], ())

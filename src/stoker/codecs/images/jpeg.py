@@ -18,7 +18,7 @@ from stoker.codecs.images.libjpeg import DECOMPRESSOR, DECOMPRESSOR_BYTES, ERROR
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import address_of, call, copy_bytes, pointer, record, stack_words
+from stoker.native.memory import Address, address_of, call, copy_bytes, pointer, record, stack_words
 
 SIGNATURE = b"\xff\xd8\xff"
 LARGEST_FILE = 1 << 28
@@ -235,19 +235,19 @@ def _turn_upright(at: int, rows: int, columns: int) -> None:
 
 
 @Kernel
-def _open(at: int, decoder: int, data: int, size: int, channels: int, upright: int) -> int:
+def _open(at: Address, decoder: int, data: Address, size: int, channels: int, upright: int) -> int:
     return open_jpeg(at, decoder, data, size, channels, upright)
 
 
 @Kernel
-def _ask_for_whole(at: int) -> int:
+def _ask_for_whole(at: Address) -> int:
     session = record(at, SESSION)
     set_region(at, 0, session.height, 0, session.width, 1)
     return region_bytes(at)
 
 
 @Kernel
-def _read_and_close(at: int, target: int) -> int:
+def _read_and_close(at: Address, target: Address) -> int:
     session, outcome = record(at, SESSION), DECLINED
     if target:
         outcome = read_region(at)

@@ -14,7 +14,7 @@ from stoker.fields import Array
 from stoker.loader.order.orders import Block, Cohort, Draw, Intake, Luck, Order
 from stoker.native.compile import Kernel
 from stoker.native.hashing import draw, shuffle_values
-from stoker.native.memory import Int64s, address_of, call, pointer, record
+from stoker.native.memory import Address, Int64s, address_of, call, pointer, record
 from stoker.native.program import Meter, Program
 from stoker.sources.reading.groups import Groups
 
@@ -147,7 +147,7 @@ def _cut_into_cohorts(costs: Array, cohort_bytes: int) -> Array:
 
 @Kernel
 def _place(
-    plan_at: int,
+    plan_at: Address,
     positions: Int64s,
     count: int,
     ids: Int64s,

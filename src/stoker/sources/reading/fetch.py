@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.native.clock import nanoseconds
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import address_of, call, pointer, record, stack_words
+from stoker.native.memory import Address, address_of, call, pointer, record, stack_words
 from stoker.native.program import Meter
 from stoker.sources.model.storage import UNWRITTEN
 from stoker.sources.reading.records import (
@@ -188,7 +188,7 @@ def read_strided(
 
 
 @Kernel
-def announce_reads(tasks_at: int, count: int) -> None:
+def announce_reads(tasks_at: Address, count: int) -> None:
     """Tell the system of all the boxes that `read_box` is about to read, so that they overlap."""
     axes = stack_words(AXIS_WORDS)
     for index in range(count):

@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
+    Address,
     Int64s,
     address_of,
     call,
@@ -119,7 +120,7 @@ def _copy_piece(
 
 @Kernel
 def copy_taps(
-    job_at: int, where: Int64s, taps_at: int, tap_count: int, base: int, offsets: Int64s
+    job_at: int, where: Int64s, taps_at: Address, tap_count: int, base: int, offsets: Int64s
 ) -> None:
     """Copy taps of one strand, sample by sample, so that each row is fetched from memory once."""
     job, first_tap = record(job_at, JOB), record(taps_at, _TAP)
@@ -156,7 +157,7 @@ def find_addresses(
     row_offset: int,
     byte_offset: int,
     rank: int,
-    blank: int,
+    blank: Address,
 ) -> None:
     """The address of one dense row of each sample; `blank` for a sample that failed."""
     job = record(job_at, JOB)

@@ -6,7 +6,16 @@ import os
 import numpy as np
 
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, address_of, atomic_load, call, pointer, record, stack_words
+from stoker.native.memory import (
+    Address,
+    Int64s,
+    address_of,
+    atomic_load,
+    call,
+    pointer,
+    record,
+    stack_words,
+)
 from stoker.sources.reading.fetch import read_exactly
 from stoker.sources.reading.records import (
     JOB,
@@ -33,7 +42,7 @@ def read_ahead_bytes(data_bytes: int) -> int:
 
 @Kernel
 def check_sizes(
-    job_at: int, where: Int64s, end_offset: int, parts: int, part_count: int, states: Int64s
+    job_at: int, where: Int64s, end_offset: int, parts: Address, part_count: int, states: Int64s
 ) -> None:
     """Fail the samples whose file changed size, or whose mapping failed.
 

@@ -124,7 +124,7 @@ class StoredReader(Reader):
                 shelves, places = reading.add_streamed(supply, request)
             else:
                 shelves = [supply.shelf or supply.shelve(rows, origins, in_turn[0]).bay(0, 0, room)]
-                places = (np.array([shelves[0].address]), *(() if supply.shelf else in_turn))
+                places = (np.array([shelves[0].address]), *((0, 0) if supply.shelf else in_turn))
                 reading.shelves += shelves
             supply.add_to(program, job, where, rows, shelves, places)
 

@@ -8,7 +8,7 @@ import numpy as np
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, UInt64s, pointer, stack_words
+from stoker.native.memory import Address, Int64s, UInt64s, pointer, stack_words
 from stoker.transforms.compiler.fused_device import fused_kernel
 from stoker.transforms.compiler.fusion import Fusion
 from stoker.transforms.compiler.layout import Tables, lay_out
@@ -57,7 +57,7 @@ def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
         source_offsets: Int64s,
         target_base: int,
         target_offsets: Int64s,
-        tables: int,
+        tables: Address,
     ) -> int:
         walks = stack_words(walk_words)
         for i in range(count):

@@ -10,7 +10,7 @@ from stoker.devices.protocol import ComputeDevice, ComputeQueue
 from stoker.errors import StokerError
 from stoker.fields import Array
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, address_of, call, stack_words
+from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 from stoker.native.program import Meter, Program
 from stoker.transforms.compiler.fused import copying_stage
 from stoker.transforms.compiler.nest import CACHE_LINE
@@ -98,11 +98,11 @@ def _whole_lines(nbytes: int) -> int:
 @Kernel
 def _run_blocks(
     count: int,
-    keys: int,
+    keys: Address,
     source_base: int,
-    source_offsets: int,
+    source_offsets: Address,
     target_base: int,
-    target_offsets: int,
+    target_offsets: Address,
     plan: Int64s,
     memory: Int64s,
 ) -> None:

@@ -10,6 +10,7 @@ from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.native.compile import Kernel
 from stoker.native.memory import (
+    Address,
     Int64s,
     UInt64s,
     address_of,
@@ -108,7 +109,7 @@ def _resize_each(
     target_base: int,
     target_offsets: Int64s,
     tables: Int64s,
-    workspace: int,
+    workspace: Address,
 ) -> int:
     plan, height, width = record(tables[0], PLAN), tables[1], tables[2]
     frame = address_of(stack_words(FRAME_WORDS))

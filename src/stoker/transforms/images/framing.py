@@ -13,7 +13,7 @@ import numpy as np
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
 from stoker.native.hashing import draw
-from stoker.native.memory import Int32s, record
+from stoker.native.memory import Address, Int32s, record
 
 ROWS, COLUMNS = 0, 1
 
@@ -100,7 +100,7 @@ def shorter_side_size(height: int, width: int, size: int, longest: int) -> tuple
 
 @Kernel
 def find_frame(
-    frame: int, height: int, width: int, key: int, steps: int, count: int, boxes: Int32s
+    frame: Address, height: int, width: int, key: int, steps: Address, count: int, boxes: Int32s
 ) -> int:
     """Fill the two AXIS records at `frame`. Returns FITS, or why the image does not."""
     rows, columns = record(frame, AXIS), record(frame + AXIS_BYTES, AXIS)

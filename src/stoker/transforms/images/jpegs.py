@@ -8,6 +8,7 @@ from stoker.codecs.images import jpeg
 from stoker.codecs.images.jpeg import SESSION_WORDS
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
+    Address,
     Int64s,
     UInt64s,
     address_of,
@@ -43,8 +44,8 @@ def decode_jpegs(
     source_base: int,
     source_offsets: Int64s,
     source_bytes: Int64s,
-    settings_at: int,
-    views: int,
+    settings_at: Address,
+    views: Address,
     view_count: int,
     needs: Int64s,
     stopping: Int64s,

@@ -11,6 +11,7 @@ import numpy as np
 
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
+    Address,
     address_of,
     call,
     copy_bytes,
@@ -94,7 +95,9 @@ def resampler(source: str, finish: Finish) -> Kernel:
     vector_bytes, source_vector_bytes = LANES * working_size, LANES * source_size
     target_word, wide = np.dtype(f"u{target_size}").type, working_size == 8
 
-    def resample(picture_at: int, frame: int, style_at: int, target: int, workspace: int) -> None:
+    def resample(
+        picture_at: Address, frame: Address, style_at: Address, target: Address, workspace: Address
+    ) -> None:
         picture, style = record(picture_at, PICTURE), record(style_at, STYLE)
         rows, columns = record(frame, AXIS), record(frame + AXIS_BYTES, AXIS)
         down = record(address_of(stack_words(TAPS_WORDS)), TAPS)

@@ -39,7 +39,7 @@ class Edits:
     def apply(self, image: Array, key: int) -> Array:
         field = Field(image.shape, image.dtype)
         values: Array = image.astype(float_for(image.dtype), order="C")
-        keys, offsets = np.array([key], np.int64), np.zeros(1, np.int64)
+        keys, offsets = np.array([key]).astype(np.uint64), np.zeros(1, np.int64)
         for stage in (make(field) for make in self.makers):
             scratch = np.empty(stage.scratch_bytes, np.uint8)
             rows = (values, offsets)

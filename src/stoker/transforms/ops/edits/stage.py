@@ -15,7 +15,7 @@ from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.compile import Kernel, array_helper
 from stoker.native.hashing import draw
-from stoker.native.memory import Int64s, UInt64s, pointer, record
+from stoker.native.memory import Address, Int64s, UInt64s, pointer, record
 from stoker.transforms.compiler.gates import Gate, c_condition, passes_gates
 from stoker.transforms.compiler.launch import SampleKernel
 from stoker.transforms.compiler.layout import Tables
@@ -117,12 +117,12 @@ def _specialise(function: Callable[..., None], dtype: str) -> Kernel:
     def edit_samples(
         count: int,
         keys: UInt64s,
-        source_base: int,
-        source_offsets: int,
-        target_base: int,
+        source_base: Address,
+        source_offsets: Address,
+        target_base: Address,
         target_offsets: Int64s,
-        tables: int,
-        scratch: int,
+        tables: Address,
+        scratch: Address,
     ) -> int:
         header = record(tables, _HEADER)
         shape = (header.frames, header.channels, header.height, header.width)
