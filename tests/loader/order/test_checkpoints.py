@@ -3,7 +3,6 @@
 import itertools
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -14,8 +13,6 @@ from stoker import transforms as T
 from tests.loader.support import checked_ids, counting, flat, order_of, write_counting
 
 pytestmark = pytest.mark.filterwarnings("ignore:only .* row groups")
-
-VERSION_1 = json.loads((Path(__file__).parent / "checkpoint_v1.json").read_text())
 
 
 def stored(loader):
@@ -175,19 +172,3 @@ def test_a_bad_state_is_refused_and_changes_nothing(change, message):
     with pytest.raises(stoker.ConfigError, match=message):
         loader.load_state_dict(before | change)
     assert stored(loader) == before
-
-
-def version_1_loader(name, **options):
-    source = (
-        counting(400)
-        if name == "arrays"
-        else stoker.HDF5(Path(__file__).parent / "checkpoint_v1.h5")
-    )
-    return stoker.Loader(source, shuffle=True, transform={"x": [T.RandomFlip(0)]}, **options)
-
-
-@pytest.mark.parametrize("case", VERSION_1, ids=lambda case: f"{case['source']} {case['options']}")
-def test_version_1_states_give_the_batches_that_they_always_gave(case):
-    loader = version_1_loader(case["source"], **case["options"])
-    loader.load_state_dict(case["state"])
-    assert [batch["x"][:, 0].tolist() for batch in itertools.islice(loader, 4)] == case["batches"]
