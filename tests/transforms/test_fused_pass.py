@@ -64,9 +64,7 @@ def test_any_order_on_any_image_matches_the_reference(seed):
 
 def test_an_old_processor_pads_and_refuses_only_float16(monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
-    monkeypatch.setattr(
-        "stoker.transforms.compiler.vectors._features", lambda: "+sse2,-ssse3,-f16c"
-    )
+    monkeypatch.setattr("stoker.native.simd.processor._features", lambda: "+sse2,-ssse3,-f16c")
     with pytest.raises(ConfigError, match="F16C"):
         apply(T.ToFloat("float16"), samples((4,), "u1"))
     shape, dtype, steps, _ = CASES["cifar"]

@@ -10,8 +10,8 @@ from numba import types
 from numba.core import cgutils
 
 from stoker.native.compile import inline_helper
-from stoker.native.memory import Float32s, Float64s, address_of, intrinsic
-from stoker.streams.stages.lanes import in_every_lane
+from stoker.native.memory import WORD, Float32s, Float64s, address_of, intrinsic
+from stoker.native.simd import emit
 
 _LINE = 16  # The float32s in a cache line.
 _HALF_LINE = _LINE // 2
@@ -48,16 +48,15 @@ def _write_vectors(
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     size = lanes.literal_value
-    wide, narrow = ir.VectorType(ir.DoubleType(), size), ir.VectorType(ir.FloatType(), size)
+    narrow = emit.vector_type("f4", size)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        source = builder.bitcast(args[0], wide.as_pointer())
-        target = builder.bitcast(args[1], narrow.as_pointer())
-        centres, factors = (in_every_lane(builder, value, size) for value in args[3:5])
+        centres, factors = (emit.splat(builder, value, size) for value in args[3:5])
         with cgutils.for_range(builder, args[2]) as loop:
-            vector = builder.load(builder.gep(source, [loop.index]), align=8)
+            first = builder.mul(loop.index, WORD(size))
+            vector = emit.load(builder, builder.gep(args[0], [first]), "f8", size)
             result = builder.fptrunc(builder.fmul(builder.fsub(vector, centres), factors), narrow)
-            store = builder.store(result, builder.gep(target, [loop.index]), align=4)
+            store = emit.store(builder, builder.gep(args[1], [first]), result)
             if size == _LINE:
                 store.align = 4 * _LINE
                 store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))

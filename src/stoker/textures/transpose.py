@@ -1,13 +1,13 @@
-"""The vector step of packing: a block of positions by quads, turned over in registers."""
+"""The vector step of packing: a block of positions by quads, transposed in registers."""
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 
 from stoker.native.memory import WORD, intrinsic
+from stoker.native.simd import emit
 
-_TEXEL = ir.IntType(32)
+_TEXEL = "u4"
 
 
 def block_mover(positions: int, quads: int, to_tiles: bool) -> Any:
@@ -32,43 +32,18 @@ def block_mover(positions: int, quads: int, to_tiles: bool) -> Any:
 
 def _scatter(builder: Any, places: list[Any], runs: list[Any]) -> None:
     quads = len(runs)
-    rows = [_load(builder, place, quads) for place in places]
+    rows = [emit.load(builder, place, _TEXEL, quads) for place in places]
     if len(rows) > quads:
         pairs = zip(rows[:quads], rows[quads:], strict=True)
-        rows = [_shuffle(builder, left, right, range(2 * quads)) for left, right in pairs]
-    for run, values in zip(runs, _turn(builder, rows), strict=True):
-        _store(builder, run, values)
+        rows = [emit.shuffle(builder, left, right, range(2 * quads)) for left, right in pairs]
+    for run, values in zip(runs, emit.transpose(builder, rows), strict=True):
+        emit.store(builder, run, values)
 
 
 def _gather(builder: Any, places: list[Any], runs: list[Any]) -> None:
     quads = len(runs)
-    rows = _turn(builder, [_load(builder, run, len(places)) for run in runs])
+    rows = emit.transpose(builder, [emit.load(builder, run, _TEXEL, len(places)) for run in runs])
     for index, place in enumerate(places):
         square, row = divmod(index, quads)
         lanes = range(quads * square, quads * (square + 1))
-        _store(builder, place, _shuffle(builder, rows[row], rows[row], lanes))
-
-
-def _turn(builder: Any, rows: list[Any]) -> list[Any]:
-    """Transpose each square, by swapping one bit of the row and lane numbers at a time."""
-    rows, length = list(rows), rows[0].type.count
-    for bit in (1 << power for power in range(len(rows).bit_length() - 1)):
-        upper = [length + lane - bit if lane & bit else lane for lane in range(length)]
-        lower = [lane + bit for lane in upper]
-        for row in (row for row in range(len(rows)) if not row & bit):
-            pair = rows[row], rows[row + bit]
-            rows[row], rows[row + bit] = (_shuffle(builder, *pair, to) for to in (upper, lower))
-    return rows
-
-
-def _shuffle(builder: Any, left: Any, right: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(left, right, ir.VectorType(_TEXEL, len(lanes))(list(lanes)))
-
-
-def _load(builder: Any, address: Any, texels: int) -> Any:
-    vector = ir.VectorType(_TEXEL, texels)
-    return builder.load(builder.inttoptr(address, vector.as_pointer()), align=1)
-
-
-def _store(builder: Any, address: Any, values: Any) -> None:
-    builder.store(values, builder.inttoptr(address, values.type.as_pointer()), align=1)
+        emit.store(builder, place, emit.pick(builder, rows[row], lanes))

@@ -12,9 +12,10 @@ from numba import types
 
 from stoker.native.compile import Kernel, inline_helper
 from stoker.native.memory import Bytes, Float32s, Float64s, Int64s, call, intrinsic
-from stoker.volume import mixtures, packets, simd
+from stoker.native.simd import vectors
+from stoker.native.simd.vectors import Vector, any_below, splat, where_below
+from stoker.volume import mixtures, packets
 from stoker.volume.frames import LEAST_ALPHA, MAX_RATIO, SIDE, STEPS, UNIT
-from stoker.volume.simd import Vector, any_below, spread, where_below
 from stoker.volume.walk import State, walk
 
 UInt16s: TypeAlias = Annotated[Any, types.CPointer(types.uint16)]
@@ -51,13 +52,13 @@ def take_runs(taken: Int64s, count: int, length: int, kernel: int, arguments: In
 
 @inline_helper
 def _rounded(values: Vector) -> Vector:
-    return simd.floor(values + 0.5)
+    return vectors.floor(values + 0.5)
 
 
 @inline_helper
 def _accumulate(sums: Any, cell: int, one: Vector, other: Vector) -> None:
-    _atomic_add(sums, 2 * cell, int(simd.total(_rounded(one))))
-    _atomic_add(sums, 2 * cell + 1, int(simd.total(_rounded(other))))
+    _atomic_add(sums, 2 * cell, int(vectors.total(_rounded(one))))
+    _atomic_add(sums, 2 * cell + 1, int(vectors.total(_rounded(other))))
 
 
 @inline_helper
@@ -69,7 +70,7 @@ def _thin_opacity(depth: Vector) -> Vector:
 @inline_helper
 def _decay(depth: Vector) -> Vector:
     """exp(-depth), to 11 digits."""
-    through = 1 - _thin_opacity(simd.minimum(depth, _DEEPEST) * 0.5**_SQUARINGS)
+    through = 1 - _thin_opacity(vectors.minimum(depth, _DEEPEST) * 0.5**_SQUARINGS)
     for _ in range(_SQUARINGS):
         through = through * through
     return through
@@ -158,7 +159,7 @@ def pre_vis(
 ) -> None:
     data = frame[SIDE], alpha, seen
     for packet in range(first, last):
-        vis, pre = walk(frame, trees, packet, _pre_vis_cell, data, (spread(1), spread(0)), 0.0)
+        vis, pre = walk(frame, trees, packet, _pre_vis_cell, data, (splat(1), splat(0)), 0.0)
         packets.write(frame, packet, image, (pre, vis))
 
 
@@ -166,7 +167,7 @@ def pre_vis(
 def _bayes_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, pre), (side, unit, alpha, seen, sums, per_norm) = state, data
     length, density = _rounded((far - near) * unit), seen[3 * cell + DENSITY]
-    ratio = simd.minimum((pre + vis * density) * per_norm, MAX_RATIO)
+    ratio = vectors.minimum((pre + vis * density) * per_norm, MAX_RATIO)
     _accumulate(sums, cell, length * vis, length * ratio)
     if seen[3 * cell + LENGTH] <= 0:
         return state
@@ -222,7 +223,7 @@ def render(
 ) -> None:
     data = frame[SIDE], alpha, records
     for packet in range(first, last):
-        vis, grey = walk(frame, trees, packet, _render_cell, data, (spread(1), spread(0)), HIDDEN)
+        vis, grey = walk(frame, trees, packet, _render_cell, data, (splat(1), splat(0)), HIDDEN)
         packets.write(frame, packet, image, (grey, vis))
 
 
@@ -242,7 +243,7 @@ def explain(
     """The density of each pixel's own value."""
     for packet in range(first, last):
         data = frame[SIDE], alpha, records, packets.read(frame, packet, photo, 0, 1)
-        state = walk(frame, trees, packet, _explain_cell, data, (spread(1), spread(0)), HIDDEN)
+        state = walk(frame, trees, packet, _explain_cell, data, (splat(1), splat(0)), HIDDEN)
         packets.write(frame, packet, image, (state[1], state[0]))
 
 
@@ -265,7 +266,7 @@ def depth(
     first: int, last: int, frame: Float64s, trees: Bytes, alpha: Float32s, image: Float64s
 ) -> None:
     """The first two moments of where the ray stops, its visibility, and where it leaves."""
-    data, start = (frame[SIDE], alpha), (spread(1), spread(0), spread(0), spread(0))
+    data, start = (frame[SIDE], alpha), (splat(1), splat(0), splat(0), splat(0))
     for packet in range(first, last):
         vis, mean, square, leaving = walk(frame, trees, packet, _depth_cell, data, start, 0.0)
         packets.write(frame, packet, image, (mean, vis, square, leaving))

@@ -9,13 +9,13 @@ import numpy as np
 
 from stoker.native.compile import inline_helper
 from stoker.native.memory import address_of, pointer, stack_words
-from stoker.volume import simd
+from stoker.native.simd import vectors
+from stoker.native.simd.vectors import LANES, Vector
 from stoker.volume.frames import WINDOW
-from stoker.volume.simd import WIDTH, Vector
 from stoker.volume.visibility import Window
 
 _COLUMNS = 4
-_ROWS = WIDTH // _COLUMNS
+_ROWS = LANES // _COLUMNS
 
 
 def count(window: Window) -> int:
@@ -26,8 +26,8 @@ def count(window: Window) -> int:
 def pixel_centres(frame: Any, packet: int) -> tuple[Vector, Vector]:
     """Columns and rows, in the whole image."""
     left, top, _, _ = _extent(frame, packet)
-    rows = simd.floor(simd.places() * (1 / _COLUMNS))
-    columns = simd.places() - rows * _COLUMNS
+    rows = vectors.floor(vectors.lane_numbers() * (1 / _COLUMNS))
+    columns = vectors.lane_numbers() - rows * _COLUMNS
     return columns + (frame[WINDOW] + left + 0.5), rows + (frame[WINDOW + 1] + top + 0.5)
 
 
@@ -35,21 +35,21 @@ def pixel_centres(frame: Any, packet: int) -> tuple[Vector, Vector]:
 def read(frame: Any, packet: int, image: Any, channel: int, channels: int) -> Vector:
     """One channel of an image of the window, and -1 outside it."""
     left, top, columns, rows = _extent(frame, packet)
-    values = pointer(address_of(stack_words(WIDTH)), np.float64)
-    simd.store(values, simd.spread(-1.0))
+    values = pointer(address_of(stack_words(LANES)), np.float64)
+    vectors.store(values, vectors.splat(-1.0))
     for row in range(rows):
         first = (top + row) * int(frame[WINDOW + 2]) + left
         for column in range(columns):
             values[row * _COLUMNS + column] = image[(first + column) * channels + channel]
-    return simd.load(values)
+    return vectors.load(values, "f8")
 
 
 @inline_helper
 def write(frame: Any, packet: int, image: Any, channels: tuple[Vector, ...]) -> None:
     left, top, columns, rows = _extent(frame, packet)
-    values = pointer(address_of(stack_words(WIDTH)), np.float64)
+    values = pointer(address_of(stack_words(LANES)), np.float64)
     for channel in range(len(channels)):
-        simd.store(values, channels[channel])
+        vectors.store(values, channels[channel])
         for row in range(rows):
             first = (top + row) * int(frame[WINDOW + 2]) + left
             for column in range(columns):

@@ -12,10 +12,11 @@ import numpy as np
 
 from stoker.native.compile import inline_helper
 from stoker.native.memory import address_of, pointer
-from stoker.volume import packets, simd
+from stoker.native.simd import vectors
+from stoker.native.simd.vectors import Vector, any_below, maximum, minimum, where_below
+from stoker.volume import packets
 from stoker.volume.frames import AXES, EYE, RAYS, SHAPE, STRIDES
 from stoker.volume.octrees import count_bits
-from stoker.volume.simd import Vector, any_below, maximum, minimum, where_below
 
 # A smaller part of a direction is rounding noise, and counts as this much upwards.
 LEAST_SLOPE = 1e-14
@@ -46,16 +47,16 @@ def walk(
     dx = _direction(frame, outer, columns, rows)
     dy = _direction(frame, middle, columns, rows)
     dz = _direction(frame, inner, columns, rows)
-    scale = 1 / simd.sqrt(dx * dx + dy * dy + dz * dz)
+    scale = 1 / vectors.sqrt(dx * dx + dy * dy + dz * dz)
     dx, dy, dz = dx * scale, dy * scale, dz * scale
     octants = _bit_if_down(dx, outer) + _bit_if_down(dy, middle) + _bit_if_down(dz, inner)
     # Nearly always, all the rays point into the same octant.
     while any_below(octants, 8):
-        mirror = int(simd.least(octants))
+        mirror = int(vectors.least(octants))
         x = _axis(frame, outer, dx, mirror)
         y = _axis(frame, middle, dy, mirror)
         z = _axis(frame, inner, dz, mirror)
-        near, far = simd.spread(0.0), where_below(mirror, octants, 0.0, np.inf)
+        near, far = vectors.splat(0.0), where_below(mirror, octants, 0.0, np.inf)
         octants = where_below(mirror, octants, octants, 8.0)
         near, far = _clip(x, 0, x.trees, near, far)
         near, far = _clip(y, 0, y.trees, near, far)
@@ -98,7 +99,7 @@ def _clip(axis: _Axis, low: float, high: float, near: Vector, far: Vector) -> tu
 def _first_place(axis: _Axis, near: Vector, far: Vector) -> int:
     """The lowest tree that any ray is in, or the number of trees if no ray has any length."""
     entries = minimum(maximum(axis.eye + near * axis.slope, 0.0), axis.trees - 1)
-    return int(simd.least(where_below(near, far, entries, axis.trees)))
+    return int(vectors.least(where_below(near, far, entries, axis.trees)))
 
 
 @inline_helper

@@ -4,14 +4,13 @@ import functools
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from stoker.codecs.chunks.decoder import Decoder, pack
 from stoker.codecs.chunks.failures import TOO_LARGE
-from stoker.fields import Array
 from stoker.native.compile import Kernel
 from stoker.native.memory import WORD, Address, Int64s, copy_bytes, intrinsic, pointer
+from stoker.native.simd import emit
 
 _WIDEST_VECTORISED = 16
 _LANES = 32
@@ -74,30 +73,10 @@ def _interleave(typing: Any, target: Any, source: Any, stride: Any, width: Any) 
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        plane_pointer = ir.VectorType(ir.IntType(8), _LANES).as_pointer()
-        vectors = []
+        planes = []
         for plane in range(width.literal_value):
             address = builder.add(args[1], builder.mul(args[2], WORD(plane)))
-            vectors.append(builder.load(builder.inttoptr(address, plane_pointer), align=1))
-        while len(vectors) & (len(vectors) - 1):
-            vectors.append(vectors[0])  # Up to a power of two; the spare bytes are dropped below.
-        while len(vectors) > 1:
-            pairs = zip(vectors[::2], vectors[1::2], strict=True)
-            vectors = [_alternate(builder, first, second) for first, second in pairs]
-        (padded,) = vectors
-        wanted = np.arange(padded.type.count).reshape(_LANES, -1)[:, : width.literal_value]
-        elements = _select(builder, padded, padded, wanted)
-        builder.store(elements, builder.inttoptr(args[0], elements.type.as_pointer()), align=1)
+            planes.append(emit.load(builder, address, "u1", _LANES))
+        emit.store(builder, args[0], emit.interleave(builder, planes))
 
     return types.void(types.int64, types.int64, types.int64, width), generate
-
-
-def _alternate(builder: Any, first: Any, second: Any) -> Any:
-    """Each of the `_LANES` parts of `first`, followed by the same part of `second`."""
-    order = np.arange(2 * first.type.count).reshape(2, _LANES, -1).transpose(1, 0, 2)
-    return _select(builder, first, second, order)
-
-
-def _select(builder: Any, first: Any, second: Any, positions: Array) -> Any:
-    mask = ir.VectorType(ir.IntType(32), positions.size)(positions.ravel().tolist())
-    return builder.shuffle_vector(first, second, mask)

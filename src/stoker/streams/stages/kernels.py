@@ -14,7 +14,7 @@ from stoker.fields import Array
 from stoker.native.compile import helper, inline_helper, jit
 from stoker.native.memory import Float64s, address_of, pointer, stack_words
 from stoker.streams.stages import operations as op
-from stoker.streams.stages.lanes import LANES, lane_extremes, lane_sums
+from stoker.streams.stages.reductions import LANES, lane_extremes, lane_sums
 
 # Output columns made at a time, so that they stay in the first-level cache.
 _TILE = 256

@@ -10,9 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.numbers import number_code
+from stoker.native.simd.processor import SHUFFLED_BYTES, byte_shuffle, converts_float16
 from stoker.transforms.compiler.fusion import Fusion, MoveKind
 from stoker.transforms.compiler.layout import Layout, Loop, Tables, padded_places
-from stoker.transforms.compiler.vectors import SHUFFLED_BYTES, byte_shuffle, converts_float16
 
 CACHE_LINE = 64
 _LANES = 16

@@ -11,9 +11,11 @@ from numba.core import cgutils
 
 from stoker.native.memory import WORD, emit_prefetch, intrinsic
 from stoker.native.numbers import convert
+from stoker.native.simd import emit
+from stoker.native.simd.processor import SHUFFLED_BYTES
+from stoker.transforms.compiler.elements import ElementAccess
 from stoker.transforms.compiler.layout import Loop
 from stoker.transforms.compiler.nest import CACHE_LINE, Nest, Windows
-from stoker.transforms.compiler.vectors import SHUFFLED_BYTES, Vectors
 
 _TRUE = ir.IntType(1)(1)
 
@@ -55,7 +57,7 @@ class _Writer:
     ) -> None:
         self._builder, self._nest = builder, nest
         self._target, self._source, self._ahead, self._tables = target, source, ahead, tables
-        self._vectors = Vectors(builder, nest.lanes)
+        self._elements = ElementAccess(builder, nest.lanes)
         self._line = nest.loops[nest.line]
         self._short = nest.loops[-1] if nest.line < len(nest.loops) - 1 else Loop(1, 0)
         self._walks = [
@@ -114,10 +116,10 @@ class _Writer:
             emit_prefetch(self._builder, self._builder.add(ahead, WORD(offset)))
 
     def _write_vector(self, cursor: _Cursor, index: Any, direction: int) -> None:
-        nest, vectors, short = self._nest, self._vectors, self._short
-        shown, parts = vectors.repeat(cursor.inside), []
+        nest, elements, short = self._nest, self._elements, self._short
+        shown, parts = emit.splat(self._builder, cursor.inside, nest.lanes), []
         if nest.windows:
-            flags = vectors.load(self._table(nest.windows.shown), self._entry(index), "i1")
+            flags = elements.load(self._table(nest.windows.shown), self._entry(index), "i1")
             shown = self._builder.and_(shown, self._builder.icmp_signed("!=", flags, flags.type(0)))
         for part in range(short.length):
             row = self._advance(cursor.source, WORD(part), short.stride)
@@ -129,27 +131,27 @@ class _Writer:
             parts.append(self._compute(value, shown, (*cursor.indices, index, WORD(part))))
         pixel = self._advance(index, cursor.number, self._line.length)
         element = self._advance(WORD(0), pixel, short.length)
-        vectors.store(vectors.interleave(parts), self._target, element, nest.target)
+        elements.store(emit.interleave(self._builder, parts), self._target, element, nest.target)
 
     def _read(self, row: Any, first: Any, direction: int, lanes: int) -> Any:
         stride, code = self._line.stride, self._nest.source
         at = self._advance(row, first, stride)
-        return self._vectors.gather(self._source, at, code, direction * stride, lanes)
+        return self._elements.gather(self._source, at, code, direction * stride, lanes)
 
     def _read_windows(self, row: Any, index: Any, windows: Windows) -> Any:
-        vectors, parts = self._vectors, []
+        elements, parts = self._elements, []
         for lane in range(0, self._nest.lanes, windows.lanes):
             entry = self._builder.add(self._entry(index), WORD(lane))
             part = self._read(row, self._look_up(windows.firsts, entry), 1, windows.lanes)
             if windows.lanes > 1:
                 at = self._advance(WORD(windows.picks), entry, SHUFFLED_BYTES)
-                picks = vectors.load(self._tables, at, "i1", SHUFFLED_BYTES)
-                part = vectors.permute_bytes(part, self._nest.source, picks)
+                picks = elements.load(self._tables, at, "i1", SHUFFLED_BYTES)
+                part = emit.permute_bytes(self._builder, part, self._nest.source, picks)
             parts.append(part)
-        return vectors.join(parts)
+        return emit.join(self._builder, parts)
 
     def _compute(self, value: Any, shown: Any, indices: tuple[Any, ...]) -> Any:
-        builder, nest, vectors = self._builder, self._nest, self._vectors
+        builder, nest, elements = self._builder, self._nest, self._elements
         value = convert(builder, value, nest.source, nest.arithmetic)
         if nest.fills:
             fill = self._constant(nest.fills, [loop.filled for loop in nest.loops], indices)
@@ -163,7 +165,7 @@ class _Writer:
         if nest.limits:
             address = self._table(nest.limits)
             for index, keeps in enumerate("><"):
-                limit = vectors.repeat(vectors.load_one(address, WORD(index), nest.arithmetic))
+                limit = elements.load_splat(address, WORD(index), nest.arithmetic)
                 value = builder.select(builder.fcmp_ordered(keeps, value, limit), value, limit)
         return convert(builder, value, nest.arithmetic, nest.target)
 
@@ -178,12 +180,12 @@ class _Writer:
         """A vector from a table that runs along the loop that `varies` marks, if any."""
         address, code = self._table(table), self._nest.arithmetic
         if varies[self._nest.line]:
-            return self._vectors.load(address, indices[self._nest.line], code)
+            return self._elements.load(address, indices[self._nest.line], code)
         index = indices[varies.index(True)] if any(varies) else WORD(0)
-        return self._vectors.repeat(self._vectors.load_one(address, index, code))
+        return self._elements.load_splat(address, index, code)
 
     def _look_up(self, table: int, index: Any) -> Any:
-        return self._builder.sext(self._vectors.load_one(self._table(table), index, "i4"), WORD)
+        return self._builder.sext(self._elements.load_one(self._table(table), index, "i4"), WORD)
 
     def _table(self, offset: int) -> Any:
         return self._builder.add(self._tables, WORD(offset))

@@ -9,8 +9,8 @@ import numpy as np
 from stoker.fields import Array
 from stoker.native.numbers import is_float, number_code
 from stoker.transforms.compiler.fusion import Fusion, MoveKind, float_for
+from stoker.transforms.images.blending import Finish
 from stoker.transforms.images.framing import Kind, Step, find_frame
-from stoker.transforms.images.lanes import Finish
 from stoker.transforms.images.resampler import STYLE, resampler
 from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps
 

@@ -20,16 +20,9 @@ from stoker.native.memory import (
     record,
     stack_words,
 )
+from stoker.native.simd.vectors import LANES, store, transpose
+from stoker.transforms.images.blending import Finish, blend, empty_sum, store_finished
 from stoker.transforms.images.framing import AXIS, AXIS_BYTES
-from stoker.transforms.images.lanes import (
-    LANES,
-    Finish,
-    blend,
-    empty_sum,
-    store,
-    store_finished,
-    transpose,
-)
 from stoker.transforms.images.taps import TAPS, TAPS_WORDS, most_taps
 
 # `planes` of rows of pixels, each of `channels` interleaved values. `top` and `left` place the

@@ -7,16 +7,14 @@ a model would round differently from the one that trained it.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from stoker.native.memory import intrinsic
+from stoker.native.memory import WORD, intrinsic
+from stoker.native.simd import emit
 
+# Results depend on this number, so it does not follow the width of other vector code.
 LANES = 16
-
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INT = ir.IntType(32)
 
 _Combine = Callable[[Any, Any], Any]
 
@@ -26,7 +24,7 @@ def lane_sums(typing: Any, values: Any, blocks: Any, shift: Any) -> Any:
     """The sums of d and of d * d, where d = value - shift, over `blocks` * LANES float64s."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shifts = in_every_lane(builder, args[2], LANES)
+        shifts = emit.splat(builder, args[2], LANES)
 
         def terms(vector: Any) -> list[Any]:
             difference = builder.fsub(vector, shifts)
@@ -63,27 +61,12 @@ def _reduce(
     combines: Sequence[_Combine],
     starts: Sequence[float],
 ) -> list[Any]:
-    vectors = builder.bitcast(values, _VECTOR.as_pointer())
-    totals = [cgutils.alloca_once_value(builder, _VECTOR([start] * LANES)) for start in starts]
+    kind = emit.vector_type("f8", LANES)
+    totals = [cgutils.alloca_once_value(builder, kind([start] * LANES)) for start in starts]
     with cgutils.for_range(builder, blocks) as loop:
-        vector = builder.load(builder.gep(vectors, [loop.index]), align=8)
+        first = builder.mul(loop.index, WORD(LANES))
+        vector = emit.load(builder, builder.gep(values, [first]), "f8", LANES)
         for total, combine, term in zip(totals, combines, terms(vector), strict=True):
             builder.store(combine(builder.load(total), term), total)
     pairs = zip(totals, combines, strict=True)
-    return [_fold(builder, builder.load(total), combine) for total, combine in pairs]
-
-
-def _fold(builder: Any, vector: Any, combine: _Combine) -> Any:
-    while (half := vector.type.count // 2) > 0:
-        low, high = (_select_lanes(builder, vector, range(n, n + half)) for n in (0, half))
-        vector = combine(low, high)
-    return builder.extract_element(vector, _INT(0))
-
-
-def in_every_lane(builder: Any, value: Any, lanes: int) -> Any:
-    vector = builder.insert_element(_VECTOR(ir.Undefined), value, _INT(0))
-    return _select_lanes(builder, vector, [0] * lanes)
-
-
-def _select_lanes(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(list(lanes)))
+    return [emit.fold(builder, builder.load(total), combine) for total, combine in pairs]

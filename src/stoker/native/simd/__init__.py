@@ -1,0 +1,1 @@
+"""Explicit vector code, for loops that LLVM leaves scalar. A lane is one element of a vector."""
