@@ -24,6 +24,8 @@ _BATCH_SIZE, _BATCH_BYTES = 256, 16 << 20
 
 
 class Rate(NamedTuple):
+    """A measured speed, in samples and in bytes per second."""
+
     samples: float
     nbytes: float
 

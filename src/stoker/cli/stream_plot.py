@@ -15,10 +15,10 @@ _MOST_FIELDS = 16
 
 
 class RawValues(Stage):
-    """Goes first in a chain, and notes the newest row of each window."""
+    """A stage that goes first, and records the newest raw row of each window."""
 
     def __init__(self) -> None:
-        # Shared with the copy that runs.
+        # Stages run as shallow copies, so the copy shares this with the original.
         self.newest: collections.deque[Array] = collections.deque(maxlen=1)
 
     def process(self, values: Array, times: Array) -> Array:

@@ -16,7 +16,9 @@ app = typer.Typer(
 )
 
 
-class Kind(enum.StrEnum):
+class ImageKind(enum.StrEnum):
+    """The choice of what `stoker volume render` shows."""
+
     GREY = "grey"
     DEPTH = "depth"
     PRE = "pre"
@@ -122,8 +124,8 @@ def render(
     saved: Saved,
     output: Picture,
     image: Annotated[
-        Kind, typer.Option(help="What to show. pre, vis and norm need --views.")
-    ] = Kind.GREY,
+        ImageKind, typer.Option(help="What to show. pre, vis and norm need --views.")
+    ] = ImageKind.GREY,
     views: Annotated[Path | None, typer.Option(help=_VIEWS_HELP)] = None,
     view: Annotated[
         str | None, typer.Option(help="The name of one of --views. Default: the first.")
@@ -154,14 +156,14 @@ def render(
     photo = read_view(views, view, scale, images=images) if views else None
     path = dataclasses.replace(path, camera=photo.camera if photo else scaled(path.camera, scale))
     with _tracer(scene, devices, memory, background) as tracer:
-        if image in (Kind.GREY, Kind.DEPTH):
-            trace = tracer.render if image is Kind.GREY else tracer.depth
+        if image in (ImageKind.GREY, ImageKind.DEPTH):
+            trace = tracer.render if image is ImageKind.GREY else tracer.depth
             frames = [trace(camera) for camera in path.cameras(orbit)]
         elif photo and orbit == 1:
             frames = [getattr(tracer.pre_vis(photo), image)]
         else:
             raise ConfigError(f"--image {image} needs a photograph: give --views, and no --orbit")
-    write_picture(output, frames, stretch=image not in (Kind.GREY, Kind.VIS))
+    write_picture(output, frames, stretch=image not in (ImageKind.GREY, ImageKind.VIS))
 
 
 @app.command()

@@ -4,9 +4,9 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, Duration, parse_duration
-from stoker.streams.feeds.feed import Rows
+from stoker.streams.feeds.feed import TimedRows
 
-# A series is regular if this share of its steps is near the median, which weekday series miss.
+# A series is regular if this share of its steps is near the median. Weekday series are not.
 _REGULAR_SHARE = 0.9
 _NEAR = 0.25
 
@@ -15,8 +15,8 @@ def parse_max_gap(max_gap: Duration | None) -> int | None:
     return None if max_gap is None else parse_duration(max_gap, "max_gap", minimum=1)
 
 
-def rows_after_gaps(rows: Rows, previous_time: int, max_gap: int | None) -> list[int]:
-    """The numbers of the rows that the feed marks, or that come over `max_gap` after the last."""
+def rows_after_gaps(rows: TimedRows, previous_time: int, max_gap: int | None) -> list[int]:
+    """The indices of the rows that follow a gap: a marked one, or a step over `max_gap`."""
     if max_gap is None and rows.after_gap is None:
         return []
     marks = rows.gap_marks()

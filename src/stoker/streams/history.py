@@ -19,13 +19,13 @@ from stoker.sources.reading.reader import Reader
 from stoker.streams.feeds.feed import Feed
 from stoker.streams.reader import open_reader
 from stoker.streams.samples import SampleWriter
-from stoker.streams.stages.chain import Chain, Stages, parse_stages
-from stoker.streams.stages.device import DeviceEngine
-from stoker.streams.stages.engine import require_room, stage_device
+from stoker.streams.stages.chain import StageChain, Stages, parse_stages
+from stoker.streams.stages.device import DeviceMovingWindow
 from stoker.streams.stages.host import HostSteps
+from stoker.streams.stages.moving_window import require_room, stage_device
 from stoker.units import parse_count
 
-_Runner: TypeAlias = HostSteps | DeviceEngine
+_Runner: TypeAlias = HostSteps | DeviceMovingWindow
 
 
 class History:
@@ -36,7 +36,7 @@ class History:
     ) -> None:
         self.horizon = parse_count(horizon, "horizon", minimum=0)
         self._make_chain = functools.partial(
-            Chain, [copy.copy(stage) for stage in parse_stages(stages)], feed.fields, depth
+            StageChain, [copy.copy(stage) for stage in parse_stages(stages)], feed.fields, depth
         )
         self._device = stage_device(device)
         self._start_idle()
@@ -98,7 +98,7 @@ class History:
         self._chains = contextlib.ExitStack()
         weakref.finalize(self, self._chains.close)
 
-    def _open_chain(self) -> Chain:
+    def _open_chain(self) -> StageChain:
         return self._chains.enter_context(contextlib.closing(self._make_chain()))
 
     @contextlib.contextmanager
@@ -112,7 +112,7 @@ class History:
         finally:
             self._idle.append(runner)
 
-    def _make_runner(self, chain: Chain) -> _Runner:
+    def _make_runner(self, chain: StageChain) -> _Runner:
         if isinstance(self._device, ComputeDevice):
-            return DeviceEngine(chain, self._device)
+            return DeviceMovingWindow(chain, self._device)
         return HostSteps(chain)

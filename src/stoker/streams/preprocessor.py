@@ -10,12 +10,12 @@ from typing import Any, Self
 from stoker.devices.protocol import ComputeDevice, Device
 from stoker.errors import ConfigError
 from stoker.streams.clock import DAWN, Duration, deadline_after
-from stoker.streams.feeds.feed import Cursor, EndOfStream, Feed, Rows, require_feed
+from stoker.streams.feeds.feed import EndOfStream, Feed, FeedCursor, TimedRows, require_feed
 from stoker.streams.gaps import parse_max_gap, rows_after_gaps
-from stoker.streams.stages.chain import Chain, Stages
-from stoker.streams.stages.device import DeviceEngine
-from stoker.streams.stages.engine import Engine, require_room, stage_device
-from stoker.streams.stages.host import HostEngine
+from stoker.streams.stages.chain import StageChain, Stages
+from stoker.streams.stages.device import DeviceMovingWindow
+from stoker.streams.stages.host import HostMovingWindow
+from stoker.streams.stages.moving_window import MovingWindow, require_room, stage_device
 from stoker.units import parse_count
 
 
@@ -30,7 +30,9 @@ class Window:
 
 
 class Preprocessor:
-    """Gives a window once `depth` + `history` rows have come, and then every `block` rows.
+    """A window that moves along a live feed, and gives the stages' output for serving.
+
+    It gives a window once `depth` + `history` rows have come, and then every `block` rows.
 
     Rows left over before a gap or the end make one shorter step. After a gap, which is a step
     longer than `max_gap` or a moment that `align` dropped, the window has to fill again.
@@ -52,9 +54,9 @@ class Preprocessor:
         if self._block > parse_count(depth, "depth"):
             raise ConfigError(f"block={block} exceeds depth={depth}, so rows would go unseen")
         with contextlib.ExitStack() as opened:
-            self._chain = chain = Chain(stages, feed.fields, depth)
+            self._chain = chain = StageChain(stages, feed.fields, depth)
             opened.callback(chain.close)
-            self._engine = _open_engine(chain, device)
+            self._moving_window = _open_moving_window(chain, device)
             self._start_reading()
             self._close_stages = weakref.finalize(self, opened.pop_all().close)
         self.fields = chain.fields
@@ -118,11 +120,11 @@ class Preprocessor:
         self.close()
 
     def _start_reading(self) -> None:
-        self._cursor: Cursor = self._feed._open(live=True)
+        self._cursor: FeedCursor = self._feed._open(live=True)
         self._ended = False
         self._time = DAWN
         # The block in hand: rows from `_at` are still to be added, in runs that end at `_gaps`.
-        self._rows = Rows.none(0)
+        self._rows = TimedRows.none(0)
         self._at = self._run_end = 0
         self._gaps: collections.deque[int] = collections.deque()
 
@@ -145,7 +147,7 @@ class Preprocessor:
         if self._to_skip:
             self._to_skip -= end - start
         else:
-            self._engine.add(rows.times[start:end], rows.values[start:end])
+            self._moving_window.add(rows.times[start:end], rows.values[start:end])
             self._filled = min(self._filled + end - start, self._chain.span)
             self._fresh += end - start
         self._at = end
@@ -162,13 +164,17 @@ class Preprocessor:
 
     def _window(self) -> Window:
         fresh, self._fresh = self._fresh, 0
-        values, loc, scale = self._engine.window(fresh)
+        values, loc, scale = self._moving_window.window(fresh)
         if self._chain.rescales:
             return Window(self._time, values, loc, scale)
         return Window(self._time, values, None, None)
 
 
-def _open_engine(chain: Chain, name: str | Device) -> Engine:
+def _open_moving_window(chain: StageChain, name: str | Device) -> MovingWindow:
     require_room(chain)
     device = stage_device(name)
-    return DeviceEngine(chain, device) if isinstance(device, ComputeDevice) else HostEngine(chain)
+    return (
+        DeviceMovingWindow(chain, device)
+        if isinstance(device, ComputeDevice)
+        else HostMovingWindow(chain)
+    )

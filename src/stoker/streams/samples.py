@@ -6,32 +6,51 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import Float64s, Int64s, address_of, pointer, prefetch, stack_words
+from stoker.native.memory import (
+    Address,
+    Float64s,
+    Int64s,
+    address_of,
+    nth_record,
+    pointer,
+    prefetch,
+    record,
+    stack_words,
+)
 from stoker.native.program import Meter, Program
+from stoker.native.records import Record, struct
 from stoker.native.rows import Rows
-from stoker.streams.feeds import feed
+from stoker.streams.feeds.feed import TimedRows
+from stoker.streams.rescaled import finish_stores, write_rescaled
+from stoker.streams.stages.chain import ROUTE
 from stoker.streams.stages.kernels import centre_and_spread
-from stoker.streams.stores import finish_stores, write_rescaled
 
+_SIZES = struct("rows", "inputs", "outputs", "depth", "span", "horizon")
 _TARGETS = ("past", "loc", "scale", "future", "time")
 _PAST, _LOC, _SCALE, _FUTURE, _TIME = range(len(_TARGETS))
-# Fields measured before any is written, so that their divisions and roots overlap.
+# So many fields are measured before any is written, so that their divisions and roots overlap.
 _GROUP = 8
-# From there on the processor fetches ahead by itself.
+# Only the start of a window is prefetched. The processor fetches the rest by itself.
 _PREFETCHED_BYTES = 1024
-# Windows that fill more than this at once would leave a core's cache before they are used.
+# Output larger than this would leave the core's cache before use, so it bypasses the cache.
 _CACHED_BYTES = 1 << 21
 
 
 class SampleWriter:
-    """`routes` rescale `series`, (fields, rows), into `past`. With none, `past` is left alone."""
+    """The step of a `Program` that writes whole training samples from a feed's rows.
+
+    `series` is (fields, rows), and `routes` say how each field of `past` is rescaled from it.
+    Without routes, `past` is left for the caller to fill.
+    """
 
     def __init__(
-        self, rows: feed.Rows, series: Array, routes: Array, depth: int, span: int, horizon: int
+        self, rows: TimedRows, series: Array, routes: Array, depth: int, span: int, horizon: int
     ) -> None:
         count, fields = rows.values.shape
-        sizes = np.array([count, fields, len(routes), depth, span, horizon], np.int64)
-        self._arguments = rows.times, rows.values.T, series, routes, sizes
+        sizes = Record(_SIZES, rows=count, inputs=fields, outputs=len(routes))
+        sizes.set(depth=depth, span=span, horizon=horizon)
+        # Only arrays are kept, since a writer may be pickled and an address would not survive that.
+        self._arguments = rows.times, rows.values.T, series, routes, sizes.array
 
     def add_to(self, program: Program, firsts: Array, targets: Mapping[str, Rows]) -> None:
         """Queue the samples that start at the rows `firsts`. The caller keeps `targets` alive."""
@@ -45,7 +64,7 @@ class SampleWriter:
 
 @Kernel
 def _locate(base: int, offsets: Int64s, count: int, addresses: Int64s) -> None:
-    """A program that repeats learns each `base` anew."""
+    """Add `base` to the offsets. A kernel does it, since a repeated program gets a new base."""
     for sample in range(count):
         addresses[sample] = base + offsets[sample]
 
@@ -55,17 +74,18 @@ def _write(
     times: Int64s,
     raw: Float64s,
     series: Float64s,
-    routes: Int64s,
-    sizes: Int64s,
+    routes: Address,
+    sizes_at: Address,
     firsts: Int64s,
     count: int,
     addresses: Int64s,
 ) -> None:
-    rows, inputs, outputs = sizes[0], sizes[1], sizes[2]
-    depth, span, horizon = sizes[3], sizes[4], sizes[5]
+    sizes = record(sizes_at, _SIZES)
+    rows, inputs, outputs = sizes.rows, sizes.inputs, sizes.outputs
+    depth, span, horizon = sizes.depth, sizes.span, sizes.horizon
     centres = pointer(address_of(stack_words(_GROUP)), np.float64)
     factors = pointer(address_of(stack_words(_GROUP)), np.float64)
-    around_cache = 4 * count * outputs * depth >= _CACHED_BYTES
+    bypass_cache = 4 * count * outputs * depth >= _CACHED_BYTES
     for sample in range(count):
         end = firsts[sample] + span
         past, loc = addresses[_PAST * count + sample], addresses[_LOC * count + sample]
@@ -76,11 +96,13 @@ def _write(
         for first in range(0, max(inputs, outputs), _GROUP):
             for field in range(first, min(first + _GROUP, outputs)):
                 if field + _GROUP < outputs:
-                    ahead = _from(series, routes[2 * (field + _GROUP) + 1] * rows + end - depth)
+                    later = nth_record(routes, ROUTE, field + _GROUP)
+                    ahead = _from(series, later.source * rows + end - depth)
                     for line in range(0, min(8 * (depth + horizon), _PREFETCHED_BYTES), 64):
                         prefetch(address_of(ahead) + line)
-                x = _from(series, routes[2 * field + 1] * rows + end - depth)
-                centre, spread = centre_and_spread(routes[2 * field], x, depth)
+                route = nth_record(routes, ROUTE, field)
+                x = _from(series, route.source * rows + end - depth)
+                centre, spread = centre_and_spread(route.operation, x, depth)
                 centres[field - first], factors[field - first] = centre, 1 / spread
                 if loc:
                     pointer(loc, np.float32)[field] = centre
@@ -88,11 +110,11 @@ def _write(
                     pointer(scale, np.float32)[field] = spread
             for field in range(first, first + _GROUP):
                 if past and field < outputs:
-                    x = _from(series, routes[2 * field + 1] * rows + end - depth)
+                    x = _from(series, nth_record(routes, ROUTE, field).source * rows + end - depth)
                     y = pointer(past + 4 * field * depth, np.float32)
                     centre, factor = centres[field - first], factors[field - first]
-                    write_rescaled(x, y, depth, centre, factor, around_cache)
-                # A field's future usually follows its past in memory, so it is near now.
+                    write_rescaled(x, y, depth, centre, factor, bypass_cache)
+                # A field's future usually follows its past in memory, so it is in the cache now.
                 if future and field < inputs:
                     y = pointer(future + 4 * field * horizon, np.float32)
                     write_rescaled(_from(raw, field * rows + end), y, horizon, 0.0, 1.0, False)

@@ -9,24 +9,27 @@ from typing import TypeAlias
 
 from stoker.prefetch.pool import Pool
 from stoker.streams.clock import parse_seconds, seconds_until
-from stoker.streams.feeds.feed import Counts, Cursor, EndOfStream, Feed, Rows
-from stoker.streams.feeds.order import Policy, Sorter
+from stoker.streams.feeds.feed import Counts, EndOfStream, Feed, FeedCursor, TimedRows
+from stoker.streams.feeds.order import OrderPolicy, Sorter
 
 # Blocks as they are stored. None means that there is nothing now, and asks for a pause.
-Blocks: TypeAlias = Iterator[Rows | None]
+Blocks: TypeAlias = Iterator[TimedRows | None]
 
 _BLOCKS_AHEAD = 2
 
 
 class StoredFeed(Feed):
-    """`blocks(live)` starts from the first row at every call."""
+    """A feed over a file or a table, which can be read again from the start.
+
+    Each call of `blocks(live)` starts from the first row.
+    """
 
     def __init__(
         self,
         name: str,
         fields: tuple[str, ...],
         blocks: Callable[[bool], Blocks],
-        policy: Policy,
+        policy: OrderPolicy,
         poll: float,
     ) -> None:
         super().__init__(name, fields)
@@ -34,13 +37,15 @@ class StoredFeed(Feed):
         self._policy = policy
         self._poll = parse_seconds(poll, "poll")
 
-    def _open(self, live: bool) -> Cursor:
+    def _open(self, live: bool) -> FeedCursor:
         self.counts = Counts()
         sorter = Sorter(self._name, len(self.fields), self._policy, self.counts)
         return _ReadAhead(self._blocks(live), sorter, self._poll)
 
 
-class _ReadAhead(Cursor):
+class _ReadAhead(FeedCursor):
+    """A cursor whose worker thread reads a few blocks ahead of the consumer."""
+
     def __init__(self, blocks: Blocks, sorter: Sorter, poll: float) -> None:
         self._sorter = sorter
         self._ended = False
@@ -49,12 +54,12 @@ class _ReadAhead(Cursor):
         # Made after the pool's finaliser, so that at exit it wakes the worker first.
         weakref.finalize(self, self._stop.set)
         # Only the work refers to `blocks`, so its file or connection closes once that is gone.
-        self._work: Callable[[], Rows | None] | None
+        self._work: Callable[[], TimedRows | None] | None
         self._work = work = functools.partial(_next_block, blocks, self._stop, poll)
         self._tasks = collections.deque(self._pool.submit(work) for _ in range(_BLOCKS_AHEAD))
         self._closing = threading.Lock()
 
-    def take(self, deadline: float | None) -> Rows | None:
+    def take(self, deadline: float | None) -> TimedRows | None:
         if not self._ended and not self._tasks[0].wait(seconds_until(deadline)):
             return None
         with self._closing:
@@ -77,7 +82,7 @@ class _ReadAhead(Cursor):
         self._pool.close()
 
 
-def _next_block(blocks: Blocks, stop: threading.Event, poll: float) -> Rows | None:
+def _next_block(blocks: Blocks, stop: threading.Event, poll: float) -> TimedRows | None:
     for rows in blocks:
         if rows is not None or stop.wait(poll):
             return rows

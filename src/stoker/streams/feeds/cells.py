@@ -10,7 +10,7 @@ from stoker.streams.extras import library
 
 
 class BadCell(DataError):
-    """A value that cannot be read. Whoever knows where its block came from says so."""
+    """An error for a value that cannot be read. The caller adds its file, line and column."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(problem)

@@ -10,9 +10,9 @@ import numpy as np
 from stoker.errors import ConfigError, DataError, warn
 from stoker.streams.extras import library
 from stoker.streams.feeds.cells import BadCell, blank_out, holds_instants, is_text
-from stoker.streams.feeds.feed import Rows
+from stoker.streams.feeds.feed import TimedRows
 from stoker.streams.feeds.numbers import NumberReader
-from stoker.streams.feeds.times import Spelling, TimeReader
+from stoker.streams.feeds.times import TimeReader, TimeSpelling
 from stoker.streams.names import Names, parse_names, repeated
 
 _USUAL_TIME_COLUMNS = [["timestamp"], ["datetime"], ["date", "time"], ["date"], ["time"], ["ts"]]
@@ -36,51 +36,54 @@ def find_time(header: Sequence[str], time: Names | None) -> list[int] | None:
 
 
 @dataclass(frozen=True)
-class Request:
-    """What the user asked of a table."""
+class TableOptions:
+    """The user's choice of a table's columns, and of how to parse them."""
 
     time: Names | None
     fields: Names | None
-    spelling: Spelling
+    spelling: TimeSpelling
     missing: tuple[list[float], list[str]]
     decimal: str | None = "."
 
 
-class Columns:
-    """The chosen columns of the table called `name`, given its header and its first rows."""
+class TableColumns:
+    """The time and value columns of a table, chosen from its header and its first rows."""
 
     def __init__(
         self,
         name: str,
         header: Sequence[str],
         sample: Sequence[Any],
-        request: Request,
+        options: TableOptions,
         point_is_usual: bool = True,
         counter: str | None = None,
     ) -> None:
         self._name = name
         self._header = header
-        self._request = request
+        self._options = options
         self._point_is_usual = point_is_usual
         self.time = self._choose_time(sample)
-        if request.fields is None:
+        if options.fields is None:
             self.values = self._numeric_columns(sample, counter)
             self.fields = tuple(header[index].strip() for index in self.values)
         else:
-            self.fields = parse_names(request.fields, "fields")
+            self.fields = parse_names(options.fields, "fields")
             self.values = [self._find(field, "fields") for field in self.fields]
         if set(self.values) & set(self.time):
             raise ConfigError(f"{name}: the time cannot be a field too; Calendar derives features")
         if twice := set(repeated(header)) & {header[index] for index in self.time + self.values}:
             raise DataError(f"{name} has more than one column called {min(twice)!r}")
 
-    def converter(self) -> Callable[[Any, Callable[[int], str]], Rows]:
-        """For one reading: (Arrow arrays by column number, the name of a row) -> rows."""
-        request = self._request
-        times = TimeReader(request.spelling)
-        numbers = NumberReader(request.decimal, request.missing, self._point_is_usual)
+    def converter(self) -> Callable[[Any, Callable[[int], str]], TimedRows]:
+        """A function that turns blocks into rows, for one reading of the table.
 
-        def convert(arrays: Any, name_row: Callable[[int], str]) -> Rows:
+        It takes Arrow arrays by column number, and a function that names a row in an error.
+        """
+        options = self._options
+        times = TimeReader(options.spelling)
+        numbers = NumberReader(options.decimal, options.missing, self._point_is_usual)
+
+        def convert(arrays: Any, name_row: Callable[[int], str]) -> TimedRows:
             with self._blaming(self.time[0], name_row):
                 stamps = times.read(_join_time([arrays[index] for index in self.time]))
             numbers.find_decimal_mark([arrays[index] for index in self.values])
@@ -88,7 +91,7 @@ class Columns:
             for field, index in enumerate(self.values):
                 with self._blaming(index, name_row):
                     values[:, field] = numbers.read(arrays[index])
-            return Rows(stamps, values)
+            return TimedRows(stamps, values)
 
         return convert
 
@@ -103,10 +106,10 @@ class Columns:
             raise DataError(f"{self._name}, {column} cannot be read: {error}") from None
 
     def _choose_time(self, sample: Sequence[Any]) -> list[int]:
-        if self._request.time is None:
+        if self._options.time is None:
             typed = [index for index, column in enumerate(sample) if holds_instants(column)]
             return find_time(self._header, None) or typed[:1] or [0]
-        return [self._find(name, "time") for name in parse_names(self._request.time, "time")]
+        return [self._find(name, "time") for name in parse_names(self._options.time, "time")]
 
     def _find(self, wanted: str, argument: str) -> int:
         if found := find_columns(self._header, [wanted]):
@@ -115,7 +118,7 @@ class Columns:
         raise ConfigError(f"{argument}: {self._name} has no column {wanted!r}, only {known}")
 
     def _numeric_columns(self, sample: Sequence[Any], counter: str | None) -> list[int]:
-        numbers = NumberReader(None, self._request.missing, False)
+        numbers = NumberReader(None, self._options.missing, False)
         named = [i for i, name in enumerate(self._header) if name.strip() and i not in self.time]
         named = [index for index in named if self._header[index] != counter]
         numeric = [index for index in named if numbers.holds_numbers(sample[index])]

@@ -23,6 +23,8 @@ class Unreachable(DataError):
 
 
 class Database:
+    """A SQL database, which opens connections and turns their errors into Stoker's."""
+
     def __init__(self, address: str | os.PathLike[str]) -> None:
         sqlalchemy = library("sqlalchemy")
         url = _parse_url(address)

@@ -16,7 +16,7 @@ from stoker.errors import ConfigError, DataError
 from stoker.streams.extras import library
 from stoker.streams.feeds.ahead import Blocks
 from stoker.streams.feeds.cells import blank_out
-from stoker.streams.feeds.columns import Columns, Request
+from stoker.streams.feeds.columns import TableColumns, TableOptions
 from stoker.streams.feeds.csv_layout import find_layout, records
 
 _READ_BYTES = 1 << 20
@@ -24,8 +24,10 @@ _LONGEST_LINE = 1 << 24
 
 
 class CsvFile:
+    """A CSV file, which gives its rows in blocks."""
+
     def __init__(
-        self, path: Path, request: Request, separator: str | None, encoding: str, follow: bool
+        self, path: Path, options: TableOptions, separator: str | None, encoding: str, follow: bool
     ) -> None:
         self._path = path
         self._follow = follow
@@ -35,11 +37,11 @@ class CsvFile:
             raise ConfigError(f"encoding={encoding!r} is unknown") from None
         with contextlib.closing(self._runs(live=False)) as runs:
             head = next(runs, "")
-        self._layout = layout = find_layout(str(path), head, separator, request.time)
+        self._layout = layout = find_layout(str(path), head, separator, options.time)
         sample = self._parse(_drop_lines(head, layout.header_lines), layout.header_lines)
         # Where cells are parted by semicolons, 1.234 may well be a thousand and more.
         point_is_usual = layout.separator != ";"
-        self.columns = Columns(str(path), layout.header, sample, request, point_is_usual)
+        self.columns = TableColumns(str(path), layout.header, sample, options, point_is_usual)
         self.columns.converter()(sample, self._row_namer(head, 0, layout.header_lines))
 
     def blocks(self, live: bool) -> Blocks:

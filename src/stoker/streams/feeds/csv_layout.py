@@ -18,7 +18,9 @@ _LIKE_A_TIME = re.compile(r"\s*([A-Za-z]{3,9}[.,]? ){0,2}-?\d")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
+    """The separator and the header of a CSV file."""
+
     separator: str
     header: list[str]
     header_lines: int  # Up to and including the header.
@@ -39,7 +41,7 @@ def _is_comment(cells: list[str]) -> bool:
     return len(cells) == 1 and cells[0].startswith("#")
 
 
-def find_layout(name: str, text: str, separator: str | None, time: Names | None) -> Layout:
+def find_layout(name: str, text: str, separator: str | None, time: Names | None) -> CsvLayout:
     if separator is not None and (len(separator) != 1 or not separator.isascii()):
         raise ConfigError(f"separator must be one ASCII character, not {separator!r}")
     candidates = [
@@ -57,8 +59,11 @@ def find_layout(name: str, text: str, separator: str | None, time: Names | None)
 
 def _candidates(
     text: str, separator: str, time: Names | None
-) -> Iterator[tuple[tuple[int, ...], Layout]]:
-    """Rows that may be the header, ranked: it names the time column, and has times below it."""
+) -> Iterator[tuple[tuple[int, ...], CsvLayout]]:
+    """Rows that may be the header, each with a rank.
+
+    A row ranks higher if it names the time column and has times below it.
+    """
     rows = list(itertools.islice(records(text, separator), _ROWS_SEARCHED))
     for index, (line, cells) in enumerate(rows):
         named = find_time(cells, time)
@@ -73,11 +78,11 @@ def _candidates(
         if named or has_times or index == 0:
             header = _as_wide_as(cells, below[0][1] if below else cells)
             rank = bool(named) and has_times, bool(named), has_times, not has_units, len(header)
-            yield rank, Layout(separator, header, line)
+            yield rank, CsvLayout(separator, header, line)
 
 
 def _as_wide_as(header: list[str], row: list[str]) -> list[str]:
-    """The rows may end in more or fewer empty cells than the header does."""
+    """The header, with as many empty cells at its end as `row` has."""
     while header and not header[-1].strip():
         header = header[:-1]
     return header if any(row[len(header) :]) else header + [""] * (len(row) - len(header))

@@ -15,12 +15,12 @@ from stoker.fields import Array
 from stoker.streams.clock import Duration, parse_seconds
 from stoker.streams.extras import library
 from stoker.streams.feeds.ahead import Blocks, StoredFeed
-from stoker.streams.feeds.columns import Columns, Request
+from stoker.streams.feeds.columns import TableColumns, TableOptions
 from stoker.streams.feeds.connection import Database, Unreachable
-from stoker.streams.feeds.feed import BLOCK_VALUES, Feed, Rows
+from stoker.streams.feeds.feed import BLOCK_VALUES, Feed, TimedRows
 from stoker.streams.feeds.numbers import parse_missing
-from stoker.streams.feeds.order import Policy
-from stoker.streams.feeds.times import Spelling
+from stoker.streams.feeds.order import OrderPolicy
+from stoker.streams.feeds.times import TimeSpelling
 from stoker.streams.names import Names
 
 _SAMPLE_ROWS = 1000
@@ -51,21 +51,24 @@ def sql(
     `url` is a SQLAlchemy URL or a SQLite file. A lost connection is retried for `retry` seconds,
     and no row is lost or repeated. docs/streams.md has the rest.
     """
-    policy = Policy.parse(duplicates, lateness, backward)
-    request = Request(time, fields, Spelling(tz, unit), parse_missing(missing))
-    stored = _Table(Database(url), schema, table, request)
+    policy = OrderPolicy.parse(duplicates, lateness, backward)
+    options = TableOptions(time, fields, TimeSpelling(tz, unit), parse_missing(missing))
+    stored = _SqlTable(Database(url), schema, table, options)
     retry = parse_seconds(retry, "retry")
 
     def blocks(live: bool) -> Blocks:
-        return _Reading(stored, policy.lateness).blocks(live and follow, retry)
+        return _TablePosition(stored, policy.lateness).blocks(live and follow, retry)
 
     return StoredFeed(stored.name, stored.columns.fields, blocks, policy, poll)
 
 
-class _Table:
-    """The queries. Every name in them comes from the database's own catalogue, and is quoted."""
+class _SqlTable:
+    """A table or view, and the queries that read it.
 
-    def __init__(self, database: Database, schema: str | None, table: str, request: Request):
+    Every name in a query comes from the database's own catalogue, and is quoted.
+    """
+
+    def __init__(self, database: Database, schema: str | None, table: str, options: TableOptions):
         sa = library("sqlalchemy")
         self.database = database
         self.name = f"table {table!r} of {database.name}"
@@ -83,10 +86,10 @@ class _Table:
             self._table = sa.table(sa.quoted_name(table, True), *columns, schema=schema)
             sample = connection.execute(sa.select(*columns).limit(_SAMPLE_ROWS)).all()
 
-            # A counter that numbers the rows is no measurement.
+            # A key called "id" only numbers the rows, so it is no field by default.
             counter = key[0] if len(key) == 1 and key[0].lower() == "id" else None
             arrays = list(map(_as_declared, _to_arrow(sample, len(header)), declared.values()))
-            self.columns = Columns(self.name, header, arrays, request, counter=counter)
+            self.columns = TableColumns(self.name, header, arrays, options, counter=counter)
             if len(self.columns.time) > 1:
                 raise ConfigError(f"{self.name} has to sort by one column; name it with time=")
             self.selected = self.columns.time + self.columns.values
@@ -111,14 +114,15 @@ class _Table:
         return sa.select(sa.func.count()).select_from(self._table).where(behind)
 
 
-class _Reading:
-    """A position that needs no unique key and no open cursor.
+class _TablePosition:
+    """A position in a table, which needs no unique key and survives a lost connection.
 
-    Each query starts again at the newest row that no late one may precede, and passes over the rows
-    that it remembers from there on. The start is a stored value, so it compares as the column does.
+    Each query starts again at the newest time that no late row may precede, and skips the rows that
+    were already delivered from there on. That time is kept as the database gave it, so that it
+    compares as the column does.
     """
 
-    def __init__(self, table: _Table, lateness: int) -> None:
+    def __init__(self, table: _SqlTable, lateness: int) -> None:
         self._table = table
         self._lateness = lateness
         self._convert = table.columns.converter()
@@ -145,7 +149,7 @@ class _Reading:
                     raise DataError(f"{error} (still so after retry={retry} s)") from None
             yield None
 
-    def _next_page(self, connection: Any) -> Rows | None:
+    def _next_page(self, connection: Any) -> TimedRows | None:
         query = self._table.rows_from(self._start, self._page + len(self._recent))
         fresh = self._unseen(connection.execute(query).all())
         if not fresh:
@@ -159,7 +163,7 @@ class _Reading:
         return rows
 
     def _unseen(self, fetched: list[Any]) -> list[Any]:
-        # As text, NaN equals itself and the two passes of an hour at a clock change differ.
+        # Rows are compared as text, where NaN equals itself and a clock change's two hours differ.
         seen = collections.Counter(repr(row) for _, row in self._recent)
         left = len(self._recent)
         fresh: list[Any] = []
@@ -183,13 +187,13 @@ class _Reading:
             del recent[:behind]
         self._recent = recent
 
-    def _audit(self, connection: Any) -> Rows | None:
+    def _audit(self, connection: Any) -> TimedRows | None:
         """Notice rows that were inserted behind the position, where no query fetches them."""
         if self._start is None or (began := monotonic()) < self._next_audit:
             return None
         count = connection.execute(self._table.count_before(self._start)).scalar_one()
         self._next_audit = began + (monotonic() - began) / _AUDIT_SHARE
-        report = Rows.none(len(self._table.columns.fields))
+        report = TimedRows.none(len(self._table.columns.fields))
         report.missed, self._rows_before = count - self._rows_before, count
         return report if report.missed > 0 else None
 

@@ -16,12 +16,12 @@ BLOCK_VALUES = 1 << 17
 
 
 class EndOfStream(StokerError):
-    """The feed has ended, and all its rows have been delivered."""
+    """The signal that a feed has ended, and all its rows have been delivered."""
 
 
 @dataclass
 class Counts:
-    """What happened to a feed's rows."""
+    """Counters of what happened to a feed's rows."""
 
     rows: int = 0  # Passed on.
     duplicate: int = 0  # Had the time of an earlier row.
@@ -32,8 +32,8 @@ class Counts:
 
 
 @dataclass(slots=True)
-class Rows:
-    """A block of rows. It may be empty, and still move `settled` on."""
+class TimedRows:
+    """A block of a feed's rows, with their times. An empty one can still advance `settled`."""
 
     times: Array  # int64 (rows,)
     values: Array  # float64 (rows, fields)
@@ -42,33 +42,33 @@ class Rows:
     missed: int = 0  # Rows that appeared too far back for the reader to fetch.
 
     @staticmethod
-    def none(fields: int) -> "Rows":
-        return Rows(np.empty(0, np.int64), np.empty((0, fields)))
+    def none(fields: int) -> "TimedRows":
+        return TimedRows(np.empty(0, np.int64), np.empty((0, fields)))
 
     @staticmethod
-    def join(blocks: Sequence["Rows"]) -> "Rows":
+    def join(blocks: Sequence["TimedRows"]) -> "TimedRows":
         if len(blocks) == 1:
             return blocks[0]
         times = np.concatenate([block.times for block in blocks])
         values = np.concatenate([block.values for block in blocks])
-        joined = Rows(times, values, max(block.settled for block in blocks))
+        joined = TimedRows(times, values, max(block.settled for block in blocks))
         if any(block.after_gap is not None for block in blocks):
             joined.after_gap = np.concatenate([block.gap_marks() for block in blocks])
         return joined
 
-    def pick(self, index: slice | Array) -> "Rows":
+    def pick(self, index: slice | Array) -> "TimedRows":
         after_gap = None if self.after_gap is None else self.after_gap[index]
-        return Rows(self.times[index], self.values[index], self.settled, after_gap)
+        return TimedRows(self.times[index], self.values[index], self.settled, after_gap)
 
     def gap_marks(self) -> Array:
         return np.zeros(len(self.times), bool) if self.after_gap is None else self.after_gap
 
 
-class Cursor(abc.ABC):
-    """One reading of a feed, by one thread."""
+class FeedCursor(abc.ABC):
+    """A position in a feed, from which one thread takes blocks of rows."""
 
     @abc.abstractmethod
-    def take(self, deadline: float | None) -> Rows | None:
+    def take(self, deadline: float | None) -> TimedRows | None:
         """The next block; None at `deadline`, on the monotonic clock; or `EndOfStream`."""
 
     @abc.abstractmethod
@@ -77,7 +77,10 @@ class Cursor(abc.ABC):
 
 
 class Feed(abc.ABC):
-    """Rows of float64 `fields` in time order. `counts` describes the latest reading of it."""
+    """A time series: rows of float64 `fields` in time order.
+
+    `counts` describes the latest reading of it.
+    """
 
     _rewinds = True
 
@@ -94,15 +97,15 @@ class Feed(abc.ABC):
         rows = self._load()
         return rows.times, rows.values
 
-    def _load(self) -> Rows:
-        blocks = [Rows.none(len(self.fields))]
+    def _load(self) -> TimedRows:
+        blocks = [TimedRows.none(len(self.fields))]
         with contextlib.closing(self._open(live=False)) as cursor, contextlib.suppress(EndOfStream):
             while rows := cursor.take(None):
                 blocks.append(rows)
-        return Rows.join(blocks)
+        return TimedRows.join(blocks)
 
     @abc.abstractmethod
-    def _open(self, live: bool) -> Cursor:
+    def _open(self, live: bool) -> FeedCursor:
         """Start a reading. Unless it is `live`, it ends with the rows that are there now."""
 
 

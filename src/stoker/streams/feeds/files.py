@@ -7,13 +7,13 @@ from pathlib import Path
 from stoker.errors import ConfigError, DataError
 from stoker.streams.clock import Duration
 from stoker.streams.feeds.ahead import StoredFeed
-from stoker.streams.feeds.columns import Request
+from stoker.streams.feeds.columns import TableOptions
 from stoker.streams.feeds.csv_file import CsvFile
 from stoker.streams.feeds.feed import Feed
 from stoker.streams.feeds.numbers import parse_missing
-from stoker.streams.feeds.order import Policy
+from stoker.streams.feeds.order import OrderPolicy
 from stoker.streams.feeds.parquet_file import ParquetFile
-from stoker.streams.feeds.times import Spelling
+from stoker.streams.feeds.times import TimeSpelling
 from stoker.streams.names import Names, parse_choice
 
 _SQLITE_START = b"SQLite format 3\0"
@@ -48,18 +48,18 @@ def read(
     if "://" in str(path):  # It is not repeated, since it may hold a password.
         raise ConfigError("read takes a local file, not a URL; sql reads a database")
     path = Path(path).expanduser().absolute()
-    policy = Policy.parse(duplicates, lateness, backward)
+    policy = OrderPolicy.parse(duplicates, lateness, backward)
     if decimal is not None:
         parse_choice(decimal, (".", ","), "decimal")
-    spelling = Spelling(tz, unit, dayfirst, time_format)
-    request = Request(time, fields, spelling, parse_missing(missing), decimal)
+    spelling = TimeSpelling(tz, unit, dayfirst, time_format)
+    options = TableOptions(time, fields, spelling, parse_missing(missing), decimal)
     file: CsvFile | ParquetFile
     if not _is_parquet(path):
-        file = CsvFile(path, request, separator, encoding, follow)
+        file = CsvFile(path, options, separator, encoding, follow)
     elif follow:
         raise ConfigError(f"{path} is a Parquet file, which cannot grow; follow=True needs CSV")
     else:
-        file = ParquetFile(path, request)
+        file = ParquetFile(path, options)
     return StoredFeed(str(path), file.columns.fields, file.blocks, policy, poll)
 
 

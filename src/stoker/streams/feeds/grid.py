@@ -10,9 +10,10 @@ _DAY = 86_400 * 10**9
 
 
 class Grid:
-    """Counted from the zone's midnight on 1 January 1970, so that every reading agrees.
+    """Moments at regular steps, at which `align` makes rows.
 
-    Whole days follow the zone's clocks; shorter steps are elapsed time.
+    They count from the zone's midnight on 1 January 1970, so that every reading agrees. Steps of
+    whole days follow the zone's clocks; shorter steps are elapsed time.
     """
 
     def __init__(self, every: Duration, offset: Duration, tz: str) -> None:

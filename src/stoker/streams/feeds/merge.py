@@ -9,7 +9,7 @@ import numpy as np
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DUSK, Duration, format_time, parse_duration, seconds_until
-from stoker.streams.feeds.feed import BLOCK_VALUES, Counts, Cursor, EndOfStream, Feed, Rows
+from stoker.streams.feeds.feed import BLOCK_VALUES, Counts, EndOfStream, Feed, FeedCursor, TimedRows
 from stoker.streams.feeds.grid import Grid
 from stoker.streams.names import parse_choice, parse_names, repeated
 
@@ -41,46 +41,52 @@ def align(
         for key, feed in keyed.items()
         for field in feed.fields
     ]
-    rules = _Rules(
+    rules = _AlignRules(
         None if every is None else Grid(every, offset, tz),
         DUSK if tolerance is None else parse_duration(tolerance, "tolerance"),
         parse_choice(gaps, ("drop", "nan", "error"), "gaps"),
     )
-    return _Aligned(list(keyed.values()), parse_names(fields, "the aligned fields"), rules)
+    return _AlignedFeed(list(keyed.values()), parse_names(fields, "the aligned fields"), rules)
 
 
 @dataclass(frozen=True)
-class _Rules:
+class _AlignRules:
+    """The options of `align`, parsed."""
+
     grid: Grid | None
     tolerance: int
     gaps: str
 
 
-class _Aligned(Feed):
-    def __init__(self, feeds: list[Feed], fields: tuple[str, ...], rules: _Rules) -> None:
+class _AlignedFeed(Feed):
+    """The feed that `align` returns."""
+
+    def __init__(self, feeds: list[Feed], fields: tuple[str, ...], rules: _AlignRules) -> None:
         super().__init__(" and ".join(feed._name for feed in feeds), fields)
         self._feeds = feeds
         self._rules = rules
         self._rewinds = all(feed._rewinds for feed in feeds)
 
-    def _open(self, live: bool) -> Cursor:
+    def _open(self, live: bool) -> FeedCursor:
         self.counts = Counts()
         with contextlib.ExitStack() as opened:
-            lanes = []
+            buffers = []
             for feed in self._feeds:
                 cursor = opened.enter_context(contextlib.closing(feed._open(live)))
-                lanes.append(_Lane(feed, cursor, self.counts))
+                buffers.append(_FeedBuffer(feed, cursor, self.counts))
             opened.pop_all()
-        return _Merge(lanes, self._rules, self.counts, max(BLOCK_VALUES // len(self.fields), 1))
+        return _MergeCursor(
+            buffers, self._rules, self.counts, max(BLOCK_VALUES // len(self.fields), 1)
+        )
 
 
-class _Lane:
-    """The rows of one feed that a moment to come may still need."""
+class _FeedBuffer:
+    """The rows of one input feed that have been read, and that later moments may still need."""
 
-    def __init__(self, feed: Feed, cursor: Cursor, counts: Counts) -> None:
+    def __init__(self, feed: Feed, cursor: FeedCursor, counts: Counts) -> None:
         self.name = feed._name
         self.cursor = cursor
-        self.rows = Rows.none(len(feed.fields))
+        self.rows = TimedRows.none(len(feed.fields))
         self.settled = DAWN
         self.reach = DAWN  # How far the feed is known to go.
         self._counts = counts
@@ -94,7 +100,7 @@ class _Lane:
             self.settled = DUSK
             return True
         if block is not None:
-            self.rows = Rows.join([self.rows, block])
+            self.rows = TimedRows.join([self.rows, block])
             self._used = np.append(self._used, np.zeros(len(block.times), bool))
             self.settled = max(self.settled, block.settled)
             self.reach = max(self.reach, self.settled, *block.times[-1:].tolist())
@@ -114,7 +120,7 @@ class _Lane:
         return values
 
     def forget_before(self, moment: int) -> None:
-        """Keep what `moment` and later ones can take."""
+        """Drop the rows that neither `moment` nor a later one can take."""
         self.forget(max(int(np.searchsorted(self.rows.times, moment, "right")) - 1, 0))
 
     def forget(self, count: int) -> None:
@@ -122,74 +128,83 @@ class _Lane:
         self.rows, self._used = self.rows.pick(slice(count, None)), self._used[count:]
 
 
-class _Merge(Cursor):
-    def __init__(self, lanes: list[_Lane], rules: _Rules, counts: Counts, most: int) -> None:
-        self._lanes = lanes
+class _MergeCursor(FeedCursor):
+    """A cursor that merges the input feeds, a moment at a time once all have passed it.
+
+    Without a grid, the first feed is the leader, whose times are the moments. The others follow.
+    """
+
+    def __init__(
+        self, buffers: list[_FeedBuffer], rules: _AlignRules, counts: Counts, most: int
+    ) -> None:
+        self._buffers = buffers
         self._rules = rules
         self._counts = counts
         self._most = most
-        self._leader = None if rules.grid else lanes[0]
-        self._followers = [lane for lane in lanes if lane is not self._leader]
+        self._leader = None if rules.grid else buffers[0]
+        self._followers = [buffer for buffer in buffers if buffer is not self._leader]
         self._grid_from: int | None = None
         self._in_gap = False
         self._closed = False
 
-    def take(self, deadline: float | None) -> Rows | None:
+    def take(self, deadline: float | None) -> TimedRows | None:
         while not self._closed:
-            settled = min((lane.settled for lane in self._followers), default=DUSK)
+            settled = min((buffer.settled for buffer in self._followers), default=DUSK)
             if len(moments := self._moments(settled)):
                 rows = self._merge(moments)
                 if len(rows.times):
                     return rows
                 if seconds_until(deadline) == 0:
                     return None
-            elif not self._lane_to_wait_for().pull(deadline):
+            elif not self._buffer_to_wait_for().pull(deadline):
                 return None
         raise EndOfStream("the feed has ended")
 
     def close(self) -> None:
         self._closed = True
-        for lane in self._lanes:
-            lane.cursor.close()
+        for buffer in self._buffers:
+            buffer.cursor.close()
 
     def _moments(self, settled: int) -> Array:
         """The next moments that no row to come can change."""
         if self._rules.grid is None:
-            times = self._lanes[0].rows.times[: self._most]
+            times = self._buffers[0].rows.times[: self._most]
             return times[times <= settled]
         if self._grid_from is None:
-            firsts = [int(lane.rows.times[0]) for lane in self._lanes if len(lane.rows.times)]
+            firsts = [
+                int(buffer.rows.times[0]) for buffer in self._buffers if len(buffer.rows.times)
+            ]
             if not firsts or min(firsts) > settled:
                 return np.empty(0, np.int64)
             self._grid_from = min(firsts)
-        end = min(settled, max(lane.reach for lane in self._lanes))
+        end = min(settled, max(buffer.reach for buffer in self._buffers))
         return self._rules.grid.moments(self._grid_from, end, self._most)
 
-    def _lane_to_wait_for(self) -> _Lane:
+    def _buffer_to_wait_for(self) -> _FeedBuffer:
         leader = self._leader
         if leader and not len(leader.rows.times):
-            lane = leader
+            buffer = leader
         else:
-            lane = min(self._followers, key=lambda follower: follower.settled)
+            buffer = min(self._followers, key=lambda follower: follower.settled)
             if leader:
-                lane.forget_before(int(leader.rows.times[0]))
+                buffer.forget_before(int(leader.rows.times[0]))
             elif self._grid_from is not None:
                 # No moment lies between the last one and this time.
-                lane.forget_before(min(lane.settled, lane.reach))
-        if lane.settled == DUSK:
+                buffer.forget_before(min(buffer.settled, buffer.reach))
+        if buffer.settled == DUSK:
             self._finish()
-        return lane
+        return buffer
 
     def _finish(self) -> None:
-        for lane in self._followers:
+        for buffer in self._followers:
             # How far a follower was read beyond the leader's end depends on timing.
             end = self._leader.reach if self._leader else DUSK
-            lane.forget(int(np.searchsorted(lane.rows.times, end, "right")))
+            buffer.forget(int(np.searchsorted(buffer.rows.times, end, "right")))
         raise EndOfStream("the feed has ended")
 
-    def _merge(self, moments: Array) -> Rows:
+    def _merge(self, moments: Array) -> TimedRows:
         count, last = len(moments), int(moments[-1])
-        picks = [lane.as_of(moments, self._rules.tolerance) for lane in self._followers]
+        picks = [buffer.as_of(moments, self._rules.tolerance) for buffer in self._followers]
         after_gap = np.zeros(count, bool)
         if self._leader:
             picks.insert(0, (np.arange(count), np.ones(count, bool)))
@@ -197,23 +212,23 @@ class _Merge(Cursor):
         complete = np.logical_and.reduce([found for _, found in picks])
         if self._rules.gaps == "error" and not complete.all():
             row = int(complete.argmin())
-            name = next(n.name for n, p in zip(self._lanes, picks, strict=True) if not p[1][row])
+            name = next(n.name for n, p in zip(self._buffers, picks, strict=True) if not p[1][row])
             raise DataError(f"{name} has no row within tolerance at {format_time(moments[row])}")
 
         kept = complete | (self._rules.gaps == "nan")
         after_gap |= np.append(self._in_gap, ~kept[:-1])
         self._in_gap = not kept[-1]
         values = [
-            lane.use(index[kept], found[kept])
-            for lane, (index, found) in zip(self._lanes, picks, strict=True)
+            buffer.use(index[kept], found[kept])
+            for buffer, (index, found) in zip(self._buffers, picks, strict=True)
         ]
         self._counts.gaps += count - int(complete.sum())
         self._counts.rows += int(kept.sum())
-        for lane in self._followers:
-            lane.forget_before(last)
+        for buffer in self._followers:
+            buffer.forget_before(last)
         settled, self._grid_from = last, last + 1
         if self._leader:
             self._leader.forget(count)
             if len(self._leader.rows.times) or self._leader.settled < last:
                 settled = last - 1
-        return Rows(moments[kept], np.hstack(values), settled, after_gap[kept])
+        return TimedRows(moments[kept], np.hstack(values), settled, after_gap[kept])

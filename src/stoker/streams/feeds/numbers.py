@@ -43,7 +43,10 @@ def parse_missing(missing: float | str | Iterable[float | str]) -> tuple[list[fl
 
 
 class NumberReader:
-    """Reads columns block after block. The first number that shows the decimal mark fixes it."""
+    """A parser of value columns, for one reading of a table.
+
+    The first number that shows the decimal mark fixes it for all later blocks.
+    """
 
     def __init__(
         self, decimal: str | None, missing: tuple[list[float], list[str]], point_is_usual: bool

@@ -1,4 +1,7 @@
-"""The policy for duplicate, late and backward times. It sees rows, never a clock or a block."""
+"""The handling of duplicate, late and backward times.
+
+The result depends only on the rows, not on when they arrive or how they are cut into blocks.
+"""
 
 from dataclasses import dataclass
 
@@ -7,19 +10,21 @@ import numpy as np
 from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DUSK, Duration, format_time, parse_duration
-from stoker.streams.feeds.feed import Counts, Rows
+from stoker.streams.feeds.feed import Counts, TimedRows
 from stoker.streams.names import parse_choice
 
 
 @dataclass(frozen=True)
-class Policy:
+class OrderPolicy:
+    """The user's choice of what happens to duplicate, late and backward rows."""
+
     duplicates: str
     lateness: int
     backward: str
 
     @staticmethod
-    def parse(duplicates: str, lateness: Duration, backward: str) -> "Policy":
-        return Policy(
+    def parse(duplicates: str, lateness: Duration, backward: str) -> "OrderPolicy":
+        return OrderPolicy(
             parse_choice(duplicates, ("keep", "first", "last", "error"), "duplicates"),
             parse_duration(lateness, "lateness"),
             parse_choice(backward, ("drop", "error"), "backward"),
@@ -27,20 +32,23 @@ class Policy:
 
 
 class Sorter:
-    """Turns rows as they arrive into rows in time order. A refused block changes nothing."""
+    """A buffer that takes rows as they arrive, and releases them in time order.
 
-    def __init__(self, name: str, fields: int, policy: Policy, counts: Counts) -> None:
+    A block that it refuses leaves it unchanged.
+    """
+
+    def __init__(self, name: str, fields: int, policy: OrderPolicy, counts: Counts) -> None:
         self._name = name
         self._policy = policy
         self._counts = counts
-        self._held = Rows.none(fields)
+        self._held = TimedRows.none(fields)
         self._newest = DAWN
         self._released = DAWN
         self._promised = DAWN
         self._holds_rows = policy.lateness > 0 or policy.duplicates == "last"
         self._allows_ties = policy.duplicates in ("keep", "last")
 
-    def admit(self, rows: Rows) -> Rows:
+    def admit(self, rows: TimedRows) -> TimedRows:
         """Take in `rows`, and return those whose place is now certain."""
         times = rows.times
         if self._holds_rows or rows.missed or not self._advances(times):
@@ -50,11 +58,11 @@ class Sorter:
         rows.settled = newest - self._allows_ties
         return rows
 
-    def advance(self, time: int) -> Rows:
-        """Take the promise that no row at or before `time` is to come."""
+    def advance(self, time: int) -> TimedRows:
+        """Note that no row at or before `time` will come, and return the rows that this settles."""
         return self._sort(self._held.pick(slice(0)), max(time, self._promised))
 
-    def finish(self) -> Rows:
+    def finish(self) -> TimedRows:
         rows = self.advance(DUSK)
         rows.settled = DAWN
         return rows
@@ -64,7 +72,7 @@ class Sorter:
             return False
         return len(times) == 1 or bool((times[1:] > times[:-1]).all())
 
-    def _sort(self, rows: Rows, promised: int) -> Rows:
+    def _sort(self, rows: TimedRows, promised: int) -> TimedRows:
         times, policy = rows.times, self._policy
         newest_so_far = np.maximum(np.maximum.accumulate(times), self._newest)
         backward = (newest_so_far - times > policy.lateness) | (times <= self._promised)
@@ -73,7 +81,7 @@ class Sorter:
         if lost and policy.backward == "error":
             raise DataError(f'{complaint}; allow for it with lateness=, or pass backward="drop"')
 
-        waiting = Rows.join([self._held, rows.pick(~backward)])
+        waiting = TimedRows.join([self._held, rows.pick(~backward)])
         waiting = waiting.pick(np.argsort(waiting.times, kind="stable"))
         if policy.duplicates == "error":
             self._refuse_ties(waiting.times)
@@ -88,7 +96,7 @@ class Sorter:
             warn(f"{complaint}. Such rows are left out and counted; lateness= allows for them")
         return ready
 
-    def _release(self, waiting: Rows) -> Rows:
+    def _release(self, waiting: TimedRows) -> TimedRows:
         # A row at exactly this time may still come.
         edge = max(self._newest - self._policy.lateness, DAWN + 1)
         limit = max(edge - (self._policy.duplicates == "last"), self._promised)

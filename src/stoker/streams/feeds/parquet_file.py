@@ -8,7 +8,7 @@ from typing import Any
 from stoker.errors import DataError
 from stoker.streams.extras import library
 from stoker.streams.feeds.ahead import Blocks
-from stoker.streams.feeds.columns import Columns, Request
+from stoker.streams.feeds.columns import TableColumns, TableOptions
 from stoker.streams.feeds.feed import BLOCK_VALUES
 
 _SAMPLE_ROWS = 1000
@@ -16,7 +16,9 @@ _READ_BYTES = 1 << 16
 
 
 class ParquetFile:
-    def __init__(self, path: Path, request: Request) -> None:
+    """A Parquet file, which gives its rows in blocks."""
+
+    def __init__(self, path: Path, options: TableOptions) -> None:
         self._path = path
         with self._opened() as file:
             self._header = file.schema_arrow.names
@@ -24,7 +26,7 @@ class ParquetFile:
             sample = (batch or file.schema_arrow.empty_table()).columns
         # pandas stores a row index without a name under one of its own.
         header = ["" if name.startswith("__index_level_") else name for name in self._header]
-        self.columns = Columns(str(path), header, sample, request)
+        self.columns = TableColumns(str(path), header, sample, options)
 
     def blocks(self, live: bool) -> Blocks:
         convert = self.columns.converter()

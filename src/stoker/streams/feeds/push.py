@@ -11,15 +11,18 @@ from numpy.typing import ArrayLike
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.fields import Array
 from stoker.streams.clock import Duration, Instant, deadline_after, seconds_until
-from stoker.streams.feeds.feed import Cursor, EndOfStream, Feed, Rows
-from stoker.streams.feeds.order import Policy, Sorter
+from stoker.streams.feeds.feed import EndOfStream, Feed, FeedCursor, TimedRows
+from stoker.streams.feeds.order import OrderPolicy, Sorter
 from stoker.streams.feeds.times import parse_instants
 from stoker.streams.names import Names, parse_names
 from stoker.units import parse_count
 
 
 class Push(Feed):
-    """Holds up to `capacity` rows from any threads, until its one reader takes them."""
+    """A feed that a program writes rows to, from any threads.
+
+    It holds up to `capacity` rows, until its one reader takes them.
+    """
 
     _rewinds = False
 
@@ -33,15 +36,15 @@ class Push(Feed):
         backward: str = "drop",
     ) -> None:
         super().__init__("Push", parse_names(fields, "fields"))
-        policy = Policy.parse(duplicates, lateness, backward)
+        policy = OrderPolicy.parse(duplicates, lateness, backward)
         self._capacity = parse_count(capacity, "capacity")
         self._sorter = Sorter(self._name, len(self.fields), policy, self.counts)
-        self._queued: list[Rows] = []
+        self._queued: list[TimedRows] = []
         self._queued_rows = 0
         self._closed = False
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._readers: weakref.WeakSet[Cursor] = weakref.WeakSet()
+        self._readers: weakref.WeakSet[FeedCursor] = weakref.WeakSet()
 
     def push(
         self,
@@ -56,7 +59,7 @@ class Push(Feed):
         this waits for the reader, and raises after `timeout` seconds, having added nothing.
         """
         times = parse_instants(time, "Push")
-        rows = Rows(times, self._parse_values(values, len(times)))
+        rows = TimedRows(times, self._parse_values(values, len(times)))
         with self._lock:
             if not self._has_room(len(times)):
                 self._await_room(len(times), timeout)
@@ -116,7 +119,7 @@ class Push(Feed):
         if self._closed:
             raise StokerError("Push: the feed is closed")
 
-    def _enqueue(self, rows: Rows) -> None:
+    def _enqueue(self, rows: TimedRows) -> None:
         if self._queued and not len(rows.times):
             self._queued[-1].settled = max(self._queued[-1].settled, rows.settled)
         else:
@@ -124,22 +127,24 @@ class Push(Feed):
             self._queued_rows += len(rows.times)
         self._changed.notify_all()
 
-    def _open(self, live: bool) -> Cursor:
+    def _open(self, live: bool) -> FeedCursor:
         with self._lock:
             if self._readers:
                 raise ConfigError("a Push has one reader at a time; close the other one first")
-            reader = _Reader(self, live)
+            reader = _PushCursor(self, live)
             self._readers.add(reader)
             return reader
 
 
-class _Reader(Cursor):
+class _PushCursor(FeedCursor):
+    """The cursor of a `Push`, which takes all queued rows at once."""
+
     def __init__(self, feed: Push, live: bool) -> None:
         self._feed = feed
         self._live = live
         self._ended = False
 
-    def take(self, deadline: float | None) -> Rows | None:
+    def take(self, deadline: float | None) -> TimedRows | None:
         feed = self._feed
         with feed._lock:
             while self._live and not (feed._queued or feed._closed or self._ended):
@@ -150,7 +155,7 @@ class _Reader(Cursor):
             blocks, feed._queued, feed._queued_rows = feed._queued, [], 0
             feed._changed.notify_all()
             self._ended = not self._live
-        return Rows.join(blocks)
+        return TimedRows.join(blocks)
 
     def close(self) -> None:
         with self._feed._lock:

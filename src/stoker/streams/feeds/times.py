@@ -42,8 +42,8 @@ _EVIDENT_MONTH = (
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """What the user said about a time column."""
+class TimeSpelling:
+    """The user's description of how a time column is written."""
 
     tz: str = "UTC"
     unit: str | None = None
@@ -57,9 +57,12 @@ class Spelling:
 
 
 class TimeReader:
-    """Reads a column block after block, and holds later blocks to what earlier ones showed."""
+    """A parser of a time column, for one reading of a table.
 
-    def __init__(self, spelling: Spelling) -> None:
+    What it learns from early blocks, such as the unit, must also hold in later ones.
+    """
+
+    def __init__(self, spelling: TimeSpelling) -> None:
         self._spelling = spelling
         self._unit = spelling.unit
         self._dayfirst = spelling.dayfirst
@@ -195,7 +198,7 @@ def parse_instants(time: Any, name: str) -> Array:
             return _nanoseconds(library("pandas").DatetimeIndex(given), given).copy()
         if given.ndim == 1 and given.dtype.kind in "OU":
             text = library("pyarrow").array([str(item) for item in given])
-            return np.array(TimeReader(Spelling()).read(text))
+            return np.array(TimeReader(TimeSpelling()).read(text))
     except BadCell as bad:
         raise DataError(f"{name}: {bad}") from None
     raise DataError(f"{name}: a time is an int of nanoseconds, a datetime or text, not {time!r}")

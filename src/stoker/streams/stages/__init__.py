@@ -1,3 +1,3 @@
-"""What is computed from a window, and the engines that compute it on the host and on devices."""
+"""What is computed from a window, and the code that computes it on the host and on devices."""
 
 __all__: list[str] = []

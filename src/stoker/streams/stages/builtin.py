@@ -1,4 +1,4 @@
-"""The built-in stages. They only describe their work; the engines run it."""
+"""The built-in stages. They only describe their work; host and device kernels do it."""
 
 from collections.abc import Sequence
 from typing import ClassVar, final
@@ -12,12 +12,12 @@ from stoker.streams.stages import operations
 from stoker.streams.stages.stage import Stage
 from stoker.units import parse_count
 
-# Their cost for each row grows with their history.
+# A built-in stage's cost for each row grows with its history.
 _LONGEST_HISTORY = 1_000_000
 
 
 class Builtin(Stage):
-    """Applies one operation to `fields`, by default all, and passes the others through.
+    """A stage that applies one operation to `fields`, by default all, and passes on the rest.
 
     The results replace those fields, or with `append`, follow all the input fields.
     """
@@ -60,7 +60,7 @@ class Builtin(Stage):
 
 @final
 class ZScore(Builtin):
-    """(x - mean) / deviation over the window, with the population deviation."""
+    """A stage that gives (x - mean) / deviation over the window, with the population deviation."""
 
     rescales = True
     _operation = operations.Z_SCORE
@@ -69,7 +69,7 @@ class ZScore(Builtin):
 
 @final
 class MinMax(Builtin):
-    """(x - minimum) / (maximum - minimum) over the window."""
+    """A stage that gives (x - minimum) / (maximum - minimum) over the window."""
 
     rescales = True
     _operation = operations.MIN_MAX
@@ -78,7 +78,7 @@ class MinMax(Builtin):
 
 @final
 class Diff(Builtin):
-    """x minus the x of `lag` rows before."""
+    """A stage that gives x minus the x of `lag` rows before."""
 
     _operation = operations.DIFF
 
@@ -90,7 +90,7 @@ class Diff(Builtin):
 
 @final
 class LogReturn(Builtin):
-    """The logarithm of x over the x of `lag` rows before; missing where that is not finite."""
+    """A stage that gives log(x / the x of `lag` rows before), or NaN where that is not finite."""
 
     _operation = operations.LOG_RETURN
 
@@ -102,9 +102,10 @@ class LogReturn(Builtin):
 
 @final
 class EMA(Builtin):
-    """The mean of a row and the `history` before it, whose weights fall by 2 / (span + 1) a row.
+    """A stage that gives the exponential moving average of a row and the `history` before it.
 
-    The default history, four spans, holds more than 99.9% of an endless average's weight.
+    The weights fall by 2 / (span + 1) a row. The default history, four spans, holds more than 99.9%
+    of an endless average's weight.
     """
 
     _operation = operations.WEIGHTED_MEAN
@@ -130,6 +131,8 @@ class EMA(Builtin):
 
 
 class _Rolling(Builtin):
+    """A stage that gives a statistic of the last `size` rows."""
+
     def __init__(self, size: int, *, fields: Names | None = None, append: bool = False) -> None:
         super().__init__(fields=fields, append=append)
         self.history = parse_count(size, "size") - 1
@@ -138,7 +141,7 @@ class _Rolling(Builtin):
 
 @final
 class RollingMean(_Rolling):
-    """The mean of the last `size` rows."""
+    """A stage that gives the mean of the last `size` rows."""
 
     _operation = operations.WEIGHTED_MEAN
     _label = "mean"
@@ -146,7 +149,7 @@ class RollingMean(_Rolling):
 
 @final
 class RollingStd(_Rolling):
-    """The population deviation of the last `size` rows."""
+    """A stage that gives the population deviation of the last `size` rows."""
 
     _operation = operations.DEVIATION
     _label = "std"
@@ -154,7 +157,7 @@ class RollingStd(_Rolling):
 
 @final
 class RollingMin(_Rolling):
-    """The least of the last `size` rows."""
+    """A stage that gives the least of the last `size` rows."""
 
     _operation = operations.MINIMUM
     _label = "min"
@@ -162,7 +165,7 @@ class RollingMin(_Rolling):
 
 @final
 class RollingMax(_Rolling):
-    """The greatest of the last `size` rows."""
+    """A stage that gives the greatest of the last `size` rows."""
 
     _operation = operations.MAXIMUM
     _label = "max"

@@ -26,7 +26,10 @@ _FEATURES = {
 
 @final
 class Calendar(Stage):
-    """Appends what the clocks of `tz` show: a sine and a cosine each, or else plain numbers."""
+    """A stage that appends fields such as the hour, by the clocks of `tz`.
+
+    Each feature is a sine and a cosine, or without `cyclic` a plain number.
+    """
 
     def __init__(
         self, features: Names = ("hour", "weekday"), *, tz: str = "UTC", cyclic: bool = True

@@ -1,4 +1,4 @@
-"""A list of stages, set up and laid out as the steps that an engine runs."""
+"""A list of stages, set up and laid out as the steps that compute a window."""
 
 import contextlib
 import copy
@@ -10,6 +10,7 @@ import numpy as np
 
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.fields import Array
+from stoker.native.records import struct
 from stoker.streams.names import parse_names
 from stoker.streams.stages.builtin import Builtin
 from stoker.streams.stages.calendar import Calendar
@@ -19,17 +20,23 @@ from stoker.units import parse_count
 
 Stages: TypeAlias = Sequence[Stage | Callable[[Array], Any]]
 
+# How one output field is made: an operation, and the number of its input field, or -1.
+ROUTE = struct("operation", "source")
+
 
 @dataclass(frozen=True)
-class Step:
-    """One stage's work on a window. Calendar fields not yet due ride along after its own."""
+class StageStep:
+    """One stage's work on a window, with its sizes and the route of each field.
+
+    Calendar fields are computed up front. Those of a later `Calendar` follow the step's own fields,
+    and it copies them through.
+    """
 
     stage: Stage
     inputs: int
     outputs: int
-    width: int  # Its output columns.
-    # int64 (fields, 2): each output's operation, and the input it is made from, or -1.
-    routes: Array
+    width: int  # The number of output columns.
+    routes: Array  # int64 (fields, 2): a ROUTE for each output field.
     weights: Array
     # Whether its input columns keep their values as the window moves on.
     input_is_stable: bool
@@ -70,8 +77,11 @@ class Step:
         loc[self.outputs :], scale[self.outputs :] = 0, 1
 
 
-class Chain:
-    """Copies of `stages`, set up for `fields`. A window of `depth` needs `span` rows."""
+class StageChain:
+    """Copies of `stages`, set up for `fields` and laid out as `steps`.
+
+    A window of `depth` output columns needs `span` input rows.
+    """
 
     def __init__(self, stages: Stages, fields: tuple[str, ...], depth: int) -> None:
         self.depth = parse_count(depth, "depth")
@@ -86,12 +96,12 @@ class Chain:
                 parse_count(stage.history, f"the history of {stage}", minimum=0)
             self._stages = copies
             self._calendars = [stage for stage in copies if isinstance(stage, Calendar)]
-            riders = sum(len(calendar._outputs) for calendar in self._calendars)
-            self.inputs = len(fields) + riders
+            calendar_fields = sum(len(calendar._outputs) for calendar in self._calendars)
+            self.inputs = len(fields) + calendar_fields
             self.fields = outputs[-1]
             self.span = self.depth + sum(stage.history for stage in copies)
             self.rescales = any(stage.rescales for stage in copies)
-            self.steps = list(self._lay_out(outputs, riders))
+            self.steps = list(self._lay_out(outputs, calendar_fields))
             self._closing = set_up.pop_all()
 
     def columns(self, times: Array, values: Array) -> Array:
@@ -108,20 +118,20 @@ class Chain:
     def close(self) -> None:
         self._closing.close()
 
-    def _lay_out(self, fields: list[tuple[str, ...]], riders: int) -> Iterator[Step]:
+    def _lay_out(self, fields: list[tuple[str, ...]], calendar_fields: int) -> Iterator[StageStep]:
         width, stable = self.span, True
         for stage, inputs, outputs in zip(self._stages, fields, fields[1:], strict=False):
             if isinstance(stage, Calendar):
-                riders -= len(stage._outputs)
+                calendar_fields -= len(stage._outputs)
                 continue
             if isinstance(stage, Builtin):
                 routes, weights = stage._routes(inputs), stage._weights()
             else:
                 routes, weights = [(SKIP, n) for n in _lineage(inputs, outputs)], np.ones(1)
-            routes += [(COPY, len(inputs) + rider) for rider in range(riders)]
+            routes += [(COPY, len(inputs) + n) for n in range(calendar_fields)]
             width -= stage.history
             table = np.array(routes, np.int64)
-            yield Step(stage, len(inputs), len(outputs), width, table, weights, stable)
+            yield StageStep(stage, len(inputs), len(outputs), width, table, weights, stable)
             stable = stable and isinstance(stage, Builtin) and not stage.rescales
 
 

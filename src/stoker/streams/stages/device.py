@@ -12,8 +12,8 @@ from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.prefetch.ring import Ring
 from stoker.streams.stages import operations
-from stoker.streams.stages.chain import Chain, Step
-from stoker.streams.stages.engine import Engine
+from stoker.streams.stages.chain import StageChain, StageStep
+from stoker.streams.stages.moving_window import MovingWindow
 from stoker.streams.stages.stage import Stage
 
 BUILTIN_SOURCE = Path(__file__).with_name("builtin.cl")
@@ -23,8 +23,8 @@ _SLOTS = 3
 
 
 @dataclass(frozen=True)
-class _Result:
-    """What a step leaves for the next."""
+class _StepResult:
+    """The output of one step, which is the input of the next."""
 
     values: Buffer
     loc: Buffer
@@ -33,15 +33,19 @@ class _Result:
 
 @dataclass(frozen=True)
 class _LoadedStep:
-    step: Step
+    """A step with its tables, its kernel and its output on the device."""
+
+    step: StageStep
     routes: Buffer
     weights: Buffer
     kernel: DeviceKernel | None
-    result: _Result
+    result: _StepResult
 
 
-class DeviceEngine(Engine):
-    def __init__(self, chain: Chain, device: ComputeDevice) -> None:
+class DeviceMovingWindow(MovingWindow):
+    """A moving window in a ring of rows on a device, where the stages run as kernels."""
+
+    def __init__(self, chain: StageChain, device: ComputeDevice) -> None:
         super().__init__(chain)
         if not device.has_double:
             warn(f"{device.name} has no float64, so stages lose precision on large values")
@@ -81,7 +85,7 @@ class DeviceEngine(Engine):
         queue.record().wait()
 
     def _append(self, columns: Array, start: int, end: int) -> None:
-        if self._finished:  # The last upload reads the staged rows.
+        if self._finished:  # The last upload may still be reading the staged rows.
             self._finished.wait()
             self._finished = None
         places = (self._next_row + np.arange(end - start)) % self.chain.span
@@ -113,7 +117,9 @@ class DeviceEngine(Engine):
             start = 0
         queue.upload(self._rows, self._staged[start : self._next_row], self._staged[:start].nbytes)
 
-    def _run(self, queue: ComputeQueue, loaded: _LoadedStep, given: _Result, fresh: int) -> None:
+    def _run(
+        self, queue: ComputeQueue, loaded: _LoadedStep, given: _StepResult, fresh: int
+    ) -> None:
         step, stage, result = loaded.step, loaded.step.stage, loaded.result
         fields, width = result.values.shape
         times = self._times[self._end - width - stage.history : self._end]
@@ -145,7 +151,7 @@ class DeviceEngine(Engine):
         given = [_as_argument(argument, queue) for argument in arguments]
         queue.launch(self._kernels[name], threads, *given, group=_GROUP)
 
-    def _load(self, step: Step) -> _LoadedStep:
+    def _load(self, step: StageStep) -> _LoadedStep:
         stage, kernel = step.stage, None
         if stage.kernel:
             defines = self._defines | custom_defines(step)
@@ -165,12 +171,12 @@ class DeviceEngine(Engine):
         buffer.write_host()[...] = array
         return buffer
 
-    def _new_result(self, fields: int, width: int) -> _Result:
+    def _new_result(self, fields: int, width: int) -> _StepResult:
         shapes = (fields, width), (fields,), (fields,)
-        return _Result(*(Buffer(self._device, shape, self._real) for shape in shapes))
+        return _StepResult(*(Buffer(self._device, shape, self._real) for shape in shapes))
 
 
-def custom_defines(step: Step) -> dict[str, int]:
+def custom_defines(step: StageStep) -> dict[str, int]:
     history = step.stage.history
     return {
         "INPUTS": step.inputs,

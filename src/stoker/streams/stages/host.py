@@ -10,8 +10,8 @@ from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.streams.stages import kernels
 from stoker.streams.stages.builtin import ZScore
-from stoker.streams.stages.chain import Chain, Step
-from stoker.streams.stages.engine import Engine
+from stoker.streams.stages.chain import StageChain, StageStep
+from stoker.streams.stages.moving_window import MovingWindow
 from stoker.streams.stages.operations import COPY
 
 # Windows go through a tail of several steps in runs whose intermediate results are this large.
@@ -19,7 +19,9 @@ _RUN_BYTES = 1 << 21
 
 
 class HostSteps:
-    def __init__(self, chain: Chain) -> None:
+    """A chain's steps as the host runs them, split into the head and the tail."""
+
+    def __init__(self, chain: StageChain) -> None:
         for step in chain.steps:
             if not step.is_builtin and not step.stage._runs_on_host():
                 raise ConfigError(
@@ -38,7 +40,7 @@ class HostSteps:
         largest = max(len(step.routes) * step.width * 8 for step in self._tail)
         self._run_length = max(_RUN_BYTES // largest, 1)
 
-    def run_head(self, step: Step, source: Array, target: Array, start: int, end: int) -> None:
+    def run_head(self, step: StageStep, source: Array, target: Array, start: int, end: int) -> None:
         """Make columns `start` to `end` of `target`, from the same columns of `source`."""
         self._first_window[0] = start - step.stage.history
         routes, weights = step.routes, step.weights
@@ -98,8 +100,10 @@ class HostSteps:
         return total
 
 
-class HostEngine(Engine):
-    def __init__(self, chain: Chain) -> None:
+class HostMovingWindow(MovingWindow):
+    """A moving window in host memory, which runs the head on each row as it comes."""
+
+    def __init__(self, chain: StageChain) -> None:
         super().__init__(chain)
         self._steps = HostSteps(chain)
         fields = [chain.inputs, *(len(step.routes) for step in self._steps.head)]
@@ -124,15 +128,15 @@ class HostEngine(Engine):
             self._steps.run_head(step, series[index], series[index + 1], start, end)
 
 
-def _looks_back(step: Step) -> bool:
+def _looks_back(step: StageStep) -> bool:
     return step.is_builtin and not step.stage.rescales
 
 
-def _narrowing_step(chain: Chain) -> Step:
-    """A rescaling of no field, which leaves float32 copies."""
+def _narrowing_step(chain: StageChain) -> StageStep:
+    """A last step that only copies each field to float32."""
     count = len(chain.fields)
     routes = np.array([(COPY, field) for field in range(count)], np.int64)
-    return Step(ZScore(), count, count, chain.depth, routes, np.ones(1), input_is_stable=False)
+    return StageStep(ZScore(), count, count, chain.depth, routes, np.ones(1), input_is_stable=False)
 
 
 def _compose(

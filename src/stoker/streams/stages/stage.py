@@ -11,7 +11,9 @@ from stoker.units import parse_count
 
 
 class Stage:
-    """Turns (input fields, history + depth) float64 values into (output fields, depth).
+    """One step of preprocessing over a window of a time series.
+
+    It turns (input fields, history + depth) float64 values into (output fields, depth).
 
     Whoever runs a stage works on a shallow copy, from one thread at a time, so make any state in
     `setup`. The result of `process` must depend only on the columns that it is given.

@@ -1,4 +1,4 @@
-"""What keeps a moving window and computes the stages' output from it."""
+"""The moving window of live serving, as far as the host and the devices share it."""
 
 import abc
 from typing import Any
@@ -9,16 +9,19 @@ from stoker import devices
 from stoker.devices.protocol import ComputeDevice, Device
 from stoker.errors import ConfigError
 from stoker.fields import Array
-from stoker.streams.stages.chain import Chain
+from stoker.streams.stages.chain import StageChain
 
-# Depth and history, times the fields.
+# In values: the depth plus the history, times the number of fields.
 _LARGEST_WINDOW = 1 << 28
 
 
-class Engine(abc.ABC):
-    """Keeps the last `chain.span` rows, in arrays whose newest column is just before `_end`."""
+class MovingWindow(abc.ABC):
+    """The last `chain.span` rows of a feed, and the means to run the stages on them.
 
-    def __init__(self, chain: Chain) -> None:
+    The rows are columns of arrays with room to spare, and the newest is just before `_end`.
+    """
+
+    def __init__(self, chain: StageChain) -> None:
         self.chain = chain
         # Room to append for a while. A row length near a power of two would crowd the cache.
         self._capacity = (2 * chain.span + 64) // 16 * 16 + 8
@@ -40,13 +43,13 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def window(self, fresh: int) -> tuple[Any, Any, Any]:
-        """Values, loc and scale in memory of their own, after `fresh` new rows."""
+        """The values, loc and scale, in new arrays. `fresh` rows came since the last call."""
 
     @abc.abstractmethod
     def _append(self, columns: Array, start: int, end: int) -> None: ...
 
 
-def require_room(chain: Chain) -> None:
+def require_room(chain: StageChain) -> None:
     if chain.span * chain.inputs > _LARGEST_WINDOW:
         raise ConfigError(
             f"a window of {chain.span} rows of {chain.inputs} fields is over the limit of "

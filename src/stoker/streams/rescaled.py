@@ -19,10 +19,10 @@ _HALF_LINE = _LINE // 2
 
 @inline_helper
 def write_rescaled(
-    x: Float64s, y: Float32s, count: int, centre: float, factor: float, around_cache: bool
+    x: Float64s, y: Float32s, count: int, centre: float, factor: float, bypass_cache: bool
 ) -> None:
-    """y = (x - centre) * factor. If `around_cache`, `finish_stores` must follow."""
-    if around_cache and count % _LINE == 0 and address_of(y) % (4 * _LINE) == 0:
+    """y = (x - centre) * factor. If `bypass_cache`, `finish_stores` must follow."""
+    if bypass_cache and count % _LINE == 0 and address_of(y) % (4 * _LINE) == 0:
         _write_vectors(x, y, count // _LINE, centre, factor, _LINE)
     else:
         _write_vectors(x, y, count // _HALF_LINE, centre, factor, _HALF_LINE)
@@ -32,7 +32,7 @@ def write_rescaled(
 
 @intrinsic
 def finish_stores(typing: Any) -> Any:
-    """Let other threads see what was written around the cache."""
+    """Let other threads see the stores that bypassed the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.fence("seq_cst")
@@ -44,7 +44,7 @@ def finish_stores(typing: Any) -> Any:
 def _write_vectors(
     typing: Any, x: Any, y: Any, vectors: Any, centre: Any, factor: Any, lanes: Any
 ) -> Any:
-    """Whole lines go around the cache, which then need not fetch what they overwrite."""
+    """Vectors of a whole cache line bypass the cache, which saves fetching the old line."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     size = lanes.literal_value

@@ -6,7 +6,7 @@ import pytest
 
 import stoker
 from stoker import streams
-from stoker.streams.stages import device as device_engine
+from stoker.streams.stages import device as device_stages
 from stoker.streams.stages import operations
 from tests.streams.support import (
     HOUR,
@@ -157,7 +157,7 @@ def test_a_device_without_float64_warns_and_still_works(opencl_device, monkeypat
 
 
 def test_the_kernels_compile_as_cuda(compile_as_cuda):
-    ptx = compile_as_cuda(device_engine.BUILTIN_SOURCE, {"real": "double", **operations.DEFINES})
+    ptx = compile_as_cuda(device_stages.BUILTIN_SOURCE, {"real": "double", **operations.DEFINES})
     assert "rescale" in str(ptx)
 
 

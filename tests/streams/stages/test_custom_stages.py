@@ -6,8 +6,8 @@ import pytest
 
 import stoker
 from stoker import streams
-from stoker.streams.stages import device as device_engine
-from stoker.streams.stages.chain import Chain
+from stoker.streams.stages import device as device_stages
+from stoker.streams.stages.chain import StageChain
 from tests.streams.support import all_windows, expected_window, on_host, pushed, walk
 
 SPREAD = """
@@ -105,9 +105,9 @@ def test_a_kernel_that_does_not_compile_shows_the_log(compute_device):
 
 
 def test_a_users_kernel_compiles_as_cuda(compile_as_cuda):
-    (step,) = Chain([streams.Custom(kernel=RELATIVE, rescales=True)], ("a",), 8).steps
-    defines = {"real": "double", **device_engine.custom_defines(step)}
-    assert "run_stage" in str(compile_as_cuda((RELATIVE, device_engine.CUSTOM_SOURCE), defines))
+    (step,) = StageChain([streams.Custom(kernel=RELATIVE, rescales=True)], ("a",), 8).steps
+    defines = {"real": "double", **device_stages.custom_defines(step)}
+    assert "run_stage" in str(compile_as_cuda((RELATIVE, device_stages.CUSTOM_SOURCE), defines))
 
 
 def test_the_life_cycle(any_device):
