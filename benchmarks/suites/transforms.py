@@ -14,7 +14,7 @@ from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.transforms.compiler.entries import build_chains
 from stoker.transforms.compiler.pipeline import DevicePipeline
-from stoker.transforms.compiler.stage import DeviceWork, Span, Work
+from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Work
 
 DATA_BYTES = 50_000 * 3 * 32 * 32
 SLOTS, DEVICE_BATCHES = 4, 16
@@ -116,11 +116,11 @@ def on_device(target, images, batch_size):
     def uploaded(array):
         memory = target.allocate(array.shape, array.dtype)
         queue.upload(memory, array)
-        return Span(memory)
+        return DevicePointer(memory)
 
     ids = np.random.default_rng(0).permutation(len(images))
     keys, source, rows = map(uploaded, (sample_keys(0, 0, ids), images, ids))
-    slot = Span(target.allocate((batch_size, *images.shape[1:]), np.float32))
+    slot = DevicePointer(target.allocate((batch_size, *images.shape[1:]), np.float32))
     works = [
         DeviceWork(batch_size, keys._replace(offset=at), source, slot, rows._replace(offset=at))
         for at in range(0, 8 * batch_size * DEVICE_BATCHES, 8 * batch_size)

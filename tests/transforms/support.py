@@ -9,7 +9,7 @@ from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.transforms.compiler.entries import build_chains
 from stoker.transforms.compiler.pipeline import DevicePipeline, split_stages
-from stoker.transforms.compiler.stage import DeviceWork, Span, Work
+from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Work
 from tests.devices.support import get, put
 from tests.transforms.reference import salt_of, splitmix
 
@@ -108,7 +108,9 @@ def on_device(device, stages, batch, rows=None):
 
 def guarded(device, array):
     guard = b"\xa5" * GUARD
-    return Span(put(device, np.frombuffer(guard + array.tobytes() + guard, np.uint8)), GUARD)
+    return DevicePointer(
+        put(device, np.frombuffer(guard + array.tobytes() + guard, np.uint8)), GUARD
+    )
 
 
 def assert_guarded(block):

@@ -1,12 +1,9 @@
 """Per-sample work, with torchvision's names, fused into as few passes as the order allows."""
 
-from stoker.transforms.ops.choice import RandomApply
-from stoker.transforms.ops.edits.base import KernelTransform
-from stoker.transforms.ops.edits.blur import GaussianBlur
-from stoker.transforms.ops.edits.color import ColorJitter, RandomGrayscale
-from stoker.transforms.ops.edits.erasing import RandomErasing
-from stoker.transforms.ops.edits.noise import GaussianNoise
-from stoker.transforms.ops.edits.random import random_uniform
+from stoker.transforms.compiler.random import random_uniform
+from stoker.transforms.ops.blur import GaussianBlur
+from stoker.transforms.ops.color import ColorJitter, RandomGrayscale
+from stoker.transforms.ops.erasing import RandomErasing
 from stoker.transforms.ops.geometry import (
     CenterCrop,
     ChannelsFirst,
@@ -16,7 +13,10 @@ from stoker.transforms.ops.geometry import (
     RandomHorizontalFlip,
     RandomVerticalFlip,
 )
+from stoker.transforms.ops.kernel_transform import KernelTransform
 from stoker.transforms.ops.mapping import Map
+from stoker.transforms.ops.noise import GaussianNoise
+from stoker.transforms.ops.random_apply import RandomApply
 from stoker.transforms.ops.sizing import Decode, PadTo, RandomResizedCrop, Resize
 from stoker.transforms.ops.values import Normalize, ToFloat
 

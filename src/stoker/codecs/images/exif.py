@@ -8,7 +8,7 @@ from stoker.native.compile import Kernel, helper
 from stoker.native.memory import Bytes
 
 # How to get from the upright image to the stored one: swap the axes, then reverse stored ones.
-SWAPPED, ROWS_REVERSED, COLUMNS_REVERSED = 1, 2, 4
+SWAPPED, Y_REVERSED, X_REVERSED = 1, 2, 4
 # By EXIF orientation, from 1.
 _TURNS = (0, 4, 6, 2, 1, 3, 7, 5)
 
@@ -20,7 +20,7 @@ _XMP_NAME = tuple(b"tiff:Orientation")
 
 @Kernel
 def find_turn(data: Bytes, size: int) -> int:
-    """A sum of SWAPPED, ROWS_REVERSED and COLUMNS_REVERSED."""
+    """A sum of SWAPPED, Y_REVERSED and X_REVERSED."""
     at, from_exif, from_xmp = 2, -1, -1
     while at + 4 <= size and not (data[at] == 0xFF and data[at + 1] == _START_OF_SCAN):
         if data[at] != 0xFF or not 0xC0 <= data[at + 1] < 0xFF:  # Stray bytes between segments.

@@ -1,6 +1,6 @@
 """Decodes a region of a JPEG, upright and at reduced scale, inside kernels.
 
-A kernel calls `open_jpeg`, then `set_region` and `read_region` if that gave DONE, and always
+A kernel calls `open_jpeg`, then `set_crop` and `read_crop` if that gave DONE, and always
 `close_jpeg`.
 """
 
@@ -74,7 +74,7 @@ def open_jpeg(at: int, decoder: int, data: int, size: int, channels: int, uprigh
 
 
 @helper
-def set_region(at: int, top: int, bottom: int, left: int, right: int, reduction: int) -> None:
+def set_crop(at: int, top: int, bottom: int, left: int, right: int, reduction: int) -> None:
     """Ask for at least this region, smaller by `reduction`: 1, 2, 4 or 8."""
     session = record(at, SESSION)
     session.top, session.bottom, session.left, session.right = top, bottom, left, right
@@ -82,8 +82,8 @@ def set_region(at: int, top: int, bottom: int, left: int, right: int, reduction:
 
 
 @helper
-def region_bytes(at: int) -> int:
-    """About the most that `read_region` will take."""
+def crop_bytes(at: int) -> int:
+    """About the most that `read_crop` will take."""
     session = record(at, SESSION)
     pixels = (session.bottom - session.top) * (session.right - session.left) // session.reduction**2
     needed: int = session.coefficient_bytes + pixels * session.channels * (2 if session.turn else 1)
@@ -91,7 +91,7 @@ def region_bytes(at: int) -> int:
 
 
 @helper
-def read_region(at: int) -> int:
+def read_crop(at: int) -> int:
     return _guard(at, record(record(at, SESSION).decoder, _DECODER).read_rows)
 
 
@@ -169,8 +169,8 @@ def _read_rows(at: int) -> int:
     top, bottom, left, right = session.top, session.bottom, session.left, session.right
     if turn & exif.SWAPPED:
         top, bottom, left, right = left, right, top, bottom
-    top, bottom = _stored_range(top, bottom, height, turn & exif.ROWS_REVERSED)
-    left, right = _stored_range(left, right, width, turn & exif.COLUMNS_REVERSED)
+    top, bottom = _stored_range(top, bottom, height, turn & exif.Y_REVERSED)
+    left, right = _stored_range(left, right, width, turn & exif.X_REVERSED)
     top, bottom = top // reduction, -(-bottom // reduction)
     full_width = -(-width // reduction)
     left = max(left // reduction - _MARGIN, 0)
@@ -202,9 +202,9 @@ def _read_rows(at: int) -> int:
             return DAMAGED
         done += int(got)
 
-    top, _ = _stored_range(top * reduction, bottom * reduction, height, turn & exif.ROWS_REVERSED)
+    top, _ = _stored_range(top * reduction, bottom * reduction, height, turn & exif.Y_REVERSED)
     right = (left + columns) * reduction
-    left, _ = _stored_range(left * reduction, right, width, turn & exif.COLUMNS_REVERSED)
+    left, _ = _stored_range(left * reduction, right, width, turn & exif.X_REVERSED)
     session.top, session.left = (left, top) if turn & exif.SWAPPED else (top, left)
     session.pixels, session.row_bytes = session.memory, row_bytes
     if turn:
@@ -218,9 +218,9 @@ def _turn_upright(at: int, rows: int, columns: int) -> None:
     channels, source, target = session.channels, session.pixels, session.pixels
     down, across = session.row_bytes, channels
     target += rows * down
-    if session.turn & exif.ROWS_REVERSED:
+    if session.turn & exif.Y_REVERSED:
         source, down = source + (rows - 1) * down, -down
-    if session.turn & exif.COLUMNS_REVERSED:
+    if session.turn & exif.X_REVERSED:
         source, across = source + (columns - 1) * across, -across
     if session.turn & exif.SWAPPED:
         rows, columns, down, across = columns, rows, across, down
@@ -242,15 +242,15 @@ def _open(at: Address, decoder: int, data: Address, size: int, channels: int, up
 @Kernel
 def _ask_for_whole(at: Address) -> int:
     session = record(at, SESSION)
-    set_region(at, 0, session.height, 0, session.width, 1)
-    return region_bytes(at)
+    set_crop(at, 0, session.height, 0, session.width, 1)
+    return crop_bytes(at)
 
 
 @Kernel
 def _read_and_close(at: Address, target: Address) -> int:
     session, outcome = record(at, SESSION), DECLINED
     if target:
-        outcome = read_region(at)
+        outcome = read_crop(at)
     if outcome == DONE:
         copy_bytes(target, session.pixels, session.height * session.row_bytes)
     close_jpeg(at)

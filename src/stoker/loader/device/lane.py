@@ -12,7 +12,7 @@ from stoker.loader.device.placement import Crossing
 from stoker.loader.host.slots import HELD_SLOTS, pitch_of
 from stoker.prefetch.ring import Lease, Ring
 from stoker.transforms.compiler.pipeline import DevicePipeline
-from stoker.transforms.compiler.stage import DeviceWork, Span
+from stoker.transforms.compiler.stage import DevicePointer, DeviceWork
 
 # Lots on their way at once: one is uploaded while the other is transformed.
 FLIGHTS = HELD_SLOTS
@@ -81,12 +81,15 @@ class Lane:
         at_once = not self._has_gaps and count - sizes[-1] == (len(sizes) - 1) * self._batch_size
         counts = [count] if at_once else sizes
         for index, first in enumerate(itertools.accumulate(counts[:-1], initial=0)):
-            keys, target = Span(draws, 8 * first), Span(slot, index * self.pitch)
+            keys, target = DevicePointer(draws, 8 * first), DevicePointer(slot, index * self.pitch)
             if uploaded:
-                source, rows = Span(uploaded.slot, index * self._input_pitch), None
+                source, rows = DevicePointer(uploaded.slot, index * self._input_pitch), None
             else:
                 assert self._resident
-                source, rows = Span(self._resident), Span(draws, 8 * (count + first))
+                source, rows = (
+                    DevicePointer(self._resident),
+                    DevicePointer(draws, 8 * (count + first)),
+                )
             self._transforms.launch(DeviceWork(counts[index], keys, source, target, rows))
 
     def blank(self, slot: ComputeMemory, index: int, sample: int) -> None:

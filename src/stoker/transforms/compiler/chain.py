@@ -13,13 +13,13 @@ from stoker.fields import VARIES, Array, Field, VaryingArrays
 from stoker.native.numbers import is_float
 from stoker.transforms.compiler.fused import FusedStage
 from stoker.transforms.compiler.fusion import Fusion, Move, MoveKind, Padding, Scaling
-from stoker.transforms.compiler.gates import Gate
+from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.series import join_stages
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.images.decoding import Images
-from stoker.transforms.images.framing import CROPS, Kind, Step, to_size
+from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, to_size
+from stoker.transforms.images.passes import MakeInPlaceStage
 from stoker.transforms.images.varying import VaryingImages
-from stoker.transforms.images.whole import MakeEdit
 
 # Kernels hold a table over a padded axis, and multiply a crop's choices by 32 random bits.
 _LONGEST_PADDED_AXIS = 2**20
@@ -32,14 +32,14 @@ Probe = Callable[[list[Stage]], Array]
 class Transform(abc.ABC):
     """A description of per-sample work."""
 
-    # Whether it heeds `Chain.gates`, so that it can be made conditional and still be fused.
-    _takes_gates = False
-    # The same, but only for as long as `Chain.keeps_sizes`.
-    _takes_gates_early = False
+    # Whether it heeds `Chain.conditions`, so that it can be made conditional and still be fused.
+    _can_be_conditional = False
+    # The same, but only for as long as `Chain.is_before_sizing`.
+    _can_be_conditional_before_sizing = False
     # Whether it can bring images of varying sizes to one.
     _sets_size = False
-    # Whether it can turn `Chain.uneven` arrays into images.
-    _evens_out = False
+    # Whether it can turn `Chain.ragged` arrays into images.
+    _accepts_ragged = False
 
     @abc.abstractmethod
     def _extend(self, chain: "Chain", salt: int) -> None:
@@ -65,12 +65,12 @@ class Chain:
     def __init__(self, name: str, field_names: list[str], field: Field, probe: Probe) -> None:
         self.name, self.field_names = name, field_names
         # The range of each random draw. Fields that share their draws must agree on these.
-        self.drawn: list[tuple[int, int]] = []
-        self.gates: tuple[Gate, ...] = ()
-        # Set from decoding until the images have one size. Their geometry goes through `frame`.
+        self.draw_ranges: list[tuple[int, int]] = []
+        self.conditions: tuple[Probability, ...] = ()
+        # Set from decoding until the images have one size. See `add_geometry`.
         self.varying: VaryingImages | None = None
         # Set for stored arrays that vary on other axes than a height and width that come last.
-        self.uneven: VaryingArrays | None = None
+        self.ragged: VaryingArrays | None = None
         self.is_mask = False
         # Whether one of the transforms still to come has `_sets_size`.
         self.is_sized_later = False
@@ -86,18 +86,18 @@ class Chain:
 
     @property
     def field(self) -> Field:
-        return self.uneven.field if self.uneven else self._fusion.output
+        return self.ragged.field if self.ragged else self._fusion.output
 
     @property
-    def keeps_sizes(self) -> bool:
+    def is_before_sizing(self) -> bool:
         """Whether an augmentation meets each image at its own size."""
         return bool(self.varying) and self.is_sized_later
 
     def decode(self, images: Images) -> None:
         """Treat the values of `field` as standing for `images`."""
-        shape, self.uneven = images.field.shape, None
+        shape, self.ragged = images.field.shape, None
         if isinstance(images, VaryingArrays) and (len(shape) < 2 or VARIES in shape[:-2]):
-            self.uneven = images
+            self.ragged = images
             return
         self._end_pass()
         self.is_mask = isinstance(images, Encoding) and images.mode == "MASK"
@@ -106,20 +106,22 @@ class Chain:
             Fusion.identity(images.field),
         )
 
-    def frame(self, steps: Sequence[Step], size: tuple[int, int] | None, **recipe: Any) -> None:
+    def add_geometry(
+        self, ops: Sequence[GeometryOp], size: tuple[int, int] | None, **options: Any
+    ) -> None:
         """Add geometry to `varying` images. With a `size`, they have that one from here on."""
         assert self.varying
-        if "method" in recipe:
-            recipe["rounds"] = not self._fusion.changes_values
-        self.varying.add(steps, **recipe)
-        if any(step.kind in CROPS for step in steps):
-            self.drawn.append((VARIES, VARIES))
+        if "method" in options:
+            options["rounds"] = not self._fusion.changes_values
+        self.varying.add(ops, **options)
+        if any(op.kind in CROPS for op in ops):
+            self.draw_ranges.append((VARIES, VARIES))
         if size:
             self._stages.append(self.varying.stage(self._fusion, size))
             self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
 
-    def require_even(self) -> None:
-        if self.uneven:
+    def refuse_ragged(self) -> None:
+        if self.ragged:
             raise ConfigError(
                 f"field {self.name!r} is {self.field}, where -1 varies. Transforms even out only "
                 "the last two axes: start with Decode() for the bytes of files, or with "
@@ -171,8 +173,14 @@ class Chain:
     def flip(self, axis: int, probability: float, salt: int) -> None:
         odds = round(probability * 2**32)
         if self.varying:
-            gates = [Step(Kind.GATE, 0, 0, high=gate.odds, salt=gate.salt) for gate in self.gates]
-            self.frame([*gates, Step(Kind.FLIP, axis + 2, 0, high=odds, salt=salt)], None)
+            conditions = [
+                GeometryOp(GeometryKind.CONDITION, 0, 0, high=condition.odds, salt=condition.salt)
+                for condition in self.conditions
+            ]
+            self.add_geometry(
+                [*conditions, GeometryOp(GeometryKind.FLIP, axis + 2, 0, high=odds, salt=salt)],
+                None,
+            )
         else:
             self._move(Move(MoveKind.FLIP, axis, self.field.shape[axis], odds, salt))
 
@@ -213,12 +221,12 @@ class Chain:
         self._stages.append(stage)
         self._fusion = Fusion.identity(stage.output)
 
-    def append_in_place(self, make_stage: MakeEdit) -> None:
+    def append_in_place(self, make_stage: MakeInPlaceStage) -> None:
         """Add a stage that changes `field` as floats. They stay floats for as long as they can."""
         if self.varying and self.is_sized_later:
             first = Field((*self.field.shape[:-2], *self._first_size()), self.field.dtype)
             make_stage(first).compile()
-            self.varying.edit(self._fusion, make_stage)
+            self.varying.add_in_place(self._fusion, make_stage)
             self._fusion = Fusion.identity(self.field)
             return
         self._require_one_size()
@@ -235,7 +243,7 @@ class Chain:
         branch = Chain(
             self.name, self.field_names, self.field, lambda stages: self._probe(earlier + stages)
         )
-        branch.drawn, branch.is_mask = self.drawn, self.is_mask
+        branch.draw_ranges, branch.is_mask = self.draw_ranges, self.is_mask
         return branch
 
     def example(self) -> Array:
@@ -244,7 +252,7 @@ class Chain:
         return self._probe(join_stages(self._stages))
 
     def finish(self) -> list[Stage]:
-        self.require_even()
+        self.refuse_ragged()
         if self._narrow_to and is_float(self.field.dtype):
             self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
         self._end_pass()
@@ -256,7 +264,7 @@ class Chain:
     def _move(self, move: Move) -> None:
         if self.field.shape[move.axis] > _LONGEST_MOVED_AXIS:
             raise ConfigError(f"it works on axes of up to {_LONGEST_MOVED_AXIS:,} elements")
-        self.drawn.append((move.amount, move.odds))
+        self.draw_ranges.append((move.amount, move.odds))
         # Vectors of means and of fills follow the output, so they would not move with the values.
         scaling, padding = self._fusion.scaling, self._fusion.padding
         axis = self._fusion.axes[move.axis]
@@ -269,7 +277,7 @@ class Chain:
         """With no transform to bring them to one size, all images must have that of the first."""
         if self.varying:
             size = self._first_size()
-            self.frame(to_size(Kind.EXPECT, size), size)
+            self.add_geometry(to_size(GeometryKind.EXPECT, size), size)
 
     def _first_size(self) -> tuple[int, int]:
         assert self.varying

@@ -61,9 +61,9 @@ def _steps(entries: Entries, fields: list[str]) -> Iterator[tuple[tuple[str, ...
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
     shapes, draws, cropped = {}, set(), []
     for chain in chains:
-        if not transform._evens_out:
-            chain.require_even()
-        field, known = chain.field, len(chain.drawn)
+        if not transform._accepts_ragged:
+            chain.refuse_ragged()
+        field, known = chain.field, len(chain.draw_ranges)
         try:
             transform._extend(chain, salt)
         except ConfigError as error:
@@ -72,8 +72,8 @@ def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
             ) from None
         shapes[chain.name] = field.shape
         if VARIES not in field.shape:
-            draws.add(tuple(chain.drawn[known:]))
-        elif (VARIES, VARIES) in chain.drawn[known:]:
+            draws.add(tuple(chain.draw_ranges[known:]))
+        elif (VARIES, VARIES) in chain.draw_ranges[known:]:
             cropped.append(chain)
     for chain in cropped if len(chains) > 1 else ():
         chain.cropped_with = {name: shape[-2:] for name, shape in shapes.items()}

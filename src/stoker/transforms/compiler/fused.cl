@@ -1,7 +1,7 @@
 // The fused pass: gather, crop, pad, flip, transpose, convert and scale. `fused_device.py` defines
 // its shapes and types, so that the loops over axes unroll and every division is by a constant.
 
-// One output axis, as in `layout.Loop`. `places` is a byte offset in the tables, or 0.
+// One output axis, as in `layout.Loop`. `places` is a byte offset in the constants, or 0.
 typedef struct {
     INDEX length, stride;
     int64_t places;
@@ -20,7 +20,7 @@ typedef struct {
 #define TARGET Value
 #endif
 
-#define TABLE(type, offset) ((GLOBAL const type *)(tables + (offset)))
+#define CONSTANT_ARRAY(type, offset) ((GLOBAL const type *)(constants + (offset)))
 #define SHIFT(k, amount, odds, salt)                                                              \
     start[k] += step[k] * (INDEX)((amount) + ((CHANCE(salt) * (odds)) >> 32));
 #define FLIP(k, amount, odds, salt)                                                               \
@@ -61,7 +61,7 @@ KERNEL void fused_pass(WORK_PARAMETERS) {
             }
             INDEX place = start[k] + step[k] * index;
             if (loops[k].places) {
-                place = TABLE(int32_t, loops[k].places)[place];
+                place = CONSTANT_ARRAY(int32_t, loops[k].places)[place];
                 outside |= place < 0;
             }
             at += place * loops[k].stride;
@@ -70,18 +70,18 @@ KERNEL void fused_pass(WORK_PARAMETERS) {
         }
         const INDEX i = run * RUN + within;
 #ifdef REAL
-        Value value = outside ? TABLE(Value, FILLS)[filled] : (Value)LOAD(source, at);
+        Value value = outside ? CONSTANT_ARRAY(Value, FILLS)[filled] : (Value)LOAD(source, at);
 #ifdef SHIFTS
-        value = (value - TABLE(Value, SHIFTS)[scaled]) * TABLE(Value, SCALES)[scaled];
+        value = (value - CONSTANT_ARRAY(Value, SHIFTS)[scaled]) * CONSTANT_ARRAY(Value, SCALES)[scaled];
 #else
         value /= (Value)DIVISOR;
 #endif
 #ifdef LIMITS
-        value = rint(fmin(fmax(value, TABLE(Value, LIMITS)[0]), TABLE(Value, LIMITS)[1]));
+        value = rint(fmin(fmax(value, CONSTANT_ARRAY(Value, LIMITS)[0]), CONSTANT_ARRAY(Value, LIMITS)[1]));
 #endif
         STORE(target, i, value);
 #else
-        target[i] = *(outside ? TABLE(Value, FILLS) + filled : source + at);
+        target[i] = *(outside ? CONSTANT_ARRAY(Value, FILLS) + filled : source + at);
 #endif
     }
 }

@@ -9,11 +9,12 @@ from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.native.compile import Kernel
 from stoker.native.memory import Address, Int64s, UInt64s, pointer, stack_words
+from stoker.transforms.compiler.constants import Constants
 from stoker.transforms.compiler.fused_device import fused_kernel
 from stoker.transforms.compiler.fusion import Fusion
-from stoker.transforms.compiler.layout import Tables, lay_out
+from stoker.transforms.compiler.loops import build_loops
 from stoker.transforms.compiler.moves import draw_walks
-from stoker.transforms.compiler.nest import Nest, plan_nest
+from stoker.transforms.compiler.nest import LoopNest, build_nest
 from stoker.transforms.compiler.nest_code import write_sample
 from stoker.transforms.compiler.stage import DeviceStage, NativeStage
 
@@ -22,12 +23,12 @@ class FusedStage(NativeStage):
     def __init__(self, fusion: Fusion) -> None:
         self.fusion = fusion
         self.input, self.output = fusion.input, fusion.output
-        tables = Tables()
-        layout = lay_out(fusion, tables)
-        nest = plan_nest(fusion, layout, tables)
-        moves = tables.add(np.array(layout.moves, np.int64))
-        self.kernel = _specialise(nest, moves, len(layout.moves))
-        self.tables = tables.pack()
+        constants = Constants()
+        fused = build_loops(fusion, constants)
+        nest = build_nest(fusion, fused, constants)
+        moves = constants.add(np.array(fused.moves, np.int64))
+        self.kernel = _specialise(nest, moves, len(fused.moves))
+        self.constants = constants.pack()
 
     def runs_on(self, device: ComputeDevice) -> bool:
         fusion = self.fusion
@@ -46,7 +47,7 @@ def copying_stage(field: Field) -> FusedStage:
 
 
 @functools.cache
-def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
+def _specialise(nest: LoopNest, moves: int, move_count: int) -> Kernel:
     literal, rank = nest.literal(), len(nest.loops)
     walk_words, lead = 2 * rank, nest.lead
 
@@ -57,15 +58,15 @@ def _specialise(nest: Nest, moves: int, move_count: int) -> Kernel:
         source_offsets: Int64s,
         target_base: int,
         target_offsets: Int64s,
-        tables: Address,
+        constants: Address,
     ) -> int:
         walks = stack_words(walk_words)
         for i in range(count):
             if move_count:
-                draw_walks(walks, rank, keys[i], pointer(tables + moves, np.int64), move_count)
+                draw_walks(walks, rank, keys[i], pointer(constants + moves, np.int64), move_count)
             source = source_base + source_offsets[i]
             ahead = source_base + source_offsets[i + lead if i + lead < count else i]
-            write_sample(literal, target_base + target_offsets[i], source, ahead, walks, tables)
+            write_sample(literal, target_base + target_offsets[i], source, ahead, walks, constants)
         return 0
 
     return Kernel(fused_pass)

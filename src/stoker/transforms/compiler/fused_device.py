@@ -8,42 +8,43 @@ import numpy as np
 
 from stoker.devices.kernel_source import c_type
 from stoker.devices.protocol import ComputeDevice
+from stoker.transforms.compiler.constants import Constants
 from stoker.transforms.compiler.fusion import Fusion
-from stoker.transforms.compiler.launch import SampleKernel
-from stoker.transforms.compiler.layout import Layout, Tables, lay_out
+from stoker.transforms.compiler.loops import FusedLoops, build_loops
+from stoker.transforms.compiler.sample_kernel import SampleKernel
 
 _SOURCE = Path(__file__).with_name("fused.cl")
 
 
 def fused_kernel(device: ComputeDevice, fusion: Fusion) -> SampleKernel:
-    tables = Tables()
-    layout = lay_out(fusion, tables)
+    constants = Constants()
+    fused = build_loops(fusion, constants)
     source_size, target_size = math.prod(fusion.input.shape), math.prod(fusion.output.shape)
     defines: dict[str, int | str] = {
         "SOURCE_SIZE": source_size,
         "TARGET_SIZE": target_size,
-        "RUN": max(layout.loops[-1].length, 1) if device.is_processor else 1,
-        "RANK": len(layout.loops),
+        "RUN": max(fused.loops[-1].length, 1) if device.is_processor else 1,
+        "RANK": len(fused.loops),
         "LOOPS": ", ".join(
             f"{{{max(loop.length, 1)}, {loop.stride}, {loop.places}, "
             f"{loop.scaled:d}, {loop.filled:d}}}"
-            for loop in layout.loops
+            for loop in fused.loops
         ),
-        "FILLS": layout.fills,
-        **(_arithmetic(fusion, layout) if fusion.changes_values else _words(fusion.input.dtype)),
+        "FILLS": fused.fills,
+        **(_arithmetic(fusion, fused) if fusion.changes_values else _words(fusion.input.dtype)),
     }
-    if layout.moves:
+    if fused.moves:
         defines["MOVES"] = " ".join(
             f"{move.kind.name}({move.axis}, {move.amount}, {move.odds}, {move.salt % 2**64:#x}u)"
-            for move in layout.moves
+            for move in fused.moves
         )
     largest = max(source_size, target_size)
     return SampleKernel(
-        device, (_SOURCE,), "fused_pass", defines, tables.pack(), target_size, largest
+        device, (_SOURCE,), "fused_pass", defines, constants.pack(), target_size, largest
     )
 
 
-def _arithmetic(fusion: Fusion, layout: Layout) -> dict[str, int | str]:
+def _arithmetic(fusion: Fusion, fused: FusedLoops) -> dict[str, int | str]:
     defines: dict[str, int | str] = {
         "REAL": c_type(fusion.arithmetic_dtype),
         "SOURCE": c_type(fusion.input.dtype),
@@ -51,10 +52,10 @@ def _arithmetic(fusion: Fusion, layout: Layout) -> dict[str, int | str]:
         "LOAD": f"load_{_access(fusion.input.dtype)}",
         "STORE": f"store_{_access(fusion.output.dtype)}",
     }
-    if layout.limits:
-        defines["LIMITS"] = layout.limits
+    if fused.limits:
+        defines["LIMITS"] = fused.limits
     if fusion.scaling:
-        return defines | {"SHIFTS": layout.shifts, "SCALES": layout.scales}
+        return defines | {"SHIFTS": fused.shifts, "SCALES": fused.scales}
     return defines | {"DIVISOR": f"{fusion.divisor}u"}
 
 

@@ -16,7 +16,7 @@ class MoveKind(enum.IntEnum):
 
 
 class Move(NamedTuple):
-    """A change, drawn per sample, to where the output starts on a source axis, or its direction."""
+    """A crop's shift or a flip along one axis, drawn anew for each sample."""
 
     kind: MoveKind
     axis: int

@@ -11,8 +11,9 @@ from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.numbers import number_code
 from stoker.native.simd.processor import SHUFFLED_BYTES, byte_shuffle, converts_float16
+from stoker.transforms.compiler.constants import Constants
 from stoker.transforms.compiler.fusion import Fusion, MoveKind
-from stoker.transforms.compiler.layout import Layout, Loop, Tables, padded_places
+from stoker.transforms.compiler.loops import FusedLoops, Loop, padded_places
 
 CACHE_LINE = 64
 _LANES = 16
@@ -23,11 +24,11 @@ _LEAD_BYTES = 3072
 _MOST_AHEAD_BYTES = 8 * CACHE_LINE  # More would mostly be what a crop leaves out.
 
 
-class Windows(NamedTuple):
+class PaddedLoads(NamedTuple):
     """How a padded line is read: load `lanes` elements from inside the row, and permute them.
 
-    Each table has an entry for each position, walking up and then down. The last three members
-    are the tables' offsets.
+    Each offset has an entry for each position, walking up and then down. The last three members
+    are the constants' offsets.
     """
 
     lanes: int
@@ -38,17 +39,17 @@ class Windows(NamedTuple):
     shown: int  # An int8: 0 where the fill is shown instead.
 
 
-class Nest(NamedTuple):
+class LoopNest(NamedTuple):
     """Vectors run along `loops[line]`. A loop after that one is short, and is interleaved.
 
-    Types are codes of `native.numbers`; the offsets of tables are as in `Layout`.
+    Types are codes of `native.numbers`; the offsets of constants are as in `FusedLoops`.
     """
 
     loops: tuple[Loop, ...]
     line: int
     lanes: int
     line_flips: bool
-    windows: Windows | None
+    padded: PaddedLoads | None
     source: str
     arithmetic: str
     target: str
@@ -63,26 +64,26 @@ class Nest(NamedTuple):
 
     def literal(self) -> str:
         """The form in which a kernel hands the nest over at compile time."""
-        loops, windows = tuple(map(tuple, self.loops)), self.windows and tuple(self.windows)
-        return repr(self._asdict() | {"loops": loops, "windows": windows})
+        loops, padded = tuple(map(tuple, self.loops)), self.padded and tuple(self.padded)
+        return repr(self._asdict() | {"loops": loops, "padded": padded})
 
     @classmethod
-    def parse(cls, literal: str) -> "Nest":
+    def parse(cls, literal: str) -> "LoopNest":
         nest = cls(**ast.literal_eval(literal))
-        windows = nest.windows and Windows(*nest.windows)
-        return nest._replace(loops=tuple(Loop(*loop) for loop in nest.loops), windows=windows)
+        padded = nest.padded and PaddedLoads(*nest.padded)
+        return nest._replace(loops=tuple(Loop(*loop) for loop in nest.loops), padded=padded)
 
 
-def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
-    loops = layout.loops
+def build_nest(fusion: Fusion, fused: FusedLoops, constants: Constants) -> LoopNest:
+    loops = fused.loops
     line = len(loops) - 1
     if line and not loops[line].moved and 0 < loops[line].length <= _MOST_INTERLEAVED:
         line -= 1
     lanes = min(max(loops[line].length, 1), _LANES)
-    windows = None
+    padded = None
     if loops[line].places:
-        windows = _plan_windows(fusion, layout.source_axes[line], lanes, tables)
-        lanes -= lanes % windows.lanes
+        padded = _padded_loads(fusion, fused.source_axes[line], lanes, constants)
+        lanes -= lanes % padded.lanes
     source = arithmetic = target = f"u{fusion.input.dtype.itemsize}"
     if fusion.changes_values:
         dtypes = (fusion.input.dtype, fusion.arithmetic_dtype, fusion.output.dtype)
@@ -90,25 +91,25 @@ def plan_nest(fusion: Fusion, layout: Layout, tables: Tables) -> Nest:
     if "f2" in (source, target) and not converts_float16():
         raise ConfigError("float16 transforms need a processor with F16C; bfloat16 works without")
     vectors = math.prod(loop.length for loop in loops[:line]) * (loops[line].length // lanes)
-    return Nest(
+    return LoopNest(
         loops,
         line,
         lanes,
-        any(move.kind == MoveKind.FLIP and move.axis == line for move in layout.moves),
-        windows,
+        any(move.kind == MoveKind.FLIP and move.axis == line for move in fused.moves),
+        padded,
         source,
         arithmetic,
         target,
         fusion.divisor,
-        layout.shifts,
-        layout.scales,
-        layout.fills,
-        layout.limits,
-        *_plan_prefetching(fusion.input.nbytes, vectors),
+        fused.shifts,
+        fused.scales,
+        fused.fills,
+        fused.limits,
+        *_prefetch_distances(fusion.input.nbytes, vectors),
     )
 
 
-def _plan_prefetching(sample_bytes: int, vectors: int) -> tuple[int, int]:
+def _prefetch_distances(sample_bytes: int, vectors: int) -> tuple[int, int]:
     reach = sample_bytes + CACHE_LINE
     ahead_bytes = -(-reach // max(vectors, 1))
     if sample_bytes > _LARGEST_PREFETCHED_SAMPLE or ahead_bytes > _MOST_AHEAD_BYTES:
@@ -116,7 +117,7 @@ def _plan_prefetching(sample_bytes: int, vectors: int) -> tuple[int, int]:
     return -(-_LEAD_BYTES // reach), ahead_bytes
 
 
-def _plan_windows(fusion: Fusion, axis: int, most_lanes: int, tables: Tables) -> Windows:
+def _padded_loads(fusion: Fusion, axis: int, most_lanes: int, constants: Constants) -> PaddedLoads:
     places, length = padded_places(fusion, axis), fusion.input.shape[axis]
     itemsize, width = fusion.input.dtype.itemsize, (len(places) - length) // 2
     lanes = 1
@@ -124,12 +125,10 @@ def _plan_windows(fusion: Fusion, axis: int, most_lanes: int, tables: Tables) ->
         lanes = min(SHUFFLED_BYTES // itemsize, most_lanes, length)
     both_ways = np.concatenate([places, places[::-1]])
     # In every padding mode, neighbours show neighbours, so `lanes` of them fit in one load.
-    windows: Array = sliding_window_view(both_ways, lanes)
-    firsts = np.where(windows < 0, length, windows).min(axis=1).clip(0, length - lanes)
-    picks = np.zeros((len(windows), SHUFFLED_BYTES), np.int8)
+    loads: Array = sliding_window_view(both_ways, lanes)
+    firsts = np.where(loads < 0, length, loads).min(axis=1).clip(0, length - lanes)
+    picks = np.zeros((len(loads), SHUFFLED_BYTES), np.int8)
     for byte in range(lanes * itemsize if lanes > 1 else 0):
-        picks[:, byte] = (windows[:, byte // itemsize] - firsts).clip(
-            0
-        ) * itemsize + byte % itemsize
-    offsets = map(tables.add, (firsts.astype(np.int32), picks, both_ways >= 0))
-    return Windows(lanes, width, len(both_ways) - 1 - width, *offsets)
+        picks[:, byte] = (loads[:, byte // itemsize] - firsts).clip(0) * itemsize + byte % itemsize
+    offsets = map(constants.add, (firsts.astype(np.int32), picks, both_ways >= 0))
+    return PaddedLoads(lanes, width, len(both_ways) - 1 - width, *offsets)

@@ -9,7 +9,7 @@ from stoker.errors import DeviceError
 from stoker.fields import Field
 from stoker.transforms.compiler.fused import copying_stage
 from stoker.transforms.compiler.series import DeviceSeries
-from stoker.transforms.compiler.stage import DeviceWork, Span, Stage
+from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Stage
 
 
 def split_stages(stages: Sequence[Stage], device: ComputeDevice) -> tuple[list[Stage], list[Stage]]:
@@ -53,12 +53,12 @@ class DevicePipeline:
             self._series.launch(self._queue, work)
 
 
-def _require_room(span: Span, count: int, sample_bytes: int, name: str) -> None:
+def _require_room(pointer: DevicePointer, count: int, sample_bytes: int, name: str) -> None:
     alignment = math.gcd(sample_bytes, 8)
-    if not 0 <= span.offset <= span.memory.nbytes - count * sample_bytes:
+    if not 0 <= pointer.offset <= pointer.memory.nbytes - count * sample_bytes:
         raise DeviceError(
-            f"the {name} needs {count * sample_bytes} bytes from byte {span.offset}, "
-            f"in memory of {span.memory.nbytes}"
+            f"the {name} needs {count * sample_bytes} bytes from byte {pointer.offset}, "
+            f"in memory of {pointer.memory.nbytes}"
         )
-    if span.offset % alignment:
-        raise DeviceError(f"the {name} starts at byte {span.offset}: no multiple of {alignment}")
+    if pointer.offset % alignment:
+        raise DeviceError(f"the {name} starts at byte {pointer.offset}: no multiple of {alignment}")

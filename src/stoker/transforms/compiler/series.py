@@ -14,7 +14,14 @@ from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 from stoker.native.program import Meter, Program
 from stoker.transforms.compiler.fused import copying_stage
 from stoker.transforms.compiler.nest import CACHE_LINE
-from stoker.transforms.compiler.stage import DeviceStage, DeviceWork, NativeStage, Span, Stage, Work
+from stoker.transforms.compiler.stage import (
+    DevicePointer,
+    DeviceStage,
+    DeviceWork,
+    NativeStage,
+    Stage,
+    Work,
+)
 
 # Samples go through all stages in blocks of about this size, which stay in a core's own cache.
 _BLOCK_BYTES = 96 * 1024
@@ -87,7 +94,7 @@ class SeriesStage(Stage):
         words.append(len(self.stages))
         for stage, places in zip(self.stages, self._route, strict=True):
             stage.compile()
-            words += [stage.kernel.address, stage.tables.ctypes.data, *places]
+            words += [stage.kernel.address, stage.constants.ctypes.data, *places]
         return np.array(words, np.int64)
 
 
@@ -120,9 +127,9 @@ def _run_blocks(
         samples = (min(block, count - first), keys + 8 * first)
         for stage in range(stages):
             at = 5 + 4 * stage
-            kernel, tables, source, target = plan[at], plan[at + 1], plan[at + 2], plan[at + 3]
+            kernel, constants, source, target = plan[at], plan[at + 1], plan[at + 2], plan[at + 3]
             rows = (bases[source], offsets[source], bases[target], offsets[target])
-            if call(kernel, (*samples, *rows, tables, own_scratch)):
+            if call(kernel, (*samples, *rows, constants, own_scratch)):
                 memory[0] = stage + 1
                 return
 
@@ -131,11 +138,13 @@ class DeviceSeries(DeviceStage):
     def __init__(self, device: ComputeDevice, stages: Sequence[Stage], capacity: int) -> None:
         self._stages = [stage.on_device(device, capacity) for stage in stages]
         self._route, sizes = _route(stages)
-        self._scratch = [Span(device.allocate((capacity, size), np.uint8)) for size in sizes]
+        self._scratch = [
+            DevicePointer(device.allocate((capacity, size), np.uint8)) for size in sizes
+        ]
 
     def launch(self, queue: ComputeQueue, work: DeviceWork) -> None:
         count, keys, rows = work.samples, work.keys, work.rows
-        spans = [*self._scratch, work.source, work.target]
+        buffers = [*self._scratch, work.source, work.target]
         for stage, (source, target) in zip(self._stages, self._route, strict=True):
-            stage.launch(queue, DeviceWork(count, keys, spans[source], spans[target], rows))
+            stage.launch(queue, DeviceWork(count, keys, buffers[source], buffers[target], rows))
             rows = None

@@ -46,7 +46,7 @@ class Work:
         return self.count, self.keys, source.base, source.offsets, target.base, target.offsets
 
 
-class Span(NamedTuple):
+class DevicePointer(NamedTuple):
     """An array from byte `offset` of device memory, whatever that memory's own dtype.
 
     Any multiple of 8 will do as an offset, and so will a whole number of samples beyond one.
@@ -63,10 +63,10 @@ class DeviceWork(NamedTuple):
     """
 
     samples: int
-    keys: Span
-    source: Span
-    target: Span
-    rows: Span | None = None
+    keys: DevicePointer
+    source: DevicePointer
+    target: DevicePointer
+    rows: DevicePointer | None = None
 
 
 class DeviceStage(abc.ABC):
@@ -118,17 +118,17 @@ class Stage(abc.ABC):
 class NativeStage(Stage):
     """A stage that is one call of `kernel`, so that other kernels can run it.
 
-    Its arguments are those of a `Work`, then `tables`. In a series, which alone runs a stage that
-    is in place, the address of `scratch_bytes` of memory follows, and a result other than 0
+    Its arguments are those of a `Work`, then `constants`. In a series, which alone runs a stage
+    that is in place, the address of `scratch_bytes` of memory follows, and a result other than 0
     is a failure.
     """
 
     kernel: Kernel
-    tables: Array
+    constants: Array
     is_repeatable = True
 
     def compile(self) -> None:
         _ = self.kernel.address
 
     def add_to(self, program: Program, work: Work) -> None:
-        program.add(Meter.TRANSFORM, self.kernel, *work.arguments(), self.tables)
+        program.add(Meter.TRANSFORM, self.kernel, *work.arguments(), self.constants)

@@ -15,10 +15,10 @@ from stoker.fields import VARIES, Array, Field, VaryingArrays
 from stoker.native.program import Meter, Program
 from stoker.transforms.compiler.fused import FusedStage
 from stoker.transforms.compiler.stage import Stage, Work
-from stoker.transforms.images.framing import AXIS
+from stoker.transforms.images.geometry import AXIS
 from stoker.transforms.images.jpegs import SETTINGS, VIEW, decode_jpegs
-from stoker.transforms.images.recipe import Recipe
-from stoker.transforms.images.whole import Edits, Pass, deliver, frame_of
+from stoker.transforms.images.passes import ImagePass, InPlacePass, geometry_of, run_passes
+from stoker.transforms.images.resample_pass import ResamplePass
 
 # What the stored values of a field of varying size stand for.
 Images: TypeAlias = Encoding | VaryingArrays
@@ -35,7 +35,12 @@ class DecodeStage(Stage):
     scratch_bytes = OWN_BYTES
 
     def __init__(
-        self, stored: Field, images: Images, earlier: Sequence[Pass], last: Recipe, output: Field
+        self,
+        stored: Field,
+        images: Images,
+        earlier: Sequence[ImagePass],
+        last: ResamplePass,
+        output: Field,
     ) -> None:
         self.input, self.output = stored, output
         self.images, self.earlier, self.last = images, earlier, last
@@ -62,7 +67,11 @@ class DecodeStage(Stage):
         return list(self._parts or [self])
 
     def compile(self) -> None:
-        _ = [recipe.plan for recipe in (*self.earlier, self.last) if isinstance(recipe, Recipe)]
+        _ = [
+            recipe.compiled
+            for recipe in (*self.earlier, self.last)
+            if isinstance(recipe, ResamplePass)
+        ]
         if isinstance(self.images, Encoding):
             _ = jpeg.decoder_address(), read_jpeg_file.address, decode_jpegs.address
 
@@ -112,7 +121,7 @@ def _decode_jpegs(program: Program, views: Views, encoding: Encoding, sizes: Arr
         table = np.empty(len(views), VIEW)
         for k, (stage, own) in enumerate(views):
             places = (own.target.offsets[first:], frames[k], sizes[k, first:])
-            plan = stage.last.plan.record.ctypes.data
+            plan = stage.last.compiled.record.ctypes.data
             table[k] = (plan, own.target.base, *(array.ctypes.data for array in places))
         source = (work.keys[first:], base, offsets[first:], lengths[first:])
         how = (np.array((*decoding, room), SETTINGS), table, len(views))
@@ -136,13 +145,13 @@ def _deliver_views(
     """The first view that fails gets the fault, and it stands for the whole sample."""
     targets = [work.target.as_array(stage.output, work.count)[sample] for stage, work in views]
     stage, work = views[0]
-    edits = any(isinstance(x, Edits) for view, _ in views for x in view.earlier)
+    edits = any(isinstance(x, InPlacePass) for view, _ in views for x in view.earlier)
     extra = edits * _EDITED_BYTES_PER_VALUE * math.prod(stage.images.field.shape[:-2])
     try:
         image = _load(stage.images, stored, lambda pixels, nbytes: reserve(nbytes + pixels * extra))
         key = int(work.keys[sample].astype(np.int64))
         for k, (stage, work) in enumerate(views):  # noqa: B007
-            sizes[k] = deliver(image, (*stage.earlier, stage.last), key, targets[k])
+            sizes[k] = run_passes(image, (*stage.earlier, stage.last), key, targets[k])
     except StokerError as error:
         for target in targets:
             target[...] = 0
@@ -154,10 +163,10 @@ class MeasuringStage(Stage):
 
     runs_python = True
 
-    def __init__(self, stored: Field, images: Images, passes: Sequence[Pass]) -> None:
+    def __init__(self, stored: Field, images: Images, passes: Sequence[ImagePass]) -> None:
         self.input, self.output = stored, Field((2,), np.int64)
         self._images = images
-        self._recipes = [recipe for recipe in passes if isinstance(recipe, Recipe)]
+        self._recipes = [recipe for recipe in passes if isinstance(recipe, ResamplePass)]
 
     def add_to(self, program: Program, work: Work) -> None:
         with program.in_python(Meter.DECODE):
@@ -169,7 +178,7 @@ class MeasuringStage(Stage):
                     work.faults[sample] = error
                     continue
                 for recipe in self._recipes:
-                    size[:] = frame_of(recipe, size.tolist(), 0)["length"]
+                    size[:] = geometry_of(recipe, size.tolist(), 0)["length"]
 
 
 def _load(images: Images, stored: Any, announce: Announce = lambda *_: None) -> Array:

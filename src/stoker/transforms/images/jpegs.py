@@ -17,9 +17,14 @@ from stoker.native.memory import (
     record,
     stack_words,
 )
-from stoker.transforms.images.framing import AXIS, AXIS_BYTES, FITS
-from stoker.transforms.images.recipe import PLAN
-from stoker.transforms.images.resampler import PICTURE, PICTURE_WORDS, STYLE, workspace_bytes
+from stoker.transforms.images.geometry import AXIS, AXIS_BYTES, FITS
+from stoker.transforms.images.resample_pass import RESAMPLE_PASS
+from stoker.transforms.images.resampler import (
+    RESAMPLE_OPTIONS,
+    SOURCE_IMAGE,
+    SOURCE_IMAGE_WORDS,
+    workspace_bytes,
+)
 from stoker.transforms.images.taps import ANTIALIASED, pixels_needed
 
 # `files` is the words of a `FileList`, or 0 where the source holds the bytes themselves. `room`
@@ -27,9 +32,9 @@ from stoker.transforms.images.taps import ANTIALIASED, pixels_needed
 SETTINGS = np.dtype(
     [(name, np.int64) for name in ("decoder", "read_file", "files", "channels", "upright", "room")]
 )
-# One field that is made of the images. `frame` is room for two AXIS records. `sizes` gets their
-# `uncut` lengths for each image that was delivered.
-VIEW = np.dtype([(name, np.int64) for name in ("plan", "base", "offsets", "frame", "sizes")])
+# One field that is made of the images. `geometry` is room for two AXIS records. `sizes` gets their
+# `original` lengths for each image that was delivered.
+VIEW = np.dtype([(name, np.int64) for name in ("compiled", "base", "offsets", "geometry", "sizes")])
 _VIEW_BYTES = VIEW.itemsize
 
 # Decoding at reduced scale filters more crudely than resizing does, so the resizing that follows
@@ -71,8 +76,8 @@ def decode_jpegs(
             session_at, settings.decoder, data, length[0], settings.channels, settings.upright
         )
         if opened == jpeg.DONE and _find_region(session_at, keys[i], views, view_count):
-            needs[i] = jpeg.region_bytes(session_at)
-            if needs[i] <= settings.room and jpeg.read_region(session_at) == jpeg.DONE:
+            needs[i] = jpeg.crop_bytes(session_at)
+            if needs[i] <= settings.room and jpeg.read_crop(session_at) == jpeg.DONE:
                 for number in range(view_count):
                     _deliver(session_at, record(views + number * _VIEW_BYTES, VIEW), i)
         jpeg.close_jpeg(session_at)
@@ -86,42 +91,50 @@ def _find_region(session_at: int, key: int, views: int, view_count: int) -> bool
     session, reduction = record(session_at, jpeg.SESSION), jpeg.LARGEST_REDUCTION
     for number in range(view_count):
         view = record(views + number * _VIEW_BYTES, VIEW)
-        plan = record(view.plan, PLAN)
-        steps = (plan.steps, plan.count, plan.boxes)
-        if call(plan.find_frame, (view.frame, session.height, session.width, key, *steps)) != FITS:
+        compiled = record(view.compiled, RESAMPLE_PASS)
+        steps = (compiled.ops, compiled.op_count, compiled.boxes)
+        if (
+            call(
+                compiled.find_geometry, (view.geometry, session.height, session.width, key, *steps)
+            )
+            != FITS
+        ):
             return False
-        rows, columns = record(view.frame, AXIS), record(view.frame + AXIS_BYTES, AXIS)
-        shrinkage = min(rows.span / rows.scaled, columns.span / columns.scaled)
-        blurs = record(plan.style, STYLE).method == ANTIALIASED
+        rows, columns = record(view.geometry, AXIS), record(view.geometry + AXIS_BYTES, AXIS)
+        shrinkage = min(rows.extent / rows.scaled, columns.extent / columns.scaled)
+        blurs = record(compiled.options, RESAMPLE_OPTIONS).method == ANTIALIASED
         while reduction > 1 and not (blurs and shrinkage >= reduction * _REMAINING_SHRINKAGE):
             reduction //= 2
 
     top, bottom, left, right = session.height, 0, session.width, 0
     for number in range(view_count):
         view = record(views + number * _VIEW_BYTES, VIEW)
-        padding = record(record(view.plan, PLAN).style, STYLE).padding
-        first, end = pixels_needed(record(view.frame, AXIS), padding, reduction)
+        padding = record(record(view.compiled, RESAMPLE_PASS).options, RESAMPLE_OPTIONS).padding
+        first, end = pixels_needed(record(view.geometry, AXIS), padding, reduction)
         top, bottom = min(top, first), max(bottom, end)
-        first, end = pixels_needed(record(view.frame + AXIS_BYTES, AXIS), padding, reduction)
+        first, end = pixels_needed(record(view.geometry + AXIS_BYTES, AXIS), padding, reduction)
         left, right = min(left, first), max(right, end)
-    jpeg.set_region(session_at, top, bottom, left, right, reduction)
+    jpeg.set_crop(session_at, top, bottom, left, right, reduction)
     return True
 
 
 @helper
 def _deliver(session_at: int, view: Any, sample: int) -> None:
-    session, plan = record(session_at, jpeg.SESSION), record(view.plan, PLAN)
-    rows, columns = record(view.frame, AXIS), record(view.frame + AXIS_BYTES, AXIS)
-    picture = record(address_of(stack_words(PICTURE_WORDS)), PICTURE)
-    picture.pixels, picture.row_bytes = session.pixels, session.row_bytes
-    picture.channels, picture.planes, picture.plane_bytes = session.channels, 1, 0
-    picture.top, picture.left, picture.reduction = session.top, session.left, session.reduction
-    needed = workspace_bytes(rows.span, rows.scaled, rows.length, 1)
-    needed += workspace_bytes(columns.span, columns.scaled, columns.length, session.channels)
+    session, compiled = record(session_at, jpeg.SESSION), record(view.compiled, RESAMPLE_PASS)
+    rows, columns = record(view.geometry, AXIS), record(view.geometry + AXIS_BYTES, AXIS)
+    image = record(address_of(stack_words(SOURCE_IMAGE_WORDS)), SOURCE_IMAGE)
+    image.pixels, image.row_bytes = session.pixels, session.row_bytes
+    image.channels, image.planes, image.plane_bytes = session.channels, 1, 0
+    image.top, image.left, image.reduction = session.top, session.left, session.reduction
+    needed = workspace_bytes(rows.extent, rows.scaled, rows.length, 1)
+    needed += workspace_bytes(columns.extent, columns.scaled, columns.length, session.channels)
     workspace: int = call("malloc", (needed,))
     if workspace:
         target = view.base + pointer(view.offsets, np.int64)[sample]
-        call(plan.resample, (address_of(picture), view.frame, plan.style, target, workspace))
+        call(
+            compiled.resample,
+            (address_of(image), view.geometry, compiled.options, target, workspace),
+        )
         call("free", (workspace,))
         sizes = pointer(view.sizes, np.int64)
-        sizes[2 * sample], sizes[2 * sample + 1] = rows.uncut, columns.uncut
+        sizes[2 * sample], sizes[2 * sample + 1] = rows.original, columns.original

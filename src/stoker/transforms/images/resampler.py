@@ -1,7 +1,7 @@
 """The host kernel that resizes, crops, flips, pads and scales one image into its place.
 
-It takes LANES output rows at a time. Source rows are blended first and stored transposed, so
-that blending columns is whole-vector work too, for any number of interleaved channels.
+It takes LANES output y_axis at a time. Source y_axis are blended first and stored transposed, so
+that blending x_axis is whole-vector work too, for any number of interleaved channels.
 """
 
 import functools
@@ -22,12 +22,12 @@ from stoker.native.memory import (
 )
 from stoker.native.simd.vectors import LANES, store, transpose
 from stoker.transforms.images.blending import Finish, blend, empty_sum, store_finished
-from stoker.transforms.images.framing import AXIS, AXIS_BYTES
+from stoker.transforms.images.geometry import AXIS, AXIS_BYTES
 from stoker.transforms.images.taps import TAPS, TAPS_WORDS, most_taps
 
-# `planes` of rows of pixels, each of `channels` interleaved values. `top` and `left` place the
+# `planes` of y_axis of pixels, each of `channels` interleaved values. `top` and `left` place the
 # first pixel in the whole image, which is larger by `reduction`.
-PICTURE = np.dtype(
+SOURCE_IMAGE = np.dtype(
     [
         (name, np.int64)
         for name in (
@@ -36,11 +36,11 @@ PICTURE = np.dtype(
         )
     ]
 )
-PICTURE_WORDS = PICTURE.itemsize // 8
+SOURCE_IMAGE_WORDS = SOURCE_IMAGE.itemsize // 8
 
 # What a pass does to every image. `shifts`, `scales` and `fills` point at `cycle` values each,
 # which output planes take in turn; a fill has the output's type.
-STYLE = np.dtype(
+RESAMPLE_OPTIONS = np.dtype(
     [
         (name, np.int64)
         for name in ("find_taps", "method", "padding", "cycle", "shifts", "scales", "fills")
@@ -53,10 +53,10 @@ _TILE_WORDS = LANES * LANES + _ALIGNMENT // 8
 
 
 @helper
-def workspace_bytes(span: int, scaled: int, length: int, channels: int) -> int:
+def workspace_bytes(extent: int, scaled: int, length: int, channels: int) -> int:
     """What one AXIS needs at most. A resampler takes the sum for both."""
-    table = 8 * length * (1 + most_taps(span, scaled))
-    return table + (span * channels + 2 * LANES) * _LARGEST_VECTOR
+    table = 8 * length * (1 + most_taps(extent, scaled))
+    return table + (extent * channels + 2 * LANES) * _LARGEST_VECTOR
 
 
 @helper
@@ -66,8 +66,8 @@ def _aligned(address: int) -> int:
 
 @helper
 def _place_taps(taps: Any, axis: Any, free: int) -> int:
-    """Give the tables memory from `free`, and return what follows them."""
-    taps.most = most_taps(axis.span, axis.scaled)
+    """Give the constants memory from `free`, and return what follows them."""
+    taps.most = most_taps(axis.extent, axis.scaled)
     taps.ranges, taps.weights = free, free + 8 * axis.length
     end: int = taps.weights + 8 * axis.length * taps.most
     return end
@@ -89,37 +89,41 @@ def resampler(source: str, finish: Finish) -> Kernel:
     target_word, wide = np.dtype(f"u{target_size}").type, working_size == 8
 
     def resample(
-        picture_at: Address, frame: Address, style_at: Address, target: Address, workspace: Address
+        image_at: Address,
+        geometry: Address,
+        options_at: Address,
+        target: Address,
+        workspace: Address,
     ) -> None:
-        picture, style = record(picture_at, PICTURE), record(style_at, STYLE)
-        rows, columns = record(frame, AXIS), record(frame + AXIS_BYTES, AXIS)
+        image, options = record(image_at, SOURCE_IMAGE), record(options_at, RESAMPLE_OPTIONS)
+        y_axis, x_axis = record(geometry, AXIS), record(geometry + AXIS_BYTES, AXIS)
         down = record(address_of(stack_words(TAPS_WORDS)), TAPS)
         across = record(address_of(stack_words(TAPS_WORDS)), TAPS)
-        strip = _aligned(_place_taps(across, columns, _place_taps(down, rows, workspace)))
-        how = (picture.reduction, style.method, style.padding, wide)
-        call(style.find_taps, (address_of(down), frame, picture.top, *how))
-        call(style.find_taps, (address_of(across), frame + AXIS_BYTES, picture.left, *how))
+        strip = _aligned(_place_taps(across, x_axis, _place_taps(down, y_axis, workspace)))
+        how = (image.reduction, options.method, options.padding, wide)
+        call(options.find_taps, (address_of(down), geometry, image.top, *how))
+        call(options.find_taps, (address_of(across), geometry + AXIS_BYTES, image.left, *how))
 
         # Locals, because the compiler must assume that any store changes a record.
-        height, width, channels = rows.length, columns.length, picture.channels
-        row_ranges, row_weights = pointer(down.ranges, np.int32), down.weights
-        column_ranges, column_weights = pointer(across.ranges, np.int32), across.weights
-        row_stride, column_stride = down.most * working_size, across.most * working_size
+        height, width, channels = y_axis.length, x_axis.length, image.channels
+        y_ranges, y_weights = pointer(down.ranges, np.int32), down.weights
+        x_ranges, x_weights = pointer(across.ranges, np.int32), across.weights
+        y_stride, x_stride = down.most * working_size, across.most * working_size
         left, right, line_bytes = across.first, across.end, width * target_size
         values, shown = max(across.high - across.low, 0) * channels, min(right - left, LANES)
         pixel_step = channels * vector_bytes
-        column_zero = strip - across.low * pixel_step
+        x_zero = strip - across.low * pixel_step
         tile = _aligned(address_of(stack_words(_TILE_WORDS)))
         spare = address_of(stack_words(LANES))
 
-        for plane in range(picture.planes):
+        for plane in range(image.planes):
             if down.end - down.first < height or right - left < width:
                 for output in range(plane * channels, (plane + 1) * channels):
-                    fill = pointer(style.fills, target_word)[output % style.cycle]
+                    fill = pointer(options.fills, target_word)[output % options.cycle]
                     whole = pointer(target + output * height * line_bytes, target_word)
                     _fill(whole, height * width, fill)
-            row_bytes = picture.row_bytes
-            pixels = picture.pixels + plane * picture.plane_bytes
+            row_bytes = image.row_bytes
+            pixels = image.pixels + plane * image.plane_bytes
             pixels += across.low * channels * source_size
             if 0 < values < LANES:  # A whole vector would reach past the end of the source.
                 copy = strip + LANES * vector_bytes - down.low * source_vector_bytes
@@ -133,28 +137,28 @@ def resampler(source: str, finish: Finish) -> Kernel:
                 for start in range(0, values, LANES):
                     value = max(min(start, values - LANES), 0)  # The last vector overlaps.
                     for row in range(top, top + count):
-                        at = pixels + row_ranges[2 * row] * row_bytes + value * source_size
-                        weight, total = row_weights + row * row_stride, empty_sum(working)
-                        for _ in range(row_ranges[2 * row + 1]):
+                        at = pixels + y_ranges[2 * row] * row_bytes + value * source_size
+                        weight, total = y_weights + row * y_stride, empty_sum(working)
+                        for _ in range(y_ranges[2 * row + 1]):
                             total = blend(total, weight, at, source)
                             weight, at = weight + working_size, at + row_bytes
                         store(tile + (row - top) * vector_bytes, total)
                     transpose(strip + value * vector_bytes, tile, working)
 
                 for output in range(plane * channels, (plane + 1) * channels):
-                    shift = style.shifts + output % style.cycle * arithmetic_size
-                    scale = style.scales + output % style.cycle * arithmetic_size
-                    channel = column_zero + output % channels * vector_bytes
+                    shift = options.shifts + output % options.cycle * arithmetic_size
+                    scale = options.scales + output % options.cycle * arithmetic_size
+                    channel = x_zero + output % channels * vector_bytes
                     for start in range(left, right, LANES):
                         first = min(start, right - shown)
-                        for column in range(first, first + shown):
-                            at = channel + column_ranges[2 * column] * pixel_step
-                            weight = column_weights + column * column_stride
+                        for x in range(first, first + shown):
+                            at = channel + x_ranges[2 * x] * pixel_step
+                            weight = x_weights + x * x_stride
                             total = empty_sum(working)
-                            for _ in range(column_ranges[2 * column + 1]):
+                            for _ in range(x_ranges[2 * x + 1]):
                                 total = blend(total, weight, at, working)
                                 weight, at = weight + working_size, at + pixel_step
-                            store(tile + (column - first) * vector_bytes, total)
+                            store(tile + (x - first) * vector_bytes, total)
                         transpose(tile, tile, working)
                         at = target + (output * height + top) * line_bytes + first * target_size
                         for blended in range(tile, tile + count * vector_bytes, vector_bytes):

@@ -15,16 +15,16 @@ FUNCTION int64_t chance(uint64_t key, int32_t number) {
     return (int64_t)(draw(key, (uint64_t)number) >> 32);
 }
 
-FUNCTION Box random_box(uint64_t key, GLOBAL const int32_t *table) {
+FUNCTION Box random_box(uint64_t key, GLOBAL const int32_t *boxes) {
     const int32_t quantiles = 1 << QUANTILE_BITS, point = FRACTION_BITS + SIDE_BITS;
     const int64_t rounding = (int64_t)1 << (point - 1);
     Box box;
     for (int32_t attempt = 0; attempt < ATTEMPTS; attempt++) {
         int64_t bits = chance(key, attempt + 1);
         int64_t share = bits >> (32 - QUANTILE_BITS), shape = bits & (quantiles - 1);
-        int64_t side = ((int64_t)MEAN_SIDE * table[share]) >> FRACTION_BITS;
-        int64_t width = (side * table[quantiles + shape] + rounding) >> point;
-        int64_t height = (side * table[2 * quantiles + shape] + rounding) >> point;
+        int64_t side = ((int64_t)MEAN_SIDE * boxes[share]) >> FRACTION_BITS;
+        int64_t width = (side * boxes[quantiles + shape] + rounding) >> point;
+        int64_t height = (side * boxes[2 * quantiles + shape] + rounding) >> point;
         if (0 < height && height <= HEIGHT && 0 < width && width <= WIDTH) {
             box.top = (chance(key, ATTEMPTS + 1) * (HEIGHT - height + 1)) >> 32;
             box.left = (chance(key, ATTEMPTS + 2) * (WIDTH - width + 1)) >> 32;
@@ -33,7 +33,7 @@ FUNCTION Box random_box(uint64_t key, GLOBAL const int32_t *table) {
             return box;
         }
     }
-    int64_t narrowest = table[3 * quantiles], widest = table[3 * quantiles + 1];
+    int64_t narrowest = boxes[3 * quantiles], widest = boxes[3 * quantiles + 1];
     int64_t height = nearest_quotient((int64_t)WIDTH << FRACTION_BITS, narrowest);
     int64_t width = nearest_quotient(HEIGHT * widest, (int64_t)1 << FRACTION_BITS);
     box.height = clamp(height, (int64_t)1, (int64_t)HEIGHT);
@@ -56,13 +56,13 @@ typedef struct {
     INDEX low, high, centre, reach, scaled;
 } Taps;
 
-FUNCTION Taps find_taps(INDEX place, INDEX span, INDEX scaled) {
+FUNCTION Taps find_taps(INDEX place, INDEX extent, INDEX scaled) {
     Taps taps;
     taps.scaled = scaled;
-    taps.centre = (2 * place + 1) * span;
-    taps.reach = 2 * (ANTIALIASED && span > scaled ? span : scaled);
-    taps.low = clamp((taps.centre - taps.reach + scaled) / (2 * scaled), (INDEX)0, span);
-    taps.high = clamp((taps.centre + taps.reach + scaled - 1) / (2 * scaled), (INDEX)0, span);
+    taps.centre = (2 * place + 1) * extent;
+    taps.reach = 2 * (ANTIALIASED && extent > scaled ? extent : scaled);
+    taps.low = clamp((taps.centre - taps.reach + scaled) / (2 * scaled), (INDEX)0, extent);
+    taps.high = clamp((taps.centre + taps.reach + scaled - 1) / (2 * scaled), (INDEX)0, extent);
     return taps;
 }
 
@@ -83,7 +83,7 @@ KERNEL void resize(WORK_PARAMETERS) {
     GLOBAL const ELEMENT *RESTRICT source = SOURCE_SAMPLE(ELEMENT, SOURCE_SIZE);
     GLOBAL ELEMENT *RESTRICT target = TARGET_SAMPLE(ELEMENT, TARGET_SIZE);
 #ifdef BOXES
-    const Box box = random_box(draw(SAMPLE_KEY, SALT), (GLOBAL const int32_t *)(tables + BOXES));
+    const Box box = random_box(draw(SAMPLE_KEY, SALT), (GLOBAL const int32_t *)(constants + BOXES));
 #else
     const Box box = {0, 0, HEIGHT, WIDTH};
 #endif
@@ -96,17 +96,17 @@ KERNEL void resize(WORK_PARAMETERS) {
         Taps down = find_taps(y, box.height, NEW_HEIGHT);
         Taps across = find_taps(x, box.width, NEW_WIDTH);
         REAL down_total = total_weight(down), across_total = total_weight(across), sum = 0;
-        for (INDEX row = down.low; row < down.high; row++) {
-            REAL share = weight(down, row) / down_total / across_total;
-            for (INDEX column = across.low; column < across.high; column++) {
-                REAL value = (REAL)LOAD(source, corner + row * WIDTH + column);
-                sum += share * weight(across, column) * value;
+        for (INDEX source_y = down.low; source_y < down.high; source_y++) {
+            REAL share = weight(down, source_y) / down_total / across_total;
+            for (INDEX source_x = across.low; source_x < across.high; source_x++) {
+                REAL value = (REAL)LOAD(source, corner + source_y * WIDTH + source_x);
+                sum += share * weight(across, source_x) * value;
             }
         }
         STORE(target, i, sum);
 #else
-        INDEX row = (2 * y + 1) * box.height / (2 * NEW_HEIGHT);
-        target[i] = source[corner + row * WIDTH + (2 * x + 1) * box.width / (2 * NEW_WIDTH)];
+        INDEX source_y = (2 * y + 1) * box.height / (2 * NEW_HEIGHT);
+        target[i] = source[corner + source_y * WIDTH + (2 * x + 1) * box.width / (2 * NEW_WIDTH)];
 #endif
     }
 }

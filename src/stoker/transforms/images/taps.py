@@ -6,7 +6,7 @@ import numpy as np
 
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import pointer, record
-from stoker.transforms.images.framing import AXIS
+from stoker.transforms.images.geometry import AXIS
 
 # Pillow's triangle filter, the same never widened, and the pixel under the centre.
 ANTIALIASED, BILINEAR, NEAREST = range(3)
@@ -22,8 +22,8 @@ TAPS_WORDS = TAPS.itemsize // 8
 
 
 @helper
-def most_taps(span: int, scaled: int) -> int:
-    return 2 * (span // scaled) + 4
+def most_taps(extent: int, scaled: int) -> int:
+    return 2 * (extent // scaled) + 4
 
 
 @helper
@@ -33,9 +33,9 @@ def pixels_needed(axis: Any, padding: int, reduction: int) -> tuple[int, int]:
     if padding == _CONSTANT:
         last = axis.start + axis.step * (axis.length - 1)
         low, high = min(axis.start, last), max(axis.start, last) + 1
-    reach = axis.span // axis.scaled + reduction + 1
-    low = min(max(low * axis.span // axis.scaled - reach, 0), axis.span - 1)
-    high = max(min(high * axis.span // axis.scaled + reach, axis.span), low + 1)
+    reach = axis.extent // axis.scaled + reduction + 1
+    low = min(max(low * axis.extent // axis.scaled - reach, 0), axis.extent - 1)
+    high = max(min(high * axis.extent // axis.scaled + reach, axis.extent), low + 1)
     return axis.first + low, axis.first + high
 
 
@@ -50,18 +50,18 @@ def find_taps(
     taps, axis = record(taps_at, TAPS), record(axis_at, AXIS)
     ranges = pointer(taps.ranges, np.int32)
     lowest = (axis.first - corner) // reduction
-    highest = -((corner - axis.first - axis.span) // reduction)
+    highest = -((corner - axis.first - axis.extent) // reduction)
     # In these units a pixel is 2 * `half` wide, and every centre is a whole number.
     half = axis.scaled * reduction
-    reach = 2 * (max(axis.span, half) if method == ANTIALIASED else half)
+    reach = 2 * (max(axis.extent, half) if method == ANTIALIASED else half)
     start = 2 * axis.scaled * (axis.first - corner)
-    end = start + 2 * axis.scaled * axis.span
+    end = start + 2 * axis.scaled * axis.extent
     taps.first, taps.end, taps.low, taps.high = axis.length, 0, highest, lowest
     for n in range(axis.length):
         place = _inside(axis.start + axis.step * n, axis.scaled, padding)
         if place < 0:
             continue
-        centre = start + (2 * place + 1) * axis.span
+        centre = start + (2 * place + 1) * axis.extent
         low = max((centre - reach + half) // (2 * half), lowest)
         high = min((centre + reach + half - 1) // (2 * half), highest)
         if method == NEAREST:
@@ -83,7 +83,7 @@ def find_taps(
 
 @helper
 def _weight(pixel: int, half: int, start: int, end: int, centre: int, reach: int) -> float:
-    """A reduced pixel may lie partly outside the span from `start` to `end`."""
+    """A reduced pixel may lie partly outside the extent from `start` to `end`."""
     left, right = max(2 * pixel * half, start), min(2 * (pixel + 1) * half, end)
     return float(right - left) * max(reach - abs((left + right) // 2 - centre), 0)
 

@@ -1,17 +1,22 @@
 """Transforms that move values without changing them."""
 
-import numbers
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from stoker.errors import ConfigError, warn
-from stoker.fields import VARIES, Array, Field
+from stoker.errors import ConfigError
+from stoker.fields import VARIES, Field
 from stoker.native.hashing import make_key
 from stoker.transforms.compiler.chain import Chain, Transform
-from stoker.transforms.images.framing import Kind, Step, to_size
+from stoker.transforms.images.geometry import GeometryKind, GeometryOp, to_size
 from stoker.transforms.images.taps import PADDING_MODES
+from stoker.transforms.ops.arguments import (
+    image_size,
+    parse_axis,
+    parse_fill,
+    parse_probability,
+    parse_size,
+)
 from stoker.units import parse_count
 
 _IMAGE_AXES = (-2, -1)
@@ -59,11 +64,18 @@ class RandomCrop(Transform):
 
     def _extend_varying(self, chain: Chain, salt: int) -> None:
         grows, size = self._pad_if_needed, self._size
-        steps = [
-            Step(Kind.RANDOM_CROP, k + 2, size[k], *self._padding[k], grows, make_key(salt, k))
+        ops = [
+            GeometryOp(
+                GeometryKind.RANDOM_CROP,
+                k + 2,
+                size[k],
+                *self._padding[k],
+                grows,
+                make_key(salt, k),
+            )
             for k in _IMAGE_AXES
         ]
-        chain.frame(steps, size, padding=self._mode, fill=parse_fill(self._fill, chain.field))
+        chain.add_geometry(ops, size, padding=self._mode, fill=parse_fill(self._fill, chain.field))
 
 
 class CenterCrop(Transform):
@@ -76,7 +88,7 @@ class CenterCrop(Transform):
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if chain.varying:
-            chain.frame(to_size(Kind.CENTER_CROP, self._size), self._size)
+            chain.add_geometry(to_size(GeometryKind.CENTER_CROP, self._size), self._size)
             return
         lengths = image_size(chain)
         spare = {axis: lengths[axis] - self._size[axis] for axis in _IMAGE_AXES}
@@ -113,7 +125,7 @@ class RandomFlip(Transform):
 class RandomHorizontalFlip(RandomFlip):
     """Reverse the last axis, with probability `p`."""
 
-    _takes_gates_early = True
+    _can_be_conditional_before_sizing = True
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__(-1, p)
@@ -127,7 +139,7 @@ class RandomHorizontalFlip(RandomFlip):
 class RandomVerticalFlip(RandomFlip):
     """Reverse the last axis but one, with probability `p`."""
 
-    _takes_gates_early = True
+    _can_be_conditional_before_sizing = True
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__(-2, p)
@@ -141,15 +153,15 @@ class RandomVerticalFlip(RandomFlip):
 class ChannelsFirst(Transform):
     """Turn (..., H, W, C) into (..., C, H, W)."""
 
-    _evens_out = True
+    _accepts_ragged = True
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        arrays, shape = chain.uneven, chain.field.shape
+        arrays, shape = chain.ragged, chain.field.shape
         if arrays and len(shape) >= 3 and VARIES not in (*shape[:-3], shape[-1]):
             field = Field((*shape[:-3], shape[-1], *shape[-3:-1]), arrays.field.dtype)
             chain.decode(arrays._replace(field=field, is_channels_last=True))
             return
-        chain.require_even()
+        chain.refuse_ragged()
         chain.require_axes(3)
         chain.move_axis(-1, -3)
 
@@ -160,52 +172,6 @@ class ChannelsLast(Transform):
     def _extend(self, chain: Chain, salt: int) -> None:
         chain.require_axes(3)
         chain.move_axis(-3, -1)
-
-
-def image_size(chain: Chain) -> tuple[int, ...]:
-    """The last two axes, with a warning if they look like width and channels."""
-    chain.require_axes(2)
-    shape = chain.field.shape
-    if len(shape) >= 3 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4:
-        warn(
-            f"field {chain.name!r} of shape {shape} looks channels-last, but geometry works on the "
-            "last two axes; put ChannelsFirst() before it"
-        )
-    return shape[-2:]
-
-
-def parse_size(size: int | Sequence[int]) -> tuple[int, int]:
-    """(height, width) from one number or two."""
-    sides = [parse_count(side, "size") for side in np.ravel(size).tolist()]
-    if len(sides) not in (1, 2):
-        raise ConfigError(f"size must be one number or (height, width), not {size!r}")
-    return sides[0], sides[-1]
-
-
-def parse_axis(axis: Any) -> int:
-    if not isinstance(axis, numbers.Integral):
-        raise ConfigError(f"axis must be a whole number, not {axis!r}")
-    return int(axis)
-
-
-def parse_probability(p: float) -> float:
-    if not (isinstance(p, numbers.Real) and 0 <= p <= 1):
-        raise ConfigError(f"p must be between 0 and 1, not {p!r}")
-    return float(p)
-
-
-def parse_fill(fill: float | Sequence[float], field: Field, name: str = "fill") -> Array:
-    """One value, or one for each channel, in the field's dtype."""
-    values = np.ravel(fill)
-    if values.dtype.kind not in "biuf":
-        raise ConfigError(f"{name} must be a number, or one for each channel, not {fill!r}")
-    if len(values) != 1 and field.shape[-3:-2] != values.shape:
-        raise ConfigError(f"{name} has {len(values)} values, which is not one for each channel")
-    with np.errstate(invalid="ignore"):
-        typed = values.astype(field.dtype)
-    if field.dtype.kind in "biu" and not np.array_equal(typed, values):
-        raise ConfigError(f"{name} {fill!r} does not fit {field.dtype}")
-    return typed
 
 
 def _parse_padding(padding: int | Sequence[int]) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -14,16 +14,16 @@ from stoker.fields import VARIES
 from stoker.native.numbers import number_code
 from stoker.transforms.compiler.chain import Chain, Transform
 from stoker.transforms.images import taps
-from stoker.transforms.images.fixed import ResizeStage
-from stoker.transforms.images.framing import (
-    Kind,
-    Step,
-    box_table,
+from stoker.transforms.images.geometry import (
+    GeometryKind,
+    GeometryOp,
+    box_quantiles,
     shorter_side_size,
     to_size,
 )
-from stoker.transforms.images.recipe import Recipe
-from stoker.transforms.ops.geometry import image_size, parse_fill, parse_size
+from stoker.transforms.images.resample_pass import ResamplePass
+from stoker.transforms.images.resize import ResizeStage
+from stoker.transforms.ops.arguments import image_size, parse_fill, parse_size
 from stoker.units import parse_count
 
 _LONGEST_SIDE = 2**20
@@ -41,7 +41,7 @@ class Decode(Transform):
     indices.
     """
 
-    _evens_out = True
+    _accepts_ragged = True
 
     def __init__(self, mode: str = "RGB", apply_exif_orientation: bool = True) -> None:
         self._encoding = Encoding(mode, bool(apply_exif_orientation))
@@ -54,7 +54,7 @@ class Decode(Transform):
         if not (is_row or (not shape and dtype.kind in "OSV")):
             raise ConfigError("it needs the bytes of one image file in each sample")
         chain.decode(
-            replace(self._encoding, rows=chain.uneven.read) if chain.uneven else self._encoding
+            replace(self._encoding, rows=chain.ragged.read) if chain.ragged else self._encoding
         )
 
 
@@ -68,11 +68,13 @@ class _Resizing(Transform):
         self._common = _parse_interpolation(interpolation) if is_common else None
         self._blending = taps.ANTIALIASED if antialias else taps.BILINEAR
 
-    def _resize(self, chain: Chain, size: tuple[int, int], *before: Step, **more: Any) -> None:
-        steps, method = (*before, *to_size(Kind.RESIZE, size)), self._method(chain)
+    def _resize(
+        self, chain: Chain, size: tuple[int, int], *before: GeometryOp, **more: Any
+    ) -> None:
+        ops, method = (*before, *to_size(GeometryKind.RESIZE, size)), self._method(chain)
         _check_sides(*size)
         if chain.varying:
-            chain.frame(steps, size, method=method, **more)
+            chain.add_geometry(ops, size, method=method, **more)
             return
         sides, field = image_size(chain), chain.field
         if number_code(field.dtype) is None:
@@ -80,10 +82,10 @@ class _Resizing(Transform):
         if not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
             raise ConfigError(f"it needs sides of 1 to {_LONGEST_SIDE:,} pixels")
         if before:
-            chain.drawn.append((sides[0], sides[1]))
+            chain.draw_ranges.append((sides[0], sides[1]))
         if before or size != sides:
             chain.append(
-                ResizeStage(field, size, Recipe(field.dtype, steps, method=method, **more))
+                ResizeStage(field, size, ResamplePass(field.dtype, ops, method=method, **more))
             )
 
     def _method(self, chain: Chain) -> int:
@@ -133,8 +135,8 @@ class Resize(_Resizing):
         if self._is_exact:
             self._resize(chain, self._size)
         elif chain.varying:
-            step = Step(Kind.RESIZE_SHORTER, 0, shorter, high=self._max_size)
-            chain.frame([step], None, method=self._method(chain))
+            op = GeometryOp(GeometryKind.RESIZE_SHORTER, 0, shorter, high=self._max_size)
+            chain.add_geometry([op], None, method=self._method(chain))
         else:
             height, width = (max(side, 1) for side in image_size(chain))
             self._resize(chain, shorter_side_size(height, width, shorter, self._max_size))
@@ -157,8 +159,8 @@ class RandomResizedCrop(_Resizing):
         self._ratio = _parse_bounds(ratio, "ratio", 1 / _WIDEST_RATIO)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        box = Step(Kind.RANDOM_BOX, 0, 0, salt=salt)
-        self._resize(chain, self._size, box, boxes=box_table(self._scale, self._ratio))
+        box = GeometryOp(GeometryKind.RANDOM_BOX, 0, 0, salt=salt)
+        self._resize(chain, self._size, box, boxes=box_quantiles(self._scale, self._ratio))
 
 
 class PadTo(Transform):
@@ -178,8 +180,8 @@ class PadTo(Transform):
             raise ConfigError("the field is padded already")
         if chain.varying:
             chain.unpadded = (VARIES, VARIES)
-            chain.frame(
-                to_size(Kind.PAD_TO, self._size),
+            chain.add_geometry(
+                to_size(GeometryKind.PAD_TO, self._size),
                 self._size,
                 fill=parse_fill(self._fill, chain.field),
             )

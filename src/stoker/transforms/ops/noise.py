@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
-from stoker.transforms.ops.edits.base import KernelTransform, clamp, white_level
-from stoker.transforms.ops.edits.random import random_normals
+from stoker.transforms.compiler.random import random_normals
+from stoker.transforms.ops.kernel_transform import KernelTransform, clamp, white_level
 
 
 class GaussianNoise(KernelTransform):

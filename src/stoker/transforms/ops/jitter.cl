@@ -1,13 +1,13 @@
 // ColorJitter. The last pass makes all changes to a pixel in registers. With contrast, two passes
-// before it sum the luma as it stands at that change: into parts, and those into a few sums.
+// before it sum the luma as it stands at that change: into subtotals, and those into a few sums.
 
 // As in `color.py`.
 enum { BRIGHTNESS, CONTRAST, SATURATION, HUE, NOTHING };
-enum { WHITE = 0, LUMA = 1, LOWS = 4, SPANS = 8, ORDERS = 12 };
-enum { PIXELS_PER_PART = 32, SUMS = 16 };
+enum { WHITE = 0, LUMA = 1, LOWS = 4, WIDTHS = 8, ORDERS = 12 };
+enum { PIXELS_PER_SUBTOTAL = 32, SUMS = 16 };
 
 #define PIXELS ((INDEX)HEIGHT * WIDTH)
-#define PARTS ((PIXELS + PIXELS_PER_PART - 1) / PIXELS_PER_PART)
+#define SUBTOTALS ((PIXELS + PIXELS_PER_SUBTOTAL - 1) / PIXELS_PER_SUBTOTAL)
 #define PLANE (CHANNELS == 3 ? PIXELS : 0)
 
 typedef struct {
@@ -71,7 +71,7 @@ FUNCTION Jitter draw_jitter(GLOBAL const REAL *parameters, uint64_t key, bool up
         stopped |= up_to_contrast && change == CONTRAST;
         jitter.change[k] = stopped ? NOTHING : change;
         jitter.amount[k] =
-            parameters[LOWS + change] + random_uniform(key, change) * parameters[SPANS + change];
+            parameters[LOWS + change] + random_uniform(key, change) * parameters[WIDTHS + change];
     }
     Color luma = {parameters[LUMA], parameters[LUMA + 1], parameters[LUMA + 2]};
     jitter.luma = luma;
@@ -85,7 +85,7 @@ FUNCTION void apply(GLOBAL REAL *sample, GLOBAL const REAL *parameters, uint64_t
     Jitter jitter = draw_jitter(parameters, key, pass < PASSES - 1);
     for (INDEX frame = 0; frame < FRAMES; frame++) {
         GLOBAL REAL *image = sample + frame * CHANNELS * PIXELS;
-        GLOBAL REAL *sums = scratch + frame * (SUMS + PARTS), *parts = sums + SUMS;
+        GLOBAL REAL *sums = scratch + frame * (SUMS + SUBTOTALS), *subtotals = sums + SUMS;
         if (pass == PASSES - 1) {
             REAL total = 0;
             for (int k = 0; k < (PASSES > 1 ? SUMS : 0); k++) total += sums[k];
@@ -97,17 +97,17 @@ FUNCTION void apply(GLOBAL REAL *sample, GLOBAL const REAL *parameters, uint64_t
                 image[i] = c.r;
             }
         } else if (pass == 0) {
-            FOR_EACH(part, PARTS) {
+            FOR_EACH(n, SUBTOTALS) {
                 REAL total = 0;
-                for (INDEX i = part; i < PIXELS; i += PARTS) {
+                for (INDEX i = n; i < PIXELS; i += SUBTOTALS) {
                     total += luma_of(jittered(image + i, jitter), jitter.luma);
                 }
-                parts[part] = total;
+                subtotals[n] = total;
             }
         } else {
             FOR_EACH(sum, SUMS) {
                 REAL total = 0;
-                for (INDEX part = sum; part < PARTS; part += SUMS) total += parts[part];
+                for (INDEX n = sum; n < SUBTOTALS; n += SUMS) total += subtotals[n];
                 sums[sum] = total;
             }
         }

@@ -13,28 +13,28 @@ from stoker.fields import Array, Field
 from stoker.native.numbers import is_float
 from stoker.transforms.compiler.fusion import float_for
 from stoker.transforms.compiler.stage import NativeStage
-from stoker.transforms.images import framing
-from stoker.transforms.images.recipe import Recipe
-from stoker.transforms.images.resampler import PICTURE, workspace_bytes
+from stoker.transforms.images.geometry import AXIS, TOO_LARGE, TOO_SMALL, UNEXPECTED, find_geometry
+from stoker.transforms.images.resample_pass import ResamplePass
+from stoker.transforms.images.resampler import SOURCE_IMAGE, workspace_bytes
 
 _MISFITS = {
-    framing.TOO_SMALL: "is smaller than RandomCrop's size; use pad_if_needed=True, or Resize",
-    framing.TOO_LARGE: "is larger than PadTo's size; put Resize(None, max_size=...) before it",
-    framing.UNEXPECTED: (
+    TOO_SMALL: "is smaller than RandomCrop's size; use pad_if_needed=True, or Resize",
+    TOO_LARGE: "is larger than PadTo's size; put Resize(None, max_size=...) before it",
+    UNEXPECTED: (
         "differs in size from the first; start the field's transforms with Resize((height, "
         "width)), RandomResizedCrop, CenterCrop, RandomCrop or PadTo"
     ),
 }
 
 # Gives, for a field, the stage that changes its values in place, as floats.
-MakeEdit: TypeAlias = Callable[[Field], NativeStage]
+MakeInPlaceStage: TypeAlias = Callable[[Field], NativeStage]
 
 
 @dataclass(frozen=True)
-class Edits:
+class InPlacePass:
     """Augmentations in a row, which are fitted to each image's own size."""
 
-    makers: tuple[MakeEdit, ...]
+    makers: tuple[MakeInPlaceStage, ...]
 
     def apply(self, image: Array, key: int) -> Array:
         field = Field(image.shape, image.dtype)
@@ -43,51 +43,58 @@ class Edits:
         for stage in (make(field) for make in self.makers):
             scratch = np.empty(stage.scratch_bytes, np.uint8)
             rows = (values, offsets)
-            if stage.kernel.without_gil(1, keys, *rows, *rows, stage.tables, scratch):
+            if stage.kernel.without_gil(1, keys, *rows, *rows, stage.constants, scratch):
                 raise StokerError(f"the kernel of {stage} raised an exception")
         if not is_float(image.dtype):
             np.rint(values, out=values).clip(*_float_range(image.dtype), out=values)
         return values.astype(image.dtype, copy=False)
 
 
-Pass: TypeAlias = Recipe | Edits
+ImagePass: TypeAlias = ResamplePass | InPlacePass
 
 
-def deliver(image: Array, passes: Sequence[Pass], key: int, target: Array) -> Array:
-    """Fill `target` through `passes`, which end with a `Recipe`. Returns its `uncut` lengths."""
+def run_passes(image: Array, passes: Sequence[ImagePass], key: int, target: Array) -> Array:
+    """Fill `target` from `image`. The last pass is a `ResamplePass`.
+
+    Returns the image's height and width before that pass cropped or padded it.
+    """
     for work in passes:
-        if isinstance(work, Edits):
+        if isinstance(work, InPlacePass):
             image = work.apply(image, key)
             continue
-        frame, resampled = frame_of(work, image.shape[-2:], key), target
+        geometry, resampled = geometry_of(work, image.shape[-2:], key), target
         if work is not passes[-1]:
-            check_pixel_limit(*frame["length"].tolist())
-            resampled = np.empty((*image.shape[:-2], *frame["length"]), work.output_dtype)
-        _resample(work, image, frame, resampled)
+            check_pixel_limit(*geometry["length"].tolist())
+            resampled = np.empty((*image.shape[:-2], *geometry["length"]), work.output_dtype)
+        _resample(work, image, geometry, resampled)
         image = resampled
-    return frame["uncut"]
+    return geometry["original"]
 
 
-def frame_of(recipe: Recipe, size: Sequence[int], key: int) -> Array:
+def geometry_of(resampling: ResamplePass, size: Sequence[int], key: int) -> Array:
     """The two AXIS records of an image of that (height, width)."""
-    frame = np.empty(2, framing.AXIS)
-    steps = np.array(recipe.steps, np.int64)
-    boxes = 0 if recipe.boxes is None else recipe.boxes
-    if misfit := framing.find_frame(frame, *size, key, steps, len(steps), boxes):
+    geometry = np.empty(2, AXIS)
+    ops = np.array(resampling.ops, np.int64)
+    boxes = 0 if resampling.boxes is None else resampling.boxes
+    if misfit := find_geometry(geometry, *size, key, ops, len(ops), boxes):
         raise ConfigError(f"the image, of height {size[0]} and width {size[1]}, {_MISFITS[misfit]}")
-    return frame
+    return geometry
 
 
-def _resample(recipe: Recipe, image: Array, frame: Array, target: Array) -> None:
+def _resample(resampling: ResamplePass, image: Array, geometry: Array, target: Array) -> None:
     height, width = image.shape[-2:]
     channels = 1 if image.flags.c_contiguous else len(image)
     planes, row_bytes = math.prod(image.shape[:-2]) // channels, width * channels * image.itemsize
     picture = (image.ctypes.data, row_bytes, channels, planes, height * row_bytes, 0, 0, 1)
-    axes = frame[["span", "scaled", "length"]].tolist()
-    needed = sum(workspace_bytes(span, scaled, length, channels) for span, scaled, length in axes)
+    axes = geometry[["extent", "scaled", "length"]].tolist()
+    needed = sum(
+        workspace_bytes(extent, scaled, length, channels) for extent, scaled, length in axes
+    )
     workspace = np.empty(needed, np.uint8)
-    plan = recipe.plan
-    plan.resample.without_gil(np.array(picture, PICTURE), frame, plan.style, target, workspace)
+    compiled = resampling.compiled
+    compiled.resample.without_gil(
+        np.array(picture, SOURCE_IMAGE), geometry, compiled.options, target, workspace
+    )
 
 
 def _float_range(dtype: np.dtype[np.generic]) -> tuple[float, float]:

@@ -10,29 +10,29 @@ from stoker.native.compile import helper
 from stoker.native.hashing import draw, draws
 
 
-class Gate(NamedTuple):
+class Probability(NamedTuple):
     """Lets a sample through with probability `odds` / 2**32."""
 
     odds: int
     salt: int
 
     @classmethod
-    def of(cls, probability: float, salt: int) -> "Gate":
+    def of(cls, probability: float, salt: int) -> "Probability":
         return cls(round(probability * 2**32), salt)
 
-    def passed_by(self, keys: Array) -> Array:
+    def chooses(self, keys: Array) -> Array:
         return draws(keys, self.salt) >> 32 < self.odds
 
 
 @helper
-def passes_gates(key: Any, gates: Any, count: int) -> bool:
-    """`gates` is a table of `Gate`s as int64."""
+def is_chosen(key: Any, conditions: Any, count: int) -> bool:
+    """`conditions` is a table of `Probability`s as int64."""
     passes = True
     for at in range(0, 2 * count, 2):
-        passes &= np.int64(draw(key, gates[at + 1]) >> np.uint64(32)) < gates[at]
+        passes &= np.int64(draw(key, conditions[at + 1]) >> np.uint64(32)) < conditions[at]
     return passes
 
 
-def c_condition(gates: Sequence[Gate]) -> str:
+def c_condition(conditions: Sequence[Probability]) -> str:
     """The same test in C, of a variable `key`."""
-    return " && ".join(f"CHANCE({salt % 2**64:#x}u) < {odds}" for odds, salt in gates) or "1"
+    return " && ".join(f"CHANCE({salt % 2**64:#x}u) < {odds}" for odds, salt in conditions) or "1"

@@ -13,10 +13,10 @@ from stoker.fields import Array, Field
 from stoker.native.compile import array_helper
 from stoker.native.memory import copy_bytes
 from stoker.transforms.compiler.chain import Chain
-from stoker.transforms.ops.edits.base import KernelTransform, parse_range
-from stoker.transforms.ops.edits.random import random_uniform
-from stoker.transforms.ops.edits.stage import four_axes
-from stoker.transforms.ops.geometry import image_size
+from stoker.transforms.compiler.in_place import four_axes
+from stoker.transforms.compiler.random import random_uniform
+from stoker.transforms.ops.arguments import image_size
+from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range
 from stoker.units import parse_count
 
 # Beyond this many sigmas a weight is lost in float32's rounding. `blur.cl` repeats it.
@@ -46,7 +46,7 @@ class GaussianBlur(KernelTransform):
         self._sigma = parse_range(bounds, "sigma", 1e-6, 1e6)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        if not chain.keeps_sizes:
+        if not chain.is_before_sizing:
             image_size(chain)
         super()._extend(chain, salt)
 
@@ -76,10 +76,10 @@ class GaussianBlur(KernelTransform):
 
 
 @array_helper
-def _blur(image: Array, row_weights: Array, column_weights: Array, scratch: Array) -> None:
+def _blur(image: Array, x_weights: Array, y_weights: Array, scratch: Array) -> None:
     """With its edges reflected, an image is one long row to both filters, which suits vectors."""
     height, width = image.shape
-    across, down = len(row_weights) - 1, len(column_weights) - 1
+    across, down = len(x_weights) - 1, len(y_weights) - 1
     filled = width + 2 * across
     pitch = _aligned(filled)
     padded, spare = scratch, scratch[(height + 2 * down) * pitch :]
@@ -90,8 +90,8 @@ def _blur(image: Array, row_weights: Array, column_weights: Array, scratch: Arra
             row[x], row[filled - 1 - x] = row[2 * across - x], row[width - 1 + x]
         for x in range(filled, pitch):  # Left as they are, these could be slow denormals.
             row[x] = 0
-    _filter(spare, padded, height * pitch, pitch, column_weights)
-    _filter(padded, spare, height * pitch - 2 * across, 1, row_weights)
+    _filter(spare, padded, height * pitch, pitch, y_weights)
+    _filter(padded, spare, height * pitch - 2 * across, 1, x_weights)
     for y in range(height):
         _copy(image[y], padded[y * pitch :], width)
 

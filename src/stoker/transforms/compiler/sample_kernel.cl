@@ -2,12 +2,12 @@
 // elements in turn, so that a warp touches neighbouring addresses. Only a sample's own address
 // needs 64 bits: inside it, INDEX and UINDEX suffice.
 
-// A `DeviceWork`, then the kernel's constant tables. Offsets are in bytes.
+// A `DeviceWork`, then the kernel's constant constants. Offsets are in bytes.
 #define WORK_PARAMETERS                                                                           \
     int64_t count, GLOBAL const uint8_t *keys, int64_t keys_offset,                               \
     GLOBAL const uint8_t *sources, int64_t source_offset,                                         \
     GLOBAL uint8_t *targets, int64_t target_offset,                                               \
-    GLOBAL const uint8_t *rows, int64_t rows_offset, GLOBAL const uint8_t *RESTRICT tables
+    GLOBAL const uint8_t *rows, int64_t rows_offset, GLOBAL const uint8_t *RESTRICT constants
 
 #define SAMPLE_NUMBER ((int64_t)((uint64_t)global_id(0) / THREADS))
 #define SAMPLE_KEY (((GLOBAL const uint64_t *)(keys + keys_offset))[SAMPLE_NUMBER])

@@ -9,7 +9,7 @@ from stoker import transforms as T
 from stoker.errors import DeviceError
 from stoker.fields import Field
 from stoker.transforms.compiler.pipeline import DevicePipeline, split_stages
-from stoker.transforms.compiler.stage import DeviceWork, Span
+from stoker.transforms.compiler.stage import DevicePointer, DeviceWork
 from tests.transforms.cases import CASES, assert_matches
 from tests.transforms.support import keys_for, make, on_device, plan, samples, stages_for
 
@@ -50,7 +50,9 @@ def test_a_device_without_doubles_leaves_them_to_the_host(compute_device, monkey
 def test_launching_allocates_nothing_and_checks_its_bounds(compute_device, monkeypatch):
     stages, _, batch = case("crop of a crop, complex")
     pipeline = DevicePipeline(compute_device.current_queue(), stages[0].input, stages, 4)
-    roomy, small = (Span(compute_device.allocate((n,), np.uint8)) for n in (batch.nbytes, 31))
+    roomy, small = (
+        DevicePointer(compute_device.allocate((n,), np.uint8)) for n in (batch.nbytes, 31)
+    )
     monkeypatch.setattr(compute_device, "allocate", None)
     work = DeviceWork(4, roomy, roomy, roomy._replace(offset=batch.nbytes // 2))
     pipeline.launch(work)

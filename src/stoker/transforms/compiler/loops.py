@@ -1,4 +1,4 @@
-"""A fused pass as nested loops and constant tables, which the host and devices both follow."""
+"""A fused pass as nested loops and constant constants, which the host and devices both follow."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,24 +7,8 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.native.numbers import is_float
+from stoker.transforms.compiler.constants import Constants
 from stoker.transforms.compiler.fusion import Fusion, Move
-
-_TABLE_ALIGNMENT = 16
-
-
-class Tables:
-    """Constant arrays, packed into one. No table has the offset 0, which stands for none."""
-
-    def __init__(self, reserved: int = 1) -> None:
-        self._bytes = bytearray(reserved + -reserved % _TABLE_ALIGNMENT)
-
-    def add(self, table: Array) -> int:
-        offset = len(self._bytes)
-        self._bytes += table.tobytes() + bytes(-table.nbytes % _TABLE_ALIGNMENT)
-        return offset
-
-    def pack(self) -> Array:
-        return np.frombuffer(self._bytes, np.uint8).copy()
 
 
 class Loop(NamedTuple):
@@ -44,8 +28,8 @@ class Loop(NamedTuple):
         return self == Loop(self.length, self.stride)
 
 
-class Layout(NamedTuple):
-    """The axis of a move is its loop. The last four are offsets of tables, or 0."""
+class FusedLoops(NamedTuple):
+    """The axis of a move is its loop. The last four are offsets of constants, or 0."""
 
     loops: tuple[Loop, ...]
     source_axes: tuple[int, ...]  # By loop.
@@ -56,12 +40,12 @@ class Layout(NamedTuple):
     limits: int  # The lowest and highest value, where floats become integers.
 
 
-def lay_out(fusion: Fusion, tables: Tables) -> Layout:
+def build_loops(fusion: Fusion, constants: Constants) -> FusedLoops:
     """At least one loop, with plain neighbours merged so that rows are long."""
     loops: list[Loop] = []
     source_axes: list[int] = []
     for axis, length in zip(fusion.axes, fusion.output.shape, strict=True):
-        loop = _loop(fusion, axis, length, tables)
+        loop = _loop(fusion, axis, length, constants)
         joins = bool(loops) and loops[-1].is_plain and loops[-1].stride == loop.stride * length
         if loop.is_plain and length == 1:
             continue
@@ -74,14 +58,14 @@ def lay_out(fusion: Fusion, tables: Tables) -> Layout:
     shifts = scales = fills = limits = 0
     if scaling := fusion.scaling:
         vectors = np.broadcast_arrays(scaling.shift, scaling.scale)
-        shifts, scales = (tables.add(v.astype(fusion.arithmetic_dtype)) for v in vectors)
+        shifts, scales = (constants.add(v.astype(fusion.arithmetic_dtype)) for v in vectors)
     if fusion.padding and fusion.padding.mode == "constant":
         dtype = fusion.arithmetic_dtype if fusion.changes_values else fusion.input.dtype
-        fills = tables.add(fusion.padding.fill.astype(dtype))
+        fills = constants.add(fusion.padding.fill.astype(dtype))
     if fusion.changes_values and not is_float(fusion.output.dtype):
-        limits = tables.add(_limits(fusion.output.dtype, fusion.arithmetic_dtype))
+        limits = constants.add(_limits(fusion.output.dtype, fusion.arithmetic_dtype))
     offsets = (shifts, scales, fills, limits)
-    return Layout(tuple(loops or [Loop(1, 1)]), tuple(source_axes), moves, *offsets)
+    return FusedLoops(tuple(loops or [Loop(1, 1)]), tuple(source_axes), moves, *offsets)
 
 
 def padded_places(fusion: Fusion, axis: int) -> Array:
@@ -93,10 +77,10 @@ def padded_places(fusion: Fusion, axis: int) -> Array:
     return places
 
 
-def _loop(fusion: Fusion, axis: int, length: int, tables: Tables) -> Loop:
+def _loop(fusion: Fusion, axis: int, length: int, constants: Constants) -> Loop:
     padding, places = fusion.padding, 0
     if padding and padding.widths[axis]:
-        places = tables.add(padded_places(fusion, axis)) + 4 * padding.widths[axis]
+        places = constants.add(padded_places(fusion, axis)) + 4 * padding.widths[axis]
     return Loop(
         length,
         math.prod(fusion.input.shape[axis + 1 :]),

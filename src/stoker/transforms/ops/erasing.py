@@ -13,12 +13,12 @@ from stoker.fields import Array, Field
 from stoker.native.compile import helper
 from stoker.native.numbers import is_float
 from stoker.transforms.compiler.chain import Chain
-from stoker.transforms.ops.edits.base import KernelTransform, parse_range
-from stoker.transforms.ops.edits.random import random_below, random_normals
-from stoker.transforms.ops.edits.stage import four_axes
-from stoker.transforms.ops.geometry import image_size, parse_fill, parse_probability
+from stoker.transforms.compiler.in_place import four_axes
+from stoker.transforms.compiler.random import random_below, random_normals
+from stoker.transforms.ops.arguments import image_size, parse_fill, parse_probability
+from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range
 
-# `erasing.cl` repeats these. Areas and ratios come from tables of quantiles, because `exp` rounds
+# `erasing.cl` repeats these. Areas and ratios are looked up as quantiles, because `exp` rounds
 # differently from device to device, and a box must not.
 _ATTEMPTS, _LEVELS = 10, 1024
 _SIDES, _TALLER, _WIDER, _IS_NOISE, _VALUES = 0, 1024, 2048, 3072, 3073  # Places in the parameters.
@@ -51,9 +51,9 @@ class RandomErasing(KernelTransform):
         self._value = None if isinstance(value, str) else value
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        if not chain.keeps_sizes:
+        if not chain.is_before_sizing:
             height, width = image_size(chain)
-            chain.drawn.append((height, width))
+            chain.draw_ranges.append((height, width))
         super()._extend(chain, salt)
 
     def parameters(self, field: Field) -> ArrayLike:

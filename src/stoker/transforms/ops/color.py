@@ -14,17 +14,17 @@ from numpy.typing import ArrayLike
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.compile import array_helper
-from stoker.transforms.ops.edits.base import KernelTransform, clamp, parse_range, white_level
-from stoker.transforms.ops.edits.random import random_below, random_uniform
-from stoker.transforms.ops.edits.stage import four_axes
-from stoker.transforms.ops.geometry import parse_probability
+from stoker.transforms.compiler.in_place import four_axes
+from stoker.transforms.compiler.random import random_below, random_uniform
+from stoker.transforms.ops.arguments import parse_probability
+from stoker.transforms.ops.kernel_transform import KernelTransform, clamp, parse_range, white_level
 
 Jitter: TypeAlias = float | Sequence[float] | None
 
 # `jitter.cl` repeats these.
 _BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _NOTHING = range(5)
-_WHITE, _LUMA, _LOWS, _SPANS, _ORDERS = 0, 1, 4, 8, 12  # Places in the parameters.
-_PIXELS_PER_PART, _SUMS = 32, 16
+_WHITE, _LUMA, _LOWS, _WIDTHS, _ORDERS = 0, 1, 4, 8, 12  # Places in the parameters.
+_PIXELS_PER_SUBTOTAL, _SUMS = 32, 16
 
 _LUMA_WEIGHTS = (0.2989, 0.587, 0.114)
 
@@ -90,7 +90,7 @@ class ColorJitter(KernelTransform):
 
     def scratch_size(self, field: Field) -> int:
         frames, _, height, width = four_axes(field)
-        return frames * (_SUMS + -(-height * width // _PIXELS_PER_PART))
+        return frames * (_SUMS + -(-height * width // _PIXELS_PER_SUBTOTAL))
 
     @staticmethod
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
@@ -99,7 +99,7 @@ class ColorJitter(KernelTransform):
             for place in range(order, order + 4):
                 change = int(parameters[place])
                 if change != _NOTHING:
-                    amount = random_uniform(key, change) * parameters[_SPANS + change]
+                    amount = random_uniform(key, change) * parameters[_WIDTHS + change]
                     _apply(sample[frame], change, parameters[_LOWS + change] + amount, parameters)
 
 

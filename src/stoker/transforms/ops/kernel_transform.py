@@ -15,9 +15,9 @@ from stoker.native.hashing import make_key
 from stoker.native.numbers import is_float, number_code
 from stoker.transforms.compiler.chain import Chain, Transform
 from stoker.transforms.compiler.fusion import float_for
-from stoker.transforms.compiler.gates import Gate
-from stoker.transforms.ops.edits.stage import Edit, EditStage
-from stoker.transforms.ops.geometry import parse_probability
+from stoker.transforms.compiler.in_place import InPlaceOp, InPlaceStage
+from stoker.transforms.compiler.probability import Probability
+from stoker.transforms.ops.arguments import parse_probability
 from stoker.units import parse_count
 
 
@@ -34,7 +34,7 @@ class KernelTransform(Transform):
     # How often a device calls `apply`. Each pass sees all that the one before it wrote.
     device_passes: int = 1
 
-    _takes_gates = True
+    _can_be_conditional = True
 
     @staticmethod
     @abc.abstractmethod
@@ -57,12 +57,18 @@ class KernelTransform(Transform):
         if number_code(chain.field.dtype) is None:
             raise ConfigError("it needs real numbers of at most 64 bits")
         label, p = f"{self!r} on field {chain.name!r}", parse_probability(self.p)
-        gates = (*chain.gates, Gate.of(p, make_key(salt, "p"))) if p < 1 else chain.gates
-        chain.append_in_place(functools.partial(self._stage_for, label, salt, gates))
+        conditions = (
+            (*chain.conditions, Probability.of(p, make_key(salt, "p")))
+            if p < 1
+            else chain.conditions
+        )
+        chain.append_in_place(functools.partial(self._stage_for, label, salt, conditions))
 
-    def _stage_for(self, label: str, salt: int, gates: tuple[Gate, ...], field: Field) -> EditStage:
+    def _stage_for(
+        self, label: str, salt: int, conditions: tuple[Probability, ...], field: Field
+    ) -> InPlaceStage:
         kernel = type(self).kernel
-        edit = Edit(
+        op = InPlaceOp(
             label,
             getattr(kernel, "py_func", kernel),
             self.device_source,
@@ -70,9 +76,9 @@ class KernelTransform(Transform):
             _as_vector(self.parameters(field)),
             parse_count(self.scratch_size(field), "scratch_size", minimum=0),
             salt,
-            gates,
+            conditions,
         )
-        return EditStage(edit, Field(field.shape, float_for(field.dtype)))
+        return InPlaceStage(op, Field(field.shape, float_for(field.dtype)))
 
 
 @helper

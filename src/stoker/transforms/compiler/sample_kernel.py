@@ -9,7 +9,7 @@ from stoker.devices.protocol import Argument, ComputeDevice, ComputeQueue
 from stoker.fields import Array
 from stoker.transforms.compiler.stage import DeviceStage, DeviceWork
 
-_FRAME = Path(__file__).with_name("samples.cl")
+_PRELUDE = Path(__file__).with_suffix(".cl")
 _WARP = 32
 _GROUP = 128
 # Enough to pay for a thread's random draws, and few enough to fill a GPU from a small batch.
@@ -19,7 +19,7 @@ _ELEMENTS_PER_THREAD = 8
 class SampleKernel(DeviceStage):
     """The kernel `name`, with threads for `elements` elements of each sample.
 
-    It gets the bytes of `tables` as its own. `largest_index` bounds its index arithmetic.
+    It gets the bytes of `constants` as its own. `largest_index` bounds its index arithmetic.
     """
 
     def __init__(
@@ -28,7 +28,7 @@ class SampleKernel(DeviceStage):
         sources: tuple[Path | str, ...],
         name: str,
         defines: Defines,
-        tables: Array,
+        constants: Array,
         elements: int,
         largest_index: int,
     ) -> None:
@@ -39,10 +39,10 @@ class SampleKernel(DeviceStage):
             self._threads, self._group = max(min(elements, warps * _WARP), 1), _GROUP
         index = "int32_t" if largest_index + self._threads < 2**31 else "int64_t"
         defines = {**defines, "THREADS": self._threads, "INDEX": index, "UINDEX": f"u{index}"}
-        self._kernel = device.kernel((_FRAME, *sources), name, defines)
-        self._tables = device.allocate(tables.shape, tables.dtype)
+        self._kernel = device.kernel((_PRELUDE, *sources), name, defines)
+        self._tables = device.allocate(constants.shape, constants.dtype)
         queue = device.current_queue()
-        queue.upload(self._tables, tables)
+        queue.upload(self._tables, constants)
         queue.record().wait()
 
     def launch(self, queue: ComputeQueue, work: DeviceWork, *more: Argument) -> None:

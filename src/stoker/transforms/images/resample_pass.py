@@ -1,4 +1,4 @@
-"""The description of one resampling pass, and the tables that its kernels follow."""
+"""The description of one resampling pass, and the constants that its kernels follow."""
 
 import functools
 from dataclasses import dataclass, field, replace
@@ -10,22 +10,25 @@ from stoker.fields import Array
 from stoker.native.numbers import is_float, number_code
 from stoker.transforms.compiler.fusion import Fusion, MoveKind, float_for
 from stoker.transforms.images.blending import Finish
-from stoker.transforms.images.framing import Kind, Step, find_frame
-from stoker.transforms.images.resampler import STYLE, resampler
+from stoker.transforms.images.geometry import GeometryKind, GeometryOp, find_geometry
+from stoker.transforms.images.resampler import RESAMPLE_OPTIONS, resampler
 from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps
 
 # How a kernel frames and resamples an image.
-PLAN = np.dtype(
-    [(name, np.int64) for name in ("find_frame", "steps", "count", "boxes", "resample", "style")]
+RESAMPLE_PASS = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("find_geometry", "ops", "op_count", "boxes", "resample", "options")
+    ]
 )
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
-    """Geometry by `steps`, of which one resizes at most, and then the arithmetic of `values`."""
+class ResamplePass:
+    """Geometry by `ops`, of which one resizes at most, and then the arithmetic of `values`."""
 
     dtype: np.dtype[Any]
-    steps: tuple[Step, ...] = ()
+    ops: tuple[GeometryOp, ...] = ()
     boxes: Array | None = None
     method: int = NEAREST
     padding: str = "constant"
@@ -36,7 +39,7 @@ class Recipe:
 
     @property
     def resizes(self) -> bool:
-        return any(step.kind in (Kind.RESIZE, Kind.RESIZE_SHORTER) for step in self.steps)
+        return any(op.kind in (GeometryKind.RESIZE, GeometryKind.RESIZE_SHORTER) for op in self.ops)
 
     @property
     def output_dtype(self) -> np.dtype[Any]:
@@ -49,7 +52,7 @@ class Recipe:
             return self.dtype
         return np.dtype(float_for(self.dtype))
 
-    def followed_by(self, fusion: Fusion) -> "Recipe | None":
+    def followed_by(self, fusion: Fusion) -> "ResamplePass | None":
         """This pass with a fused one in it, if that is possible."""
         rank = len(fusion.axes)
         if (
@@ -60,52 +63,52 @@ class Recipe:
             or (fusion.changes_values and (self.values or not is_float(fusion.output.dtype)))
         ):
             return None
-        steps = list(self.steps)
+        ops = list(self.ops)
         for kind, source_axis, amount, odds, salt in fusion.moves:
             axis, length = source_axis - rank + 2, fusion.output.shape[source_axis]
             if kind == MoveKind.FLIP:
-                steps.append(Step(Kind.FLIP, axis, amount, high=odds, salt=salt))
+                ops.append(GeometryOp(GeometryKind.FLIP, axis, amount, high=odds, salt=salt))
             else:
-                steps.append(Step(Kind.SHIFT, axis, length, amount, odds, salt=salt))
+                ops.append(GeometryOp(GeometryKind.SHIFT, axis, length, amount, odds, salt=salt))
         if not fusion.changes_values:
-            return replace(self, steps=tuple(steps))
-        return replace(self, steps=tuple(steps), values=fusion, fill=_converted(self.fill, fusion))
+            return replace(self, ops=tuple(ops))
+        return replace(self, ops=tuple(ops), values=fusion, fill=_converted(self.fill, fusion))
 
     @functools.cached_property
-    def plan(self) -> "Plan":
-        return Plan(self)
+    def compiled(self) -> "CompiledPass":
+        return CompiledPass(self)
 
 
-class Plan:
-    """A compiled recipe: a PLAN record at `address`, and all that it points at."""
+class CompiledPass:
+    """A compiled resampling: a RESAMPLE_PASS record at `address`, and all that it points at."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        working, values = recipe.working_dtype, recipe.values
+    def __init__(self, resampling: ResamplePass) -> None:
+        working, values = resampling.working_dtype, resampling.values
         scaling = values.scaling if values else None
         arithmetic = values.arithmetic_dtype if values else working
-        target = recipe.output_dtype
+        target = resampling.output_dtype
         finish = Finish(
             str(number_code(working)),
-            recipe.rounds and is_float(working) and not is_float(recipe.dtype),
+            resampling.rounds and is_float(working) and not is_float(resampling.dtype),
             str(number_code(arithmetic)),
             values.divisor if values else 1,
             scaling is not None,
             str(number_code(target)),
         )
-        self.resample = resampler(str(number_code(recipe.dtype)), finish)
+        self.resample = resampler(str(number_code(resampling.dtype)), finish)
         vectors = np.broadcast_arrays(
-            scaling.shift if scaling else 0, scaling.scale if scaling else 1, recipe.fill
+            scaling.shift if scaling else 0, scaling.scale if scaling else 1, resampling.fill
         )
         dtypes = (arithmetic, arithmetic, target)
         self._vectors = [np.array(v, dtype) for v, dtype in zip(vectors, dtypes, strict=True)]
-        how = (recipe.method, PADDING_MODES.index(recipe.padding), len(vectors[0]))
+        how = (resampling.method, PADDING_MODES.index(resampling.padding), len(vectors[0]))
         addresses = (vector.ctypes.data for vector in self._vectors)
-        self.style = np.array((find_taps.address, *how, *addresses), STYLE)
-        self._steps, self._boxes = np.array(recipe.steps, np.int64), recipe.boxes
+        self.options = np.array((find_taps.address, *how, *addresses), RESAMPLE_OPTIONS)
+        self._steps, self._boxes = np.array(resampling.ops, np.int64), resampling.boxes
         boxes = 0 if self._boxes is None else self._boxes.ctypes.data
-        framing = (self._steps.ctypes.data, len(self._steps), boxes)
-        last = (self.resample.address, self.style.ctypes.data)
-        self.record = np.array((find_frame.address, *framing, *last), PLAN)
+        finding = (self._steps.ctypes.data, len(self._steps), boxes)
+        last = (self.resample.address, self.options.ctypes.data)
+        self.record = np.array((find_geometry.address, *finding, *last), RESAMPLE_PASS)
 
 
 def _converted(fill: Array, fusion: Fusion) -> Array:

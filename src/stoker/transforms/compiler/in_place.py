@@ -1,0 +1,151 @@
+"""Runs the kernel of a `KernelTransform` on the samples that its conditions let through."""
+
+import functools
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from stoker.devices.kernel_source import c_type
+from stoker.devices.protocol import ComputeDevice, ComputeQueue
+from stoker.errors import ConfigError
+from stoker.fields import Array, Field
+from stoker.native.compile import Kernel, array_helper
+from stoker.native.hashing import draw
+from stoker.native.memory import Address, Int64s, UInt64s, pointer, record
+from stoker.transforms.compiler.constants import Constants
+from stoker.transforms.compiler.probability import Probability, c_condition, is_chosen
+from stoker.transforms.compiler.sample_kernel import SampleKernel
+from stoker.transforms.compiler.stage import DeviceStage, DeviceWork, NativeStage
+
+_BEFORE = Path(__file__).with_name("in_place_helpers.cl")
+_AFTER = Path(__file__).with_suffix(".cl")
+
+# The first table. `conditions` and `parameters` are offsets of others.
+_COUNTS = "frames channels height width salt condition_count parameter_count scratch_size"
+_HEADER = np.dtype([(name, np.int64) for name in (*_COUNTS.split(), "conditions", "parameters")])
+
+
+class InPlaceOp(NamedTuple):
+    """A `KernelTransform`, fitted to one field."""
+
+    label: str
+    function: Callable[..., None]
+    device_source: str | Path | None
+    device_passes: int
+    parameters: Array
+    scratch_size: int
+    salt: int
+    conditions: tuple[Probability, ...]
+
+
+class InPlaceStage(NativeStage):
+    in_place = True
+
+    def __init__(self, op: InPlaceOp, floats: Field) -> None:
+        self.input = self.output = floats
+        self.scratch_bytes = op.scratch_size * floats.dtype.itemsize
+        self.kernel = _specialise(op.function, floats.dtype.name)
+        self._op = op
+        constants = Constants(reserved=_HEADER.itemsize)
+        conditions = constants.add(np.array(op.conditions, np.int64))
+        parameters = constants.add(op.parameters.astype(floats.dtype))
+        self.constants = constants.pack()
+        counts = (op.salt, len(op.conditions), len(op.parameters), op.scratch_size)
+        header = self.constants[: _HEADER.itemsize].view(_HEADER)
+        header[0] = (*four_axes(floats), *counts, conditions, parameters)
+
+    def __str__(self) -> str:
+        return self._op.label
+
+    def compile(self) -> None:
+        try:
+            super().compile()
+        except numba.core.errors.NumbaError as error:
+            raise ConfigError(
+                f"Numba cannot compile the kernel of {self}, which must take (sample, "
+                f"parameters, key, scratch): {error}"
+            ) from None
+
+    def runs_on(self, device: ComputeDevice) -> bool:
+        has_floats = device.has_double or self.input.dtype == np.float32
+        return has_floats and self._op.device_source is not None
+
+    def on_device(self, device: ComputeDevice, capacity: int) -> DeviceStage:
+        return _DeviceInPlaceStage(device, self._op, self.input, capacity)
+
+
+def four_axes(field: Field) -> tuple[int, int, int, int]:
+    """The sample's shape as kernels see it: frames, channels, height and width."""
+    *frames, channels, height, width = (1, 1, 1, *field.shape)
+    return math.prod(frames), channels, height, width
+
+
+class _DeviceInPlaceStage(DeviceStage):
+    def __init__(self, device: ComputeDevice, op: InPlaceOp, floats: Field, capacity: int) -> None:
+        assert op.device_source is not None
+        size = math.prod(floats.shape)
+        defines: dict[str, int | str] = {
+            **dict(zip(("FRAMES", "CHANNELS", "HEIGHT", "WIDTH"), four_axes(floats), strict=True)),
+            "SIZE": size,
+            "REAL": c_type(floats.dtype),
+            "PASSES": op.device_passes,
+            "SCRATCH_SIZE": op.scratch_size,
+            "SALT": f"{op.salt % 2**64:#x}u",
+            "IS_CHOSEN": c_condition(op.conditions),
+        }
+        sources, parameters = (_BEFORE, op.device_source, _AFTER), op.parameters
+        largest = max(size, op.scratch_size)
+        self._kernel = SampleKernel(
+            device,
+            sources,
+            "apply_in_place",
+            defines,
+            parameters.astype(floats.dtype),
+            size,
+            largest,
+        )
+        self._scratch = device.allocate((capacity, op.scratch_size), floats.dtype)
+        self._passes = [np.int32(number) for number in range(op.device_passes)]
+
+    def launch(self, queue: ComputeQueue, work: DeviceWork) -> None:
+        for number in self._passes:
+            self._kernel.launch(queue, work, self._scratch, number)
+
+
+@functools.cache
+def _specialise(function: Callable[..., None], dtype: str) -> Kernel:
+    """Shapes are left to run time, so that one compilation serves every field."""
+    apply, real = array_helper(function), np.dtype(dtype).type
+
+    def apply_in_place(
+        count: int,
+        keys: UInt64s,
+        source_base: Address,
+        source_offsets: Address,
+        target_base: Address,
+        target_offsets: Int64s,
+        constants: Address,
+        scratch: Address,
+    ) -> int:
+        header = record(constants, _HEADER)
+        shape = (header.frames, header.channels, header.height, header.width)
+        parameters = numba.carray(
+            pointer(constants + header.parameters, real), header.parameter_count
+        )
+        spare = numba.carray(pointer(scratch, real), header.scratch_size)
+        for i in range(count):
+            if is_chosen(
+                keys[i], pointer(constants + header.conditions, np.int64), header.condition_count
+            ):
+                sample = numba.carray(pointer(target_base + target_offsets[i], real), shape)
+                try:
+                    apply(sample, parameters, draw(keys[i], header.salt), spare)
+                except Exception:
+                    return 1
+        return 0
+
+    return Kernel(apply_in_place, uses_arrays=True)

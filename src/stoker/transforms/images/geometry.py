@@ -1,0 +1,199 @@
+"""Finds which part of one image shows where in the output, from the image's size and its draws.
+
+The arithmetic is in integers, so that every machine and device picks the same pixels.
+"""
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.native.compile import Kernel, helper
+from stoker.native.hashing import draw
+from stoker.native.memory import Address, Int32s, record
+
+ROWS, COLUMNS = 0, 1
+
+# The `extent` source pixels from `first` are resized to `scaled`, and output index `n` of `length`
+# shows the one at `start + step * n`, or padding. `original` is the length
+# before one of CROPS, or before PAD_TO.
+AXIS = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("first", "extent", "scaled", "start", "step", "length", "mirrored", "original")
+    ]
+)
+AXIS_BYTES = AXIS.itemsize
+GEOMETRY_WORDS = 2 * AXIS_BYTES // 8
+
+
+class GeometryKind(enum.IntEnum):
+    FLIP = 0  # With probability `high` / 2**32. A `size` replaces the length first.
+    RESIZE = 1
+    RESIZE_SHORTER = 2  # Both axes: the shorter to `size`, the longer to at most `high`. 0 is any.
+    RANDOM_BOX = 3  # Both axes, from a `box_quantiles`.
+    CENTER_CROP = 4
+    RANDOM_CROP = 5  # After padding by `low` and `high`; it pads further if `grows`.
+    PAD_TO = 6
+    EXPECT = 7
+    SHIFT = 8  # A crop from `low`, plus a uniform draw from range(`high`).
+    CONDITION = 9  # Lets the next FLIP happen, with probability `high` / 2**32.
+
+
+# Of these, the ops for an image of varying size have one at most.
+CROPS = (GeometryKind.RANDOM_BOX, GeometryKind.CENTER_CROP, GeometryKind.RANDOM_CROP)
+
+
+class GeometryOp(NamedTuple):
+    kind: GeometryKind
+    axis: int
+    size: int
+    low: int = 0
+    high: int = 0
+    grows: bool = False
+    salt: int = 0
+
+
+FITS, TOO_SMALL, TOO_LARGE, UNEXPECTED = range(4)
+
+QUANTILE_BITS, FRACTION_BITS, SIDE_BITS, ATTEMPTS = 11, 16, 8, 10
+_QUANTILES = 1 << QUANTILE_BITS
+_OP = np.dtype([(name, np.int64) for name in GeometryOp._fields])
+_OP_BYTES = _OP.itemsize
+
+
+def to_size(kind: GeometryKind, size: Sequence[int]) -> list[GeometryOp]:
+    return [GeometryOp(kind, axis, length) for axis, length in enumerate(size)]
+
+
+def box_quantiles(scale: Sequence[float], ratio: Sequence[float]) -> Array:
+    """Fixed-point quantiles of a random box: the square roots of its share of the area, of its
+    ratio and of that ratio's inverse. Then the two bounds of the ratio."""
+    places = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    shares = np.interp(places, (0, 1), scale)
+    ratios = np.exp(np.interp(places, (0, 1), np.log(ratio)))
+    values = np.concatenate([np.sqrt(shares), np.sqrt(ratios), np.sqrt(1 / ratios), ratio])
+    boxes: Array = np.rint(values * 2**FRACTION_BITS).astype(np.int32)
+    return boxes
+
+
+@helper
+def mean_side(height: int, width: int) -> int:
+    return int(math.sqrt(height * width) * 2**SIDE_BITS)
+
+
+@helper
+def shorter_side_size(height: int, width: int, size: int, longest: int) -> tuple[int, int]:
+    """torchvision's output size for `Resize(size, max_size=longest)`, where 0 stands for None."""
+    short, long = min(height, width), max(height, width)
+    new_short, new_long = size, size * long // short
+    if not size:
+        new_short, new_long = longest * short // long, longest
+    elif 0 < longest < new_long:
+        new_short, new_long = longest * size // new_long, longest
+    new_short = max(new_short, 1)
+    return (new_long, new_short) if width <= height else (new_short, new_long)
+
+
+@Kernel
+def find_geometry(
+    geometry: Address, height: int, width: int, key: int, ops: Address, count: int, boxes: Int32s
+) -> int:
+    """Fill the two AXIS records at `geometry`. Returns FITS, or why the image does not."""
+    y_axis, x_axis = record(geometry, AXIS), record(geometry + AXIS_BYTES, AXIS)
+    for number in range(2):
+        axis, length = record(geometry + number * AXIS_BYTES, AXIS), width if number else height
+        axis.extent = axis.scaled = axis.length = axis.original = length
+        axis.first, axis.start, axis.step, axis.mirrored = 0, 0, 1, 0
+    outcome, is_open = FITS, True
+    for number in range(count):
+        op = record(ops + number * _OP_BYTES, _OP)
+        axis = record(geometry + op.axis * AXIS_BYTES, AXIS)
+        chance, spare = _chance(draw(key, op.salt)), axis.length - op.size
+        if op.kind == GeometryKind.FLIP.value:
+            axis.length = op.size if op.size else axis.length
+            if is_open and chance < op.high:
+                axis.start, axis.step = axis.start + axis.step * (axis.length - 1), -axis.step
+            is_open = True
+        elif op.kind == GeometryKind.CONDITION.value:
+            is_open &= chance < op.high
+        elif op.kind == GeometryKind.RESIZE.value:
+            _resize(axis, op.size)
+        elif op.kind == GeometryKind.RESIZE_SHORTER.value:
+            sizes = shorter_side_size(y_axis.length, x_axis.length, op.size, op.high)
+            _resize(y_axis, sizes[ROWS])
+            _resize(x_axis, sizes[COLUMNS])
+        elif op.kind == GeometryKind.RANDOM_BOX.value:
+            y_axis.original, x_axis.original = y_axis.length, x_axis.length
+            _crop_random_box(y_axis, x_axis, draw(key, op.salt), boxes)
+        elif op.kind == GeometryKind.SHIFT.value:
+            _crop(axis, op.low + (chance * op.high >> 32), op.size)
+        elif op.kind == GeometryKind.CENTER_CROP.value:
+            axis.original = axis.length
+            half = spare // 2  # torchvision rounds halves to even when it crops, not when it pads.
+            _crop(axis, half + (spare & half & 1) if spare >= 0 else -(-spare // 2), op.size)
+        elif op.kind == GeometryKind.RANDOM_CROP.value:
+            axis.original = axis.length
+            spare += op.low + op.high
+            if spare < 0 and not op.grows:
+                outcome = TOO_SMALL
+            _crop(axis, min(spare, 0) - op.low + (chance * (abs(spare) + 1) >> 32), op.size)
+        else:
+            if spare > 0 or (spare and op.kind == GeometryKind.EXPECT.value):
+                outcome = TOO_LARGE if op.kind == GeometryKind.PAD_TO.value else UNEXPECTED
+            axis.original, axis.length = axis.length, op.size
+    return outcome
+
+
+@helper
+def _chance(bits: Any) -> Any:
+    return np.int64(bits >> np.uint64(32))
+
+
+@helper
+def _rounded(dividend: int, divisor: int) -> int:
+    """The nearest quotient. Halves go to even, as in torchvision."""
+    quotient = dividend // divisor
+    return quotient + (2 * (dividend % divisor) + (quotient & 1) > divisor)
+
+
+@helper
+def _crop(axis: Any, offset: int, length: int) -> None:
+    axis.start += axis.step * offset
+    axis.length = length
+
+
+@helper
+def _resize(axis: Any, length: int) -> None:
+    """An axis is resized once at most, and before it is padded."""
+    axis.mirrored = axis.step < 0
+    axis.first = axis.start - axis.mirrored * (axis.length - 1)
+    axis.extent, axis.scaled, axis.length = axis.length, length, length
+    axis.start = axis.mirrored * (length - 1)
+
+
+@helper
+def _crop_random_box(y_axis: Any, x_axis: Any, key: Any, boxes: Int32s) -> None:
+    """The twin of `random_box` in resize.cl."""
+    full_height, full_width = y_axis.length, x_axis.length
+    half = 1 << (FRACTION_BITS + SIDE_BITS - 1)
+    for attempt in range(ATTEMPTS):
+        bits = _chance(draw(key, attempt + 1))
+        share, shape = bits >> (32 - QUANTILE_BITS), bits & (_QUANTILES - 1)
+        side = mean_side(full_height, full_width) * boxes[share] >> FRACTION_BITS
+        width = (side * boxes[_QUANTILES + shape] + half) >> (FRACTION_BITS + SIDE_BITS)
+        height = (side * boxes[2 * _QUANTILES + shape] + half) >> (FRACTION_BITS + SIDE_BITS)
+        if 0 < height <= full_height and 0 < width <= full_width:
+            _crop(
+                y_axis, _chance(draw(key, ATTEMPTS + 1)) * (full_height - height + 1) >> 32, height
+            )
+            _crop(x_axis, _chance(draw(key, ATTEMPTS + 2)) * (full_width - width + 1) >> 32, width)
+            return
+    narrowest, widest = boxes[3 * _QUANTILES], boxes[3 * _QUANTILES + 1]
+    height = min(full_height, max(_rounded(full_width << FRACTION_BITS, narrowest), 1))
+    width = min(full_width, max(_rounded(full_height * widest, 1 << FRACTION_BITS), 1))
+    _crop(y_axis, (full_height - height) // 2, height)
+    _crop(x_axis, (full_width - width) // 2, width)

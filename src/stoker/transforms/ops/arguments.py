@@ -1,0 +1,58 @@
+"""Checks of arguments and fields that several transforms share."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stoker.errors import ConfigError, warn
+from stoker.fields import Array, Field
+from stoker.transforms.compiler.chain import Chain
+from stoker.units import parse_count
+
+
+def image_size(chain: Chain) -> tuple[int, ...]:
+    """The last two axes, with a warning if they look like width and channels."""
+    chain.require_axes(2)
+    shape = chain.field.shape
+    if len(shape) >= 3 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4:
+        warn(
+            f"field {chain.name!r} of shape {shape} looks channels-last, but geometry works on the "
+            "last two axes; put ChannelsFirst() before it"
+        )
+    return shape[-2:]
+
+
+def parse_size(size: int | Sequence[int]) -> tuple[int, int]:
+    """(height, width) from one number or two."""
+    sides = [parse_count(side, "size") for side in np.ravel(size).tolist()]
+    if len(sides) not in (1, 2):
+        raise ConfigError(f"size must be one number or (height, width), not {size!r}")
+    return sides[0], sides[-1]
+
+
+def parse_axis(axis: Any) -> int:
+    if not isinstance(axis, numbers.Integral):
+        raise ConfigError(f"axis must be a whole number, not {axis!r}")
+    return int(axis)
+
+
+def parse_probability(p: float) -> float:
+    if not (isinstance(p, numbers.Real) and 0 <= p <= 1):
+        raise ConfigError(f"p must be between 0 and 1, not {p!r}")
+    return float(p)
+
+
+def parse_fill(fill: float | Sequence[float], field: Field, name: str = "fill") -> Array:
+    """One value, or one for each channel, in the field's dtype."""
+    values = np.ravel(fill)
+    if values.dtype.kind not in "biuf":
+        raise ConfigError(f"{name} must be a number, or one for each channel, not {fill!r}")
+    if len(values) != 1 and field.shape[-3:-2] != values.shape:
+        raise ConfigError(f"{name} has {len(values)} values, which is not one for each channel")
+    with np.errstate(invalid="ignore"):
+        typed = values.astype(field.dtype)
+    if field.dtype.kind in "biu" and not np.array_equal(typed, values):
+        raise ConfigError(f"{name} {fill!r} does not fit {field.dtype}")
+    return typed

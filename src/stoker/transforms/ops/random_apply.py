@@ -1,0 +1,54 @@
+"""Applies transforms to some samples only."""
+
+from collections.abc import Iterable, Sequence
+
+from stoker.errors import ConfigError
+from stoker.native.hashing import make_key
+from stoker.transforms.compiler.chain import Chain, Transform, require_transform
+from stoker.transforms.compiler.conditional import ConditionalStage
+from stoker.transforms.compiler.probability import Probability
+from stoker.transforms.ops.arguments import parse_probability
+
+
+class RandomApply(Transform):
+    """With probability `p`, apply all of `transforms`, which together keep shape and dtype."""
+
+    def __init__(self, transforms: Iterable[Transform], p: float = 0.5) -> None:
+        self._transforms = list(transforms) if isinstance(transforms, Iterable) else [transforms]
+        for transform in self._transforms:
+            require_transform(transform)
+        self._p = parse_probability(p)
+        self._can_be_conditional = all(
+            transform._can_be_conditional for transform in self._transforms
+        )
+        self._can_be_conditional_before_sizing = all(
+            x._can_be_conditional or x._can_be_conditional_before_sizing for x in self._transforms
+        )
+
+    def __repr__(self) -> str:
+        return f"RandomApply({self._transforms})"
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        condition = Probability.of(self._p, salt)
+        if self._can_be_conditional or (
+            self._can_be_conditional_before_sizing and chain.is_before_sizing
+        ):
+            outer, chain.conditions = chain.conditions, (*chain.conditions, condition)
+            self._extend_with_each(chain, salt)
+            chain.conditions = outer
+            return
+        chain.require_axes(0)
+        field, branch = chain.field, chain.branch()
+        self._extend_with_each(branch, salt)
+        if stages := branch.finish():
+            if stages[-1].output != field:
+                raise ConfigError(f"it must keep shape and dtype, but gives {stages[-1].output}")
+            chain.append(ConditionalStage(stages, condition))
+
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        for transform in self._transforms:
+            transform._check_sharing(shapes)
+
+    def _extend_with_each(self, chain: Chain, salt: int) -> None:
+        for place, transform in enumerate(self._transforms):
+            transform._extend(chain, make_key(salt, place))
