@@ -3,13 +3,17 @@ BIN := .venv/bin
 STOKER_PEERS ?= .peers
 EXTRAS := caffe,gl,hdf5-filters,opencl,plot,postgres,streams
 
-.PHONY: demo test test-gpu lint bench chart peers
+.PHONY: demo test test-checked test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
+
+# A bad access ends the process, so pytest must not hold back what it writes to descriptor 2.
+test-checked: .venv/installed-dev
+	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys tests/loader tests/sources tests/prefetch tests/codecs
 
 # For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy and the test tools.
 test-gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))

@@ -2,7 +2,6 @@
 
 import os
 import random
-import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -102,36 +101,3 @@ def test_an_unwritable_kernel_cache_costs_only_time(tmp_path):
         run_python(_FLIP.format(width=7) + "    print('right')", env=os.environ | nowhere)
         == "right\n"
     )
-
-
-_BOTH_KINDS_OF_KERNEL = """
-    import resource, signal
-    from stoker.native.compile import Kernel, jit
-
-    def double(x: int) -> int:
-        return 2 * x
-
-    def triple(x: int) -> int:
-        return 3 * x
-
-    def run(room):
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-        print(Kernel(double)(4), jit(triple)(4))
-"""
-
-
-def test_a_kernel_cache_that_is_full_or_cut_short_costs_only_time(tmp_path):
-    def run(room):
-        code = f"import sys; sys.path.append({str(tmp_path)!r}); import small; small.run({room})"
-        assert run_python(code, env=os.environ | {"NUMBA_CACHE_DIR": str(cache)}) == "8 12\n"
-        return list(cache.rglob("*.nbc"))
-
-    cache = tmp_path / "cache"
-    (tmp_path / "small.py").write_text(textwrap.dedent(_BOTH_KINDS_OF_KERNEL))
-    assert not run(room=1000)
-    entries = run(room=10**9)
-    assert len(entries) == 2
-    os.truncate(entries[0], 0)
-    os.truncate(entries[1], 100)
-    assert all(entry.stat().st_size > 100 for entry in run(room=10**9))

@@ -1,3 +1,3 @@
-"""Numba as Stoker uses it: safely cached kernels, raw memory access, and GIL-free programs."""
+"""Tools to write kernels, which are Python functions that Numba compiles to run without the GIL."""
 
 __all__: list[str] = []

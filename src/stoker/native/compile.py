@@ -8,20 +8,23 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
-from stoker.native.disk_cache import cache_if_possible, name_uniquely
+from stoker.native import checked
+from stoker.native.disk_cache import DiskCache, compile_c_function, name_uniquely
 from stoker.native.records import Record, address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_BARE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", **checked.compiler_options()}
+_BARE = _OPTIONS | {"_nrt": False}
 _INTEGERS = (int, np.integer)
 
 
 def helper(function: Function, **options: Any) -> Function:
     """Make a function callable from kernels. It must not allocate arrays."""
+    if getattr(function, "__closure__", None):
+        name_uniquely(function, options)
     return cast(Function, register_jitable(**_BARE | options)(function))
 
 
@@ -37,14 +40,14 @@ def array_helper(function: Function, **options: Any) -> Function:
 
 def jit(function: Function, **options: Any) -> Function:
     """`numba.njit` without the GIL, cached on disk. It may close over plain constants."""
-    name_uniquely(function, options)
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    cache_if_possible(dispatcher, function)
+    options = _OPTIONS | options
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    dispatcher._cache = DiskCache(function, options)
     return cast(Function, dispatcher)
 
 
 class Kernel:
-    """A function with a C interface, compiled on first use, that a `Program` can run.
+    """A Python function that is compiled on first use, to be called directly or by a `Program`.
 
     Its annotations say what each parameter takes, and every call from Python is checked:
 
@@ -113,11 +116,7 @@ class Kernel:
     @functools.cached_property
     def _compiled(self) -> Any:
         parameters = tuple(map(_numba_type, self._hints))
-        name_uniquely(self._function, parameters)
-        cfunc = CFunc(self._function, (parameters, self._result), {}, dict(self._options))
-        cache_if_possible(cfunc, self._function)
-        cfunc.compile()
-        return cfunc
+        return compile_c_function(self._function, (parameters, self._result), self._options)
 
     @functools.cached_property
     def _holding_gil(self) -> Any:

@@ -1,81 +1,95 @@
-"""Keeps each compiled kernel on disk, under a name that cannot be mistaken."""
+"""Keeps compiled kernels on disk, each in one file that is named by its fingerprint.
+
+Numba's own cache does not notice edits in other files, runs damaged entries, and can mix entries
+up when two processes write its index at once. Here Numba only chooses the folder.
+"""
 
 import contextlib
-import functools
 import hashlib
-import inspect
-import marshal
 import pickle
-import types
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core import caching, serialize
+from numba.core.ccallback import CFunc
+from numba.core.compiler import Compiler
 
-_CONSTANTS = (int, float, str, bytes, tuple, np.generic, np.dtype, type)
-_DISK_FAULTS = (OSError, EOFError, pickle.UnpicklingError)
+from stoker.native.fingerprint import fingerprint
+
+_CHECKSUM_BYTES = 32
 
 
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """A full disk, or an entry that a crash cut short, costs only a compilation."""
+class DiskCache(caching.NullCache):  # type: ignore[misc]
+    """The cache of one function, which Numba asks before it compiles and tells afterwards.
 
-    def load_overload(self, *arguments: Any) -> Any:
-        with contextlib.suppress(*_DISK_FAULTS):
-            return super().load_overload(*arguments)
+    A folder that cannot be written, a full disk or a damaged file costs only a compilation.
+    """
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self._options = function, options
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        self._path = self._find_path(signature)
+        if self._path is None:
+            return None
+        try:
+            stored = self._path.read_bytes()
+        except OSError:
+            return None
+        checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != _checksum(self._path, code):
+            return None
+        return self._numba.rebuild(context, pickle.loads(code))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Store what `load_overload` missed. Numba holds its compiler's lock from then to now."""
+        if self._path is None or not self._numba.check_cachable(compiled):
+            return
+        code = serialize.dumps(self._numba.reduce(compiled))
+        unfinished = self._path.with_suffix(f".{uuid.uuid4().hex}")
+        try:
+            unfinished.write_bytes(_checksum(self._path, code) + code)
+            unfinished.replace(self._path)
+        except OSError:
+            with contextlib.suppress(OSError):
+                unfinished.unlink()
+
+    def _find_path(self, signature: Any) -> Path | None:
+        name = name_uniquely(self._function, (self._options, str(signature)))
+        if name is None:
+            return None
+        try:
+            self._numba = caching.CompileResultCacheImpl(self._function)
+        except (RuntimeError, OSError):  # No folder can be written.
+            return None
+        return Path(self._numba.locator.get_cache_path(), f"{name}.nbc")
+
+
+def compile_c_function(function: Callable[..., Any], signature: Any, options: Any) -> Any:
+    """What `numba.cfunc` gives, through the cache. `signature` is (parameters, result)."""
+    flags = dict(options)
+    compiled: Any = CFunc(function, signature, {}, flags, flags.pop("pipeline_class", Compiler))
+    compiled._cache = DiskCache(function, options)
+    compiled.compile()
+    return compiled
+
+
+def name_uniquely(function: Callable[..., Any], options: object = None) -> str | None:
+    """Put a function's fingerprint, if it has one, into the name that its machine code gets.
+
+    Numba tells functions of one name apart by a counter, which starts anew in each process. So
+    code that two processes cached could be linked to the wrong function.
+    """
+    digest = fingerprint(function, options)
+    if digest is None:
         return None
-
-    def save_overload(self, *arguments: Any) -> None:
-        with contextlib.suppress(*_DISK_FAULTS):
-            super().save_overload(*arguments)
-
-
-def cache_if_possible(compiler: Any, function: Callable[..., Any]) -> None:
-    """What `cache=True` does to Numba's dispatcher or C function, before it has compiled."""
-    with contextlib.suppress(RuntimeError, OSError):  # No cache folder can be written.
-        compiler._cache = _ForgivingCache(function)
-
-
-def name_uniquely(function: Any, options: object) -> None:
-    # Numba files its cache by name, mixes up specialisations that share one when processes
-    # race, and does not notice edits to helpers in other files.
-    ingredients = [repr(options), *_ingredients(function, set())]
-    digest = hashlib.blake2b("\n".join(ingredients).encode(), digest_size=10).hexdigest()
     function.__qualname__ = f"{function.__name__}_{digest}"
+    return function.__qualname__
 
 
-def _ingredients(value: Any, seen: set[Any]) -> Iterator[str]:
-    """Every constant and source file that the code compiled from `value` depends on."""
-    value = getattr(value, "py_func", None) or getattr(value, "_defn", None) or value
-    if inspect.isclass(value) and value.__module__.startswith("stoker."):
-        yield repr(value)
-        for method in filter(inspect.isfunction, vars(value).values()):
-            yield from _ingredients(method, seen)
-    elif isinstance(value, _CONSTANTS):
-        yield repr(value)
-    elif isinstance(value, np.ndarray):
-        yield f"{value.dtype} {value.shape} {value.tobytes().hex()}"
-    elif inspect.isfunction(value) and value not in seen:
-        seen.add(value)
-        # A function typed at a prompt has no file.
-        yield _file_digest(value.__code__.co_filename) or marshal.dumps(value.__code__, 2).hex()
-        for cell in value.__closure__ or ():
-            yield from _ingredients(cell.cell_contents, seen)
-        names = list(_names_in(value.__code__))
-        for used in (value.__globals__[name] for name in names if name in value.__globals__):
-            ours = isinstance(used, types.ModuleType) and used.__name__.startswith("stoker.")
-            for member in [getattr(used, name, None) for name in names] if ours else [used]:
-                yield from _ingredients(member, seen)
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _names_in(inner)
-
-
-@functools.cache
-def _file_digest(filename: str) -> str:
-    path = Path(filename)
-    return hashlib.blake2b(path.read_bytes()).hexdigest() if path.is_file() else ""
+def _checksum(path: Path, code: bytes) -> bytes:
+    """It covers the name too, so that a file is only valid in its own place."""
+    return hashlib.sha256(path.name.encode() + code).digest()

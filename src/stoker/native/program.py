@@ -1,6 +1,7 @@
-"""Several kernels run in one call, so that a worker gives up and retakes the GIL only once.
+"""Programs: lists of kernel calls that are made in one go, without the GIL.
 
-Retaking it costs a whole switch interval, 5 ms, whenever another thread is running Python.
+A worker then gives up and retakes the GIL only once. Retaking it costs a whole switch interval,
+5 ms, whenever another thread is running Python.
 """
 
 import contextlib
@@ -25,7 +26,7 @@ _PACK_STEP = [
 
 
 class Meter(enum.IntEnum):
-    """What a program counts: nanoseconds in each stage, and the chunks and bytes decoded."""
+    """One of a program's counters: nanoseconds in a stage, or the chunks or bytes decoded."""
 
     READ = 0
     DECODE = 1
@@ -39,14 +40,14 @@ _ZEROED_METERS = array("q", [0] * len(Meter))
 
 
 class Variable(int):
-    """An argument that `Program.assign` can change between runs."""
+    """An integer argument of a kernel that `Program.assign` can change between runs."""
 
     def __init__(self, value: int) -> None:
         self.places: list[int] = []
 
 
 class Program:
-    """Kernel calls that are queued by `add` and made by `run`: once, unless it `repeats`."""
+    """A list of kernel calls, queued by `add` and made by `run`: once, unless it `repeats`."""
 
     def __init__(self, repeats: bool = False) -> None:
         self.repeats = repeats

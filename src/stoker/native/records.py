@@ -31,10 +31,10 @@ def address(array: Array) -> int:
 
 
 class Record:
-    """One record of a struct, or a table of `count`, that keeps alive all that it points at.
+    """A C struct of named int64 members that kernels can read, or a table of `count` of them.
 
-    Members start as zero. A member takes an int, or else points at what it is given: a contiguous
-    array, another `Record` or a `Kernel`.
+    Members start as zero. A member takes an int, or else points at what it is given and keeps that
+    alive: a contiguous array, another `Record` or a `Kernel`.
     """
 
     __slots__ = ("__weakref__", "_targets", "address", "array")

@@ -10,6 +10,7 @@ import numpy as np
 from stoker.devices.protocol import Event
 from stoker.errors import DeviceError
 from stoker.fields import Array
+from stoker.native.checked import CHECKED, set_poisoned
 
 Slot = TypeVar("Slot")
 
@@ -22,6 +23,8 @@ class Lease(Generic[Slot]):
     def __init__(self, ring: "Ring[Slot]", slot: Slot) -> None:
         self._ring = ring
         self.slot = slot
+        if CHECKED:
+            set_poisoned(slot, False)
         # If set, called as the lease ends; the slot is not reused before its event is done.
         self.fence: Callable[[], Event] | None = None
 
@@ -73,6 +76,8 @@ class Ring(Generic[Slot]):
         if fence is not None:
             self._fenced.append((slot, fence))
         elif len(self._free) < self._size:
+            if CHECKED:
+                set_poisoned(slot, True)
             self._free.append(slot)
 
     def _collect_fenced(self) -> None:
