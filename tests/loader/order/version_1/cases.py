@@ -179,6 +179,7 @@ STREAMED = {
     "rows, in order at another world size": Case(
         rows, memory=50_000, shuffle=False, shard=(0, 2), changes=[{"shard": (1, 3)}]
     ),
+    "large chunks": Case(lambda: mixed(["gzip"]), memory=125_000, **SMALL),
     "gzip and zstd": Case(lambda: rows("x", "zstd"), memory=100_000),
     "kept labels": Case(lambda: rows("x", "label", "plain_label"), memory=60_000),
     "labels that just fit": Case(lambda: rows("x", "wide_label"), memory=75_000),
@@ -204,6 +205,9 @@ STREAMED = {
     ),
     "random patches": Case(lambda: hdf5("maps.h5").patches(8, per_sample=6), memory=60_000),
     "random patches of rows": Case(lambda: rows().patches(4), memory=40_000, shard=(0, 2)),
+    "patches of small chunks": Case(
+        lambda: hdf5("tiles.h5").patches(5, per_sample=3), memory=60_000
+    ),
     "grid patches": Case(lambda: hdf5("maps.h5").patches(12, stride=10), memory=60_000),
     "patches of windows": Case(
         lambda: hdf5("maps.h5").windows(2).patches(8, per_sample=5), memory=60_000, batch_size=4
@@ -220,6 +224,7 @@ STREAMED = {
     ),
     "subset with repeats": Case(lambda: rows().subset(scattered(150, 2)), memory=50_000),
     "slice": Case(lambda: rows().subset(slice(10, 230, 2)), memory=50_000),
+    "slice whose gaps are held": Case(lambda: rows().subset(slice(0, 120, 2)), memory=53_500),
     "split by sample": Case(lambda: parts().split([0.8, 0.2], seed=3)[0], memory=45_000),
     "split by file": Case(lambda: parts().split([0.75, 0.25], 3, by="file")[0], memory=45_000),
     "split by group": Case(lambda: demos().split([0.8, 0.2], 1, by="file")[0], memory=45_000),
@@ -246,6 +251,7 @@ NOT_STREAMED = {
     "kept, looped in order": Case(rows, loop=True, shuffle=False, shard=(1, 3), batch_size=7),
     "kept, then streamed": Case(rows, changes=[{"memory": 50_000, "shard": (1, 2)}]),
     "subset that fits": Case(lambda: rows().subset(scattered(40)), memory=50_000),
+    "slice whose gaps are skipped": Case(lambda: rows().subset(slice(0, 120, 3)), memory=50_000),
     "arrays with text": Case(arrays_with_text, transform=FLIP),
     "arrays with long rows": Case(long_rows),
     "npy": Case(lambda: stoker.open(DATA / "x.npy"), transform=FLIP),
@@ -294,8 +300,9 @@ for _layout in ("contiguous", "chunked", "gzip"):
             _layout, _kind, "image_rows.h5", transform=_transform, inexact=["jpeg"], **SMALL
         )
 
-# Cohorts stop growing with the window at a size that only hundreds of megabytes reach.
+# Cohorts grow with the window by other rules once it holds hundreds of megabytes.
 STREAMED["large"] = Case(lambda: hdf5("large.h5"), memory="200MB", steps=1, limit=2)
+STREAMED["larger"] = Case(lambda: hdf5("large.h5"), memory="400MB", steps=1, limit=2)
 
 CASES = STREAMED | NOT_STREAMED
 

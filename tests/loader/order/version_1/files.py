@@ -120,6 +120,13 @@ def make_maps(path):
             file.create_dataset(f"volume_{number}/x", data=x, chunks=(8, 8, 16), **GZIP)
 
 
+def make_tiles(path):
+    """Chunks so small that a patch touches only some of its row's. Two rows are written."""
+    with create(path) as file:
+        x = file.create_dataset("x", (24, 24, 24), "<i4", chunks=(2, 4, 4), **GZIP)
+        x[4:6] = counting(2, 24, 24)
+
+
 def make_mixed(folder):
     """A gzip file, and plain ones that are long enough to be read in slabs but hardly written."""
     folder.mkdir()
@@ -203,6 +210,7 @@ MAKERS = {
     "parts": make_parts,
     "groups.h5": make_groups,
     "maps.h5": make_maps,
+    "tiles.h5": make_tiles,
     "mixed": make_mixed,
     "odd.h5": make_odd,
     "large.h5": make_large,
