@@ -76,7 +76,7 @@ class DamageSearch:
         for options in choices:
             try:
                 with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", ".* are packed", StokerWarning)
+                    warnings.filterwarnings("ignore", ".*decode=True", StokerWarning)
                     view = view_of(opening.open(path, **options))
             except DataError as error:
                 self._advance(share / len(choices))

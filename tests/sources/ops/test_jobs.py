@@ -12,6 +12,7 @@ import xarray
 
 import stoker
 from stoker import transforms as T
+from tests.sources.formats.hdf5.support import opened
 from tests.sources.ops.support import crop, epoch, tolerating, write
 
 VARIABLES = ["t2m", "u10"]
@@ -70,11 +71,12 @@ def test_windows_stack_variables_themselves_and_stay_in_their_file(years):
 @pytest.mark.parametrize("decode", [False, True])
 def test_moments_skip_the_fill_values_of_a_cmip6_file(shared_data, decode):
     path = shared_data / "hdf5/science/cmip6_noy_UKESM1.nc"
-    with xarray.open_dataset(path, engine="h5netcdf", decode_times=False) as opened:
-        values = opened["noy"].values.astype(np.float64)
+    with xarray.open_dataset(path, engine="h5netcdf", decode_times=False) as dataset:
+        values = dataset["noy"].values.astype(np.float64)
     with h5py.File(path) as file:
         assert file["noy"][:].mean() > 1e16
-    source = stoker.HDF5(path, "noy", decode=decode)
+    source, told = opened(path, "noy", decode=decode)
+    assert ["holds missing values" in x for x in told] == [True] * (not decode)
     np.testing.assert_allclose(source.moments("noy"), (np.nanmean(values), np.nanstd(values)))
     by_level = np.nanmean(values, (0, 2)), np.nanstd(values, (0, 2))
     np.testing.assert_allclose(source.moments("noy", keep_axis=0), by_level)

@@ -9,8 +9,8 @@ import numpy as np
 from stoker.errors import ConfigError, DataError
 from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import sample_keys
-from stoker.native.numbers import number_code
-from stoker.sources.model.storage import Member, Packing
+from stoker.native.numbers import is_float, number_code
+from stoker.sources.model.storage import Member, Packing, Pick
 from stoker.sources.model.view import ORIGIN, Layout, View
 from stoker.sources.ops.sweep import Block, sweep_values
 from stoker.sources.reading.immediate import open_reader, read_now, require_one_size
@@ -86,7 +86,7 @@ def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
             sums.add_lines(lines[:, first : first + step])
         return where, sums
 
-    view = replace(view, layouts={name: _with_fills_as_nan(layout)})
+    view = replace(view, layouts={name: _with_missing_as_nan(layout)})
     total = _Sums(1 if keep_axis is None else shape[keep_axis])
     for where, sums in sweep_values(view, name, add_up):
         total.add(where, sums.counts, sums.means, sums.squares)
@@ -97,18 +97,22 @@ def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
     return (mean[0], deviation[0]) if keep_axis is None else (mean, deviation)
 
 
-def _with_fills_as_nan(layout: Layout) -> Layout:
-    packings = [pick.packing for m in layout.members if not m.unpacked for pick in m.picks]
-    if not any(packing and packing.fills for packing in packings):
+def _with_missing_as_nan(layout: Layout) -> Layout:
+    as_numbers = [m for m in layout.members if not (m.unpacked and is_float(layout.dtype))]
+    if not any(pick.packing and pick.packing.marks_missing for m in as_numbers for pick in m.picks):
         return layout
     return replace(layout, members=tuple(map(_masking, layout.members)), dtype=_FLOAT64)
 
 
 def _masking(member: Member) -> Member:
-    if member.unpacked:
-        return member
-    picks = tuple(
-        pick._replace(packing=Packing(_FLOAT64, fills=pick.packing.fills if pick.packing else ()))
-        for pick in member.picks
-    )
-    return replace(member, picks=picks, unpacked=True)
+    """The same values as float64, with NaN for those that are missing."""
+
+    def masked(pick: Pick) -> Pick:
+        packing = pick.packing or Packing(_FLOAT64)
+        if not member.unpacked:
+            packing = packing._replace(dtype=_FLOAT64, scale=1.0, offset=0.0)
+        elif not is_float(packing.dtype):
+            packing = packing._replace(dtype=_FLOAT64)
+        return pick._replace(packing=packing)
+
+    return replace(member, picks=tuple(map(masked, member.picks)), unpacked=True)

@@ -40,6 +40,8 @@ def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> Vi
     long_enough = lengths >= span
     counts = (lengths[long_enough] - span) // stride + 1
     samples = Runs(view.samples, firsts[long_enough], counts, stride, is_subset=stride > span)
+    if across_files and span > 1:
+        _check_times(view, samples, (span - 1) * view.row_step)
     layouts = {
         name: _repeat(layout, offsets * view.row_step) for name, (layout, offsets) in wanted.items()
     }
@@ -98,6 +100,23 @@ def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
             f"{len(short)} of {len(lengths)} {kind} are too short for a window of {span} rows and "
             f"give no samples; the first starts at {view.name(firsts[short[0]])}"
         )
+
+
+def _check_times(view: View, samples: Runs, reach: int) -> None:
+    """Warn if a window, which ends `reach` rows after its first, spans a jump in time."""
+    jumps = view.store.time_jumps() if view.store.time_jumps else {}
+    places = np.array(sorted(jumps), np.int64)
+    for _, rows in samples.scan() if jumps else ():
+        following = places.searchsorted(rows, side="right")
+        spanned = following[places.searchsorted(rows + reach, side="right") > following]
+        if len(spanned):
+            row = int(places[spanned[0]])
+            others = f", and at {len(jumps) - 1} more places" * (len(jumps) > 1)
+            warn(
+                f"windows span a break in time: {jumps[row]} at {view.store.name_row(row)}"
+                f"{others}; check that the files are complete and in order"
+            )
+            return
 
 
 def _repeat(layout: Layout, row_offsets: Array) -> Layout:

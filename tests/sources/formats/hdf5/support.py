@@ -133,3 +133,11 @@ def run_python(program, *arguments):
     done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def opened(*arguments, **options):
+    """`HDF5(*arguments, **options)`, and the warnings that it gave."""
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        source = stoker.HDF5(*arguments, **options)
+    return source, [str(x.message) for x in seen if x.category is stoker.StokerWarning]

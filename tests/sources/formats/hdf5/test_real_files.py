@@ -46,6 +46,7 @@ def test_every_dataset(shared_data):
         expected = read_with_h5py(path, name)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "chunks are missing: 100.0% of 'bnds'")
+            warnings.filterwarnings("ignore", ".*'noy' holds missing values")
             whole = stoker.HDF5(path, name, sample_axis=None)
             for field, values in expected.items():
                 assert_same(whole.column(field), values[np.newaxis])

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import h5py
 
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
-from stoker.sources.formats.hdf5.datasets import describe_storage, is_bare_dimension
+from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.datasets import describe_storage
+from stoker.sources.formats.hdf5.matlab import object_class
+from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 
 
 class Entry(NamedTuple):
@@ -41,4 +44,6 @@ def _entry(path: str, dataset: Any) -> Entry:
             kind, has_values = "references", False
         elif element := h5py.check_vlen_dtype(dtype):
             kind = f"ragged {element}"
+    if name := object_class(Attributes(dataset)):
+        kind, has_values = f"MATLAB {name}", False
     return Entry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))

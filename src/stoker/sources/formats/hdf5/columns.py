@@ -1,7 +1,6 @@
 """Joins each field's datasets, file after file, into columns that agree with each other."""
 
 import collections
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,10 @@ import numpy as np
 from stoker.errors import DataError, warn
 from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
 from stoker.sources.formats.hdf5.dtypes import leaves, promote, refuse_references
-from stoker.sources.formats.hdf5.fields import Wanted, find_dataset
+from stoker.sources.formats.hdf5.fields import Wanted
+from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 from stoker.sources.formats.hdf5.packing import pick_with_packing
+from stoker.sources.formats.hdf5.variables import Variables
 from stoker.sources.model.storage import Column, Member, Part, Pick
 
 
@@ -34,10 +35,11 @@ def _summarise(storage: collections.Counter[str]) -> str:
 
 
 class ColumnBuilder:
-    def __init__(self, wanted: list[Wanted], decode: bool) -> None:
+    def __init__(self, wanted: list[Wanted], decode: bool, several: bool) -> None:
         self.labels: list[str] = []
         self._wanted = wanted
         self._decode = decode
+        self._variables = Variables(wanted, decode, several)
         self._pieces: dict[Wanted, list[_Piece]] = {field: [] for field in wanted}
         self._storage = {field: collections.Counter[str]() for field in wanted}
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
@@ -45,13 +47,14 @@ class ColumnBuilder:
     def add(self, group: Any, label: str) -> None:
         """Continue every field with the rows of one file or group."""
         datasets = {
-            (path, axis): Dataset(find_dataset(group, label, path), axis, f"{label}: {path!r}")
+            (path, axis): self._variables.open(group, label, path, axis)
             for path, axis in dict.fromkeys((x.path, x.sample_axis) for x in self._wanted)
         }
         lengths = {path: dataset.shape[0] for (path, _), dataset in datasets.items()}
         if len({dataset.shape[0] for dataset in datasets.values()}) > 1:
             found = " but ".join(f"{path!r} has {count}" for path, count in lengths.items())
-            raise DataError(f"{label}: the fields differ in their number of rows: {found}")
+            hint = self._variables.hint(label)
+            raise DataError(f"{label}: the fields differ in their number of rows: {found}{hint}")
         if not any(lengths.values()):
             return
         self.labels.append(label)
@@ -59,10 +62,12 @@ class ColumnBuilder:
             dataset = datasets[field.path, field.sample_axis]
             self._pieces[field].append(self._piece(dataset, field))
             self._check_shape(field)
+            self._variables.add(field, label, self._pieces[field][-1].pick)
             self._storage[field][describe_storage(dataset.h5)] += 1
         for (path, _), dataset in datasets.items():
             if share := 1 - dataset.sources.written:
-                self._unwritten[path].append(f"{share:.1%} of {path!r} in {label}")
+                bare = ", a dimension that is no variable," * is_bare_dimension(dataset.h5)
+                self._unwritten[path].append(f"{share:.1%} of {path!r} in {label}{bare}")
 
     def finish(self) -> dict[str, Member]:
         for places in self._unwritten.values():
@@ -77,7 +82,8 @@ class ColumnBuilder:
             parts = tuple(piece.part for piece in pieces)
             storage = _summarise(self._storage[field])
             column = columns.setdefault(parts, Column(field.name, parts, storage))
-            members[field.name] = self._member(field.name, column, pieces)
+            members[field.name] = self._member(field, column, pieces)
+        self._variables.warn()
         return members
 
     def _piece(self, dataset: Dataset, field: Wanted) -> _Piece:
@@ -94,9 +100,7 @@ class ColumnBuilder:
             return _Piece(part, Pick(0, part.dtype))
         part = dataset.records
         if not field.member:
-            return _Piece(
-                part, pick_with_packing(dataset.h5, part.dtype, self._decode, dataset.what)
-            )
+            return _Piece(part, pick_with_packing(dataset, part.dtype, self._decode))
         leaf = leaves(part.dtype)[field.member]
         return _Piece(part, Pick(leaf.offset, leaf.dtype), leaf.inner_shape)
 
@@ -109,23 +113,17 @@ class ColumnBuilder:
             raise DataError(
                 f"the rows of {field.name!r} have shape {first.row_shape} in {self.labels[0]} but "
                 f"{last.row_shape} in {self.labels[-1]}"
-                + "; if each is one sample, such as a volume, pass sample_axis=None"
-                * agree
+                + "; if each is one sample, such as a volume, pass sample_axis=None" * agree
+                + self._variables.hint(self.labels[-1])
             )
 
-    def _member(self, name: str, column: Column, pieces: list[_Piece]) -> Member:
-        picks = tuple(piece.pick for piece in pieces)
+    def _member(self, field: Wanted, column: Column, pieces: list[_Piece]) -> Member:
+        picks = self._variables.reconcile(field, [piece.pick for piece in pieces])
         found: dict[np.dtype[Any], str] = {}
         for pick, label in zip(picks, self.labels, strict=True):
-            found.setdefault(
-                pick.packing.dtype if self._decode and pick.packing else pick.dtype, label
-            )
-        member = Member(name, column, promote(found, name), picks, pieces[0].inner_shape)
-        packed = (
-            label
-            for pick, label in zip(picks, self.labels, strict=True)
-            if pick.packing and (pick.packing.scale, pick.packing.offset) != (1, 0)
-        )
-        if not self._decode and (where := next(packed, None)):
-            warn(f"the values of {name!r} in {where} are packed; decode=True gives the real ones")
-        return replace(member, unpacked=self._decode)
+            packing = pick.packing
+            converted = packing and (self._decode or packing.codes)
+            found.setdefault(packing.dtype if packing and converted else pick.dtype, label)
+        dtype = promote(found, field.name)
+        self._variables.check_missing(field, dtype)
+        return Member(field.name, column, dtype, picks, pieces[0].inner_shape, self._decode)

@@ -10,10 +10,12 @@ import numpy as np
 from stoker.codecs.chunks import find_decoder
 from stoker.errors import ConfigError, DataError
 from stoker.sources.formats.hdf5 import chunks
+from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.dtypes import Leaf, is_verbatim
 from stoker.sources.formats.hdf5.filters import filters_of, require_filters
 from stoker.sources.formats.hdf5.foreign import H5pyRead
 from stoker.sources.formats.hdf5.library import leaves_edge_chunks_unfiltered
+from stoker.sources.formats.hdf5.matlab import refuse_matlab_object
 from stoker.sources.formats.hdf5.virtual import Sources, sources_of
 from stoker.sources.model.storage import (
     UNWRITTEN,
@@ -33,12 +35,6 @@ _LAYOUTS = {
 }
 
 
-def is_bare_dimension(dataset: Any) -> bool:
-    """netCDF stores a dimension that has no coordinates as a dataset that is never written."""
-    name = dataset.attrs.get("NAME")
-    return isinstance(name, bytes) and name.startswith(b"This is a netCDF dimension but not")
-
-
 def describe_storage(dataset: Any) -> str:
     """The layout and the codecs, in words."""
     layout = _LAYOUTS[dataset.id.get_create_plist().get_layout()]
@@ -52,7 +48,9 @@ class Dataset:
 
     def __init__(self, dataset: Any, sample_axis: int | None, what: str) -> None:
         self.h5, self.what = dataset, what
-        if dataset.shape is None or dataset.attrs.get("MATLAB_empty"):
+        self.attributes = Attributes(dataset)
+        refuse_matlab_object(self.attributes, what)
+        if dataset.shape is None or self.attributes.numbers("MATLAB_empty").any():
             raise DataError(f"{what} is empty, so it has no rows to give")
         if sample_axis is not None and not dataset.ndim:
             raise DataError(f"{what} is a single value, with no rows to give; see sample_axis=None")

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import h5py
 
-from stoker.errors import ConfigError, DataError
+from stoker.errors import ConfigError, DataError, warn
 from stoker.sources.formats.hdf5.access import contents, follow, names_in
-from stoker.sources.formats.hdf5.datasets import Dataset, is_bare_dimension
+from stoker.sources.formats.hdf5.datasets import Dataset
 from stoker.sources.formats.hdf5.dtypes import leaves, refuse_references
+from stoker.sources.formats.hdf5.matlab import refuse_matlab_group
+from stoker.sources.formats.hdf5.netcdf import HIDDEN_PREFIX, is_bare_dimension, variable_named
 
 Fields: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 SampleAxis: TypeAlias = int | Sequence[int | None] | Mapping[str, int | None] | None
@@ -40,6 +42,9 @@ def resolve_fields(group: Any, label: str, fields: Fields, sample_axis: SampleAx
         if fields is None:
             raise FieldsNeeded(f"{error}; pass fields= to leave it out") from error
         raise
+    for name in paths if fields is None else ():
+        if (own := name.removeprefix(HIDDEN_PREFIX)) != name:
+            warn(f"{label}: field {name!r} is netCDF's variable {own!r}; fields= takes that name")
     wanted: dict[str, Wanted] = {}
     for field in found:
         if wanted.setdefault(field.name, field) != field:
@@ -50,8 +55,10 @@ def resolve_fields(group: Any, label: str, fields: Fields, sample_axis: SampleAx
 def find_dataset(group: Any, label: str, path: str) -> Any:
     found = follow(group, path)
     if not isinstance(found, h5py.Dataset):
+        if found is not None:
+            refuse_matlab_group(found, f"{label}: {path!r}")
         raise DataError(f"{label} has no dataset {path!r}; {contents(group)}")
-    return found
+    return variable_named(group, path, found)
 
 
 def _parse_fields(fields: Fields) -> dict[str, str]:

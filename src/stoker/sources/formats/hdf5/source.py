@@ -1,10 +1,13 @@
 """The HDF5 source."""
 
+from pathlib import Path
+
 from stoker.errors import ConfigError, DataError
 from stoker.sources.formats.hdf5.access import find_groups, open_file
 from stoker.sources.formats.hdf5.columns import ColumnBuilder
 from stoker.sources.formats.hdf5.fields import Fields, SampleAxis, resolve_fields
 from stoker.sources.formats.hdf5.paths import Paths, find_files
+from stoker.sources.formats.hdf5.timeline import Timeline
 from stoker.sources.model.storage import Store
 from stoker.sources.model.view import View
 from stoker.sources.source import StoredSource
@@ -16,7 +19,8 @@ class HDF5(StoredSource):
     `paths` is a file, list, glob, folder or Caffe list file. `fields` lists datasets, or maps
     names in the batch to them; "table.member" is a member of a compound. `sample_axis` is an int
     or one for each field; None makes each dataset one sample. Each group that matches `groups`
-    acts as a file. `decode` applies netCDF's scale, offset and fill. `mmap=False` maps no file.
+    acts as a file. `decode` gives netCDF's variables as their users see them, on the first file's
+    axes and time scale. `mmap=False` maps no file.
     """
 
     def __init__(
@@ -32,18 +36,29 @@ class HDF5(StoredSource):
         if not isinstance(groups, str | None):
             raise ConfigError(f'groups must be a pattern such as "data/demo_*", not {groups!r}')
         files, builder = find_files(paths), None
+        several = len(files) > 1 or groups is not None
+        places: list[tuple[Path, str]] = []
         for path in files:
             with open_file(path.absolute()) as file:
                 for name, group in [("", file)] if groups is None else find_groups(file, groups):
                     label = f"{path}:{name}" if name else str(path)
                     if builder is None:
                         wanted = resolve_fields(group, label, fields, sample_axis)
-                        builder = ColumnBuilder(wanted, bool(decode))
+                        builder = ColumnBuilder(wanted, bool(decode), several)
                     builder.add(group, label)
+                    if len(builder.labels) > len(places):
+                        places.append((path.absolute(), label))
         if builder is None or not builder.labels:
             others = f", nor has any of the other {len(files) - 1} files" * (len(files) > 1)
             raise DataError(f"{files[0]} has no rows to give in {fields or 'its datasets'}{others}")
         members = builder.finish()
         columns = tuple(dict.fromkeys(member.column for member in members.values()))
-        store = Store(tuple(builder.labels), columns, groups is not None, bool(mmap))
+        timeline = Timeline(tuple(places), wanted, columns[0].starts)
+        store = Store(
+            tuple(builder.labels),
+            columns,
+            groups is not None,
+            bool(mmap),
+            time_jumps=timeline.jumps,
+        )
         super().__init__(View.of(store, members))

@@ -1,0 +1,136 @@
+"""Datasets that are not given as they are stored: reordered, filled out, or joined into text."""
+
+import codecs
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.datasets import Dataset
+from stoker.sources.formats.hdf5.dtypes import Leaf, leaves
+from stoker.sources.model.storage import Box, ForeignPart, Part
+
+_Read: TypeAlias = Callable[[Sequence[Box]], Iterator[Array | DataError]]
+
+
+class Arrangement(NamedTuple):
+    """What to make of a dataset. Axes are counted as they are stored."""
+
+    order: list[int]
+    places: dict[int, Array]  # The indices to take along some axes.
+    shape: tuple[int, ...]  # With the full length of each unlimited dimension.
+    fill: Any
+    encoding: str  # Of text that is not read correctly as it is.
+
+
+def text_encoding(dataset: Any, attributes: Attributes) -> str:
+    """The encoding of netCDF's rows of characters, or of strings that are not UTF-8."""
+    if dataset.dtype.kind not in "SO":
+        return ""
+    try:
+        name = codecs.lookup(attributes.text("_Encoding")).name
+        "".encode(name)
+    except (LookupError, ValueError):
+        return ""
+    return name if dataset.dtype == "S1" or name not in ("utf-8", "ascii") else ""
+
+
+class ArrangedDataset(Dataset):
+    """A dataset with an `Arrangement` applied, which h5py reads."""
+
+    def __init__(self, dataset: Any, sample_axis: int | None, what: str, how: Arrangement) -> None:
+        super().__init__(dataset, sample_axis, what)
+        stored = [sample_axis, *(x for x in range(dataset.ndim) if x != sample_axis)]
+        given = [sample_axis, *(x for x in how.order if x != sample_axis)]
+        self._stored_shape, self._how = self.shape, how
+        self._order = tuple(stored.index(axis) for axis in given)
+        self._places = tuple(None if axis is None else how.places.get(axis) for axis in given)
+        self.shape = tuple(1 if axis is None else how.shape[axis] for axis in given)
+
+    @functools.cached_property
+    def records(self) -> Part:
+        return self.member((), leaves(self.dtype)[()])
+
+    def member(self, path: tuple[str, ...], leaf: Leaf) -> Part:
+        part, how = super().member(path, leaf), self._how
+        assert isinstance(part, ForeignPart)
+        shape = self.shape + leaf.inner_shape
+        read: _Read = _ArrangedRead(
+            part.read, self._stored_shape, shape, self._order, self._places, how.fill
+        )
+        if how.encoding:
+            joins = self.dtype == "S1"
+            read, shape = _TextRead(read, how.encoding, joins), shape[:-1] if joins else shape
+        return replace(part, shape=shape, read=read)
+
+
+@dataclass(frozen=True, eq=False)
+class _ArrangedRead:
+    """Reads boxes of the arranged array. Here, axes are counted with that of the samples first."""
+
+    read: _Read
+    stored_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+    places: tuple[Array | None, ...]
+    fill: Any
+
+    def __call__(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
+        rank = len(self.order)
+        wanted = [self._indices(box) for box in boxes]
+        hulls = [(*self._hull(x), *box[rank:]) for x, box in zip(wanted, boxes, strict=True)]
+        for indices, values in zip(wanted, self.read(hulls), strict=True):
+            yield values if isinstance(values, DataError) else self._arrange(values, indices)
+
+    def _indices(self, box: Box) -> list[Array]:
+        """The stored indices that the box needs along each of its axes."""
+        slices = [*box, *[slice(None)] * len(self.order)]
+        return [
+            np.arange(*side.indices(length)) if places is None else places[side]
+            for side, length, places in zip(slices, self.shape, self.places, strict=False)
+        ]
+
+    def _hull(self, indices: list[Array]) -> Box:
+        """The stored box that holds them all."""
+        hull = [slice(0)] * len(self.order)
+        for axis, wanted in zip(self.order, indices, strict=True):
+            length = self.stored_shape[axis]
+            hull[axis] = slice(min(int(wanted.min()), length), min(int(wanted.max()) + 1, length))
+        return tuple(hull)
+
+    def _arrange(self, values: Array, indices: list[Array]) -> Array:
+        values = values.transpose(*self.order, *range(len(self.order), values.ndim))
+        sides = (*(int(np.ptp(x)) + 1 for x in indices), *values.shape[len(indices) :])
+        if values.shape != sides:
+            stored, values = values, np.full(sides, self.fill, values.dtype)
+            values[tuple(map(slice, stored.shape))] = stored
+        for axis, wanted in enumerate(indices):
+            if self.places[axis] is not None:
+                values = values.take(wanted - wanted.min(), axis)
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class _TextRead:
+    """Reads text in its own encoding. With `joins`, the last axis holds each string's bytes."""
+
+    read: _Read
+    encoding: str
+    joins: bool
+
+    def __call__(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
+        for values in self.read(boxes):
+            yield values if isinstance(values, DataError) else self._decode(values)
+
+    def _decode(self, values: Array) -> Array:
+        if self.joins:
+            values = values.sum(axis=-1)
+        text = np.empty(values.shape, object)
+        stored = (value.encode(errors="surrogateescape") for value in values.flat)
+        text.ravel()[:] = [value.decode(self.encoding, "surrogateescape") for value in stored]
+        return text

@@ -1,0 +1,119 @@
+"""Tables that give names to a field's integers, and one table for all of its files."""
+
+import itertools
+import posixpath
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import h5py
+import numpy as np
+
+from stoker.sources.formats.hdf5.access import follow
+from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.datasets import Dataset
+from stoker.sources.formats.hdf5.dtypes import leaves
+from stoker.sources.formats.hdf5.frames import labels_in
+from stoker.sources.model.storage import Packing, Pick
+
+CodeTable: TypeAlias = dict[int, Hashable]
+
+_NAMES_LISTED = 20
+
+
+def code_table(dataset: Dataset, path: str, member: tuple[str, ...], pick: Pick) -> CodeTable:
+    """The name of each code, from an enum, CF's flags, AnnData or pandas. Empty if it has none."""
+    if pick.dtype.kind not in "iuf":
+        return {}
+    if names := h5py.check_enum_dtype(leaves(dataset.dtype)[member].dtype):
+        return {code: name for name, code in names.items()}
+    attributes = dataset.attributes
+    if "flag_values" in attributes and "flag_masks" not in attributes and not member:
+        return _flags(attributes, pick.dtype)
+    categories = _categories(dataset, posixpath.basename(path), member)
+    return {} if categories is None else dict(enumerate(categories))
+
+
+def bit_names(attributes: Attributes) -> list[tuple[Any, ...]]:
+    """CF's flags that are bits, several of which may be set in one value."""
+    if "flag_masks" not in attributes:
+        return []
+    masks, values = (attributes.any_numbers(x).tolist() for x in ("flag_masks", "flag_values"))
+    return sorted(
+        zip(attributes.text("flag_meanings").split(), masks, values or masks, strict=False)
+    )
+
+
+def _flags(attributes: Attributes, dtype: np.dtype[Any]) -> CodeTable:
+    values, names = attributes.any_numbers("flag_values"), attributes.text("flag_meanings").split()
+    if len(values) != len(names) or not all(float(x).is_integer() for x in values):
+        return {}
+    # The cast gives them the sign that `_Unsigned` gave the values.
+    codes = values.astype(np.int64).astype(dtype if dtype.kind in "iu" else np.int64)
+    return dict(zip(codes.tolist(), names, strict=True))
+
+
+def _categories(dataset: Dataset, name: str, member: tuple[str, ...]) -> list[Hashable] | None:
+    h5 = dataset.h5
+    if member and name in ("obs", "var"):  # AnnData before 0.7.
+        return labels_in(follow(h5.parent, f"uns/{member[0]}_categories"))
+    if member and name == "table":  # pandas' to_hdf(format="table").
+        table = follow(h5.parent, f"meta/{member[0]}/meta/table")
+        return labels_in(table, "values")
+    if isinstance(link := dataset.attributes.get("categories"), h5py.Reference):  # AnnData 0.7.
+        return labels_in(h5.file[link])
+    return labels_in(follow(h5.parent, "categories")) if name == "codes" else None
+
+
+class CommonCodes:
+    """The first file's table of codes, grown by the names that later files add."""
+
+    def __init__(self) -> None:
+        # Each distinct table, with the first file that has it and all the parts that do.
+        self._tables: dict[tuple[tuple[int, Hashable], ...], tuple[str, list[int]]] = {}
+
+    def add(self, number: int, label: str, table: CodeTable) -> None:
+        if table:
+            self._tables.setdefault(tuple(table.items()), (label, []))[1].append(number)
+
+    def apply(self, picks: list[Pick], decode: bool) -> tuple[list[Pick], str]:
+        """The picks with their codes renumbered, and what the user must know of that."""
+        if len(self._tables) < 2:
+            return picks, ""
+        fills = {fill for pick in picks if pick.packing for fill in pick.packing.fills}
+        tables = iter(self._tables.items())
+        first, (first_label, _) = next(tables)
+        names = dict(first)
+        codes = {name: code for code, name in first}
+        # Flags often leave the codes below their own unnamed, and use them all the same.
+        unused = (x for x in itertools.count(min(names)) if x not in names and x not in fills)
+        picks, changed = list(picks), ""
+        for table, (label, numbers) in tables:
+            for code, name in table:
+                if name not in codes:
+                    codes[name] = next(unused) if code in names else code
+                    names[codes[name]] = name
+            pairs = sorted((code, codes[name]) for code, name in table if names.get(code) != name)
+            for number in numbers if pairs else ():
+                picks[number] = _recoded(picks[number], tuple(pairs), decode)
+                changed = changed or label
+        if not changed:
+            return picks, ""
+        listed = [f"{code}: {names[code]!r}" for code in sorted(names)[:_NAMES_LISTED]]
+        more = ", and the other names as they first appear" * (len(names) > _NAMES_LISTED)
+        return picks, (
+            f"has other codes in {changed} than in {first_label}, so all files are renumbered to "
+            f"one table: {', '.join(listed)}{more}"
+        )
+
+
+def _recoded(pick: Pick, pairs: tuple[tuple[int, int], ...], decode: bool) -> Pick:
+    packing = pick.packing or Packing(pick.dtype)
+    dtype = packing.dtype if decode else pick.dtype
+    new = [code for _, code in pairs]
+    while dtype.kind in "iu" and dtype.itemsize < 8 and not _holds(dtype, min(new), max(new)):
+        dtype = np.dtype(f"{'i' if min(new) < 0 else dtype.kind}{2 * dtype.itemsize}")
+    return pick._replace(packing=packing._replace(dtype=dtype, codes=pairs))
+
+
+def _holds(dtype: np.dtype[Any], low: int, high: int) -> bool:
+    return bool(np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max)

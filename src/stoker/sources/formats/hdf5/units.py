@@ -1,0 +1,170 @@
+"""Compares the units of a field's files, and brings their times onto one scale."""
+
+import posixpath
+import re
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from stoker.fields import Array
+from stoker.sources.formats.hdf5.access import H5PY_ERRORS
+from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.times import TimeScale, calendar_name, parse_time_scale
+from stoker.sources.model.storage import Packing, Pick
+
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
+# More times than this in one file are not read to see which type holds them.
+_MOST_TIMES_READ = 1 << 20
+_ALIASES = {
+    "kelvin": "K",
+    "degk": "K",
+    "celsius": "degC",
+    "degc": "degC",
+    "degcelsius": "degC",
+    "°c": "degC",
+    "meter": "m",
+    "meters": "m",
+    "metre": "m",
+    "metres": "m",
+    "mb": "hPa",
+    "mbar": "hPa",
+    "millibar": "hPa",
+    "millibars": "hPa",
+    "percent": "%",
+    "degn": "degnorth",
+    "dege": "degeast",
+}
+
+
+class Units(NamedTuple):
+    """The attributes that say what one of a dataset's numbers stands for."""
+
+    text: str = ""
+    calendar: str = ""
+
+    def __str__(self) -> str:
+        return repr(self.text) + f" ({self.calendar} calendar)" * bool(self.calendar)
+
+    @property
+    def time_scale(self) -> TimeScale | None:
+        return parse_time_scale(self.text, self.calendar)
+
+    def agrees_with(self, other: "Units") -> bool:
+        """Whether they mean the same, as far as both are given."""
+        if self == other or not self.text or not other.text:
+            return True
+        if self.time_scale and other.time_scale:
+            return self.time_scale == other.time_scale
+        same_calendar = calendar_name(self.calendar) == calendar_name(other.calendar)
+        return same_calendar and _spelling(self.text) == _spelling(other.text)
+
+
+def units_of(dataset: Any, attributes: Attributes, path: str = "") -> Units:
+    """A variable that holds the bounds of a coordinate takes what it lacks from that."""
+    text = attributes.text("units") or attributes.text("unit") or attributes.text("Units")
+    own = Units(text, attributes.text("calendar"))
+    may_inherit = not text or (" since " in text and not own.calendar)
+    may_be_bounds = "DIMENSION_LIST" in attributes or path.endswith(("bnds", "bounds"))
+    if may_inherit and may_be_bounds and dataset.shape[-1:] == (2,):
+        group, name = dataset.parent, posixpath.basename(dataset.name)
+        for other in group.values():
+            found = Attributes(other) if isinstance(other, h5py.Dataset) else None
+            if found and name in (found.text("bounds"), found.text("climatology")):
+                return Units(text or found.text("units"), own.calendar or found.text("calendar"))
+    return own
+
+
+class CommonUnits:
+    """The units of one field's first file, and what brings the times of the others onto them."""
+
+    def __init__(self, decode: bool) -> None:
+        self._decode = decode
+        self._first: tuple[Units, str] | None = None
+        self._changed: dict[int, Pick] = {}
+
+    def add(self, number: int, label: str, dataset: Any, units: Units, pick: Pick) -> str:
+        """Take in the field's part `number`. Returns what remains in disagreement, if anything."""
+        if not units.text:
+            return ""
+        first, first_label = self._first = self._first or (units, label)
+        if units.agrees_with(first):
+            return ""
+        problem = f"is in {first} in {first_label} but {units} in {label}"
+        ours, theirs = units.time_scale, first.time_scale
+        if not ours or not theirs or ours.clock != theirs.clock or pick.dtype.kind not in "iuf":
+            return f"{problem}; its values are not converted"
+        if not self._decode:
+            return f"{problem}; decode=True puts all times on the first scale"
+        packing = (pick.packing or Packing(pick.dtype))._replace(rescale=ours.rescale_to(theirs))
+        dtype = _dtype_for(packing, _stored_times(dataset, pick))
+        self._changed[number] = pick._replace(packing=packing._replace(dtype=dtype))
+        return ""
+
+    def apply(self, picks: list[Pick]) -> list[Pick]:
+        picks = [self._changed.get(number, pick) for number, pick in enumerate(picks)]
+        if not (self._decode and self._first and self._first[0].time_scale):
+            return picks
+        # Writers choose int64 or float64 for each file by whether its times are whole.
+        dtypes = {pick.packing.dtype if pick.packing else pick.dtype for pick in picks}
+        if {dtype.kind for dtype in dtypes} - set("iuf") or np.result_type(*dtypes) != _FLOAT64:
+            return picks
+        return [_as_float64(pick) for pick in picks]
+
+
+def _as_float64(pick: Pick) -> Pick:
+    packing = pick.packing or Packing(pick.dtype)
+    if packing.dtype.kind == "f":
+        return pick
+    return pick._replace(packing=packing._replace(dtype=_FLOAT64))
+
+
+def _stored_times(dataset: Any, pick: Pick) -> Array | None:
+    """The values that are not missing, or None if they are not read."""
+    if dataset.size > _MOST_TIMES_READ:
+        return None
+    try:
+        values: Array = np.ravel(dataset[()]).astype(dataset.dtype.newbyteorder("="))
+    except H5PY_ERRORS:
+        return None
+    values = values.view(pick.dtype.newbyteorder("="))
+    return values[~pick.packing.is_missing(values)] if pick.packing else values
+
+
+def _dtype_for(packing: Packing, stored: Array | None) -> np.dtype[Any]:
+    """The file's own type if it holds the rescaled times exactly; else int64, or float64."""
+    factor, shift, divisor = packing.rescale
+    if packing.dtype.kind == "f":
+        if stored is None or packing.is_scaled:
+            return _FLOAT64
+        times = (stored.astype(np.float64) * float(factor) + float(shift)) / float(divisor)
+        with np.errstate(over="ignore"):
+            is_exact = np.array_equal(times.astype(packing.dtype), times, equal_nan=True)
+        return packing.dtype if is_exact else _FLOAT64
+
+    limits = np.iinfo(packing.dtype)
+    if stored is None:  # Times of 64 bits lie nowhere near the limits of their type.
+        ends = [0] if limits.bits == 64 and factor == 1 else [limits.min, limits.max]
+    else:
+        ends = [int(stored.min()), int(stored.max())] if stored.size else [0]
+    ends = [end * factor + shift for end in ends]
+    if max(*map(abs, ends), abs(shift), factor, divisor) >= 2**63:
+        return _FLOAT64
+    if divisor > 1:
+        is_whole = (
+            stored is not None and not ((stored.astype(int) * factor + shift) % divisor).any()
+        )
+        if not is_whole:
+            return _FLOAT64
+    fits = all(limits.min <= end // divisor <= limits.max for end in ends)
+    return packing.dtype if fits else _INT64
+
+
+def _spelling(units: str) -> list[str]:
+    """The same for "m/s", "m s-1" and "m s**-1", and for a few common synonyms."""
+    plain = re.sub(r"degrees?|deg_", "deg", units.lower()).replace("_", "").replace(" ", "")
+    if plain in _ALIASES or plain.startswith("deg"):
+        return [_ALIASES.get(plain, plain)]
+    units = re.sub(r"\*\*|\^", "", units)
+    units = re.sub(r"/\s*([A-Za-z]+)(\d*)", lambda x: f" {x[1]}-{x[2] or 1}", units)
+    return sorted(re.split(r"[\s*]+|\.(?=[A-Za-z])", units.strip()))
