@@ -7,7 +7,8 @@ import pytest
 import stoker
 from stoker import ConfigError, DataError, StokerWarning
 from stoker import transforms as T
-from stoker.textures import feed, packing
+from stoker.textures import feed
+from stoker.textures.tensors import packing
 from tests.textures import reference
 from tests.textures.support import noise, on_gpu
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 import stoker
 from stoker import volume
 from stoker.volume import reconstruction
-from stoker.volume.bounds import estimate_bounds
 from stoker.volume.orbits import Orbit
+from stoker.volume.photos.bounds import estimate_bounds
 from tests.volume.support import still_life_scene, still_life_views
 
 NO_POINTS = np.empty((0, 3))

@@ -79,10 +79,11 @@ def reconstruct(
 
     from stoker import volume
     from stoker.units import parse_bytes
-    from stoker.volume import reconstruction, saving
-    from stoker.volume.bounds import estimate_bounds
-    from stoker.volume.calibration import read_points
+    from stoker.volume import reconstruction
+    from stoker.volume.files import saving
     from stoker.volume.orbits import Orbit
+    from stoker.volume.photos.bounds import estimate_bounds
+    from stoker.volume.photos.calibration import read_points
     from stoker.volume.scene import grid_shape
 
     everything = volume.read_views(views, scale, images=images)
@@ -144,9 +145,9 @@ def render(
 
     from stoker.cli.volume_pictures import require_picture_name, write_picture
     from stoker.volume import Scene
-    from stoker.volume.cameras import scaled
     from stoker.volume.orbits import Orbit
-    from stoker.volume.views import read_view
+    from stoker.volume.photos.cameras import scaled
+    from stoker.volume.photos.views import read_view
 
     require_picture_name(output)
     if view and not views:
@@ -186,7 +187,7 @@ def change(
     """Map what a photograph shows that the scene does not: 0 is as expected, 1 is new."""
     from stoker.cli.volume_pictures import require_picture_name, write_picture
     from stoker.volume import Scene
-    from stoker.volume.views import read_view
+    from stoker.volume.photos.views import read_view
 
     require_picture_name(output)
     judged = read_view(views, view, scale, images=images, photo=photo)

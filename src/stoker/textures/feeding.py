@@ -13,12 +13,12 @@ from stoker.fields import Array
 from stoker.loader.host.job import VALID
 from stoker.loader.loader import Loader, named_batches
 from stoker.prefetch.pool import Pool
-from stoker.textures import packing
 from stoker.textures.arguments import parse_device, parse_units
-from stoker.textures.layout import Layout
-from stoker.textures.recycling import buffer_ring, lease_storage
-from stoker.textures.size import Size
-from stoker.textures.storage import Storage, plan_layout
+from stoker.textures.tensors import packing
+from stoker.textures.tensors.layout import Layout
+from stoker.textures.tensors.recycling import buffer_ring, lease_storage
+from stoker.textures.tensors.size import Size
+from stoker.textures.tensors.storage import Storage, plan_layout
 
 # A worker packs a run of samples in one call, because each call must win the GIL back.
 _RUN_SAMPLES = 64
@@ -61,7 +61,7 @@ def feed(
 
 
 class _Packer:
-    """Cuts batches into runs, and packs each into storages of one ring."""
+    """The packer of one shape of sample: it cuts batches into runs, and fills leased storages."""
 
     def __init__(self, field: str, device: GLDevice, layout: Layout, units: int) -> None:
         self._field = field
@@ -93,7 +93,7 @@ def _upload(works: Generator[Work, None, None], alone: bool) -> Generator[Any, N
 
 
 def _failing_in_turn(works: Iterator[Work]) -> Generator[Work, None, None]:
-    """An error met while looking ahead must wait for the good samples before it."""
+    """Turn an error met while looking ahead into a work, so that earlier samples come first."""
     try:
         yield from works
     except Exception as error:

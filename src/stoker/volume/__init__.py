@@ -1,12 +1,12 @@
 """A probabilistic volume: built from calibrated photographs, and traced on several devices."""
 
-from stoker.volume.blocks import Block
-from stoker.volume.cameras import Camera
-from stoker.volume.lanes import DeviceStats
-from stoker.volume.rays import Rays
+from stoker.volume.model.blocks import Block
+from stoker.volume.photos.cameras import Camera
+from stoker.volume.photos.views import View, read_views
 from stoker.volume.scene import Leaves, Scene
-from stoker.volume.tracer import Tracer
-from stoker.volume.views import View, read_views
+from stoker.volume.tracing.rays import Rays
+from stoker.volume.tracing.tracer import Tracer
+from stoker.volume.tracing.workers import DeviceStats
 
 __all__ = [
     "Block",

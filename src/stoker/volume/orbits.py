@@ -11,23 +11,26 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.volume.arguments import parse_point
-from stoker.volume.bounds import focus
-from stoker.volume.cameras import Camera
+from stoker.volume.photos.bounds import focus
+from stoker.volume.photos.cameras import Camera
 from stoker.volume.scene import Scene
 
 _METADATA_NAME = "orbit"
-_STRAIGHT = 0.05  # Cameras that stray less from a line, for its length, lie in no one plane.
+# Cameras that stray from a line by less than this share of its length define no plane.
+_STRAIGHT = 0.05
 
 
 @dataclass(frozen=True)
 class Orbit:
+    """A camera's circle around a scene: its first position, and the pivot and axis of the turn."""
+
     camera: Camera
     pivot: Array
     axis: Array
 
     @classmethod
     def through(cls, cameras: Sequence[Camera], scene: Scene) -> Self:
-        """From the first camera, in the plane in which they all stand."""
+        """The orbit that starts at the first camera, in the plane in which they all stand."""
         centres = np.array([camera.centre for camera in cameras])
         spreads, directions = np.linalg.eigh(np.cov(centres.T, bias=True).reshape(3, 3))
         in_a_plane = spreads[1] > _STRAIGHT**2 * spreads[2]
@@ -40,7 +43,7 @@ class Orbit:
 
     @classmethod
     def of(cls, scene: Scene) -> Self:
-        """The one noted in the scene, or else one that shows all of it with z upwards."""
+        """The orbit noted in the scene, or else one that shows all of it with z upwards."""
         if _METADATA_NAME not in scene.metadata:
             pivot, size = (scene.lower + scene.upper) / 2, math.dist(scene.lower, scene.upper)
             camera = Camera.look_at(pivot + size * np.array([1, -1, 0.6]), pivot, 640, 480)

@@ -10,14 +10,14 @@ from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.units import parse_count
 from stoker.volume.arguments import parse_positive
-from stoker.volume.blocks import MAX_BLOCKS, MAX_LEVELS, WORKING_BYTES_PER_CELL
+from stoker.volume.model.blocks import MAX_BLOCKS, MAX_LEVELS, WORKING_BYTES_PER_CELL
+from stoker.volume.photos.views import View, shrunk
 from stoker.volume.scene import grid_shape
-from stoker.volume.tracer import Tracer
-from stoker.volume.views import View, shrunk
+from stoker.volume.tracing.tracer import Tracer
 
 _PIXELS_PER_CELL = 3.5
 _MOST_STARTING_CELLS = 2_000_000
-_GROWTH = 4  # Of a block's cells, by refinement.
+_GROWTH = 4  # The factor by which refinement is expected to multiply a block's cells.
 _BLOCKS_PER_DEVICE = 4
 
 _BACKDROP_TOLERANCE = 0.15
@@ -25,8 +25,11 @@ _BACKDROP_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """Sweeps over the views, then a refinement, and so on. It ends with sweeps."""
+class ReconstructionPlan:
+    """The order of a reconstruction's work: sweeps over the views, a refinement, and so on.
+
+    It ends with sweeps.
+    """
 
     views: Sequence[View]
     cell: float
@@ -60,8 +63,8 @@ def plan(
     cell: float | None = None,
     refinements: int | None = None,
     sweeps: int = 2,
-) -> Schedule:
-    """By default, leaves end about as wide as a pixel."""
+) -> ReconstructionPlan:
+    """Choose the settings that are not given. By default, leaves end about as wide as a pixel."""
     grid_shape(lower, upper, 1)  # Refuses an empty box before its volume is used.
     pixel = float(np.median([_pixel_width(view, lower, upper) for view in views]))
     if cell is None:
@@ -73,7 +76,7 @@ def plan(
         refinements = min(max(round(math.log2(cell / pixel)), 0), MAX_LEVELS - 1)
     if parse_count(refinements, "refinements", 0) >= MAX_LEVELS:
         raise ConfigError(f"refinements must be at most {MAX_LEVELS - 1}, not {refinements}")
-    return Schedule(views, cell, pixel, refinements, parse_count(sweeps, "sweeps"))
+    return ReconstructionPlan(views, cell, pixel, refinements, parse_count(sweeps, "sweeps"))
 
 
 def choose_blocks(shape: Sequence[int], devices: int, memory: int) -> list[int]:
@@ -99,7 +102,7 @@ def guess_background(views: Sequence[View]) -> str:
 
 
 def hold_out(views: Sequence[View], every: int) -> tuple[list[View], list[View]]:
-    """The views to learn from, and every so many from the first, to judge by. 0 holds none out."""
+    """The views to learn from, and every `every`-th view, to judge by. 0 holds none out."""
     if not parse_count(every, "hold-out", 0):
         return list(views), []
     training = [view for place, view in enumerate(views) if place % every]

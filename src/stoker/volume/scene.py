@@ -16,21 +16,22 @@ from numpy.typing import ArrayLike
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.units import parse_count
-from stoker.volume import mixtures, octrees, saving, scene_xml
 from stoker.volume.arguments import parse_point, parse_positive, parse_probability
-from stoker.volume.blocks import (
+from stoker.volume.files import saving, scene_xml
+from stoker.volume.files.block_files import BlockFiles
+from stoker.volume.model import mixtures, octrees
+from stoker.volume.model.blocks import (
     MAX_BLOCKS,
     MAX_CELLS,
     MAX_LEVELS,
-    SAVED_PARTS,
+    SAVED_KINDS,
+    ArrayKind,
     Block,
     BlockId,
-    Part,
     excess,
     initial_cell_count,
 )
-from stoker.volume.store import Store
-from stoker.volume.visibility import Partition
+from stoker.volume.model.visibility import Partition
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Leaves:
     intensity: Array
 
 
-class Holder(Protocol):
-    """Something that keeps parts of a scene in memory, and may have changed them."""
+class BlockHolder(Protocol):
+    """A cache that keeps arrays of a scene's blocks in memory, and may have changed them."""
 
     def write_back(self) -> None: ...
 
@@ -52,22 +53,22 @@ class Holder(Protocol):
 
 
 class Scene:
-    """Blocks of shallow octrees, with a density and a grey appearance in each cell.
+    """A volume of blocks of shallow octrees, with a density and a grey appearance in each cell.
 
     Its contents stay in files, and pass through memory a few blocks at a time. Changes reach the
     folder that it was opened from only with `save`.
     """
 
-    def __init__(self, description: scene_xml.Description) -> None:
+    def __init__(self, description: scene_xml.SceneDescription) -> None:
         for block in description.blocks:
             if reason := excess(block, initial_cell_count(block)):
                 raise ConfigError(reason)
         self._description = description
         self._partition = Partition(description.blocks)
-        self._store = Store(description.blocks, description.mixture_bits)
+        self._files = BlockFiles(description.blocks, description.mixture_bits)
         self._by_id = {block.id: block for block in description.blocks}
         self._lock = threading.RLock()
-        self._holders: Sequence[Holder] = ()
+        self._holders: Sequence[BlockHolder] = ()
 
     @classmethod
     def create(
@@ -98,7 +99,7 @@ class Scene:
             shape = np.array([cuts[0][i + 1], cuts[1][j + 1], cuts[2][k + 1]]) - first
             origin = tuple((corner + cell * first).tolist())
             pieces.append(Block((i, j, k), origin, cell, tuple(shape.tolist()), 1, levels, opacity))
-        return cls(scene_xml.Description(tuple(pieces)))
+        return cls(scene_xml.SceneDescription(tuple(pieces)))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
@@ -107,7 +108,7 @@ class Scene:
         description, folder, version = scene_xml.read(xml)
         try:
             scene = cls(description)
-            scene._store.attach(folder, version, was_saved=folder.match(saving.DATA_PATTERN))
+            scene._files.attach(folder, version, was_saved=folder.match(saving.DATA_PATTERN))
         except (ConfigError, OSError) as cause:
             raise DataError(f"{xml}: {cause}") from cause
         return scene
@@ -130,12 +131,12 @@ class Scene:
     @property
     def cells(self) -> int:
         """The number of cells, inner nodes included."""
-        return sum(self._store.cells(block) for block in self.blocks)
+        return sum(self._files.cells(block) for block in self.blocks)
 
     @property
     def nbytes(self) -> int:
         """The size of the whole scene in a device's memory."""
-        return sum(self._store.nbytes(b, part) for b in self.blocks for part in SAVED_PARTS)
+        return sum(self._files.nbytes(b, kind) for b in self.blocks for kind in SAVED_KINDS)
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -145,9 +146,9 @@ class Scene:
     def leaves(self, block: Block | BlockId) -> Leaves:
         """A copy of what the leaves of one block hold now."""
         block = find_block(self._by_id, block)
-        with self._up_to_date() as store:
-            trees, alpha = store.read(block, Part.TREES), store.read(block, Part.ALPHA)
-            appearance = store.read(block, Part.MIXTURES)
+        with self._up_to_date() as files:
+            trees, alpha = files.read(block, ArrayKind.TREES), files.read(block, ArrayKind.ALPHA)
+            appearance = files.read(block, ArrayKind.MIXTURES)
         tree, node, first_child = octrees.nodes(trees, len(alpha))
         leaf = first_child == 0
         return Leaves(
@@ -159,26 +160,26 @@ class Scene:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `folder`/scene.xml and its blocks. If cut short, the old scene there is intact."""
-        with self._up_to_date() as store:
-            saving.save(self._description, store, Path(folder))
+        with self._up_to_date() as files:
+            saving.save(self._description, files, Path(folder))
 
     @contextlib.contextmanager
-    def _up_to_date(self) -> Iterator[Store]:
-        """The store, with every change written back to it, for the caller alone."""
+    def _up_to_date(self) -> Iterator[BlockFiles]:
+        """Lock the scene, write every change back, and give its files."""
         with self._lock:
             for holder in self._holders:
                 holder.write_back()
-            yield self._store
+            yield self._files
 
     @contextlib.contextmanager
-    def _held_by(self, holders: Sequence[Holder]) -> Iterator[Store]:
-        """The store, for the caller alone, once all but `holders` have given up their copies."""
+    def _held_by(self, holders: Sequence[BlockHolder]) -> Iterator[BlockFiles]:
+        """Lock the scene, empty all caches other than `holders`, and give its files."""
         with self._lock:
             if holders is not self._holders:
                 for holder in self._holders:
                     holder.clear()
                 self._holders = holders
-            yield self._store
+            yield self._files
 
 
 def find_block(blocks: Mapping[BlockId, Block], wanted: Block | BlockId) -> Block:

@@ -1,0 +1,173 @@
+"""Two-dimensional convolution, as one pass for each output quad."""
+
+import functools
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stoker.devices.gl import GLDevice
+from stoker.errors import ConfigError, DeviceError
+from stoker.fields import Array
+from stoker.textures.arguments import parse_channels, parse_choice
+from stoker.textures.ops.operation import ShaderPass, output_view, run_passes, slide, split
+from stoker.textures.rendering import glsl
+from stoker.textures.rendering.renderer import Renderer, renderer_of
+from stoker.textures.tensors.recycling import spare_storage
+from stoker.textures.tensors.size import PADDINGS, Size
+from stoker.textures.tensors.storage import Storage, View, as_view, plan_layout
+from stoker.units import parse_count
+
+_ACTIVATIONS = {
+    "clamp": "sum",
+    "relu6": "0.167 * sum",
+    "sigmoid": (
+        "0.5 + 0.05 * sum + clamp(0.1 * sum, -0.05, 0.05) + clamp(0.05 * sum, -0.125, 0.125)"
+    ),
+}
+_COPY = "void main() { gl_FragColor = x_0(position()); }"
+# Beside weights and origins: the bias, the window, and the sizes of the input and the residual.
+_OTHER_UNIFORM_VECTORS = 8
+
+
+def conv2d(
+    view: View | Storage,
+    weights: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: int = 1,
+    padding: str = "same",
+    groups: int = 1,
+    *,
+    activation: str = "clamp",
+    residual: View | Storage | None = None,
+    out: View | Storage | None = None,
+) -> Storage:
+    """activation(convolution + bias + residual), clamped to [0, 1].
+
+    `weights` are (height, width, inputs of one group, outputs). Groups hold whole quads, or
+    are depthwise: one channel each. Four channels may meet weights for fewer, such as RGB.
+    `activation` is "clamp", "relu6" (which scales by 0.167) or "sigmoid" (piecewise linear).
+    """
+    view = as_view(view, "the input")
+    device, units = view.storage.device, view.storage._units
+    groups = parse_count(groups, "groups")
+    depthwise = groups == view.size.depth
+    filters = _parse_weights(weights, view.size.depth, groups)
+    height, width, channels, outputs = filters.shape
+    biases = _parse_bias(bias, outputs).reshape(-1, 4)
+    activation = parse_choice(activation, "activation", _ACTIVATIONS)
+    padding = parse_choice(padding, "padding", PADDINGS)
+    kernel = Size(width, height, 1)
+    window = slide(view.size, kernel, parse_count(stride, "stride"), padding, outputs)
+    _require_uniforms(device, kernel, channels)
+    residual = None if residual is None else as_view(residual, "residual")
+    if residual and residual.size != window.output:
+        raise ConfigError(f"the result is {window.output}, but the residual is {residual.size}")
+    result = output_view(out, device, window.output, units)
+
+    quads = outputs // 4
+    # In this order, four inputs by four outputs make one column-major mat4.
+    by_quad = filters.reshape(-1, quads, 4).swapaxes(0, 1)
+    with renderer_of(device) as renderer:
+        parts = quads if depthwise else groups
+        sources = split(renderer, view, parts)
+        if residual and max(len(source.textures) for source in sources) >= max(units, 2):
+            view = _leave_a_unit_free(renderer, view)
+            sources = split(renderer, view, parts)
+        residuals = split(renderer, residual, quads) if residual else None
+        masked = window.overhang > view.storage.layout.pad
+        shader = _shader(width, height, channels, masked, bool(residual), activation)
+        passes = []
+        for quad in range(quads):
+            inputs = {"x": sources[quad * parts // quads]}
+            if residuals:
+                inputs["residual"] = residuals[quad]
+            uniforms = {"weights": by_quad[quad], "bias": biases[quad], "window": window.uniform}
+            passes.append(ShaderPass(inputs, shader, uniforms))
+        return run_passes(renderer, passes, result, is_own=out is None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shader(
+    width: int, height: int, channels: int, masked: bool, has_residual: bool, activation: str
+) -> str:
+    """`channels` are those of one group. Where the gutter is too narrow, taps are `masked`."""
+    quads = max(channels // 4, 1)
+    terms = [f"weights[{quads} * tap + {quad}] * x_{quad}(at)" for quad in range(quads)]
+    return glsl.template(
+        "convolution.glsl",
+        weight_type="vec4" if channels == 1 else "mat4",
+        weight_count=width * height * quads,
+        start="bias + residual_0(position())" if has_residual else "bias",
+        taps=width * height,
+        width=width,
+        terms="\n            + ".join(terms),
+        share="x_inside(at) * products" if masked else "products",
+        activation=_ACTIVATIONS[activation],
+    )
+
+
+def _leave_a_unit_free(renderer: Renderer, view: View) -> View:
+    """A copy in fewer textures, for an input that leaves no unit for the residual."""
+    storage = view.storage
+    layout = plan_layout(storage.device, view.size, storage.layout.pad, 0, storage._units - 1)
+    copy = spare_storage(storage.device, layout, storage._units).view()
+    sources = split(renderer, view, view.size.depth // 4)
+    run_passes(renderer, [ShaderPass({"x": x}, _COPY, {}) for x in sources], copy, is_own=True)
+    return copy
+
+
+def _parse_weights(weights: ArrayLike, depth: int, groups: int) -> Array:
+    """Float32 (height, width, inputs of one group, outputs), with 1 or 4n inputs."""
+    filters = _finite_floats(weights, "weights")
+    if filters.ndim != 4 or not filters.size:
+        raise ConfigError(f"weights must be (height, width, inputs, outputs), not {filters.shape}")
+    height, width, channels, outputs = filters.shape
+    if groups == depth:
+        if (channels, outputs) not in ((1, depth), (depth, 1)):
+            raise ConfigError(
+                f"depthwise weights must be (height, width, 1, {depth}), not {filters.shape}"
+            )
+        return filters.reshape(height, width, 1, depth)
+    if depth == 4 and groups == 1 and channels < 4:
+        widened = np.zeros((height, width, 4, outputs), np.float32)
+        widened[:, :, :channels] = filters
+        filters, channels = widened, 4
+    if channels * groups != depth:
+        raise ConfigError(
+            f"weights of (height, width, inputs, outputs) = {filters.shape} with groups={groups} "
+            f"take {channels * groups} channels, but the input has {depth}"
+        )
+    parse_channels(outputs, "the number of outputs")
+    if channels % 4 or outputs % (4 * groups):
+        raise ConfigError(
+            f"{groups} groups must split the {depth} inputs and {outputs} outputs "
+            f"into multiples of 4; or use groups={depth}, which is depthwise"
+        )
+    return filters
+
+
+def _parse_bias(bias: ArrayLike | None, outputs: int) -> Array:
+    biases = np.zeros(outputs, np.float32) if bias is None else _finite_floats(bias, "bias")
+    if biases.shape != (outputs,):
+        raise ConfigError(f"bias must have the shape ({outputs},), not {biases.shape}")
+    return biases
+
+
+def _finite_floats(values: ArrayLike, name: str) -> Array:
+    try:
+        array = np.asarray(values, np.float32)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise ConfigError(f"{name} must be an array of numbers: {cause}") from cause
+    if not np.isfinite(array).all():
+        raise ConfigError(f"{name} must be finite, without NaN or infinity")
+    return array
+
+
+def _require_uniforms(device: GLDevice, kernel: Size, channels: int) -> None:
+    needed = kernel.volume * channels + channels // 4 + _OTHER_UNIFORM_VECTORS
+    if needed > device.max_uniform_vectors:
+        raise DeviceError(
+            f"a {kernel.width}x{kernel.height} kernel over {channels} channels needs {needed} "
+            f"uniform vectors, but the limit on {device.name} is {device.max_uniform_vectors}; "
+            "use more groups"
+        )

@@ -1,0 +1,3 @@
+"""Compiling shaders, and drawing with them."""
+
+__all__: list[str] = []

@@ -1,0 +1,61 @@
+"""Read a view on the host, one position at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stoker.errors import ConfigError
+from stoker.fields import Array
+from stoker.textures.tensors.storage import Storage, View, as_view
+from stoker.units import parse_count
+
+
+class Scanner:
+    """A position in a view that moves in reading order, and never leaves the view."""
+
+    def __init__(self, view: View | Storage) -> None:
+        self._view = as_view(view, "view")
+        self._x = self._y = 0
+
+    def __iter__(self) -> Iterator[Array]:
+        """What `read` gives here, and at every later position."""
+        yield self.read()
+        while self.advance():
+            yield self.read()
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return self._x, self._y
+
+    def seek(self, x: int, y: int) -> None:
+        x, y = parse_count(x, "x", minimum=0), parse_count(y, "y", minimum=0)
+        width, height, _ = self._view.size
+        if x >= width or y >= height:
+            raise ConfigError(f"({x}, {y}) lies outside {width}x{height}")
+        self._x, self._y = x, y
+
+    def advance(self) -> bool:
+        """Move right, or to the start of the next row. At the last position, stay and say False."""
+        width, height, _ = self._view.size
+        y, x = divmod(self._y * width + self._x + 1, width)
+        if y == height:
+            return False
+        self._x, self._y = x, y
+        return True
+
+    def read(self, out: Array | None = None) -> Array:
+        """The channels here, as float32 in [0, 1]. It pulls if the host side is stale.
+
+        With `out`, fill it until it or the channels run out, and return the part filled.
+        """
+        tiles = self._view._tiles
+        texels = self._view.storage._buffer.read_host().reshape(-1, 4)
+        here = tiles.offsets + (self._y * tiles.texture_size[0] + self._x)
+        values: Array = texels[here].ravel() / np.float32(255)
+        if out is None:
+            return values
+        if not isinstance(out, np.ndarray) or out.ndim != 1 or out.dtype.kind != "f":
+            raise ConfigError("out must be a one-dimensional NumPy array of floats")
+        filled = out[: len(values)]
+        filled[:] = values[: len(out)]
+        return filled

@@ -1,0 +1,3 @@
+"""A scene on disk, in boxm2's format."""
+
+__all__: list[str] = []
