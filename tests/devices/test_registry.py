@@ -1,8 +1,11 @@
 """Naming devices, and saying why one does not work."""
 
+import sys
+
 import pytest
 
 import stoker
+from stoker.devices.cuda_extra import cuda_extra
 from stoker.devices.registry import survey
 from tests.devices.support import run_python
 
@@ -40,7 +43,35 @@ def test_the_survey_lists_each_working_device(opencl_devices):
 def test_a_missing_package_names_its_extra():
     reasons = failures("import sys; sys.modules.update(pyopencl=None, cupy=None)")
     assert 'pip install ".[opencl]"' in reasons["opencl"]
-    assert 'pip install ".[cuda12]"' in reasons["cuda"]
+    assert 'pip install ".[cuda1' in reasons["cuda"]
+
+
+@pytest.mark.parametrize(
+    ("line", "extra"),
+    [
+        ("cuda: Optional[str] = '13.0'", "cuda13"),
+        ("cuda: Optional[str] = '12.8'", "cuda12"),
+        ('cuda = "13.2"', "cuda13"),
+        ("cuda: Optional[str] = None\nhip = '13.0'", "cuda12"),
+        (None, "cuda12"),
+    ],
+)
+def test_the_cuda_extra_matches_pytorch_which_is_not_imported(tmp_path, monkeypatch, line, extra):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch" / "__init__.py").write_text("raise AssertionError('imported')")
+    if line:
+        (tmp_path / "torch" / "version.py").write_text(f"__all__ = ['cuda']\n{line}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    for module in ("torch", "stoker.devices.cuda"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(stoker.DeviceError, match=rf'pip install "\.\[{extra}\]"'):
+        stoker.device("cuda:98")
+
+
+def test_the_cuda_extra_without_pytorch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert cuda_extra() == "cuda12"
 
 
 def test_a_missing_driver_says_what_to_install(tmp_path):

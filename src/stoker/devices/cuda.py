@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from stoker.devices.cuda_extra import cuda_extra
 from stoker.devices.driver import DriverCall, require_index
 from stoker.devices.host import ALIGNMENT, aligned_within
 from stoker.devices.in_flight import InFlight
@@ -24,11 +26,11 @@ from stoker.devices.protocol import (
     Event,
     Timestamp,
 )
-from stoker.errors import DeviceError, import_extra
+from stoker.errors import DeviceError, import_extra, warn
 from stoker.fields import Array
 from stoker.units import format_bytes
 
-cupy = import_extra("cupy", "cuda12", DeviceError)
+cupy = import_extra("cupy", cuda_extra(), DeviceError)
 runtime = cupy.cuda.runtime
 
 _FILL = Path(__file__).with_name("fill.cl")
@@ -255,6 +257,32 @@ def count_devices() -> int:
     action = "find an NVIDIA GPU (install its driver, so that nvidia-smi lists it)"
     with DriverCall("cuda", action, _ERRORS):
         return int(runtime.getDeviceCount())
+
+
+def warn_if_on_another_gpu() -> None:
+    """A plain "cuda" is GPU 0 here, but in PyTorch it is the current GPU."""
+    for index, evidence in _chosen_gpus():
+        if index != 0:
+            warn(
+                f'device="cuda" means "cuda:0", but {evidence}; '
+                f'pass "cuda:{index}", or "cuda:0" if that is the GPU you want'
+            )
+            return
+
+
+def _chosen_gpus() -> Iterator[tuple[int, str]]:
+    """Each sign of the GPU that this process works on, and the words for that sign."""
+    count = count_devices()
+    torch = sys.modules.get("torch")
+    with DriverCall("cuda", "find the current device", _ERRORS):
+        in_torch = torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0
+        in_cupy = runtime.getDevice()
+    yield in_torch, f"PyTorch's current device is {in_torch}"
+    yield in_cupy, f"CuPy's current device is {in_cupy}"
+    # Where each rank is shown only its own GPU, that one is GPU 0.
+    rank = os.environ.get("LOCAL_RANK", "")
+    if rank.isdecimal():
+        yield int(rank) % count, f"LOCAL_RANK is {rank}"
 
 
 def open_device(index: int) -> Device:

@@ -53,6 +53,8 @@ def device(name: str | Device | Any) -> Device:
     if key not in _opened:
         # Threads that race here all get the first one's device.
         _opened.setdefault(key, _back_end(kind).open_device(index))
+    if kind == "cuda" and not match[2]:
+        _back_end(kind).warn_if_on_another_gpu()
     return _opened[key]
 
 
