@@ -1,5 +1,6 @@
 """A moving window on an OpenCL or CUDA device. Only new rows are uploaded."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,11 @@ class DeviceMovingWindow(MovingWindow):
     def window(self, fresh: int) -> tuple[Any, Any, Any]:
         lease, queue = self._slots.lease(), self._device.current_queue()
         self._compute(queue, fresh, lease.slot)
-        lease.fence = queue.record
+        # On CUDA, CuPy and PyTorch each have a current stream, and either may read the window.
+        others = [x for x in self._device.current_queues().values() if x.native != queue.native]
+        for other in others:
+            other.wait_for(queue.record())
+        lease.fence = functools.partial(_after_all, queue, others)
         values, loc, scale = (part.view(part.shape, part.dtype, owner=lease) for part in lease.slot)
         return values, loc, scale
 
@@ -186,6 +191,13 @@ def custom_defines(step: StageStep) -> dict[str, int]:
         "COLUMNS": history + step.width,
         "RESCALES": bool(step.stage.rescales),
     }
+
+
+def _after_all(queue: ComputeQueue, others: list[ComputeQueue]) -> Event:
+    """One event that follows the work in all these queues."""
+    for other in others:
+        queue.wait_for(other.record())
+    return queue.record()
 
 
 def _as_argument(argument: Any, queue: ComputeQueue) -> Any:
