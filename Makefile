@@ -3,7 +3,7 @@ BIN := .venv/bin
 STOKER_PEERS ?= .peers
 EXTRAS := caffe,gl,hdf5-filters,opencl,plot,postgres,streams
 
-.PHONY: demo test test-checked test-gpu lint bench chart peers
+.PHONY: demo test test-checked test-simulated-cuda test-oclgrind test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
@@ -14,6 +14,15 @@ test: .venv/installed-dev
 # A bad access ends the process, so pytest must not hold back what it writes to descriptor 2.
 test-checked: .venv/installed-dev
 	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys tests/loader tests/sources tests/prefetch tests/codecs
+
+# The `gpu` tests, through the real CuPy on a simulated driver. It needs g++.
+test-simulated-cuda: .venv/installed-dev
+	$(BIN)/python -m pytest -q -rs -n 2 -m gpu -p tests.devices.simulated_cuda.plugin $(ONLY)
+
+# Without the optimiser, Oclgrind sees each access just as the source has it.
+test-oclgrind: .venv/installed-dev
+	PYOPENCL_NO_CACHE=1 oclgrind --data-races --uniform-writes --check-api --max-errors 1000000 \
+		--build-options -cl-opt-disable $(BIN)/pytest -q tests/devices/oclgrind/check_*.py
 
 # For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy and the test tools.
 test-gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))

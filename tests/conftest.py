@@ -86,7 +86,8 @@ def pytest_make_collect_report(collector):
 
 
 def _fail_skips_in_ci(report, node):
-    if report.skipped and os.environ.get("CI") and not node.get_closest_marker("gpu"):
+    excuse = "real_gpu" if os.environ.get("STOKER_SIMULATED_CUDA") else "gpu"
+    if report.skipped and os.environ.get("CI") and not node.get_closest_marker(excuse):
         report.outcome = "failed"
         report.longrepr = f"CI must not skip this test: {report.longrepr}"
     return report

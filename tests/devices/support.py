@@ -34,6 +34,16 @@ def slow_copy(queue, target, source):
     queue.launch(kernel, 1, target, source, np.int32(20_000_000), group=1)
 
 
+def queued_copy(array):
+    """Like `array.copy()`, for a contiguous one. CuPy's own kernels cannot be simulated."""
+    if not hasattr(array, "__cuda_array_interface__"):
+        return array.copy()
+    cupy = sys.modules["cupy"]
+    copy = cupy.empty_like(array)
+    copy.data.copy_from_device_async(array.data, array.nbytes, cupy.cuda.get_current_stream())
+    return copy
+
+
 def run_python(code, **variables):
     """What `code` prints in a process that has loaded no driver yet."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables

@@ -1,4 +1,4 @@
-"""Sharing streams and memory with CuPy and PyTorch. All of it needs an NVIDIA GPU."""
+"""Sharing streams and memory with CuPy and PyTorch. It needs a GPU, or the simulator."""
 
 import gc
 import weakref
@@ -6,9 +6,11 @@ import weakref
 import numpy as np
 import pytest
 
-from tests.devices.support import SAMPLES, get, put
+from tests.devices.support import SAMPLES, get, put, run_python, slow_copy
 
 pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("compute_device", ["cuda"], indirect=True)]
+
+needs_torch = pytest.mark.real_gpu(reason="PyTorch's CUDA build calls the driver itself")
 
 
 @pytest.fixture
@@ -30,6 +32,7 @@ def test_the_current_queue_follows_cupy(compute_device, cupy):
     assert compute_device.current_queue().native.ptr == cupy.cuda.get_current_stream().ptr
 
 
+@needs_torch
 def test_the_current_queue_follows_torch_and_spares_its_stream(compute_device, torch):
     stream = torch.cuda.Stream()
     with torch.cuda.stream(stream):
@@ -55,6 +58,7 @@ def test_streams_do_not_block_and_staging_is_pinned(compute_device, cupy):
     assert attributes.type == cupy.cuda.runtime.memoryTypeHost
 
 
+@needs_torch
 def test_a_dlpack_tensor_shares_memory_and_holds_the_owner(compute_device, torch):
     memory, owner = put(compute_device, np.arange(8)), {"any object"}
     alive = weakref.ref(owner)
@@ -65,3 +69,35 @@ def test_a_dlpack_tensor_shares_memory_and_holds_the_owner(compute_device, torch
     assert tensor.tolist() == [3, 4, 5]
     del tensor
     assert alive() is None
+
+
+@pytest.mark.parametrize("direction", ["upload", "download"])
+def test_a_host_array_outlives_its_last_reference_until_its_transfer(compute_device, direction):
+    word, queue = put(compute_device, np.uint32([0])), compute_device.new_queue()
+    array = owner = compute_device.allocate_staging((1,), np.uint32)
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    alive = weakref.ref(owner)
+    slow_copy(queue, word, word)
+    getattr(queue, direction)(*((word, array) if direction == "upload" else (array, word)))
+    del array, owner
+    assert alive() is not None
+    queue.record().wait()
+    assert alive() is None
+
+
+def test_work_that_failed_is_not_taken_for_done(compute_device):
+    """In a process of its own, since a kernel's fault ends the context."""
+    printed = run_python("""
+import stoker
+gpu = stoker.device("cuda:0")
+queue = gpu.new_queue()
+event = queue.record()
+queue.launch(gpu.kernel("KERNEL void fail() { __trap(); }", "fail"), 1)
+for action in (lambda: queue.record().wait(), event.done):
+    try:
+        action()
+    except stoker.DeviceError as error:
+        print(error)
+""")
+    assert [line.startswith("cuda:0 could not") for line in printed.splitlines()] == [True, True]

@@ -3,6 +3,7 @@
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -174,6 +175,14 @@ def test_timestamps_measure_the_work_between_them(compute_device, words):
     assert 0.002 < seconds <= 1.05 * (time.perf_counter() - began)
 
 
+def test_timestamps_of_two_queues_are_both_awaited(compute_device, words):
+    slow, idle = compute_device.new_queue(), compute_device.new_queue()
+    slow_copy(slow, *words)
+    one, other = slow.timestamp(), idle.timestamp()
+    other.seconds_since(one)
+    assert one.done() and other.done()
+
+
 def test_a_buffer_keeps_its_host_side_until_the_upload_is_done(compute_device, words):
     buffer, queue = Buffer(compute_device, (1,), np.uint32), compute_device.new_queue()
     buffer.write_host()[:] = 1
@@ -192,6 +201,26 @@ def test_a_second_queue_waits_for_a_buffers_upload(compute_device, words):
     assert get(buffer.read_device(second), second)[0] == 12345
 
 
+def test_a_buffers_download_follows_its_upload_on_another_queue(compute_device, words):
+    buffer = Buffer(compute_device, (1,), np.uint32)
+    first, second = compute_device.new_queue(), compute_device.new_queue()
+    buffer.write_host()[:] = 12345
+    slow_copy(first, *words)
+    buffer.read_device(first)
+    buffer.write_device()
+    assert buffer.read_host(second)[0] == 12345
+
+
+def test_a_freed_buffer_is_no_longer_being_uploaded(compute_device, words):
+    buffer, queue = Buffer(compute_device, (1,), np.uint32), compute_device.new_queue()
+    buffer.write_host()[:] = 1
+    slow_copy(queue, *words)
+    before_the_upload = queue.record()
+    buffer.read_device(queue)
+    buffer.free()
+    assert before_the_upload.done()
+
+
 def test_a_buffer_transfers_only_a_stale_side(compute_device):
     buffer = Buffer(compute_device, (1,), np.int32)
     buffer.write_host()[:] = 1
@@ -203,3 +232,10 @@ def test_a_queue_accepts_the_hosts_events(compute_device, words):
     queue = compute_device.new_queue()
     queue.wait_for(stoker.device("cpu").new_queue().record())
     assert get(words[1], queue)[0] == 42
+
+
+def test_a_queue_waits_for_another_drivers_event(compute_device, words):
+    source, queue = np.uint32([0]), compute_device.new_queue()
+    queue.wait_for(SimpleNamespace(wait=lambda: source.fill(7)))
+    queue.upload(words[0], source)
+    assert get(words[0], queue)[0] == 7

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stoker.prefetch.ring import Ring
-from tests.devices.support import get, put, slow_copy
+from tests.devices.support import get, put, queued_copy, slow_copy
 
 VIEWS = {
     "itself": lambda array: array,
@@ -30,7 +30,9 @@ def test_any_view_holds_the_lease(compute_device, name, offset):
     del lease
     other = ring.lease()
     assert other.slot is not slot
-    assert_array_equal(view.get(), VIEWS[name](values[offset // 4 :][:24].reshape(4, 6)))
+    expected = VIEWS[name](values[offset // 4 :][:24].reshape(4, 6))
+    # CuPy would need a kernel of its own to put a transposed array in C's order.
+    assert_array_equal(view.T.get().T if name == "transpose" else view.get(), expected)
     del view
     assert ring.lease().slot is slot
 
@@ -39,7 +41,7 @@ def test_a_copy_does_not_hold_the_lease(compute_device):
     ring = Ring(lambda: put(compute_device, np.arange(4)), 1)
     lease = ring.lease()
     slot = lease.slot
-    copy = slot.view((4,), np.int64, owner=lease).copy()
+    copy = queued_copy(slot.view((4,), np.int64, owner=lease))
     del lease
     assert ring.lease().slot is slot
     assert copy.get().tolist() == [0, 1, 2, 3]
@@ -51,7 +53,8 @@ def test_a_view_shares_its_bytes_in_both_directions(compute_device):
     view = memory.view((count,), np.int32, compute_device.alignment)
     compute_device.current_queue().fill(memory, 3)
     assert view.get().tolist() == [3] * count
-    view.set(np.full(count, 5, np.int32))
+    fives = np.full(count, 5, np.int32)
+    view.set(fives)
     assert get(memory).tolist() == [3] * count + [5] * count
 
 

@@ -1,4 +1,4 @@
-"""Batches for CuPy, PyTorch and JAX on their own streams. All of it needs an NVIDIA GPU."""
+"""Batches for CuPy, PyTorch and JAX on their own streams. It needs a GPU, or the simulator."""
 
 import ml_dtypes
 import numpy as np
@@ -6,13 +6,17 @@ import pytest
 
 import stoker
 from stoker import transforms as T
-from tests.devices.support import put, run_python, slow_copy
+from tests.devices.stand_ins import stand_in
+from tests.devices.support import put, queued_copy, run_python, slow_copy
+from tests.devices.test_cuda import needs_torch
 from tests.devices.test_cuda import torch as torch
 from tests.loader.device.on_device import AUGMENT, IMAGES, assert_same, fetch, pictures
 
 pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("compute_device", ["cuda"], indirect=True)]
 
 OPTIONS = {"shuffle": True, "prefetch": 1, "last": "pad", "transform": {"image": AUGMENT}}
+
+needs_jax = pytest.mark.real_gpu(reason="JAX's CUDA build calls the driver itself")
 
 
 @pytest.fixture
@@ -36,10 +40,20 @@ def test_work_on_a_cupy_stream_sees_dropped_batches(compute_device, kind):
         for batch in stoker.Loader(pictures(), 16, device=compute_device, **OPTIONS):
             if len(copies) == 1:
                 slow_copy(CudaQueue(compute_device, stream), word, word)
-            copies.append({name: values.copy() for name, values in batch.items()})
+            copies.append({name: queued_copy(values) for name, values in batch.items()})
         assert_same(fetch(copies), on_the_host())
 
 
+@pytest.mark.parametrize("output", ["torch", "jax"])
+def test_work_on_a_stand_ins_stream_sees_dropped_batches(compute_device, output, monkeypatch):
+    library = stand_in(output, monkeypatch)
+    loader = stoker.Loader(pictures(), 16, device=compute_device, output=output, **OPTIONS)
+    copies = [{name: library.clone(values) for name, values in batch.items()} for batch in loader]
+    with library.stream:
+        assert_same(fetch(copies), on_the_host())
+
+
+@needs_torch
 @pytest.mark.parametrize("stream", ["default_stream", "Stream"])
 def test_work_on_a_torch_stream_sees_dropped_batches(compute_device, torch, stream):
     word, copies = put(compute_device, np.uint32([0])), []
@@ -53,6 +67,7 @@ def test_work_on_a_torch_stream_sees_dropped_batches(compute_device, torch, stre
     assert_same(fetched, on_the_host())
 
 
+@needs_torch
 def test_tensors_are_the_rings_own_memory(torch):
     loader = stoker.Loader(pictures(), 16, device=torch.device("cuda", 0), output="torch")
     before = torch.cuda.memory_allocated()
@@ -61,6 +76,7 @@ def test_tensors_are_the_rings_own_memory(torch):
     assert np.array_equal(torch.cat([x["image"] for x in batches]).cpu(), IMAGES)
 
 
+@needs_torch
 def test_a_rank_makes_no_context_on_the_first_gpu(torch):
     if torch.cuda.device_count() < 2:
         pytest.skip("needs two GPUs")
@@ -74,6 +90,7 @@ print(torch._C._cuda_hasPrimaryContext(0))
     assert printed.split() == ["4851", "False"]
 
 
+@needs_torch
 def test_bfloat16_tensors(torch):
     transform = {"image": [T.ToFloat(ml_dtypes.bfloat16)]}
     loader = stoker.Loader(pictures(), 16, transform=transform, device="cuda", output="torch")
@@ -81,6 +98,7 @@ def test_bfloat16_tensors(torch):
     assert torch.equal(next(iter(loader))["image"].cpu(), expected)
 
 
+@needs_jax
 def test_queued_jax_work_sees_dropped_batches(jax):
     @jax.jit
     def delay(matrix):
@@ -95,6 +113,7 @@ def test_queued_jax_work_sees_dropped_batches(jax):
     assert_same([{"image": np.asarray(copy)} for copy in copies], expected)
 
 
+@needs_jax
 @pytest.mark.parametrize("device_memory", [None, "1MB"])
 def test_jax_does_not_wrap_large_integers(jax, device_memory):
     source = stoker.Arrays({"time": np.array([1, 2**40])})

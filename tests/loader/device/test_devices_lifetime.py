@@ -10,7 +10,7 @@ import pytest
 
 import stoker
 from stoker import transforms as T
-from tests.devices.support import put, run_python, slow_copy
+from tests.devices.support import put, queued_copy, run_python, slow_copy
 from tests.loader.device.on_device import AUGMENT, IMAGES, assert_same, fetch, pictures
 
 WAYS = {
@@ -67,9 +67,9 @@ def test_a_view_holds_its_batch(compute_device, options):
 def test_queued_work_still_sees_a_batch_that_was_dropped(compute_device, options):
     """Fault L2: a slow kernel delays the reading of each batch until long after it is dropped."""
     batches = iter(stoker.Loader(pictures(), 16, device=compute_device, **options))
-    copies = [{"image": next(batches)["image"].copy()}]
+    copies = [{"image": queued_copy(next(batches)["image"])}]
     _word = stall(compute_device)
-    copies += [{"image": batch["image"].copy()} for batch in batches]
+    copies += [{"image": queued_copy(batch["image"])} for batch in batches]
     expected = [{"image": x["image"]} for x in stoker.Loader(pictures(), 16, **options)]
     assert_same(fetch(copies), expected)
 
