@@ -28,6 +28,7 @@ from stoker.devices.protocol import (
 )
 from stoker.errors import DeviceError, import_extra, warn
 from stoker.fields import Array
+from stoker.native.records import address
 from stoker.units import format_bytes
 
 cupy = import_extra("cupy", cuda_extra(), DeviceError)
@@ -105,11 +106,11 @@ class CudaQueue(ComputeQueue):
         return CudaEvent(self.device, event)
 
     def _upload(self, storage: Any, source: Array, offset: int) -> None:
-        self._memcpy("upload", storage.ptr + offset, source.ctypes.data, source.nbytes)
+        self._memcpy("upload", storage.ptr + offset, address(source), source.nbytes)
         self.device.in_flight.hold(source, self.record().done)
 
     def _download(self, target: Array, storage: Any, offset: int) -> None:
-        self._memcpy("download", target.ctypes.data, storage.ptr + offset, target.nbytes)
+        self._memcpy("download", address(target), storage.ptr + offset, target.nbytes)
         self.device.in_flight.hold(target, self.record().done)
 
     def _copy(
@@ -201,8 +202,8 @@ class CudaDevice(ComputeDevice):
         nbytes = math.prod(shape) * dtype.itemsize + ALIGNMENT
         with self.calling(f"pin {format_bytes(nbytes)} of host memory"):
             pinned = cupy.cuda.PinnedMemory(nbytes, runtime.hostAllocPortable)
-        block = np.frombuffer(cupy.cuda.PinnedMemoryPointer(pinned, 0), np.uint8, nbytes)
-        return aligned_within(block, shape, dtype)
+        raw = np.frombuffer(cupy.cuda.PinnedMemoryPointer(pinned, 0), np.uint8, nbytes)
+        return aligned_within(raw, shape, dtype)
 
     def new_queue(self) -> ComputeQueue:
         with self.calling("make a stream"):
@@ -242,9 +243,9 @@ class CudaDevice(ComputeDevice):
             module.compile()
         return module
 
-    def _find_kernel(self, program: Any, name: str) -> Any:
+    def _find_kernel(self, module: Any, name: str) -> Any:
         with self.calling(f"find the kernel {name!r} in its source"):
-            return program.get_function(name)
+            return module.get_function(name)
 
 
 def _by_value(argument: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from stoker.devices.protocol import Device, Event, Memory, Queue
 from stoker.errors import DeviceError
 from stoker.fields import Array
+from stoker.native.records import address
 
 ALIGNMENT = 64  # A cache line, and what JAX needs to take memory without a copy.
 
@@ -17,9 +18,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return aligned_within(np.empty(nbytes + ALIGNMENT, np.uint8), shape, dtype)
 
 
-def aligned_within(block: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An aligned array inside a block that has `ALIGNMENT` bytes to spare."""
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+def aligned_within(raw: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An aligned array inside `raw`, which has `ALIGNMENT` bytes to spare."""
+    return np.ndarray(shape, dtype, raw, -address(raw) % ALIGNMENT)
 
 
 class HostMemory(Memory):

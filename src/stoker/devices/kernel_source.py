@@ -21,7 +21,7 @@ _DIALECT = Path(__file__).with_name("dialect.cl")
 
 
 def assemble(source: Source, definitions: str = "") -> str:
-    """The whole program. A compiler's messages count lines within each part."""
+    """The whole module. A compiler's messages count lines within each part."""
     parts = source if isinstance(source, tuple) else (source,)
     return "\n".join([_numbered(_DIALECT), definitions, *map(_numbered, parts)])
 

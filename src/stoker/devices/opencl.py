@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from stoker.devices.driver import DriverCall, require_index
 from stoker.devices.host import ALIGNMENT, aligned_within
 from stoker.devices.in_flight import InFlight
-from stoker.devices.opencl_launcher import Launcher
+from stoker.devices.opencl_launcher import OpenCLLauncher
 from stoker.devices.protocol import (
     ComputeDevice,
     ComputeMemory,
@@ -186,10 +186,10 @@ class OpenCLDevice(ComputeDevice):
         storage = self._new_buffer(nbytes, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR)
         access = cl.map_flags.READ | cl.map_flags.WRITE
         with _calling(self.name, f"pin {format_bytes(nbytes)} of host memory"):
-            block, _ = cl.enqueue_map_buffer(
+            raw, _ = cl.enqueue_map_buffer(
                 self._mapping_queue, storage, access, 0, (nbytes,), np.uint8
             )
-        return aligned_within(block, shape, dtype)
+        return aligned_within(raw, shape, dtype)
 
     def new_queue(self) -> ComputeQueue:
         with _calling(self.name, "make a queue"):
@@ -217,9 +217,9 @@ class OpenCLDevice(ComputeDevice):
         with _calling(self.name, "compile a kernel"):
             return cl.Program(self._context, text).build(options, [self._hardware])
 
-    def _find_kernel(self, program: Any, name: str) -> Any:
+    def _find_kernel(self, module: Any, name: str) -> Any:
         with _calling(self.name, f"find the kernel {name!r} in its source"):
-            return Launcher(cl.Kernel(program, name))
+            return OpenCLLauncher(cl.Kernel(module, name))
 
 
 def count_devices() -> int:

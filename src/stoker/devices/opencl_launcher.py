@@ -13,7 +13,7 @@ _SCALAR_BYTES = {"char": 1, "short": 2, "int": 4, "long": 8, "float": 4, "double
 _SCALAR_BYTES |= {"uchar": 1, "ushort": 2, "uint": 4, "ulong": 8}
 
 
-class Launcher:
+class OpenCLLauncher:
     """An OpenCL kernel holds its arguments, so one thread at a time sets them and launches."""
 
     def __init__(self, function: Any) -> None:
@@ -34,11 +34,11 @@ class Launcher:
 
     def _declare(self, arguments: list[Any]) -> None:
         """Mark scalars as raw bytes. Guessing takes pyopencl several times as long as a launch."""
-        layout = [
+        dtypes = [
             np.dtype(f"V{argument.itemsize}") if isinstance(argument, np.generic) else None
             for argument in arguments
         ]
-        self._function.set_scalar_arg_dtypes(layout)
+        self._function.set_scalar_arg_dtypes(dtypes)
 
     def _check(self, arguments: list[Any]) -> None:
         """A driver compares sizes at most, and crashes on a number in place of memory."""
@@ -48,7 +48,7 @@ class Launcher:
         for index, argument in enumerate(arguments):
             try:
                 declared = self._function.get_arg_info(index, cl.kernel_arg_info.TYPE_NAME)
-            except cl.Error:  # A program from the disk cache may have lost this.
+            except cl.Error:  # A module from the disk cache may have lost this.
                 return
             if not _suits(argument, declared):
                 given = argument.dtype if isinstance(argument, np.generic) else "memory"

@@ -301,21 +301,21 @@ class ComputeDevice(Device):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._programs: dict[Hashable, Any] = {}
+        self._modules: dict[Hashable, Any] = {}
         self._kernels: dict[Hashable, DeviceKernel] = {}
         self._compiling = threading.Lock()
 
     def kernel(self, source: Source, name: str, defines: Defines | None = None) -> DeviceKernel:
         """The kernel `name` in `source`, which is compiled once for each set of `defines`."""
         definitions = define_lines(defines or {})
-        program_key = (source, definitions)
-        kernel_key = (program_key, name)
+        module_key = (source, definitions)
+        kernel_key = (module_key, name)
         if kernel_key not in self._kernels:
             with self._compiling:
-                if program_key not in self._programs:
-                    self._programs[program_key] = self._build(assemble(source, definitions))
+                if module_key not in self._modules:
+                    self._modules[module_key] = self._build(assemble(source, definitions))
                 if kernel_key not in self._kernels:
-                    native = self._find_kernel(self._programs[program_key], name)
+                    native = self._find_kernel(self._modules[module_key], name)
                     self._kernels[kernel_key] = DeviceKernel(self, name, native)
         return self._kernels[kernel_key]
 
@@ -339,7 +339,7 @@ class ComputeDevice(Device):
     def _build(self, text: str) -> Any: ...
 
     @abc.abstractmethod
-    def _find_kernel(self, program: Any, name: str) -> Any: ...
+    def _find_kernel(self, module: Any, name: str) -> Any: ...
 
 
 def _compute_memory(memory: Memory) -> ComputeMemory:

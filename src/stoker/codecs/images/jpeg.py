@@ -1,4 +1,4 @@
-"""Decodes a region of a JPEG, upright and at reduced scale, inside kernels.
+"""Decodes a crop of a JPEG, upright and at reduced scale, inside kernels.
 
 A kernel calls `open_jpeg`, then `set_crop` and `read_crop` if that gave DONE, and always
 `close_jpeg`.
@@ -18,7 +18,17 @@ from stoker.codecs.images.libjpeg import DECOMPRESSOR, DECOMPRESSOR_BYTES, ERROR
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import Address, address_of, call, copy_bytes, pointer, record, stack_words
+from stoker.native.memory import (
+    Address,
+    address_of,
+    call,
+    copy_bytes,
+    member_address,
+    pointer,
+    record,
+    stack_words,
+)
+from stoker.native.records import Record, struct
 
 SIGNATURE = b"\xff\xd8\xff"
 LARGEST_FILE = 1 << 28
@@ -28,30 +38,49 @@ LARGEST_REDUCTION = 8
 DONE, DECLINED, DAMAGED = range(3)
 DAMAGE = "the image is damaged: part of its data is missing or corrupt"
 
-# Sizes and places are upright, in pixels of the full scale. Once a region has been read, `top`
-# and `left` give the corner of the pixel at `pixels`, which may lie outside the image.
-_HEAD = (
-    *("decoder", "data", "size", "channels", "turn", "height", "width", "coefficient_bytes"),
-    *("top", "bottom", "left", "right", "reduction", "pixels", "row_bytes", "memory"),
+# Sizes and positions are those of the upright image, in pixels of the full scale.
+_STATE = struct(
+    "decoder",  # A _DECODER record, or 0 if there is nothing to close.
+    "data",
+    "size",
+    "channels",
+    "turn",  # From `exif.find_turn`.
+    "height",
+    "width",
+    "coefficient_bytes",  # What the library holds of a progressive image.
+    # The crop that is wanted. After `read_crop`, `top` and `left` are the corner of the pixel at
+    # `pixels`, which may lie outside the image.
+    "top",
+    "bottom",
+    "left",
+    "right",
+    "reduction",
+    "pixels",
+    "row_bytes",
+    "memory",  # What `close_jpeg` frees.
 )
-SESSION = np.dtype([(name, np.int64) for name in _HEAD])
-_DECOMPRESSOR_AT = SESSION.itemsize
-_ERRORS_AT = _DECOMPRESSOR_AT + DECOMPRESSOR_BYTES
-SESSION_WORDS = (_ERRORS_AT + libjpeg.ERRORS_BYTES) // 8
+# All that decoding one image needs: the state above, then room for the library's own two structs.
+SESSION = np.dtype(
+    [
+        *_STATE.descr,
+        ("decompressor", np.uint8, (DECOMPRESSOR.itemsize,)),
+        ("errors", np.uint8, (ERRORS.itemsize,)),
+    ]
+)
+SESSION_WORDS = SESSION.itemsize // 8
 
-_DECODER = np.dtype(
-    [(name, np.int64) for name in ("library", "find_turn", "read_header", "read_rows", "turn")]
-)
+# A LIBRARY record, and the kernels of this module that other kernels call by address.
+_DECODER = struct("library", "find_turn", "read_header", "read_rows", "turn")
 _END_OF_IMAGE = 0xD9FF
 _ROWS_AT_ONCE = 16
-# Colour is interpolated from the neighbours, so a region's outermost columns are not exact.
+# Colour is interpolated from the neighbours, so a crop's left and right edges are not exact.
 _MARGIN = 4
 
 
 def decoder_address() -> int:
     """What `open_jpeg` needs, or 0 if this build of imagecodecs offers no native route."""
-    records = _decoder()
-    return records[0].ctypes.data if records else 0
+    decoder = _decoder()
+    return 0 if decoder is None else decoder.address
 
 
 def decode_whole(data: bytes, encoding: Encoding, announce: Announce) -> Array | None:
@@ -75,7 +104,7 @@ def open_jpeg(at: int, decoder: int, data: int, size: int, channels: int, uprigh
 
 @helper
 def set_crop(at: int, top: int, bottom: int, left: int, right: int, reduction: int) -> None:
-    """Ask for at least this region, smaller by `reduction`: 1, 2, 4 or 8."""
+    """Ask for at least this crop, smaller by `reduction`: 1, 2, 4 or 8."""
     session = record(at, SESSION)
     session.top, session.bottom, session.left, session.right = top, bottom, left, right
     session.reduction = reduction
@@ -99,7 +128,7 @@ def read_crop(at: int) -> int:
 def close_jpeg(at: int) -> None:
     session = record(at, SESSION)
     if session.decoder:
-        call(_library(session).jpeg_destroy_decompress, (at + _DECOMPRESSOR_AT,))
+        call(_library(session).jpeg_destroy_decompress, (member_address(session, "decompressor"),))
         call("free", (session.memory,))
 
 
@@ -110,20 +139,19 @@ def _library(session: Any) -> Any:
 
 @helper
 def _guard(at: int, step: int) -> int:
-    outcome: int = call(
-        _library(record(at, SESSION)).guarded, (at + _ERRORS_AT, step, at, DECLINED)
-    )
+    """Call the kernel `step`. If the library fails inside it, the outcome is DECLINED."""
+    session = record(at, SESSION)
+    errors = member_address(session, "errors")
+    outcome: int = call(_library(session).guarded, (errors, step, at, DECLINED))
     return outcome
 
 
 @Kernel
 def _read_header(at: int) -> int:
-    session, info_at, errors_at = record(at, SESSION), at + _DECOMPRESSOR_AT, at + _ERRORS_AT
-    library, info, errors = (
-        _library(session),
-        record(info_at, DECOMPRESSOR),
-        record(errors_at, ERRORS),
-    )
+    session = record(at, SESSION)
+    info_at, errors_at = member_address(session, "decompressor"), member_address(session, "errors")
+    info, errors = record(info_at, DECOMPRESSOR), record(errors_at, ERRORS)
+    library = _library(session)
     info.err = call(library.jpeg_std_error, (errors_at,))
     errors.error_exit, errors.emit_message = library.on_error, library.on_message
     errors.losses, errors.lost_data = library.losses, 0
@@ -134,7 +162,7 @@ def _read_header(at: int) -> int:
     session.height, session.width = info.image_height, info.image_width
     if session.turn & exif.SWAPPED:
         session.height, session.width = session.width, session.height
-    # A progressive image is held whole, as coefficients, whatever the region.
+    # A progressive image is held whole, as coefficients, whatever the crop.
     held_whole = np.int32(call(library.jpeg_has_multiple_scans, (info_at,)))
     session.coefficient_bytes = (
         2 * info.num_components * session.height * session.width * held_whole
@@ -144,8 +172,8 @@ def _read_header(at: int) -> int:
     if info.num_components != 1 and info.num_components != session.channels:
         return DECLINED
 
-    # Rows below the region are never read, so a file that was cut short would go unnoticed.
-    scan, end = pointer(info.src, np.int64)[0], session.data + session.size
+    # Rows below the crop are never read, so a file that was cut short would go unnoticed.
+    scan, end = record(info.src, libjpeg.INPUT).next_input_byte, session.data + session.size
     marker = stack_words(1)
     marker[0] = _END_OF_IMAGE
     last = pointer(end - 2, np.uint8)
@@ -162,7 +190,9 @@ def _stored_range(first: int, end: int, length: Any, is_reversed: int) -> tuple[
 
 @Kernel
 def _read_rows(at: int) -> int:
-    session, info_at = record(at, SESSION), at + _DECOMPRESSOR_AT
+    session = record(at, SESSION)
+    info_at = member_address(session, "decompressor")
+    errors = record(member_address(session, "errors"), ERRORS)
     library, info = _library(session), record(info_at, DECOMPRESSOR)
     turn, reduction, channels = session.turn, session.reduction, session.channels
     height, width = np.int64(info.image_height), np.int64(info.image_width)
@@ -181,12 +211,13 @@ def _read_rows(at: int) -> int:
     call(library.jpeg_start_decompress, (info_at,))
     if info.output_width != full_width:
         return DECLINED
-    crop = stack_words(2)
-    crop[0], crop[1] = left, right - left
-    call(library.jpeg_crop_scanline, (info_at, address_of(crop), address_of(crop) + 8))
-    left, columns, rows = crop[0], np.int64(info.output_width), bottom - top
+    # The library widens the crop to a boundary that suits it, and writes that back.
+    crop_left, crop_width = stack_words(1), stack_words(1)
+    crop_left[0], crop_width[0] = left, right - left
+    call(library.jpeg_crop_scanline, (info_at, address_of(crop_left), address_of(crop_width)))
+    left, row_pixels, rows = crop_left[0], np.int64(info.output_width), bottom - top
 
-    row_bytes = columns * channels
+    row_bytes = row_pixels * channels
     session.memory = call("malloc", (rows * row_bytes * (2 if turn else 1),))
     if not session.memory:
         return DECLINED
@@ -198,22 +229,22 @@ def _read_rows(at: int) -> int:
             lines[k] = session.memory + (done + k) * row_bytes
         wanted = min(rows - done, _ROWS_AT_ONCE)
         got = np.int32(call(library.jpeg_read_scanlines, (info_at, address_of(lines), wanted)))
-        if not got or record(at + _ERRORS_AT, ERRORS).lost_data:
+        if not got or errors.lost_data:
             return DAMAGED
         done += int(got)
 
     top, _ = _stored_range(top * reduction, bottom * reduction, height, turn & exif.Y_REVERSED)
-    right = (left + columns) * reduction
+    right = (left + row_pixels) * reduction
     left, _ = _stored_range(left * reduction, right, width, turn & exif.X_REVERSED)
     session.top, session.left = (left, top) if turn & exif.SWAPPED else (top, left)
     session.pixels, session.row_bytes = session.memory, row_bytes
     if turn:
-        call(record(session.decoder, _DECODER).turn, (at, rows, columns))
+        call(record(session.decoder, _DECODER).turn, (at, rows, row_pixels))
     return DONE
 
 
 @Kernel
-def _turn_upright(at: int, rows: int, columns: int) -> None:
+def _turn_upright(at: int, rows: int, row_pixels: int) -> None:
     session = record(at, SESSION)
     channels, source, target = session.channels, session.pixels, session.pixels
     down, across = session.row_bytes, channels
@@ -221,16 +252,16 @@ def _turn_upright(at: int, rows: int, columns: int) -> None:
     if session.turn & exif.Y_REVERSED:
         source, down = source + (rows - 1) * down, -down
     if session.turn & exif.X_REVERSED:
-        source, across = source + (columns - 1) * across, -across
+        source, across = source + (row_pixels - 1) * across, -across
     if session.turn & exif.SWAPPED:
-        rows, columns, down, across = columns, rows, across, down
-    session.pixels, session.row_bytes = target, columns * channels
+        rows, row_pixels, down, across = row_pixels, rows, across, down
+    session.pixels, session.row_bytes = target, row_pixels * channels
     for row in range(rows):
-        for column in range(columns):
+        for x in range(row_pixels):
             if channels == 3:
-                copy_bytes(target, source + row * down + column * across, 3)
+                copy_bytes(target, source + row * down + x * across, 3)
             else:
-                copy_bytes(target, source + row * down + column * across, 1)
+                copy_bytes(target, source + row * down + x * across, 1)
             target += channels
 
 
@@ -260,33 +291,38 @@ def _read_and_close(at: Address, target: Address) -> int:
 def _decode_whole(
     decoder: int, data: bytes, encoding: Encoding, announce: Announce
 ) -> Array | None:
-    words, source = np.empty(SESSION_WORDS, np.int64), np.frombuffer(data, np.uint8)
-    outcome = _open(words, decoder, source, len(data), encoding.channels, encoding.upright)
-    session = words[: len(_HEAD)].view(SESSION)[0]
+    session, source = Record(SESSION), np.frombuffer(data, np.uint8)
+    outcome = _open(session, decoder, source, len(data), encoding.channels, encoding.upright)
     pixels = None
     try:
         if outcome == DONE:
-            height, width = int(session["height"]), int(session["width"])
-            announce(height * width, _ask_for_whole(words) + height * width * encoding.channels)
+            height, width = int(session["height"][0]), int(session["width"][0])
+            announce(height * width, _ask_for_whole(session) + height * width * encoding.channels)
             pixels = np.empty((height, width, encoding.channels), np.uint8)
     finally:
-        outcome = _read_and_close.without_gil(words, 0 if pixels is None else pixels)
+        outcome = _read_and_close.without_gil(session, 0 if pixels is None else pixels)
     if outcome == DAMAGED:
         raise DataError(DAMAGE)
     return pixels if outcome == DONE else None
 
 
 @functools.cache
-def _decoder() -> tuple[Array, Array] | None:
-    """A tested `_DECODER` record, and the library that it points at."""
+def _decoder() -> Record | None:
+    """A `_DECODER` record, or None if the library is missing or decodes a test image wrongly."""
     try:
         library = libjpeg.load()
     except Unavailable:
         return None
-    kernels = (exif.find_turn, _read_header, _read_rows, _turn_upright)
-    decoder = np.array((library.ctypes.data, *(kernel.address for kernel in kernels)), _DECODER)
+    decoder = Record(
+        _DECODER,
+        library=library,
+        find_turn=exif.find_turn,
+        read_header=_read_header,
+        read_rows=_read_rows,
+        turn=_turn_upright,
+    )
     sample = io.BytesIO()
     Image.new("L", (24, 16), 200).save(sample, "JPEG")
-    pixels = _decode_whole(decoder.ctypes.data, sample.getvalue(), Encoding(), lambda *_: None)
+    pixels = _decode_whole(decoder.address, sample.getvalue(), Encoding(), lambda *_: None)
     works = pixels is not None and np.array_equal(pixels, np.full((16, 24, 3), 200))
-    return (decoder, library) if works else None
+    return decoder if works else None

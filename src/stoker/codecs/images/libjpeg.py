@@ -12,21 +12,30 @@ from numba.core import cgutils
 from stoker.codecs.chunks import symbols
 from stoker.fields import Array
 from stoker.native.compile import Kernel
-from stoker.native.memory import WORD, call, intrinsic, pointer, record
+from stoker.native.memory import (
+    WORD,
+    call,
+    intrinsic,
+    member_address,
+    pointer,
+    record,
+)
+from stoker.native.records import Record, Struct, address, struct
 
 VERSION = 80
 GRAY, RGB = 1, 2
 
 
-def _struct(size: int, **members: tuple[int, str]) -> np.dtype[Any]:
+def _c_struct(size: int, **members: tuple[int, str]) -> Struct:
+    """Some members of a C struct of `size` bytes, each by its offset and type."""
     offsets, formats = zip(*members.values(), strict=True)
-    layout = {"names": list(members), "offsets": offsets, "formats": formats, "itemsize": size}
-    return np.dtype(layout)  # type: ignore[call-overload, no-any-return]
+    spec = {"names": list(members), "offsets": offsets, "formats": formats, "itemsize": size}
+    return np.dtype(spec)  # type: ignore[call-overload, no-any-return]
 
 
 # jpeg_decompress_struct. The library refuses one of another version or size than its own.
 DECOMPRESSOR_BYTES = 656
-DECOMPRESSOR = _struct(
+DECOMPRESSOR = _c_struct(
     DECOMPRESSOR_BYTES,
     err=(0, "i8"),
     src=(40, "i8"),
@@ -41,10 +50,8 @@ DECOMPRESSOR = _struct(
 )
 
 # jpeg_error_mgr, followed by what the handlers here need.
-_JUMP_BUFFER = 192
-ERRORS_BYTES = _JUMP_BUFFER + 512
-ERRORS = _struct(
-    ERRORS_BYTES,
+ERRORS = _c_struct(
+    704,
     error_exit=(0, "i8"),
     emit_message=(8, "i8"),
     msg_code=(40, "i4"),
@@ -52,7 +59,10 @@ ERRORS = _struct(
     last_jpeg_message=(144, "i4"),
     losses=(168, "i8"),
     lost_data=(176, "i8"),
+    jump_buffer=(192, "64i8"),
 )
+# The start of jpeg_source_mgr.
+INPUT = struct("next_input_byte")
 
 _FUNCTIONS = (
     "jpeg_std_error",
@@ -67,28 +77,33 @@ _FUNCTIONS = (
     "jpeg_destroy_decompress",
 )
 # Addresses. `losses` points at one byte for each message: whether it means that data is missing.
-LIBRARY = np.dtype(
-    [(name, np.int64) for name in (*_FUNCTIONS, "guarded", "on_error", "on_message", "losses")]
-)
+LIBRARY = struct(*_FUNCTIONS, "guarded", "on_error", "on_message", "losses")
 
 # After these warnings the library would go on with made-up pixels.
 _LOSSES = (b"premature end of", b"bad Huffman code", b"bad arithmetic code", b"instead of RST")
 
 
-def load() -> Array:
+def load() -> Record:
     """A `LIBRARY` record. Raises `symbols.Unavailable`."""
-    handlers = (_guarded.address, _on_error.address, _on_message.address)
     functions = symbols.addresses("jpeg8", *_FUNCTIONS)
-    return np.array((*functions, *handlers, _losses(functions[0]).ctypes.data), LIBRARY)
+    by_name = dict(zip(_FUNCTIONS, functions, strict=True))
+    return Record(
+        LIBRARY,
+        **by_name,
+        guarded=_guarded,
+        on_error=_on_error,
+        on_message=_on_message,
+        losses=_losses(by_name["jpeg_std_error"]),
+    )
 
 
 @functools.cache
 def _losses(std_error: int) -> Array:
     # Message numbers differ between builds; their texts do not.
     errors = np.zeros((), ERRORS)
-    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(std_error)(errors.ctypes.data)
-    table = ctypes.c_char_p * (int(errors["last_jpeg_message"]) + 1)
-    messages = table.from_address(int(errors["jpeg_message_table"]))
+    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(std_error)(address(errors))
+    texts = ctypes.c_char_p * (int(errors["last_jpeg_message"]) + 1)
+    messages = texts.from_address(int(errors["jpeg_message_table"]))
     return np.array([any(x.lower() in (text or b"").lower() for x in _LOSSES) for text in messages])
 
 
@@ -106,7 +121,7 @@ def _set_jump(typing: Any, buffer: Any) -> Any:
 @Kernel
 def _guarded(errors: int, step: int, argument: int, on_failure: int) -> int:
     """The result of `step(argument)`, or `on_failure` if the library gives up inside it."""
-    if _set_jump(errors + _JUMP_BUFFER):
+    if _set_jump(member_address(record(errors, ERRORS), "jump_buffer")):
         return on_failure
     result: int = call(step, (argument,))
     return result
@@ -114,7 +129,8 @@ def _guarded(errors: int, step: int, argument: int, on_failure: int) -> int:
 
 @Kernel
 def _on_error(decompressor: int) -> None:
-    call("_longjmp", (record(decompressor, DECOMPRESSOR).err + _JUMP_BUFFER, 1))
+    errors = record(record(decompressor, DECOMPRESSOR).err, ERRORS)
+    call("_longjmp", (member_address(errors, "jump_buffer"), 1))
 
 
 @Kernel

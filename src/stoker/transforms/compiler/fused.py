@@ -3,17 +3,15 @@
 import functools
 import math
 
-import numpy as np
-
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.native.compile import Kernel
-from stoker.native.memory import Address, Int64s, UInt64s, pointer, stack_words
-from stoker.transforms.compiler.constants import Constants
+from stoker.native.memory import Address, Int64s, UInt64s, stack_words
+from stoker.transforms.compiler.constants import Constants, as_records
 from stoker.transforms.compiler.fused_device import fused_kernel
 from stoker.transforms.compiler.fusion import Fusion
 from stoker.transforms.compiler.loops import build_loops
-from stoker.transforms.compiler.moves import draw_walks
+from stoker.transforms.compiler.moves import MOVE, draw_moves
 from stoker.transforms.compiler.nest import LoopNest, build_nest
 from stoker.transforms.compiler.nest_code import write_sample
 from stoker.transforms.compiler.stage import DeviceStage, NativeStage
@@ -26,7 +24,7 @@ class FusedStage(NativeStage):
         constants = Constants()
         fused = build_loops(fusion, constants)
         nest = build_nest(fusion, fused, constants)
-        moves = constants.add(np.array(fused.moves, np.int64))
+        moves = constants.add(as_records(MOVE, fused.moves).array)
         self.kernel = _specialise(nest, moves, len(fused.moves))
         self.constants = constants.pack()
 
@@ -49,7 +47,7 @@ def copying_stage(field: Field) -> FusedStage:
 @functools.cache
 def _specialise(nest: LoopNest, moves: int, move_count: int) -> Kernel:
     literal, rank = nest.literal(), len(nest.loops)
-    walk_words, lead = 2 * rank, nest.lead
+    lead = nest.lead
 
     def fused_pass(
         count: int,
@@ -60,13 +58,14 @@ def _specialise(nest: LoopNest, moves: int, move_count: int) -> Kernel:
         target_offsets: Int64s,
         constants: Address,
     ) -> int:
-        walks = stack_words(walk_words)
+        starts, steps = stack_words(rank), stack_words(rank)
         for i in range(count):
             if move_count:
-                draw_walks(walks, rank, keys[i], pointer(constants + moves, np.int64), move_count)
+                draw_moves(starts, steps, rank, keys[i], constants + moves, move_count)
             source = source_base + source_offsets[i]
             ahead = source_base + source_offsets[i + lead if i + lead < count else i]
-            write_sample(literal, target_base + target_offsets[i], source, ahead, walks, constants)
+            target = target_base + target_offsets[i]
+            write_sample(literal, target, source, ahead, starts, steps, constants)
         return 0
 
     return Kernel(fused_pass)

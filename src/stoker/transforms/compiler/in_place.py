@@ -16,17 +16,27 @@ from stoker.fields import Array, Field
 from stoker.native.compile import Kernel, array_helper
 from stoker.native.hashing import draw
 from stoker.native.memory import Address, Int64s, UInt64s, pointer, record
-from stoker.transforms.compiler.constants import Constants
-from stoker.transforms.compiler.probability import Probability, c_condition, is_chosen
+from stoker.native.records import Record, struct
+from stoker.transforms.compiler.constants import as_records
+from stoker.transforms.compiler.probability import PROBABILITY, Probability, c_condition, is_chosen
 from stoker.transforms.compiler.sample_kernel import SampleKernel
 from stoker.transforms.compiler.stage import DeviceStage, DeviceWork, NativeStage
 
 _BEFORE = Path(__file__).with_name("in_place_helpers.cl")
 _AFTER = Path(__file__).with_suffix(".cl")
 
-# The first table. `conditions` and `parameters` are offsets of others.
-_COUNTS = "frames channels height width salt condition_count parameter_count scratch_size"
-_HEADER = np.dtype([(name, np.int64) for name in (*_COUNTS.split(), "conditions", "parameters")])
+_CONSTANTS = struct(
+    "frames",
+    "channels",
+    "height",
+    "width",
+    "salt",
+    "conditions",  # PROBABILITY records.
+    "condition_count",
+    "parameters",  # Floats of the sample's type.
+    "parameter_count",
+    "scratch_size",  # In floats.
+)
 
 
 class InPlaceOp(NamedTuple):
@@ -50,13 +60,20 @@ class InPlaceStage(NativeStage):
         self.scratch_bytes = op.scratch_size * floats.dtype.itemsize
         self.kernel = _specialise(op.function, floats.dtype.name)
         self._op = op
-        constants = Constants(reserved=_HEADER.itemsize)
-        conditions = constants.add(np.array(op.conditions, np.int64))
-        parameters = constants.add(op.parameters.astype(floats.dtype))
-        self.constants = constants.pack()
-        counts = (op.salt, len(op.conditions), len(op.parameters), op.scratch_size)
-        header = self.constants[: _HEADER.itemsize].view(_HEADER)
-        header[0] = (*four_axes(floats), *counts, conditions, parameters)
+        frames, channels, height, width = four_axes(floats)
+        self.constants = Record(
+            _CONSTANTS,
+            frames=frames,
+            channels=channels,
+            height=height,
+            width=width,
+            salt=op.salt,
+            conditions=as_records(PROBABILITY, op.conditions),
+            condition_count=len(op.conditions),
+            parameters=op.parameters.astype(floats.dtype),
+            parameter_count=len(op.parameters),
+            scratch_size=op.scratch_size,
+        )
 
     def __str__(self) -> str:
         return self._op.label
@@ -131,19 +148,15 @@ def _specialise(function: Callable[..., None], dtype: str) -> Kernel:
         constants: Address,
         scratch: Address,
     ) -> int:
-        header = record(constants, _HEADER)
-        shape = (header.frames, header.channels, header.height, header.width)
-        parameters = numba.carray(
-            pointer(constants + header.parameters, real), header.parameter_count
-        )
-        spare = numba.carray(pointer(scratch, real), header.scratch_size)
+        op = record(constants, _CONSTANTS)
+        shape = (op.frames, op.channels, op.height, op.width)
+        parameters = numba.carray(pointer(op.parameters, real), op.parameter_count)
+        spare = numba.carray(pointer(scratch, real), op.scratch_size)
         for i in range(count):
-            if is_chosen(
-                keys[i], pointer(constants + header.conditions, np.int64), header.condition_count
-            ):
+            if is_chosen(keys[i], op.conditions, op.condition_count):
                 sample = numba.carray(pointer(target_base + target_offsets[i], real), shape)
                 try:
-                    apply(sample, parameters, draw(keys[i], header.salt), spare)
+                    apply(sample, parameters, draw(keys[i], op.salt), spare)
                 except Exception:
                     return 1
         return 0

@@ -6,27 +6,30 @@ import numpy as np
 
 from stoker.native.compile import helper
 from stoker.native.hashing import draw
+from stoker.native.memory import nth_record
+from stoker.native.records import struct
 from stoker.transforms.compiler.fusion import Move, MoveKind
 
-_MOVE_WORDS = len(Move._fields)
+MOVE = struct(*Move._fields)
 _FLIP = int(MoveKind.FLIP)
 
 
 @helper
-def draw_walks(walks: Any, rank: int, key: Any, moves: Any, move_count: int) -> None:
-    """Set a (start, step) pair for each of `rank` axes, from a table of `Move`s as int64.
+def draw_moves(starts: Any, steps: Any, rank: int, key: Any, moves: int, move_count: int) -> None:
+    """Set a start and a step for each of `rank` loops, from the MOVE records at `moves`.
 
     Output index `n` reads the source at `start + step * n`, which may lie in the padding.
     """
     for axis in range(rank):
-        walks[2 * axis], walks[2 * axis + 1] = 0, 1
-    for m in range(0, move_count * _MOVE_WORDS, _MOVE_WORDS):
-        kind, start, amount, odds = moves[m], 2 * moves[m + 1], moves[m + 2], moves[m + 3]
-        chance = np.int64(draw(key, moves[m + 4]) >> np.uint64(32))
-        step = walks[start + 1]
-        if kind == _FLIP:
+        starts[axis], steps[axis] = 0, 1
+    for number in range(move_count):
+        move = nth_record(moves, MOVE, number)
+        axis, amount, odds = move.axis, move.amount, move.odds
+        chance = np.int64(draw(key, move.salt) >> np.uint64(32))
+        step = steps[axis]
+        if move.kind == _FLIP:
             flipped = np.int64(chance < odds)
-            walks[start] += flipped * step * (amount - 1)
-            walks[start + 1] = step - 2 * step * flipped
+            starts[axis] += flipped * step * (amount - 1)
+            steps[axis] = step - 2 * step * flipped
         else:
-            walks[start] += step * (amount + ((chance * odds) >> 32))
+            starts[axis] += step * (amount + ((chance * odds) >> 32))

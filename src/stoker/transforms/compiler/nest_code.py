@@ -22,7 +22,14 @@ _TRUE = ir.IntType(1)(1)
 
 @intrinsic
 def write_sample(
-    typing: Any, nest: Any, target: Any, source: Any, ahead: Any, walks: Any, constants: Any
+    typing: Any,
+    nest: Any,
+    target: Any,
+    source: Any,
+    ahead: Any,
+    starts: Any,
+    steps: Any,
+    constants: Any,
 ) -> Any:
     """Write the sample at `target` from the one at `source`, and prefetch the one at `ahead`."""
     if not isinstance(nest, types.StringLiteral):
@@ -32,7 +39,7 @@ def write_sample(
         _NestWriter(builder, LoopNest.parse(nest.literal_value), *args[1:]).write()
 
     word = types.int64
-    return types.void(nest, word, word, word, walks, word), generate
+    return types.void(nest, word, word, word, starts, steps, word), generate
 
 
 class _Position(NamedTuple):
@@ -52,7 +59,8 @@ class _NestWriter:
         target: Any,
         source: Any,
         ahead: Any,
-        walks: Any,
+        starts: Any,
+        steps: Any,
         constants: Any,
     ) -> None:
         self._builder, self._nest = builder, nest
@@ -60,8 +68,9 @@ class _NestWriter:
         self._elements = ElementAccess(builder, nest.lanes)
         self._line = nest.loops[nest.line]
         self._short = nest.loops[-1] if nest.line < len(nest.loops) - 1 else Loop(1, 0)
+        # The start and the step of each loop in the source.
         self._walks = [
-            [builder.load(builder.gep(walks, [WORD(2 * k + word)])) for word in (0, 1)]
+            [builder.load(builder.gep(array, [WORD(k)])) for array in (starts, steps)]
             if loop.moved
             else [WORD(0), WORD(1)]
             for k, loop in enumerate(nest.loops)

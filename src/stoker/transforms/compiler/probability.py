@@ -8,6 +8,8 @@ import numpy as np
 from stoker.fields import Array
 from stoker.native.compile import helper
 from stoker.native.hashing import draw, draws
+from stoker.native.memory import nth_record
+from stoker.native.records import struct
 
 
 class Probability(NamedTuple):
@@ -24,13 +26,17 @@ class Probability(NamedTuple):
         return draws(keys, self.salt) >> 32 < self.odds
 
 
+PROBABILITY = struct(*Probability._fields)
+
+
 @helper
-def is_chosen(key: Any, conditions: Any, count: int) -> bool:
-    """`conditions` is a table of `Probability`s as int64."""
-    passes = True
-    for at in range(0, 2 * count, 2):
-        passes &= np.int64(draw(key, conditions[at + 1]) >> np.uint64(32)) < conditions[at]
-    return passes
+def is_chosen(key: Any, conditions: int, count: int) -> bool:
+    """Whether all of the PROBABILITY records at `conditions` choose the sample with this key."""
+    chosen = True
+    for number in range(count):
+        condition = nth_record(conditions, PROBABILITY, number)
+        chosen &= np.int64(draw(key, condition.salt) >> np.uint64(32)) < condition.odds
+    return chosen
 
 
 def c_condition(conditions: Sequence[Probability]) -> str:

@@ -10,8 +10,17 @@ from stoker.devices.protocol import ComputeDevice, ComputeQueue
 from stoker.errors import StokerError
 from stoker.fields import Array
 from stoker.native.compile import Kernel
-from stoker.native.memory import Address, Int64s, address_of, call, stack_words
+from stoker.native.memory import (
+    Address,
+    Int64s,
+    address_of,
+    call,
+    nth_record,
+    record,
+    stack_words,
+)
 from stoker.native.program import Meter, Program
+from stoker.native.records import Record, struct
 from stoker.transforms.compiler.fused import copying_stage
 from stoker.transforms.compiler.nest import CACHE_LINE
 from stoker.transforms.compiler.stage import (
@@ -23,10 +32,23 @@ from stoker.transforms.compiler.stage import (
     Work,
 )
 
-# Samples go through all stages in blocks of about this size, which stay in a core's own cache.
-_BLOCK_BYTES = 96 * 1024
-# Where samples lie. The two scratch places are 0 and 1.
+# Samples go through all stages in rounds of about this size, which stay in a core's own cache.
+_ROUND_BYTES = 96 * 1024
+# The buffers that a stage can read and write. 0 and 1 are scratch memory.
 _SOURCE, _TARGET = 2, 3
+_BUFFERS = 4
+_WORD_BYTES = 8
+
+_SERIES = struct(
+    "round_samples",
+    "scratch_offsets",  # Of a round's samples in a scratch buffer.
+    "buffer_bytes",  # Of one scratch buffer.
+    "buffer_count",
+    "calls",  # One _CALL for each stage.
+    "call_count",
+)
+# `source` and `target` are numbers of buffers.
+_CALL = struct("kernel", "constants", "source", "target")
 
 
 def join_stages(stages: Sequence[Stage]) -> list[Stage]:
@@ -41,41 +63,45 @@ def join_stages(stages: Sequence[Stage]) -> list[Stage]:
     return joined
 
 
-def _route(stages: Sequence[Stage]) -> tuple[list[tuple[int, int]], list[int]]:
-    """Where each stage reads and writes, and the bytes of a sample in each scratch place."""
+def _assign_buffers(stages: Sequence[Stage]) -> tuple[list[tuple[int, int]], list[int]]:
+    """The buffers that each stage reads and writes, and a sample's bytes in each scratch buffer."""
     last = max(k for k, stage in enumerate(stages) if not stage.in_place)
-    places, sizes = [_SOURCE], [0, 0]
+    buffers, sizes = [_SOURCE], [0, 0]
     for k, stage in enumerate(stages):
-        place = places[-1] if stage.in_place else _TARGET if k == last else int(places[-1] == 0)
-        if place < _SOURCE:
-            sizes[place] = max(sizes[place], stage.output.nbytes)
-        places.append(place)
-    return list(itertools.pairwise(places)), sizes
+        if stage.in_place:
+            buffer = buffers[-1]
+        elif k == last:
+            buffer = _TARGET
+        else:
+            buffer = 1 if buffers[-1] == 0 else 0
+        if buffer < _SOURCE:
+            sizes[buffer] = max(sizes[buffer], stage.output.nbytes)
+        buffers.append(buffer)
+    return list(itertools.pairwise(buffers)), sizes
 
 
 class SeriesStage(Stage):
-    """On the host, a sample leaves the cache only once, after the last of `stages`."""
+    """Several native stages run as one, a few samples at a time, so that those stay in cache."""
 
     is_repeatable = True
 
     def __init__(self, stages: Sequence[NativeStage]) -> None:
         self.stages = stages
         self.input, self.output = stages[0].input, stages[-1].output
-        self._route, sizes = _route(stages)
+        self._buffers, sizes = _assign_buffers(stages)
         pitch = _whole_lines(max(stage.output.nbytes for stage in stages))
-        self._block = max(_BLOCK_BYTES // pitch, 1)
-        self._offsets = np.arange(self._block, dtype=np.int64) * pitch
-        self._place_bytes = self._block * pitch
-        self._places = sum(size > 0 for size in sizes)
+        self._offsets = np.arange(max(_ROUND_BYTES // pitch, 1), dtype=np.int64) * pitch
+        self._buffer_bytes = len(self._offsets) * pitch
+        self._buffer_count = sum(size > 0 for size in sizes)
         own_bytes = max(stage.scratch_bytes for stage in stages)
-        self.scratch_bytes = self._places * self._place_bytes + own_bytes + 2 * CACHE_LINE
+        self.scratch_bytes = self._buffer_count * self._buffer_bytes + own_bytes + 2 * CACHE_LINE
 
     def compile(self) -> None:
-        _ = self._plan, _run_blocks.address
+        _ = self._series, _run_series.address
 
     def add_to(self, program: Program, work: Work) -> None:
         scratch = np.empty(self.scratch_bytes // 8, np.int64)
-        program.add(Meter.TRANSFORM, _run_blocks, *work.arguments(), self._plan, scratch)
+        program.add(Meter.TRANSFORM, _run_series, *work.arguments(), self._series, scratch)
         program.add_check(lambda: self._raise_failure(scratch))
 
     def runs_on(self, device: ComputeDevice) -> bool:
@@ -89,13 +115,22 @@ class SeriesStage(Stage):
             raise StokerError(f"the kernel of {self.stages[failed - 1]} raised an exception")
 
     @functools.cached_property
-    def _plan(self) -> Array:
-        words = [self._block, self._offsets.ctypes.data, self._place_bytes, self._places]
-        words.append(len(self.stages))
-        for stage, places in zip(self.stages, self._route, strict=True):
+    def _series(self) -> Record:
+        calls = Record(_CALL, len(self.stages))
+        for k, (stage, (source, target)) in enumerate(zip(self.stages, self._buffers, strict=True)):
             stage.compile()
-            words += [stage.kernel.address, stage.constants.ctypes.data, *places]
-        return np.array(words, np.int64)
+            calls.set(
+                k, kernel=stage.kernel, constants=stage.constants, source=source, target=target
+            )
+        return Record(
+            _SERIES,
+            round_samples=len(self._offsets),
+            scratch_offsets=self._offsets,
+            buffer_bytes=self._buffer_bytes,
+            buffer_count=self._buffer_count,
+            calls=calls,
+            call_count=len(calls),
+        )
 
 
 def _whole_lines(nbytes: int) -> int:
@@ -103,41 +138,42 @@ def _whole_lines(nbytes: int) -> int:
 
 
 @Kernel
-def _run_blocks(
+def _run_series(
     count: int,
     keys: Address,
     source_base: int,
     source_offsets: Address,
     target_base: int,
     target_offsets: Address,
-    plan: Int64s,
+    series_at: Address,
     memory: Int64s,
 ) -> None:
     """The first word of `memory` gets the number, from 1, of a stage that failed, or else 0."""
-    block, block_offsets, place_bytes, places, stages = plan[0], plan[1], plan[2], plan[3], plan[4]
+    series = record(series_at, _SERIES)
     memory[0] = 0
     scratch = (address_of(memory) // CACHE_LINE + 1) * CACHE_LINE
-    bases, offsets = stack_words(4), stack_words(4)
-    bases[0], bases[1] = scratch, scratch + place_bytes
+    bases, offsets = stack_words(_BUFFERS), stack_words(_BUFFERS)
+    bases[0], bases[1] = scratch, scratch + series.buffer_bytes
     bases[_SOURCE], bases[_TARGET] = source_base, target_base
-    offsets[0] = offsets[1] = block_offsets
-    own_scratch = scratch + places * place_bytes
-    for first in range(0, count, block):
-        offsets[_SOURCE], offsets[_TARGET] = source_offsets + 8 * first, target_offsets + 8 * first
-        samples = (min(block, count - first), keys + 8 * first)
-        for stage in range(stages):
-            at = 5 + 4 * stage
-            kernel, constants, source, target = plan[at], plan[at + 1], plan[at + 2], plan[at + 3]
+    offsets[0] = offsets[1] = series.scratch_offsets
+    own_scratch = scratch + series.buffer_count * series.buffer_bytes
+    for first in range(0, count, series.round_samples):
+        skipped = first * _WORD_BYTES
+        offsets[_SOURCE], offsets[_TARGET] = source_offsets + skipped, target_offsets + skipped
+        samples = (min(series.round_samples, count - first), keys + skipped)
+        for number in range(series.call_count):
+            stage = nth_record(series.calls, _CALL, number)
+            source, target = stage.source, stage.target
             rows = (bases[source], offsets[source], bases[target], offsets[target])
-            if call(kernel, (*samples, *rows, constants, own_scratch)):
-                memory[0] = stage + 1
+            if call(stage.kernel, (*samples, *rows, stage.constants, own_scratch)):
+                memory[0] = number + 1
                 return
 
 
 class DeviceSeries(DeviceStage):
     def __init__(self, device: ComputeDevice, stages: Sequence[Stage], capacity: int) -> None:
         self._stages = [stage.on_device(device, capacity) for stage in stages]
-        self._route, sizes = _route(stages)
+        self._buffers, sizes = _assign_buffers(stages)
         self._scratch = [
             DevicePointer(device.allocate((capacity, size), np.uint8)) for size in sizes
         ]
@@ -145,6 +181,6 @@ class DeviceSeries(DeviceStage):
     def launch(self, queue: ComputeQueue, work: DeviceWork) -> None:
         count, keys, rows = work.samples, work.keys, work.rows
         buffers = [*self._scratch, work.source, work.target]
-        for stage, (source, target) in zip(self._stages, self._route, strict=True):
+        for stage, (source, target) in zip(self._stages, self._buffers, strict=True):
             stage.launch(queue, DeviceWork(count, keys, buffers[source], buffers[target], rows))
             rows = None

@@ -16,6 +16,7 @@ from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.native.compile import Kernel
 from stoker.native.program import Meter, Program
+from stoker.native.records import Record
 from stoker.native.rows import Rows
 
 _NEVER_STOPPING = np.zeros(1, np.int64)
@@ -124,7 +125,7 @@ class NativeStage(Stage):
     """
 
     kernel: Kernel
-    constants: Array
+    constants: Array | Record
     is_repeatable = True
 
     def compile(self) -> None:

@@ -121,7 +121,7 @@ def _decode_jpegs(program: Program, views: Views, encoding: Encoding, sizes: Arr
         table = np.empty(len(views), VIEW)
         for k, (stage, own) in enumerate(views):
             places = (own.target.offsets[first:], frames[k], sizes[k, first:])
-            plan = stage.last.compiled.record.ctypes.data
+            plan = stage.last.compiled.record.address
             table[k] = (plan, own.target.base, *(array.ctypes.data for array in places))
         source = (work.keys[first:], base, offsets[first:], lengths[first:])
         how = (np.array((*decoding, room), SETTINGS), table, len(views))

@@ -13,21 +13,24 @@ import numpy as np
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
 from stoker.native.hashing import draw
-from stoker.native.memory import Address, Int32s, record
+from stoker.native.memory import Address, Int32s, nth_record
+from stoker.native.records import struct
 
-ROWS, COLUMNS = 0, 1
-
-# The `extent` source pixels from `first` are resized to `scaled`, and output index `n` of `length`
-# shows the one at `start + step * n`, or padding. `original` is the length
-# before one of CROPS, or before PAD_TO.
-AXIS = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("first", "extent", "scaled", "start", "step", "length", "mirrored", "original")
-    ]
+# How one axis of the output is made from the source. `extent` source pixels are resized to `scaled`
+# pixels, and output index `n` shows the one at `start + step * n`, or padding if there is none.
+AXIS = struct(
+    "first",  # The first of those source pixels.
+    "extent",
+    "scaled",
+    "start",
+    "step",  # 1, or -1 if flipped.
+    "length",  # Of the output.
+    "mirrored",  # Whether the axis was flipped before it was resized.
+    "original",  # The length before a crop or PAD_TO.
 )
-AXIS_BYTES = AXIS.itemsize
-GEOMETRY_WORDS = 2 * AXIS_BYTES // 8
+# An image's geometry is two AXIS records, in this order.
+Y, X = 0, 1
+GEOMETRY_WORDS = 2 * len(AXIS)
 
 
 class GeometryKind(enum.IntEnum):
@@ -61,8 +64,7 @@ FITS, TOO_SMALL, TOO_LARGE, UNEXPECTED = range(4)
 
 QUANTILE_BITS, FRACTION_BITS, SIDE_BITS, ATTEMPTS = 11, 16, 8, 10
 _QUANTILES = 1 << QUANTILE_BITS
-_OP = np.dtype([(name, np.int64) for name in GeometryOp._fields])
-_OP_BYTES = _OP.itemsize
+GEOMETRY_OP = struct(*GeometryOp._fields)
 
 
 def to_size(kind: GeometryKind, size: Sequence[int]) -> list[GeometryOp]:
@@ -103,29 +105,29 @@ def find_geometry(
     geometry: Address, height: int, width: int, key: int, ops: Address, count: int, boxes: Int32s
 ) -> int:
     """Fill the two AXIS records at `geometry`. Returns FITS, or why the image does not."""
-    y_axis, x_axis = record(geometry, AXIS), record(geometry + AXIS_BYTES, AXIS)
+    y_axis, x_axis = nth_record(geometry, AXIS, Y), nth_record(geometry, AXIS, X)
     for number in range(2):
-        axis, length = record(geometry + number * AXIS_BYTES, AXIS), width if number else height
+        axis, length = nth_record(geometry, AXIS, number), width if number == X else height
         axis.extent = axis.scaled = axis.length = axis.original = length
         axis.first, axis.start, axis.step, axis.mirrored = 0, 0, 1, 0
-    outcome, is_open = FITS, True
+    outcome, may_flip = FITS, True
     for number in range(count):
-        op = record(ops + number * _OP_BYTES, _OP)
-        axis = record(geometry + op.axis * AXIS_BYTES, AXIS)
+        op = nth_record(ops, GEOMETRY_OP, number)
+        axis = nth_record(geometry, AXIS, op.axis)
         chance, spare = _chance(draw(key, op.salt)), axis.length - op.size
         if op.kind == GeometryKind.FLIP.value:
             axis.length = op.size if op.size else axis.length
-            if is_open and chance < op.high:
+            if may_flip and chance < op.high:
                 axis.start, axis.step = axis.start + axis.step * (axis.length - 1), -axis.step
-            is_open = True
+            may_flip = True
         elif op.kind == GeometryKind.CONDITION.value:
-            is_open &= chance < op.high
+            may_flip &= chance < op.high
         elif op.kind == GeometryKind.RESIZE.value:
             _resize(axis, op.size)
         elif op.kind == GeometryKind.RESIZE_SHORTER.value:
             sizes = shorter_side_size(y_axis.length, x_axis.length, op.size, op.high)
-            _resize(y_axis, sizes[ROWS])
-            _resize(x_axis, sizes[COLUMNS])
+            _resize(y_axis, sizes[Y])
+            _resize(x_axis, sizes[X])
         elif op.kind == GeometryKind.RANDOM_BOX.value:
             y_axis.original, x_axis.original = y_axis.length, x_axis.length
             _crop_random_box(y_axis, x_axis, draw(key, op.salt), boxes)
@@ -187,10 +189,10 @@ def _crop_random_box(y_axis: Any, x_axis: Any, key: Any, boxes: Int32s) -> None:
         width = (side * boxes[_QUANTILES + shape] + half) >> (FRACTION_BITS + SIDE_BITS)
         height = (side * boxes[2 * _QUANTILES + shape] + half) >> (FRACTION_BITS + SIDE_BITS)
         if 0 < height <= full_height and 0 < width <= full_width:
-            _crop(
-                y_axis, _chance(draw(key, ATTEMPTS + 1)) * (full_height - height + 1) >> 32, height
-            )
-            _crop(x_axis, _chance(draw(key, ATTEMPTS + 2)) * (full_width - width + 1) >> 32, width)
+            top = _chance(draw(key, ATTEMPTS + 1)) * (full_height - height + 1) >> 32
+            left = _chance(draw(key, ATTEMPTS + 2)) * (full_width - width + 1) >> 32
+            _crop(y_axis, top, height)
+            _crop(x_axis, left, width)
             return
     narrowest, widest = boxes[3 * _QUANTILES], boxes[3 * _QUANTILES + 1]
     height = min(full_height, max(_rounded(full_width << FRACTION_BITS, narrowest), 1))

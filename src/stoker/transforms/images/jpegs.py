@@ -13,11 +13,12 @@ from stoker.native.memory import (
     UInt64s,
     address_of,
     call,
+    nth_record,
     pointer,
     record,
     stack_words,
 )
-from stoker.transforms.images.geometry import AXIS, AXIS_BYTES, FITS
+from stoker.transforms.images.geometry import AXIS, FITS, X, Y
 from stoker.transforms.images.resample_pass import RESAMPLE_PASS
 from stoker.transforms.images.resampler import (
     RESAMPLE_OPTIONS,
@@ -100,7 +101,7 @@ def _find_region(session_at: int, key: int, views: int, view_count: int) -> bool
             != FITS
         ):
             return False
-        rows, columns = record(view.geometry, AXIS), record(view.geometry + AXIS_BYTES, AXIS)
+        rows, columns = nth_record(view.geometry, AXIS, Y), nth_record(view.geometry, AXIS, X)
         shrinkage = min(rows.extent / rows.scaled, columns.extent / columns.scaled)
         blurs = record(compiled.options, RESAMPLE_OPTIONS).method == ANTIALIASED
         while reduction > 1 and not (blurs and shrinkage >= reduction * _REMAINING_SHRINKAGE):
@@ -110,9 +111,9 @@ def _find_region(session_at: int, key: int, views: int, view_count: int) -> bool
     for number in range(view_count):
         view = record(views + number * _VIEW_BYTES, VIEW)
         padding = record(record(view.compiled, RESAMPLE_PASS).options, RESAMPLE_OPTIONS).padding
-        first, end = pixels_needed(record(view.geometry, AXIS), padding, reduction)
+        first, end = pixels_needed(nth_record(view.geometry, AXIS, Y), padding, reduction)
         top, bottom = min(top, first), max(bottom, end)
-        first, end = pixels_needed(record(view.geometry + AXIS_BYTES, AXIS), padding, reduction)
+        first, end = pixels_needed(nth_record(view.geometry, AXIS, X), padding, reduction)
         left, right = min(left, first), max(right, end)
     jpeg.set_crop(session_at, top, bottom, left, right, reduction)
     return True
@@ -121,7 +122,7 @@ def _find_region(session_at: int, key: int, views: int, view_count: int) -> bool
 @helper
 def _deliver(session_at: int, view: Any, sample: int) -> None:
     session, compiled = record(session_at, jpeg.SESSION), record(view.compiled, RESAMPLE_PASS)
-    rows, columns = record(view.geometry, AXIS), record(view.geometry + AXIS_BYTES, AXIS)
+    rows, columns = nth_record(view.geometry, AXIS, Y), nth_record(view.geometry, AXIS, X)
     image = record(address_of(stack_words(SOURCE_IMAGE_WORDS)), SOURCE_IMAGE)
     image.pixels, image.row_bytes = session.pixels, session.row_bytes
     image.channels, image.planes, image.plane_bytes = session.channels, 1, 0

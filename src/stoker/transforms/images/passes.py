@@ -11,6 +11,7 @@ from stoker.codecs.images.encoding import check_pixel_limit
 from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array, Field
 from stoker.native.numbers import is_float
+from stoker.native.records import Record, address
 from stoker.transforms.compiler.fusion import float_for
 from stoker.transforms.compiler.stage import NativeStage
 from stoker.transforms.images.geometry import AXIS, TOO_LARGE, TOO_SMALL, UNEXPECTED, find_geometry
@@ -74,7 +75,7 @@ def run_passes(image: Array, passes: Sequence[ImagePass], key: int, target: Arra
 def geometry_of(resampling: ResamplePass, size: Sequence[int], key: int) -> Array:
     """The two AXIS records of an image of that (height, width)."""
     geometry = np.empty(2, AXIS)
-    ops = np.array(resampling.ops, np.int64)
+    ops = resampling.op_records
     boxes = 0 if resampling.boxes is None else resampling.boxes
     if misfit := find_geometry(geometry, *size, key, ops, len(ops), boxes):
         raise ConfigError(f"the image, of height {size[0]} and width {size[1]}, {_MISFITS[misfit]}")
@@ -85,16 +86,23 @@ def _resample(resampling: ResamplePass, image: Array, geometry: Array, target: A
     height, width = image.shape[-2:]
     channels = 1 if image.flags.c_contiguous else len(image)
     planes, row_bytes = math.prod(image.shape[:-2]) // channels, width * channels * image.itemsize
-    picture = (image.ctypes.data, row_bytes, channels, planes, height * row_bytes, 0, 0, 1)
+    # Interleaved channels are not C-contiguous, so the record takes the plain address.
+    source = Record(
+        SOURCE_IMAGE,
+        pixels=address(image),
+        row_bytes=row_bytes,
+        channels=channels,
+        planes=planes,
+        plane_bytes=height * row_bytes,
+        reduction=1,
+    )
     axes = geometry[["extent", "scaled", "length"]].tolist()
     needed = sum(
         workspace_bytes(extent, scaled, length, channels) for extent, scaled, length in axes
     )
     workspace = np.empty(needed, np.uint8)
     compiled = resampling.compiled
-    compiled.resample.without_gil(
-        np.array(picture, SOURCE_IMAGE), geometry, compiled.options, target, workspace
-    )
+    compiled.resample.without_gil(source, geometry, compiled.options, target, workspace)
 
 
 def _float_range(dtype: np.dtype[np.generic]) -> tuple[float, float]:

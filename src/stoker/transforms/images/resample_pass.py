@@ -8,18 +8,22 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.native.numbers import is_float, number_code
+from stoker.native.records import Record, struct
+from stoker.transforms.compiler.constants import as_records
 from stoker.transforms.compiler.fusion import Fusion, MoveKind, float_for
 from stoker.transforms.images.blending import Finish
-from stoker.transforms.images.geometry import GeometryKind, GeometryOp, find_geometry
+from stoker.transforms.images.geometry import GEOMETRY_OP, GeometryKind, GeometryOp, find_geometry
 from stoker.transforms.images.resampler import RESAMPLE_OPTIONS, resampler
 from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps
 
-# How a kernel frames and resamples an image.
-RESAMPLE_PASS = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("find_geometry", "ops", "op_count", "boxes", "resample", "options")
-    ]
+# A compiled pass, as other kernels call it: `find_geometry` first, then `resample`.
+RESAMPLE_PASS = struct(
+    "find_geometry",
+    "ops",  # GEOMETRY_OP records.
+    "op_count",
+    "boxes",  # From `box_quantiles`, or 0.
+    "resample",
+    "options",  # A RESAMPLE_OPTIONS record.
 )
 
 
@@ -75,6 +79,10 @@ class ResamplePass:
         return replace(self, ops=tuple(ops), values=fusion, fill=_converted(self.fill, fusion))
 
     @functools.cached_property
+    def op_records(self) -> Record:
+        return as_records(GEOMETRY_OP, self.ops)
+
+    @functools.cached_property
     def compiled(self) -> "CompiledPass":
         return CompiledPass(self)
 
@@ -96,19 +104,28 @@ class CompiledPass:
             str(number_code(target)),
         )
         self.resample = resampler(str(number_code(resampling.dtype)), finish)
-        vectors = np.broadcast_arrays(
+        shifts, scales, fills = np.broadcast_arrays(
             scaling.shift if scaling else 0, scaling.scale if scaling else 1, resampling.fill
         )
-        dtypes = (arithmetic, arithmetic, target)
-        self._vectors = [np.array(v, dtype) for v, dtype in zip(vectors, dtypes, strict=True)]
-        how = (resampling.method, PADDING_MODES.index(resampling.padding), len(vectors[0]))
-        addresses = (vector.ctypes.data for vector in self._vectors)
-        self.options = np.array((find_taps.address, *how, *addresses), RESAMPLE_OPTIONS)
-        self._steps, self._boxes = np.array(resampling.ops, np.int64), resampling.boxes
-        boxes = 0 if self._boxes is None else self._boxes.ctypes.data
-        finding = (self._steps.ctypes.data, len(self._steps), boxes)
-        last = (self.resample.address, self.options.ctypes.data)
-        self.record = np.array((find_geometry.address, *finding, *last), RESAMPLE_PASS)
+        self.options = Record(
+            RESAMPLE_OPTIONS,
+            find_taps=find_taps,
+            method=resampling.method,
+            padding=PADDING_MODES.index(resampling.padding),
+            cycle=len(fills),
+            shifts=np.array(shifts, arithmetic),
+            scales=np.array(scales, arithmetic),
+            fills=np.array(fills, target),
+        )
+        self.record = Record(
+            RESAMPLE_PASS,
+            find_geometry=find_geometry,
+            ops=resampling.op_records,
+            op_count=len(resampling.ops),
+            boxes=0 if resampling.boxes is None else resampling.boxes,
+            resample=self.resample,
+            options=self.options,
+        )
 
 
 def _converted(fill: Array, fusion: Fusion) -> Array:

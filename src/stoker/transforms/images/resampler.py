@@ -15,36 +15,40 @@ from stoker.native.memory import (
     address_of,
     call,
     copy_bytes,
+    nth_record,
     pointer,
     prefetch,
     record,
     stack_words,
 )
+from stoker.native.records import struct
 from stoker.native.simd.vectors import LANES, store, transpose
 from stoker.transforms.images.blending import Finish, blend, empty_sum, store_finished
-from stoker.transforms.images.geometry import AXIS, AXIS_BYTES
+from stoker.transforms.images.geometry import AXIS, X, Y
 from stoker.transforms.images.taps import TAPS, TAPS_WORDS, most_taps
 
-# `planes` of y_axis of pixels, each of `channels` interleaved values. `top` and `left` place the
-# first pixel in the whole image, which is larger by `reduction`.
-SOURCE_IMAGE = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            *("pixels", "row_bytes", "channels", "planes", "plane_bytes"),
-            *("top", "left", "reduction"),
-        )
-    ]
+# The pixels that a resampler reads: a whole image, or the crop of one that was decoded.
+SOURCE_IMAGE = struct(
+    "pixels",
+    "row_bytes",
+    "channels",  # Interleaved values in a pixel.
+    "planes",
+    "plane_bytes",
+    "top",  # With `left`, where the first pixel lies in the whole image.
+    "left",
+    "reduction",  # By how much the pixels were scaled down when they were decoded.
 )
-SOURCE_IMAGE_WORDS = SOURCE_IMAGE.itemsize // 8
+SOURCE_IMAGE_WORDS = len(SOURCE_IMAGE)
 
-# What a pass does to every image. `shifts`, `scales` and `fills` point at `cycle` values each,
-# which output planes take in turn; a fill has the output's type.
-RESAMPLE_OPTIONS = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("find_taps", "method", "padding", "cycle", "shifts", "scales", "fills")
-    ]
+# What a resampler does alike to every image.
+RESAMPLE_OPTIONS = struct(
+    "find_taps",
+    "method",
+    "padding",  # An index into PADDING_MODES.
+    "cycle",  # The length of the next three arrays, whose values output planes take in turn.
+    "shifts",
+    "scales",
+    "fills",  # In the output's type.
 )
 
 _ALIGNMENT = 64
@@ -55,8 +59,8 @@ _TILE_WORDS = LANES * LANES + _ALIGNMENT // 8
 @helper
 def workspace_bytes(extent: int, scaled: int, length: int, channels: int) -> int:
     """What one AXIS needs at most. A resampler takes the sum for both."""
-    table = 8 * length * (1 + most_taps(extent, scaled))
-    return table + (extent * channels + 2 * LANES) * _LARGEST_VECTOR
+    taps = 8 * length * (1 + most_taps(extent, scaled))
+    return taps + (extent * channels + 2 * LANES) * _LARGEST_VECTOR
 
 
 @helper
@@ -96,13 +100,13 @@ def resampler(source: str, finish: Finish) -> Kernel:
         workspace: Address,
     ) -> None:
         image, options = record(image_at, SOURCE_IMAGE), record(options_at, RESAMPLE_OPTIONS)
-        y_axis, x_axis = record(geometry, AXIS), record(geometry + AXIS_BYTES, AXIS)
+        y_axis, x_axis = nth_record(geometry, AXIS, Y), nth_record(geometry, AXIS, X)
         down = record(address_of(stack_words(TAPS_WORDS)), TAPS)
         across = record(address_of(stack_words(TAPS_WORDS)), TAPS)
         strip = _aligned(_place_taps(across, x_axis, _place_taps(down, y_axis, workspace)))
         how = (image.reduction, options.method, options.padding, wide)
-        call(options.find_taps, (address_of(down), geometry, image.top, *how))
-        call(options.find_taps, (address_of(across), geometry + AXIS_BYTES, image.left, *how))
+        call(options.find_taps, (address_of(down), address_of(y_axis), image.top, *how))
+        call(options.find_taps, (address_of(across), address_of(x_axis), image.left, *how))
 
         # Locals, because the compiler must assume that any store changes a record.
         height, width, channels = y_axis.length, x_axis.length, image.channels

@@ -15,11 +15,11 @@ from stoker.native.memory import (
     UInt64s,
     address_of,
     call,
-    copy_bytes,
     record,
     stack_words,
 )
 from stoker.native.program import Meter, Program
+from stoker.native.records import Record, struct
 from stoker.transforms.compiler.constants import Constants
 from stoker.transforms.compiler.sample_kernel import SampleKernel
 from stoker.transforms.compiler.stage import DeviceStage, NativeStage, Work
@@ -38,17 +38,27 @@ from stoker.transforms.images.taps import ANTIALIASED, NEAREST
 
 _SOURCE = Path(__file__).with_name("resize.cl")
 
+# `resampling` is a RESAMPLE_PASS record. The others describe a sample.
+_CONSTANTS = struct("resampling", "height", "width", "planes", "row_bytes")
+
 
 class ResizeStage(NativeStage):
     """`resampling` crops a random box, if it has boxes, and resizes to `size`."""
+
+    constants: Record
 
     def __init__(self, field: Field, size: tuple[int, int], resampling: ResamplePass) -> None:
         self.input, self.output = field, Field((*field.shape[:-2], *size), field.dtype)
         self._size, self._resampling = size, resampling
         *leading, height, width = field.shape
-        row_bytes = width * field.dtype.itemsize
-        image = (0, row_bytes, 1, math.prod(leading), height * row_bytes, 0, 0, 1)
-        self.kernel, self.constants = _resize_each, np.array([0, height, width, *image], np.int64)
+        self.kernel = _resize_each
+        self.constants = Record(
+            _CONSTANTS,
+            height=height,
+            width=width,
+            planes=math.prod(leading),
+            row_bytes=width * field.dtype.itemsize,
+        )
         self.scratch_bytes = sum(
             workspace_bytes(extent, scaled, scaled, 1)
             for extent, scaled in zip((height, width), size, strict=True)
@@ -56,7 +66,7 @@ class ResizeStage(NativeStage):
 
     def compile(self) -> None:
         super().compile()
-        self.constants[0] = self._resampling.compiled.record.ctypes.data
+        self.constants.set(resampling=self._resampling.compiled.record)
 
     def add_to(self, program: Program, work: Work) -> None:
         self.compile()
@@ -120,19 +130,20 @@ def _resize_each(
     source_offsets: Int64s,
     target_base: int,
     target_offsets: Int64s,
-    constants: Int64s,
+    constants_at: Address,
     workspace: Address,
 ) -> int:
-    compiled, height, width = record(constants[0], RESAMPLE_PASS), constants[1], constants[2]
+    constants = record(constants_at, _CONSTANTS)
+    compiled = record(constants.resampling, RESAMPLE_PASS)
     geometry = address_of(stack_words(GEOMETRY_WORDS))
     image = record(address_of(stack_words(SOURCE_IMAGE_WORDS)), SOURCE_IMAGE)
-    copy_bytes(address_of(image), address_of(constants) + 8 * 3, 8 * SOURCE_IMAGE_WORDS)
+    image.row_bytes, image.channels = constants.row_bytes, 1
+    image.planes, image.plane_bytes = constants.planes, constants.height * constants.row_bytes
+    image.top, image.left, image.reduction = 0, 0, 1
+    ops = (compiled.ops, compiled.op_count, compiled.boxes)
     for i in range(count):
         image.pixels = source_base + source_offsets[i]
-        call(
-            compiled.find_geometry,
-            (geometry, height, width, keys[i], compiled.ops, compiled.op_count, compiled.boxes),
-        )
+        call(compiled.find_geometry, (geometry, constants.height, constants.width, keys[i], *ops))
         target = target_base + target_offsets[i]
         call(compiled.resample, (address_of(image), geometry, compiled.options, target, workspace))
     return 0

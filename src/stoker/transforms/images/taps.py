@@ -6,6 +6,7 @@ import numpy as np
 
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import pointer, record
+from stoker.native.records import struct
 from stoker.transforms.images.geometry import AXIS
 
 # Pillow's triangle filter, the same never widened, and the pixel under the centre.
@@ -13,12 +14,17 @@ ANTIALIASED, BILINEAR, NEAREST = range(3)
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 _CONSTANT, _EDGE, _REFLECT, _SYMMETRIC = range(len(PADDING_MODES))
 
-# Output indices from `first` to `end` show the image, through its pixels from `low` to `high`.
-# Output `n` has an int32 (first pixel, count) at `ranges`, and `most` places for its weights.
-TAPS = np.dtype(
-    [(name, np.int64) for name in ("first", "end", "low", "high", "ranges", "weights", "most")]
+# The taps of one axis: the source pixels that each output blends, and their weights.
+TAPS = struct(
+    "first",  # Outputs from `first` to `end` show the image. The others are padding.
+    "end",
+    "low",  # They read the source pixels from `low` to `high`.
+    "high",
+    "ranges",  # For each output, two int32s: its first source pixel and how many it blends.
+    "weights",  # For each output, room for `most` floats.
+    "most",
 )
-TAPS_WORDS = TAPS.itemsize // 8
+TAPS_WORDS = len(TAPS)
 
 
 @helper
