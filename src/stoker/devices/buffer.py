@@ -12,9 +12,10 @@ from stoker.fields import Array
 
 
 class Buffer:
-    """Each side is allocated on first use, and reading a stale side transfers it first.
+    """An array that lives on both the host and a device, and is copied when a stale side is read.
 
-    On the host device both sides are one memory. One thread uses a buffer at a time.
+    Each side is allocated on first use. On the host device both sides are one memory. One thread
+    uses a buffer at a time.
     """
 
     def __init__(self, device: Device, shape: tuple[int, ...], dtype: DTypeLike) -> None:

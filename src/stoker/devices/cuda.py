@@ -43,6 +43,8 @@ _ERRORS = (RuntimeError, MemoryError, OverflowError, cupy.cuda.compiler.CompileE
 
 
 class CudaMemory(ComputeMemory):
+    """An allocation on a CUDA device, shown as CuPy arrays."""
+
     device: "CudaDevice"
 
     def _view(
@@ -56,6 +58,8 @@ class CudaMemory(ComputeMemory):
 
 
 class CudaEvent(Timestamp):
+    """A CUDA event."""
+
     def __init__(self, device: "CudaDevice", native: Any) -> None:
         self.device = device
         self.native = native
@@ -83,6 +87,8 @@ class CudaEvent(Timestamp):
 
 
 class CudaQueue(ComputeQueue):
+    """A CUDA stream."""
+
     device: "CudaDevice"
 
     def record(self) -> Event:
@@ -162,6 +168,8 @@ class _TorchStream:
 
 
 class CudaDevice(ComputeDevice):
+    """One NVIDIA GPU."""
+
     kind = "cuda"
     has_double = True
     alignment = 256

@@ -65,7 +65,7 @@ class GLMemory(Memory):
 
 
 class GLQueue(Queue):
-    """A context has one stream of commands, and is done with host memory when a call returns."""
+    """A context's one stream of commands. It is done with host memory when a call returns."""
 
     def __init__(self, device: "GLDevice") -> None:
         self._device = device

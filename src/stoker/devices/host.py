@@ -24,6 +24,8 @@ def aligned_within(raw: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
 
 
 class HostMemory(Memory):
+    """The host device's memory: a NumPy array."""
+
     def __init__(self, array: Array) -> None:
         self._array: Array | None = array
 
@@ -36,6 +38,8 @@ class HostMemory(Memory):
 
 
 class FinishedEvent(Event):
+    """The event of a queue whose work is done when each call returns."""
+
     def done(self) -> bool:
         return True
 
@@ -44,6 +48,8 @@ class FinishedEvent(Event):
 
 
 class HostQueue(Queue):
+    """The host device's queue, which copies at once."""
+
     def upload(self, target: Memory, source: Array) -> None:
         np.copyto(target.native, source)
 
@@ -58,6 +64,8 @@ class HostQueue(Queue):
 
 
 class HostDevice(Device):
+    """The device "cpu": this machine's processor and memory."""
+
     kind = "cpu"
     name = "cpu"
     description = "this machine's processor and memory"

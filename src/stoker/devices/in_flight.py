@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 class InFlight:
-    """Objects, each held until its transfer and all earlier ones are seen to be over."""
+    """A list that keeps objects alive until their transfers, and all earlier ones, are over."""
 
     def __init__(self) -> None:
         self._held: collections.deque[tuple[object, Callable[[], bool]]] = collections.deque()

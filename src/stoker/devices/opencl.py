@@ -44,6 +44,8 @@ def _calling(device: str, action: str) -> DriverCall:
 
 
 class OpenCLMemory(ComputeMemory):
+    """An OpenCL buffer, shown as pyopencl arrays."""
+
     def _view(
         self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int, owner: object
     ) -> Any:
@@ -69,6 +71,8 @@ def _pattern(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
 
 
 class OpenCLEvent(Timestamp):
+    """A marker in an OpenCL queue."""
+
     def __init__(self, device: ComputeDevice, native: Any, in_flight: InFlight) -> None:
         self.device = device
         self.native = native
@@ -96,6 +100,8 @@ class OpenCLEvent(Timestamp):
 
 
 class OpenCLQueue(ComputeQueue):
+    """An in-order OpenCL command queue."""
+
     def __init__(self, device: ComputeDevice, native: Any) -> None:
         super().__init__(device, native)
         self._in_flight = InFlight()
@@ -159,6 +165,8 @@ class OpenCLQueue(ComputeQueue):
 
 
 class OpenCLDevice(ComputeDevice):
+    """One OpenCL device in one context."""
+
     kind = "opencl"
 
     def __init__(self, name: str, queue: Any) -> None:

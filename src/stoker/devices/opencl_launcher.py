@@ -14,7 +14,7 @@ _SCALAR_BYTES |= {"uchar": 1, "ushort": 2, "uint": 4, "ulong": 8}
 
 
 class OpenCLLauncher:
-    """An OpenCL kernel holds its arguments, so one thread at a time sets them and launches."""
+    """An OpenCL kernel behind a lock, since it holds its arguments between setting and launch."""
 
     def __init__(self, function: Any) -> None:
         self._function = function

@@ -24,7 +24,10 @@ _opened: dict[tuple[str, int], Device] = {}
 
 @dataclass(frozen=True)
 class DeviceStatus:
-    """`detail` says what a working device is, or why one does not work and what to install."""
+    """One line of the list of devices.
+
+    `detail` says what a working device is, or why one does not work and what to install.
+    """
 
     name: str
     works: bool

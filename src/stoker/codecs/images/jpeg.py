@@ -211,7 +211,7 @@ def _read_rows(at: int) -> int:
     call(library.jpeg_start_decompress, (info_at,))
     if info.output_width != full_width:
         return DECLINED
-    # The library widens the crop to a boundary that suits it, and writes that back.
+    # The library may widen the crop to the left, and writes back what it chose.
     crop_left, crop_width = stack_words(1), stack_words(1)
     crop_left[0], crop_width[0] = left, right - left
     call(library.jpeg_crop_scanline, (info_at, address_of(crop_left), address_of(crop_width)))

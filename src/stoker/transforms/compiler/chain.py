@@ -21,7 +21,8 @@ from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, t
 from stoker.transforms.images.passes import MakeInPlaceStage
 from stoker.transforms.images.varying import VaryingImages
 
-# Kernels hold a table over a padded axis, and multiply a crop's choices by 32 random bits.
+# Kernels hold an index for each element of a padded axis. They multiply the number of a crop's
+# choices by 32 random bits, which must fit an int64.
 _LONGEST_PADDED_AXIS = 2**20
 _LONGEST_MOVED_AXIS = 2**31 - 1
 
@@ -30,15 +31,16 @@ Probe = Callable[[list[Stage]], Array]
 
 
 class Transform(abc.ABC):
-    """A description of per-sample work."""
+    """The base of all transforms: a description of work on each sample, for a `Chain` to fuse."""
 
-    # Whether it heeds `Chain.conditions`, so that it can be made conditional and still be fused.
+    # Its own kernel skips the samples that `Chain.conditions` do not choose, so a RandomApply
+    # around it needs no stage of its own.
     _can_be_conditional = False
-    # The same, but only for as long as `Chain.is_before_sizing`.
+    # It can skip samples in that way only while `Chain.is_before_sizing`, as a flip can.
     _can_be_conditional_before_sizing = False
-    # Whether it can bring images of varying sizes to one.
+    # It can bring images of varying sizes to one size, as Resize and the crops do.
     _sets_size = False
-    # Whether it can turn `Chain.ragged` arrays into images.
+    # It can turn `Chain.ragged` arrays into images, as Decode and ChannelsFirst do.
     _accepts_ragged = False
 
     @abc.abstractmethod
@@ -52,33 +54,53 @@ class Transform(abc.ABC):
         return type(self).__name__
 
 
+def is_from_torchvision(function: object) -> bool:
+    return type(function).__module__.startswith("torchvision.")
+
+
 def require_transform(transform: object) -> None:
     if isinstance(transform, type) and issubclass(transform, Transform):
         raise ConfigError(f"{transform.__name__} is a class; write {transform.__name__}()")
-    if not isinstance(transform, Transform):
-        raise ConfigError(f"{transform!r} is not a Stoker transform; wrap a function in Map()")
+    if isinstance(transform, Transform):
+        return
+    advice = "wrap a function in Map() if it works on NumPy batches"
+    if is_from_torchvision(transform):
+        advice = "torchvision's do not work on NumPy batches, so use those of stoker.transforms"
+    raise ConfigError(f"{transform!r} is not a Stoker transform; {advice}")
 
 
 class Chain:
-    """The work on one field so far. Axes are those of `field`, and may be negative."""
+    """The builder that turns one field's transforms into stages.
+
+    Each transform calls its methods. Crops, flips and scalings collect in one `Fusion` until
+    something needs a pass of its own. Axes are those of `field`, and may be negative.
+    """
 
     def __init__(self, name: str, field_names: list[str], field: Field, probe: Probe) -> None:
         self.name, self.field_names = name, field_names
+        # Whether the field was decoded as a mask, whose values must not be blended.
+        self.is_mask = False
+
+        # While sizes vary, one of these two is set.
+        # Images that do not have one size yet. Work on them goes through `add_geometry`.
+        self.varying: VaryingImages | None = None
+        # Stored arrays that vary on other axes than a height and width that come last.
+        self.ragged: VaryingArrays | None = None
+
+        # What the next transform must know of those around it.
+        # The probabilities of the RandomApply transforms that enclose it.
+        self.conditions: tuple[Probability, ...] = ()
+        # Whether a transform after it has `_sets_size`.
+        self.is_sized_later = False
+
+        # What transforms leave for `build_chains` and the loader. Sizes may be VARIES.
         # The range of each random draw. Fields that share their draws must agree on these.
         self.draw_ranges: list[tuple[int, int]] = []
-        self.conditions: tuple[Probability, ...] = ()
-        # Set from decoding until the images have one size. See `add_geometry`.
-        self.varying: VaryingImages | None = None
-        # Set for stored arrays that vary on other axes than a height and width that come last.
-        self.ragged: VaryingArrays | None = None
-        self.is_mask = False
-        # Whether one of the transforms still to come has `_sets_size`.
-        self.is_sized_later = False
-        # Set by a crop of `varying` images that other fields share: each one's (height, width)
-        # before it, which may be VARIES.
+        # If other fields share a crop of `varying` images: each one's (height, width) before it.
         self.cropped_with: dict[str, tuple[int, ...]] = {}
-        # Set by PadTo: the (height, width) before it, which may be VARIES.
+        # If PadTo pads the field: its (height, width) before that.
         self.unpadded: tuple[int, ...] | None = None
+
         self._probe = probe
         self._stages: list[Stage] = []
         self._fusion = Fusion.identity(field)
@@ -90,7 +112,7 @@ class Chain:
 
     @property
     def is_before_sizing(self) -> bool:
-        """Whether an augmentation meets each image at its own size."""
+        """Whether images still have their own sizes, and a later transform brings them to one."""
         return bool(self.varying) and self.is_sized_later
 
     def decode(self, images: Images) -> None:

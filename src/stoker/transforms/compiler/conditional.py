@@ -1,4 +1,4 @@
-"""Transforms that are applied to some samples only."""
+"""The stages of a `RandomApply` whose transforms cannot skip samples themselves."""
 
 import math
 from dataclasses import replace
@@ -23,7 +23,7 @@ _SOURCE = Path(__file__).with_suffix(".cl")
 
 
 class ConditionalStage(Stage):
-    """Runs `stages` on the samples that pass `condition`, and copies the others."""
+    """A stage that runs `stages` on the samples that `condition` chooses, and copies the others."""
 
     def __init__(self, stages: list[Stage], condition: Probability) -> None:
         self.input = self.output = stages[0].input
@@ -75,7 +75,10 @@ def _take(taken: Int64s, values: Int64s, picks: Int64s, count: int) -> None:
 
 
 class _DeviceConditionalStage(DeviceStage):
-    """Transforms all samples, then copies the source back over those that were not chosen."""
+    """The device form of a `ConditionalStage`.
+
+    It transforms all samples, then copies the source back over those that were not chosen.
+    """
 
     def __init__(
         self, device: ComputeDevice, stages: list[Stage], condition: Probability, capacity: int

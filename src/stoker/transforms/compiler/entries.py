@@ -59,6 +59,8 @@ def _steps(entries: Entries, fields: list[str]) -> Iterator[tuple[tuple[str, ...
 
 
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
+    """Add `transform` to the chains of the fields that share its draws."""
+    transform._check_sharing([chain.field.shape for chain in chains])
     shapes, draws, cropped = {}, set(), []
     for chain in chains:
         if not transform._accepts_ragged:
@@ -77,6 +79,5 @@ def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
             cropped.append(chain)
     for chain in cropped if len(chains) > 1 else ():
         chain.cropped_with = {name: shape[-2:] for name, shape in shapes.items()}
-    transform._check_sharing(list(shapes.values()))
     if len(draws) > 1:
         raise ConfigError(f"{transform!r} cannot share its draws among fields of shapes {shapes}")

@@ -1,7 +1,7 @@
 // The fused pass: gather, crop, pad, flip, transpose, convert and scale. `fused_device.py` defines
 // its shapes and types, so that the loops over axes unroll and every division is by a constant.
 
-// One output axis, as in `layout.Loop`. `places` is a byte offset in the constants, or 0.
+// One output axis, as in `loops.Loop`. `places` is a byte offset in the constants, or 0.
 typedef struct {
     INDEX length, stride;
     int64_t places;

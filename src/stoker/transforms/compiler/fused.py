@@ -18,6 +18,8 @@ from stoker.transforms.compiler.stage import DeviceStage, NativeStage
 
 
 class FusedStage(NativeStage):
+    """The stage that runs a `Fusion`, reading and writing each sample once."""
+
     def __init__(self, fusion: Fusion) -> None:
         self.fusion = fusion
         self.input, self.output = fusion.input, fusion.output

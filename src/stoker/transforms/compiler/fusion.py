@@ -11,6 +11,8 @@ from stoker.native.numbers import number_code
 
 
 class MoveKind(enum.IntEnum):
+    """Whether a `Move` shifts the start of a crop or flips the axis."""
+
     SHIFT = 0  # By `amount`, plus a uniform draw from range(`odds`).
     FLIP = 1  # An axis of length `amount`, with probability `odds` / 2**32.
 
@@ -27,7 +29,7 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class Padding:
-    """What lies outside the source: `widths` elements on both ends of each axis, as `np.pad`."""
+    """The padding of a fused pass: `widths` elements on both ends of each axis, as in `np.pad`."""
 
     widths: tuple[int, ...]
     mode: str
@@ -37,7 +39,10 @@ class Padding:
 
 @dataclass(frozen=True)
 class Scaling:
-    """`(value - shift) * scale`, with float64 vectors along source axis `axis`, or of length 1."""
+    """The arithmetic of a fused pass: `(value - shift) * scale`.
+
+    Both are float64 vectors along source axis `axis`, or of length 1.
+    """
 
     shift: Array
     scale: Array
@@ -46,10 +51,11 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Fusion:
-    """Output axis `k` runs along source axis `axes[k]`, from the start that `moves` give it.
+    """The description of one pass that pads, crops, flips, transposes and scales a sample.
 
-    Values are divided by `divisor`, or else go through `scaling`. Floats that become integers
-    are clipped and rounded.
+    Output axis `k` runs along source axis `axes[k]`, from the start that `moves` give it. Values
+    are divided by `divisor`, or else go through `scaling`. Floats that become integers are clipped
+    and rounded.
     """
 
     input: Field

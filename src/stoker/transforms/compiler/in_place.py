@@ -40,7 +40,7 @@ _CONSTANTS = struct(
 
 
 class InPlaceOp(NamedTuple):
-    """A `KernelTransform`, fitted to one field."""
+    """A `KernelTransform`'s kernel, with its parameters for one field."""
 
     label: str
     function: Callable[..., None]
@@ -53,6 +53,8 @@ class InPlaceOp(NamedTuple):
 
 
 class InPlaceStage(NativeStage):
+    """The stage that runs an `InPlaceOp`, which changes samples of floats where they lie."""
+
     in_place = True
 
     def __init__(self, op: InPlaceOp, floats: Field) -> None:
@@ -102,6 +104,8 @@ def four_axes(field: Field) -> tuple[int, int, int, int]:
 
 
 class _DeviceInPlaceStage(DeviceStage):
+    """The device form of an `InPlaceStage`, with one launch for each of its passes."""
+
     def __init__(self, device: ComputeDevice, op: InPlaceOp, floats: Field, capacity: int) -> None:
         assert op.device_source is not None
         size = math.prod(floats.shape)

@@ -1,4 +1,4 @@
-"""A fused pass as nested loops and constant constants, which the host and devices both follow."""
+"""A fused pass as nested loops and constant arrays, which the host and devices both follow."""
 
 import math
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from stoker.transforms.compiler.fusion import Fusion, Move
 
 
 class Loop(NamedTuple):
-    """One output axis."""
+    """The loop over one output axis, or over neighbouring axes that were merged."""
 
     length: int
     stride: int  # In the source, in elements.
@@ -29,7 +29,11 @@ class Loop(NamedTuple):
 
 
 class FusedLoops(NamedTuple):
-    """The axis of a move is its loop. The last four are offsets of constants, or 0."""
+    """A `Fusion` as nested loops, outermost first.
+
+    Here a move's `axis` is the number of its loop. The last four members are offsets in the
+    `Constants`, or 0.
+    """
 
     loops: tuple[Loop, ...]
     source_axes: tuple[int, ...]  # By loop.

@@ -13,6 +13,8 @@ from stoker.transforms.compiler.stage import Stage, Work
 
 
 class MapStage(Stage):
+    """The stage that calls a `Map`'s function. One call on `example` tells it the output's type."""
+
     runs_python = True
 
     def __init__(
@@ -23,7 +25,9 @@ class MapStage(Stage):
         self._salt = salt
         self._takes_seeds = takes_seeds
         self.input = Field(example.shape[1:], example.dtype)
-        self.output = _field_of(self._call(example, np.arange(len(example), dtype=np.uint64)))
+        result = self._call(example, np.arange(len(example), dtype=np.uint64))
+        self.output = _field_of(result)
+        self.returned_its_argument = result is example
 
     def add_to(self, program: Program, work: Work) -> None:
         with program.in_python(Meter.TRANSFORM):

@@ -1,4 +1,4 @@
-"""Plans the loop nest by which the host writes one sample of a fused pass, a vector at a time."""
+"""Works out the loop nest by which the host writes one sample of a fused pass, in vectors."""
 
 import ast
 import math
@@ -25,10 +25,10 @@ _MOST_AHEAD_BYTES = 8 * CACHE_LINE  # More would mostly be what a crop leaves ou
 
 
 class PaddedLoads(NamedTuple):
-    """How a padded line is read: load `lanes` elements from inside the row, and permute them.
+    """The lookups for reading a padded line: load `lanes` elements of the row, and permute them.
 
-    Each offset has an entry for each position, walking up and then down. The last three members
-    are the constants' offsets.
+    The last three members are offsets in the `Constants` of arrays with an entry for each position,
+    first walking up and then walking down.
     """
 
     lanes: int
@@ -40,9 +40,10 @@ class PaddedLoads(NamedTuple):
 
 
 class LoopNest(NamedTuple):
-    """Vectors run along `loops[line]`. A loop after that one is short, and is interleaved.
+    """All that the host's kernel for a fused pass is specialised for.
 
-    Types are codes of `native.numbers`; the offsets of constants are as in `FusedLoops`.
+    Vectors run along `loops[line]`. A loop after that one is short, and is interleaved. Types are
+    codes of `native.numbers`, and offsets are as in `FusedLoops`.
     """
 
     loops: tuple[Loop, ...]

@@ -43,7 +43,7 @@ def write_sample(
 
 
 class _Position(NamedTuple):
-    """Where the loops around a line stand."""
+    """The state of the loops around one line of the output, as LLVM values."""
 
     number: Any  # Of the line within the sample.
     source: Any  # In elements.
@@ -52,6 +52,8 @@ class _Position(NamedTuple):
 
 
 class _NestWriter:
+    """The generator of the LLVM instructions for one `LoopNest`."""
+
     def __init__(
         self,
         builder: Any,
@@ -179,14 +181,14 @@ class _NestWriter:
         return convert(builder, value, nest.arithmetic, nest.target)
 
     def _entry(self, index: Any) -> Any:
-        """In the constants of `PaddedLoads`, for an index along the line."""
+        """The entry in the arrays of `PaddedLoads` for an index along the line."""
         builder, padded, start = self._builder, self._nest.padded, self._walks[self._nest.line][0]
         assert padded
         up, down = builder.add(WORD(padded.up), start), builder.sub(WORD(padded.down), start)
         return builder.add(builder.select(self._walks_down(), down, up), index)
 
     def _constant(self, offset: int, varies: list[bool], indices: tuple[Any, ...]) -> Any:
-        """A vector from a offset that runs along the loop that `varies` marks, if any."""
+        """A vector from a constant array that runs along the loop that `varies` marks, if any."""
         address, code = self._address(offset), self._nest.arithmetic
         if varies[self._nest.line]:
             return self._elements.load(address, indices[self._nest.line], code)

@@ -22,10 +22,10 @@ def split_stages(stages: Sequence[Stage], device: ComputeDevice) -> tuple[list[S
 
 
 class DevicePipeline:
-    """`stages` compiled for the device of `queue`. With no stages, samples are just gathered.
+    """One field's stages, compiled for the device of `queue`. With none, it only gathers samples.
 
-    `field` describes the samples as they lie on the device. All memory is allocated here, for up
-    to `capacity` samples a launch. Threads may share a pipeline.
+    `field` describes the samples as they lie on the device. All memory is allocated here, for up to
+    `capacity` samples a launch. Threads may share a pipeline.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from stoker.native.records import struct
 
 
 class Probability(NamedTuple):
-    """Lets a sample through with probability `odds` / 2**32."""
+    """A random choice of samples: each is chosen with probability `odds` / 2**32."""
 
     odds: int
     salt: int
@@ -40,5 +40,5 @@ def is_chosen(key: Any, conditions: int, count: int) -> bool:
 
 
 def c_condition(conditions: Sequence[Probability]) -> str:
-    """The same test in C, of a variable `key`."""
+    """`is_chosen` as an expression in C, of a variable `key`."""
     return " && ".join(f"CHANCE({salt % 2**64:#x}u) < {odds}" for odds, salt in conditions) or "1"

@@ -1,4 +1,4 @@
-"""Random numbers for kernels, by position in a sample's stream. `common.cl` has their twins."""
+"""Random numbers for kernels, by the draw's number. `in_place_helpers.cl` has them for devices."""
 
 from typing import Any
 

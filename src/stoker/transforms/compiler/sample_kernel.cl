@@ -1,8 +1,8 @@
-// The frame of every transform kernel. THREADS neighbouring threads share one sample and take its
+// Macros for every transform kernel. THREADS neighbouring threads share one sample and take its
 // elements in turn, so that a warp touches neighbouring addresses. Only a sample's own address
 // needs 64 bits: inside it, INDEX and UINDEX suffice.
 
-// A `DeviceWork`, then the kernel's constant constants. Offsets are in bytes.
+// A `DeviceWork`, then the kernel's constants. Offsets are in bytes.
 #define WORK_PARAMETERS                                                                           \
     int64_t count, GLOBAL const uint8_t *keys, int64_t keys_offset,                               \
     GLOBAL const uint8_t *sources, int64_t source_offset,                                         \

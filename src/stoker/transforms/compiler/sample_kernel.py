@@ -1,4 +1,4 @@
-"""Compiles and launches the kernels that `samples.cl` frames."""
+"""Compiles and launches device kernels that are written with the macros of `sample_kernel.cl`."""
 
 from pathlib import Path
 
@@ -17,9 +17,9 @@ _ELEMENTS_PER_THREAD = 8
 
 
 class SampleKernel(DeviceStage):
-    """The kernel `name`, with threads for `elements` elements of each sample.
+    """A device stage that is one kernel, with threads for `elements` elements of each sample.
 
-    It gets the bytes of `constants` as its own. `largest_index` bounds its index arithmetic.
+    `constants` is uploaded once. `largest_index` decides whether 32-bit indices suffice.
     """
 
     def __init__(

@@ -171,6 +171,8 @@ def _run_series(
 
 
 class DeviceSeries(DeviceStage):
+    """Several device stages launched in turn, which hand over through scratch memory."""
+
     def __init__(self, device: ComputeDevice, stages: Sequence[Stage], capacity: int) -> None:
         self._stages = [stage.on_device(device, capacity) for stage in stages]
         self._buffers, sizes = _assign_buffers(stages)

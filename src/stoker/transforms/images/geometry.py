@@ -1,4 +1,4 @@
-"""Finds which part of one image shows where in the output, from the image's size and its draws.
+"""Works out which source pixels each output shows, from the image's size and its draws.
 
 The arithmetic is in integers, so that every machine and device picks the same pixels.
 """
@@ -34,23 +34,27 @@ GEOMETRY_WORDS = 2 * len(AXIS)
 
 
 class GeometryKind(enum.IntEnum):
+    """What a `GeometryOp` does, which also gives its members their meaning."""
+
     FLIP = 0  # With probability `high` / 2**32. A `size` replaces the length first.
     RESIZE = 1
     RESIZE_SHORTER = 2  # Both axes: the shorter to `size`, the longer to at most `high`. 0 is any.
-    RANDOM_BOX = 3  # Both axes, from a `box_quantiles`.
+    RANDOM_BOX = 3  # Both axes, drawn from `box_quantiles`.
     CENTER_CROP = 4
     RANDOM_CROP = 5  # After padding by `low` and `high`; it pads further if `grows`.
-    PAD_TO = 6
-    EXPECT = 7
+    PAD_TO = 6  # Pads after the end, up to `size`.
+    EXPECT = 7  # Only checks that the length is `size`.
     SHIFT = 8  # A crop from `low`, plus a uniform draw from range(`high`).
     CONDITION = 9  # Lets the next FLIP happen, with probability `high` / 2**32.
 
 
-# Of these, the ops for an image of varying size have one at most.
+# The ops for an image of varying size include at most one of these.
 CROPS = (GeometryKind.RANDOM_BOX, GeometryKind.CENTER_CROP, GeometryKind.RANDOM_CROP)
 
 
 class GeometryOp(NamedTuple):
+    """One crop, flip, resize or padding of an image whose size is known only at run time."""
+
     kind: GeometryKind
     axis: int
     size: int

@@ -1,4 +1,4 @@
-"""Work on one whole image at a time, from Python."""
+"""Runs passes on one whole image at a time, from Python."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ MakeInPlaceStage: TypeAlias = Callable[[Field], NativeStage]
 
 @dataclass(frozen=True)
 class InPlacePass:
-    """Augmentations in a row, which are fitted to each image's own size."""
+    """A run of in-place augmentations, whose stages are made for each image's own size."""
 
     makers: tuple[MakeInPlaceStage, ...]
 

@@ -1,4 +1,4 @@
-"""The description of one resampling pass, and the constants that its kernels follow."""
+"""The description of one resampling pass, and its compiled form."""
 
 import functools
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,10 @@ RESAMPLE_PASS = struct(
 
 @dataclass(frozen=True, eq=False)
 class ResamplePass:
-    """Geometry by `ops`, of which one resizes at most, and then the arithmetic of `values`."""
+    """The description of one pass over an image: its geometry, then the arithmetic of `values`.
+
+    At most one of `ops` resizes.
+    """
 
     dtype: np.dtype[Any]
     ops: tuple[GeometryOp, ...] = ()
@@ -88,7 +91,7 @@ class ResamplePass:
 
 
 class CompiledPass:
-    """A compiled resampling: a RESAMPLE_PASS record at `address`, and all that it points at."""
+    """The kernel of a `ResamplePass`, and the RESAMPLE_PASS `record` by which others call it."""
 
     def __init__(self, resampling: ResamplePass) -> None:
         working, values = resampling.working_dtype, resampling.values

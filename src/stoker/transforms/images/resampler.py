@@ -1,7 +1,7 @@
 """The host kernel that resizes, crops, flips, pads and scales one image into its place.
 
-It takes LANES output y_axis at a time. Source y_axis are blended first and stored transposed, so
-that blending x_axis is whole-vector work too, for any number of interleaved channels.
+It takes LANES output rows at a time. It blends along y first and stores the result transposed, so
+that blending along x is whole-vector work too, for any number of interleaved channels.
 """
 
 import functools
@@ -58,7 +58,7 @@ _TILE_WORDS = LANES * LANES + _ALIGNMENT // 8
 
 @helper
 def workspace_bytes(extent: int, scaled: int, length: int, channels: int) -> int:
-    """What one AXIS needs at most. A resampler takes the sum for both."""
+    """The most scratch memory that one AXIS needs. A resampler takes the sum for both."""
     taps = 8 * length * (1 + most_taps(extent, scaled))
     return taps + (extent * channels + 2 * LANES) * _LARGEST_VECTOR
 
@@ -70,7 +70,7 @@ def _aligned(address: int) -> int:
 
 @helper
 def _place_taps(taps: Any, axis: Any, free: int) -> int:
-    """Give the constants memory from `free`, and return what follows them."""
+    """Give the arrays of `taps` memory from `free`, and return the address after them."""
     taps.most = most_taps(axis.extent, axis.scaled)
     taps.ranges, taps.weights = free, free + 8 * axis.length
     end: int = taps.weights + 8 * axis.length * taps.most
@@ -85,7 +85,7 @@ def _fill(target: Any, count: int, value: Any) -> None:
 
 @functools.cache
 def resampler(source: str, finish: Finish) -> Kernel:
-    """For source values of the type with that code."""
+    """The kernel for source values of the type with the code `source`."""
     working, literal = finish.working, finish.literal()
     source_size, working_size = int(source[1:]), int(working[1:])
     arithmetic_size, target_size = int(finish.arithmetic[1:]), int(finish.target[1:])

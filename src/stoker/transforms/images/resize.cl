@@ -1,5 +1,5 @@
-// Resizes the last two axes, or a random box of them. `fixed.py` defines the shapes and types.
-// Without REAL, the nearest element is copied. `framing.py` and `taps.py` hold the host's twins.
+// Resizes the last two axes, or a random box of them. `resize.py` defines the shapes and types.
+// Without REAL, the nearest element is copied. `geometry.py` and `taps.py` hold the host's twins.
 
 typedef struct {
     INDEX top, left, height, width;

@@ -43,7 +43,7 @@ _CONSTANTS = struct("resampling", "height", "width", "planes", "row_bytes")
 
 
 class ResizeStage(NativeStage):
-    """`resampling` crops a random box, if it has boxes, and resizes to `size`."""
+    """The stage that resizes samples of one size, or a random box of each, to `size`."""
 
     constants: Record
 

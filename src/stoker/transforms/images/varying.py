@@ -14,6 +14,8 @@ from stoker.transforms.images.resample_pass import ResamplePass
 
 
 class VaryingImages:
+    """The builder of a `DecodeStage`: it collects passes until the images have one size."""
+
     def __init__(self, stored: Field, images: Images) -> None:
         self._stored, self._images = stored, images
         self._earlier: list[ImagePass] = []

@@ -1,4 +1,4 @@
-// GaussianBlur: along rows into the scratch memory, then along columns back into the sample.
+// GaussianBlur: along x into the scratch memory, then along y back into the sample.
 
 #define REACH 5.75f
 

@@ -98,7 +98,7 @@ def _blur(image: Array, x_weights: Array, y_weights: Array, scratch: Array) -> N
 
 @array_helper
 def _aligned(count: int) -> int:
-    """Whole cache lines of float32, so that the column filter's loads never straddle two."""
+    """Whole cache lines of float32, so that the loads of the y filter never straddle two."""
     return (count + 15) // 16 * 16
 
 

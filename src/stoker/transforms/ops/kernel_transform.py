@@ -83,7 +83,7 @@ class KernelTransform(Transform):
 
 @helper
 def clamp(value: Any, low: Any, high: Any) -> Any:
-    """As `torch.clamp`, it keeps a NaN. `limit` in `common.cl` is its twin."""
+    """As `torch.clamp`, it keeps a NaN. `limit` in `in_place_helpers.cl` is its twin."""
     value = low if value < low else value
     return high if value > high else value
 

@@ -1,12 +1,17 @@
 """A user's own function on whole batches."""
 
 import inspect
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from stoker.errors import ConfigError
-from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.errors import ConfigError, warn
+from stoker.transforms.compiler.chain import Chain, Transform, is_from_torchvision
 from stoker.transforms.compiler.map_stage import MapStage
+
+# A second parameter with such a name is meant for the seeds, or is unused.
+_SEEDS_NAME = re.compile("seed|key|rng|rand|^s$|^_", re.IGNORECASE)
 
 
 class Map(Transform):
@@ -25,18 +30,53 @@ class Map(Transform):
         return f"Map({getattr(self._fn, '__name__', self._fn)})"
 
     def _extend(self, chain: Chain, salt: int) -> None:
+        second = _second_parameter(self._fn)
+        if second in chain.field_names:
+            self._warn_of_seeds()
+        example = chain.example()
+        before = example.tobytes()
         label = f"{self!r} on field {chain.name!r}"
-        chain.append(
-            MapStage(self._fn, _needs_two_arguments(self._fn), label, salt, chain.example())
+        stage = MapStage(self._fn, second is not None, label, salt, example)
+        if stage.returned_its_argument and example.size and example.tobytes() == before:
+            self._report_no_change(label)
+        chain.append(stage)
+
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        if len(shapes) > 1:
+            self._warn_of_seeds()
+
+    def _warn_of_seeds(self) -> None:
+        name = _second_parameter(self._fn)
+        if name is not None and not _SEEDS_NAME.search(name):
+            warn(
+                f"{self!r} sees one field at a time, so its parameter {name!r} gets each sample's "
+                "seed, not another field; if that is meant, name it seeds"
+            )
+
+    def _report_no_change(self, label: str) -> None:
+        """torchvision's v2 transforms hand back, untouched, whatever is not a tensor or an image.
+
+        Any other function may mean to change nothing, as one that only checks or logs does.
+        """
+        advice = (
+            "torchvision's transforms skip NumPy arrays; use one of stoker.transforms, or "
+            "convert with torch.from_numpy inside your function"
         )
+        # A Lambda does take arrays, and may have been left out by chance.
+        if is_from_torchvision(self._fn) and "Lambda" not in repr(self._fn):
+            raise ConfigError(f"it returned its batch unchanged. {advice}")
+        if "torchvision.transforms.v2" in sys.modules:
+            warn(f"{label} returned its first batch unchanged. {advice}")
 
 
-def _needs_two_arguments(fn: Callable[..., Any]) -> bool:
+def _second_parameter(fn: Callable[..., Any]) -> str | None:
+    """The name of the parameter that gets the seeds, if `fn` has one."""
     try:
         parameters = inspect.signature(fn).parameters.values()
     except ValueError:  # Some functions written in C have no signature.
-        return False
+        return None
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return len(positional) > 1 and (
-        positional[1].default is inspect.Parameter.empty or positional[1].name == "seeds"
-    )
+    if len(positional) < 2:
+        return None
+    second = positional[1]
+    return second.name if second.default is second.empty or second.name == "seeds" else None

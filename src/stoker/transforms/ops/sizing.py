@@ -59,6 +59,8 @@ class Decode(Transform):
 
 
 class _Resizing(Transform):
+    """The base of the transforms that resize, which picks each field's interpolation."""
+
     _sets_size = True
 
     def __init__(self, interpolation: Any, antialias: bool) -> None:
