@@ -40,8 +40,8 @@ class ElementAccess:
             indices = [builder.add(index, WORD(offset)) for offset in offsets]
             return emit.from_scalars(builder, [self.load_one(address, at, code) for at in indices])
         lowest, highest = min(offsets), max(offsets)
-        span = self.load(address, builder.add(index, WORD(lowest)), code, highest - lowest + 1)
-        return emit.pick(builder, span, [offset - lowest for offset in offsets])
+        loaded = self.load(address, builder.add(index, WORD(lowest)), code, highest - lowest + 1)
+        return emit.pick(builder, loaded, [offset - lowest for offset in offsets])
 
     def store(self, vector: Any, address: Any, index: Any, code: str) -> None:
         stored = emit.store(self._builder, self._address(address, index, code), vector)

@@ -30,7 +30,7 @@ AXIS = struct(
 )
 # An image's geometry is two AXIS records, in this order.
 Y, X = 0, 1
-GEOMETRY_WORDS = 2 * len(AXIS)
+GEOMETRY_WORDS = 2 * AXIS.itemsize // 8
 
 
 class GeometryKind(enum.IntEnum):

@@ -38,7 +38,7 @@ SOURCE_IMAGE = struct(
     "left",
     "reduction",  # By how much the pixels were scaled down when they were decoded.
 )
-SOURCE_IMAGE_WORDS = len(SOURCE_IMAGE)
+SOURCE_IMAGE_WORDS = SOURCE_IMAGE.itemsize // 8
 
 # What a resampler does alike to every image.
 RESAMPLE_OPTIONS = struct(

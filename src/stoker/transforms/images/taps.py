@@ -24,7 +24,7 @@ TAPS = struct(
     "weights",  # For each output, room for `most` floats.
     "most",
 )
-TAPS_WORDS = len(TAPS)
+TAPS_WORDS = TAPS.itemsize // 8
 
 
 @helper
