@@ -80,15 +80,17 @@ def test_ranks_that_compile_at_once_leave_a_sound_cache(tmp_path):
     def compile_and_check(width):
         run_python(_FLIP.format(width=width), env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
 
+    def entries():
+        return {(path, path.stat().st_ino) for path in tmp_path.rglob("*.nbc")}
+
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(compile_and_check, [5, 6, 6]))
-        cached = sorted(tmp_path.rglob("*.nbi"))
+        cached = entries()
         list(pool.map(compile_and_check, [5, 6]))
     assert cached
-    assert sorted(tmp_path.rglob("*.nbi")) == cached
-    # Entries that share an index are numbered by whoever comes first, which is the race.
+    assert entries() == cached
     compile_and_check(7)
-    assert len(list(tmp_path.rglob("*.nbi"))) == len(list(tmp_path.rglob("*.nbc"))) > len(cached)
+    assert entries() > cached
 
 
 def test_an_unwritable_kernel_cache_costs_only_time(tmp_path):

@@ -83,13 +83,14 @@ def test_a_second_process_compiles_nothing():
     for stored_filter in EVERY_FILTER:
         assert find_decoder(*stored_filter).kernel.address
     script = f"""
+from numba.core import event
 from stoker.codecs.chunks import find_decoder
-for stored_filter in {EVERY_FILTER}:
-    find_decoder(*stored_filter).kernel.address
+with event.install_recorder("numba:run_pass") as passes:
+    for stored_filter in {EVERY_FILTER}:
+        find_decoder(*stored_filter).kernel.address
+print(len(passes.buffer))
 """
-    log = run_python(script, NUMBA_DEBUG_CACHE="1")
-    assert log.count("data loaded") >= len(EVERY_FILTER)
-    assert "data saved" not in log
+    assert run_python(script) == "0\n"
 
 
 def test_no_decoder_when_symbols_are_missing_or_misbehave():
