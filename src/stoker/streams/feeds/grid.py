@@ -9,7 +9,7 @@ from stoker.streams.feeds.times import localize
 _DAY = 86_400 * 10**9
 
 
-class Grid:
+class TimeGrid:
     """Moments at regular steps, at which `align` makes rows.
 
     They count from the zone's midnight on 1 January 1970, so that every reading agrees. Steps of

@@ -10,7 +10,7 @@ from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DUSK, Duration, format_time, parse_duration, seconds_until
 from stoker.streams.feeds.feed import BLOCK_VALUES, Counts, EndOfStream, Feed, FeedCursor, TimedRows
-from stoker.streams.feeds.grid import Grid
+from stoker.streams.feeds.grid import TimeGrid
 from stoker.streams.names import parse_choice, parse_names, repeated
 
 
@@ -42,7 +42,7 @@ def align(
         for field in feed.fields
     ]
     rules = _AlignRules(
-        None if every is None else Grid(every, offset, tz),
+        None if every is None else TimeGrid(every, offset, tz),
         DUSK if tolerance is None else parse_duration(tolerance, "tolerance"),
         parse_choice(gaps, ("drop", "nan", "error"), "gaps"),
     )
@@ -53,7 +53,7 @@ def align(
 class _AlignRules:
     """The options of `align`, parsed."""
 
-    grid: Grid | None
+    grid: TimeGrid | None
     tolerance: int
     gaps: str
 

@@ -154,7 +154,7 @@ class BlockFiles:
     ) -> None:
         stored = self._blocks[block]
         stored.files = {
-            p: _ArrayFile(path, checksum=sums.get(path.name)) for p, path in paths.items()
+            kind: _ArrayFile(path, checksum=sums.get(path.name)) for kind, path in paths.items()
         }
         if file := stored.files.get(ArrayKind.TREES):
             file.offset = _trees_offset(block, file.path, version)
