@@ -10,13 +10,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from stoker.native import memory
 from stoker.native.compile import Kernel, helper, jit
 from stoker.native.memory import Int64s, address_of, call, pointer
 from stoker.native.records import address, struct
+from stoker.native.simd import emit
 from stoker.prefetch.ring import Ring
 
 PAIR = struct("first", "second")
@@ -48,8 +48,7 @@ def _store(at):
 @memory.intrinsic
 def load_three(typing, at):
     def generate(context, builder, signature, args):
-        vector = builder.inttoptr(args[0], ir.VectorType(ir.IntType(32), 3).as_pointer())
-        return builder.extract_element(builder.load(vector, align=1), memory.WORD(2))
+        return builder.extract_element(emit.load(builder, args[0], "i4", 3), memory.WORD(2))
 
     return types.int32(types.int64), generate
 

@@ -20,7 +20,7 @@ MODULES = {
     "toy": """
         from stoker import toy_constants
         from stoker.native.compile import Kernel, helper, jit
-        from stoker.toy_intrinsic import emitted
+        from stoker.toy_intrinsic import emitted, never_inline
         from stoker.toy_stub import overloaded
 
         def total(x: int) -> int:
@@ -32,6 +32,7 @@ MODULES = {
         def scaler(factor):
             @helper
             def scale(x):
+                never_inline()
                 return factor * x
 
             def scaled(x: int) -> int:
@@ -54,6 +55,10 @@ MODULES = {
         @intrinsic
         def emitted(typing):
             return types.int64(), lambda *_: WORD(TABLE["source"].number)
+
+        @intrinsic
+        def never_inline(typing):
+            return types.void(), lambda _, builder, *__: builder.function.attributes.add("noinline")
     """,
     "toy_method": """
         from stoker.toy_base import Base

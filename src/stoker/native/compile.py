@@ -87,10 +87,9 @@ class Kernel:
                 f"the kernel {self.name} takes {len(self._names)} arguments "
                 f"({', '.join(self._names)}), not {len(arguments)}"
             )
-        words = list(arguments)
-        for place, argument in enumerate(arguments):
-            if type(argument) is not int:
-                words[place] = self._word(place, argument)
+        words: list[int] = []
+        for argument in arguments:
+            words.append(argument if type(argument) is int else self._word(len(words), argument))
         return words
 
     def _word(self, place: int, argument: Any) -> int:

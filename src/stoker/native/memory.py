@@ -1,4 +1,4 @@
-"""Raw memory and C calls, for use inside kernels. Addresses are plain ints."""
+"""What kernels use to read and write raw memory and to call C. Addresses are plain ints."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, cast

@@ -1,4 +1,4 @@
-"""LLVM code that converts between NumPy's number types, the 16-bit floats included.
+"""Builds the LLVM instructions that convert between number types, the 16-bit floats included.
 
 A type is named by a code such as "u1" or "f4"; "h2" is bfloat16. Values may be vectors.
 """

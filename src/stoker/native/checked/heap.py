@@ -37,15 +37,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _POISON = 0xDB
 
-# Larger allocations than the last region holds go to the C library, and are not checked.
+# What no region has a block for goes to the C library, and is not checked.
 _FIRST_REGION, _REGIONS, _REGION_BITS = 7, 34, 36
 _HEAP_BYTES = _REGIONS << _REGION_BITS
-_MOST_BLOCKS = 1 << 14
+_MOST_BLOCKS = 1 << 12
 _LEAST_GAP = 64
 # After meeting this many live blocks, an allocation tries the next region.
 _TRIES = 64
-# Blocks from this size go back to the system when they are freed, and then read as zeros.
-_RELEASED_BYTES = max(mmap.PAGESIZE, 1 << 14)
+# Blocks from this size go back to the system when they are freed, and then read as zeros. The
+# smaller ones stay, and come to 16 MiB, so tests of the memory in use still hold.
+_RELEASED_BYTES = mmap.PAGESIZE
 _DONT_NEED, _NO_RESERVE = mmap.MADV_DONTNEED, 0x4000
 
 # `turns` and `sizes` are tables. `kernel_key` finds the name of each thread's running kernel.
@@ -55,6 +56,7 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_int64
 _libc.mmap.argtypes = [ctypes.c_int64] * 6
+_libc.madvise.argtypes = [ctypes.c_int64] * 3
 
 
 def _helper(function: Function) -> Function:
@@ -238,6 +240,7 @@ def _reserve(nbytes: int) -> int:
     at: int = _libc.mmap(0, nbytes, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
     if at == -1:
         raise OSError(ctypes.get_errno(), f"STOKER_CHECKED cannot reserve {nbytes} addresses")
+    _libc.madvise(at, nbytes, mmap.MADV_NOHUGEPAGE)
     return at
 
 
