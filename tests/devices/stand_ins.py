@@ -17,7 +17,6 @@ class Torch:
     """As in PyTorch, the current stream is not CuPy's, and does not wait for the default one."""
 
     def __init__(self, cupy):
-        self._cupy = cupy
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.device_index = 0
         self.is_initialized = False
@@ -30,10 +29,7 @@ class Torch:
         )
 
     def from_dlpack(self, capsule):
-        exporter = SimpleNamespace(
-            __dlpack__=lambda **options: capsule, __dlpack_device__=lambda: (2, 0)
-        )
-        return self._cupy.from_dlpack(exporter)
+        return _array_in(capsule)
 
     def clone(self, array):
         with self.stream:
@@ -44,7 +40,6 @@ class Jax:
     """As in JAX, all work runs on one stream that is not shown."""
 
     def __init__(self, cupy):
-        self._cupy = cupy
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.dlpack = SimpleNamespace(from_dlpack=self._from_dlpack)
         self.distributed = SimpleNamespace(is_initialized=lambda: False)
@@ -54,8 +49,7 @@ class Jax:
         return _JaxScalar(self.stream)
 
     def _from_dlpack(self, array):
-        with self.stream:
-            return self._cupy.from_dlpack(array)
+        return _array_in(array.__dlpack__(stream=self.stream.ptr))
 
     def clone(self, array):
         with self.stream:
@@ -76,6 +70,12 @@ class _JaxScalar:
 
     def block_until_ready(self):
         self._ready.synchronize()
+
+
+def _array_in(capsule):
+    """The CuPy array in a DLPack capsule of GPU 0. Taking it out orders no streams."""
+    exporter = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (2, 0))
+    return sys.modules["cupy"].from_dlpack(exporter)
 
 
 def stand_in(name, monkeypatch):

@@ -8,14 +8,14 @@ import ctypes
 import functools
 import itertools
 import threading
-import time
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint
 from dataclasses import dataclass
 
+from tests.devices.simulated_cuda import threads
 from tests.devices.simulated_cuda.errors import Status, require
 from tests.devices.simulated_cuda.kernels import Module
 from tests.devices.simulated_cuda.memory import GPU_BYTES, Memory
-from tests.devices.simulated_cuda.streams import Gpu, Mark, Stream
+from tests.devices.simulated_cuda.streams import Clock, Gpu, Mark, Stream
 
 Address = Handle = c_size_t
 IntOut, HandleOut = POINTER(c_int), POINTER(Handle)
@@ -78,19 +78,20 @@ def _stream(handle):
 
 
 def _wait(mark):
-    mark.reach()
+    threads.wait_for(mark)
     require(not mark.stream.gpu.has_failed, Status.LAUNCH_FAILED)
 
 
 def _poll(mark):
     require(not mark.stream.gpu.has_failed, Status.LAUNCH_FAILED)
-    require(mark.reached, Status.NOT_READY)
+    require(threads.is_done(mark), Status.NOT_READY)
 
 
 def finish_all_work():
-    for gpu in _gpus:
-        for mark in gpu.marks():
-            mark.reach()
+    with threads.one_call():
+        for gpu in _gpus:
+            for mark in gpu.marks():
+                threads.wait_for(mark)
 
 
 # Devices and contexts
@@ -226,10 +227,7 @@ class _Event:
     gpu: Gpu
     is_timed: bool
     mark: Mark  # Where it was last recorded.
-    seconds: float | None = None
-
-    def note_time(self):
-        self.seconds = time.perf_counter()
+    clock: Clock | None = None
 
 
 def cudaStreamCreateWithFlags(stream: HandleOut, flags: c_uint):
@@ -253,7 +251,7 @@ def cudaStreamIsCapturing(stream: Handle, is_capturing: IntOut):
 
 
 def cudaStreamSynchronize(stream: Handle):
-    _stream(stream).enqueue(lambda: None)  # So that it also waits for what it follows implicitly.
+    _stream(stream).enqueue(Clock())  # So that it also waits for what it follows implicitly.
     _wait(_stream(stream).mark())
 
 
@@ -262,7 +260,7 @@ def cudaStreamQuery(stream: Handle):
 
 
 def cudaStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint):
-    _stream(stream).enqueue(_find(event).mark.reach)
+    _stream(stream).enqueue(_find(event).mark)
 
 
 def cudaEventCreateWithFlags(event: HandleOut, flags: c_uint):
@@ -277,7 +275,8 @@ def cudaEventDestroy(event: Handle):
 def cudaEventRecord(event: Handle, stream: Handle):
     event, stream = _find(event), _stream(stream)
     require(event.gpu is stream.gpu, Status.INVALID_HANDLE)
-    stream.enqueue(event.note_time)
+    event.clock = Clock()
+    stream.enqueue(event.clock)
     event.mark = stream.mark()
 
 
@@ -294,7 +293,7 @@ def cudaEventElapsedTime(milliseconds: POINTER(c_float), start: Handle, end: Han
     require(start.is_timed and end.is_timed and start.gpu is end.gpu, Status.INVALID_HANDLE)
     _poll(start.mark)
     _poll(end.mark)
-    milliseconds[0] = 1e3 * (end.seconds - start.seconds)
+    milliseconds[0] = 1e3 * (end.clock.seconds - start.clock.seconds)
 
 
 # Kernels

@@ -4,20 +4,17 @@ CuPy reaches CUDA through the Cython modules of NVIDIA's `cuda.bindings`. Each o
 functions in `__pyx_capi__`, where CuPy looks them up as it is imported. Only those lists change.
 """
 
-import contextlib
 import ctypes
 import functools
-import gc
 import inspect
 import os
 import sys
-import threading
 import traceback
 from ctypes import c_char_p, c_int, c_void_p, py_object
 
 from cuda.bindings import cydriver, cynvrtc, cyruntime
 
-from tests.devices.simulated_cuda import api
+from tests.devices.simulated_cuda import api, threads
 from tests.devices.simulated_cuda.errors import CallFailed, Status
 
 
@@ -29,8 +26,6 @@ _capsule_name = _python_api("PyCapsule_GetName", c_void_p, py_object)
 _capsule_pointer = _python_api("PyCapsule_GetPointer", c_void_p, py_object, c_void_p)
 _set_capsule_pointer = _python_api("PyCapsule_SetPointer", c_int, py_object, c_void_p)
 _keep_for_good = _python_api("Py_IncRef", None, py_object)
-
-_lock = threading.Lock()
 
 
 def install():
@@ -45,19 +40,6 @@ def install():
             _replace(capsule, _as_c_function(call))
 
 
-@contextlib.contextmanager
-def exclusively():
-    """One call at a time, and no finaliser in its midst, as in a driver that is written in C."""
-    with _lock:
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_collecting:
-                gc.enable()
-
-
 def _as_c_function(call):
     process, is_finalizing = os.getpid(), sys.is_finalizing
 
@@ -66,7 +48,7 @@ def _as_c_function(call):
             return 0
         if os.getpid() != process:  # CUDA does not survive a fork.
             return Status.NOT_INITIALIZED
-        with exclusively():
+        with threads.one_call():
             try:
                 call(*arguments)
             except CallFailed as failure:

@@ -30,5 +30,4 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _idle_gpus():
     """Work that an earlier test never waited for would be over by now on a real GPU."""
-    with install.exclusively():
-        api.finish_all_work()
+    api.finish_all_work()

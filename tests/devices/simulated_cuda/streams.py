@@ -4,13 +4,14 @@ On a real GPU a missing wait gives wrong data now and then. Here it does so ever
 """
 
 import collections
+import time
 from dataclasses import dataclass
 
 
 class Stream:
-    """A queue of functions that have not run yet.
+    """A queue of steps. A step is a function to run, a `Mark` to wait for, or a `Clock` to stop.
 
-    A `blocking` stream and its GPU's default stream wait for each other's earlier work.
+    A `blocking` stream and its GPU's default stream wait for each other's earlier steps.
     """
 
     def __init__(self, gpu, blocking):
@@ -20,35 +21,31 @@ class Stream:
         self.queued = 0
         self.finished = 0
 
-    def enqueue(self, work):
-        for other in self._implicitly_awaited():
-            self._append(other.mark().reach)
-        self._append(work)
+    def enqueue(self, step):
+        steps = [*self._implicit_waits(), step]
+        self.pending += steps
+        self.queued += len(steps)
+        self.gpu.note_busy(self)
 
     def mark(self):
         return Mark(self, self.queued)
 
-    def _append(self, work):
-        self.pending.append(work)
-        self.queued += 1
-        self.gpu.busy_streams[self] = None
-
-    def _implicitly_awaited(self):
-        busy, default = self.gpu.busy_streams, self.gpu.default_stream
+    def _implicit_waits(self):
+        default = self.gpu.default_stream
         if self is default:
-            return [other for other in busy if other.blocking and other is not self]
-        return [default] if self.blocking and default in busy else []
+            return [x for x in self.gpu.marks() if x.stream.blocking and x.stream is not self]
+        return [default.mark()] if self.blocking else []
 
-    def run_next(self):
-        self.pending.popleft()()
-        self.finished += 1
-        if not self.pending:
-            del self.gpu.busy_streams[self]
+
+class Clock:
+    """Notes the time at which its stream gets to it."""
+
+    seconds = None
 
 
 @dataclass(frozen=True)
 class Mark:
-    """The place in a stream after its first `count` pieces of work."""
+    """The place in a stream after its first `count` steps."""
 
     stream: Stream
     count: int
@@ -57,10 +54,25 @@ class Mark:
     def reached(self):
         return self.stream.finished >= self.count
 
-    def reach(self):
-        """Run the work before this place, and whatever that waits for, but nothing else."""
+    def approach(self, may_work):
+        """Take the steps before this place and those they wait for, but no others.
+
+        Unless it `may_work`, it stops at the first copy or kernel. Returns whether it got here.
+        """
         while not self.reached:
-            self.stream.run_next()
+            step = self.stream.pending[0]
+            if isinstance(step, Mark):
+                if not step.approach(may_work):
+                    return False
+            elif isinstance(step, Clock):
+                step.seconds = time.perf_counter()
+            elif may_work:
+                step()
+            else:
+                return False
+            self.stream.pending.popleft()
+            self.stream.finished += 1
+        return True
 
 
 class Gpu:
@@ -70,9 +82,13 @@ class Gpu:
         self.index = index
         self.has_context = False
         self.has_failed = False  # After a kernel's fault, a context stays unusable.
-        self.busy_streams = {}  # Only its keys count. Unlike a set's, their order is repeatable.
         self.default_stream = Stream(self, blocking=True)
+        self._busy_streams = []
+
+    def note_busy(self, stream):
+        others = [x for x in self._busy_streams if x.pending and x is not stream]
+        self._busy_streams = [*others, stream]
 
     def marks(self):
-        """The end of all work that is queued now."""
-        return [stream.mark() for stream in self.busy_streams]
+        """The end of all that is queued now."""
+        return [stream.mark() for stream in self._busy_streams]

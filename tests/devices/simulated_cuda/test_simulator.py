@@ -37,6 +37,12 @@ def test_work_runs_only_up_to_what_is_awaited(compute_device, word):
     assert get(word, writer)[0] == 2
 
 
+def test_an_event_with_no_work_before_it_is_done(compute_device):
+    first, second = compute_device.new_queue(), compute_device.new_queue()
+    second.wait_for(first.record())
+    assert second.record().done()
+
+
 def test_copies_read_and_write_the_host_late(compute_device, word):
     queue, source, target = compute_device.new_queue(), np.uint8([1]), np.uint8([9])
     queue.upload(word, source)

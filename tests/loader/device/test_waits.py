@@ -1,0 +1,41 @@
+"""The host waits for the device where a result would not show it: to bound what is queued."""
+
+import numpy as np
+import pytest
+
+import stoker
+from stoker.devices.protocol import ComputeQueue
+from tests.loader.device.on_device import pictures
+
+
+@pytest.fixture
+def uploads(monkeypatch):
+    """For each upload, an event that follows it, and how many earlier ones were unfinished."""
+    noted, upload = [], ComputeQueue.upload
+
+    def noting(queue, *arguments):
+        unfinished = sum(not event.done() for event, _ in noted)
+        upload(queue, *arguments)
+        noted.append((queue.record(), unfinished))
+
+    monkeypatch.setattr(ComputeQueue, "upload", noting)
+    return noted
+
+
+def test_resident_data_goes_up_a_block_at_a_time(compute_device, uploads):
+    source = stoker.Arrays({"x": np.zeros((4, 3 << 20), np.uint8)})
+    loader = stoker.Loader(source, 1, device=compute_device, device_memory="1GB")
+    next(iter(loader))
+    assert [unfinished for _, unfinished in uploads[:4]] == [0] * 4
+
+
+def test_only_two_uploads_hold_host_memory_at_once(compute_device, uploads):
+    loader = stoker.Loader(pictures().select("image"), 16, device=compute_device, prefetch=1)
+    assert len(list(loader)) == len(uploads) > 20
+    assert max(unfinished for _, unfinished in uploads) <= 1
+
+
+def test_leaving_an_epoch_waits_for_its_uploads(compute_device, uploads):
+    with stoker.Loader(pictures(), 16, device=compute_device, prefetch=1) as loader:
+        next(iter(loader))
+    assert uploads and all(event.done() for event, _ in uploads)
