@@ -77,4 +77,5 @@ def test_a_slow_kernel_still_sees_its_dropped_slot(compute_device):
         consumer.wait_for(uploads.record())
         slow_copy(consumer, result, lease.slot)
         del lease
+    uploads.record().wait()
     assert [get(result, consumer)[0] for result in results] == [0, 1, 2]
