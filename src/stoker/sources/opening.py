@@ -2,12 +2,12 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, warn
 from stoker.sources.formats.arrays import Arrays
 from stoker.sources.formats.cifar import Cifar, looks_like_cifar
 from stoker.sources.formats.hdf5 import HDF5
@@ -20,6 +20,8 @@ from stoker.sources.source import Source
 
 # A folder of HDF5 files may hold a few plots too.
 _ENTRIES_TRIED = 200
+_TRAINING_SPLITS = {"train", "training"}
+_OTHER_SPLITS = {"val", "valid", "validation", "test", "testing", "eval", "dev"}
 
 
 def open(path: Paths, **options: Any) -> Source:
@@ -31,7 +33,21 @@ def open(path: Paths, **options: Any) -> Source:
             f"{path} opens as {kind.__name__.strip('_')}, which takes "
             f"{', '.join(accepted) or 'no options'}; not {unknown[0]}"
         )
-    return kind(path, **options)
+    source = kind(path, **options)
+    if kind is ImageFolder:
+        _warn_of_splits(path, source.classes or ())
+    return source
+
+
+def _warn_of_splits(root: Paths, classes: Sequence[str]) -> None:
+    names = {name.lower().rstrip("0123456789_-"): name for name in classes}
+    training = names.keys() & _TRAINING_SPLITS
+    # "train" alone may well be a class, beside "bus" and "car".
+    if training and (names.keys() & _OTHER_SPLITS or len(names) == 1):
+        warn(
+            f"the folders {list(classes)} of {root} look like splits, but are taken as classes; "
+            f"open one of them, such as {names[min(training)]!r}"
+        )
 
 
 def kind_of(path: Paths) -> Callable[..., Source]:

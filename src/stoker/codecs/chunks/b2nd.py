@@ -1,6 +1,11 @@
 """Blosc2's N-dimensional layout: equal boxes in C order, padded where they pass an edge."""
 
-from stoker.codecs.chunks.blosc2_chunk import decode_part, prepare
+from stoker.codecs.chunks.blosc2_chunk import (
+    decode_part,
+    decode_whole,
+    has_separate_blocks,
+    prepare,
+)
 from stoker.codecs.chunks.failures import DAMAGED, OUT_OF_MEMORY
 from stoker.codecs.chunks.integers import big_endian
 from stoker.native.compile import Kernel, helper
@@ -45,20 +50,25 @@ def decode(
         stride *= shape[axis]
         box_size *= box[axis]
         axis -= 1
-    scratch = call("malloc", (box_size,))
+    by_box = has_separate_blocks(chunk)
+    scratch = call("malloc", (box_size if by_box else padded,))
     if not scratch:
         return OUT_OF_MEMORY
+    if not by_box and not decode_whole(chunk, padded, scratch, library, state):
+        call("free", (scratch,))
+        return DAMAGED
 
     extent = stack_words(MAX_RANK)
     start = 0
     while start < padded:
         corner = target + _locate(start // box_size, rank, shape, box, strides, extent)
         run = extent[rank - 1] * width
-        in_place = run == box_size
-        if not decode_part(chunk, start, box_size, corner if in_place else scratch, library, state):
+        in_place = by_box and run == box_size
+        place = corner if in_place else scratch if by_box else scratch + start
+        if by_box and not decode_part(chunk, start, box_size, place, library, state):
             break
         if not in_place:
-            _copy_runs(corner, strides, scratch, box_strides, extent, rank - 1, run)
+            _copy_runs(corner, strides, place, box_strides, extent, rank - 1, run)
         start += box_size
     call("free", (scratch,))
     return DAMAGED if start < padded else 0

@@ -3,8 +3,9 @@
 import math
 
 from stoker.codecs.chunks import b2nd, blosc2_chunk
+from stoker.codecs.chunks.blosc2_chunk import fill
 from stoker.codecs.chunks.decoder import Decoder, pack
-from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE, TRUNCATED
+from stoker.codecs.chunks.failures import DAMAGED, TOO_LARGE, TRUNCATED, UNKNOWN_VARIANT
 from stoker.codecs.chunks.integers import big_endian
 from stoker.codecs.chunks.nesting import link, run_linked
 from stoker.native.compile import Kernel
@@ -18,14 +19,15 @@ _WIDEST_BOXED_ITEM = 255
 _HEADER_SIZE, _FRAME_SIZE, _TOTAL, _CHUNKS_SIZE, _METALAYERS = 0x0B, 0x10, 0x1E, 0x27, 0x5C
 _SHORTEST_HEADER = 0x61
 _MAGIC = int.from_bytes(b"b2frame\0")
-_ALL_ZEROS = -0x7F << 56  # In the index, in place of the offset of a chunk.
+# The index has this and a kind in the top byte of an offset, for a chunk that is not stored.
+_NOT_STORED = -0x80
 
 # The parameters: a link, then what only the N-dimensional layout needs.
 _CHUNK, _LIBRARY, _B2ND, _ARRAY_SIZE, _WIDTH, _RANK, _SHAPE = range(7)
 
 
 def build(parameters: tuple[int, ...]) -> Decoder | None:
-    width, _, _, transform, compressor, rank = (*parameters, 0, 0, 0, 0, 0, 0, 0, 0)[2:8]
+    width, size, _, transform, compressor, rank = (*parameters, 0, 0, 0, 0, 0, 0, 0, 0)[2:8]
     shape = parameters[8 : 8 + rank]
     if compressor not in _COMPRESSORS or transform > blosc2_chunk.LAST_FILTER:
         return None
@@ -36,6 +38,9 @@ def build(parameters: tuple[int, ...]) -> Decoder | None:
         return None
     if rank and width > _WIDEST_BOXED_ITEM:
         return None
+    # A line of values has no rank here, but python-blosc2 writes it in boxes all the same.
+    if not rank and width <= _WIDEST_BOXED_ITEM and 0 < size < 2**31 and size % width == 0:
+        array_size, rank, shape = size, 1, (size // width,)
     layout = b2nd.decode.address if rank else 0
     words = pack(*link(blosc2_chunk.decoder()), layout, array_size, width, rank, *shape)
     return Decoder("blosc2", _decode, words)
@@ -64,11 +69,13 @@ def _decode(
     found = run_linked(
         parameters, _CHUNK, source + index, size - index, address_of(offset), 8, state
     )
-    if found != 8 or (boxed and not parameters[_B2ND]):
+    if found == TOO_LARGE or (boxed and not parameters[_B2ND]):  # The first means several chunks.
+        return UNKNOWN_VARIANT
+    if found != 8:
         return DAMAGED
-    if offset[0] == _ALL_ZEROS:
-        call("memset", (target, 0, total))
-        return total
+    if offset[0] < 0 and not offset[0] << 8:
+        kind = (offset[0] >> 56) - _NOT_STORED
+        return total if fill(target, total, kind, parameters[_WIDTH]) else DAMAGED
     if not 0 <= offset[0] < chunks_size:
         return DAMAGED
 

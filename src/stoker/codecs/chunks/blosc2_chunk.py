@@ -6,13 +6,19 @@ import platform
 import imagecodecs
 import numpy as np
 
-from stoker.codecs.chunks import symbols
+from stoker.codecs.chunks import blosc2_bytedelta, symbols
 from stoker.codecs.chunks.decoder import Decoder, pack
-from stoker.codecs.chunks.failures import DAMAGED, OUT_OF_MEMORY, TOO_LARGE, TRUNCATED
+from stoker.codecs.chunks.failures import (
+    DAMAGED,
+    OUT_OF_MEMORY,
+    TOO_LARGE,
+    TRUNCATED,
+    UNKNOWN_VARIANT,
+)
 from stoker.codecs.chunks.integers import INT_MAX, little_endian
 from stoker.codecs.chunks.state import BLOSC2
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import Address, Int64s, address_of, call, stack_words
+from stoker.native.memory import Address, Int64s, address_of, call, copy_bytes, pointer, stack_words
 
 _FUNCTIONS = (
     "blosc2_create_dctx",
@@ -25,13 +31,17 @@ _KNOWN_MACHINES = ("x86_64", "aarch64", "arm64")
 
 # Offsets in a chunk's header.
 _FLAGS, _WIDTH, _TOTAL, _BLOCK, _STORED = 2, 3, 4, 8, 12
-_EARLY_FILTERS, _FILTER, _EXTRAS = 16, 21, 24
-_HEADER = 32
+_FILTERS, _FILTER_OPTIONS, _RESERVED, _MORE_FLAGS = 16, 24, 30, 31
+_HEADER, _FILTER_SLOTS = 32, 6
 
 _EXTENDED, _UNCOMPRESSED = 0x05, 0x02
-_BIG_ENDIAN = 0x02 << 56
+_BIG_ENDIAN = 0x02
 _LAST_CODEC = 4
-DELTA, LAST_FILTER = 3, 4
+_SHUFFLE, DELTA, LAST_FILTER = 1, 3, 4  # The last truncates floats, and needs no undoing.
+_BYTEDELTA, _TRUNCATE_INTEGERS = 35, 36  # Plug-ins, which the library must never be asked for.
+# The kinds of chunk that repeat one value. Only a chunk of kind VALUE stores it.
+ZEROS, NANS, VALUE, UNSET = range(1, 5)
+_NAN32, _NAN64 = 0x7FC00000, 0x7FF8 << 48
 
 
 @functools.cache
@@ -53,8 +63,7 @@ def _decode(
         return total
     if total > capacity:
         return TOO_LARGE
-    arguments = (state[BLOSC2], source, little_endian(source + _STORED, 4), target, total)
-    return total if np.int32(call(parameters[_DECOMPRESS], arguments)) == total else DAMAGED
+    return total if decode_whole(source, total, target, parameters, state) else DAMAGED
 
 
 @helper
@@ -73,12 +82,12 @@ def prepare(source: int, size: int, parameters: Int64s, state: Int64s) -> int:
         or not _HEADER <= stored <= INT_MAX
         or (flags & _UNCOMPRESSED and stored != _HEADER + total)
         or flags & _EXTENDED != _EXTENDED
-        or flags >> 5 > _LAST_CODEC
-        or little_endian(source + _EARLY_FILTERS, 5)
-        or little_endian(source + _FILTER, 1) > LAST_FILTER
-        or little_endian(source + _EXTRAS, 8) & ~_BIG_ENDIAN
+        or little_endian(source + _RESERVED, 1)
     ):
         return DAMAGED
+    more_flags = little_endian(source + _MORE_FLAGS, 1) & 0x8F
+    if flags >> 5 > _LAST_CODEC or more_flags & ~_BIG_ENDIAN or not _knows_filters(source):
+        return UNKNOWN_VARIANT
     if not state[BLOSC2]:
         # The function takes a struct by value: one thread, and zeros for the rest. ARM passes a
         # pointer to it; x86-64 passes it on the stack, as it does arguments after the sixth.
@@ -92,13 +101,114 @@ def prepare(source: int, size: int, parameters: Int64s, state: Int64s) -> int:
 
 
 @helper
+def _knows_filters(source: int) -> bool:
+    """Whether the filters are the library's own, or else bytedelta after at most a shuffle."""
+    after_shuffle = after_other = after_bytedelta = False
+    for slot in range(_FILTER_SLOTS):
+        number = little_endian(source + _FILTERS + slot, 1)
+        # Releases of the library disagree on what the first filters' options mean.
+        has_option = little_endian(source + _FILTER_OPTIONS + slot, 1) != 0
+        if number < LAST_FILTER and has_option:
+            return False
+        if number == 0 or number == LAST_FILTER or number == _TRUNCATE_INTEGERS:  # noqa: SIM109
+            continue
+        if after_bytedelta or (number > LAST_FILTER and (number != _BYTEDELTA or after_other)):
+            return False
+        after_other |= after_shuffle or number != _SHUFFLE
+        after_shuffle, after_bytedelta = number == _SHUFFLE, number == _BYTEDELTA
+    return True
+
+
+@helper
+def _slot_of(source: int, number: int) -> int:
+    """The first slot that holds a filter, or -1."""
+    for slot in range(_FILTER_SLOTS):
+        if little_endian(source + _FILTERS + slot, 1) == number:
+            return slot
+    return -1
+
+
+@helper
+def _remove_filter(source: int, number: int) -> bool:
+    """Take a filter out of the header, and say whether it was there."""
+    slots, found = pointer(source + _FILTERS, np.uint8), False
+    for slot in range(_FILTER_SLOTS):
+        if slots[slot] == number:
+            slots[slot], found = 0, True
+    return found
+
+
+@helper
+def _repeated_kind(source: int) -> int:
+    kind: int = little_endian(source + _MORE_FLAGS, 1) >> 4 & 7
+    return kind
+
+
+@helper
+def has_separate_blocks(source: int) -> bool:
+    """Whether `decode_part` can read a prepared chunk. Delta refers to the first block."""
+    plugins = _slot_of(source, _BYTEDELTA) >= 0 or _slot_of(source, _TRUNCATE_INTEGERS) >= 0
+    return not (plugins or _slot_of(source, DELTA) >= 0 or _repeated_kind(source))
+
+
+@helper
+def decode_whole(source: int, total: int, target: int, parameters: Int64s, state: Int64s) -> bool:
+    """Decode the `total` bytes of a prepared chunk, and say whether that worked."""
+    stored, kind = little_endian(source + _STORED, 4), _repeated_kind(source)
+    width = little_endian(source + _WIDTH, 1)
+    if kind == VALUE:
+        is_one_item = stored - _HEADER == width or stored - _HEADER > 255
+        return is_one_item and _repeat(target, total, source + _HEADER, stored - _HEADER)
+    if kind:
+        return stored == _HEADER and fill(target, total, kind, width)
+    bytedelta, shuffled = _slot_of(source, _BYTEDELTA), False
+    _remove_filter(source, _TRUNCATE_INTEGERS)
+    if _remove_filter(source, _BYTEDELTA):
+        shuffled = _remove_filter(source, _SHUFFLE)
+    arguments = (state[BLOSC2], source, stored, target, total)
+    if np.int32(call(parameters[_DECOMPRESS], arguments)) != total:
+        return False
+    if bytedelta < 0 or little_endian(source + _FLAGS, 1) & _UNCOMPRESSED:
+        return True
+    planes = little_endian(source + _FILTER_OPTIONS + bytedelta, 1) or width
+    block = little_endian(source + _BLOCK, 4)
+    return blosc2_bytedelta.undo(target, total, block, planes, width if shuffled else 0)
+
+
+@helper
 def decode_part(
     source: int, start: int, size: int, target: int, parameters: Int64s, state: Int64s
 ) -> bool:
     """Decode `size` bytes from `start` of a prepared chunk, and say whether that worked."""
     width = little_endian(source + _WIDTH, 1)
-    if not width or size % width or little_endian(source + _FILTER, 1) == DELTA:
+    if not width or size % width:
         return False
     stored = little_endian(source + _STORED, 4)
     arguments = (state[BLOSC2], source, stored, start // width, size // width, target, size)
     return bool(np.int32(call(parameters[_GET_ITEMS], arguments)) == size)
+
+
+@helper
+def fill(target: int, total: int, kind: int, width: int) -> bool:
+    """Write a chunk of a kind that stores no value, and say whether there is such a kind."""
+    if kind == ZEROS or kind == UNSET:  # noqa: SIM109
+        call("memset", (target, 0, total))
+        return True
+    if kind != NANS or (width != 4 and width != 8):
+        return False
+    nan = stack_words(1)
+    nan[0] = _NAN32 if width == 4 else _NAN64
+    return _repeat(target, total, address_of(nan), width)
+
+
+@helper
+def _repeat(target: int, total: int, item: int, width: int) -> bool:
+    if not 0 < width <= total or total % width:
+        return False
+    copy_bytes(target, item, width)
+    done = width
+    while done < total:
+        more = done if done < total - done else total - done
+        copy_bytes(target + done, target, more)
+        done += more
+    return True

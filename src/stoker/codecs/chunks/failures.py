@@ -5,6 +5,7 @@ TRUNCATED = -2
 TOO_LARGE = -3
 BAD_CHECKSUM = -4
 OUT_OF_MEMORY = -5
+UNKNOWN_VARIANT = -6
 
 _CAUSES = {
     DAMAGED: "damaged compressed data",
@@ -12,6 +13,7 @@ _CAUSES = {
     TOO_LARGE: "decodes to more than the chunk's size",
     BAD_CHECKSUM: "checksum mismatch",
     OUT_OF_MEMORY: "out of memory",
+    UNKNOWN_VARIANT: "its header is wrong, or asks for a variant of the codec that Stoker lacks",
 }
 
 

@@ -12,6 +12,7 @@ import h5py
 from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, StokerError
+from stoker.sources.formats.hdf5.look_alikes import partial_file
 from stoker.sources.formats.hdf5.paths import is_hdf5, not_hdf5
 from stoker.sources.model.storage import File, naming_errors
 
@@ -123,6 +124,8 @@ def _open(path: Path) -> Any:
         raise failure
     if not is_hdf5(path):
         raise not_hdf5(path)
+    if cause := partial_file(path):
+        raise DataError(f"{path} cannot be read alone: {cause}") from failure
     locked = failure.errno == errno.EAGAIN
     if "open for write" in str(failure) or (locked and _is_marked_open(path)):
         raise DataError(

@@ -10,6 +10,7 @@ import h5py
 from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, warn
+from stoker.sources.formats.hdf5.look_alikes import other_format
 from stoker.sources.model.storage import File, naming_errors
 from stoker.sources.text import lines_of
 
@@ -17,12 +18,6 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # A file with one of these endings that is no HDF5 is reported, never skipped or read as a list.
 _SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".mat", ".nxs")
-_LOOK_ALIKES = {
-    b"CDF": "it is classic netCDF; convert it with nccopy -k nc4",
-    b"MATLAB 5": "it is an older MATLAB file; save it with -v7.3",
-    b"\x0e\x03\x13\x01": "it is HDF4; convert it with h4toh5",
-    b"version https://git-lfs": "it is a Git LFS pointer; run git lfs pull",
-}
 _MAX_LIST_BYTES = 64 * 10**6
 
 
@@ -42,11 +37,8 @@ def find_files(paths: Paths) -> list[Path]:
 
 
 def not_hdf5(path: Path) -> DataError:
-    with path.open("rb") as stream:
-        start = stream.read(32)
-    causes = [cause for magic, cause in _LOOK_ALIKES.items() if start.startswith(magic)]
-    causes += [] if start else ["it is empty"]
-    return DataError(": ".join([f"{path} is not an HDF5 file", *causes]))
+    cause = other_format(path)
+    return DataError(f"{path} is not an HDF5 file" + f": {cause}" * bool(cause))
 
 
 def _expand(given: str | os.PathLike[str]) -> list[Path]:
@@ -64,6 +56,8 @@ def _expand(given: str | os.PathLike[str]) -> list[Path]:
         size = File.at(path).size
         if path.suffix.lower() in _SUFFIXES or is_hdf5(path):
             return [path]
+        if path.is_file() and other_format(path):
+            raise not_hdf5(path)
         if size > _MAX_LIST_BYTES or not path.is_file():
             raise DataError(f"{path} is not an HDF5 file, nor a list of them of at most 64 MB")
         return _read_list(path)
@@ -73,7 +67,9 @@ def _list_folder(folder: Path) -> list[Path]:
     visible = (path for path in folder.iterdir() if not path.name.startswith("."))
     files = [x for x in visible if not x.is_dir() and (x.suffix.lower() in _SUFFIXES or is_hdf5(x))]
     if not files:
-        raise DataError(f"the folder {folder} holds no HDF5 files, and no other data set")
+        first = min((x for x in folder.iterdir() if x.is_file()), default=None)
+        cause = f"; {not_hdf5(first)}" if first and other_format(first) else ""
+        raise DataError(f"the folder {folder} holds no HDF5 files, and no other data set{cause}")
     return natsorted(files, key=str)
 
 
@@ -82,9 +78,11 @@ def _read_list(listing: Path) -> list[Path]:
     try:
         lines = [os.fsdecode(line.encode()) for line in lines_of(content, "it")]  # In any locale.
     except DataError as error:
+        if b"\0\0" in content:  # No text has these, not even in UTF-16.
+            raise DataError(
+                f"{not_hdf5(listing)}, nor in another format that Stoker reads"
+            ) from error
         raise DataError(f"{not_hdf5(listing)}; if it is a list of files, {error}") from error
-    if not content:
-        raise not_hdf5(listing)
     if not lines or b"\0" in content:
         raise DataError(f"{not_hdf5(listing)}, nor UTF-8 text that lists any")
     files: list[Path] = []
