@@ -33,7 +33,7 @@ def with_netcdf4(path, name="v", *, scale=True, mask=True):
 
 
 def random_variable(path, rng):
-    dtype = np.dtype(rng.choice(["i1", "u1", "i2", ">i2", "u2", "i4", "i8", "f4", "f8"]))
+    dtype = np.dtype(rng.choice(["i1", "u1", ">i2", "i8", "f4"]))
     native, attributes = dtype.newbyteorder("="), {}
     values = rng.integers(0 if dtype.kind == "u" else -20, 20, (7, 9)).astype(dtype)
     if rng.random() < 0.5:

@@ -13,6 +13,13 @@ from stoker.sources.text import as_strings
 _NO_NUMBERS = np.zeros(0)
 # CDL, netCDF's text form, may end a number with a letter for its type, as in "1.e20f".
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)[fdlsb]?", re.IGNORECASE)
+# Datasets that have none of these skip all of the work on what their numbers mean.
+_CONVENTIONS = frozenset(
+    b"scale_factor add_offset _Unsigned _FillValue missing_value valid_range valid_min valid_max "
+    b"units unit Units standard_name positive flag_values flag_masks coordinates _Encoding "
+    b"CLASS DIMENSION_LIST DIMENSION_LABELS _Netcdf4Coordinates _Netcdf4Dimid "
+    b"MATLAB_class categories encoding-type".split()
+)
 
 
 class Attributes:
@@ -21,12 +28,11 @@ class Attributes:
     def __init__(self, holder: Any) -> None:
         self._holder = holder
         self._names: set[bytes] = set()
-        if h5py.h5a.get_num_attrs(holder.id):
-            h5py.h5a.iterate(holder.id, self._names.add)
+        identifier = holder.id
+        if h5py.h5a.get_num_attrs(identifier):
+            h5py.h5a.iterate(identifier, self._names.add)
         self._values: dict[str, Any] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._names)
+        self.follow_conventions = not self._names.isdisjoint(_CONVENTIONS)
 
     def __contains__(self, name: str) -> bool:
         return name.encode() in self._names
@@ -53,10 +59,12 @@ class Attributes:
         if name not in self:
             return _NO_NUMBERS
         values = np.ravel(self.get(name))
-        return values if values.dtype.kind in "biuf" else _NO_NUMBERS
+        return values if values.dtype.kind in "iuf" else _NO_NUMBERS
 
     def any_numbers(self, name: str) -> Array:
         """The numbers, also if they are spelt out as text."""
+        if name not in self:
+            return _NO_NUMBERS
         words = self.text(name).replace(",", " ").split()
         matches = [_NUMBER.fullmatch(word) for word in words]
         if not words or not all(matches):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from typing import Any
 
 import h5py
@@ -50,7 +51,7 @@ class Dataset:
         self.h5, self.what = dataset, what
         self.attributes = Attributes(dataset)
         refuse_matlab_object(self.attributes, what)
-        if dataset.shape is None or self.attributes.numbers("MATLAB_empty").any():
+        if dataset.shape is None or self.attributes.get("MATLAB_empty"):
             raise DataError(f"{what} is empty, so it has no rows to give")
         if sample_axis is not None and not dataset.ndim:
             raise DataError(f"{what} is a single value, with no rows to give; see sample_axis=None")
@@ -63,7 +64,7 @@ class Dataset:
         self._axis = None if sample_axis is None else sample_axis % dataset.ndim
         self._properties = properties = dataset.id.get_create_plist()
         self._layout = _LAYOUTS[properties.get_layout()]
-        self._file = File.at(dataset.file.filename)
+        self._file = File.at(os.fsdecode(h5py.h5f.get_name(dataset.id)))
         self.shape = self._sample_first(dataset.shape, 1)
         check_shape(self.shape + self.dtype.shape, what)
 

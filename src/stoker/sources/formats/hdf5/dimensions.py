@@ -56,15 +56,21 @@ class Dimensions:
 
     def __init__(self) -> None:
         self._names: dict[str, dict[Any, str]] = {}
+        self._latest: tuple[Attributes | None, list[Any]] = None, []
         self._lengths: dict[Any, int] = {}
         self._coordinates: dict[Any, Coordinate | None] = {}
+
+    def scales(self, dataset: Any, attributes: Attributes) -> list[Any]:
+        if attributes is not self._latest[0]:
+            self._latest = attributes, scales_of(dataset, attributes)
+        return self._latest[1]
 
     def names(self, dataset: Any, attributes: Attributes) -> list[str]:
         """The name of each axis, or "" where it has none."""
         if "DIMENSION_LIST" not in attributes and "CLASS" not in attributes:
             labels = attributes.texts("DIMENSION_LABELS")
             return labels if len(labels) == dataset.ndim else [""] * dataset.ndim
-        scales = scales_of(dataset, attributes)
+        scales = self.scales(dataset, attributes)
         return ["" if scale is None else self._name(scale, dataset) for scale in scales]
 
     def length(self, scale: Any) -> int:
@@ -104,8 +110,9 @@ def scales_of(dataset: Any, attributes: Attributes) -> list[Any]:
         scales[0] = dataset
     lists = attributes.get("DIMENSION_LIST")
     if isinstance(lists, np.ndarray) and lists.shape == (dataset.ndim,) and lists.dtype == object:
-        scales = [_dereference(x[0], dataset) if np.size(x) else None for x in lists]
-    return [scale if scale is not None and scale.shape else None for scale in scales]
+        found = [_dereference(x[0], dataset) if np.size(x) else None for x in lists]
+        scales = [None if x is None else h5py.Dataset(x, readonly=True) for x in found]
+    return [scale if scale is not None and scale.ndim else None for scale in scales]
 
 
 def other_coordinates(dataset: Any, attributes: Attributes) -> dict[str, Any]:
@@ -144,12 +151,12 @@ def _read_coordinate(dataset: Any) -> Coordinate | None:
 
 
 def _dereference(reference: Any, neighbour: Any) -> Any:
-    """The dataset, or None. Tools that copy or delete datasets leave references to nothing."""
+    """The dataset's id, or None: copying or deleting datasets leaves references to nothing."""
     try:
         found = h5py.h5r.dereference(reference, neighbour.id)
     except H5PY_ERRORS:
         return None
-    return h5py.Dataset(found, readonly=True) if isinstance(found, h5py.h5d.DatasetID) else None
+    return found if isinstance(found, h5py.h5d.DatasetID) else None
 
 
 def _identity(dataset: Any) -> Any:

@@ -10,7 +10,6 @@ from stoker.sources.formats.hdf5.dimensions import (
     Coordinate,
     Dimensions,
     other_coordinates,
-    scales_of,
 )
 from stoker.sources.formats.hdf5.frames import var_names
 
@@ -40,12 +39,12 @@ def grid_of(
     if genes := var_names(dataset, path):
         columns = None if sample_axis == 1 else Coordinate(np.array([str(x) for x in genes]))
         return Grid(["obs", "var"], [None, columns], {})
-    if not attributes:
+    if not attributes.follow_conventions:
         return None
     names = known.names(dataset, attributes)
     coordinates = [
         None if scale is None or axis == sample_axis else known.coordinate(scale)
-        for axis, scale in enumerate(scales_of(dataset, attributes))
+        for axis, scale in enumerate(known.scales(dataset, attributes))
     ]
     others = {}
     for name, other in other_coordinates(dataset, attributes).items():

@@ -23,11 +23,11 @@ _NOT_A_TIME = -(2**63)  # xarray writes NaT as this, and declares no fill.
 def pick_with_packing(dataset: Dataset, stored: np.dtype[Any], decode: bool) -> Pick:
     """How the values of a dataset that is not compound are stored."""
     attributes = dataset.attributes
-    if (not attributes and dataset.h5.shape) or number_code(stored) is None:
+    if (not attributes.follow_conventions and dataset.h5.ndim) or number_code(stored) is None:
         return Pick(0, stored)
     meant = meant_dtype(attributes, stored)
     dtype = meant if decode else stored
-    scale, offset = (attributes.any_numbers(name) for name in ("scale_factor", "add_offset"))
+    scale, offset = _term(attributes, "scale_factor", 1), _term(attributes, "add_offset", 0)
     if max(scale.size, offset.size) > 1 and decode:
         raise DataError(f"{dataset.what}: decode takes one scale and one offset")
 
@@ -63,6 +63,12 @@ def has_unclear_limits(attributes: Attributes, stored: np.dtype[Any]) -> bool:
     packed = stored.kind in "iu" and ("scale_factor" in attributes or "add_offset" in attributes)
     limits = (attributes.numbers(name) for name in _LIMIT_NAMES)
     return packed and any(x.size and x.dtype.kind == "f" for x in limits)
+
+
+def _term(attributes: Attributes, name: str, neutral: int) -> Array:
+    """A scale or offset. One that is text and changes nothing makes no floats of integers."""
+    found = attributes.any_numbers(name)
+    return attributes.numbers(name) if (found == neutral).all() else found
 
 
 def _fills(dataset: Dataset, stored: np.dtype[Any], meant: np.dtype[Any]) -> list[float]:

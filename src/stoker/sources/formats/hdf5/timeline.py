@@ -1,5 +1,6 @@
 """Finds where the time of a source's rows jumps, repeats or goes back."""
 
+import contextlib
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.sources.formats.hdf5.access import open_file
 from stoker.sources.formats.hdf5.attributes import Attributes
@@ -70,9 +72,11 @@ class Timeline:
             self.files[number],
             int(self.starts[number + 1] - self.starts[number]),
         )
-        with open_file(path) as file:
+        # Damage is reported when samples are read, and need not stop those that are sound.
+        with contextlib.suppress(DataError), open_file(path) as file:
             dataset = _find_times(file, label, self.fields, count)
             return None if dataset is None else _read_times(dataset)
+        return None
 
 
 def _find_times(file: Any, label: str, fields: list[Wanted], count: int) -> Any:

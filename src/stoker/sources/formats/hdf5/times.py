@@ -1,12 +1,12 @@
 """CF's units of time, such as "hours since 1900-01-01", in exact arithmetic."""
 
-import calendar
 import math
 import re
 from fractions import Fraction
 from typing import NamedTuple
 
 _DAY = 86400
+_MONTH_DAYS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _SPELLINGS = {
     "nanosecond nanosec nsec ns": Fraction(1, 10**9),
     "microsecond microsec usec us": Fraction(1, 10**6),
@@ -76,7 +76,7 @@ def _day_number(year: int, month: int, day: int, name: str) -> int | None:
         return None
     if name == "360_day":
         return 360 * year + 30 * (month - 1) + day
-    in_year = sum(calendar.mdays[:month]) + day
+    in_year = sum(_MONTH_DAYS[: month - 1]) + day
     if name == "noleap":
         return 365 * year + in_year
     if name == "all_leap":

@@ -70,7 +70,7 @@ def units_of(dataset: Any, attributes: Attributes, path: str = "") -> Units:
         group, name = dataset.parent, posixpath.basename(dataset.name)
         for other in group.values():
             found = Attributes(other) if isinstance(other, h5py.Dataset) else None
-            if found and name in (found.text("bounds"), found.text("climatology")):
+            if found is not None and name in (found.text("bounds"), found.text("climatology")):
                 return Units(text or found.text("units"), own.calendar or found.text("calendar"))
     return own
 

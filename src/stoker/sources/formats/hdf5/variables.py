@@ -1,5 +1,6 @@
 """Gives datasets as their users know them, and checks that all files mean the same by them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from stoker.sources.formats.hdf5 import netcdf
 from stoker.sources.formats.hdf5.arranged import ArrangedDataset, Arrangement, text_encoding
 from stoker.sources.formats.hdf5.codes import CommonCodes, bit_names, code_table
 from stoker.sources.formats.hdf5.datasets import Dataset
-from stoker.sources.formats.hdf5.dimensions import Dimensions, scales_of
+from stoker.sources.formats.hdf5.dimensions import Dimensions
 from stoker.sources.formats.hdf5.fields import Wanted, find_dataset
 from stoker.sources.formats.hdf5.frames import has_masked_values
 from stoker.sources.formats.hdf5.grids import Alignment, Grid, align, axis_order, grid_of
@@ -20,6 +21,14 @@ from stoker.sources.model.storage import Pick
 
 # What opening may read, over all fields and files, to see whether any value is missing.
 _SEARCH_BYTES = 32 << 20
+# Datasets that may take their meaning from others beside them: AnnData's, and CF's bounds.
+_TELLING_PATH = re.compile(r"(^|/)(X|raw\.X|codes|layers/[^/]+|[^/]*(bnds|bounds))$")
+
+
+def _is_plain(dataset: Dataset, path: str) -> bool:
+    """Whether nothing in the file can give the dataset's numbers another meaning."""
+    has_names = dataset.dtype.metadata or dataset.dtype.names  # An enum, or a table.
+    return not (dataset.attributes.follow_conventions or has_names or _TELLING_PATH.search(path))
 
 
 class _FieldState:
@@ -51,29 +60,29 @@ class Variables:
 
     def open(self, group: Any, label: str, path: str, axis: int | None) -> Dataset:
         dataset = Dataset(find_dataset(group, label, path), axis, f"{label}: {path!r}")
-        h5, attributes = dataset.h5, dataset.attributes
-        if attributes and h5.id.fileno != self._file:
+        h5 = dataset.h5
+        self._opened[path, axis] = dataset, False
+        if _is_plain(dataset, path):
+            return dataset
+        if h5.id.fileno != self._file:
             self._dimensions, self._file = Dimensions(), h5.id.fileno
         alignment = self._align(dataset, label, path, axis) if self._several else None
-        is_padded = False
-        if attributes or alignment:
-            dataset, is_padded = self._arranged(dataset, label, path, axis, alignment)
-        self._opened[path, axis] = dataset, is_padded
-        return dataset
+        self._opened[path, axis] = self._arranged(dataset, label, path, axis, alignment)
+        return self._opened[path, axis][0]
 
     def add(self, field: Wanted, label: str, pick: Pick) -> None:
-        (dataset, is_padded), state = (
-            self._opened[field.path, field.sample_axis],
-            self._fields[field],
-        )
-        if self._several:
-            state.codes.add(state.parts, label, code_table(dataset, field.path, field.member, pick))
-        if self._several and not field.member:
-            self._compare_attributes(field, label, dataset, pick)
-        state.parts += 1
-        if not (self._decode and pick.packing and pick.packing.dtype.kind == "f"):
+        dataset, is_padded = self._opened[field.path, field.sample_axis]
+        state = self._fields[field]
+        number, state.parts = state.parts, state.parts + 1
+        if pick.packing and not (self._decode and pick.packing.dtype.kind == "f"):
             state.missing.add(dataset, pick, is_padded)
-        if dataset.attributes and not field.member:
+        if _is_plain(dataset, field.path):
+            return
+        if self._several:
+            state.codes.add(number, label, code_table(dataset, field.path, field.member, pick))
+        if self._several and not field.member:
+            self._compare_attributes(field, number, label, dataset, pick)
+        if not field.member:
             self._check_encoding(field.name, label, dataset, pick)
 
     def hint(self, label: str) -> str:
@@ -173,19 +182,19 @@ class Variables:
         shape: tuple[int, ...] = h5.shape
         if None not in h5.maxshape or not netcdf.is_variable(h5, attributes):
             return shape
-        axes = zip(shape, h5.maxshape, scales_of(h5, attributes), strict=True)
+        axes = zip(shape, h5.maxshape, self._dimensions.scales(h5, attributes), strict=True)
         return tuple(
             length if limit or scale is None else max(length, self._dimensions.length(scale))
             for length, limit, scale in axes
         )
 
-    def _compare_attributes(self, field: Wanted, label: str, dataset: Dataset, pick: Pick) -> None:
+    def _compare_attributes(
+        self, field: Wanted, number: int, label: str, dataset: Dataset, pick: Pick
+    ) -> None:
         state, attributes = self._fields[field], dataset.attributes
         units = units_of(dataset.h5, attributes, field.path)
-        if problem := state.units.add(state.parts, label, dataset.h5, units, pick):
+        if problem := state.units.add(number, label, dataset.h5, units, pick):
             self._doubt(field.name, "units", f"field {field.name!r} {problem}")
-        if not attributes:
-            return
         descriptions = {
             "standard_name": attributes.text("standard_name"),
             "positive": attributes.text("positive").lower(),
