@@ -18,8 +18,7 @@ from benchmarks.datasets import photo_like, write_cifar, write_hdf5
 from benchmarks.suites import cifar
 from benchmarks.threads import epochs
 from stoker.native.compile import Kernel
-from stoker.prefetch.board import Board
-from stoker.prefetch.pool import Task
+from stoker.prefetch.work_queue import WorkQueue
 
 _FIRST_BATCH = """
 import sys, stoker
@@ -85,8 +84,7 @@ def _gil_seconds(loader: stoker.Loader) -> float:
 
     epochs(loader)()
     with (
-        mock.patch.object(Task, "_run", timed(Task._run, "with")),
-        mock.patch.object(Board, "serve", timed(Board.serve, "with")),
+        mock.patch.object(WorkQueue, "serve", timed(WorkQueue.serve, "with")),
         mock.patch.object(Kernel, "without_gil", timed(Kernel.without_gil, "without")),
     ):
         batches = timed(lambda: sum(1 for _ in range(10) for _ in loader), "with")()

@@ -12,7 +12,8 @@ import torch
 import stoker
 from benchmarks import measure
 from examples import train_cifar
-from stoker.loader.order.budget import Planner
+from stoker.loader.budget import mixed_groups
+from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.sources.source import view_of
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "cifar10" / "from-jpeg"
@@ -74,8 +75,8 @@ def _write(path: Path, images: np.ndarray, labels: np.ndarray, rows: int) -> sto
 
 def _memory_for(source: stoker.Source, groups: int, sample_bytes: int) -> int:
     """The largest budget, in steps of 1%, that mixes no more than so many row groups."""
-    planner = Planner(view_of(source), BATCH, BATCH * sample_bytes, shuffle=True)
+    planner = MemoryPlanner(view_of(source), BATCH, BATCH * sample_bytes, shuffle=True)
     memory = planner.memory_to_hold_all()
-    while (budget := planner.divide(memory)).groups is None or budget.groups.mixed > groups:
+    while (plan := planner.divide(memory)).groups is None or mixed_groups(plan.groups) > groups:
         memory = memory * 99 // 100
     return memory

@@ -42,7 +42,8 @@ def test_the_demo_picks_the_datasets_that_belong_together(run_demo, shared_data)
     assert "test_set_x" in output and "test_set_y" in output and "list_classes" not in output
 
 
-def test_the_demo_goes_on_where_plain_h5py_lacks_the_codec(shared_data, tmp_path):
+def test_the_demo_goes_on_where_plain_h5py_lacks_the_codec(shared_data, tmp_path, monkeypatch):
+    monkeypatch.delenv("HDF5_PLUGIN_PATH", raising=False)  # Importing netCDF4 sets it.
     path, picture = shared_data / "hdf5" / "filters" / "h5ex_d_zstd.h5", tmp_path / "batch.png"
     code = "from benchmarks import demo; demo.main()"
     output = run_python(code, path, "--seconds", 0, "--picture", picture, cwd=ROOT)

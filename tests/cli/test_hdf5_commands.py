@@ -48,7 +48,7 @@ def test_inspect_shows_layout_codec_and_read_path(tmp_path):
     )
     assert line(lines, "slow").startswith("slow () int16 chunks (100,), szip through h5py")
     assert line(lines, "plain") == "plain (1000,) uint8 contiguous gathered from the mapped file"
-    assert line(lines, r"[red]text\x1b").endswith("through h5py, for each batch")
+    assert line(lines, r"[red]text\x1b").endswith("read once, then kept in memory")
     assert line(lines, "Shuffle").endswith(": full")
     assert "'slow' is read through h5py" in line(lines, "Advice")
 

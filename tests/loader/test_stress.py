@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import stoker
-from stoker.loader.host.job import Job
+from stoker.loader.host.prefetcher import HostPrefetcher
 from tests.loader.support import Slow, checked_ids, order_of, run_python, workers
 
 STEPS = int(os.environ.get("STOKER_STRESS_STEPS", "300"))
@@ -18,7 +18,7 @@ STEPS = int(os.environ.get("STOKER_STRESS_STEPS", "300"))
 @pytest.mark.parametrize("kind", ["own source", "streamed"])
 def test_a_loader_follows_a_plain_model_through_any_abuse(compressed, monkeypatch, kind):
     source = Slow(700) if kind == "own source" else compressed
-    dice, delays, submit = random.Random(0), random.Random(1), Job.submit
+    dice, delays, submit = random.Random(0), random.Random(1), HostPrefetcher._submit
 
     def make(**options):
         return stoker.Loader(source, 50, shuffle=True, memory="400kB", **options)
@@ -26,11 +26,11 @@ def test_a_loader_follows_a_plain_model_through_any_abuse(compressed, monkeypatc
     reference = make()
     epochs = [order_of(reference) for _ in range(4)]
 
-    def after_a_delay(job, pool, cohorts):
-        pool.submit(lambda: time.sleep(delays.random() / 1000))
-        return submit(job, pool, cohorts)
+    def after_a_delay(prefetcher, job, blocks):
+        prefetcher._pool.submit(lambda: time.sleep(delays.random() / 1000))
+        return submit(prefetcher, job, blocks)
 
-    monkeypatch.setattr(Job, "submit", after_a_delay)
+    monkeypatch.setattr(HostPrefetcher, "_submit", after_a_delay)
     loader, epoch, step, running = make(), 0, 0, None
     saved, descriptors = (loader.state_dict(), 0, 0), psutil.Process().num_fds()
     for done in range(STEPS):

@@ -10,8 +10,8 @@ from stoker import StokerError
 from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, call
 from stoker.native.program import Meter, Program
-from stoker.prefetch.board import CANCELLED, Board
 from stoker.prefetch.pool import Pool
+from stoker.prefetch.work_queue import WorkQueue
 from tests.devices.support import run_python
 
 
@@ -173,19 +173,20 @@ def test_closing_cancels_programs_that_a_thread_still_starting_would_find(monkey
     monkeypatch.setattr(threading.Thread, "start", lambda thread: late.append(thread))
     task = pool.submit_program(_program(turns, 1), turns)
     pool.close()
-    assert task._ticket[0] == CANCELLED
+    with pytest.raises(StokerError, match="cancelled"):
+        task.result()
     late[0].run()
     assert not turns.any()
 
 
 def test_threads_end_though_closing_was_interrupted(monkeypatch):
-    def interrupt(board):
+    def interrupt(queue):
         raise KeyboardInterrupt
 
     pool = Pool(1)
     worker = pool.submit(threading.current_thread).result()
     with monkeypatch.context() as patch:
-        patch.setattr(Board, "close", interrupt)
+        patch.setattr(WorkQueue, "close", interrupt)
         with pytest.raises(KeyboardInterrupt):
             pool.close()
     del pool

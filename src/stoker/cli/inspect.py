@@ -67,9 +67,9 @@ def inspect(
 
 
 def _show_overview(source: Source) -> None:
-    store = view_of(source).store
-    parts = f" in {len(store.labels):,} {'groups' if store.grouped else 'files'}"
-    print(f"{type(source).__name__}: {len(source):,} samples{parts * (len(store.labels) > 1)}")
+    table = view_of(source).table
+    parts = f" in {len(table.labels):,} {'groups' if table.grouped else 'files'}"
+    print(f"{type(source).__name__}: {len(source):,} samples{parts * (len(table.labels) > 1)}")
     if classes := source.classes:
         names = [*classes[:_LISTED_CLASSES], *["..."] * (len(classes) > _LISTED_CLASSES)]
         print(printable(f"{len(classes):,} classes: {', '.join(names)}"))

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from stoker.errors import ConfigError, DataError, import_extra
+from stoker.io.failures import naming_errors
+from stoker.io.file import File
 from stoker.sources.formats.hdf5 import HDF5
-from stoker.sources.model.storage import File, naming_errors
 from stoker.sources.text import decode_text
 
 _PHASES = ("TRAIN", "TEST")

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from stoker.errors import StokerError, warn
 from stoker.loader import caffe
-from stoker.loader.feeder import Feeder
+from stoker.loader.engine import LoaderEngine
 from stoker.loader.options import Options
 from stoker.loader.order.checkpoint import Checkpoint
 from stoker.loader.order.cursor import Cursor, Segment
@@ -22,12 +22,12 @@ from stoker.units import parse_count
 
 
 class _Endless(StokerError, TypeError):
-    """`list()` and progress bars ask for a length, and go on after a TypeError."""
+    """An endless loader's answer to `len`. `list()` and progress bars go on after a TypeError."""
 
 
 @dataclass
-class _Pass:
-    """The place of one `for` loop. It gets a cursor once the rank is known."""
+class _Loop:
+    """One `for` loop over a loader, and its place. It gets a cursor once the rank is known."""
 
     epoch: int
     restored: list[Segment] = field(default_factory=list)
@@ -93,7 +93,7 @@ class Loader:
             prefetch=prefetch,
             on_error=on_error,
         )
-        self.__setstate__((source, options, _Pass(0)))
+        self.__setstate__((source, options, _Loop(0)))
 
     @classmethod
     def from_caffe(
@@ -105,12 +105,12 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         self._require_open()
-        return _Batches(self, self._options.as_tuple)
+        return _BatchIterator(self, self._options.as_tuple)
 
     def __len__(self) -> int:
         if self._options.loop:
             raise _Endless("a loader with loop=True has no length")
-        return self._feeder.terms.length(self._feeder.total)
+        return self._engine.config.length(self._engine.total)
 
     def __bool__(self) -> bool:
         return True
@@ -121,28 +121,28 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __getstate__(self) -> tuple[Source, Options, _Pass]:
+    def __getstate__(self) -> tuple[Source, Options, _Loop]:
         """A copy does what this loader's next `for` would, on the device of the same name."""
-        epoch, segments = self._pass.place()
+        epoch, segments = self._loop.place()
         return (
             self._source,
-            replace(self._options, device=self._feeder.device.name),
-            replace(self._pass, epoch=epoch, restored=segments, cursor=None),
+            replace(self._options, device=self._engine.device.name),
+            replace(self._loop, epoch=epoch, restored=segments, cursor=None),
         )
 
-    def __setstate__(self, state: tuple[Source, Options, _Pass]) -> None:
-        self._source, options, self._pass = state
+    def __setstate__(self, state: tuple[Source, Options, _Loop]) -> None:
+        self._source, options, self._loop = state
         self._options = replace(options)
-        self._feeder = Feeder(view_of(self._source), self._options)
-        self._active: weakref.ref[_Batches] | None = None
+        self._engine = LoaderEngine(view_of(self._source), self._options)
+        self._active: weakref.ref[_BatchIterator] | None = None
         self._closed = False
         if isinstance(options.shard, tuple):
-            _ = self._feeder.terms
+            _ = self._engine.config
 
     @property
     def remaining(self) -> int:
         """The samples of the current epoch that this rank has yet to receive."""
-        return self._cursor(self._pass).remaining(self._feeder.shard[0])
+        return self._cursor(self._loop).remaining(self._engine.shard[0])
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
@@ -152,69 +152,71 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Make the next `for` this epoch. A place in it that was just restored is kept."""
         epoch = parse_count(epoch, "epoch", minimum=0)
-        if self._pass.used or self._pass.place()[0] != epoch:
-            self._pass = _Pass(epoch)
-        self._pass.pinned = True
+        if self._loop.used or self._loop.place()[0] != epoch:
+            self._loop = _Loop(epoch)
+        self._loop.pinned = True
 
     def reset(self) -> None:
         """Go back to the start of the current epoch."""
         self._suspend()
-        self._pass.move(self._pass.place()[0], [])
+        self._loop.move(self._loop.place()[0], [])
 
     def state_dict(self) -> dict[str, Any]:
         """What has been received so far, as plain JSON values that are the same on all ranks."""
-        feeder, options = self._feeder, self._options
-        data = (feeder.view.digest, feeder.total, options.shuffle, options.seed)
-        return Checkpoint(*data, *self._pass.place()).to_dict()
+        engine, options = self._engine, self._options
+        data = (engine.digest, engine.total, options.shuffle, options.seed)
+        return Checkpoint(*data, *self._loop.place()).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next `for` go on from `state`, at any world size, batch size or `memory`."""
-        checkpoint, feeder = Checkpoint.from_dict(state), self._feeder
-        checkpoint.require_same_data(feeder.view.digest, feeder.total, self._options.shuffle)
+        checkpoint, options = Checkpoint.from_dict(state), self._options
+        missing_codecs = checkpoint.match(self._engine.view, options.shuffle)
         self._suspend()
-        self._options.seed = checkpoint.seed
-        self._pass.move(checkpoint.epoch, checkpoint.segments)
+        if missing_codecs != options.missing_codecs:
+            self._engine.plan_memory(missing_codecs)
+        options.seed, options.missing_codecs = checkpoint.seed, missing_codecs
+        self._loop.move(checkpoint.epoch, checkpoint.segments)
 
     def stats(self) -> Stats:
         """Who waited for whom, and what to change."""
-        return self._feeder.stats()
+        return self._engine.stats()
 
     def close(self) -> None:
         """Stop the threads and free the memory. Batches that you hold stay valid."""
         self._closed = True
         self._suspend()
-        self._feeder.release()
+        self._engine.release()
 
     def _follow_trainer(self, epoch: int) -> None:
         """A restored place, or an endless loop, may be epochs ahead of a trainer's own count."""
-        if epoch > self._pass.place()[0] or (self._pass.used and not self._options.loop):
+        if epoch > self._loop.place()[0] or (self._loop.used and not self._options.loop):
             self.set_epoch(epoch)
 
     def _start(
-        self, iterator: "_Batches", own: _Pass | None
-    ) -> tuple[_Pass, Generator[Any, None, None]]:
+        self, iterator: "_BatchIterator", own: _Loop | None
+    ) -> tuple[_Loop, Generator[Any, None, None]]:
         """Give the threads to `iterator`. One that had them goes on later, if it is asked to."""
         self._require_open()
         self._suspend()
-        self._pass = own or self._next_pass()
+        self._loop = own or self._next_loop()
         self._active = weakref.ref(iterator)
-        return self._pass, self._feeder.batches(self._cursor(self._pass), self._options.seed)
+        return self._loop, self._engine.batches(self._cursor(self._loop), self._options.seed)
 
-    def _next_pass(self) -> _Pass:
-        current, cursor = self._pass, self._cursor(self._pass)
-        if current.used and not cursor.finished and cursor.terms.world_size > 1:
+    def _next_loop(self) -> _Loop:
+        current, cursor = self._loop, self._cursor(self._loop)
+        if current.used and not cursor.finished and cursor.config.world_size > 1:
             warn(
                 f"a new loop starts while epoch {cursor.epoch} is unfinished; unless every rank "
                 "does the same, they now disagree on the epoch, so call set_epoch() first"
             )
         if current.used or (cursor.finished and cursor.segments and not current.pinned):
-            return _Pass(cursor.epoch + 1)
+            return _Loop(cursor.epoch + 1)
         current.used = cursor.finished
         return current
 
-    def _cursor(self, of: _Pass) -> Cursor:
+    def _cursor(self, of: _Loop) -> Cursor:
         if of.cursor is None:
-            of.cursor = Cursor.after(self._feeder.total, self._feeder.terms, of.epoch, of.restored)
+            of.cursor = Cursor.after(self._engine.total, self._engine.config, of.epoch, of.restored)
         return of.cursor
 
     def _suspend(self) -> None:
@@ -228,16 +230,19 @@ class Loader:
 
 def named_batches(loader: Loader) -> Iterator[Any]:
     """As `iter(loader)`, but dicts even with `as_tuple`."""
-    return _Batches(loader, as_tuple=False)
+    return _BatchIterator(loader, as_tuple=False)
 
 
-class _Batches:
-    """It touches nothing until its first batch is asked for. After an error it tries again."""
+class _BatchIterator:
+    """What `iter(loader)` gives.
+
+    It touches nothing until its first batch is asked for. After an error it tries that batch again.
+    """
 
     def __init__(self, loader: Loader, as_tuple: bool) -> None:
         self._loader = loader
         self._as_tuple = as_tuple
-        self._pass: _Pass | None = None
+        self._loop: _Loop | None = None
         self._batches: Generator[Any, None, None] | None = None
         self._ended = False
 
@@ -246,14 +251,14 @@ class _Batches:
 
     def __next__(self) -> Any:
         while not self._ended:
-            if self._batches is None or self._pass is None:
-                self._pass, self._batches = self._loader._start(self, self._pass)
+            if self._batches is None or self._loop is None:
+                self._loop, self._batches = self._loader._start(self, self._loop)
             if (batch := next(self._batches, None)) is not None:
-                self._pass.used = True
+                self._loop.used = True
                 return tuple(batch.values()) if self._as_tuple else batch
             self._batches = None
             self._ended = (
-                bool(self._pass.cursor and self._pass.cursor.finished)
+                bool(self._loop.cursor and self._loop.cursor.finished)
                 and not self._loader._options.loop
             )
         raise StopIteration

@@ -1,10 +1,10 @@
 """A loader's arguments, checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from stoker.errors import ConfigError
-from stoker.loader.order.terms import ENDINGS, LOOP
+from stoker.loader.order.epoch import ENDINGS, LOOP
 from stoker.loader.outputs import OUTPUTS
 from stoker.loader.sharding import Shard, parse_shard
 from stoker.transforms.compiler.entries import Entries
@@ -15,6 +15,8 @@ MAX_THREADS = 1024
 
 @dataclass
 class Options:
+    """The arguments of a `Loader`, checked and in one form each."""
+
     batch_size: int
     shuffle: bool
     seed: int
@@ -31,6 +33,12 @@ class Options:
     threads: int | None
     prefetch: int | None
     on_error: str
+    # A restored state brings these, as it does the seed: see `order.digest`.
+    missing_codecs: frozenset[str] = frozenset()
+    # What follows from the arguments.
+    ending: str = field(init=False)  # `last`, or LOOP.
+    masks: bool = field(init=False)
+    marks_valid: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.batch_size = parse_count(self.batch_size, "batch_size")
@@ -50,18 +58,9 @@ class Options:
             self.prefetch = parse_count(self.prefetch, "prefetch")
         if self.threads is not None:
             self.threads = min(parse_count(self.threads, "threads"), MAX_THREADS)
-
-    @property
-    def ending(self) -> str:
-        return LOOP if self.loop else self.last
-
-    @property
-    def masks(self) -> bool:
-        return self.on_error == "mask"
-
-    @property
-    def marks_valid(self) -> bool:
-        return self.masks or self.ending == "pad"
+        self.ending = LOOP if self.loop else self.last
+        self.masks = self.on_error == "mask"
+        self.marks_valid = self.masks or self.ending == "pad"
 
 
 def _require_one_of(choices: tuple[str | None, ...], name: str, value: Any) -> None:

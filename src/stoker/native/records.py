@@ -82,3 +82,8 @@ def entry_addresses(table: Array | Record, indices: Array) -> Array:
     entries = table.array if isinstance(table, Record) else table
     found: Array = indices * entries.strides[0] + address(entries)
     return found
+
+
+def entry_indices(table: Record, addresses: Any) -> Any:
+    """Which records of `table` lie at `addresses`."""
+    return (addresses - table.address) // table.array.itemsize

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoker.fields import Array, Field
+from stoker.native.records import address
 
 
 @dataclass(slots=True)
 class Rows:
-    """Sample `i` is dense, and starts at address `base + offsets[i]`.
+    """The addresses of one field's samples. Sample `i` is dense, from `base + offsets[i]`.
 
     `memory` owns the bytes where one array does. For a field of Python objects it is an object
     array, and addresses mean nothing.
@@ -23,7 +24,7 @@ class Rows:
     def of(cls, array: Array) -> "Rows":
         """The rows of a C-contiguous array."""
         offsets = np.arange(len(array), dtype=np.int64) * (array.nbytes // max(len(array), 1))
-        return cls(array.ctypes.data, offsets, array)
+        return cls(address(array), offsets, array)
 
     def as_array(self, field: Field, count: int, first: int = 0) -> Array:
         """`count` samples that lie back to back from sample `first`, such as one batch."""
@@ -31,6 +32,9 @@ class Rows:
         if field.dtype.hasobject:
             return self.memory[first : first + count]
         return np.ndarray((count, *field.shape), field.dtype, self.memory, self.offsets[first])
+
+
+NO_ROWS = Rows(0, np.zeros(0, np.int64))
 
 
 def overwrite(target: Array, source: Array) -> None:

@@ -12,14 +12,17 @@ Value = TypeVar("Value")
 
 @dataclass
 class _Entry(Generic[Value]):
+    """A cached value, its size, and how many users have it pinned."""
+
     value: Value
     nbytes: int
     pins: int = 0
 
 
 class Cache(Generic[Key, Value]):
-    """Evicts the least recently pinned value that is not pinned now. It never waits for room.
+    """Values by key, within a budget of bytes.
 
+    It evicts the least recently pinned value that is not pinned now, and never waits for room.
     `make` and `on_evict` run under the cache's lock. To load on a worker, cache its task.
     """
 

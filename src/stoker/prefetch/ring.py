@@ -48,7 +48,7 @@ class Lease(Generic[Slot]):
 
 
 class Ring(Generic[Slot]):
-    """Keeps `size` slots. When all are held it makes another, so that a hoarder never blocks."""
+    """A stock of `size` reusable slots. If all are leased it makes another, and so never blocks."""
 
     def __init__(self, make_slot: Callable[[], Slot], size: int) -> None:
         self._make_slot = make_slot

@@ -17,11 +17,11 @@ from stoker.sources.formats.hdf5.paths import Paths, find_files
 from stoker.sources.model.view import View
 from stoker.sources.ops.sweep import sweep
 from stoker.sources.reading.immediate import read_now, try_reading
-from stoker.sources.reading.reader import Reader
+from stoker.sources.reading.reader import Reader, row_fault
 from stoker.sources.source import view_of
 
 
-class _Run(NamedTuple):
+class _FailedRows(NamedTuple):
     """Consecutive rows of one file or group that failed for one cause."""
 
     part: int
@@ -31,7 +31,10 @@ class _Run(NamedTuple):
 
 
 class DamageSearch:
-    """Iterating gives a line for each problem, and tells `advance` of each share that is done."""
+    """A search of a source for damage. Iterating over it gives a line for each problem.
+
+    It tells `advance` of each share of the work that is done.
+    """
 
     def __init__(
         self, paths: Paths, options: Mapping[str, Any], advance: Callable[[float], None]
@@ -93,28 +96,30 @@ class DamageSearch:
             runs = self._failed_rows(alone, name, share / len(names))
             yield from (_describe(view, name, run) for run in _joined(runs))
 
-    def _failed_rows(self, view: View, name: str, share: float) -> Iterator[_Run]:
-        for count, nbytes, runs in sweep(view, functools.partial(_read_block, name)):
+    def _failed_rows(self, view: View, name: str, share: float) -> Iterator[_FailedRows]:
+        for count, nbytes, runs in sweep(view, functools.partial(_read_piece, name)):
             self._advance(share * count / len(view.samples))
             self.decoded_bytes += nbytes
             yield from runs
 
 
-def _read_block(name: str, reader: Reader, ids: Array) -> tuple[int, int, list[_Run]]:
+def _read_piece(name: str, reader: Reader, ids: Array) -> tuple[int, int, list[_FailedRows]]:
     try:
         return len(ids), read_now(reader, ids)[name].nbytes, []
     except DataError as error:
-        # Image files come one to a block, and fail only when they are decoded.
-        faults = try_reading(reader, ids)[1] or {0: error}
-    store, rows, runs = reader.view.store, reader.view.samples.rows(ids), []
+        # Image files come one to a piece, and fail only when they are decoded.
+        faults = try_reading(reader, ids, as_bytes=reader.view.encodings).faults or {0: error}
+    table, rows, runs = reader.view.table, reader.view.samples.rows(ids), []
     for place, fault in sorted(faults.items()):
         row = int(rows[place])
-        cause = str(fault).removeprefix(str(reader.fault(row, name, "")))
-        runs.append(_Run(row if store.row_files else int(store.part_of(row)), cause, row, row))
+        cause = str(fault).removeprefix(str(row_fault(reader.view, row, name, "")))
+        runs.append(
+            _FailedRows(row if table.rows_are_files else int(table.part_of(row)), cause, row, row)
+        )
     return len(ids), 0, list(_joined(iter(runs)))
 
 
-def _joined(runs: Iterator[_Run]) -> Iterator[_Run]:
+def _joined(runs: Iterator[_FailedRows]) -> Iterator[_FailedRows]:
     if (held := next(runs, None)) is None:
         return
     for run in runs:
@@ -126,11 +131,11 @@ def _joined(runs: Iterator[_Run]) -> Iterator[_Run]:
     yield held
 
 
-def _describe(view: View, name: str, run: _Run) -> str:
-    store = view.store
-    if store.row_files:
-        return f"{store.name_row(run.first)}: {run.cause}"
-    start = store.starts[run.part]
+def _describe(view: View, name: str, run: _FailedRows) -> str:
+    table = view.table
+    if table.rows_are_files:
+        return f"{table.name_row(run.first)}: {run.cause}"
+    start = table.starts[run.part]
     rows = f"rows {run.first - start} to {run.last - start}"
     cause = run.cause.replace(f" of {rows}", "")
-    return f"{store.labels[run.part]}, {rows}, field {name!r}: {cause}"
+    return f"{table.labels[run.part]}, {rows}, field {name!r}: {cause}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stoker.errors import ConfigError, warn
+from stoker.io.failures import naming_errors
 from stoker.sources.formats.arrays import Arrays
 from stoker.sources.formats.cifar import Cifar, looks_like_cifar
 from stoker.sources.formats.hdf5 import HDF5
@@ -15,7 +16,6 @@ from stoker.sources.formats.hdf5.paths import Paths, is_hdf5
 from stoker.sources.formats.image_folder import ImageFolder
 from stoker.sources.formats.image_listing import holds_images
 from stoker.sources.formats.mnist import Mnist, looks_like_mnist
-from stoker.sources.model.storage import naming_errors
 from stoker.sources.source import Source
 
 # A folder of HDF5 files may hold a few plots too.

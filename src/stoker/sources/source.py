@@ -10,16 +10,18 @@ import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
-from stoker.sources.model.storage import Column, Member, Part, Store
+from stoker.sources.model.parts import Part
+from stoker.sources.model.table import Column, Member, Table
 from stoker.sources.model.view import View
 from stoker.sources.ops import patches, selection, statistics, subsets, windows
 from stoker.sources.ops.one_part import around
-from stoker.sources.reading.immediate import open_reader, read_now
-from stoker.sources.reading.reader import Reader
+from stoker.sources.reading.custom import CustomReader
+from stoker.sources.reading.immediate import read_now
+from stoker.sources.reading.reader import Reader, open_reader
 
 
 class _NoSuchSample(ConfigError, IndexError):
-    """Also ends a plain `for` over a source."""
+    """An index that is out of range. As an `IndexError`, it ends a plain `for` over a source."""
 
 
 class Source(abc.ABC):
@@ -159,8 +161,8 @@ def view_of(source: Source) -> View:
         Column(name, (Part((count, *field.shape), field.dtype),))
         for name, field in _declared_fields(source).items()
     ]
-    store = Store((label,), tuple(columns), read=source.read)
-    return View.of(store, {column.name: Member.whole(column) for column in columns})
+    table = Table((label,), tuple(columns), functools.partial(CustomReader, source.read))
+    return View.of(table, {column.name: Member.whole(column) for column in columns})
 
 
 def _declared_fields(source: Source) -> dict[str, Field]:

@@ -5,7 +5,7 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from stoker.fields import Array, Field
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.sources.model.view import View
-from stoker.sources.reading.reader import Reader
+from stoker.sources.reading.reader import Reader, ReadPlan
 from stoker.streams.feeds.feed import Feed
 from stoker.streams.reader import open_reader
 from stoker.streams.samples import SampleWriter
@@ -78,9 +78,9 @@ class History:
             unused = np.empty(out["past"].shape[:2], np.float32)
             self._past(firsts, out["past"], out.get("loc", unused), out.get("scale", unused))
 
-    def opener(self) -> Callable[[View], Reader] | None:
-        """What opens a quicker reader than `read`, if one kernel does all the work."""
-        return functools.partial(open_reader, self._writer) if self._writer_does_past else None
+    def open_reader(self, view: View, plan: ReadPlan | None) -> Reader:
+        """A quicker reader than `read` serves where one kernel does all the work."""
+        return open_reader(self.read, self._writer if self._writer_does_past else None, view, plan)
 
     def _past(self, firsts: Array, values: Array, loc: Array, scale: Array) -> None:
         times, span = self.rows.times, self.span

@@ -5,34 +5,40 @@ from collections.abc import Mapping
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.sources.model.view import View
-from stoker.sources.reading.custom import CustomReader
-from stoker.sources.reading.reader import Reader, Reading, Request
+from stoker.sources.reading.custom import CustomReader, ReadRows
+from stoker.sources.reading.reader import Read, Reader, ReadPlan, Request
 from stoker.streams.samples import SampleWriter
 
 
-def open_reader(writer: SampleWriter, view: View) -> Reader:
-    """The writer fills each field once and whole, so stacks and the like take the general way."""
+def open_reader(
+    read_rows: ReadRows, writer: SampleWriter | None, view: View, plan: ReadPlan | None
+) -> Reader:
+    """A `writer` fills each field once and whole, so stacks and the like go through `read_rows`."""
     layouts = view.layouts.values()
     is_whole = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
-    if is_whole and len({layout.members[0].name for layout in layouts}) == len(layouts):
-        return _QueuedReader(writer, view)
-    return CustomReader(view)
+    if writer and is_whole and len({layout.members[0].name for layout in layouts}) == len(layouts):
+        return _WriterReader(writer, view)
+    return CustomReader(read_rows, view)
 
 
-class _QueuedReader(Reader):
+class _WriterReader(Reader):
+    """A reader that only queues the kernel of a `SampleWriter`."""
+
     is_quick_to_queue = True
 
     def __init__(self, writer: SampleWriter, view: View) -> None:
         self._writer, self.view = writer, view
 
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
-        reading = _QueuedReading(self.view, request)
+    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Read:
+        read = _WriterRead(self.view, request)
         stored = {self.view.layouts[name].members[0].name: rows for name, rows in targets.items()}
-        self._writer.add_to(program, reading.firsts, stored)
-        return reading
+        self._writer.add_to(program, read.firsts, stored)
+        return read
 
 
-class _QueuedReading(Reading):
+class _WriterRead(Read):
+    """The first row of each sample that a queued `SampleWriter` will write."""
+
     def __init__(self, view: View, request: Request) -> None:
         super().__init__()
         self._samples = view.samples

@@ -3,15 +3,16 @@
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from stoker.devices.protocol import Device
 from stoker.errors import ConfigError
-from stoker.fields import Array
-from stoker.sources.model.storage import Column, Member, MemoryPart, Part, Store
+from stoker.fields import Array, Field
+from stoker.sources.model.parts import ArrayPart, Part
+from stoker.sources.model.table import Column, Member, Table
 from stoker.sources.model.view import View
 from stoker.sources.ops import subsets
 from stoker.sources.ops.windows import windows
@@ -86,12 +87,12 @@ class Windows(StoredSource):
         runs = np.split(rows.values, gaps)
         starts = [f" from {format_time(time)}" for time in rows.times[[0, *gaps]]] if gaps else [""]
         columns = tuple(
-            Column(name, tuple(_Run((len(run), *field.shape), field.dtype, run) for run in runs))
+            Column(name, tuple(_ComputedPart(field, run) for run in runs))
             for name, field in self._history.fields.items()
         )
         labels = tuple(self._feed_name + start for start in starts)
-        store = Store(labels, columns, read=self._history.read, open_reader=self._history.opener())
-        return View.of(store, {column.name: Member.whole(column) for column in columns})
+        table = Table(labels, columns, self._history.open_reader)
+        return View.of(table, {column.name: Member.whole(column) for column in columns})
 
     def _targets(self) -> tuple[Array, Array]:
         """Each window's first and last target row. Without a horizon that is its newest row."""
@@ -124,11 +125,12 @@ class Windows(StoredSource):
         return derived
 
 
-@dataclass(frozen=True, eq=False)
-class _Run(Part):
-    """A computed field over one run. Its raw values tell a checkpoint which data this is."""
+class _ComputedPart(Part):
+    """A computed field over one run. The run's raw values tell a checkpoint which data this is."""
 
-    values: Array
+    def __init__(self, field: Field, run: Array) -> None:
+        super().__init__((len(run), *field.shape), field.dtype)
+        self._run = run
 
     def excerpts(self) -> Iterator[bytes]:
-        return MemoryPart.of(self.values).excerpts()
+        return ArrayPart(self._run).excerpts()

@@ -6,7 +6,8 @@ import h5py
 import numpy as np
 from hdf5plugin import LZ4, Bitshuffle, Blosc, Blosc2, Zstd
 
-from stoker.codecs.chunks import CodecState, find_decoder
+from stoker.codecs.chunks import find_decoder, new_codec_state
+from stoker.sources.formats.hdf5.filters import Filter
 
 GUARD = 256
 SLACK = 64
@@ -50,13 +51,19 @@ def write(values, **options):
         return filters_of(dataset, mask), stored
 
 
+def decoder_for(number, parameters):
+    """The decoder that undoes an HDF5 filter, or None."""
+    codec = Filter(number, parameters, "").codec
+    return codec and find_decoder(codec)
+
+
 def run(decoder, stored, capacity, state=None):
     """The decoded bytes, or a negative code."""
     scratch = max(len(stored), capacity)
     source = np.full(scratch + 2 * GUARD, 0xA5, np.uint8)
     source[GUARD : GUARD + len(stored)] = np.frombuffer(stored, np.uint8)
     target = np.full(capacity + 2 * GUARD, 0xA5, np.uint8)
-    words = (state or CodecState()).words
+    words = new_codec_state() if state is None else state
     size = decoder.kernel(
         source[GUARD:], len(stored), target[GUARD:], capacity, decoder.parameters, words
     )
@@ -68,7 +75,7 @@ def run(decoder, stored, capacity, state=None):
 
 def decode(filters, stored, capacity):
     for stored_filter in reversed(filters):
-        stored = run(find_decoder(*stored_filter), stored, capacity)
+        stored = run(decoder_for(*stored_filter), stored, capacity)
         if isinstance(stored, int):
             break
     return stored

@@ -5,8 +5,8 @@ import h5py
 import numpy as np
 import pytest
 
-from stoker.codecs.chunks import explain, find_decoder
-from tests.codecs.chunks.support import SLACK, decode, run, sample, write
+from stoker.codecs.chunks import explain
+from tests.codecs.chunks.support import SLACK, decode, decoder_for, run, sample, write
 
 DTYPES = ["u1", "i2", "S3", ">f4", "f8", "S12", "c16", "S300"]
 LENGTHS = [1, 2, 31, 32, 33, 513, 5000]
@@ -40,7 +40,7 @@ def test_filters_in_any_order(order):
 def test_gzip_verifies_its_checksum():
     stored = bytearray(zlib.compress(b"abc" * 100))
     stored[-1] ^= 1
-    assert explain(run(find_decoder(1, (4,)), stored, 300)) == "damaged compressed data"
+    assert explain(run(decoder_for(1, (4,)), stored, 300)) == "damaged compressed data"
 
 
 @pytest.mark.parametrize("byte", [0, 1, 255])
@@ -63,4 +63,4 @@ def test_fletcher32_accepts_the_legacy_byte_order_and_no_other():
 
 @pytest.mark.parametrize("stored_filter", [(4, ()), (307, (9,)), (2, ()), (2, (0,))])
 def test_no_decoder_for_unknown_filters_or_senseless_parameters(stored_filter):
-    assert find_decoder(*stored_filter) is None
+    assert decoder_for(*stored_filter) is None

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from hdf5plugin import Blosc2
 
-from stoker.codecs.chunks import CodecState, explain, find_decoder
-from tests.codecs.chunks.support import PLUGINS, run, sample, write
+from stoker.codecs.chunks import explain, new_codec_state
+from tests.codecs.chunks.support import PLUGINS, decoder_for, run, sample, write
 
 BOXES = {"compression": Blosc2.filter_id, "compression_opts": (0, 512, 0, 0, 5, 1, 1)}
 CASES = {
@@ -44,8 +44,8 @@ class Case:
         options, shape = CASES[name]
         self.values = sample("i4", shape)
         (applied,), self.stored = write(self.values, **options)
-        self.decoder = find_decoder(*applied)
-        self.state = CodecState()
+        self.decoder = decoder_for(*applied)
+        self.state = new_codec_state()
         self._source, self._target = Fenced(len(self.stored)), Fenced(self.values.nbytes)
 
     def decode(self, stored, at_end=True):
@@ -53,7 +53,7 @@ class Case:
         source, target = self._source.take(len(stored), at_end), self._target.take(capacity, at_end)
         source[:] = np.frombuffer(stored, np.uint8)
         size = self.decoder.kernel(
-            source, len(stored), target, capacity, self.decoder.parameters, self.state.words
+            source, len(stored), target, capacity, self.decoder.parameters, self.state
         )
         assert size <= capacity
         assert size >= 0 or "unknown" not in explain(size)

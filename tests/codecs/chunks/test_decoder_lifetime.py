@@ -3,15 +3,13 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import stoker
-from stoker.codecs.chunks import CodecState, find_decoder
+from stoker.codecs.chunks import new_codec_state
 from stoker.native.program import Meter, Program
-from tests.codecs.chunks.support import PLUGINS, sample, write
+from tests.codecs.chunks.support import PLUGINS, decoder_for, sample, write
 
 EVERY_FILTER = [
     (1, (4,)),
@@ -27,7 +25,7 @@ EVERY_FILTER = [
 
 
 def run_python(script, **environment):
-    path = str(Path(stoker.__file__).parents[1])
+    path = os.pathsep.join(sys.path)
     environment = {**os.environ, "PYTHONPATH": path, **environment}
     command = [sys.executable, "-c", script]
     return subprocess.run(
@@ -40,10 +38,10 @@ def test_threads_share_a_decoder(name):
     options = PLUGINS.get(name, {"compression": name})
     arrays = [sample("i4", (201, 301), seed) for seed in range(4)]
     chunks = [write(values, **options) for values in arrays]
-    decoder = find_decoder(*chunks[0][0][0])
+    decoder = decoder_for(*chunks[0][0][0])
 
     def decode_many(values, chunk):
-        stored, state, program = np.frombuffer(chunk[1], np.uint8), CodecState(), Program()
+        stored, state, program = np.frombuffer(chunk[1], np.uint8), new_codec_state(), Program()
         targets = np.zeros((20, *values.shape), values.dtype)
         for target in targets:
             source = np.resize(stored, values.nbytes)
@@ -53,7 +51,7 @@ def test_threads_share_a_decoder(name):
                 target,
                 values.nbytes,
                 decoder.parameters,
-                state.words,
+                state,
             )
             program.add(Meter.DECODE, decoder.kernel, *arguments)
         program.run()
@@ -66,7 +64,7 @@ def test_threads_share_a_decoder(name):
 def test_contexts_are_freed_with_the_last_reference_to_their_words():
     freed = []
     destructor = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(freed.append)
-    words = CodecState().words
+    words = new_codec_state()
     assert not words.any()
     words[2:4] = 1234, ctypes.cast(destructor, ctypes.c_void_p).value
     assert freed == []
@@ -76,18 +74,18 @@ def test_contexts_are_freed_with_the_last_reference_to_their_words():
 
 def test_lookups_are_cached():
     for stored_filter in EVERY_FILTER:
-        assert find_decoder(*stored_filter) is find_decoder(*stored_filter) is not None
+        assert decoder_for(*stored_filter) is decoder_for(*stored_filter) is not None
 
 
 def test_a_second_process_compiles_nothing():
     for stored_filter in EVERY_FILTER:
-        assert find_decoder(*stored_filter).kernel.address
+        assert decoder_for(*stored_filter).kernel.address
     script = f"""
 from numba.core import event
-from stoker.codecs.chunks import find_decoder
+from tests.codecs.chunks.support import decoder_for
 with event.install_recorder("numba:run_pass") as passes:
     for stored_filter in {EVERY_FILTER}:
-        find_decoder(*stored_filter).kernel.address
+        decoder_for(*stored_filter).kernel.address
 print(len(passes.buffer))
 """
     assert run_python(script) == "0\n"
@@ -96,11 +94,12 @@ print(len(passes.buffer))
 def test_no_decoder_when_symbols_are_missing_or_misbehave():
     script = """
 import ctypes
-from stoker.codecs.chunks import find_decoder, gzip, symbols
-gzip._FUNCTIONS = ("no_such_function",)
-print(find_decoder(1, (4,)))
+from stoker.codecs.chunks import symbols, zlib
+from tests.codecs.chunks.support import decoder_for
+zlib._FUNCTIONS = ("no_such_function",)
+print(decoder_for(1, (4,)))
 decode_nothing = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
 symbols.addresses = lambda *names: [ctypes.cast(decode_nothing, ctypes.c_void_p).value]
-print(find_decoder(32004, (0,)))
+print(decoder_for(32004, (0,)))
 """
     assert run_python(script).split() == ["None", "None"]

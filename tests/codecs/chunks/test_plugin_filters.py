@@ -6,8 +6,15 @@ from hdf5plugin import Blosc2
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stoker.codecs.chunks import find_decoder
-from tests.codecs.chunks.support import PLUGINS, SLACK, decode, filters_of, sample, write
+from tests.codecs.chunks.support import (
+    PLUGINS,
+    SLACK,
+    decode,
+    decoder_for,
+    filters_of,
+    sample,
+    write,
+)
 
 BLOSC2 = 32026
 DTYPES = ["u1", "i2", "S3", ">f4", "f8", "c16", "S300"]
@@ -16,7 +23,7 @@ DTYPES = ["u1", "i2", "S3", ">f4", "f8", "c16", "S300"]
 def assert_round_trip(values, **options):
     filters, stored = write(values, **options)
     if values.itemsize > 255 and values.ndim > 1 and filters and filters[-1][0] == BLOSC2:
-        assert find_decoder(*filters[-1]) is None
+        assert decoder_for(*filters[-1]) is None
         return []
     for slack in (0, SLACK) if len(filters) == 1 else (1024,):
         assert decode(filters, stored, values.nbytes + slack) == values.tobytes()
@@ -29,7 +36,7 @@ def test_each_filter_gives_back_what_was_written(name):
     for dtype in DTYPES:
         for shape in [1, 7, 8, 1001, (3, 5, 70)]:
             applied.update(assert_round_trip(sample(dtype, shape), **PLUGINS[name]))
-    assert {find_decoder(*stored_filter).name for stored_filter in applied} == {name.split()[0]}
+    assert {decoder_for(*stored_filter).name for stored_filter in applied} == {name.split()[0]}
 
 
 @pytest.mark.parametrize("name", PLUGINS)
@@ -76,7 +83,7 @@ def test_blosc2_chunks_of_several_default_boxes(shape):
 def test_blosc2_delta_is_native_only_in_one_dimension():
     assert assert_round_trip(np.arange(300_000), **Blosc2(filters=Blosc2.DELTA))
     (applied,), _ = write(sample("i4", (50, 50)), **Blosc2(filters=Blosc2.DELTA))
-    assert find_decoder(*applied) is None
+    assert decoder_for(*applied) is None
 
 
 @pytest.mark.parametrize(
@@ -93,7 +100,7 @@ def test_blosc2_delta_is_native_only_in_one_dimension():
     ],
 )
 def test_no_decoder_for_unknown_variants(stored_filter):
-    assert find_decoder(*stored_filter) is None
+    assert decoder_for(*stored_filter) is None
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import io
 import struct
 import subprocess
 import sys
@@ -85,8 +86,8 @@ def test_i2_all_orientations_come_upright(tmp_path, kind):
 def test_xmp_gives_the_orientation_where_exif_does_not(text):
     for exif, shape in ((Image.Exif(), (70, 45, 3)), (oriented(3), (45, 70, 3))):
         data = encode(PHOTO, xmp=text + b" />", exif=exif)
-        assert decode_image(data, Encoding()).shape == shape
-        np.testing.assert_array_equal(decode_image(data, Encoding()), opened(data))
+        assert decode_image(io.BytesIO(data), Encoding()).shape == shape
+        np.testing.assert_array_equal(decode_image(io.BytesIO(data), Encoding()), opened(data))
 
 
 DAMAGED = {

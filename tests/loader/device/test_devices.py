@@ -167,7 +167,7 @@ def test_small_crops_of_samples_too_large_for_the_ring(compute_device):
     source = stoker.Arrays({"image": np.tile(IMAGES[:64], (1, 1, 16, 16))})
     options = {"transform": {"image": [T.RandomCrop(4)]}, "memory": "1MB"}
     loader = assert_like_the_host(source, 32, {"device": compute_device}, **options)
-    assert loader._feeder._placement.crossings["image"].field.shape == (3, 4, 4)
+    assert loader._engine._placement.transfers["image"].field.shape == (3, 4, 4)
 
 
 def test_data_is_uploaded_once_if_it_fits_device_memory(compute_device):

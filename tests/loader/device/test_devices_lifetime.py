@@ -77,7 +77,7 @@ def test_queued_work_still_sees_a_batch_that_was_dropped(compute_device, options
 def test_the_consumers_queue_waits_for_a_batch_and_the_host_does_not(compute_device, options):
     loader = stoker.Loader(pictures(), 16, device=compute_device, **options)
     fetch(loader)
-    word, uploads = put(compute_device, np.uint32([0])), loader._feeder._pipeline._queues.uploads
+    word, uploads = put(compute_device, np.uint32([0])), loader._engine._pipeline._queues.uploads
     for _ in range(10):
         slow_copy(uploads, word, word)
     stalled, batches = uploads.record(), iter(loader)

@@ -65,13 +65,11 @@ def test_a_fresh_loader_writes_the_released_state(name):
     check_stopping(name, cases.CASES[name])
 
 
-@pytest.mark.xfail(strict=True, raises=stoker.ConfigError, reason="the digest follows the route")
 @pytest.mark.parametrize("name", THROUGH_H5PY)
 def test_a_state_that_was_written_without_native_codecs_goes_on_with_them(name):
     check_resuming(name, THROUGH_H5PY[name])
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the digest follows the route")
 def test_a_process_without_native_codecs_gives_the_same_states_and_batches():
     names = ["kept", "rows", "gzip and zstd", "kept labels", "random patches", "files"]
     command = [sys.executable, "-W", "ignore", "-c", RECORD_WITHOUT_CODECS, *names]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import stoker
 from stoker import transforms as T
+from stoker.loader.budget import mixed_groups
 from tests.loader.support import (
     WIDTH,
     checked_ids,
@@ -122,11 +123,11 @@ def test_256_row_groups_mix_sorted_classes_like_a_full_shuffle(tmp_path):
     def entropy(memory):
         loader = stoker.Loader(source, 128, shuffle=True, memory=memory, last="drop")
         shares = np.array([np.bincount(x["y"] // 4000, minlength=10) for x in loader]) / 128
-        return -(shares * np.log(shares.clip(1e-9))).sum(axis=1).mean(), loader._feeder._budget
+        return -(shares * np.log(shares.clip(1e-9))).sum(axis=1).mean(), loader._engine._plan
 
     source = stoker.HDF5(write_counting(tmp_path, [4000] * 10, chunk_rows=16))
     windowed, budget = entropy("1.95MB")
-    assert 240 <= budget.groups.mixed <= 272
+    assert 240 <= mixed_groups(budget.groups) <= 272
     assert windowed > 0.98 * entropy("2GB")[0]
 
 

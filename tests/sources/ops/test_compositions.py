@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stoker
-from stoker.sources.reading.residency import plan_residency
+from stoker.loader.order.residency import plan_residency
 from stoker.sources.source import view_of
 from stoker.units import parse_bytes
 from tests.sources.ops.model import Model
@@ -231,7 +231,7 @@ def test_each_sample_is_right_and_comes_once_across_a_change_of_world_size(data,
 def test_columns_and_moments_equal_the_models(data, kind, route, monkeypatch):
     opened = open_both(data, kind, route)
     if route in ("streamed", "own"):
-        monkeypatch.setattr("stoker.sources.ops.sweep._BLOCK_BYTES", 2000)
+        monkeypatch.setattr("stoker.sources.ops.sweep._PIECE_BYTES", 2000)
     for seed in range(ROUNDS // 4):
         rng = np.random.default_rng([seed, CASES.index((kind, route))])
         source, model = compose(rng, kind, *opened)

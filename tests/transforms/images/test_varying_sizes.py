@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import stoker
 from stoker import transforms as T
 from stoker.cli import app
-from stoker.transforms.images import decoding
+from stoker.transforms.images import decoding, loading
 from tests.codecs.images.support import (
     NORMALISE,
     assert_within,
@@ -138,8 +138,8 @@ def test_an_image_too_small_for_an_early_blur_is_named(folder):
 
 def test_views_of_one_image_share_its_decoding(folder, monkeypatch, any_device):
     decoded, regions = [], []
-    decode, add_jpegs = decoding.decode_image, decoding._decode_jpegs
-    monkeypatch.setattr(decoding, "decode_image", lambda *x: decoded.append(x) or decode(*x))
+    decode, add_jpegs = loading.decode_image, decoding._decode_jpegs
+    monkeypatch.setattr(loading, "decode_image", lambda *x: decoded.append(x) or decode(*x))
     monkeypatch.setattr(decoding, "_decode_jpegs", lambda *x: regions.append(x) or add_jpegs(*x))
     transform = {
         "a": [T.RandomResizedCrop(31), *NORMALISE],
@@ -219,7 +219,7 @@ def test_reduced_scale_keeps_the_geometry_in_every_orientation(tmp_path, monkeyp
     exact = write(tmp_path / "exact", [encode(opened(data), "BMP") for data in files])
     crop = [T.RandomResizedCrop(side, scale=(0.8, 1))]
     expected = images_of(exact, crop)
-    monkeypatch.setattr(decoding, "decode_image", lambda *_: pytest.fail("Python decoded it"))
+    monkeypatch.setattr(loading, "decode_image", lambda *_: pytest.fail("Python decoded it"))
     found = images_of(write(tmp_path / "jpeg", files), crop)
     assert not np.array_equal(found, expected)
     assert min(map(psnr, found, expected)) > 40

@@ -14,23 +14,21 @@ from stoker.codecs.chunks.nesting import link, run_linked
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import Address, Int64s, call, copy_bytes, pointer
 
-_COMPRESSORS = {2: lz4.block_decoder, 3: zstd.frame_decoder}
+_COMPRESSORS = {"lz4": lz4.block_decoder, "zstd": zstd.frame_decoder}
 _HEADER = 12
 
 # The parameters: two sizes in bytes, then three links.
 _WIDTH, _BLOCK, _JOIN_BITS, _JOIN_BYTES, _DECOMPRESS = 0, 1, 2, 4, 6
 
 
-def build(parameters: tuple[int, ...]) -> Decoder | None:
-    width, block_elements, compressor = (*parameters, 0, 0, 0, 0, 0)[2:5]
-    if width < 1 or block_elements % 8 or compressor not in (0, *_COMPRESSORS):
-        return None
+def build(width: int, block_elements: int, compressor: str) -> Decoder:
+    """For elements of `width` bytes. The `compressor` is "lz4", "zstd" or ""."""
     block_elements = block_elements or max(8192 // width // 8 * 8, 128)
     words = pack(
         width,
         width * block_elements,
-        *link(shuffle.for_width(8)),
-        *link(shuffle.for_width(width)),
+        *link(shuffle.build(8)),
+        *link(shuffle.build(width)),
         *(link(_COMPRESSORS[compressor]()) if compressor else (0, 0)),
     )
     return Decoder("bitshuffle", _decode, words)

@@ -14,22 +14,17 @@ from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 
 _FUNCTIONS = ("blosc_cbuffer_validate", "blosc_decompress_ctx")
 _VALIDATE, _DECOMPRESS = range(len(_FUNCTIONS))
-_COMPRESSORS = dict(enumerate(["blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd"]))
 _THREADS = 1
 
 
-def build(parameters: tuple[int, ...]) -> Decoder | None:
-    compressor = parameters[6] if len(parameters) > 6 else 0
-    return _decoder(_COMPRESSORS[compressor]) if compressor in _COMPRESSORS else None
-
-
 @functools.cache
-def _decoder(compressor: str) -> Decoder | None:
+def build(compressor: str) -> Decoder:
+    """`compressor` is the one inside the buffers, such as "lz4"."""
     decoder = Decoder("blosc", _decode, pack(*symbols.addresses("blosc", *_FUNCTIONS)))
     try:
         encoded = imagecodecs.blosc_encode(symbols.SAMPLE, compressor=compressor, numthreads=1)
-    except imagecodecs.BloscError:  # The library was built without this compressor.
-        return None
+    except imagecodecs.BloscError as error:  # The library was built without this compressor.
+        raise symbols.Unavailable(compressor) from error
     symbols.self_test(decoder, encoded)
     return decoder
 

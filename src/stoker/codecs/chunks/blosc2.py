@@ -26,21 +26,22 @@ _NOT_STORED = -0x80
 _CHUNK, _LIBRARY, _B2ND, _ARRAY_SIZE, _WIDTH, _RANK, _SHAPE = range(7)
 
 
-def build(parameters: tuple[int, ...]) -> Decoder | None:
-    width, size, _, transform, compressor, rank = (*parameters, 0, 0, 0, 0, 0, 0, 0, 0)[2:8]
-    shape = parameters[8 : 8 + rank]
+def supports(width: int, shape: tuple[int, ...], transform: int, compressor: int) -> bool:
+    """Whether frames with these settings can be decoded. The last two are Blosc2's numbers."""
     if compressor not in _COMPRESSORS or transform > blosc2_chunk.LAST_FILTER:
-        return None
-    array_size = width * math.prod(shape)
-    if rank > b2nd.MAX_RANK or len(shape) != rank or not 0 < array_size < 2**31:
-        return None
-    if rank and transform == blosc2_chunk.DELTA:  # Its boxes cannot be decoded one by one.
-        return None
-    if rank and width > _WIDEST_BOXED_ITEM:
-        return None
-    # A line of values has no rank here, but python-blosc2 writes it in boxes all the same.
-    if not rank and width <= _WIDEST_BOXED_ITEM and 0 < size < 2**31 and size % width == 0:
-        array_size, rank, shape = size, 1, (size // width,)
+        return False
+    if len(shape) > b2nd.MAX_RANK or not 0 < width * math.prod(shape) < 2**31:
+        return False
+    # With deltas, boxes cannot be decoded one by one.
+    return not shape or (transform != blosc2_chunk.DELTA and width <= _WIDEST_BOXED_ITEM)
+
+
+def build(width: int, shape: tuple[int, ...], size: int) -> Decoder:
+    """For chunks of `size` bytes in items of `width`. `shape` is empty unless they are N-D."""
+    # A line of values has no shape here, but python-blosc2 writes it in boxes all the same.
+    if not shape and width <= _WIDEST_BOXED_ITEM and 0 < size < 2**31 and size % width == 0:
+        shape = (size // width,)
+    rank, array_size = len(shape), width * math.prod(shape)
     layout = b2nd.decode.address if rank else 0
     words = pack(*link(blosc2_chunk.decoder()), layout, array_size, width, rank, *shape)
     return Decoder("blosc2", _decode, words)

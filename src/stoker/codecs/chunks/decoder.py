@@ -1,4 +1,4 @@
-"""What every filter provides."""
+"""What every codec provides."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,12 @@ from stoker.native.compile import Kernel
 
 @dataclass(frozen=True, eq=False)
 class Decoder:
-    """Undoes one filter, as `kernel(source, size, target, capacity, parameters, state)`.
+    """A kernel that undoes one codec: `kernel(source, size, target, capacity, parameters, state)`.
 
     The kernel decodes the `size` bytes at `source` into at most `capacity` bytes at `target`,
     whatever those bytes are, and returns the decoded size or a negative code for `explain`.
     `source` does not overlap `target`, is at least `capacity` bytes long, and may be overwritten.
-    `state` is the `words` of a `CodecState`.
+    `state` comes from `new_codec_state`.
     """
 
     name: str

@@ -11,7 +11,7 @@ _MODULUS = 65535
 _BLOCK = 256  # Words whose weighted sum still fits 32 bits, which vectorises twice as wide.
 
 
-def build(parameters: tuple[int, ...]) -> Decoder:
+def build() -> Decoder:
     return _DECODER
 
 

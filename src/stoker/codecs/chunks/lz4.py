@@ -16,7 +16,7 @@ from stoker.native.memory import Address, Int64s, call, copy_bytes
 _HEADER = 12
 
 
-def build(parameters: tuple[int, ...]) -> Decoder:
+def build() -> Decoder:
     return Decoder("lz4", _decode, pack(*link(block_decoder())))
 
 

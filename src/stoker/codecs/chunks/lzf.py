@@ -15,7 +15,7 @@ _LONG_MATCH = 7  # The length goes on in the next byte.
 _STEP = 8
 
 
-def build(parameters: tuple[int, ...]) -> Decoder:
+def build() -> Decoder:
     return Decoder("lzf", _decode, pack(0))
 
 

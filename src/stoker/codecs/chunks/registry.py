@@ -1,33 +1,39 @@
-"""From a filter's registered number to its decoder."""
+"""From a codec's name to its decoder."""
 
 import functools
 import importlib
+from typing import NamedTuple
 
 from stoker.codecs.chunks.decoder import Decoder
 from stoker.codecs.chunks.symbols import Unavailable
 
-# Each module has `build(parameters)`, and is imported only when a file uses its filter.
+# Each module has `build(*settings)`, and is imported only when a file uses its codec.
 _MODULES = {
-    1: "gzip",
-    2: "shuffle",
-    3: "fletcher32",
-    32000: "lzf",
-    32001: "blosc",
-    32004: "lz4",
-    32008: "bitshuffle",
-    32015: "zstd",
-    32026: "blosc2",
+    "bitshuffle": "bitshuffle",
+    "blosc": "blosc",
+    "blosc2": "blosc2",
+    "fletcher32": "fletcher32",
+    "hdf5-lz4": "lz4",
+    "lzf": "lzf",
+    "shuffle": "shuffle",
+    "zlib": "zlib",
+    "zstd": "zstd",
 }
 
 
+class Codec(NamedTuple):
+    """One step of a chunk's encoding: a name, and what that codec's `build` takes."""
+
+    name: str
+    settings: tuple[int | str | tuple[int, ...], ...] = ()
+
+
 @functools.lru_cache(maxsize=1024)
-def find_decoder(filter_id: int, parameters: tuple[int, ...]) -> Decoder | None:
-    """The decoder for a filter and its stored values, or None if there is no native route."""
-    if filter_id not in _MODULES:
-        return None
-    module = importlib.import_module(f"{__package__}.{_MODULES[filter_id]}")
+def find_decoder(codec: Codec) -> Decoder | None:
+    """None if the library behind the codec cannot be reached in this process."""
+    module = importlib.import_module(f"{__package__}.{_MODULES[codec.name]}")
     try:
-        decoder: Decoder | None = module.build(parameters)
+        decoder: Decoder = module.build(*codec.settings)
     except Unavailable:
         return None
     return decoder

@@ -16,14 +16,9 @@ _WIDEST_VECTORISED = 16
 _LANES = 32
 
 
-def build(parameters: tuple[int, ...]) -> Decoder | None:
-    if len(parameters) != 1 or parameters[0] < 1:
-        return None
-    return for_width(parameters[0])
-
-
 @functools.cache
-def for_width(width: int) -> Decoder:
+def build(width: int) -> Decoder:
+    """For elements of `width` bytes."""
     return Decoder("shuffle", _kernel(width if width <= _WIDEST_VECTORISED else 0), pack(width))
 
 

@@ -7,24 +7,23 @@ import numpy as np
 
 from stoker.fields import Array
 
-# Each slot is two words: a context, and the address of the C function that frees it.
-_SLOTS = 3
-DEFLATE, ZSTD, BLOSC2 = range(0, 2 * _SLOTS, 2)
+# Each context takes two words: its address, and the address of the C function that frees it.
+_CONTEXTS = 3
+DEFLATE, ZSTD, BLOSC2 = range(0, 2 * _CONTEXTS, 2)
 
 _Destructor = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
 
 
-class CodecState:
-    """The contexts of one thread at a time. They are freed when `words` is collected."""
+def new_codec_state() -> Array:
+    """Room for the contexts of one thread at a time. They are freed when it is collected."""
+    contexts = np.zeros((_CONTEXTS, 2), np.int64)
+    state = contexts.reshape(-1)
+    # Not at exit, when a worker may still be decoding.
+    weakref.finalize(state, _free, contexts).atexit = False
+    return state
 
-    def __init__(self) -> None:
-        slots = np.zeros((_SLOTS, 2), np.int64)
-        self.words: Array = slots.reshape(-1)
-        # Not at exit, when a worker may still be decoding.
-        weakref.finalize(self.words, _free, slots).atexit = False
 
-
-def _free(slots: Array) -> None:
-    for context, destructor in slots.tolist():
+def _free(contexts: Array) -> None:
+    for context, destructor in contexts.tolist():
         if context:
             _Destructor(destructor)(context)

@@ -4,7 +4,7 @@ import ctypes
 import importlib.util
 
 from stoker.codecs.chunks.decoder import Decoder
-from stoker.codecs.chunks.state import CodecState
+from stoker.codecs.chunks.state import new_codec_state
 
 SAMPLE = b"A sample that repeats itself. " * 32
 
@@ -36,7 +36,7 @@ def self_test(decoder: Decoder, encoded: bytes | bytearray) -> None:
         ctypes.addressof(target),
         capacity,
         decoder.parameters,
-        CodecState().words,
+        new_codec_state(),
     )
     if size < 0 or target.raw[:size] != SAMPLE:
         raise Unavailable(decoder.name)

@@ -17,7 +17,7 @@ _CHECKSUM_WRONG = -22
 _TARGET_TOO_SMALL = -70
 
 
-def build(parameters: tuple[int, ...]) -> Decoder:
+def build() -> Decoder:
     return frame_decoder()
 
 

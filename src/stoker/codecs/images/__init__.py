@@ -1,6 +1,6 @@
 """Image files to pixels: common JPEGs in kernels, and everything else through Pillow."""
 
-from stoker.codecs.images.encoding import Encoding, FileList
+from stoker.codecs.images.encoding import Encoding
 from stoker.codecs.images.whole import decode_image
 
-__all__ = ["Encoding", "FileList", "decode_image"]
+__all__ = ["Encoding", "decode_image"]

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.loader.outputs import tensor_kind
-from stoker.loader.recipe import Recipe, Unpadded
+from stoker.loader.stages import FieldStages, Unpadded, field_stages
 from stoker.sources.model.view import View
 from stoker.transforms.compiler.pipeline import split_stages
 from stoker.transforms.compiler.stage import Stage
 
 
-class Crossing(NamedTuple):
+class TransferSpec(NamedTuple):
     """A field as it crosses the bus, and the stages that follow on the device."""
 
     field: Field
@@ -25,27 +25,29 @@ class Crossing(NamedTuple):
 
 @dataclass(frozen=True)
 class Placement:
+    """Which fields go to a device, and which of their stages run before and after the upload."""
+
     device: ComputeDevice
     names: tuple[str, ...]  # All fields, in a batch's order.
-    crossings: dict[str, Crossing]  # The fields of numbers. Others stay on the host.
-    host: Recipe | None  # What workers fill for each batch.
+    transfers: dict[str, TransferSpec]  # The fields of numbers. Others stay on the host.
+    host: FieldStages | None  # What workers fill for each batch.
     resident: View | None  # What is uploaded once.
     bytes_to_reside: int  # The `device_memory` that this takes, or 0 if none would do.
     unpadded: Unpadded
 
 
-def place(recipe: Recipe, device: ComputeDevice, device_memory: int, room: int) -> Placement:
+def place(planned: FieldStages, device: ComputeDevice, device_memory: int, room: int) -> Placement:
     """`room` is what the host's ring has for one sample, in bytes."""
-    view, outputs = recipe.view, recipe.outputs
-    on_host, crossings = dict(recipe.stages), {}
-    for name, stages in recipe.stages.items():
+    view, outputs = planned.view, planned.outputs
+    on_host, transfers = dict(planned.by_field), {}
+    for name, stages in planned.by_field.items():
         if tensor_kind(outputs[name].dtype):
             on_host[name], rest = split_stages(stages, device)
-            crossings[name] = Crossing(rest[0].input if rest else outputs[name], rest)
+            transfers[name] = TransferSpec(rest[0].input if rest else outputs[name], rest)
 
     # Patches move from epoch to epoch, and so may what a host stage gives.
-    fixed = [] if view.patch else [name for name in crossings if not on_host[name]]
-    size = {name: crossing.field.nbytes for name, crossing in crossings.items()}
+    fixed = [] if view.patch else [name for name in transfers if not on_host[name]]
+    size = {name: transfer.field.nbytes for name, transfer in transfers.items()}
     needed = 0
     if 2 * sum(size[name] for name in fixed) > sum(size.values()):  # More than the labels.
         needed = len(view.samples) * sum({view.layouts[x]: size[x] for x in fixed}.values())
@@ -53,19 +55,23 @@ def place(recipe: Recipe, device: ComputeDevice, device_memory: int, room: int) 
     on_host = {name: stages for name, stages in on_host.items() if name not in resident}
 
     if sum(size.get(name, 0) for name in on_host) > room:
-        for name in on_host.keys() & crossings.keys():
+        for name in on_host.keys() & transfers.keys():
             if outputs[name].nbytes < size[name]:  # Small crops of large samples.
-                on_host[name], crossings[name] = recipe.stages[name], Crossing(outputs[name], [])
+                on_host[name], transfers[name] = (
+                    planned.by_field[name],
+                    TransferSpec(outputs[name], []),
+                )
 
     rest_of_view = _with_only(view, list(on_host)) if resident else view
+    host = field_stages(rest_of_view, on_host, planned.unpadded, planned.shared_crops)
     return Placement(
         device,
         tuple(outputs),
-        crossings,
-        replace(recipe, view=rest_of_view, stages=on_host) if on_host else None,
+        transfers,
+        host if on_host else None,
         _with_only(view, resident) if resident else None,
         needed,
-        recipe.unpadded,
+        planned.unpadded,
     )
 
 

@@ -16,9 +16,10 @@ HELD_SLOTS = 2
 
 
 class Slots:
-    """Each of `count` slots holds `batches` batches, every one of which starts aligned.
+    """The ring of host memory that one field's batches are written to.
 
-    With a `device`, slots are its staging memory.
+    Each of `count` slots holds one job's `batches`, every one of which starts aligned. With a
+    `device`, slots are its staging memory.
     """
 
     def __init__(

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from stoker.errors import ConfigError
 from stoker.loader.order.cursor import Segment
-from stoker.loader.order.terms import ENDINGS, LOOP, Terms
+from stoker.loader.order.digest import codecs_missing_for, digest
+from stoker.loader.order.epoch import ENDINGS, LOOP, EpochConfig
+from stoker.sources.model.view import View
 from stoker.units import parse_count
 
 FORMAT = "stoker.loader"
@@ -14,6 +16,8 @@ MAX_WORLD_SIZE = 1 << 20
 
 
 class Checkpoint(NamedTuple):
+    """What `Loader.state_dict` stores."""
+
     data: str  # The view's digest.
     samples: int
     shuffle: bool
@@ -22,7 +26,9 @@ class Checkpoint(NamedTuple):
     segments: list[Segment]
 
     def to_dict(self) -> dict[str, Any]:
-        segments = [{**terms._asdict(), "progress": progress} for terms, progress in self.segments]
+        segments = [
+            {**config._asdict(), "progress": progress} for config, progress in self.segments
+        ]
         return {"format": FORMAT, "version": VERSION, **self._asdict(), "segments": segments}
 
     @classmethod
@@ -43,30 +49,34 @@ class Checkpoint(NamedTuple):
         except (KeyError, TypeError, ConfigError) as error:
             raise ConfigError(f"this state is damaged: {error!r}") from error
 
-    def require_same_data(self, data: str, samples: int, shuffle: bool) -> None:
-        if (self.data, self.samples) != (data, samples):
+    def match(self, view: View, shuffle: bool) -> frozenset[str]:
+        """Refuse another loader's state. Returns what `codecs_missing_for` does."""
+        samples = len(view.samples)
+        missing = codecs_missing_for(view, self.data) if self.samples == samples else None
+        if missing is None:
             raise ConfigError(
                 f"this state is from other data: its source had {self.samples} samples and digest "
-                f"{self.data}, and this one has {samples} and {data}"
+                f"{self.data}, and this one has {samples} and {digest(view)}"
             )
         if self.shuffle != shuffle:
             raise ConfigError(f"this state is from a loader with shuffle={self.shuffle}")
+        return missing
 
 
 def _parse_segments(stored: Any, count: int) -> list[Segment]:
     segments = []
     for entry in stored:
-        terms = Terms(
+        config = EpochConfig(
             parse_count(entry["world_size"], "world_size"),
             parse_count(entry["batch_size"], "batch_size"),
             parse_count(entry["window"], "window", minimum=0),
             entry["last"],
         )
         progress = parse_count(entry["progress"], "progress")
-        known = terms.last in (*ENDINGS, LOOP) and terms.world_size <= MAX_WORLD_SIZE
-        if not known or progress > terms.length(count):
+        known = config.last in (*ENDINGS, LOOP) and config.world_size <= MAX_WORLD_SIZE
+        if not known or progress > config.length(count):
             raise ConfigError(f"no loader can have reached {entry}")
-        terms.require_no_empty_batch(count)
-        count = terms.left(count, progress)
-        segments.append(Segment(terms, progress))
+        config.require_no_empty_batch(count)
+        count = config.left(count, progress)
+        segments.append(Segment(config, progress))
     return segments

@@ -3,22 +3,26 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stoker.loader.order.terms import LOOP, Terms
+from stoker.loader.order.epoch import LOOP, EpochConfig
 
 
 class Segment(NamedTuple):
-    """A part of an epoch that was delivered under one set of terms."""
+    """A stretch of an epoch that was delivered under one config. A resize starts another."""
 
-    terms: Terms
+    config: EpochConfig
     progress: int
 
 
 @dataclass(slots=True)
 class Cursor:
-    """After its `past` segments, `count` of the epoch's `total` samples were left to deal."""
+    """A loader's place: the epoch, and how far the consumer has come in it.
+
+    The epoch has `total` samples. Its `past` segments left `count` of them, through which the
+    consumer has made `progress` under the present `config`.
+    """
 
     total: int
-    terms: Terms
+    config: EpochConfig
     epoch: int
     past: list[Segment] = field(default_factory=list)
     progress: int = 0
@@ -26,37 +30,39 @@ class Cursor:
 
     def __post_init__(self) -> None:
         self.count = self.total
-        for terms, progress in self.past:
-            finished = progress >= terms.length(self.count)
-            self.count = 0 if finished else terms.left(self.count, progress)
+        for config, progress in self.past:
+            finished = progress >= config.length(self.count)
+            self.count = 0 if finished else config.left(self.count, progress)
 
     @classmethod
-    def after(cls, total: int, terms: Terms, epoch: int, segments: list[Segment]) -> "Cursor":
-        """Where `segments` end. If the last has these `terms`, it goes on as if never stopped."""
-        if segments and segments[-1].terms == terms:
-            return cls(total, terms, epoch, segments[:-1], segments[-1].progress)
-        return cls(total, terms, epoch, segments)
+    def after(
+        cls, total: int, config: EpochConfig, epoch: int, segments: list[Segment]
+    ) -> "Cursor":
+        """Where `segments` end. If the last has this `config`, it goes on as if never stopped."""
+        if segments and segments[-1].config == config:
+            return cls(total, config, epoch, segments[:-1], segments[-1].progress)
+        return cls(total, config, epoch, segments)
 
     @property
     def segments(self) -> list[Segment]:
-        return self.past + [Segment(self.terms, self.progress)] * bool(self.progress)
+        return self.past + [Segment(self.config, self.progress)] * bool(self.progress)
 
     @property
     def finished(self) -> bool:
-        return self.progress >= self.terms.length(self.count)
+        return self.progress >= self.config.length(self.count)
 
     def remaining(self, rank: int) -> int:
-        terms, count = self.terms, self.count
-        if terms.last == LOOP:
-            return terms.share(count - self.progress, rank)
-        due = terms.delivered(count, rank, terms.length(count))
-        return due - terms.delivered(count, rank, self.progress)
+        config, count = self.config, self.count
+        if config.last == LOOP:
+            return config.share(count - self.progress, rank)
+        due = config.delivered(count, rank, config.length(count))
+        return due - config.delivered(count, rank, self.progress)
 
     def step(self) -> None:
-        if self.terms.last != LOOP:
+        if self.config.last != LOOP:
             self.progress += 1
             return
-        self.progress += self.terms.batch_size * self.terms.world_size
+        self.progress += self.config.batch_size * self.config.world_size
         if self.progress >= self.count:
             epochs, self.progress = divmod(self.progress - self.count, self.total)
             self.epoch, self.past, self.count = self.epoch + 1 + epochs, [], self.total

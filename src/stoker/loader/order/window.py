@@ -1,201 +1,230 @@
-"""The order of data that is streamed. Stored checkpoints replay it unchanged.
+"""The order of data that is streamed through the shuffle window.
 
-The row groups are shuffled, and cut into cohorts that each fill one step of the window. The order
-is a series of stretches, each a shuffle of an even part of every cohort then in the window. From
-one stretch to the next, one cohort leaves and one enters.
+The row groups are shuffled, and cut into blocks that enter and leave the window whole. The order
+is a series of rounds. Each round is a shuffle of an even part of every block then in the window.
+From one round to the next, one block leaves and one enters.
 """
 
 import bisect
 import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker.fields import Array
-from stoker.loader.order.orders import Block, Cohort, Draw, Intake, Luck, Order
+from stoker.loader.order.epoch import Epoch, epoch_key, shuffled
+from stoker.loader.order.row_groups import RowGroups
 from stoker.native.compile import Kernel
-from stoker.native.hashing import draw, shuffle_values
-from stoker.native.memory import Address, Int64s, address_of, call, pointer, record
+from stoker.native.hashing import draw, sample_keys, shuffle_values
+from stoker.native.memory import Int64s, address_of, call, nth_record, pointer, record
 from stoker.native.program import Meter, Program
-from stoker.sources.reading.groups import Groups
+from stoker.native.records import Record, struct
+from stoker.sources.model.ranges import ramps
 
-_COHORTS_AHEAD = 2
-# Planning costs as much for a small cohort as for many, so they are planned up to these sizes.
-_INTAKE_BYTES, _INTAKE_SAMPLES = 64 << 20, 1 << 15
-# A cohort is in the window for `life` stretches from stretch `enters`. Its groups start at `cut`.
-_COHORT = np.dtype([(name, np.int64) for name in ("size", "enters", "life", "cut")])
-_COHORT_BYTES = _COHORT.itemsize
-# `joined` points at where each group starts among the samples, `firsts` at its first sample.
-_PLAN = np.dtype(
-    [(name, np.int64) for name in ("cohorts", "joined", "firsts", "ends", "live", "key", "shuffle")]
+_BLOCKS_AHEAD = 2
+# Planning the reads of one small block costs as much as for many, so these sizes go together.
+_PLANNED_BYTES, _PLANNED_SAMPLES = 64 << 20, 1 << 15
+
+# A block of `size` samples is in the window for `life` rounds, from round `enters`.
+_BLOCK = struct("size", "enters", "life", "first_group")
+_WINDOW = struct(
+    "blocks",
+    "group_starts",  # Where each group starts among the shuffled groups' samples.
+    "group_firsts",  # Each group's first sample, as an index into `RowGroups.order`.
+    "round_starts",  # The position at which each round starts.
+    "live",  # For each round, its first block and the one after its last.
+    "key",
+    "shuffle",  # The kernel that shuffles a round, or 0.
 )
 
 
-class WindowOrder(Order):
-    """Samples `first` to `end` of the shuffled row groups."""
+@dataclass(frozen=True, eq=False)
+class BlockSamples:
+    """The samples of a few consecutive blocks, whose reading is planned at once."""
 
-    def __init__(self, luck: Luck, groups: Groups, first: int, end: int) -> None:
-        self._luck, self._order = luck, groups.order
+    ids: Array
+    keys: Array
+    block_sizes: list[int]
+
+
+class WindowBlock(NamedTuple):
+    """Row groups that enter and leave the shuffle window together: one of those in `samples`."""
+
+    samples: BlockSamples
+    number: int
+
+
+class WindowPlaces(NamedTuple):
+    """Where some samples lie in the shuffle window.
+
+    Sample `i` is at `in_block[i]` of `blocks[block_of[i] - first_block]`.
+    """
+
+    blocks: Sequence[WindowBlock]
+    block_of: Array
+    in_block: Array
+    first_block: int
+    upcoming: Sequence[WindowBlock]  # The blocks that enter next.
+
+
+class WindowOrder:
+    """The order of one share of an epoch: samples `first` to `end` of the shuffled row groups."""
+
+    def __init__(self, epoch: Epoch, groups: RowGroups, first: int, end: int) -> None:
+        self._epoch, self._order = epoch, groups.order
         total = len(groups.costs)
-        drawn = luck.permute(np.arange(total), total, "groups", int(groups.bounds[-1]))
+        drawn = shuffled(epoch, np.arange(total), total, "groups", int(groups.bounds[-1]))
         sizes = np.diff(groups.bounds)[drawn]
         starts = sizes.cumsum() - sizes
         low, high = starts.clip(first, end), (starts + sizes).clip(first, end)
         ours = high > low
-        self._firsts = (groups.bounds[drawn] + low - starts)[ours]
-        self._joined = np.append(low[ours], end)
-        cuts = _cut_into_cohorts(groups.costs[drawn[ours]], groups.cohort_bytes)
+        self._group_firsts = (groups.bounds[drawn] + low - starts)[ours]
+        self._group_starts = np.append(low[ours], end)
+        self._cuts = cuts = _cut_into_blocks(groups.costs[drawn[ours]], groups.block_bytes)
 
-        count = len(cuts) - 1
-        self._width = width = min(groups.width, count) if luck.shuffle else 1
-        # The window starts and ends half full, lest a cohort be drawn far faster than the rest.
-        lead = 0 if width == count else width // 2
-        stretches = np.arange(count - width + 2 * lead + 1)
-        enters = np.maximum(np.arange(count) + lead - width + 1, 0)
-        leaves = np.minimum(np.arange(count) + lead, stretches[-1])
-        sizes, lives = np.diff(self._joined[cuts]), leaves - enters + 1
-        self._cohorts = np.zeros(count + 1, _COHORT)
-        self._cohorts["cut"] = cuts
-        for name, values in (("size", sizes), ("enters", enters), ("life", lives)):
-            self._cohorts[name][:-1] = values
-
-        lengths = np.zeros(len(stretches) + width, np.int64)
-        for age in range(width):
-            np.add.at(lengths, enters + age, (sizes + lives - 1 - age) // lives * (age < lives))
-        self._ends = np.append(0, lengths[: len(stretches)].cumsum())
-        live = leaves.searchsorted(stretches), enters.searchsorted(stretches, side="right")
-        self._live = np.stack(live, axis=1)
-        arrays = (self._cohorts, self._joined, self._firsts, self._ends, self._live)
-        key = luck.key("window", first, end)
-        shuffle = shuffle_values.address if luck.shuffle else 0
-        self._plan = np.array((*(x.ctypes.data for x in arrays), key, shuffle), _PLAN)
-        self._intake_cohorts = max(_INTAKE_BYTES // groups.cohort_bytes, 1)
-        self._first_made, self._made = 0, list[Cohort]()
-
-    def take(self, positions: Array) -> Block:
-        ids, numbers, slots = np.empty((3, len(positions)), np.int64)
-        program, parts = Program(), np.empty(self._width + 1, np.int64)
-        program.add(Meter.READ, _place, self._plan, positions, len(ids), ids, numbers, slots, parts)
-        program.run()
-        ids = ids if self._order is None else self._order[ids]
-        return _WindowBlock(self, ids, self._luck.keys(ids), positions, numbers, slots)
-
-    def live_at(self, first: int, last: int) -> range:
-        """The cohorts that are in the window at any position from `first` to `last`."""
-        ends, live = self._as_lists
-        return range(
-            live[bisect.bisect(ends, first) - 1][0], live[bisect.bisect(ends, last) - 1][1]
+        self._width = min(groups.mixed_blocks, len(cuts) - 1) if epoch.shuffle else 1
+        blocks, self._round_starts, self._live = _plan_rounds(
+            np.diff(self._group_starts[cuts]), self._width
         )
+        blocks["first_group"][:] = cuts
+        self._window = Record(
+            _WINDOW,
+            blocks=blocks,
+            group_starts=self._group_starts,
+            group_firsts=self._group_firsts,
+            round_starts=self._round_starts,
+            live=self._live,
+            key=epoch_key(epoch, "window", first, end),
+            shuffle=shuffle_values if epoch.shuffle else 0,
+        )
+        self._blocks_at_once = max(_PLANNED_BYTES // groups.block_bytes, 1)
+        self._first_listed, self._listed = 0, list[WindowBlock]()
 
-    def cohorts(self, first: int, end: int) -> list[Cohort]:
-        """Neither `first` nor `end` may fall from call to call."""
-        end = min(end, len(self._cohorts) - 1)
-        del self._made[: first - self._first_made]
-        self._first_made = first
-        while first + len(self._made) < end:
-            intake = self._intake_from(first + len(self._made))
-            self._made += [Cohort(intake, place) for place in range(len(intake.cohort_sizes))]
-        return self._made[: end - first]
+    def samples_at(self, positions: Array) -> tuple[Array, Array, Array]:
+        """For `positions` that never fall: each sample's id, its block, and its index in that."""
+        ids, block_of, in_block = np.empty((3, len(positions)), np.int64)
+        program, scratch = Program(), np.empty(self._width + 1, np.int64)
+        results = (ids, block_of, in_block)
+        program.add(Meter.READ, _find_samples, self._window, positions, len(ids), *results, scratch)
+        program.run()
+        return ids if self._order is None else self._order[ids], block_of, in_block
+
+    def places(self, first: int, last: int, block_of: Array, in_block: Array) -> WindowPlaces:
+        """For the samples from position `first` to `last`. Neither may fall from call to call."""
+        starts, live = self._as_lists
+        oldest = live[bisect.bisect(starts, first) - 1][0]
+        count = live[bisect.bisect(starts, last) - 1][1] - oldest
+        blocks = self._blocks(oldest, oldest + count + _BLOCKS_AHEAD)
+        return WindowPlaces(blocks[:count], block_of, in_block, oldest, blocks[count:])
 
     @functools.cached_property
     def _as_lists(self) -> tuple[list[int], list[list[int]]]:
-        return self._ends.tolist(), self._live.tolist()
+        return self._round_starts.tolist(), self._live.tolist()
 
-    def _intake_from(self, number: int) -> Intake:
-        cuts = self._cohorts["cut"][number : number + self._intake_cohorts + 1]
-        starts = self._joined[cuts]
-        count = max(int(starts.searchsorted(starts[0] + _INTAKE_SAMPLES, side="right")), 2)
+    def _blocks(self, first: int, end: int) -> list[WindowBlock]:
+        end = min(end, len(self._cuts) - 1)
+        del self._listed[: first - self._first_listed]
+        self._first_listed = first
+        while first + len(self._listed) < end:
+            samples = self._samples_from(first + len(self._listed))
+            self._listed += [WindowBlock(samples, k) for k in range(len(samples.block_sizes))]
+        return self._listed[: end - first]
+
+    def _samples_from(self, block: int) -> BlockSamples:
+        cuts = self._cuts[block : block + self._blocks_at_once + 1]
+        starts = self._group_starts[cuts]
+        count = max(int(starts.searchsorted(starts[0] + _PLANNED_SAMPLES, side="right")), 2)
         first, end = cuts[0], cuts[count - 1]
-        sizes = np.diff(self._joined[first : end + 1])
-        cohort_sizes = np.diff(starts[:count]).tolist()
-        return Intake(self._luck, self._firsts[first:end], sizes, self._order, cohort_sizes)
+        sizes = np.diff(self._group_starts[first : end + 1])
+        places = self._group_firsts[first:end].repeat(sizes) + ramps(sizes)
+        ids = places if self._order is None else self._order[places]
+        keys = sample_keys(self._epoch.seed, self._epoch.number, ids)
+        return BlockSamples(ids, keys, np.diff(starts[:count]).tolist())
 
 
-class _WindowBlock(Block):
-    def __init__(
-        self,
-        order: WindowOrder,
-        ids: Array,
-        keys: Array,
-        positions: Array,
-        numbers: Array,
-        slots: Array,
-    ) -> None:
-        super().__init__(ids, keys)
-        self._order, self._positions, self._numbers, self._slots = order, positions, numbers, slots
-
-    def draw(self, first: int, end: int) -> Draw:
-        live = self._order.live_at(self._positions.item(first), self._positions.item(end - 1))
-        cohorts = self._order.cohorts(live.start, live.stop + _COHORTS_AHEAD)
-        part = slice(first, end)
-        return Draw(
-            self.ids[part],
-            self.keys[part],
-            cohorts[: len(live)],
-            self._numbers[part],
-            self._slots[part],
-            live.start,
-            cohorts[len(live) :],
-        )
-
-
-def _cut_into_cohorts(costs: Array, cohort_bytes: int) -> Array:
+def _cut_into_blocks(costs: Array, block_bytes: int) -> Array:
+    """The first group of each block, then the number of groups."""
     spent, cuts = np.append(0, costs.cumsum()), [0]
     while cuts[-1] < len(costs):
-        cuts.append(int(spent.searchsorted(spent[cuts[-1]] + cohort_bytes, side="right")) - 1)
+        cuts.append(int(spent.searchsorted(spent[cuts[-1]] + block_bytes, side="right")) - 1)
     return np.array(cuts)
 
 
+def _plan_rounds(sizes: Array, width: int) -> tuple[Record, Array, Array]:
+    """The `blocks`, `round_starts` and `live` of a window that is `width` blocks wide."""
+    count = len(sizes)
+    # The window starts and ends half full, lest a block be drawn far faster than the rest.
+    lead = 0 if width == count else width // 2
+    rounds = np.arange(count - width + 2 * lead + 1)
+    enters = np.maximum(np.arange(count) + lead - width + 1, 0)
+    leaves = np.minimum(np.arange(count) + lead, rounds[-1])
+    lives = leaves - enters + 1
+    blocks = Record(_BLOCK, count + 1)  # The last one only says where the groups end.
+    blocks["size"][:-1], blocks["enters"][:-1], blocks["life"][:-1] = sizes, enters, lives
+
+    lengths = np.zeros(len(rounds) + width, np.int64)
+    for age in range(width):
+        np.add.at(lengths, enters + age, (sizes + lives - 1 - age) // lives * (age < lives))
+    live = np.stack([leaves.searchsorted(rounds), enters.searchsorted(rounds, side="right")], 1)
+    return blocks, np.append(0, lengths[: len(rounds)].cumsum()), live
+
+
 @Kernel
-def _place(
-    plan_at: Address,
+def _find_samples(
+    window_at: int,
     positions: Int64s,
     count: int,
     ids: Int64s,
-    numbers: Int64s,
-    slots: Int64s,
-    parts: Int64s,
+    block_of: Int64s,
+    in_block: Int64s,
+    shares: Int64s,
 ) -> None:
-    """For each position: its cohort, its slot there, and its index into the groups' samples."""
-    plan = record(plan_at, _PLAN)
-    ends, live = pointer(plan.ends, np.int64), pointer(plan.live, np.int64)
-    joined, firsts = pointer(plan.joined, np.int64), pointer(plan.firsts, np.int64)
-    stretch, first = 0, 0
+    """`ids` gets indices into `RowGroups.order`. `shares` is scratch, one longer than the width."""
+    window = record(window_at, _WINDOW)
+    round_starts, live = pointer(window.round_starts, np.int64), pointer(window.live, np.int64)
+    starts, firsts = pointer(window.group_starts, np.int64), pointer(window.group_firsts, np.int64)
+    now, first = 0, 0
     while first < count:
-        while ends[stretch + 1] <= positions[first]:
-            stretch += 1
+        # Find the positions of one round, and shuffle them. `in_block` holds them meanwhile.
+        while round_starts[now + 1] <= positions[first]:
+            now += 1
         end = first
-        while end < count and positions[end] < ends[stretch + 1]:
-            slots[end] = positions[end] - ends[stretch]
+        while end < count and positions[end] < round_starts[now + 1]:
+            in_block[end] = positions[end] - round_starts[now]
             end += 1
-        if plan.shuffle:
-            length, key = ends[stretch + 1] - ends[stretch], np.int64(draw(plan.key, ~stretch))
-            call(plan.shuffle, (address_of(slots) + 8 * first, end - first, length, key))
+        if window.shuffle:
+            length = round_starts[now + 1] - round_starts[now]
+            key = np.int64(draw(window.key, ~now))
+            call(window.shuffle, (address_of(in_block) + 8 * first, end - first, length, key))
 
-        oldest, width = live[2 * stretch], live[2 * stretch + 1] - live[2 * stretch]
-        parts[0] = 0
+        # Before the shuffle, the round is one share of each block after the other.
+        oldest, width = live[2 * now], live[2 * now + 1] - live[2 * now]
+        shares[0] = 0
         for k in range(width):
-            cohort = record(plan.cohorts + (oldest + k) * _COHORT_BYTES, _COHORT)
-            later = cohort.enters + cohort.life - 1 - stretch
-            parts[k + 1] = parts[k] + (cohort.size + later) // cohort.life
+            block = nth_record(window.blocks, _BLOCK, oldest + k)
+            rounds_left = block.enters + block.life - 1 - now
+            shares[k + 1] = shares[k] + (block.size + rounds_left) // block.life
 
         for i in range(first, end):
             k = 0
             for other in range(1, width):
-                k += slots[i] >= parts[other]
-            cohort_at = plan.cohorts + (oldest + k) * _COHORT_BYTES
-            cohort = record(cohort_at, _COHORT)
-            # Each `life` neighbouring samples are dealt over the stretches, from a random one on.
-            slot = (slots[i] - parts[k]) * cohort.life
-            start, dealt = joined[cohort.cut], min(cohort.life, cohort.size - slot)
-            chance = np.int64(draw(plan.key, start + slot) >> np.uint64(32))
-            turn = stretch - cohort.enters + (chance * dealt >> 32)
-            slot += turn - dealt * (turn >= dealt)
+                k += in_block[i] >= shares[other]
+            block = nth_record(window.blocks, _BLOCK, oldest + k)
+            # Each `life` neighbouring samples are dealt over the rounds, from a random one on.
+            index = (in_block[i] - shares[k]) * block.life
+            start, dealt = starts[block.first_group], min(block.life, block.size - index)
+            chance = np.int64(draw(window.key, start + index) >> np.uint64(32))
+            turn = now - block.enters + (chance * dealt >> 32)
+            index += turn - dealt * (turn >= dealt)
 
-            group = cohort.cut
-            span = record(cohort_at + _COHORT_BYTES, _COHORT).cut - group
-            while span > 1:
-                group += (span >> 1) * (joined[group + (span >> 1)] <= start + slot)
-                span -= span >> 1
-            ids[i], numbers[i] = firsts[group] + start + slot - joined[group], oldest + k
-            slots[i] = slot
+            # A binary search for the group that holds it.
+            group = block.first_group
+            left = nth_record(window.blocks, _BLOCK, oldest + k + 1).first_group - group
+            while left > 1:
+                group += (left >> 1) * (starts[group + (left >> 1)] <= start + index)
+                left -= left >> 1
+            ids[i] = firsts[group] + start + index - starts[group]
+            block_of[i], in_block[i] = oldest + k, index
         first = end

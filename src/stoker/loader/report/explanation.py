@@ -1,20 +1,31 @@
 """What a shuffling loader would do with a source, worked out without running one."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Array
-from stoker.loader.order.budget import WELL_MIXED, Budget, Planner
-from stoker.loader.order.deal import Deal
-from stoker.loader.order.orders import Luck
-from stoker.loader.order.terms import Terms
-from stoker.sources.model.storage import SLAB_BYTES, Column, FilePart, ForeignPart
+from stoker.io.open_files import OpenFiles
+from stoker.loader.budget import (
+    WELL_MIXED,
+    checked_plan,
+    least_memory,
+    mixed_groups,
+    mixes_well,
+    works,
+)
+from stoker.loader.order.epoch import Epoch, EpochConfig
+from stoker.loader.order.memory_plan import MemoryPlanner
+from stoker.loader.order.row_groups import RowGroups
+from stoker.loader.order.sampler import ShardedSampler
+from stoker.sources.model.parts import PLAIN_GROUP_BYTES, Part
+from stoker.sources.model.table import Column
 from stoker.sources.ops.statistics import column
-from stoker.sources.reading.groups import Groups
-from stoker.sources.reading.supply import route_of
+from stoker.sources.reading.part_table import usable_index
+from stoker.sources.reading.routes import route_of
+from stoker.sources.reading.variable_column import VariableColumn, open_variable_columns
 from stoker.sources.source import Source, view_of
 from stoker.units import format_bytes
 
@@ -29,12 +40,15 @@ _LARGE_GROUP_BYTES = 4 * 10**6
 
 
 class Explanation:
+    """What `stoker inspect` says of a source: how it would be read, and how well shuffled."""
+
     def __init__(self, source: Source, batch_size: int, memory: int) -> None:
         self._view = view = view_of(source)
         self._batch_size, self._memory = min(batch_size, len(source)), memory
         # The size of a batch of images or volumes depends on transforms that are not known here.
         sizes = (x.nbytes for x in view.decoded_fields.values() if VARIES not in x.shape)
-        self._planner = Planner(view, self._batch_size, self._batch_size * sum(sizes), True)
+        self._planner = MemoryPlanner(view, self._batch_size, self._batch_size * sum(sizes), True)
+        self._plan = self._planner.divide(memory)
 
     def storage(self, field: str) -> str:
         """The layout and the codecs."""
@@ -44,22 +58,23 @@ class Explanation:
         stored = self._column(field)
         if field in self._view.encodings:
             return "read and decoded for each batch"
-        if stored.holds_objects and not stored.in_memory:
-            return "through h5py, for each batch"
-        route = route_of(stored, self._view.store, self._budget.residency).value
-        if any(isinstance(part, ForeignPart) for part in stored.parts):
-            return f"through h5py; {route}"
-        return f"decoded on all threads; {route}" if stored.is_costly else route
+        if stored.is_variable and not stored.in_memory:
+            if (reader := self._variable_columns[stored]).uses_fallback:
+                return f"through {_library(stored.parts)}, for each batch"
+            return reader.indexed[0].route.value
+        route = route_of(stored, self._view.table, self._plan.for_reader).value
+        if library := _library(x for x in stored.parts if not usable_index(x)):
+            return f"through {library}; {route}"
+        return f"decoded on all threads; {route}" if stored.needs_whole_group else route
 
     def shuffle(self) -> str:
-        budget = self._budget
-        if not budget.works:
-            needed = self._planner.least_memory(self._memory, lambda larger: larger.works)
+        if not works(self._plan, self._batch_size):
+            needed = least_memory(self._planner, self._memory, works)
             return f"none: this memory is too small, and {format_bytes(needed)} is needed"
-        if budget.groups is None:
+        if (groups := self._plan.groups) is None:
             return "full"
         return (
-            f"{budget.groups.mixed:,} of {len(budget.groups.costs):,} row groups mixed at once; "
+            f"{mixed_groups(groups):,} of {len(groups.costs):,} row groups mixed at once; "
             f"{format_bytes(self._planner.memory_to_hold_all())} would buy a full shuffle"
         )
 
@@ -68,17 +83,16 @@ class Explanation:
         field = self._view.layout(label).field
         if label in self._view.encodings or VARIES in field.shape or field.nbytes > _WIDEST_LABEL:
             raise ConfigError(f"field {label!r} is too large to be a label")
-        if not self._budget.works:
-            self._planner.plan(self._memory)
+        if not works(self._plan, self._batch_size):
+            checked_plan(self._planner, self._memory)  # It raises, with the memory that is needed.
         values = column(self._view, label).reshape(len(self._view.samples), -1)
         values = values.astype(object).astype(str) if values.dtype.hasobject else values
         codes = np.unique(values, axis=0, return_inverse=True)[1].ravel()
-        return self._mean_entropy(codes, self._budget.groups), self._mean_entropy(codes, None)
+        return self._mean_entropy(codes, self._plan.groups), self._mean_entropy(codes, None)
 
     def advice(self) -> Iterator[str]:
-        budget = self._budget
-        if budget.works and not budget.mixes_well:
-            needed = self._planner.least_memory(self._memory, lambda larger: larger.mixes_well)
+        if works(self._plan, self._batch_size) and not mixes_well(self._plan, self._batch_size):
+            needed = least_memory(self._planner, self._memory, mixes_well)
             yield (
                 f"Batches are poorly mixed; {format_bytes(needed)} of memory would mix "
                 f"{WELL_MIXED} row groups, or hold all."
@@ -86,55 +100,59 @@ class Explanation:
         for name in self._view.fields:
             if VARIES in self._view.fields[name].shape:
                 yield f"The samples of {name!r} differ in shape, so batches need .patches(size)."
-        for stored in self._view.store.columns:
+        for stored in self._view.table.columns:
             yield from self._advice_on(stored)
 
     @functools.cached_property
-    def _budget(self) -> Budget:
-        return self._planner.divide(self._memory)
+    def _variable_columns(self) -> dict[Column, VariableColumn]:
+        return open_variable_columns(self._view, self._plan.for_reader, OpenFiles(holds=False))
 
     def _column(self, field: str) -> Column:
         return self._view.layout(field).members[0].column
 
-    def _mean_entropy(self, codes: Array, groups: Groups | None) -> float:
+    def _mean_entropy(self, codes: Array, groups: RowGroups | None) -> float:
         size, total = self._batch_size, len(codes)
-        deal = Deal(Luck(0, 0, True), Terms(1, size, 0, "drop"), groups, total)
+        sampler = ShardedSampler(Epoch(0, 0, True), EpochConfig(1, size, 0, "drop"), groups, total)
         entropies = []
         for step in range(0, total // size, -(-(total // size) // _MEASURED_BATCHES)):
-            ids = deal.take(0, np.arange(step * size, (step + 1) * size)).ids
+            ids = sampler.ids_at(0, np.arange(step * size, (step + 1) * size))
             shares = np.unique(codes[ids], return_counts=True)[1] / size
             entropies.append(shares @ np.log2(1 / shares))
         return float(np.mean(entropies))
 
     def _advice_on(self, stored: Column) -> Iterator[str]:
-        if not stored.is_costly or stored.holds_objects:
+        if not stored.needs_whole_group or stored.is_variable:
             return
         name = repr(stored.name)
-        part = max((x for x in stored.parts if x.is_costly), key=lambda x: x.group_rows)
+        part = max((x for x in stored.parts if x.needs_whole_group), key=lambda x: x.group_rows)
         rows = min(part.group_rows, part.shape[0])
-        chunk_bytes = min(SLAB_BYTES, self._budget.data_bytes // _GROUPS_IN_BUDGET)
+        chunk_bytes = min(PLAIN_GROUP_BYTES, self._plan.data_bytes // _GROUPS_IN_BUDGET)
         better = max(max(chunk_bytes, _SMALL_CHUNK_BYTES) // part.row_bytes, 1)
         remedy = f"h5repack can rewrite it in chunks of {better:,} whole row{'s' * (better > 1)}."
-        streamed = any(strand.column is stored for strand in self._budget.residency.streamed)
-        poorly_mixed = streamed and not self._budget.mixes_well
+        streamed = stored.name in self._plan.for_reader.streamed
+        poorly_mixed = streamed and not mixes_well(self._plan, self._batch_size)
         if rows > better and (poorly_mixed or rows * part.row_bytes > _LARGE_GROUP_BYTES):
             yield (
                 f"One row of {name} costs the decoding of {rows:,} rows "
                 f"({format_bytes(rows * part.row_bytes)}), which mixes poorly once the data "
                 f"outgrows memory; {remedy}"
             )
-        elif isinstance(part, FilePart) and _has_tiny_chunks(
-            part, stored, self._view.store.columns
-        ):
+        elif _has_tiny_chunks(part, stored, self._view.table.columns):
             yield f"The chunks of {name} hold only {format_bytes(part.chunk_bytes)}; {remedy}"
-        if any(isinstance(x, ForeignPart) for x in stored.parts):
+        if library := _library(x for x in stored.parts if not x.index):
             yield (
-                f"{name} is read through h5py, one thread at a time; as a plain dataset with gzip "
-                "or zstd it would be decoded on all."
+                f"{name} is read through {library}, one thread at a time; as a plain dataset with "
+                "gzip or zstd it would be decoded on all."
             )
 
 
-def _has_tiny_chunks(part: FilePart, stored: Column, columns: tuple[Column, ...]) -> bool:
+def _library(parts: Iterable[Part]) -> str | None:
+    """The name of the library behind the parts' fallback."""
+    return next((part.fallback.library for part in parts if part.fallback), None)
+
+
+def _has_tiny_chunks(part: Part, stored: Column, columns: tuple[Column, ...]) -> bool:
     """Labels are small, and so are their chunks; only the largest field is worth rewriting."""
     largest = stored.row_bytes.max() == max(x.row_bytes.max() for x in columns)
-    return largest and part.chunk_bytes < _SMALL_CHUNK_BYTES and len(part.chunks) > _MANY_CHUNKS
+    is_many = part.index is not None and len(part.index.chunks) > _MANY_CHUNKS
+    return largest and is_many and part.chunk_bytes < _SMALL_CHUNK_BYTES

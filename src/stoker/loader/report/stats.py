@@ -47,8 +47,8 @@ class Stats:
         )
 
 
-class Tally:
-    """Running totals, each of which only one thread adds to."""
+class Counters:
+    """The running totals behind `Stats`. Each is added to by one thread only."""
 
     def __init__(self) -> None:
         self.batches = self.samples = 0

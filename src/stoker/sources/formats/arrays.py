@@ -2,25 +2,17 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
+from stoker.io.file import File
 from stoker.native.numbers import number_code
-from stoker.sources.model.storage import (
-    Column,
-    File,
-    FilePart,
-    Member,
-    MemoryPart,
-    Part,
-    Store,
-    check_shape,
-)
-from stoker.sources.model.view import View
+from stoker.sources.model.parts import ArrayPart, Part, check_shape
+from stoker.sources.model.table import Column, Member
+from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 from stoker.sources.text import as_strings
 
@@ -35,10 +27,9 @@ class Arrays(StoredSource):
         if len({part.shape[0] for part in parts.values()}) > 1:
             lengths = ", ".join(f"{name!r} has {part.shape[0]}" for name, part in parts.items())
             raise DataError(f"the arrays differ in their number of rows: {lengths}")
-        columns = tuple(Column(name, (part,)) for name, part in parts.items())
-        label = " and ".join(file.path for part in parts.values() for file in part.files)
-        members = {column.name: Member.whole(column) for column in columns}
-        super().__init__(View.of(Store((label or "the arrays",), columns), members))
+        label = " and ".join(file.name(0) for part in parts.values() for file in part.objects)
+        members = {name: Member.whole(Column(name, (part,))) for name, part in parts.items()}
+        super().__init__(stored_view([label or "the arrays"], members))
 
 
 def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
@@ -52,14 +43,14 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
         for member in array.dtype.names:
             yield from _parts(f"{name}.{member}", array[member])
     elif array.dtype.kind in "SUT":
-        yield name, MemoryPart.of(as_strings(array))
+        yield name, ArrayPart(as_strings(array))
     elif number_code(array.dtype) is None:
-        yield name, MemoryPart.of(array.astype(array.dtype.newbyteorder("="), copy=False))
+        yield name, ArrayPart(array.astype(array.dtype.newbyteorder("="), copy=False))
     elif file and isinstance(array, np.memmap):
-        part = FilePart.contiguous(file, array.offset, array.shape, array.dtype)
-        yield name, part if array.flags.c_contiguous else replace(part, strides=array.strides)
+        strides = None if array.flags.c_contiguous else array.strides
+        yield name, Part.contiguous(file, array.offset, array.shape, array.dtype, strides)
     else:
-        yield name, MemoryPart.of(array)
+        yield name, ArrayPart(array)
 
 
 def _as_array(name: str, value: Any) -> Array:

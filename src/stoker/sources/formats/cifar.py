@@ -12,24 +12,17 @@ from natsort import natsorted
 
 from stoker.errors import DataError, warn
 from stoker.fields import Array
+from stoker.io.failures import naming_errors
+from stoker.io.file import File
 from stoker.sources.formats.downloads import (
     MAX_UNPACKED_BYTES,
     find_folder,
     label_column,
     parse_split,
 )
-from stoker.sources.model.storage import (
-    Column,
-    File,
-    FilePart,
-    Member,
-    MemoryPart,
-    Part,
-    Pick,
-    Store,
-    naming_errors,
-)
-from stoker.sources.model.view import View
+from stoker.sources.model.parts import ArrayPart, Part
+from stoker.sources.model.table import Column, Member, StoredMember
+from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 from stoker.sources.text import lines_of
 
@@ -42,6 +35,8 @@ _is_binary = re.compile(r"(data_batch_\d+|test_batch|train|test)\.bin").fullmatc
 
 
 class _Edition(NamedTuple):
+    """How CIFAR-10 or CIFAR-100 lays out its records and names its files."""
+
     labels: dict[str, int]  # The bytes before each image, and how many classes each has.
     splits: dict[str, str]
     names_file: str
@@ -64,6 +59,8 @@ _HUNDRED = _Edition(
 
 
 class _Unpacked(NamedTuple):
+    """A file from an archive, in memory."""
+
     label: str
     content: bytes
 
@@ -83,13 +80,12 @@ class Cifar(StoredSource):
             classes = _class_names(entries.get(edition.names_file), edition.labels["label"])
 
         records = Column("image", parts)
-        picks = (Pick(len(edition.labels), _BYTE),) * len(parts)
-        members = {"image": Member("image", records, _BYTE, picks, _IMAGE)}
+        by_part = (StoredMember(len(edition.labels), _BYTE),) * len(parts)
+        members = {"image": Member("image", records, _BYTE, by_part, _IMAGE)}
         for name, count in reversed(edition.labels.items()):
             column = label_column(name, [table[name] for table in tables], labels, count)
             members[name] = Member.whole(column)
-        store = Store(tuple(labels), tuple(member.column for member in members.values()))
-        super().__init__(View.of(store, members), classes)
+        super().__init__(stored_view(labels, members), classes)
 
 
 def looks_like_cifar(path: Path) -> bool:
@@ -171,10 +167,10 @@ def _open_records(entry: _Entry, record: np.dtype[np.void]) -> tuple[Part, Array
             f"{_label(entry)} is cut off: record {count} has {rest} of its {record.itemsize} bytes"
         )
     if isinstance(entry, Path):
-        part = FilePart.contiguous(File.at(entry), 0, (count,), record)
+        part = Part.contiguous(File.at(entry), 0, (count,), record)
         return part, np.memmap(entry, record, "r")
     table = np.frombuffer(entry.content, record)
-    return MemoryPart.of(table), table
+    return ArrayPart(table), table
 
 
 def _class_names(entry: _Entry | None, count: int) -> list[str] | None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
-from stoker.sources.model.storage import Column, MemoryPart
+from stoker.sources.model.parts import ArrayPart
+from stoker.sources.model.table import Column
 
 # Compressed downloads cannot be read in place, so they are unpacked into memory.
 MAX_UNPACKED_BYTES = 4 * 10**9
@@ -37,7 +38,7 @@ def label_column(name: str, labels: Sequence[Array], files: Sequence[str], count
             raise DataError(
                 f"{file}, row {wrong[0]}: {name} {values[wrong[0]]} is not in 0 to {count - 1}"
             )
-    return Column(name, tuple(MemoryPart.of(np.array(values, np.int64)) for values in labels))
+    return Column(name, tuple(ArrayPart(np.array(values, np.int64)) for values in labels))
 
 
 def _list(folder: Path) -> dict[str, Path]:

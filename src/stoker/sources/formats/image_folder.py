@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from stoker.codecs.images import Encoding, FileList
-from stoker.errors import ConfigError
+from stoker.codecs.images import Encoding
+from stoker.errors import ConfigError, DataError
+from stoker.io.file_list import FileList, locate_whole_files
 from stoker.sources.formats.image_listing import list_images
-from stoker.sources.model.storage import Column, Member, MemoryPart, Store
-from stoker.sources.model.view import View
+from stoker.sources.model import excerpts
+from stoker.sources.model.parts import ArrayPart, Part, RowIndex
+from stoker.sources.model.table import Column, Member
+from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
-
-_EXCERPTS = 16
-_EXCERPT_BYTES = 4096
 
 
 class ImageFolder(StoredSource):
@@ -34,34 +34,29 @@ class ImageFolder(StoredSource):
     ) -> None:
         if not isinstance(root, str | os.PathLike):
             raise ConfigError(f"root must be the path of one folder, not {root!r}")
-        root, encoding = (
-            Path(root).expanduser().absolute(),
-            Encoding(mode, bool(apply_exif_orientation)),
-        )
+        root = Path(root).expanduser().absolute()
+        encoding = Encoding(mode, bool(apply_exif_orientation))
         names, classes, counts = list_images(root)
-        files, numbers = FileList(root, names), np.arange(len(names), dtype=np.int64)
-        images = Column("image", (_FileNumbers(numbers.shape, numbers.dtype, numbers, files),))
-        members = {"image": replace(Member.whole(images), encoding=replace(encoding, files=files))}
+        numbers = ArrayPart(np.arange(len(names), dtype=np.int64))
+        rows = RowIndex(numbers, bytes, FileList(root, names), locate_whole_files)
+        part = _ImageFiles(
+            numbers.shape, np.dtype(object), None, rows._replace(rows_are_files=True)
+        )
+        members = {"image": replace(Member.whole(Column("image", (part,))), encoding=encoding)}
         if classes:
             labels = np.repeat(np.arange(len(classes), dtype=np.int64), counts)
-            members["label"] = Member.whole(Column("label", (MemoryPart.of(labels),)))
-        columns = tuple(member.column for member in members.values())
-        store = Store((str(root),), columns, row_files=files)
-        super().__init__(View.of(store, members), classes or None)
+            members["label"] = Member.whole(Column("label", (ArrayPart(labels),)))
+        super().__init__(stored_view([str(root)], members), classes or None)
 
 
-@dataclass(frozen=True, eq=False)
-class _FileNumbers(MemoryPart):
-    listed: FileList
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.shape, self.dtype, self.array, self.listed)
+class _ImageFiles(Part):
+    """A folder's images as a part. Their names, and how a few of them start, tell it apart."""
 
     def excerpts(self) -> Iterator[bytes]:
-        yield self.listed.packed.tobytes()
-        for number in range(0, len(self.listed), len(self.listed) // _EXCERPTS + 1):
+        files = cast(FileList, self.objects[0])
+        yield files.packed_names.tobytes()
+        for number in range(0, len(files), len(files) // excerpts.FILE_EXCERPTS + 1):
             try:
-                with self.listed.path(number).open("rb") as stream:
-                    yield stream.read(_EXCERPT_BYTES)
-            except OSError:  # Reading the sample reports it, or masks it.
+                yield files.read(number, 0, excerpts.EXCERPT_BYTES)
+            except DataError:  # Reading the sample reports it, or masks it.
                 continue

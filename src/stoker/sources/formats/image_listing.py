@@ -22,7 +22,7 @@ _ENTRIES_PER_REPORT = 4096
 
 
 class Listing(NamedTuple):
-    """Paths relative to the folder, class after class. A flat folder has no classes."""
+    """The images of a folder: their paths in it, class after class. A flat one has no classes."""
 
     names: list[str]
     classes: list[str]
@@ -59,6 +59,8 @@ def holds_images(root: Path) -> bool:
 
 
 class _Walk:
+    """One walk through a folder, which shows its progress if it takes long."""
+
     def __init__(self, root: Path) -> None:
         self.unsupported: list[str] = []
         self._root = root

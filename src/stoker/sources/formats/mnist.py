@@ -12,23 +12,17 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.failures import naming_errors
+from stoker.io.file import File
 from stoker.sources.formats.downloads import (
     MAX_UNPACKED_BYTES,
     find_folder,
     label_column,
     parse_split,
 )
-from stoker.sources.model.storage import (
-    Column,
-    File,
-    FilePart,
-    Member,
-    MemoryPart,
-    Part,
-    Store,
-    naming_errors,
-)
-from stoker.sources.model.view import View
+from stoker.sources.model.parts import ArrayPart, Part
+from stoker.sources.model.table import Column, Member
+from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 
 _FOLDERS = ("raw", "MNIST/raw")  # Where torchvision downloads to.
@@ -53,16 +47,16 @@ class Mnist(StoredSource):
             raise DataError(
                 f"{images_file} has {len(images)} images, but {labels_file} {len(labels)} labels"
             )
-        part: Part = MemoryPart.of(images[:, np.newaxis])
+        part: Part = ArrayPart(images[:, np.newaxis])
         if isinstance(images, np.memmap):
-            part = FilePart.contiguous(File.at(images_file), images.offset, part.shape, part.dtype)
+            part = Part.contiguous(File.at(images_file), images.offset, part.shape, part.dtype)
         columns = (
             Column("image", (part,)),
             label_column("label", [labels], [str(labels_file)], 10),
         )
         members = {column.name: Member.whole(column) for column in columns}
         classes = [str(digit) for digit in range(10)]
-        super().__init__(View.of(Store((str(images_file),), columns), members), classes)
+        super().__init__(stored_view([str(images_file)], members), classes)
 
 
 def looks_like_mnist(path: Path) -> bool:

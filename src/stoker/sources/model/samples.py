@@ -9,11 +9,11 @@ import numpy as np
 
 from stoker.fields import Array
 
-_SCAN_BLOCK = 1 << 20
+_SCANNED_AT_ONCE = 1 << 20
 
 
 class Samples(abc.ABC):
-    """A function from sample ids, built by stacking subsets, windows and patches."""
+    """A function from sample ids to stored rows, built by stacking subsets, windows and patches."""
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -40,13 +40,15 @@ class Samples(abc.ABC):
         return False
 
     def scan(self) -> Iterator[tuple[int, Array]]:
-        """The first id and the rows of each block of samples, in bounded memory."""
-        for first in range(0, len(self), _SCAN_BLOCK):
-            yield first, self.rows(np.arange(first, min(first + _SCAN_BLOCK, len(self))))
+        """The first id and the rows of many samples at a time, in bounded memory."""
+        for first in range(0, len(self), _SCANNED_AT_ONCE):
+            yield first, self.rows(np.arange(first, min(first + _SCANNED_AT_ONCE, len(self))))
 
 
 @dataclass(frozen=True)
 class AllRows(Samples):
+    """One sample for each stored row."""
+
     count: int
 
     def __len__(self) -> int:
@@ -63,7 +65,7 @@ class AllRows(Samples):
 
 
 class DerivedSamples(Samples):
-    """Samples that each start where one of their parent's does: by default, one for each."""
+    """Samples that are made from other samples. Each starts where one of its parent's does."""
 
     def __init__(self, parent: Samples) -> None:
         self.parent = parent
@@ -90,7 +92,7 @@ class DerivedSamples(Samples):
 
 
 class Chosen(DerivedSamples):
-    """The parent's samples at `indices`."""
+    """A subset of samples, given as a list of the parent's ids."""
 
     def __init__(self, parent: Samples, indices: Array) -> None:
         super().__init__(parent)
@@ -116,7 +118,7 @@ class Chosen(DerivedSamples):
 
 
 class Runs(DerivedSamples):
-    """Every `stride`-th of the parent's samples, `counts[k]` times from each of `firsts[k]`."""
+    """Evenly spaced runs of samples. Run `k` has `counts[k]` of them, from id `firsts[k]`."""
 
     def __init__(
         self, parent: Samples, firsts: Array, counts: Array, stride: int, *, is_subset: bool

@@ -1,9 +1,8 @@
 """The one form that every source takes inside, however its methods were stacked."""
 
 import functools
-import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,25 +10,28 @@ import numpy as np
 from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Array, Field
-from stoker.sources.model.samples import AllRows, Samples, digest_of
-from stoker.sources.model.storage import Member, Store
+from stoker.sources.model.samples import AllRows, Samples
+from stoker.sources.model.table import Column, Member, Table
 
 ORIGIN = "_origin"
 
 
-class Tap(NamedTuple):
-    """Consecutive stored rows of a member, and the evenly spaced elements that they fill."""
+class RowCopy(NamedTuple):
+    """One copy that helps fill a field: consecutive rows of a member, to evenly spaced elements."""
 
     member: Member
     offset: int  # From the sample's first row.
     rows: int
-    place: int
-    step: int
+    first_element: int
+    element_step: int
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """A field as an array of elements, each one row of a member, or a patch of that row."""
+class FieldLayout:
+    """How a field is put together: an array of elements, each a row of a member or a patch of it.
+
+    A plain field has one element. Stacking and windows add axes to the array.
+    """
 
     members: tuple[Member, ...]
     which: Array  # For each element, an index into `members`.
@@ -39,7 +41,7 @@ class Layout:
     patched: bool = False
 
     @classmethod
-    def of(cls, member: Member) -> "Layout":
+    def of(cls, member: Member) -> "FieldLayout":
         zero = np.zeros((), np.int64)
         return cls((member,), zero, zero, member.shape, member.dtype)
 
@@ -47,7 +49,8 @@ class Layout:
     def field(self) -> Field:
         return Field(self.which.shape + self.element_shape, self.dtype)
 
-    def taps(self) -> Iterator[Tap]:
+    def copies(self) -> Iterator[RowCopy]:
+        """The fewest copies that fill all the elements."""
         for index, member in enumerate(self.members):
             places = np.flatnonzero(self.which == index)
             offsets, steps = self.offsets.ravel()[places], np.diff(places)
@@ -56,21 +59,27 @@ class Layout:
             firsts = [0, *(np.flatnonzero(broken) + 1).tolist()]
             for first, end in zip(firsts, [*firsts[1:], len(places)], strict=True):
                 step = int(steps[first]) if end - first > 1 else 1
-                yield Tap(member, int(offsets[first]), end - first, int(places[first]), step)
+                yield RowCopy(member, int(offsets[first]), end - first, int(places[first]), step)
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    store: Store
+    """A source as the reading code sees it: a table, the samples in it, and each field's layout.
+
+    `subset`, `select`, `windows` and `patches` each make a new view of the same table, so one
+    reader serves every format and every combination of them.
+    """
+
+    table: Table
     samples: Samples
-    layouts: Mapping[str, Layout]
+    layouts: Mapping[str, FieldLayout]
     row_step: int = 1  # The stored rows between neighbouring samples.
     patch: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, store: Store, members: Mapping[str, Member]) -> "View":
-        layouts = {name: Layout.of(member) for name, member in members.items()}
-        return cls(store, AllRows(int(store.starts[-1])), layouts)
+    def of(cls, table: Table, members: Mapping[str, Member]) -> "View":
+        layouts = {name: FieldLayout.of(member) for name, member in members.items()}
+        return cls(table, AllRows(int(table.starts[-1])), layouts)
 
     @functools.cached_property
     def fields(self) -> dict[str, Field]:
@@ -89,23 +98,28 @@ class View:
     def decoded_fields(self) -> dict[str, Field]:
         return self.fields | {name: encoding.field for name, encoding in self.encodings.items()}
 
-    @functools.cached_property
-    def digest(self) -> str:
-        """Equal for the same samples of the same data."""
-        layouts = [
-            (name, layout.field.shape, layout.dtype.name, digest_of(layout.which, layout.offsets))
-            for name, layout in sorted(self.layouts.items())
-        ]
-        text = repr((self.store.digest, self.samples.describe(), layouts))
-        return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+    def with_columns(self, change: Callable[[Column], Column], parts: slice) -> "View":
+        """This view of changed columns, which continue through those `parts` of the old ones."""
+        changed = {column: change(column) for column in self.table.columns}
 
-    def layout(self, name: str) -> Layout:
+        def moved(member: Member) -> Member:
+            column = changed.get(member.column, member.column)
+            return replace(member, column=column, stored=member.stored[parts])
+
+        table = replace(self.table, labels=self.table.labels[parts], columns=(*changed.values(),))
+        layouts = {
+            name: replace(layout, members=tuple(map(moved, layout.members)))
+            for name, layout in self.layouts.items()
+        }
+        return replace(self, table=table, layouts=layouts)
+
+    def layout(self, name: str) -> FieldLayout:
         if not isinstance(name, str) or name not in self.layouts:
             raise ConfigError(f"there is no field {name!r}; the fields are {list(self.layouts)}")
         return self.layouts[name]
 
     def name(self, sample: int) -> str:
-        return self.store.name_row(int(self.samples.rows(np.array([sample]))[0]))
+        return self.table.name_row(int(self.samples.rows(np.array([sample]))[0]))
 
     def require_stored_arrays(self, what: str, names: Iterable[str]) -> None:
         if encoded := [name for name in names if name in self.encodings]:
@@ -124,8 +138,8 @@ class View:
                 shapes = layout.members[0].column.shapes[:, 1:]
                 other = int((shapes != shapes[0]).any(axis=1).argmax())
                 raise ConfigError(
-                    f"field {name!r} is {tuple(shapes[0].tolist())} in {self.store.labels[0]} but "
-                    f"{tuple(shapes[other].tolist())} in {self.store.labels[other]}; samples of "
+                    f"field {name!r} is {tuple(shapes[0].tolist())} in {self.table.labels[0]} but "
+                    f"{tuple(shapes[other].tolist())} in {self.table.labels[other]}; samples of "
                     "different shapes make a batch only through .patches(size), with a size that "
                     "crops every axis that differs, or through the transforms Resize and PadTo"
                 )

@@ -11,28 +11,21 @@ from stoker.sources.model.view import View
 
 def around(view: View, sample: int) -> View:
     """Samples keep their ids, but only those in the same part as `sample` can be read."""
-    store = view.store
-    part = store.part_of(view.samples.rows(np.array([sample]))[0])
+    part = view.table.part_of(view.samples.rows(np.array([sample]))[0])
     only = slice(part, part + 1)
-    columns = {column: replace(column, parts=column.parts[only]) for column in store.columns}
+    alone = view.with_columns(lambda column: replace(column, parts=column.parts[only]), only)
     layouts = {}
-    for name, layout in view.layouts.items():
-        members = tuple(
-            replace(member, column=columns[member.column], picks=member.picks[only])
-            for member in layout.members
-        )
-        lengths = zip(layout.element_shape, members[0].shape, strict=True)
+    for name, layout in alone.layouts.items():
+        lengths = zip(layout.element_shape, layout.members[0].shape, strict=True)
         shape = tuple(stored if known == VARIES else known for known, stored in lengths)
-        layouts[name] = replace(layout, members=members, element_shape=shape)
-    return replace(
-        view,
-        store=replace(store, labels=store.labels[only], columns=tuple(columns.values())),
-        samples=_CountedFrom(view.samples, int(store.starts[part])),
-        layouts=layouts,
-    )
+        layouts[name] = replace(layout, element_shape=shape)
+    samples = _CountedFrom(view.samples, int(view.table.starts[part]))
+    return replace(alone, samples=samples, layouts=layouts)
 
 
 class _CountedFrom(DerivedSamples):
+    """The same samples, with their rows counted from the start of one part."""
+
     def __init__(self, parent: Samples, first_row: int) -> None:
         super().__init__(parent)
         self._first_row = first_row

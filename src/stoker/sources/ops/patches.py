@@ -10,9 +10,9 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.hashing import draws, make_key
+from stoker.sources.model.parts import Box
 from stoker.sources.model.samples import DerivedSamples, Samples
-from stoker.sources.model.storage import Box
-from stoker.sources.model.view import ORIGIN, Layout, View
+from stoker.sources.model.view import ORIGIN, FieldLayout, View
 from stoker.units import parse_count
 
 _WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
@@ -73,10 +73,10 @@ def _parse_size(view: View, size: int | Sequence[int]) -> tuple[int, ...]:
     return shape
 
 
-def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array:
+def _aligned_extents(view: View, patched: dict[str, FieldLayout], rank: int) -> Array:
     """The lengths of the last `rank` axes in each part, on which all fields must agree."""
     if view.patch:
-        return np.tile(view.patch, (len(view.store.labels), 1))
+        return np.tile(view.patch, (len(view.table.labels), 1))
     members = [(name, member) for name, layout in patched.items() for member in layout.members]
     for name, member in members:
         if member.inner_shape:
@@ -84,7 +84,7 @@ def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array
         extents, found = (m.column.shapes[:, -rank:] for m in (members[0][1], member))
         if (part := _first_in_use(view, (found != extents).any(axis=1))) is not None:
             raise ConfigError(
-                f"{view.store.labels[part]}: patches cannot be aligned, because the last axes are "
+                f"{view.table.labels[part]}: patches cannot be aligned, because the last axes are "
                 f"{tuple(extents[part].tolist())} in {members[0][0]!r} but "
                 f"{tuple(found[part].tolist())} in {name!r}; {_WHICH_AXES}"
             )
@@ -94,7 +94,7 @@ def _aligned_extents(view: View, patched: dict[str, Layout], rank: int) -> Array
 def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
     if (part := _first_in_use(view, slack.min(axis=1) < 0)) is not None:
         raise ConfigError(
-            f"{view.store.labels[part]}: a patch of {shape} is larger than its data, "
+            f"{view.table.labels[part]}: a patch of {shape} is larger than its data, "
             f"which is {tuple((slack[part] + shape).tolist())}; {_WHICH_AXES}"
         )
 
@@ -102,13 +102,15 @@ def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
 def _first_in_use(view: View, flagged: Array) -> int | None:
     """One of the `flagged` parts that holds a sample. Those that a subset left out do not count."""
     for _, rows in view.samples.scan() if flagged.any() else ():
-        parts = view.store.part_of(rows)
+        parts = view.table.part_of(rows)
         if (found := parts[flagged[parts]]).size:
             return int(found[0])
     return None
 
 
 class _Tiles(DerivedSamples):
+    """Patches that all have the same corner."""
+
     def __init__(self, parent: Samples, corner: list[int]) -> None:
         super().__init__(parent)
         self._corner = corner
@@ -121,15 +123,15 @@ class _Tiles(DerivedSamples):
 
 
 class _Patches(DerivedSamples):
-    """`slack` holds, by part and axis, the last place at which a patch can start."""
+    """Samples that are crops. `slack` has, by part and axis, the last place where one can start."""
 
     def __init__(self, view: View, slack: Array) -> None:
         super().__init__(view.samples)
-        self._store = view.store
+        self._table = view.table
         self._slack = slack
 
     def origins(self, ids: Array, keys: Array) -> Array:
-        slack = self._slack[self._store.part_of(self.rows(ids))]
+        slack = self._slack[self._table.part_of(self.rows(ids))]
         outer = super().origins(ids, keys)
         return self._place(ids, keys, slack) + (0 if outer is None else outer)
 
@@ -138,6 +140,8 @@ class _Patches(DerivedSamples):
 
 
 class _RandomPatches(_Patches):
+    """Patches whose corners are drawn from each sample's key, so that they move every epoch."""
+
     def __init__(self, view: View, slack: Array, per_sample: int) -> None:
         super().__init__(view, slack)
         self._per_sample = per_sample
@@ -159,12 +163,12 @@ class _RandomPatches(_Patches):
 
 
 class _GridPatches(_Patches):
-    """The last patch on each axis is moved back to end where the data does."""
+    """Patches on a grid that covers everything. The last on each axis ends where the data does."""
 
     def __init__(self, view: View, slack: Array, strides: Array) -> None:
         super().__init__(view, slack)
         self._strides = strides
-        parts = view.store.part_of(view.samples.rows(np.arange(len(view.samples))))
+        parts = view.table.part_of(view.samples.rows(np.arange(len(view.samples))))
         self._firsts = np.concatenate([[0], np.cumsum(self._grid(slack).prod(axis=1)[parts])])
 
     def __len__(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import VARIES
 from stoker.native.numbers import number_code
-from stoker.sources.model.view import ORIGIN, Layout, View
+from stoker.sources.model.view import ORIGIN, FieldLayout, View
 
 Names: TypeAlias = str | Sequence[str]
 
@@ -36,7 +36,7 @@ def select(view: View, fields: Mapping[str, Names] | Names) -> View:
     return replace(view, layouts=layouts)
 
 
-def layout_of(view: View, names: Names) -> Layout:
+def layout_of(view: View, names: Names) -> FieldLayout:
     """One field, or a list of them stacked on a new first axis."""
     if not isinstance(names, list | tuple) or not names:
         return view.layout(names)  # type: ignore[arg-type]
@@ -59,7 +59,7 @@ def layout_of(view: View, names: Names) -> Layout:
     )
 
 
-def _stackable(one: Layout, other: Layout) -> bool:
+def _stackable(one: FieldLayout, other: FieldLayout) -> bool:
     if (one.which.shape, one.element_shape) != (other.which.shape, other.element_shape):
         return False
     for axis, length in enumerate(one.element_shape):

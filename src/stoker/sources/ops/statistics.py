@@ -10,10 +10,12 @@ from stoker.errors import ConfigError, DataError
 from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import sample_keys
 from stoker.native.numbers import is_float, number_code
-from stoker.sources.model.storage import Member, Packing, Pick
-from stoker.sources.model.view import ORIGIN, Layout, View
-from stoker.sources.ops.sweep import Block, sweep_values
-from stoker.sources.reading.immediate import open_reader, read_now, require_one_size
+from stoker.sources.model.packing import Packing
+from stoker.sources.model.table import Member, StoredMember
+from stoker.sources.model.view import ORIGIN, FieldLayout, View
+from stoker.sources.ops.sweep import Piece, sweep_values
+from stoker.sources.reading.immediate import read_now, require_one_size
+from stoker.sources.reading.reader import open_reader
 
 _FLOAT64 = np.dtype(np.float64)
 # As float64 they stay in a core's cache through all the passes over them.
@@ -56,7 +58,7 @@ def column(view: View, name: str) -> Array:
         first = read_now(open_reader(view), np.arange(min(len(view.samples), 1)))[name]
         field = Field(first.shape[1:], field.dtype)
     whole = np.empty((len(view.samples), *field.shape), field.dtype)
-    for ids, box, values in sweep_values(view, name, lambda block: block):
+    for ids, box, values in sweep_values(view, name, lambda piece: piece):
         if view.encodings:
             require_one_size(view, name, ids[0], values.shape[1:], field.shape)
         whole[:, *box][ids] = values
@@ -66,7 +68,7 @@ def column(view: View, name: str) -> Array:
 def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
     layout = view.layout(name)
     shape = view.decoded_fields[name].shape
-    if number_code(layout.dtype) is None:
+    if number_code(view.decoded_fields[name].dtype) is None:
         raise ConfigError(f"field {name!r} is {layout.field}; moments need real numbers")
     if keep_axis is not None and (
         not isinstance(keep_axis, numbers.Integral)
@@ -75,12 +77,12 @@ def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
     ):
         raise ConfigError(f"keep_axis={keep_axis!r} is no fixed axis of {name!r}, which is {shape}")
 
-    def add_up(block: Block) -> tuple[slice, _Sums]:
-        where, lines = slice(None), block.values.reshape(1, -1)
+    def add_up(piece: Piece) -> tuple[slice, _Sums]:
+        where, lines = slice(None), piece.values.reshape(1, -1)
         if keep_axis is not None:
-            moved = np.moveaxis(block.values, keep_axis % len(shape) + 1, 0)
+            moved = np.moveaxis(piece.values, keep_axis % len(shape) + 1, 0)
             lines = moved.reshape(len(moved), -1)
-            where = block.box[keep_axis] if block.box else where
+            where = piece.box[keep_axis] if piece.box else where
         sums, step = _Sums(len(lines)), max(_VALUES_AT_ONCE // len(lines), 1)
         for first in range(0, lines.shape[1], step):
             sums.add_lines(lines[:, first : first + step])
@@ -97,9 +99,13 @@ def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
     return (mean[0], deviation[0]) if keep_axis is None else (mean, deviation)
 
 
-def _with_missing_as_nan(layout: Layout) -> Layout:
+def _with_missing_as_nan(layout: FieldLayout) -> FieldLayout:
     as_numbers = [m for m in layout.members if not (m.unpacked and is_float(layout.dtype))]
-    if not any(pick.packing and pick.packing.marks_missing for m in as_numbers for pick in m.picks):
+    if not any(
+        as_stored.packing and as_stored.packing.marks_missing
+        for m in as_numbers
+        for as_stored in m.stored
+    ):
         return layout
     return replace(layout, members=tuple(map(_masking, layout.members)), dtype=_FLOAT64)
 
@@ -107,12 +113,12 @@ def _with_missing_as_nan(layout: Layout) -> Layout:
 def _masking(member: Member) -> Member:
     """The same values as float64, with NaN for those that are missing."""
 
-    def masked(pick: Pick) -> Pick:
-        packing = pick.packing or Packing(_FLOAT64)
+    def masked(as_stored: StoredMember) -> StoredMember:
+        packing = as_stored.packing or Packing(_FLOAT64)
         if not member.unpacked:
             packing = packing._replace(dtype=_FLOAT64, scale=1.0, offset=0.0)
         elif not is_float(packing.dtype):
             packing = packing._replace(dtype=_FLOAT64)
-        return pick._replace(packing=packing)
+        return as_stored._replace(packing=packing)
 
-    return replace(member, picks=tuple(map(masked, member.picks)), unpacked=True)
+    return replace(member, stored=tuple(map(masked, member.stored)), unpacked=True)

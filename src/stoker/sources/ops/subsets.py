@@ -47,7 +47,7 @@ def split(view: View, fractions: Sequence[float], seed: int, by: str, shuffle: b
     if by not in ("sample", "file"):
         raise ConfigError(f'by must be "sample" or "file", not {by!r}')
     key = make_key("split", parse_count(seed, "seed", minimum=0)) if shuffle else None
-    if by == "file" and not view.store.row_files:
+    if by == "file" and not view.table.rows_are_files:
         return _split_files(view, fractions, key)
     sizes = _apportion(fractions, len(view.samples), "samples")
     if key is not None:
@@ -57,11 +57,11 @@ def split(view: View, fractions: Sequence[float], seed: int, by: str, shuffle: b
 
 
 def _split_files(view: View, fractions: Sequence[float], key: int | None) -> list[View]:
-    store = view.store
+    table = view.table
     if isinstance(view.samples, AllRows):
-        groups = _deal(_apportion(fractions, len(store.labels), "files or groups"), key)
-        return [_runs(view, store.starts[g], np.diff(store.starts)[g]) for g in groups]
-    parts = store.part_of(view.samples.rows(np.arange(len(view.samples))))
+        groups = _deal(_apportion(fractions, len(table.labels), "files or groups"), key)
+        return [_runs(view, table.starts[g], np.diff(table.starts)[g]) for g in groups]
+    parts = table.part_of(view.samples.rows(np.arange(len(view.samples))))
     used = np.unique(parts)
     groups = _deal(_apportion(fractions, len(used), "files or groups"), key)
     return [subset(view, np.isin(parts, used[g])) for g in groups]

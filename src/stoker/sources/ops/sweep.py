@@ -11,21 +11,21 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.prefetch.pool import Pool, usable_cores
-from stoker.sources.model.storage import Box, FilePart
-from stoker.sources.model.view import Layout, View
+from stoker.sources.model.parts import Box
+from stoker.sources.model.view import FieldLayout, View
 from stoker.sources.ops.one_part import around
 from stoker.sources.ops.patches import tile
-from stoker.sources.reading.immediate import open_reader, read_now
-from stoker.sources.reading.reader import Reader
+from stoker.sources.reading.immediate import read_now
+from stoker.sources.reading.reader import Reader, open_reader
 
 Result = TypeVar("Result")
 
-_BLOCK_BYTES = 4 << 20
-_BLOCK_SAMPLES = 1 << 17
+_PIECE_BYTES = 4 << 20
+_PIECE_SAMPLES = 1 << 17
 _MOST_THREADS = 16
 
 
-class Block(NamedTuple):
+class Piece(NamedTuple):
     """Some samples of a field: whole if `box` is empty, else that box of each."""
 
     ids: Array
@@ -35,15 +35,15 @@ class Block(NamedTuple):
 
 def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Result, None, None]:
     """What `visit(reader, ids)` gives for each run of whole samples. A run has one shape."""
-    runs = _runs(view, view.shapes_vary, lambda part: _block_size(part, _sample_bytes(part)))
+    runs = _runs(view, view.shapes_vary, lambda part: _piece_size(part, _sample_bytes(part)))
     return _in_parallel(visit, runs)
 
 
-def sweep_values(view: View, name: str, visit: Callable[[Block], Result]) -> Iterator[Result]:
-    """What `visit` gives for each block of one field. Large rows come in several."""
+def sweep_values(view: View, name: str, visit: Callable[[Piece], Result]) -> Iterator[Result]:
+    """What `visit` gives for each piece of one field. Large rows come in several."""
 
     def read(reader: Reader, ids: Array, box: Box) -> Result:
-        return visit(Block(ids, box, read_now(reader, ids)[name]))
+        return visit(Piece(ids, box, read_now(reader, ids)[name]))
 
     layout = view.layout(name)
     view = replace(view, layouts={name: layout})
@@ -51,16 +51,16 @@ def sweep_values(view: View, name: str, visit: Callable[[Block], Result]) -> Ite
     by_part = view.shapes_vary or (
         _tile_of(view)[0] != layout.element_shape and not layout.offsets.any()
     )
-    runs = _runs(view, by_part, lambda part: _block_size(part, _tile_of(part)[1]))
-    return _in_parallel(read, (block for run in runs for block in _tiles(*run)))
+    runs = _runs(view, by_part, lambda part: _piece_size(part, _tile_of(part)[1]))
+    return _in_parallel(read, (piece for run in runs for piece in _tiles(*run)))
 
 
 def _in_parallel(
-    work: Callable[..., Result], blocks: Iterator[tuple[Any, ...]]
+    work: Callable[..., Result], pieces: Iterator[tuple[Any, ...]]
 ) -> Generator[Result, None, None]:
-    """Each block is a view, then what `work` takes after that view's reader."""
+    """Each piece is a view, then what `work` takes after that view's reader."""
     reader_of = functools.lru_cache(1)(open_reader)
-    works = (functools.partial(work, reader_of(view), *rest) for view, *rest in blocks)
+    works = (functools.partial(work, reader_of(view), *rest) for view, *rest in pieces)
     threads = min(usable_cores(), _MOST_THREADS)
     with contextlib.closing(Pool(threads)) as pool:
         yield from pool.ordered(works, ahead=threads)
@@ -86,12 +86,12 @@ def _runs(
             last_group = group_starts[group_starts.searchsorted(rows[-1], side="right") - 1]
             ids = ids[: rows.searchsorted(last_group) or size]
         if by_part:
-            ids = ids[: rows.searchsorted(view.store.starts[view.store.part_of(rows[0]) + 1])]
+            ids = ids[: rows.searchsorted(view.table.starts[view.table.part_of(rows[0]) + 1])]
         yield current, ids
         first += len(ids)
 
 
-def _largest(view: View) -> Layout:
+def _largest(view: View) -> FieldLayout:
     return max(view.layouts.values(), key=lambda layout: layout.field.nbytes)
 
 
@@ -99,17 +99,18 @@ def _sample_bytes(view: View) -> int:
     return sum(field.nbytes for field in view.fields.values())
 
 
-def _block_size(view: View, sample_bytes: int) -> int:
+def _piece_size(view: View, sample_bytes: int) -> int:
     if view.encodings:
         return 1
-    return max(min(_BLOCK_BYTES // sample_bytes, _BLOCK_SAMPLES), _decoded_together(view))
+    return max(min(_PIECE_BYTES // sample_bytes, _PIECE_SAMPLES), _decoded_together(view))
 
 
 def _decoded_together(view: View) -> int:
     """As many samples as hold a row group's worth of rows."""
     layout = _largest(view)
     part, rows_each = layout.members[0].column.parts[0], layout.which.size // len(layout.members)
-    return max(part.group_rows // rows_each, 1) if part.is_costly and not view.patch else 1
+    is_grouped = part.needs_whole_group or (part.dtype.hasobject and part.fallback)
+    return max(part.group_rows // rows_each, 1) if is_grouped and not view.patch else 1
 
 
 def _tile_of(view: View) -> tuple[tuple[int, ...], int]:
@@ -117,11 +118,11 @@ def _tile_of(view: View) -> tuple[tuple[int, ...], int]:
     (layout,) = view.layouts.values()
     part = layout.members[0].column.parts[0]
     sides, nbytes = list(layout.element_shape), layout.field.nbytes
-    whole = view.patch or view.store.read or layout.dtype.hasobject
+    whole = view.patch or layout.dtype.hasobject or not (part.in_memory or part.objects)
     if not whole and not any(member.inner_shape for member in layout.members):
-        steps = part.chunk[1:] if isinstance(part, FilePart) and part.filters else [1] * len(sides)
+        steps = part.index.chunk_shape[1:] if part.index and part.index.codecs else [1] * len(sides)
         for axis, (length, step) in enumerate(zip(layout.element_shape, steps, strict=True)):
-            fitting = _BLOCK_BYTES * length // (_decoded_together(view) * nbytes)
+            fitting = _PIECE_BYTES * length // (_decoded_together(view) * nbytes)
             if fitting < length:
                 sides[axis] = min(max(fitting // step, 1) * step, length)
                 nbytes = nbytes // length * sides[axis]

@@ -9,20 +9,25 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import VARIES, Array, VaryingArrays
 from stoker.native.numbers import number_code
+from stoker.sources.model.parts import ArrayPart
 from stoker.sources.model.samples import AllRows
-from stoker.sources.model.storage import Column, Member, MemoryPart
-from stoker.sources.model.view import Layout, View
+from stoker.sources.model.table import Column, Member
+from stoker.sources.model.view import FieldLayout, View
 from stoker.sources.ops.one_part import around
-from stoker.sources.reading.immediate import open_reader, read_now
-from stoker.sources.reading.reader import Reader
+from stoker.sources.reading.immediate import read_now
+from stoker.sources.reading.reader import Reader, open_reader, row_fault
 
 _OPEN_READERS = 16
 
 
 def defer_varying(view: View, names: Collection[str]) -> tuple[View, dict[str, VaryingArrays]]:
-    """`view` with row numbers in place of those of `names` whose shapes vary, and for each
-    of them the way from a row number to its array."""
-    rows = {layout: _Rows(view, name) for name, layout in view.layouts.items() if name in names}
+    """Leave the fields in `names` whose shapes vary to their transforms.
+
+    In the new view such a field holds row numbers, and its `VaryingArrays` reads one such row.
+    """
+    rows = {
+        layout: _VaryingRows(view, name) for name, layout in view.layouts.items() if name in names
+    }
     deferred = {
         name: VaryingArrays(field, rows[view.layouts[name]].read)
         for name, field in view.fields.items()
@@ -30,27 +35,29 @@ def defer_varying(view: View, names: Collection[str]) -> tuple[View, dict[str, V
     }
     if not deferred:
         return view, {}
-    starts = view.store.starts
-    parts = tuple(map(MemoryPart.of, np.split(np.arange(starts[-1]), starts[1:-1])))
-    numbers = Layout.of(Member.whole(Column("row", parts)))
+    starts = view.table.starts
+    parts = tuple(map(ArrayPart, np.split(np.arange(starts[-1]), starts[1:-1])))
+    numbers = FieldLayout.of(Member.whole(Column("row", parts)))
     return replace(view, layouts={**view.layouts, **dict.fromkeys(deferred, numbers)}), deferred
 
 
-class _Rows:
+class _VaryingRows:
+    """Reads single rows of a field whose shape differs from part to part."""
+
     def __init__(self, view: View, name: str) -> None:
         self._name = name
-        rows = AllRows(int(view.store.starts[-1]))
+        rows = AllRows(int(view.table.starts[-1]))
         self._view = replace(view, samples=rows, layouts={name: view.layouts[name]})
         self._reader = functools.lru_cache(_OPEN_READERS)(functools.partial(_open, self._view))
 
     def read(self, row: int) -> Array:
-        store = self._view.store
-        first_row = int(store.starts[store.part_of(row)])
+        table = self._view.table
+        first_row = int(table.starts[table.part_of(row)])
         reader = self._reader(first_row)
         try:
             values: Array = read_now(reader, np.array([row]))[self._name][0]
         except DataError as error:  # The loader names the sample itself.
-            place = str(reader.fault(row - first_row, self._name, ""))
+            place = str(row_fault(reader.view, row - first_row, self._name, ""))
             raise DataError(str(error).removeprefix(place)) from error
         return values
 

@@ -10,7 +10,7 @@ import numpy as np
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.sources.model.samples import AllRows, Runs
-from stoker.sources.model.view import Layout, View
+from stoker.sources.model.view import FieldLayout, View
 from stoker.sources.ops.selection import Names, layout_of
 from stoker.units import parse_count
 
@@ -22,7 +22,7 @@ def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> Vi
     view.require_stored_arrays("windows", view.layouts)
     if view.patch:
         raise ConfigError("take windows before patches, so that a window's rows share one place")
-    if across_files and view.store.grouped:
+    if across_files and view.table.grouped:
         raise ConfigError("a window never crosses a group, so across_files cannot go with groups=")
     if across_files:
         view.require_fixed_shapes()
@@ -50,7 +50,7 @@ def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> Vi
 
 def _parse_offsets(
     view: View, size: Mapping[str, tuple[Names, int | Sequence[int]]]
-) -> dict[str, tuple[Layout, Array]]:
+) -> dict[str, tuple[FieldLayout, Array]]:
     """Each field's layout and row offsets, counted from the lowest offset of all."""
     form = 'size must be an int or look like {"x": ("field", [-1, 0]), "y": ("field", [1])}'
     wanted = {}
@@ -71,7 +71,7 @@ def _parse_offsets(
 def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:
     """The first id and the length of each stretch of samples that are neighbours in the data."""
     if isinstance(view.samples, AllRows):
-        firsts = view.store.starts[: 1 if across_files else -1]
+        firsts = view.table.starts[: 1 if across_files else -1]
     else:
         found = [np.zeros(0, np.int64)]
         before = -1 - view.row_step
@@ -79,7 +79,7 @@ def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:
             rows = np.concatenate([[before], rows])
             broken = np.diff(rows) != view.row_step
             if not across_files:
-                broken |= np.diff(view.store.part_of(rows)) != 0
+                broken |= np.diff(view.table.part_of(rows)) != 0
             found.append(first + np.flatnonzero(broken))
             before = rows[-1]
         firsts = np.concatenate(found)
@@ -87,7 +87,7 @@ def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:
 
 
 def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
-    kind = "groups" if view.store.grouped else "files or runs of neighbouring rows"
+    kind = "groups" if view.table.grouped else "files or runs of neighbouring rows"
     short = np.flatnonzero(lengths < span)
     if len(short) == len(lengths):
         hint = "; a window never spans the rows that a subset or a shuffled split leaves out"
@@ -104,7 +104,7 @@ def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
 
 def _check_times(view: View, samples: Runs, reach: int) -> None:
     """Warn if a window, which ends `reach` rows after its first, spans a jump in time."""
-    jumps = view.store.time_jumps() if view.store.time_jumps else {}
+    jumps = view.table.time_jumps() if view.table.time_jumps else {}
     places = np.array(sorted(jumps), np.int64)
     for _, rows in samples.scan() if jumps else ():
         following = places.searchsorted(rows, side="right")
@@ -113,12 +113,12 @@ def _check_times(view: View, samples: Runs, reach: int) -> None:
             row = int(places[spanned[0]])
             others = f", and at {len(jumps) - 1} more places" * (len(jumps) > 1)
             warn(
-                f"windows span a break in time: {jumps[row]} at {view.store.name_row(row)}"
+                f"windows span a break in time: {jumps[row]} at {view.table.name_row(row)}"
                 f"{others}; check that the files are complete and in order"
             )
             return
 
 
-def _repeat(layout: Layout, row_offsets: Array) -> Layout:
+def _repeat(layout: FieldLayout, row_offsets: Array) -> FieldLayout:
     offsets = np.asarray(np.add.outer(row_offsets, layout.offsets))
     return replace(layout, offsets=offsets, which=np.broadcast_to(layout.which, offsets.shape))

@@ -1,3 +1,3 @@
-"""Reads any view. Rows are brought onto shelves, chunk by chunk, and gathered from there."""
+"""Reads any view. Chunks are loaded into buffers, and samples are gathered from there."""
 
 __all__: list[str] = []

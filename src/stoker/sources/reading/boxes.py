@@ -2,7 +2,7 @@
 
 from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, call, copy_bytes, stack_words
-from stoker.sources.reading.records import AXIS_WORDS
+from stoker.sources.reading.structs import AXIS_WORDS
 
 
 @Kernel

@@ -11,7 +11,8 @@ from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import Bytes, Float64s, intrinsic, pointer
 from stoker.native.numbers import convert, is_float, llvm_type, number_code
-from stoker.sources.model.storage import Packing, Pick
+from stoker.sources.model.packing import Packing
+from stoker.sources.model.table import StoredMember
 
 # The unpacker compares each value with this many fills, in a loop that vectorises.
 _FAST_FILLS = 4
@@ -21,10 +22,12 @@ _SCALE, _OFFSET, _LOW, _HIGH, _FACTOR, _SHIFT, _DIVISOR, _FILL_COUNT, _CODE_COUN
 )
 
 
-def converter_for(pick: Pick, dtype: np.dtype[Any], unpack: bool) -> tuple[Kernel, Array] | None:
+def converter_for(
+    as_stored: StoredMember, dtype: np.dtype[Any], unpack: bool
+) -> tuple[Kernel, Array] | None:
     """The kernel and its parameters, or None where the stored bytes are the value already."""
-    stored, target = str(number_code(pick.dtype)), str(number_code(dtype))
-    swapped, packing = not pick.dtype.isnative, pick.packing
+    stored, target = str(number_code(as_stored.dtype)), str(number_code(dtype))
+    swapped, packing = not as_stored.dtype.isnative, as_stored.packing
     if packing and not unpack:
         packing = Packing(packing.dtype, codes=packing.codes) if packing.codes else None
     if packing and is_float(dtype):

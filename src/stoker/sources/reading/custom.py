@@ -1,7 +1,8 @@
 """Reads a view of a user's own source, through its `read` method."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,31 +12,43 @@ from stoker.native.program import Meter, Program
 from stoker.native.rows import Rows
 from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
-from stoker.sources.reading.reader import Reader, Reading, Request
+from stoker.sources.reading.reader import Read, Reader, ReadPlan, Request
 
 # Rows that go into no batch as they are, such as volumes to crop, are read this much at a time.
 _STEP_BYTES = 4 << 20
 
+ReadRows: TypeAlias = Callable[[Array, dict[str, Array]], None]
+
 
 class CustomReader(Reader):
+    """The reader of a source that fills arrays itself, with `read_rows(rows, out)`.
+
+    It keeps and streams nothing, so it has no use for a `plan`.
+    """
+
     runs_python = True
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(
+        self,
+        read_rows: ReadRows,
+        view: View,
+        plan: ReadPlan | None = None,
+    ) -> None:
+        self.view, self._read_rows = view, read_rows
         layouts = view.layouts.values()
         used = [member.name for layout in layouts for member in layout.members]
         plain = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
         # Then the user's method can write into the batch itself.
         self._writes_targets = plain and len(used) == len(set(used))
-        unused = (x for x in view.store.columns if not (self._writes_targets and x.name in used))
+        unused = (x for x in view.table.columns if not (self._writes_targets and x.name in used))
         rows = len(rows_needed(list(layouts), np.zeros(1, np.int64)))
         self._sample_bytes = rows * sum(column.parts[0].row_bytes for column in unused)
 
     def scratch_bytes(self, samples: int) -> int:
         return min(samples * self._sample_bytes, max(_STEP_BYTES, self._sample_bytes))
 
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
-        view, reading = self.view, Reading()
+    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Read:
+        view, read = self.view, Read()
         with program.in_python(Meter.READ):
             count = len(request.ids)
             arrays = {name: t.as_array(view.fields[name], count) for name, t in targets.items()}
@@ -50,8 +63,8 @@ class CustomReader(Reader):
                 errors |= self._fill(pieces, first_rows[step], corners)
         for row, error in errors.items():
             for layout in view.layouts.values():
-                reading.fail(samples_using(row, layout, first_rows), error)
-        return reading
+                read.failed |= dict.fromkeys(samples_using(row, layout, first_rows), error)
+        return read
 
     def _steps(self, first_rows: Array) -> list[slice]:
         """Neighbouring samples of one row stay together, so that it is read once."""
@@ -70,14 +83,14 @@ class CustomReader(Reader):
             return self._call(first_rows, out)
         rows, out = rows_needed(list(layouts.values()), first_rows), {}
         errors = self._call(rows, out)
-        values = {column: out[column.name] for column in self.view.store.columns}
+        values = {column: out[column.name] for column in self.view.table.columns}
         for name, layout in layouts.items():
             assemble(layout, targets[name], first_rows, origins, rows, values)
         return errors
 
     def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
         """Complete and fill `out`. After a failure, read row by row to name the rows at fault."""
-        for column in self.view.store.columns:
+        for column in self.view.table.columns:
             if column.name not in out:
                 out[column.name] = np.zeros((len(rows), *column.row_shape), column.parts[0].dtype)
         failure = self._try(rows, out)
@@ -92,10 +105,9 @@ class CustomReader(Reader):
         return {row: self._blame(row, cause) for row, cause in blamed.items()}
 
     def _try(self, rows: Array, out: dict[str, Array]) -> Exception | None:
-        assert self.view.store.read
         given = dict(out)
         try:
-            returned: object = self.view.store.read(rows.copy(), given)
+            returned: object = self._read_rows(rows.copy(), given)
         except Exception as error:
             return error
         if replaced := [name for name in out if given.get(name) is not out[name]]:
@@ -105,6 +117,6 @@ class CustomReader(Reader):
         return None
 
     def _blame(self, row: int, cause: Exception) -> DataError:
-        error = DataError(f"{self.view.store.name_row(row)}: read() failed: {cause!r}")
+        error = DataError(f"{self.view.table.name_row(row)}: read() failed: {cause!r}")
         error.__cause__ = cause
         return error

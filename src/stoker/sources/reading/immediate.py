@@ -1,41 +1,52 @@
-"""Picks the reader for a view, and reads with it on the calling thread."""
+"""Reads samples on the calling thread, for whatever is not a loader's batch."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker.codecs.images import decode_image
-from stoker.codecs.images.allowance import one_image
+from stoker.codecs.images.semaphore import one_image
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
+from stoker.io.byte_rows import ByteRows
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.sources.model.view import View
-from stoker.sources.reading.custom import CustomReader
-from stoker.sources.reading.groups import Groups
-from stoker.sources.reading.reader import NEVER_STOPPING, Reader, Request
-from stoker.sources.reading.residency import Residency
-from stoker.sources.reading.stored import StoredReader
+from stoker.sources.reading.reader import Reader, Request, row_fault
 
 
-def open_reader(
-    view: View, residency: Residency | None = None, groups: Groups | None = None
-) -> Reader:
-    if view.store.open_reader:
-        reader: Reader = view.store.open_reader(view)
-        return reader
-    return CustomReader(view) if view.store.read else StoredReader(view, residency, groups)
+class StoredValues(NamedTuple):
+    """Some samples as they are stored, by field, and the errors of those that failed, by index."""
+
+    arrays: dict[str, Array]
+    byte_rows: dict[str, ByteRows]
+    faults: Mapping[int, DataError]
 
 
 def read_now(reader: Reader, ids: Array) -> dict[str, Array]:
     """New arrays of these samples. Random patches lie where seed 0 puts them in epoch 0."""
-    batch, faults = try_reading(reader, ids)
+    view = reader.view
+    arrays, byte_rows, faults = try_reading(reader, ids, as_bytes=view.encodings)
     if faults:
         raise faults[min(faults)]
-    return batch | {
-        name: _decoded(reader, name, ids, batch[name]) for name in reader.view.encodings
-    }
+    arrays |= {name: _decoded(view, name, ids, rows) for name, rows in byte_rows.items()}
+    return {name: arrays[name] for name in view.fields}
+
+
+def try_reading(
+    reader: Reader, ids: Array, program: Program | None = None, as_bytes: Collection[str] = ()
+) -> StoredValues:
+    """`as_bytes` names those of the reader's `byte_fields` that are wanted as `ByteRows`."""
+    fields = {name: x for name, x in reader.view.fields.items() if name not in as_bytes}
+    arrays = {name: np.empty((len(ids), *x.shape), x.dtype) for name, x in fields.items()}
+    if not len(ids):
+        return StoredValues(arrays, {name: ByteRows(0) for name in as_bytes}, {})
+    program, request = program or Program(), Request(ids, sample_keys(0, 0, ids))
+    read = reader.read(program, request, {name: Rows.of(x) for name, x in arrays.items()})
+    program.run()
+    return StoredValues(arrays, read.byte_rows, read.faults())
 
 
 def require_one_size(
@@ -48,30 +59,15 @@ def require_one_size(
         )
 
 
-def _decoded(reader: Reader, name: str, ids: Array, stored: Array) -> Array:
-    view, images = reader.view, []
-    encoding = view.encodings[name]
-    for sample, row, value in zip(ids, view.samples.rows(ids), stored, strict=True):
+def _decoded(view: View, name: str, ids: Array, encoded: ByteRows) -> Array:
+    encoding, images = view.encodings[name], []
+    for index, (sample, row) in enumerate(zip(ids, view.samples.rows(ids), strict=True)):
         try:
             with one_image() as reserve:
-                image = decode_image(value, encoding, lambda _, nbytes: reserve(nbytes))
+                stream = encoded.stream(index)
+                image = decode_image(stream, encoding, lambda _, nbytes: reserve(nbytes))
             images.append(image.transpose(2, 0, 1))
         except DataError as error:
-            raise reader.fault(row, name, str(error)) from error
+            raise row_fault(view, row, name, error) from error
         require_one_size(view, name, sample, images[-1].shape, images[0].shape)
     return np.array(images, order="C") if images else np.empty((0, encoding.channels, 0, 0), "u1")
-
-
-def try_reading(
-    reader: Reader, ids: Array, program: Program | None = None
-) -> tuple[dict[str, Array], Mapping[int, DataError]]:
-    """The stored values, and the errors of the samples that failed, by their place in `ids`."""
-    fields = reader.view.fields
-    batch = {name: np.empty((len(ids), *x.shape), x.dtype) for name, x in fields.items()}
-    if not len(ids):
-        return batch, {}
-    program = program or Program()
-    request = Request(ids, sample_keys(0, 0, ids), NEVER_STOPPING)
-    reading = reader.read(program, request, {name: Rows.of(x) for name, x in batch.items()})
-    program.run()
-    return batch, reading.faults()

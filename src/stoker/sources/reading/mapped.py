@@ -1,32 +1,26 @@
-"""Guards and read-ahead for rows that are gathered straight from a mapped file."""
+"""Checks and read-ahead for rows that are gathered straight from a mapped file."""
 
 import mmap
 import os
 
 import numpy as np
 
+from stoker.io.failures import UNREADABLE
+from stoker.io.local import LOCAL_FILES, read_local
 from stoker.native.compile import Kernel
 from stoker.native.memory import (
-    Address,
     Int64s,
     address_of,
     atomic_load,
     call,
+    member_address,
+    nth_record,
     pointer,
     record,
     stack_words,
 )
-from stoker.sources.reading.fetch import read_exactly
-from stoker.sources.reading.records import (
-    JOB,
-    PART,
-    PART_BYTES,
-    READY,
-    REGION,
-    REGION_BYTES,
-    UNREADABLE,
-)
-from stoker.sources.reading.stock import report_fault
+from stoker.sources.reading.load import report_fault
+from stoker.sources.reading.structs import PART, PENDING, READ, READY, REGION
 
 _PAGE = mmap.PAGESIZE
 _WILL_NEED = mmap.MADV_WILLNEED
@@ -41,41 +35,41 @@ def read_ahead_bytes(data_bytes: int) -> int:
 
 
 @Kernel
-def check_sizes(
-    job_at: int, where: Int64s, end_offset: int, parts: Address, part_count: int, states: Int64s
+def check_files(
+    read_at: int, where: Int64s, end_offset: int, parts: int, part_count: int, states: Int64s
 ) -> None:
-    """Fail the samples whose file changed size, or whose mapping failed.
+    """Fail the samples whose file has changed, or whose mapping failed.
 
-    `states` has room for a word for each part.
+    `states` has room for a word for each part, so that each file is looked at once.
     """
     for number in range(part_count):
-        states[number] = 0
-    job = record(job_at, JOB)
-    rows = pointer(job.rows, np.int64)
-    for i in range(job.count):
-        region_at = where[i]
+        states[number] = PENDING
+    read = record(read_at, READ)
+    rows = pointer(read.rows, np.int64)
+    for i in range(read.count):
+        region = record(where[i], REGION)
         while True:
-            region = record(region_at, REGION)
-            if not states[region.part]:
-                part = record(parts + region.part * PART_BYTES, PART)
-                states[region.part] = read_exactly(part, 0, 0, 0)
-                if states[region.part] == READY and atomic_load(part.torn):
-                    states[region.part] = UNREADABLE
+            if states[region.part] == PENDING:
+                files = record(nth_record(parts, PART, region.part).files, LOCAL_FILES)
+                failure = read_local(files, 0, 0, 0, 0)
+                if not failure and atomic_load(member_address(files, "mapping_failed")):
+                    failure = UNREADABLE
+                states[region.part] = failure if failure else READY
             if states[region.part] != READY:
-                report_fault(job, i, states[region.part], region_at)
+                report_fault(read, i, states[region.part], region)
             if region.end_row >= rows[i] + end_offset:
                 break
-            region_at += REGION_BYTES
+            region = nth_record(address_of(region), REGION, 1)
 
 
 @Kernel
-def read_ahead(job_at: int, where: Int64s, offset: int, span: int, rank: int, block: int) -> None:
+def read_ahead(read_at: int, where: Int64s, offset: int, length: int, rank: int, unit: int) -> None:
     """If any of a few samples is not in the page cache, start reading all of them at once."""
-    job = record(job_at, JOB)
-    rows, resident = pointer(job.rows, np.int64), stack_words(1)
+    read = record(read_at, READ)
+    rows, resident = pointer(read.rows, np.int64), stack_words(1)
     for probing in range(1, -1, -1):
         cold = False
-        for i in range(0, job.count, job.count // _PROBES + 1 if probing else 1):
+        for i in range(0, read.count, read.count // _PROBES + 1 if probing else 1):
             region = record(where[i], REGION)
             stride = pointer(region.box, np.int64)[2 * rank]
             start = region.address + (rows[i] + offset - region.first_row) * stride
@@ -85,8 +79,8 @@ def read_ahead(job_at: int, where: Int64s, offset: int, span: int, rank: int, bl
                 cold |= not resident[0]
             else:
                 region_end = region.address + (region.end_row - region.first_row) * stride
-                first = max(start & -block, region.address & -_PAGE)
-                end = min((start + span * stride + block - 1) & -block, region_end)
+                first = max(start & -unit, region.address & -_PAGE)
+                end = min((start + length * stride + unit - 1) & -unit, region_end)
                 call("madvise", (first, end - first, _WILL_NEED))
         if not cold:
             return

@@ -2,94 +2,123 @@
 
 import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.byte_rows import ByteRows
 from stoker.native.program import Program
 from stoker.native.rows import Rows
+from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.view import View
 
 NEVER_STOPPING = np.zeros(1, np.int64)
 
+# The memory of one block of the shuffle window. Each reader of a streamed column has an entry.
+LoadedBlock: TypeAlias = dict[object, Any]
+# A program that decodes ahead of need, with what it must keep alive.
+WarmUp: TypeAlias = tuple[Program, object]
 
-@dataclass(slots=True)
-class Request:
-    """Samples to read. Streamed sample `i` is at `slots[i]` of cohort number `cohort_of[i]`.
 
-    `cohorts` are numbered from `first_cohort`.
+class ReadPlan(NamedTuple):
+    """The memory that a loader grants a reader. Columns go by their names."""
+
+    kept: Mapping[str, Ranges]  # The rows that stay in memory once they have been read.
+    streamed: frozenset[str] = frozenset()
+    block_bytes: int = 0
+    held_blocks: int = 0
+    spare_bytes: int = 0  # For variable-length columns that are neither kept nor streamed.
+
+
+class Request(NamedTuple):
+    """Samples to read.
+
+    If they are streamed, sample `i` is at `in_block[i]` of `blocks[block_of[i] - first_block]`.
     """
 
     ids: Array
-    keys: Array
-    stopping: Array
-    cohorts: Sequence[Any] = ()
-    cohort_of: Array | None = None
-    slots: Array | None = None
-    first_cohort: int = 0
+    keys: Array  # The seed of each one's random draws.
+    stopping: Array = NEVER_STOPPING  # One word, which is not 0 once nobody waits for the result.
+    attempt: int = 0  # A chunk that failed is tried again only by a request with a higher one.
+    blocks: Sequence[LoadedBlock] = ()
+    block_of: Array | None = None
+    in_block: Array | None = None
+    first_block: int = 0
 
 
-class Reading:
-    """A read whose kernels are queued. It must outlive them."""
+@dataclass(eq=False)
+class Read:
+    """One request whose kernels are queued. It must outlive them."""
 
-    def __init__(self) -> None:
-        # The fields that were given no target, where they lie.
-        self.in_place: dict[str, Rows] = {}
-        self._faults: dict[int, DataError] = {}
+    # The fields that were given no target: where their rows lie, or else their bytes.
+    in_place: dict[str, Rows] = field(default_factory=dict)
+    byte_rows: dict[str, ByteRows] = field(default_factory=dict)
+    # The samples that could not be read, by their index in the request.
+    failed: dict[int, DataError] = field(default_factory=dict)
 
     def add_last_checks(self, program: Program) -> None:
         """Queue what must follow the last use of `in_place`."""
 
-    def repeat(self, request: "Request") -> None:
-        """Aim a read that had no faults at as many other samples, if its reader is quick."""
+    def repeat(self, request: Request) -> None:
+        """Aim the kernels at as many other samples, if the last had no faults."""
         raise NotImplementedError
 
-    def let_go(self) -> None:
-        """Stop holding the request's cohorts."""
-
-    def fail(self, samples: list[int], error: DataError) -> None:
-        self._faults.update(dict.fromkeys(samples, error))
+    def release_blocks(self) -> None:
+        """Stop holding the request's blocks."""
 
     def faults(self) -> dict[int, DataError]:
-        """Once the program has run: the samples that could not be read, by place in the request."""
-        return self._faults
+        """`failed`, complete with what the kernels found. Ask once the program has run."""
+        return self.failed
 
 
 class Reader(abc.ABC):
-    """Reads one view, on any number of threads."""
+    """Reads the samples of one view into given memory, on any number of threads."""
 
     view: View
     # The fields that need no target, because their samples can be used where they lie.
     in_place: frozenset[str] = frozenset()
+    # The fields that need no target if their consumer takes `ByteRows`.
+    byte_fields: frozenset[str] = frozenset()
     # A reader that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
     runs_python = False
-    # Whether `read` only queues kernels, in microseconds.
+    # Whether `read` only queues kernels, in microseconds. Then its reads can `repeat`.
     is_quick_to_queue = False
 
     @abc.abstractmethod
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Reading:
+    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Read:
         """Queue, or do, the reading of each field into its target."""
 
     def prepare(self, reads: int, samples: int) -> None:  # noqa: B027
         """Allocate and compile for so many reads at once, each of so many samples."""
 
-    def shelve(self, ids: Array, keys: Array, sizes: list[int]) -> Sequence[Callable[[], Any]]:
-        """Plan cohorts of these sizes. Each function, called once, gives one its memory.
+    def plan_blocks(
+        self, ids: Array, keys: Array, sizes: list[int]
+    ) -> Sequence[Callable[[], LoadedBlock]]:
+        """Plan consecutive blocks of these sizes. Each function gives one its memory, once.
 
-        A cohort holds the streamed columns of its samples, and is filled on first use.
+        A block holds the streamed columns of its samples, and is filled on first use.
         """
         raise NotImplementedError
 
-    def warm_ups(self, cohort: Any, stopping: Array) -> Iterator[tuple[Program, object]]:
-        """Programs that each fill a piece of a cohort ahead of need, with the memory they use."""
+    def warm_ups(
+        self, block: LoadedBlock, stopping: Array, attempt: int
+    ) -> Iterator[WarmUp | None]:
+        """Programs that each fill a piece of a block. None says that its bytes are yet to come."""
         return iter(())
 
     def scratch_bytes(self, samples: int) -> int:
         """What one thread needs beside the targets, to read so many samples at once."""
         return 0
 
-    def fault(self, row: int, field: str, cause: str) -> DataError:
-        return DataError(f"{self.view.store.name_row(row)}, field {field!r}: {cause}")
+
+def open_reader(view: View, plan: ReadPlan | None = None) -> Reader:
+    """Without a `plan`, nothing is kept or held open between reads."""
+    reader: Reader = view.table.open_reader(view, plan)
+    return reader
+
+
+def row_fault(view: View, row: int, name: str, cause: object) -> DataError:
+    return DataError(f"{view.table.name_row(row)}, field {name!r}: {cause}")

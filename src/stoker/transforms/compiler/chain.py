@@ -16,8 +16,8 @@ from stoker.transforms.compiler.fusion import Fusion, Move, MoveKind, Padding, S
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.series import join_stages
 from stoker.transforms.compiler.stage import Stage
-from stoker.transforms.images.decoding import Images
 from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, to_size
+from stoker.transforms.images.loading import Images
 from stoker.transforms.images.passes import MakeInPlaceStage
 from stoker.transforms.images.varying import VaryingImages
 

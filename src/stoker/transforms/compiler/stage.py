@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoker.codecs.images.allowance import Allowance
+from stoker.codecs.images.semaphore import ByteSemaphore
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue
 from stoker.errors import StokerError
 from stoker.fields import Array, Field
+from stoker.io.byte_rows import ByteRows
 from stoker.native.compile import Kernel
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record
@@ -24,22 +25,24 @@ _NEVER_STOPPING = np.zeros(1, np.int64)
 
 @dataclass(slots=True)
 class Work:
-    """The samples for one run of a stage. `keys` seed their random draws."""
+    """The samples that a stage is to process, and where to. `keys` seed their random draws."""
 
     count: int
     keys: Array
     source: Rows
     target: Rows
+    # In place of `source`, for a stage that `takes_bytes` and a source that can give them.
+    byte_rows: ByteRows | None = None
     # Not 0 once the result is no longer wanted.
     stopping: Array = field(default_factory=lambda: _NEVER_STOPPING)
-    # A stage that runs Python puts here the samples that it could not make, by their places.
+    # A stage that runs Python puts here the samples that it could not make, by their indices.
     faults: dict[int, StokerError] = field(default_factory=dict)
     # Where a stage that pads images of varying sizes writes each one's (height, width).
     unpadded: Array | None = None
     # The same for a stage that crops them.
     uncropped: Array | None = None
     # Where a stage finds room to decode a large image.
-    allowance: Allowance | None = None
+    image_memory: ByteSemaphore | None = None
 
     def arguments(self) -> tuple[int | Array, ...]:
         """The first arguments of a `NativeStage`'s kernel."""
@@ -58,7 +61,9 @@ class DevicePointer(NamedTuple):
 
 
 class DeviceWork(NamedTuple):
-    """Like `Work`, on a device. Samples lie back to back, and `keys` holds one uint64 for each.
+    """The samples that a device stage is to process.
+
+    Samples lie back to back, and `keys` holds one uint64 for each.
 
     With `rows`, sample `i` is row `rows[i]` of `source`. They are int64, and nothing checks them.
     """
@@ -79,15 +84,20 @@ class DeviceStage(abc.ABC):
 
 
 class Stage(abc.ABC):
-    """Reads samples like `input` and writes samples like `output`, on any number of threads."""
+    """One pass over a field: it reads samples like `input`, and writes samples like `output`.
+
+    Any number of threads may run it at once.
+    """
 
     input: Field
     output: Field
     # A stage that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
     runs_python = False
-    # What `add_to` queues depends on no key or sample, and takes the target's base as it is.
+    # Whether it can take variable-length rows as bytes, without Python objects being made of them.
+    takes_bytes = False
+    # Whether the calls that `add_to` queues can be run again for other samples and another slot.
     is_repeatable = False
-    # Such a stage changes its target, which is also its source. The loader never sees one.
+    # Whether it changes its samples where they lie. Only a series of stages runs such a stage.
     in_place = False
     # What one run needs beside its source and target.
     scratch_bytes = 0

@@ -2,34 +2,35 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from stoker.codecs.images import Encoding, decode_image, jpeg
-from stoker.codecs.images.allowance import OWN_BYTES, one_image
-from stoker.codecs.images.encoding import Announce
-from stoker.codecs.images.files import read_jpeg_file
+from stoker.codecs.images import Encoding, jpeg
+from stoker.codecs.images.semaphore import OWN_BYTES, one_image
 from stoker.errors import DataError, StokerError
-from stoker.fields import VARIES, Array, Field, VaryingArrays
+from stoker.fields import VARIES, Array, Field
+from stoker.io.byte_rows import ByteRows
 from stoker.native.program import Meter, Program
+from stoker.native.records import Record
 from stoker.transforms.compiler.fused import FusedStage
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.geometry import AXIS
-from stoker.transforms.images.jpegs import SETTINGS, VIEW, decode_jpegs
+from stoker.transforms.images.jpegs import OUTPUT, SETTINGS, decode_jpegs
+from stoker.transforms.images.loading import Images, is_encoded, load_image, stored_images
 from stoker.transforms.images.passes import ImagePass, InPlacePass, geometry_of, run_passes
 from stoker.transforms.images.resample_pass import ResamplePass
 
-# What the stored values of a field of varying size stand for.
-Images: TypeAlias = Encoding | VaryingArrays
-
 # An augmentation before the sizing holds each value as a float, a scratch float and a result.
-_EDITED_BYTES_PER_VALUE = 9
-_NO_BYTES = np.zeros(0, np.uint8)
+_AUGMENTED_BYTES_PER_VALUE = 9
 
 
 class DecodeStage(Stage):
-    """Runs `earlier` in turn, then `last`. With `last` alone, common JPEGs never reach Python."""
+    """The stage that decodes or reads images of any sizes, and brings them to one.
+
+    Each image goes through the passes `earlier`, then `last`. With `last` alone, common JPEGs never
+    reach Python.
+    """
 
     runs_python = True
     scratch_bytes = OWN_BYTES
@@ -44,6 +45,7 @@ class DecodeStage(Stage):
     ) -> None:
         self.input, self.output = stored, output
         self.images, self.earlier, self.last = images, earlier, last
+        self.takes_bytes = is_encoded(images)
         self._parts: tuple[Stage, ...] = ()
 
     @property
@@ -67,90 +69,91 @@ class DecodeStage(Stage):
         return list(self._parts or [self])
 
     def compile(self) -> None:
-        _ = [
-            recipe.compiled
-            for recipe in (*self.earlier, self.last)
-            if isinstance(recipe, ResamplePass)
-        ]
+        _ = [x.compiled for x in (*self.earlier, self.last) if isinstance(x, ResamplePass)]
         if isinstance(self.images, Encoding):
-            _ = jpeg.decoder_address(), read_jpeg_file.address, decode_jpegs.address
+            _ = jpeg.decoder_address(), decode_jpegs.address
 
     def add_to(self, program: Program, work: Work) -> None:
-        decode_views(program, [(self, work)])
+        decode_together(program, [(self, work)])
 
 
-Views: TypeAlias = Sequence[tuple[DecodeStage, Work]]
+# The fields that are made of the same images, such as two crops of each.
+Outputs: TypeAlias = Sequence[tuple[DecodeStage, Work]]
 
 
-def decode_views(program: Program, views: Views) -> None:
+def decode_together(program: Program, outputs: Outputs) -> None:
     """Run stages with the same `decoding` and stored values, so that each image is decoded once."""
-    first, shared = views[0]
-    sizes = np.zeros((len(views), shared.count, 2), np.int64)
-    images, is_one_pass = first.images, not any(stage.earlier for stage, _ in views)
-    if isinstance(images, Encoding) and not images.rows and is_one_pass:
-        _decode_jpegs(program, views, images, sizes)
+    first, shared = outputs[0]
+    # Each output's size before its crop or padding. It stays 0 until the image is delivered.
+    sizes = np.zeros((len(outputs), shared.count, 2), np.int64)
+    stored = stored_images(program, first.images, first.input, shared)
+    if isinstance(stored, ByteRows):
+        if not any(stage.earlier for stage, _ in outputs):
+            _decode_jpegs(program, outputs, stored, sizes)
+        program.run()
+        sizes[:, list(stored.errors)] = 0
     with program.in_python(Meter.DECODE):
-        stored = shared.source.as_array(first.input, shared.count)
         for sample in np.flatnonzero(~sizes[..., 0].all(axis=0)).tolist():
             if shared.stopping[0]:
                 return
-            with one_image(shared.allowance) as reserve:
-                _deliver_views(views, sample, stored[sample], sizes[:, sample], reserve)
-        for (_, work), found in zip(views, sizes, strict=True):
+            with one_image(shared.image_memory) as reserve:
+                _deliver(outputs, stored, sample, sizes[:, sample], reserve)
+        for (_, work), found in zip(outputs, sizes, strict=True):
             for report in (work.unpadded, work.uncropped):
                 if report is not None and report[0, 0] == VARIES:
                     report[...] = found
 
 
-def _decode_jpegs(program: Program, views: Views, encoding: Encoding, sizes: Array) -> None:
+def _decode_jpegs(program: Program, outputs: Outputs, rows: ByteRows, sizes: Array) -> None:
     """Deliver what the kernel can: all that fits a thread's own memory, then the rest singly."""
-    stored, work = views[0][0].input, views[0][1]
-    base, offsets = work.source.base, work.source.offsets
-    lengths = np.full(work.count, stored.nbytes)
-    if stored.dtype.hasobject:
-        program.run()
-        rows = [_bytes_of(row) for row in work.source.as_array(stored, work.count)]
-        base, offsets = 0, np.array([row.ctypes.data for row in rows], np.int64)
-        lengths = np.array([len(row) for row in rows], np.int64)
-    words = None if encoding.files is None else encoding.files.words
-    files = (read_jpeg_file.address, 0 if words is None else words.ctypes.data)
-    decoding = (jpeg.decoder_address(), *files, encoding.channels, encoding.upright)
-    frames, needs = np.empty((len(views), 2), AXIS), np.zeros(work.count, np.int64)
+    encoding, shared = outputs[0][0].images, outputs[0][1]
+    assert isinstance(encoding, Encoding)
+    records, needs = Record(OUTPUT, len(outputs)), np.zeros(shared.count, np.int64)
+    for k, (stage, work) in enumerate(outputs):
+        records.set(k, base=work.target.base, offsets=work.target.offsets, sizes=sizes[k])
+        records.set(k, compiled=stage.last.compiled.record, geometry=Record(AXIS, 2))
+    settings = Record(
+        SETTINGS,
+        decoder=jpeg.decoder_address(),
+        channels=encoding.channels,
+        upright=encoding.upright,
+        outputs=records,
+        output_count=len(records),
+        stopping=shared.stopping,
+    )
 
-    def run(first: int, count: int, room: int) -> None:
-        table = np.empty(len(views), VIEW)
-        for k, (stage, own) in enumerate(views):
-            places = (own.target.offsets[first:], frames[k], sizes[k, first:])
-            plan = stage.last.compiled.record.address
-            table[k] = (plan, own.target.base, *(array.ctypes.data for array in places))
-        source = (work.keys[first:], base, offsets[first:], lengths[first:])
-        how = (np.array((*decoding, room), SETTINGS), table, len(views))
-        program.add(Meter.DECODE, decode_jpegs, count, *source, *how, needs[first:], work.stopping)
+    def run(first: int, end: int, room: int) -> None:
+        arguments = (first, end, shared.keys, rows.records, settings, room, needs)
+        program.add(Meter.DECODE, decode_jpegs, *arguments)
         program.run()
 
-    run(0, work.count, OWN_BYTES)
+    run(0, shared.count, OWN_BYTES)
     for sample in np.flatnonzero(needs > OWN_BYTES).tolist():
-        with one_image(work.allowance) as reserve:
+        with one_image(shared.image_memory) as reserve:
             reserve(int(needs[sample]))
-            run(sample, 1, int(needs[sample]))
+            run(sample, sample + 1, int(needs[sample]))
 
 
-def _deliver_views(
-    views: Views,
+def _deliver(
+    outputs: Outputs,
+    stored: ByteRows | Array,
     sample: int,
-    stored: Any,
     sizes: Array,
     reserve: Callable[[int], None],
 ) -> None:
-    """The first view that fails gets the fault, and it stands for the whole sample."""
-    targets = [work.target.as_array(stage.output, work.count)[sample] for stage, work in views]
-    stage, work = views[0]
-    edits = any(isinstance(x, InPlacePass) for view, _ in views for x in view.earlier)
-    extra = edits * _EDITED_BYTES_PER_VALUE * math.prod(stage.images.field.shape[:-2])
+    """Make one sample's outputs in Python. A fault in any of them fails the whole sample."""
+    targets = [work.target.as_array(stage.output, work.count)[sample] for stage, work in outputs]
+    stage, work = outputs[0]
+    augments = any(isinstance(x, InPlacePass) for other, _ in outputs for x in other.earlier)
+    extra = augments * _AUGMENTED_BYTES_PER_VALUE * math.prod(stage.images.field.shape[:-2])
+
+    def announce(pixels: int, nbytes: int) -> None:
+        reserve(nbytes + pixels * extra)
+
     try:
-        image = _load(stage.images, stored, lambda pixels, nbytes: reserve(nbytes + pixels * extra))
+        image = load_image(stage.images, stored, sample, announce)
         key = int(work.keys[sample].astype(np.int64))
-        for k, (stage, work) in enumerate(views):  # noqa: B007
+        for k, (stage, work) in enumerate(outputs):  # noqa: B007
             sizes[k] = run_passes(image, (*stage.earlier, stage.last), key, targets[k])
     except StokerError as error:
         for target in targets:
@@ -159,41 +162,24 @@ def _deliver_views(
 
 
 class MeasuringStage(Stage):
-    """Gives each image's (height, width) after `passes`."""
+    """A stage that gives each image's (height, width) after `passes`, instead of the image."""
 
     runs_python = True
 
     def __init__(self, stored: Field, images: Images, passes: Sequence[ImagePass]) -> None:
         self.input, self.output = stored, Field((2,), np.int64)
+        self.takes_bytes = is_encoded(images)
         self._images = images
-        self._recipes = [recipe for recipe in passes if isinstance(recipe, ResamplePass)]
+        self._passes = [x for x in passes if isinstance(x, ResamplePass)]
 
     def add_to(self, program: Program, work: Work) -> None:
+        stored = stored_images(program, self._images, self.input, work)
         with program.in_python(Meter.DECODE):
-            stored = work.source.as_array(self.input, work.count)
             for sample, size in enumerate(work.target.as_array(self.output, work.count)):
                 try:
-                    size[:] = _load(self._images, stored[sample]).shape[-2:]
+                    size[:] = load_image(self._images, stored, sample).shape[-2:]
                 except DataError as error:
                     work.faults[sample] = error
                     continue
-                for recipe in self._recipes:
-                    size[:] = geometry_of(recipe, size.tolist(), 0)["length"]
-
-
-def _load(images: Images, stored: Any, announce: Announce = lambda *_: None) -> Array:
-    """(..., height, width). The channels of a decoded image are interleaved in memory."""
-    if isinstance(images, Encoding):
-        return np.ascontiguousarray(decode_image(stored, images, announce)).transpose(2, 0, 1)
-    values = images.read(int(stored))
-    if not images.is_channels_last:
-        return values
-    values = np.moveaxis(values, -1, -3)
-    return values if values.ndim == 3 else np.ascontiguousarray(values)
-
-
-def _bytes_of(row: object) -> Array:
-    """A view that lives as long as `row`. Anything odd is left for Python to decode or refuse."""
-    if isinstance(row, bytes) or (isinstance(row, np.ndarray) and row.flags.c_contiguous):
-        return np.frombuffer(row, np.uint8)
-    return _NO_BYTES
+                for resample in self._passes:
+                    size[:] = geometry_of(resample, size.tolist(), 0)["length"]

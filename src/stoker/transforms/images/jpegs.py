@@ -1,14 +1,15 @@
-"""The kernel that takes a batch of JPEGs from their files to their places, without the GIL."""
+"""The kernel that takes a batch of JPEGs from their bytes to their places, without the GIL."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from stoker.codecs.images import jpeg
 from stoker.codecs.images.jpeg import SESSION_WORDS
+from stoker.io.byte_rows import BYTE_ROW, read_row
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
-    Address,
     Int64s,
     UInt64s,
     address_of,
@@ -18,6 +19,7 @@ from stoker.native.memory import (
     record,
     stack_words,
 )
+from stoker.native.records import struct
 from stoker.transforms.images.geometry import AXIS, FITS, X, Y
 from stoker.transforms.images.resample_pass import RESAMPLE_PASS
 from stoker.transforms.images.resampler import (
@@ -28,15 +30,19 @@ from stoker.transforms.images.resampler import (
 )
 from stoker.transforms.images.taps import ANTIALIASED, pixels_needed
 
-# `files` is the words of a `FileList`, or 0 where the source holds the bytes themselves. `room`
-# is the most bytes that decoding one image may take.
-SETTINGS = np.dtype(
-    [(name, np.int64) for name in ("decoder", "read_file", "files", "channels", "upright", "room")]
+SETTINGS = struct("decoder", "channels", "upright", "outputs", "output_count", "stopping")
+# One field that is made of the images.
+OUTPUT = struct(
+    "compiled",  # Its RESAMPLE_PASS.
+    "base",  # Sample `i` goes to `base + offsets[i]`.
+    "offsets",
+    "geometry",  # Room for two AXIS records.
+    "sizes",  # Gets their `original` lengths, for each image that was delivered.
 )
-# One field that is made of the images. `geometry` is room for two AXIS records. `sizes` gets their
-# `original` lengths for each image that was delivered.
-VIEW = np.dtype([(name, np.int64) for name in ("compiled", "base", "offsets", "geometry", "sizes")])
-_VIEW_BYTES = VIEW.itemsize
+
+# A row of more bytes is read only if it starts like a JPEG.
+_SURELY_READ_BYTES = 1 << 18
+_JPEG_START = int.from_bytes(jpeg.SIGNATURE[:2], sys.byteorder)
 
 # Decoding at reduced scale filters more crudely than resizing does, so the resizing that follows
 # must still shrink the image by this factor. At 2, some photos fall under 40 dB of Pillow's result.
@@ -45,84 +51,85 @@ _REMAINING_SHRINKAGE = 3
 
 @Kernel
 def decode_jpegs(
-    count: int,
-    keys: UInt64s,
-    source_base: int,
-    source_offsets: Int64s,
-    source_bytes: Int64s,
-    settings_at: Address,
-    views: Address,
-    view_count: int,
-    needs: Int64s,
-    stopping: Int64s,
+    first: int, end: int, keys: UInt64s, rows: int, settings_at: int, room: int, needs: Int64s
 ) -> None:
-    """Each image is decoded once, for all of the VIEW records at `views`.
+    """Decode the BYTE_ROWs from `first` to `end`, each once for all the outputs.
 
-    `needs` gets the bytes that it takes. If they exceed the room, the image is left out.
+    `needs` gets the bytes that decoding each one takes. If they exceed `room`, or if anything is
+    odd about the image, it is left out.
     """
-    settings, length = record(settings_at, SETTINGS), stack_words(1)
+    settings = record(settings_at, SETTINGS)
     session_at = address_of(stack_words(SESSION_WORDS))
-    for i in range(count):
-        if stopping[0]:
+    for i in range(first, end):
+        if pointer(settings.stopping, np.int64)[0]:
             return
-        data = source_base + source_offsets[i]
-        if settings.files:
-            number = pointer(data, np.int64)[0]
-            data = call(settings.read_file, (settings.files, number, address_of(length)))
-        else:
-            length[0] = source_bytes[i]
+        row = nth_record(rows, BYTE_ROW, i)
+        data = row.address if row.address else _read_if_jpeg(row)
         if not data:
             continue
         opened = jpeg.open_jpeg(
-            session_at, settings.decoder, data, length[0], settings.channels, settings.upright
+            session_at, settings.decoder, data, row.size, settings.channels, settings.upright
         )
-        if opened == jpeg.DONE and _find_region(session_at, keys[i], views, view_count):
+        if opened == jpeg.DONE and _find_crop(session_at, keys[i], settings):
             needs[i] = jpeg.crop_bytes(session_at)
-            if needs[i] <= settings.room and jpeg.read_crop(session_at) == jpeg.DONE:
-                for number in range(view_count):
-                    _deliver(session_at, record(views + number * _VIEW_BYTES, VIEW), i)
+            if needs[i] <= room and jpeg.read_crop(session_at) == jpeg.DONE:
+                for number in range(settings.output_count):
+                    _deliver(session_at, nth_record(settings.outputs, OUTPUT, number), i)
         jpeg.close_jpeg(session_at)
-        if settings.files:
+        if not row.address:
             call("free", (data,))
 
 
 @helper
-def _find_region(session_at: int, key: int, views: int, view_count: int) -> bool:
-    """Frame each view, and set one region around them, at the scale that the finest needs."""
+def _read_if_jpeg(row: Any) -> int:
+    """Memory with the row's bytes, which the caller frees, or 0."""
+    if not 0 < row.size <= jpeg.LARGEST_FILE:
+        return 0
+    if row.size > _SURELY_READ_BYTES:
+        start = address_of(stack_words(1))
+        failed = read_row(row, 0, 2, start)
+        if failed or pointer(start, np.uint16)[0] != _JPEG_START:
+            return 0
+    data: int = call("malloc", (row.size,))
+    if data and read_row(row, 0, row.size, data):
+        call("free", (data,))
+        return 0
+    return data
+
+
+@helper
+def _find_crop(session_at: int, key: int, settings: Any) -> bool:
+    """Find each output's geometry, and set one crop around them all, at the finest one's scale."""
     session, reduction = record(session_at, jpeg.SESSION), jpeg.LARGEST_REDUCTION
-    for number in range(view_count):
-        view = record(views + number * _VIEW_BYTES, VIEW)
-        compiled = record(view.compiled, RESAMPLE_PASS)
-        steps = (compiled.ops, compiled.op_count, compiled.boxes)
-        if (
-            call(
-                compiled.find_geometry, (view.geometry, session.height, session.width, key, *steps)
-            )
-            != FITS
-        ):
+    for number in range(settings.output_count):
+        output = nth_record(settings.outputs, OUTPUT, number)
+        compiled = record(output.compiled, RESAMPLE_PASS)
+        image = (output.geometry, session.height, session.width, key)
+        ops = (compiled.ops, compiled.op_count, compiled.boxes)
+        if call(compiled.find_geometry, (*image, *ops)) != FITS:
             return False
-        rows, columns = nth_record(view.geometry, AXIS, Y), nth_record(view.geometry, AXIS, X)
+        rows, columns = nth_record(output.geometry, AXIS, Y), nth_record(output.geometry, AXIS, X)
         shrinkage = min(rows.extent / rows.scaled, columns.extent / columns.scaled)
         blurs = record(compiled.options, RESAMPLE_OPTIONS).method == ANTIALIASED
         while reduction > 1 and not (blurs and shrinkage >= reduction * _REMAINING_SHRINKAGE):
             reduction //= 2
 
     top, bottom, left, right = session.height, 0, session.width, 0
-    for number in range(view_count):
-        view = record(views + number * _VIEW_BYTES, VIEW)
-        padding = record(record(view.compiled, RESAMPLE_PASS).options, RESAMPLE_OPTIONS).padding
-        first, end = pixels_needed(nth_record(view.geometry, AXIS, Y), padding, reduction)
+    for number in range(settings.output_count):
+        output = nth_record(settings.outputs, OUTPUT, number)
+        padding = record(record(output.compiled, RESAMPLE_PASS).options, RESAMPLE_OPTIONS).padding
+        first, end = pixels_needed(nth_record(output.geometry, AXIS, Y), padding, reduction)
         top, bottom = min(top, first), max(bottom, end)
-        first, end = pixels_needed(nth_record(view.geometry, AXIS, X), padding, reduction)
+        first, end = pixels_needed(nth_record(output.geometry, AXIS, X), padding, reduction)
         left, right = min(left, first), max(right, end)
     jpeg.set_crop(session_at, top, bottom, left, right, reduction)
     return True
 
 
 @helper
-def _deliver(session_at: int, view: Any, sample: int) -> None:
-    session, compiled = record(session_at, jpeg.SESSION), record(view.compiled, RESAMPLE_PASS)
-    rows, columns = nth_record(view.geometry, AXIS, Y), nth_record(view.geometry, AXIS, X)
+def _deliver(session_at: int, output: Any, sample: int) -> None:
+    session, compiled = record(session_at, jpeg.SESSION), record(output.compiled, RESAMPLE_PASS)
+    rows, columns = nth_record(output.geometry, AXIS, Y), nth_record(output.geometry, AXIS, X)
     image = record(address_of(stack_words(SOURCE_IMAGE_WORDS)), SOURCE_IMAGE)
     image.pixels, image.row_bytes = session.pixels, session.row_bytes
     image.channels, image.planes, image.plane_bytes = session.channels, 1, 0
@@ -131,11 +138,9 @@ def _deliver(session_at: int, view: Any, sample: int) -> None:
     needed += workspace_bytes(columns.extent, columns.scaled, columns.length, session.channels)
     workspace: int = call("malloc", (needed,))
     if workspace:
-        target = view.base + pointer(view.offsets, np.int64)[sample]
-        call(
-            compiled.resample,
-            (address_of(image), view.geometry, compiled.options, target, workspace),
-        )
+        target = output.base + pointer(output.offsets, np.int64)[sample]
+        source = (address_of(image), output.geometry)
+        call(compiled.resample, (*source, compiled.options, target, workspace))
         call("free", (workspace,))
-        sizes = pointer(view.sizes, np.int64)
+        sizes = pointer(output.sizes, np.int64)
         sizes[2 * sample], sizes[2 * sample + 1] = rows.original, columns.original

@@ -12,7 +12,8 @@ from typing import TypeAlias, TypeVar
 from stoker.devices.buffer import Buffer
 from stoker.devices.protocol import Device, Memory
 from stoker.errors import warn
-from stoker.prefetch.pool import Pool, Task
+from stoker.prefetch.pool import Pool
+from stoker.prefetch.work_queue import Task
 from stoker.units import format_bytes
 from stoker.volume.files.block_files import BlockFiles
 from stoker.volume.kernels.launchers import Launcher, open_launcher

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import stoker
-from stoker.sources.model.storage import FilePart
 from stoker.sources.source import view_of
 
 
@@ -65,7 +64,7 @@ def damage(path, name, chunk):
 
 
 def on_fast_path(source):
-    return all(isinstance(p, FilePart) for c in view_of(source).store.columns for p in c.parts)
+    return all(part.index for column in view_of(source).table.columns for part in column.parts)
 
 
 def tight_loader(source, batch_size, **options):
@@ -80,7 +79,8 @@ def tight_loader(source, batch_size, **options):
 
 def routes_of(loader):
     """The names of the routes that a loader which has given a batch reads by."""
-    return {supply.route.name for supply in loader._feeder._pipeline.reader._supplies}
+    reader = loader._engine._pipeline.reader
+    return {column.route.name for column in getattr(reader, "_fixed", reader)._columns}
 
 
 def epoch(loader):

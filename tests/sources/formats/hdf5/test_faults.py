@@ -191,10 +191,12 @@ def test_h8_a_checksum_before_the_shuffle(tmp_path):
 WITHOUT_PLUGINS = """
 sys.modules["hdf5plugin"] = None
 import stoker
-from stoker.codecs.chunks import registry
+from stoker.codecs.chunks import symbols
 fast, blosc, virtual = sys.argv[1:]
 print(stoker.HDF5(fast).column("x").sum())
-del registry._MODULES[32001]
+def unavailable(*names):
+    raise symbols.Unavailable
+symbols.addresses = unavailable
 for path in (blosc, virtual):
     try:
         stoker.HDF5(path)
@@ -205,7 +207,8 @@ print(stoker.HDF5(virtual).column("x").sum())
 """
 
 
-def test_h9_a_codec_that_is_not_installed(tmp_path):
+def test_h9_a_codec_that_is_not_installed(tmp_path, monkeypatch):
+    monkeypatch.delenv("HDF5_PLUGIN_PATH", raising=False)  # Importing netCDF4 sets it.
     ones = np.ones((8, 500), "i4")
     fast = write(tmp_path / "fast.h5", {"x": ones}, **hdf5plugin.Zstd())
     virtual = write_virtual(tmp_path, [ones], **hdf5plugin.Blosc())

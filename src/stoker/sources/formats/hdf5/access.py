@@ -12,9 +12,10 @@ import h5py
 from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, StokerError
+from stoker.io.failures import naming_errors
+from stoker.io.file import File
 from stoker.sources.formats.hdf5.look_alikes import partial_file
 from stoker.sources.formats.hdf5.paths import is_hdf5, not_hdf5
-from stoker.sources.model.storage import File, naming_errors
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LOCK_ERRORS = (errno.EAGAIN, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)

@@ -2,9 +2,9 @@
 
 import codecs
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from stoker.fields import Array
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.datasets import Dataset
 from stoker.sources.formats.hdf5.dtypes import Leaf, leaves
-from stoker.sources.model.storage import Box, ForeignPart, Part
-
-_Read: TypeAlias = Callable[[Sequence[Box]], Iterator[Array | DataError]]
+from stoker.sources.model.parts import Box, Fallback, Part
 
 
 class Arrangement(NamedTuple):
@@ -58,33 +56,46 @@ class ArrangedDataset(Dataset):
 
     def member(self, path: tuple[str, ...], leaf: Leaf) -> Part:
         part, how = super().member(path, leaf), self._how
-        assert isinstance(part, ForeignPart)
+        assert part.fallback
         shape = self.shape + leaf.inner_shape
-        read: _Read = _ArrangedRead(
-            part.read, self._stored_shape, shape, self._order, self._places, how.fill
+        fallback: Fallback = _Arranged(
+            part.fallback, self._stored_shape, shape, self._order, self._places, how.fill
         )
         if how.encoding:
             joins = self.dtype == "S1"
-            read, shape = _TextRead(read, how.encoding, joins), shape[:-1] if joins else shape
-        return replace(part, shape=shape, read=read)
+            fallback, shape = _Text(fallback, how.encoding, joins), shape[:-1] if joins else shape
+        return Part(shape, part.dtype, fallback=fallback)
+
+    def _row_index(self, member: tuple[str, ...]) -> None:
+        return None
 
 
-@dataclass(frozen=True, eq=False)
-class _ArrangedRead:
+@dataclass(eq=False)
+class _Changed(Fallback):
+    """A fallback that changes what another one reads."""
+
+    inner: Fallback
+
+    def __post_init__(self) -> None:
+        inner = self.inner
+        self.library, self.chunk_rows, self.objects = inner.library, inner.chunk_rows, inner.objects
+
+
+@dataclass(eq=False)
+class _Arranged(_Changed):
     """Reads boxes of the arranged array. Here, axes are counted with that of the samples first."""
 
-    read: _Read
     stored_shape: tuple[int, ...]
     shape: tuple[int, ...]
     order: tuple[int, ...]
     places: tuple[Array | None, ...]
     fill: Any
 
-    def __call__(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
+    def read(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
         rank = len(self.order)
         wanted = [self._indices(box) for box in boxes]
         hulls = [(*self._hull(x), *box[rank:]) for x, box in zip(wanted, boxes, strict=True)]
-        for indices, values in zip(wanted, self.read(hulls), strict=True):
+        for indices, values in zip(wanted, self.inner.read(hulls), strict=True):
             yield values if isinstance(values, DataError) else self._arrange(values, indices)
 
     def _indices(self, box: Box) -> list[Array]:
@@ -115,16 +126,15 @@ class _ArrangedRead:
         return values
 
 
-@dataclass(frozen=True, eq=False)
-class _TextRead:
+@dataclass(eq=False)
+class _Text(_Changed):
     """Reads text in its own encoding. With `joins`, the last axis holds each string's bytes."""
 
-    read: _Read
     encoding: str
     joins: bool
 
-    def __call__(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
-        for values in self.read(boxes):
+    def read(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
+        for values in self.inner.read(boxes):
             yield values if isinstance(values, DataError) else self._decode(values)
 
     def _decode(self, values: Array) -> Array:

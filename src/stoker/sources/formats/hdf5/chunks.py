@@ -13,8 +13,9 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.file import File
 from stoker.sources.formats.hdf5.library import EXTENSIBLE_ARRAY, chunk_index_type
-from stoker.sources.model.storage import UNWRITTEN, File
+from stoker.sources.model.parts import CHUNK, UNWRITTEN
 
 MAX_CHUNKS = 100_000_000
 _CHUNKS_COMPARED = 16
@@ -36,11 +37,11 @@ def written_share(dataset: Any, what: str) -> float:
     return float(bool(dataset.id.get_storage_size()))
 
 
-def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | None:
-    """(offset, size, filter mask) for each place in the grid, or None if they cannot be known."""
-    table = np.zeros((*grid_of(dataset, what), 3), np.int64)
-    table[..., 0] = UNWRITTEN
-    plain_size = math.prod(dataset.chunks or dataset.shape) * dataset.dtype.itemsize
+def chunk_grid(dataset: Any, file: File, itemsize: int, filtered: bool, what: str) -> Array | None:
+    """A `CHUNK` for each cell of the dataset's grid, or None if they cannot be known."""
+    grid = np.zeros(grid_of(dataset, what), CHUNK)
+    grid["offset"] = UNWRITTEN
+    plain_size = math.prod(dataset.chunks or dataset.shape) * itemsize
     if dataset.chunks:
         if (written := _written_chunks(dataset)) is None:
             return None
@@ -49,22 +50,25 @@ def chunk_table(dataset: Any, file: File, filtered: bool, what: str) -> Array | 
         if shift is None:
             return None
         entries[:, 0] += shift
-        table[tuple((corners // dataset.chunks).T)] = entries
-        placed = np.count_nonzero(table[..., 0] != UNWRITTEN)
+        cells = tuple((corners // dataset.chunks).T)
+        for member, values in zip(("offset", "size", "skipped"), entries.T, strict=True):
+            grid[member][cells] = values
+        placed = np.count_nonzero(grid["offset"] != UNWRITTEN)
         # A file that is being appended to may list chunks past its end, but then lacks none.
-        if placed < min(len(entries) + strays, table[..., 0].size):
+        if placed < min(len(entries) + strays, grid.size):
             raise DataError(f"{what} is damaged: its index puts a chunk in the wrong place")
     elif dataset.id.get_storage_size():
-        table[...] = (dataset.id.get_offset(), plain_size, 0)
-    offsets, sizes, _ = table[table[..., 0] != UNWRITTEN].T
+        grid["offset"], grid["size"] = dataset.id.get_offset(), plain_size
+    is_written = grid["offset"] != UNWRITTEN
+    offsets, sizes = grid["offset"][is_written], grid["size"][is_written]
     inside = (offsets >= 0) & (sizes >= 0) & (sizes <= file.size - offsets)
     if not inside.all() or not (filtered or (sizes == plain_size).all()):
         raise DataError(f"{what} is damaged or cut off: its data does not lie inside the file")
-    return table
+    return grid
 
 
 def _written_chunks(dataset: Any) -> tuple[Array, Array, int] | None:
-    """The corner and the entry of each chunk inside the dataset, and how many lie outside."""
+    """Each chunk's corner, and its offset, size and filter mask; then how many lie outside."""
     corners, entries = _reported_chunks(dataset)
     if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
         index = chunk_index_type(dataset)

@@ -13,22 +13,25 @@ from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.datasets import Dataset
 from stoker.sources.formats.hdf5.dtypes import leaves
 from stoker.sources.formats.hdf5.frames import labels_in
-from stoker.sources.model.storage import Packing, Pick
+from stoker.sources.model.packing import Packing
+from stoker.sources.model.table import StoredMember
 
 CodeTable: TypeAlias = dict[int, Hashable]
 
 _NAMES_LISTED = 20
 
 
-def code_table(dataset: Dataset, path: str, member: tuple[str, ...], pick: Pick) -> CodeTable:
+def code_table(
+    dataset: Dataset, path: str, member: tuple[str, ...], as_stored: StoredMember
+) -> CodeTable:
     """The name of each code, from an enum, CF's flags, AnnData or pandas. Empty if it has none."""
-    if pick.dtype.kind not in "iuf":
+    if as_stored.dtype.kind not in "iuf":
         return {}
     if names := h5py.check_enum_dtype(leaves(dataset.dtype)[member].dtype):
         return {code: name for name, code in names.items()}
     attributes = dataset.attributes
     if "flag_values" in attributes and "flag_masks" not in attributes and not member:
-        return _flags(attributes, pick.dtype)
+        return _flags(attributes, as_stored.dtype)
     categories = _categories(dataset, posixpath.basename(path), member)
     return {} if categories is None else dict(enumerate(categories))
 
@@ -75,18 +78,20 @@ class CommonCodes:
         if table:
             self._tables.setdefault(tuple(table.items()), (label, []))[1].append(number)
 
-    def apply(self, picks: list[Pick], decode: bool) -> tuple[list[Pick], str]:
-        """The picks with their codes renumbered, and what the user must know of that."""
+    def apply(self, by_part: list[StoredMember], decode: bool) -> tuple[list[StoredMember], str]:
+        """The by_part with their codes renumbered, and what the user must know of that."""
         if len(self._tables) < 2:
-            return picks, ""
-        fills = {fill for pick in picks if pick.packing for fill in pick.packing.fills}
+            return by_part, ""
+        fills = {
+            fill for as_stored in by_part if as_stored.packing for fill in as_stored.packing.fills
+        }
         tables = iter(self._tables.items())
         first, (first_label, _) = next(tables)
         names = dict(first)
         codes = {name: code for code, name in first}
         # Flags often leave the codes below their own unnamed, and use them all the same.
         unused = (x for x in itertools.count(min(names)) if x not in names and x not in fills)
-        picks, changed = list(picks), ""
+        by_part, changed = list(by_part), ""
         for table, (label, numbers) in tables:
             for code, name in table:
                 if name not in codes:
@@ -94,25 +99,27 @@ class CommonCodes:
                     names[codes[name]] = name
             pairs = sorted((code, codes[name]) for code, name in table if names.get(code) != name)
             for number in numbers if pairs else ():
-                picks[number] = _recoded(picks[number], tuple(pairs), decode)
+                by_part[number] = _recoded(by_part[number], tuple(pairs), decode)
                 changed = changed or label
         if not changed:
-            return picks, ""
+            return by_part, ""
         listed = [f"{code}: {names[code]!r}" for code in sorted(names)[:_NAMES_LISTED]]
         more = ", and the other names as they first appear" * (len(names) > _NAMES_LISTED)
-        return picks, (
+        return by_part, (
             f"has other codes in {changed} than in {first_label}, so all files are renumbered to "
             f"one table: {', '.join(listed)}{more}"
         )
 
 
-def _recoded(pick: Pick, pairs: tuple[tuple[int, int], ...], decode: bool) -> Pick:
-    packing = pick.packing or Packing(pick.dtype)
-    dtype = packing.dtype if decode else pick.dtype
+def _recoded(
+    as_stored: StoredMember, pairs: tuple[tuple[int, int], ...], decode: bool
+) -> StoredMember:
+    packing = as_stored.packing or Packing(as_stored.dtype)
+    dtype = packing.dtype if decode else as_stored.dtype
     new = [code for _, code in pairs]
     while dtype.kind in "iu" and dtype.itemsize < 8 and not _holds(dtype, min(new), max(new)):
         dtype = np.dtype(f"{'i' if min(new) < 0 else dtype.kind}{2 * dtype.itemsize}")
-    return pick._replace(packing=packing._replace(dtype=dtype, codes=pairs))
+    return as_stored._replace(packing=packing._replace(dtype=dtype, codes=pairs))
 
 
 def _holds(dtype: np.dtype[Any], low: int, high: int) -> bool:

@@ -10,16 +10,17 @@ from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
 from stoker.sources.formats.hdf5.dtypes import leaves, promote, refuse_references
 from stoker.sources.formats.hdf5.fields import Wanted
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
-from stoker.sources.formats.hdf5.packing import pick_with_packing
+from stoker.sources.formats.hdf5.packing import member_with_packing
 from stoker.sources.formats.hdf5.variables import Variables
-from stoker.sources.model.storage import Column, Member, Part, Pick
+from stoker.sources.model.parts import Part
+from stoker.sources.model.table import Column, Member, StoredMember
 
 
 class _Piece(NamedTuple):
     """One field in one file. `inner_shape` is that of an array inside a record."""
 
     part: Part
-    pick: Pick
+    as_stored: StoredMember
     inner_shape: tuple[int, ...] = ()
 
     @property
@@ -35,6 +36,8 @@ def _summarise(storage: collections.Counter[str]) -> str:
 
 
 class ColumnBuilder:
+    """Collects each field's dataset from file after file, and joins them into columns."""
+
     def __init__(self, wanted: list[Wanted], decode: bool, several: bool) -> None:
         self.labels: list[str] = []
         self._wanted = wanted
@@ -62,7 +65,7 @@ class ColumnBuilder:
             dataset = datasets[field.path, field.sample_axis]
             self._pieces[field].append(self._piece(dataset, field))
             self._check_shape(field)
-            self._variables.add(field, label, self._pieces[field][-1].pick)
+            self._variables.add(field, label, self._pieces[field][-1].as_stored)
             self._storage[field][describe_storage(dataset.h5)] += 1
         for (path, _), dataset in datasets.items():
             if share := 1 - dataset.sources.written:
@@ -95,14 +98,14 @@ class ColumnBuilder:
             )
             raise DataError(f"{dataset.what} {cause}")
         refuse_references(leaf, dataset.what)
-        if leaf.holds_objects or dataset.dtype.hasobject:
+        if leaf.is_variable or dataset.dtype.hasobject:
             part = dataset.member(field.member, leaf)
-            return _Piece(part, Pick(0, part.dtype))
+            return _Piece(part, StoredMember(0, part.dtype))
         part = dataset.records
         if not field.member:
-            return _Piece(part, pick_with_packing(dataset, part.dtype, self._decode))
+            return _Piece(part, member_with_packing(dataset, part.dtype, self._decode))
         leaf = leaves(part.dtype)[field.member]
-        return _Piece(part, Pick(leaf.offset, leaf.dtype), leaf.inner_shape)
+        return _Piece(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
 
     def _check_shape(self, field: Wanted) -> None:
         first, last = self._pieces[field][0], self._pieces[field][-1]
@@ -118,12 +121,12 @@ class ColumnBuilder:
             )
 
     def _member(self, field: Wanted, column: Column, pieces: list[_Piece]) -> Member:
-        picks = self._variables.reconcile(field, [piece.pick for piece in pieces])
+        by_part = self._variables.reconcile(field, [piece.as_stored for piece in pieces])
         found: dict[np.dtype[Any], str] = {}
-        for pick, label in zip(picks, self.labels, strict=True):
-            packing = pick.packing
+        for as_stored, label in zip(by_part, self.labels, strict=True):
+            packing = as_stored.packing
             converted = packing and (self._decode or packing.codes)
-            found.setdefault(packing.dtype if packing and converted else pick.dtype, label)
+            found.setdefault(packing.dtype if packing and converted else as_stored.dtype, label)
         dtype = promote(found, field.name)
         self._variables.check_missing(field, dtype)
-        return Member(field.name, column, dtype, picks, pieces[0].inner_shape, self._decode)
+        return Member(field.name, column, dtype, by_part, pieces[0].inner_shape, self._decode)

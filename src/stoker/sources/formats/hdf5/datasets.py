@@ -1,5 +1,6 @@
 """Describes one dataset as a part of a column, without reading its values."""
 
+import contextlib
 import functools
 import math
 import os
@@ -10,20 +11,21 @@ import numpy as np
 
 from stoker.codecs.chunks import find_decoder
 from stoker.errors import ConfigError, DataError
-from stoker.sources.formats.hdf5 import chunks
+from stoker.io.file import File
+from stoker.sources.formats.hdf5 import chunks, heap
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.dtypes import Leaf, is_verbatim
-from stoker.sources.formats.hdf5.filters import filters_of, require_filters
-from stoker.sources.formats.hdf5.foreign import H5pyRead
+from stoker.sources.formats.hdf5.fallback import H5pyFallback
+from stoker.sources.formats.hdf5.filters import codecs_of, filters_of, require_filters
 from stoker.sources.formats.hdf5.library import leaves_edge_chunks_unfiltered
 from stoker.sources.formats.hdf5.matlab import refuse_matlab_object
+from stoker.sources.formats.hdf5.rows import has_heap_references, heap_rows, padded_strings
 from stoker.sources.formats.hdf5.virtual import Sources, sources_of
-from stoker.sources.model.storage import (
+from stoker.sources.model.parts import (
     UNWRITTEN,
-    File,
-    FilePart,
-    ForeignPart,
+    ChunkIndex,
     Part,
+    RowIndex,
     check_shape,
     dense_strides,
 )
@@ -74,59 +76,95 @@ class Dataset:
 
     @functools.cached_property
     def records(self) -> Part:
-        """Whole records, in place where kernels can read them."""
-        return self._in_place() or self._foreign((), self.dtype.base, self.dtype.shape)
+        """Whole records, with a chunk index if they lie in the file as NumPy lays them out."""
+        dtype, shape = self.dtype.base, self.shape + self.dtype.shape
+        if (index := self._index_of_records) is None:
+            return Part(shape, dtype.newbyteorder("="), fallback=self._needed_fallback(()))
+        if not all(map(find_decoder, index.codecs)):
+            require_filters(self.sources.filters, self.what)
+        return Part(shape, dtype, index, fallback=self._fallback(()) if index.codecs else None)
 
     def member(self, path: tuple[str, ...], leaf: Leaf) -> Part:
-        """One member alone, through h5py."""
-        dtype = np.dtype(object) if leaf.holds_objects else leaf.dtype
-        return self._foreign(path, dtype, leaf.inner_shape)
+        """One member alone: text, ragged rows, or numbers in a record that also holds those."""
+        shape = self.shape + leaf.inner_shape
+        if not leaf.is_variable:
+            return Part(shape, leaf.dtype.newbyteorder("="), fallback=self._needed_fallback(path))
+        rows = None
+        with contextlib.suppress(DataError):  # Reading through h5py finds the rows that it spoils.
+            rows = None if leaf.inner_shape else self._row_index(path)
+        fallback = self._fallback(path) if rows else self._needed_fallback(path)
+        return Part(shape, np.dtype(object), row_index=rows, fallback=fallback)
 
-    def _in_place(self) -> FilePart | None:
+    def _row_index(self, member: tuple[str, ...]) -> RowIndex | None:
+        if index := self._index_of_records:
+            records = Part(self.shape, self.dtype, index)
+            return None if self.dtype.shape else padded_strings(self.h5, records, member)
+        has_own_fill = self._properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+        if not has_heap_references(self.h5) or (has_own_fill and self.sources.written < 1):
+            return None
+        index = self._index(heap.REFERENCE)
+        return index and heap_rows(self.h5, self._file, Part(self.shape, heap.REFERENCE, index))
+
+    @functools.cached_property
+    def _index_of_records(self) -> ChunkIndex | None:
         dataset, dtype = self.h5, self.dtype
-        filters = tuple((x.number, x.parameters) for x in self.sources.filters)
+        index = self._index(dtype) if is_verbatim(dataset.id.get_type(), dtype) else None
+        if index and (unwritten := index.chunks["offset"] == UNWRITTEN).any():
+            index = index._replace(fill=self._first_value_in_chunk(int(unwritten.argmax())))
+        return index
+
+    def _index(self, record: np.dtype[Any]) -> ChunkIndex | None:
+        """Where the chunks lie, given how one record is stored. None if that cannot be known."""
+        dataset, filters = self.h5, self.sources.filters
         if (
             self._layout not in ("contiguous", "chunked")
             or self._properties.get_external_count()
-            or not is_verbatim(dataset.id.get_type(), dtype)
-            or not all(find_decoder(*stored) for stored in filters)
             or (filters and leaves_edge_chunks_unfiltered(self._properties))
+            or (codecs := codecs_of(filters, is_heap=record is heap.REFERENCE)) is None
         ):
             return None
-        table = chunks.chunk_table(dataset, self._file, bool(filters), self.what)
-        if table is None:
+        grid = chunks.chunk_grid(dataset, self._file, record.itemsize, bool(filters), self.what)
+        if grid is None:
             return None
-        chunk, fill = dataset.chunks or dataset.shape, b""
-        if (unwritten := table[..., 0] == UNWRITTEN).any():
-            place = np.unravel_index(unwritten.argmax(), unwritten.shape)
-            corner = tuple(slice(k * n, k * n + 1) for k, n in zip(place, chunk, strict=True))
-            fill = np.asarray(dataset[corner], dtype.base).tobytes()[: dtype.base.itemsize]
-        strides = dense_strides(chunk + dtype.shape, dtype.base.itemsize)
-        return FilePart(
-            self.shape + dtype.shape,
-            dtype.base,
+        chunk = dataset.chunks or dataset.shape
+        strides = dense_strides(chunk + record.shape, record.base.itemsize)
+        return ChunkIndex(
             self._file,
-            self._sample_first(chunk, 1) + dtype.shape,
-            self._sample_first(strides, math.prod(chunk) * dtype.itemsize),
-            np.ascontiguousarray(np.moveaxis(table, self._axis or 0, 0)).reshape(-1, 3),
-            filters,
-            fill,
+            np.moveaxis(np.atleast_1d(grid), self._axis or 0, 0).flatten(),
+            self._sample_first(chunk, 1) + record.shape,
+            self._sample_first(strides, math.prod(chunk) * record.itemsize),
+            codecs,
         )
 
-    def _foreign(
-        self, member: tuple[str, ...], dtype: np.dtype[Any], inner: tuple[int, ...]
-    ) -> Part:
-        dataset, sources = self.h5, self.sources
-        require_filters(sources.filters, self.what)
-        files = tuple(dict.fromkeys([self._file, *sources.files]))
+    def _first_value_in_chunk(self, number: int) -> bytes:
+        """As h5py reads it. `number` counts chunks with the sample axis first."""
+        dataset, record = self.h5, self.dtype.base
+        grid = self._sample_first(chunks.grid_of(dataset, self.what), 1)
+        first, *place = np.unravel_index(number, grid)
+        if self._axis is not None:
+            place.insert(self._axis, first)
+        sides = zip(place, dataset.chunks or dataset.shape, strict=True)
+        corner = tuple(slice(k * side, k * side + 1) for k, side in sides)
+        return np.asarray(dataset[corner], record).tobytes()[: record.itemsize]
+
+    def _needed_fallback(self, member: tuple[str, ...]) -> H5pyFallback:
+        require_filters(self.sources.filters, self.what)
+        return self._fallback(member)
+
+    def _fallback(self, member: tuple[str, ...]) -> H5pyFallback:
+        dataset, sources, own = self.h5, self.sources, self.h5.file
         # Behind a link to another file, the name may be the one in the linking file.
-        own = dataset.file
         path = dataset.name if own.get(dataset.name) == dataset else own[dataset.ref].name
-        read = H5pyRead(
-            files, path, dataset.shape, member, self._axis, tuple(sources.filters), sources.bounds
+        return H5pyFallback(
+            objects=tuple(dict.fromkeys([self._file, *sources.files])),
+            chunk_rows=self._sample_first(sources.chunks, 1)[0] if sources.chunks else None,
+            path=path,
+            shape=dataset.shape,
+            member=member,
+            sample_axis=self._axis,
+            filters=tuple(sources.filters),
+            source_bounds=sources.bounds,
         )
-        rows = self._sample_first(sources.chunks, 1)[0] if sources.chunks else None
-        return ForeignPart(self.shape + inner, dtype.newbyteorder("="), read, rows, files)
 
     def _sample_first(self, values: tuple[int, ...], for_new_axis: int) -> tuple[int, ...]:
         if self._axis is None:

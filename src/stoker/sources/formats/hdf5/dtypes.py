@@ -19,7 +19,7 @@ class Leaf(NamedTuple):
     inner_shape: tuple[int, ...]
 
     @property
-    def holds_objects(self) -> bool:
+    def is_variable(self) -> bool:
         return self.dtype.kind in "OS"
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from stoker.sources.formats.hdf5.access import H5PY_ERRORS
 from stoker.sources.formats.hdf5.datasets import Dataset
 from stoker.sources.formats.hdf5.packing import declares_missing
-from stoker.sources.model.storage import Box, Pick
+from stoker.sources.model.parts import Box
+from stoker.sources.model.table import StoredMember
 
 # A read costs as much as this many bytes, however small it is.
 _LEAST_BYTES = 4096
@@ -26,8 +27,8 @@ class MissingSearch:
         self._budget = budget
         self._is_certain = False
 
-    def add(self, dataset: Dataset, pick: Pick, is_padded: bool) -> None:
-        packing = pick.packing
+    def add(self, dataset: Dataset, as_stored: StoredMember, is_padded: bool) -> None:
+        packing = as_stored.packing
         if self._is_certain or packing is None or not packing.marks_missing:
             return
         saw_all = dataset.h5.nbytes <= self._budget
@@ -38,7 +39,7 @@ class MissingSearch:
                 saw_all = False
                 break
             self._budget -= max(values.nbytes, _LEAST_BYTES)
-            values = values.view(pick.dtype.newbyteorder("="))
+            values = values.view(as_stored.dtype.newbyteorder("="))
             missing = values[packing.is_missing(values)]
             if missing.size:
                 self.finding = f"{dataset.what} holds missing values, such as {missing[0]!s}"

@@ -12,7 +12,8 @@ from stoker.native.numbers import number_code
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.datasets import Dataset
 from stoker.sources.formats.hdf5.netcdf import default_fill, is_variable
-from stoker.sources.model.storage import Packing, Pick
+from stoker.sources.model.packing import Packing
+from stoker.sources.model.table import StoredMember
 
 _FILL_NAMES = ("_FillValue", "missing_value")
 _LIMIT_NAMES = ("valid_range", "valid_min", "valid_max")
@@ -20,11 +21,11 @@ _NO_LIMITS = (-math.inf, math.inf)
 _NOT_A_TIME = -(2**63)  # xarray writes NaT as this, and declares no fill.
 
 
-def pick_with_packing(dataset: Dataset, stored: np.dtype[Any], decode: bool) -> Pick:
+def member_with_packing(dataset: Dataset, stored: np.dtype[Any], decode: bool) -> StoredMember:
     """How the values of a dataset that is not compound are stored."""
     attributes = dataset.attributes
     if (not attributes.follow_conventions and dataset.h5.ndim) or number_code(stored) is None:
-        return Pick(0, stored)
+        return StoredMember(0, stored)
     meant = meant_dtype(attributes, stored)
     dtype = meant if decode else stored
     scale, offset = _term(attributes, "scale_factor", 1), _term(attributes, "add_offset", 0)
@@ -41,7 +42,7 @@ def pick_with_packing(dataset: Dataset, stored: np.dtype[Any], decode: bool) -> 
         _as_stored(_fills(dataset, stored, meant), dtype, wraps=meant != stored),
         _limits(attributes, stored, meant, dtype),
     )
-    return Pick(0, dtype, packing if becomes_float or packing.marks_missing else None)
+    return StoredMember(0, dtype, packing if becomes_float or packing.marks_missing else None)
 
 
 def meant_dtype(attributes: Attributes, stored: np.dtype[Any]) -> np.dtype[Any]:

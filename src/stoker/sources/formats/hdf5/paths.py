@@ -10,8 +10,9 @@ import h5py
 from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, warn
+from stoker.io.failures import naming_errors
+from stoker.io.file import File
 from stoker.sources.formats.hdf5.look_alikes import other_format
-from stoker.sources.model.storage import File, naming_errors
 from stoker.sources.text import lines_of
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]

@@ -8,8 +8,7 @@ from stoker.sources.formats.hdf5.columns import ColumnBuilder
 from stoker.sources.formats.hdf5.fields import Fields, SampleAxis, resolve_fields
 from stoker.sources.formats.hdf5.paths import Paths, find_files
 from stoker.sources.formats.hdf5.timeline import Timeline
-from stoker.sources.model.storage import Store
-from stoker.sources.model.view import View
+from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 
 
@@ -52,13 +51,6 @@ class HDF5(StoredSource):
             others = f", nor has any of the other {len(files) - 1} files" * (len(files) > 1)
             raise DataError(f"{files[0]} has no rows to give in {fields or 'its datasets'}{others}")
         members = builder.finish()
-        columns = tuple(dict.fromkeys(member.column for member in members.values()))
-        timeline = Timeline(tuple(places), wanted, columns[0].starts)
-        store = Store(
-            tuple(builder.labels),
-            columns,
-            groups is not None,
-            bool(mmap),
-            time_jumps=timeline.jumps,
-        )
-        super().__init__(View.of(store, members))
+        timeline = Timeline(tuple(places), wanted, next(iter(members.values())).column.starts)
+        options = {"grouped": groups is not None, "may_map": bool(mmap)}
+        super().__init__(stored_view(builder.labels, members, time_jumps=timeline.jumps, **options))

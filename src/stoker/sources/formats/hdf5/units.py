@@ -11,7 +11,8 @@ from stoker.fields import Array
 from stoker.sources.formats.hdf5.access import H5PY_ERRORS
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.times import TimeScale, calendar_name, parse_time_scale
-from stoker.sources.model.storage import Packing, Pick
+from stoker.sources.model.packing import Packing
+from stoker.sources.model.table import StoredMember
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 # More times than this in one file are not read to see which type holds them.
@@ -81,9 +82,11 @@ class CommonUnits:
     def __init__(self, decode: bool) -> None:
         self._decode = decode
         self._first: tuple[Units, str] | None = None
-        self._changed: dict[int, Pick] = {}
+        self._changed: dict[int, StoredMember] = {}
 
-    def add(self, number: int, label: str, dataset: Any, units: Units, pick: Pick) -> str:
+    def add(
+        self, number: int, label: str, dataset: Any, units: Units, as_stored: StoredMember
+    ) -> str:
         """Take in the field's part `number`. Returns what remains in disagreement, if anything."""
         if not units.text:
             return ""
@@ -92,34 +95,44 @@ class CommonUnits:
             return ""
         problem = f"is in {first} in {first_label} but {units} in {label}"
         ours, theirs = units.time_scale, first.time_scale
-        if not ours or not theirs or ours.clock != theirs.clock or pick.dtype.kind not in "iuf":
+        if (
+            not ours
+            or not theirs
+            or ours.clock != theirs.clock
+            or as_stored.dtype.kind not in "iuf"
+        ):
             return f"{problem}; its values are not converted"
         if not self._decode:
             return f"{problem}; decode=True puts all times on the first scale"
-        packing = (pick.packing or Packing(pick.dtype))._replace(rescale=ours.rescale_to(theirs))
-        dtype = _dtype_for(packing, _stored_times(dataset, pick))
-        self._changed[number] = pick._replace(packing=packing._replace(dtype=dtype))
+        packing = (as_stored.packing or Packing(as_stored.dtype))._replace(
+            rescale=ours.rescale_to(theirs)
+        )
+        dtype = _dtype_for(packing, _stored_times(dataset, as_stored))
+        self._changed[number] = as_stored._replace(packing=packing._replace(dtype=dtype))
         return ""
 
-    def apply(self, picks: list[Pick]) -> list[Pick]:
-        picks = [self._changed.get(number, pick) for number, pick in enumerate(picks)]
+    def apply(self, by_part: list[StoredMember]) -> list[StoredMember]:
+        by_part = [self._changed.get(number, as_stored) for number, as_stored in enumerate(by_part)]
         if not (self._decode and self._first and self._first[0].time_scale):
-            return picks
+            return by_part
         # Writers choose int64 or float64 for each file by whether its times are whole.
-        dtypes = {pick.packing.dtype if pick.packing else pick.dtype for pick in picks}
+        dtypes = {
+            as_stored.packing.dtype if as_stored.packing else as_stored.dtype
+            for as_stored in by_part
+        }
         if {dtype.kind for dtype in dtypes} - set("iuf") or np.result_type(*dtypes) != _FLOAT64:
-            return picks
-        return [_as_float64(pick) for pick in picks]
+            return by_part
+        return [_as_float64(as_stored) for as_stored in by_part]
 
 
-def _as_float64(pick: Pick) -> Pick:
-    packing = pick.packing or Packing(pick.dtype)
+def _as_float64(as_stored: StoredMember) -> StoredMember:
+    packing = as_stored.packing or Packing(as_stored.dtype)
     if packing.dtype.kind == "f":
-        return pick
-    return pick._replace(packing=packing._replace(dtype=_FLOAT64))
+        return as_stored
+    return as_stored._replace(packing=packing._replace(dtype=_FLOAT64))
 
 
-def _stored_times(dataset: Any, pick: Pick) -> Array | None:
+def _stored_times(dataset: Any, as_stored: StoredMember) -> Array | None:
     """The values that are not missing, or None if they are not read."""
     if dataset.size > _MOST_TIMES_READ:
         return None
@@ -127,8 +140,8 @@ def _stored_times(dataset: Any, pick: Pick) -> Array | None:
         values: Array = np.ravel(dataset[()]).astype(dataset.dtype.newbyteorder("="))
     except H5PY_ERRORS:
         return None
-    values = values.view(pick.dtype.newbyteorder("="))
-    return values[~pick.packing.is_missing(values)] if pick.packing else values
+    values = values.view(as_stored.dtype.newbyteorder("="))
+    return values[~as_stored.packing.is_missing(values)] if as_stored.packing else values
 
 
 def _dtype_for(packing: Packing, stored: Array | None) -> np.dtype[Any]:

@@ -17,7 +17,7 @@ from stoker.sources.formats.hdf5.grids import Alignment, Grid, align, axis_order
 from stoker.sources.formats.hdf5.missing import MissingSearch
 from stoker.sources.formats.hdf5.packing import has_unclear_limits, meant_dtype
 from stoker.sources.formats.hdf5.units import CommonUnits, units_of
-from stoker.sources.model.storage import Pick
+from stoker.sources.model.table import StoredMember
 
 # What opening may read, over all fields and files, to see whether any value is missing.
 _SEARCH_BYTES = 32 << 20
@@ -70,32 +70,32 @@ class Variables:
         self._opened[path, axis] = self._arranged(dataset, label, path, axis, alignment)
         return self._opened[path, axis][0]
 
-    def add(self, field: Wanted, label: str, pick: Pick) -> None:
+    def add(self, field: Wanted, label: str, as_stored: StoredMember) -> None:
         dataset, is_padded = self._opened[field.path, field.sample_axis]
         state = self._fields[field]
         number, state.parts = state.parts, state.parts + 1
-        if pick.packing and not (self._decode and pick.packing.dtype.kind == "f"):
-            state.missing.add(dataset, pick, is_padded)
+        if as_stored.packing and not (self._decode and as_stored.packing.dtype.kind == "f"):
+            state.missing.add(dataset, as_stored, is_padded)
         if _is_plain(dataset, field.path):
             return
         if self._several:
-            state.codes.add(number, label, code_table(dataset, field.path, field.member, pick))
+            state.codes.add(number, label, code_table(dataset, field.path, field.member, as_stored))
         if self._several and not field.member:
-            self._compare_attributes(field, number, label, dataset, pick)
+            self._compare_attributes(field, number, label, dataset, as_stored)
         if not field.member:
-            self._check_encoding(field.name, label, dataset, pick)
+            self._check_encoding(field.name, label, dataset, as_stored)
 
     def hint(self, label: str) -> str:
         """For an error about the shapes in this file: how `decode` would mend them, if it would."""
         return f"; {self._hint[1]}" if self._hint[0] == label else ""
 
-    def reconcile(self, field: Wanted, picks: list[Pick]) -> tuple[Pick, ...]:
-        """The field's picks, with their times on one scale and their codes in one table."""
+    def reconcile(self, field: Wanted, by_part: list[StoredMember]) -> tuple[StoredMember, ...]:
+        """The field's by_part, with their times on one scale and their codes in one table."""
         state = self._fields[field]
-        picks, renumbered = state.codes.apply(state.units.apply(picks), self._decode)
+        by_part, renumbered = state.codes.apply(state.units.apply(by_part), self._decode)
         if renumbered:
             self._doubt(field.name, "codes", f"field {field.name!r} {renumbered}")
-        return tuple(picks)
+        return tuple(by_part)
 
     def check_missing(self, field: Wanted, dtype: np.dtype[Any]) -> None:
         finding = self._fields[field].missing.finding
@@ -189,11 +189,11 @@ class Variables:
         )
 
     def _compare_attributes(
-        self, field: Wanted, number: int, label: str, dataset: Dataset, pick: Pick
+        self, field: Wanted, number: int, label: str, dataset: Dataset, as_stored: StoredMember
     ) -> None:
         state, attributes = self._fields[field], dataset.attributes
         units = units_of(dataset.h5, attributes, field.path)
-        if problem := state.units.add(number, label, dataset.h5, units, pick):
+        if problem := state.units.add(number, label, dataset.h5, units, as_stored):
             self._doubt(field.name, "units", f"field {field.name!r} {problem}")
         descriptions = {
             "standard_name": attributes.text("standard_name"),
@@ -208,11 +208,13 @@ class Variables:
                 found = f"{key} {first!r} in {first_label} but {value!r} in {label}"
                 self._doubt(field.name, key, f"field {field.name!r} has {found}")
 
-    def _check_encoding(self, name: str, label: str, dataset: Dataset, pick: Pick) -> None:
+    def _check_encoding(
+        self, name: str, label: str, dataset: Dataset, as_stored: StoredMember
+    ) -> None:
         """Note where the values that arrive are not those that the file's users see."""
         attributes, where = dataset.attributes, f"the values of {name!r} in {label}"
         meant = meant_dtype(attributes, dataset.dtype)
-        if not self._decode and pick.packing and pick.packing.is_scaled:
+        if not self._decode and as_stored.packing and as_stored.packing.is_scaled:
             self._doubt(name, "packed", f"{where} are packed; decode=True gives the real ones")
         elif not self._decode and meant != dataset.dtype:
             found = f"are {meant.name} stored as {dataset.dtype.name}"

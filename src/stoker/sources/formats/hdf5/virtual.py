@@ -11,10 +11,10 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.file import File
 from stoker.sources.formats.hdf5.access import follow, open_file
 from stoker.sources.formats.hdf5.chunks import written_share
 from stoker.sources.formats.hdf5.filters import Filter, filters_of
-from stoker.sources.model.storage import File
 
 _DEEPEST_NESTING = 8
 # HDF5 keeps each source open until the virtual dataset is closed.

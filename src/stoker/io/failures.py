@@ -1,0 +1,34 @@
+"""Why bytes could not be read, as the negative codes that kernels return."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from stoker.errors import DataError
+
+# The codecs use the small negative numbers.
+UNREADABLE, RESIZED, NOT_FETCHED = -101, -102, -103
+# The system's error number `n` is `SYSTEM_ERROR - n`.
+SYSTEM_ERROR = -1000
+
+_CAUSES = {
+    UNREADABLE: "the file cannot be read there",
+    RESIZED: "the file was truncated, or grew, after opening",
+    NOT_FETCHED: "it could not be fetched",
+}
+
+
+def explain_read(code: int) -> str | None:
+    """The cause behind a code, or None if it is not one of these."""
+    if code <= SYSTEM_ERROR:
+        return f"it cannot be read: {os.strerror(SYSTEM_ERROR - code)}"
+    return _CAUSES.get(code)
+
+
+@contextlib.contextmanager
+def naming_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn the system's errors into ones that name the file."""
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{error.filename or path}: {error.strerror or error}") from error

@@ -1,0 +1,102 @@
+"""Many local files under one folder."""
+
+import errno
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.io.byte_rows import BYTE_ROW
+from stoker.io.failures import SYSTEM_ERROR
+from stoker.io.file import read_file
+from stoker.io.local import ANY_SIZE, CLOSED, LOCAL_FILES, OPEN_FLAGS, c_string, system_error
+from stoker.io.objects import Objects
+from stoker.io.open_files import OpenFiles
+from stoker.native.compile import Kernel
+from stoker.native.memory import (
+    Int64s,
+    address_of,
+    call,
+    copy_bytes,
+    nth_record,
+    pointer,
+    record,
+    stack_words,
+)
+from stoker.native.program import Meter, Program
+from stoker.native.records import Record
+
+_PATH_WORDS = 512
+_TOO_LONG = SYSTEM_ERROR - errno.ENAMETOOLONG
+_SEEK_END = os.SEEK_END
+
+
+class FileList(Objects):
+    """Files named by their paths under `root`. None is opened, or even looked at, until it is read.
+
+    The names are packed into one array, so that a million take little memory and kernels can open
+    them.
+    """
+
+    is_local = True
+
+    def __init__(self, root: Path, names: Sequence[str]) -> None:
+        self._root = root
+        self.packed_names = np.frombuffer(os.fsencode("\0".join([*names, ""])), np.uint8)
+        self._starts = np.concatenate([[0], np.flatnonzero(self.packed_names == 0) + 1])
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def name(self, number: int) -> str:
+        packed = self.packed_names[self._starts[number] : self._starts[number + 1] - 1]
+        return str(self._root / os.fsdecode(packed.tobytes()))
+
+    def read(self, number: int, offset: int, size: int) -> bytes:
+        return read_file(self.name(number), offset, size)
+
+    def local_files(self, open_files: OpenFiles) -> Record:
+        return Record(
+            LOCAL_FILES,
+            descriptor=CLOSED,
+            path=c_string(f"{self._root}{os.sep}"),
+            size=ANY_SIZE,
+            open_listed=_open_listed,
+            names=self.packed_names,
+            name_starts=self._starts,
+        )
+
+
+def locate_whole_files(program: Program, references: Array, rows: Record) -> None:
+    """Queue the completion of `rows` that are each a whole file. A reference is its number."""
+    program.add(Meter.READ, _measure_files, len(rows), references.view(np.int64), rows)
+
+
+@Kernel
+def _open_listed(files_at: int, number: int) -> int:
+    files = record(files_at, LOCAL_FILES)
+    starts = pointer(files.name_starts, np.int64)
+    root_bytes, name_bytes = call("strlen", (files.path,)), starts[number + 1] - starts[number]
+    if root_bytes + name_bytes > 8 * _PATH_WORDS:
+        return _TOO_LONG
+    path = address_of(stack_words(_PATH_WORDS))
+    copy_bytes(path, files.path, root_bytes)
+    copy_bytes(path + root_bytes, files.names + starts[number], name_bytes)
+    descriptor = int(np.int32(call("open", (path, OPEN_FLAGS))))
+    return descriptor if descriptor >= 0 else system_error()
+
+
+@Kernel
+def _measure_files(count: int, numbers: Int64s, rows: int) -> None:
+    for i in range(count):
+        row = nth_record(rows, BYTE_ROW, i)
+        row.object = numbers[i]
+        descriptor = call(record(row.files, LOCAL_FILES).open_listed, (row.files, row.object))
+        if descriptor < 0:
+            row.size = descriptor
+            continue
+        size = call("lseek", (descriptor, 0, _SEEK_END))
+        row.size = size if size >= 0 else system_error()
+        call("close", (descriptor,))

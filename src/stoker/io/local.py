@@ -1,0 +1,82 @@
+"""Reads local files inside kernels."""
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.io.failures import RESIZED, SYSTEM_ERROR, UNREADABLE
+from stoker.native.compile import helper
+from stoker.native.memory import address_of, call, pointer
+from stoker.native.records import struct
+
+LOCAL_FILES = struct(
+    "descriptor",  # Of the one file, if it is held open. Otherwise CLOSED.
+    "path",  # Of the one file, or of the folder that holds several.
+    "size",  # That the one file must still have, or ANY_SIZE.
+    "mapping_failed",  # Set once reading the file's mapping has raised SIGBUS.
+    "open_listed",  # For several files: the kernel that opens one, and the tables that it needs.
+    "names",
+    "name_starts",
+)
+CLOSED = ANY_SIZE = -1
+
+OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC
+CAN_ANNOUNCE = sys.platform == "linux"
+
+_ERRNO = "__error" if sys.platform == "darwin" else "__errno_location"
+_SEEK_END = os.SEEK_END
+_WILL_NEED = getattr(os, "POSIX_FADV_WILLNEED", 0)
+_READ_ATTEMPTS = 3  # Network file systems let signals interrupt a read.
+
+
+@helper
+def system_error() -> int:
+    """The failure code for the system call that has just failed."""
+    return SYSTEM_ERROR - int(pointer(call(_ERRNO, ()), np.int32)[0])
+
+
+@helper
+def open_local(files: Any, number: int) -> int:
+    """A new descriptor for one of `files`, or a failure."""
+    if files.open_listed:
+        return int(call(files.open_listed, (address_of(files), number)))
+    descriptor = int(np.int32(call("open", (files.path, OPEN_FLAGS))))
+    return descriptor if descriptor >= 0 else system_error()
+
+
+@helper
+def read_local(files: Any, number: int, offset: int, size: int, target: int) -> int:
+    """Read exactly `size` bytes of one of `files`. Returns 0 or a failure."""
+    descriptor: int = files.descriptor
+    if descriptor == CLOSED:
+        descriptor = open_local(files, number)
+        if descriptor < 0:
+            return descriptor
+    attempts, failure = _READ_ATTEMPTS, UNREADABLE
+    while size and attempts:
+        got = call("pread", (descriptor, target, size, offset))
+        if got > 0:
+            target, size, offset = target + got, size - got, offset + got
+        else:
+            attempts -= 1
+            failure = system_error() if got else UNREADABLE
+    result = failure if size else 0
+    if files.size != ANY_SIZE and call("lseek", (descriptor, 0, _SEEK_END)) != files.size:
+        result = RESIZED
+    if files.descriptor == CLOSED:
+        call("close", (descriptor,))
+    return result
+
+
+@helper
+def announce_read(files: Any, offset: int, size: int) -> None:
+    """Tell the system of a read that is about to come, so that several can overlap."""
+    if files.descriptor != CLOSED:
+        call("posix_fadvise", (files.descriptor, offset, size, _WILL_NEED))
+
+
+def c_string(path: str) -> Array:
+    return np.frombuffer(os.fsencode(path) + b"\0", np.uint8)

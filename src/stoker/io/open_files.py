@@ -1,0 +1,91 @@
+"""Open and mapped files, within the process's limits."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import resource
+import weakref
+
+from stoker.errors import DataError
+from stoker.io.failures import naming_errors
+from stoker.io.guard import Guard
+from stoker.io.local import CLOSED, LOCAL_FILES, c_string
+from stoker.native.records import Record
+
+# Half of Linux's default limit on a process's mappings.
+MAX_MAPPED_FILES = 32_000
+_MOST_DESCRIPTORS = 512
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_int64
+_libc.mmap.argtypes = [ctypes.c_int64] * 6
+_libc.munmap.argtypes = [ctypes.c_int64] * 2
+
+
+class OpenFiles:
+    """The descriptors and mappings of one reader. They all close when it is collected.
+
+    With `holds`, the first few files stay open. Kernels open the others for each read.
+    """
+
+    def __init__(self, *, holds: bool) -> None:
+        self._records: dict[tuple[str, int], Record] = {}
+        self._descriptors: list[int] = []
+        self._mappings: dict[tuple[str, int], Guard] = {}
+        self._most_descriptors = _descriptor_share() if holds else 0
+        # At exit a worker may still be reading, and the system closes everything anyway.
+        weakref.finalize(self, _release, self._descriptors, self._mappings).atexit = False
+
+    def record(self, path: str, size: int) -> Record:
+        """The `LOCAL_FILES` record of a file that must keep its `size`."""
+        if (path, size) not in self._records:
+            self._records[path, size] = Record(
+                LOCAL_FILES, descriptor=self._hold(path), path=c_string(path), size=size
+            )
+        return self._records[path, size]
+
+    def map(self, path: str, size: int) -> int:
+        """The address of the whole file. Unlike Python's mmap, this keeps no descriptor."""
+        if (path, size) not in self._mappings:
+            failed = self.record(path, size)["mapping_failed"]
+            with naming_errors(path):
+                try:
+                    with open(path, "rb") as stream:  # noqa: PTH123
+                        address = _map(path, size, mmap.MAP_SHARED, stream.fileno())
+                except FileNotFoundError:
+                    address = _map(path, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1)
+                    failed[0] = 1
+            self._mappings[path, size] = Guard(address, size, failed)
+        return self._mappings[path, size].address
+
+    def _hold(self, path: str) -> int:
+        if len(self._descriptors) < self._most_descriptors:
+            # The rows of a file that is gone fail one by one, so that they can be masked.
+            with naming_errors(path), contextlib.suppress(FileNotFoundError):
+                self._descriptors.append(os.open(path, os.O_RDONLY))
+                return self._descriptors[-1]
+        return CLOSED
+
+
+def _descriptor_share() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if limit == resource.RLIM_INFINITY:
+        return _MOST_DESCRIPTORS
+    return min(limit // 8, _MOST_DESCRIPTORS)
+
+
+def _map(path: str, size: int, flags: int, descriptor: int) -> int:
+    address: int = _libc.mmap(0, size, mmap.PROT_READ, flags, descriptor, 0)
+    if address == -1:
+        cause = os.strerror(ctypes.get_errno())
+        raise DataError(f"{path} cannot be mapped ({cause}); pass mmap=False")
+    return address
+
+
+def _release(descriptors: list[int], mappings: dict[tuple[str, int], Guard]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
+    for (_, size), guard in mappings.items():
+        guard.release()
+        _libc.munmap(guard.address, size)

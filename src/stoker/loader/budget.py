@@ -1,0 +1,81 @@
+"""Judges whether `memory` is enough, and finds a figure that would be."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+from stoker.errors import ConfigError, warn
+from stoker.loader.order.memory_plan import MemoryPlan, MemoryPlanner
+from stoker.loader.order.row_groups import RowGroups
+from stoker.units import format_bytes
+
+WELL_MIXED = 64
+_SEARCH_STEPS = 9
+_SMALL_OVERDRAFT = 48 << 20
+
+# Takes a plan and the batch size.
+Requirement: TypeAlias = Callable[[MemoryPlan, int], bool]
+
+
+def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
+    """The division of `memory`, with an error or a warning if it is too small."""
+    plan = planner.divide(memory)
+    if not works(plan, planner.batch_size):
+        held = "three batches" + " and two row groups" * bool(plan.groups)
+        held = "the rows of one batch, as they are stored" if _has_window(plan) else held
+        raise ConfigError(
+            f"memory={format_bytes(memory)} is too small for {held}; pass memory="
+            f'"{format_bytes(least_memory(planner, memory, works))}" or more, or a smaller '
+            "batch_size"
+        )
+    if planner.shuffle and plan.groups and not mixes_well(plan, planner.batch_size):
+        needed = least_memory(planner, memory, mixes_well)
+        warn(
+            f"only {mixed_groups(plan.groups)} row groups fit the shuffle window, so batches are "
+            f'poorly mixed; memory="{format_bytes(needed)}" would mix {WELL_MIXED} or hold all'
+        )
+    return plan
+
+
+def works(plan: MemoryPlan, batch_size: int) -> bool:
+    """All the stored rows of a batch are held at once, which may overdraw the window a little."""
+    overdraft = 0
+    if groups := plan.groups:
+        entering = math.ceil(batch_size * groups.sample_bytes / groups.block_bytes)
+        overdraft = (groups.mixed_blocks + entering - groups.fitting_blocks) * groups.block_bytes
+    tolerated = max(_SMALL_OVERDRAFT, (plan.ring_bytes + plan.data_bytes) // 16)
+    return _has_window(plan) and overdraft <= tolerated
+
+
+def mixes_well(plan: MemoryPlan, batch_size: int) -> bool:
+    groups = plan.groups
+    is_mixed = groups is None or mixed_groups(groups) >= min(WELL_MIXED, len(groups.costs))
+    return is_mixed and works(plan, batch_size)
+
+
+def mixed_groups(groups: RowGroups) -> int:
+    """About how many row groups batches are drawn from at once."""
+    in_a_block = max(groups.block_bytes // int(groups.costs.mean()), 1)
+    return min(max(groups.mixed_blocks, 0) * in_a_block, len(groups.costs))
+
+
+def least_memory(planner: MemoryPlanner, too_little: int, requirement: Requirement) -> int:
+    low, high = too_little, planner.memory_to_hold_all()
+    for _ in range(_SEARCH_STEPS):
+        middle = _rounded_up(math.isqrt(low * high))
+        if middle >= high:
+            break
+        suffices = requirement(planner.divide(middle), planner.batch_size)
+        low, high = (low, middle) if suffices else (middle, high)
+    return high
+
+
+def _has_window(plan: MemoryPlan) -> bool:
+    """One block must be drawn from while the next is read."""
+    return plan.data_bytes >= 0 and (plan.groups is None or plan.groups.mixed_blocks > 0)
+
+
+def _rounded_up(count: int) -> int:
+    """To the three digits that a message shows, so that the figure shown is the one tried."""
+    step: int = 10 ** max(len(str(count)) - 3, 0)
+    return -(-count // step) * step

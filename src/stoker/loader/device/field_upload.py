@@ -1,0 +1,104 @@
+"""One field's way to the device: its memory there, its upload and its kernels."""
+
+import functools
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.devices.protocol import ComputeMemory, ComputeQueue
+from stoker.fields import Array
+from stoker.loader.device.placement import TransferSpec
+from stoker.loader.host.slots import HELD_SLOTS, pitch_of
+from stoker.prefetch.ring import Lease, Ring
+from stoker.transforms.compiler.pipeline import DevicePipeline
+from stoker.transforms.compiler.stage import DevicePointer, DeviceWork
+
+# Jobs on their way at once: one is uploaded while the other is transformed.
+JOBS_IN_FLIGHT = HELD_SLOTS
+# One more waits for the consumer's queued work.
+_SLOTS = JOBS_IN_FLIGHT + HELD_SLOTS + 1
+
+
+class Queues(NamedTuple):
+    """The loader's two queues on a device, so that copies overlap with kernels."""
+
+    uploads: ComputeQueue
+    kernels: ComputeQueue
+
+
+class FieldUpload:
+    """The device memory, the copy and the kernels of one field.
+
+    A slot holds one job's `batches`, each of which starts at the device's alignment.
+    """
+
+    def __init__(
+        self,
+        queues: Queues,
+        transfer: TransferSpec,
+        batch_size: int,
+        batches: int,
+        resident: ComputeMemory | None,
+    ) -> None:
+        device = queues.kernels.device
+        self.input, self.output = transfer.field, transfer.output
+        self.pitch = pitch_of(self.output, batch_size, device)
+        self._input_pitch = pitch_of(self.input, batch_size, device)
+        self._queues, self._batch_size, self._resident = queues, batch_size, resident
+        self._has_gaps = self.pitch != batch_size * self.output.nbytes or (
+            not resident and self._input_pitch != batch_size * self.input.nbytes
+        )
+
+        def ring(pitch: int, size: int) -> Ring[ComputeMemory]:
+            return Ring(functools.partial(device.allocate, (batches, pitch), np.uint8), size)
+
+        self.slots = ring(self.pitch, _SLOTS)
+        self._inputs = ring(
+            self._input_pitch, JOBS_IN_FLIGHT if transfer.stages and not resident else 0
+        )
+        self._transforms: DevicePipeline | None = None
+        if transfer.stages or resident:
+            self._transforms = DevicePipeline(queues.kernels, *transfer, batches * batch_size)
+
+    @property
+    def runs_kernels(self) -> bool:
+        return self._transforms is not None
+
+    def upload(
+        self, staging: Array, sizes: list[int], slot: Lease[ComputeMemory]
+    ) -> Lease[ComputeMemory]:
+        """Queue the copy of a job, into `slot` or else into memory that `transform` reads."""
+        target = self._inputs.lease() if self._transforms else slot
+        used = (len(sizes) - 1) * self._input_pitch + sizes[-1] * self.input.nbytes
+        self._queues.uploads.upload(target.slot, staging[:used])
+        return target
+
+    def transform(
+        self,
+        uploaded: Lease[ComputeMemory] | None,
+        sizes: list[int],
+        slot: ComputeMemory,
+        keys: ComputeMemory,
+    ) -> None:
+        """Queue the kernels. `keys` holds each sample's key, then each one's resident row."""
+        if self._transforms is None:
+            return
+        count = sum(sizes)
+        at_once = not self._has_gaps and count - sizes[-1] == (len(sizes) - 1) * self._batch_size
+        counts = [count] if at_once else sizes
+        for index, first in enumerate(itertools.accumulate(counts[:-1], initial=0)):
+            own_keys = DevicePointer(keys, 8 * first)
+            target = DevicePointer(slot, index * self.pitch)
+            if uploaded:
+                source, rows = DevicePointer(uploaded.slot, index * self._input_pitch), None
+            else:
+                assert self._resident
+                source = DevicePointer(self._resident)
+                rows = DevicePointer(keys, 8 * (count + first))
+            self._transforms.launch(DeviceWork(counts[index], own_keys, source, target, rows))
+
+    def blank(self, slot: ComputeMemory, index: int, sample: int) -> None:
+        """Queue zeroing one sample of batch `index`."""
+        nbytes = self.output.nbytes
+        self._queues.kernels.fill(slot, 0, index * self.pitch + sample * nbytes, nbytes)

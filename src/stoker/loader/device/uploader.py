@@ -1,0 +1,200 @@
+"""The queues, kernels and memory that take filled batches on to a device."""
+
+import collections
+import os
+import threading
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.devices.protocol import ComputeDevice, ComputeMemory, Timestamp
+from stoker.errors import StokerError
+from stoker.fields import Array, Field
+from stoker.loader.device.batches import DeviceBatches, FieldSlot
+from stoker.loader.device.field_upload import JOBS_IN_FLIGHT, FieldUpload, Queues
+from stoker.loader.device.outputs import DeviceOutput
+from stoker.loader.device.placement import Placement, TransferSpec
+from stoker.loader.device.resident import ResidentData
+from stoker.loader.host.batches import ID, VALID, HostBatches
+from stoker.loader.host.concurrency import JOB_SAMPLES, Concurrency
+from stoker.loader.host.pipeline import HostPipeline
+from stoker.loader.host.slots import Slots, staging_of
+from stoker.loader.options import Options
+from stoker.loader.order.memory_plan import MemoryPlan
+from stoker.loader.report.stats import Counters
+from stoker.loader.stages import size_field
+from stoker.native.rows import Rows
+from stoker.prefetch.ring import Lease, Ring
+
+# Enough in one job to hide the cost of queueing it, but a small share of the device's memory.
+_JOB_BYTES, _PROCESSOR_JOB_BYTES = 128 << 20, 32 << 20
+_JOBS_IN_MEMORY = 256
+
+
+class _JobInFlight(NamedTuple):
+    """A job that the device is working on: its timestamps, and the memory that it needs."""
+
+    times: dict[str, tuple[Timestamp, Timestamp]]
+    needs: object
+
+
+class DeviceUploader:
+    """All that a loader needs on a device: two queues, each field's slots, and its kernels.
+
+    It lasts from epoch to epoch, as does its `host` pipeline, which fills what is not resident.
+    """
+
+    def __init__(
+        self,
+        placement: Placement,
+        output: DeviceOutput,
+        options: Options,
+        plan: MemoryPlan,
+        batch_size: int,
+        threads: int,
+        counters: Counters,
+    ) -> None:
+        device = placement.device
+        self.pid = os.getpid()
+        self._queues = queues = Queues(device.new_queue(), device.new_queue())
+        self._output, self._options, self._counters = output, options, counters
+        self._in_flight: collections.deque[_JobInFlight] = collections.deque()
+        # The start and end of each wait for a slot that the consumer's queued work was still using.
+        self.held_up: collections.deque[tuple[float, float]] = collections.deque()
+        # A closed prefetcher's thread may still be in here, or may be the one that collects it.
+        self._lock = threading.RLock()
+
+        self.unpadded = placement.unpadded
+        added = {size_field(name): Field((2,), np.int64) for name in placement.unpadded}
+        added |= {ID: Field((), np.int64)} if options.ids else {}
+        added |= {VALID: Field((), np.bool_)} if options.marks_valid else {}
+        transfers = placement.transfers | {name: TransferSpec(x, []) for name, x in added.items()}
+        self._names = (*placement.names, *added)
+
+        batches = _batches_in_a_job(placement, batch_size, options.prefetch)
+        self.host, self.concurrency = None, Concurrency(1, JOBS_IN_FLIGHT, batches)
+        if placement.host:
+            self.host = HostPipeline(
+                placement.host, plan, batch_size, threads, options.prefetch, device, batches
+            )
+            self.concurrency = self.host.concurrency
+        batches = self.concurrency.batches
+
+        self._resident, held = None, {}
+        if placement.resident:
+            self._resident = ResidentData(placement.resident, queues.uploads, output, counters)
+            held = self._resident.memory
+        self._uploads = {
+            name: FieldUpload(queues, transfer, batch_size, batches, held.get(name))
+            for name, transfer in transfers.items()
+        }
+        self._added = {
+            n: Slots(x, batch_size, batches, JOBS_IN_FLIGHT, device) for n, x in added.items()
+        }
+        self._runs_kernels = any(upload.runs_kernels for upload in self._uploads.values())
+        words = 2 * batches * batch_size
+        self._keys = Ring(lambda: _both_sides(device, words), JOBS_IN_FLIGHT * self._runs_kernels)
+
+    def make_room(self, jobs: int = JOBS_IN_FLIGHT - 1) -> None:
+        """Wait until only so many jobs are on their way, and so hold host memory."""
+        with self._lock:
+            while len(self._in_flight) > jobs:
+                job = self._in_flight.popleft()
+                for stage, (start, end) in job.times.items():
+                    self._counters.on_device[stage] += end.seconds_since(start)
+
+    def upload(self, filled: HostBatches) -> DeviceBatches:
+        with self._lock:
+            return self._upload(filled)
+
+    def _upload(self, filled: HostBatches) -> DeviceBatches:
+        start = time.perf_counter()
+        slots = {name: upload.slots.lease() for name, upload in self._uploads.items()}
+        self.held_up.append((start, time.perf_counter()))
+
+        keys = self._write_keys(filled) if self._runs_kernels else None
+        if self._resident:
+            filled.faults |= self._resident.faults(filled.job.samples.ids)
+        staged = {name: rows for name, rows in filled.outputs.items() if name in slots}
+        staged |= {name: x.lease(filled.job.sizes) for name, x in self._added.items()}
+        on_host, error = self._split_fields(filled, staged)
+
+        sizes, (uploads, kernels) = filled.job.sizes, self._queues
+        started = uploads.timestamp()
+        if keys:
+            uploads.upload(keys.slot[1], keys.slot[0][: sum(sizes) * (1 + bool(self._resident))])
+        inputs = {
+            name: self._uploads[name].upload(staging_of(rows), sizes, slots[name])
+            for name, rows in staged.items()
+        }
+        uploaded = uploads.timestamp()
+        kernels.wait_for(uploaded)
+        launched = kernels.timestamp()
+        if keys:
+            for name, upload in self._uploads.items():
+                upload.transform(inputs.get(name), sizes, slots[name].slot, keys.slot[1])
+        self._blank_damaged(filled, slots)
+        ready = kernels.timestamp()
+
+        scratch = [lease for name, lease in inputs.items() if lease is not slots[name]]
+        times = {"transfer": (started, uploaded), "transform": (launched, ready)}
+        self._in_flight.append(_JobInFlight(times, needs=(staged, keys, scratch)))
+        fields = {
+            n: FieldSlot(self._uploads[n], slots[n]) if n in slots else None for n in self._names
+        }
+        return DeviceBatches(fields, on_host, error, ready, self._output)
+
+    def _write_keys(self, filled: HostBatches) -> Lease[tuple[Array, ComputeMemory]]:
+        samples, lease = filled.job.samples, self._keys.lease()
+        words, count = lease.slot[0], len(samples.ids)
+        words[:count] = samples.keys.view(np.int64)
+        if self._resident:
+            words[count : 2 * count] = self._resident.rows(samples.ids)
+        return lease
+
+    def _split_fields(
+        self, filled: HostBatches, staged: dict[str, Rows]
+    ) -> tuple[list[tuple[int, dict[str, Array]]], StokerError | None]:
+        """Split the batches into the fields that are uploaded and those that stay on the host.
+
+        Returns each batch's size and host fields, and the error that ends the batches, if any.
+        """
+        options, batches = self._options, []
+        try:
+            for index, (size, batch) in enumerate(filled.batches(options.ids, options.marks_valid)):
+                for name, rows in staged.items():
+                    values = batch.pop(name)
+                    self._output.require_fit(name, values)
+                    if name in self._added:
+                        self._added[name].batch(rows, index, 0, size)[:] = values
+                batches.append((size, batch))
+        except StokerError as error:
+            return batches, error
+        return batches, None
+
+    def _blank_damaged(self, filled: HostBatches, slots: dict[str, Lease[ComputeMemory]]) -> None:
+        if not filled.faults:
+            return
+        starts = np.cumsum([0, *filled.job.sizes])
+        for place in filled.faults:
+            index = int(starts.searchsorted(place, side="right")) - 1
+            for name in slots.keys() - self._added.keys():
+                self._uploads[name].blank(slots[name].slot, index, place - int(starts[index]))
+
+
+def _batches_in_a_job(placement: Placement, batch_size: int, prefetch: int | None) -> int:
+    device = placement.device
+    job_bytes = _PROCESSOR_JOB_BYTES if device.is_processor else _JOB_BYTES
+    job_bytes = min(job_bytes, device.memory_bytes // _JOBS_IN_MEMORY)
+    sample_bytes = sum(transfer.output.nbytes for transfer in placement.transfers.values())
+    samples = min(job_bytes // max(sample_bytes, 1), JOB_SAMPLES)
+    if placement.resident:
+        samples = min(samples, len(placement.resident.samples) // JOBS_IN_FLIGHT)
+    if prefetch:
+        samples = min(samples, prefetch // JOBS_IN_FLIGHT * batch_size)
+    return max(samples // batch_size, 1)
+
+
+def _both_sides(device: ComputeDevice, words: int) -> tuple[Array, ComputeMemory]:
+    return device.allocate_staging((words,), np.int64), device.allocate((words,), np.int64)

@@ -1,0 +1,161 @@
+"""Everything that a loader works out from its arguments, and the batches that follow from it."""
+
+import functools
+import os
+import time
+from collections.abc import Generator
+from typing import Any
+
+from stoker.devices import device
+from stoker.devices.protocol import ComputeDevice
+from stoker.errors import ConfigError, warn
+from stoker.loader.budget import checked_plan
+from stoker.loader.device.outputs import device_output
+from stoker.loader.device.placement import Placement, place
+from stoker.loader.device.prefetcher import DevicePrefetcher
+from stoker.loader.device.uploader import DeviceUploader
+from stoker.loader.host.batches import ID, VALID
+from stoker.loader.host.pipeline import HostPipeline
+from stoker.loader.host.prefetcher import HostPrefetcher
+from stoker.loader.options import Options
+from stoker.loader.order.cursor import Cursor
+from stoker.loader.order.digest import digest, without_codecs
+from stoker.loader.order.epoch import EpochConfig
+from stoker.loader.order.jobs import jobs_from
+from stoker.loader.order.memory_plan import MemoryPlanner
+from stoker.loader.outputs import hand_over
+from stoker.loader.report.remedies import remedies_for
+from stoker.loader.report.stats import Counters, Stats
+from stoker.loader.sharding import default_threads, resolve_shard
+from stoker.loader.stages import plan_stages
+from stoker.sources.model.view import View
+
+
+class LoaderEngine:
+    """The working part of a `Loader`: it turns a cursor into batches.
+
+    Making one checks the arguments and plans the transforms and the memory. Files are opened and
+    memory is allocated only for the first batch.
+    """
+
+    def __init__(self, view: View, options: Options) -> None:
+        self._options = options
+        self.total = len(view.samples)
+        if not self.total:
+            raise ConfigError("the source has no samples")
+        for name, added in ((ID, options.ids), (VALID, options.marks_valid)):
+            if added and name in view.fields:
+                raise ConfigError(f"the loader adds the field {name!r}; rename yours with select()")
+        self.device = device(options.device)
+        self._stages = plan_stages(view, options.transform)
+        self.view = self._stages.view
+        size = options.batch_size
+        self._largest_batch = size if options.ending in ("pad", "loop") else min(size, self.total)
+        self._counters = Counters()
+        self.plan_memory(options.missing_codecs)
+        self._placement: Placement | None = None
+        self._hand_over = None
+        if isinstance(self.device, ComputeDevice):
+            self._output = device_output(options.output, self.device)
+            room = self._plan.ring_bytes // (3 * self._largest_batch)
+            self._placement = place(self._stages, self.device, options.device_memory or 0, room)
+        elif self.device.kind == "cpu":
+            self._hand_over = hand_over(options.output or "numpy")
+        else:
+            raise ConfigError(
+                f'the loader fills batches on "cpu", "cuda" or "opencl", not on {self.device.name}'
+            )
+
+    def plan_memory(self, missing_codecs: frozenset[str]) -> None:
+        """Divide `memory`, which decides the order. See `order.digest` for `missing_codecs`."""
+        options, sample_bytes = self._options, sum(x.nbytes for x in self._stages.outputs.values())
+        view, batch_bytes = (
+            without_codecs(self.view, missing_codecs),
+            self._largest_batch * sample_bytes,
+        )
+        planner = MemoryPlanner(view, options.batch_size, batch_bytes, options.shuffle)
+        self._plan, self._planner = checked_plan(planner, options.memory), planner
+        self._pipeline: HostPipeline | DeviceUploader | None = None
+        for planned in ("config", "digest"):
+            vars(self).pop(planned, None)
+
+    @functools.cached_property
+    def shard(self) -> tuple[int, int]:
+        return resolve_shard(self._options.shard, self._options.shuffle)
+
+    @functools.cached_property
+    def config(self) -> EpochConfig:
+        options, plan = self._options, self._plan
+        window = plan.data_bytes if plan.groups else 0
+        config = EpochConfig(self.shard[1], options.batch_size, window, options.ending)
+        config.require_no_empty_batch(self.total)
+        if not config.length(self.total):
+            warn(f'last="drop" leaves no batch of these {self.total} samples')
+        return config
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest(self._planner.view)
+
+    def batches(self, cursor: Cursor, seed: int) -> Generator[Any, None, None]:
+        """The batches from `cursor` on, which it moves along. They end early in a forked child."""
+        options, counters, convert = self._options, self._counters, self._hand_over
+        pipeline = self._open_pipeline()
+        asked = marked = time.perf_counter()
+        for objects in () if options.masks else self.view.table.objects:
+            objects.check()
+        jobs = jobs_from(
+            cursor,
+            self._planner.view,
+            self._plan.groups,
+            seed=seed,
+            shuffle=options.shuffle,
+            rank=self.shard[0],
+            batches=pipeline.concurrency.batches,
+        )
+        prefetcher = (
+            HostPrefetcher(pipeline, jobs, counters, options.masks)
+            if isinstance(pipeline, HostPipeline)
+            else DevicePrefetcher(pipeline, jobs, counters, options.masks)
+        )
+        try:
+            while pipeline.pid == os.getpid() and (filled := prefetcher.next_batches()):
+                now = time.perf_counter()
+                counters.waited += now - asked
+                counters.elapsed, marked = counters.elapsed + now - marked, now
+                for size, batch in filled.batches(options.ids, options.marks_valid):
+                    if convert:
+                        batch = {name: convert(name, values) for name, values in batch.items()}
+                    cursor.step()
+                    counters.batches += 1
+                    counters.samples += size
+                    yield batch
+                del filled, batch
+                asked = time.perf_counter()
+        finally:
+            counters.elapsed += time.perf_counter() - marked
+            prefetcher.close()
+
+    def release(self) -> None:
+        """Let go of the slots, the kept data and the files."""
+        self._pipeline = None
+
+    def stats(self) -> Stats:
+        threads = self._pipeline.concurrency.threads if self._pipeline else None
+        remedies = remedies_for(
+            self._options, self._stages, self._planner, self._plan, self._placement, threads
+        )
+        sample_bytes = sum(field.nbytes for field in self.view.fields.values())
+        return self._counters.report(sample_bytes, threads or 1, remedies)
+
+    def _open_pipeline(self) -> HostPipeline | DeviceUploader:
+        # A fork leaves behind the threads that were filling the parent's buffers.
+        if self._pipeline is None or self._pipeline.pid != os.getpid():
+            options = self._options
+            sizes = (self._plan, self._largest_batch, options.threads or default_threads())
+            self._pipeline = (
+                DeviceUploader(self._placement, self._output, options, *sizes, self._counters)
+                if self._placement
+                else HostPipeline(self._stages, *sizes, options.prefetch)
+            )
+        return self._pipeline

@@ -1,0 +1,73 @@
+"""Decides how much work is under way at once. None of this changes the order."""
+
+import bisect
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stoker.loader.host.slots import HELD_SLOTS
+from stoker.loader.order.memory_plan import MemoryPlan
+
+# Python runs for each job, so cheap batches are filled several at a time.
+JOB_BYTES = 4 << 20
+JOB_SAMPLES = 16384
+# A device takes the smaller amount in less time than Python needs to queue it.
+DEVICE_JOB_BYTES = 32 << 20
+# The budget leaves out a job's own records, which take a few kilobytes.
+_MOST_JOBS = 1024
+# Too little to count, so that a small budget does not cost threads.
+_FREE_SCRATCH = 8 << 20
+
+
+class Concurrency(NamedTuple):
+    """The work that is under way at once."""
+
+    threads: int
+    jobs: int
+    batches: int  # In each job.
+
+
+class JobCosts(NamedTuple):
+    """The memory that a job takes."""
+
+    batch_size: int
+    delivered: int  # For each sample as it is delivered.
+    between: int  # For each sample between its stages.
+    scratch: Callable[[int], int]  # For reading and transforming so many samples at once.
+
+
+def slot_bytes(costs: JobCosts, jobs: int, batches: int) -> int:
+    samples = batches * costs.batch_size
+    return samples * ((jobs + HELD_SLOTS) * costs.delivered + jobs * costs.between)
+
+
+def fit_concurrency(
+    plan: MemoryPlan,
+    costs: JobCosts,
+    *,
+    threads: int,
+    prefetch: int | None,
+    steps: int,
+    most_batches: int,
+    job_bytes: int,
+) -> Concurrency:
+    """As much as the threads can use in an epoch of so many `steps`, less what does not fit."""
+    jobs = threads + max(threads // 2, 1)
+    samples = min(job_bytes // max(costs.delivered + costs.between, 1), JOB_SAMPLES)
+    if groups := plan.groups:  # A job holds the stored rows too, however little it keeps.
+        samples = min(samples, int(max(groups.block_bytes, JOB_BYTES) / groups.sample_bytes))
+    batches = max(min(samples // costs.batch_size, most_batches, steps // jobs), 1)
+    if prefetch:
+        batches = max(min(batches, prefetch // jobs), 1)
+        jobs = min(prefetch // batches, max(jobs, _MOST_JOBS))
+
+    def fits(jobs: int, batches: int) -> bool:
+        scratch = max(jobs * costs.scratch(batches * costs.batch_size) - _FREE_SCRATCH, 0)
+        return slot_bytes(costs, jobs, batches) + scratch <= plan.ring_bytes
+
+    while batches > 1 and not fits(jobs, batches):
+        batches //= 2
+    jobs = max(bisect.bisect(range(1, jobs + 1), False, key=lambda n: not fits(n, batches)), 1)
+    # Threads that have no job decode ahead, if data is streamed.
+    room = _FREE_SCRATCH + plan.ring_bytes // 8
+    decoders = room // costs.scratch(batches * costs.batch_size) if groups else 0
+    return Concurrency(min(threads, max(jobs, decoders)), jobs, batches)

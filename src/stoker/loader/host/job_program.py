@@ -1,0 +1,125 @@
+"""The kernel calls that fill one job's batches."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from stoker.errors import DataError, StokerError
+from stoker.fields import VARIES
+from stoker.loader.host.batches import HostBatches, blank
+from stoker.loader.host.pipeline import HostPipeline
+from stoker.loader.stages import name_fault
+from stoker.native.program import Program, Variable
+from stoker.native.rows import NO_ROWS, Rows, overwrite
+from stoker.sources.reading.reader import Request
+from stoker.transforms.compiler.stage import Stage, Work
+from stoker.transforms.images.decoding import decode_together
+
+
+class JobProgram:
+    """A program that reads a job's samples, and takes each field through its stages to its slot.
+
+    One that `repeats` is queued once, and then aimed at job after job, which is far cheaper.
+    """
+
+    def __init__(self, pipeline: HostPipeline, *, repeats: bool) -> None:
+        self.program = Program(repeats)
+        self._stages, self._reader, self._slots = pipeline.stages, pipeline.reader, pipeline.inputs
+        self._image_memory = pipeline.image_memory
+        self._stage_faults: dict[str, dict[int, StokerError]] = {}
+
+    def queue(self, request: Request, batches: HostBatches) -> None:
+        stages, program, outputs = self._stages, self.program, batches.outputs
+        self._ids, self._keys = request.ids, request.keys.copy()
+        if program.repeats:
+            self._bases = {name: Variable(rows.base) for name, rows in outputs.items()}
+            outputs = {
+                x: replace(outputs[x], base=at, memory=None) for x, at in self._bases.items()
+            }
+        # For each field, where its samples lie before each stage and after the last.
+        self._stops = {
+            name: [*(x.lease(batches.job.sizes) if x else None for x in inputs), outputs[name]]
+            for name, inputs in self._slots.items()
+        }
+        targets = {name: stops[0] for name, stops in self._stops.items() if stops[0]}
+        self._read = self._reader.read(program, request, targets)
+        if stages.runs_users_python:
+            self._keep_damage_from_python(targets, batches.masks)
+        self._uncropped = {
+            name: np.full((len(request.ids), 2), sides)
+            for sizes in stages.shared_crops
+            for name, sides in sizes.items()
+            if VARIES in sides
+        }
+        steps = {name: self._steps(name, request, batches) for name in stages.by_field}
+        for together in stages.decoded_together:
+            decode_together(program, [(x, steps[name].pop(0)[1]) for name, x in together.items()])
+        for stage, work in itertools.chain(*steps.values()):
+            stage.add_to(program, work)
+        self._read.add_last_checks(program)
+
+    def queue_and_run(self, request: Request, batches: HostBatches) -> None:
+        self.queue(request, batches)
+        self.program.run()
+
+    def repeat(self, request: Request, batches: HostBatches) -> None:
+        """Aim the program at as many other samples, and at other slots."""
+        self.program.zero_meters()
+        self._read.repeat(request)
+        overwrite(self._keys, request.keys)
+        for name, base in self._bases.items():
+            self.program.assign(base, batches.outputs[name].base)
+
+    def finish(self) -> dict[int, StokerError]:
+        """Once the program has run: the errors of the damaged samples, by their index."""
+        faults = dict(self._misaligned())
+        for name, failed in self._stage_faults.items():
+            for index, cause in failed.items():
+                faults[index] = name_fault(self._stages.view, self._ids[index], name, cause)
+        faults.update(self._read.faults())
+        self._read.release_blocks()
+        return faults
+
+    def _steps(self, name: str, request: Request, batches: HostBatches) -> list[tuple[Stage, Work]]:
+        steps, (source, *targets) = [], self._stops[name]
+        byte_rows, faults = self._read.byte_rows.get(name), self._stage_faults.setdefault(name, {})
+        source = source or self._read.in_place.get(name, NO_ROWS)
+        for stage, target in zip(self._stages.by_field[name], targets, strict=True):
+            assert target
+            work = Work(
+                len(request.ids),
+                self._keys,
+                source,
+                target,
+                byte_rows=byte_rows,
+                stopping=request.stopping,
+                faults=faults,
+                unpadded=batches.unpadded.get(name),
+                uncropped=self._uncropped.get(name),
+                image_memory=self._image_memory,
+            )
+            steps.append((stage, work))
+            source, byte_rows = target, None
+        return steps
+
+    def _misaligned(self) -> Iterator[tuple[int, StokerError]]:
+        """The samples whose fields share a crop, but differed in size before it."""
+        for sizes in self._stages.shared_crops:
+            found = np.broadcast_arrays(*(self._uncropped.get(*entry) for entry in sizes.items()))
+            for index in np.flatnonzero(np.ptp(found, axis=0).any(axis=1)).tolist():
+                sides = {x: tuple(y[index].tolist()) for x, y in zip(sizes, found, strict=True)}
+                cause = f"fields that share a crop must have one height and width, not {sides}"
+                yield index, DataError(f"{self._stages.view.name(self._ids[index])}: {cause}")
+
+    def _keep_damage_from_python(self, targets: dict[str, Rows], masks: bool) -> None:
+        """A user's function must not see, or fail on, memory that nothing was read into."""
+        self.program.run()
+        faults = self._read.faults()
+        if faults and not masks:
+            raise faults[min(faults)]
+        for name, rows in targets.items() if faults else ():
+            values = rows.as_array(self._stages.view.fields[name], len(self._ids))
+            for index in faults:
+                blank(values, index)

@@ -1,0 +1,110 @@
+"""Keeps the workers supplied with jobs, and collects them in order."""
+
+import collections
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from stoker.loader.host.batches import HostBatches
+from stoker.loader.host.job_program import JobProgram
+from stoker.loader.host.pipeline import HostPipeline
+from stoker.loader.host.shuffle_buffer import ShuffleBuffer
+from stoker.loader.order.jobs import Job
+from stoker.loader.report.stats import Counters
+from stoker.prefetch.pool import Pool
+from stoker.prefetch.work_queue import ProgramTask, Task
+from stoker.sources.reading.reader import LoadedBlock, Request
+
+
+class _Submitted(NamedTuple):
+    """A job that the workers have."""
+
+    batches: HostBatches
+    program: JobProgram
+    task: Task[None] | ProgramTask
+
+
+class HostPrefetcher:
+    """The threads of one loop over a loader, and the jobs that they fill ahead of the consumer.
+
+    The threads stop when it is closed or garbage collected.
+    """
+
+    def __init__(
+        self, pipeline: HostPipeline, jobs: Iterator[Job], counters: Counters, masks: bool
+    ) -> None:
+        self._pipeline, self._jobs, self._counters, self._masks = pipeline, jobs, counters, masks
+        self._pool = pool = Pool(pipeline.concurrency.threads)
+        self._submitted: collections.deque[_Submitted] = collections.deque()
+        self._waiting: Job | None = None  # For room in the shuffle buffer.
+        self._epoch: int | None = None
+        groups = pipeline.plan.groups
+        self._buffer = groups and ShuffleBuffer(pipeline.reader, groups.held_blocks, pool, counters)
+
+    def next_batches(self) -> HostBatches | None:
+        """Those of the next job, or None after the last."""
+        # Not sooner: by now the consumer has let go of a slot, which is still in the cache.
+        self._fill_queue()
+        if not self._submitted:
+            return None
+        batches, program, task = self._submitted.popleft()
+        task.result()
+        batches.faults = program.finish()
+        self._counters.add(program.program.meters)
+        if program.program.repeats and not batches.faults:
+            self._pipeline.idle_programs.append(program)
+        if self._buffer and (window := batches.job.samples.window):
+            self._buffer.release(window)
+        del program, task  # Their memory may serve the next job.
+        if self._buffer or len(self._submitted) < self._pool.threads:
+            self._fill_queue()
+        return batches
+
+    def cancel(self) -> None:
+        """Cut all jobs short. Unlike `close`, this is safe while another thread collects them."""
+        self._pool.stopping[0] = 1
+
+    def close(self) -> None:
+        self._pool.close()
+        if self._buffer:
+            self._buffer.close()
+
+    def _fill_queue(self) -> None:
+        submitted, buffer, pipeline = self._submitted, self._buffer, self._pipeline
+        while len(submitted) < pipeline.concurrency.jobs:
+            job, self._waiting = self._waiting or next(self._jobs, None), None
+            if job is None:
+                break
+            if job.epoch != self._epoch:
+                self._epoch = job.epoch
+                pipeline.attempt += 1
+            blocks: Sequence[LoadedBlock] | None = ()
+            if buffer and (window := job.samples.window):
+                blocks = buffer.admit(window, pipeline.attempt, overdraw=not submitted)
+            if blocks is None:
+                self._waiting = job
+                break
+            submitted.append(self._submit(job, blocks))
+        if buffer:
+            buffer.warm_up(pipeline.attempt)
+
+    def _submit(self, job: Job, blocks: Sequence[LoadedBlock]) -> _Submitted:
+        pipeline, pool, (ids, keys, window) = self._pipeline, self._pool, job.samples
+        places = (window.block_of, window.in_block, window.first_block) if window else ()
+        request = Request(ids, keys, pool.stopping, pipeline.attempt, blocks, *places)
+        batches = HostBatches(job, pipeline.outputs, pipeline.stages.unpadded, self._masks)
+        if not pipeline.is_quick_to_queue:
+            program = JobProgram(pipeline, repeats=False)
+            work = functools.partial(program.queue_and_run, request, batches)
+            return _Submitted(batches, program, pool.submit(work))
+
+        repeats, idle = len(ids) == pipeline.repeated_samples, pipeline.idle_programs
+        if repeats and idle:
+            program = idle.pop()
+            program.repeat(request, batches)
+        else:
+            del idle[-1:]  # The new program takes an idle one's scratch memory.
+            program = JobProgram(pipeline, repeats=repeats)
+            program.queue(request, batches)
+        task = pool.submit_program(program.program, (program, batches))
+        return _Submitted(batches, program, task)

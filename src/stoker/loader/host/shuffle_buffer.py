@@ -1,0 +1,97 @@
+"""The memory of the shuffle window."""
+
+import collections
+from collections.abc import Callable, Iterator, Sequence
+
+from stoker.loader.order.window import WindowBlock, WindowPlaces
+from stoker.loader.report.stats import Counters
+from stoker.native.program import Program
+from stoker.prefetch.pool import Pool
+from stoker.prefetch.work_queue import ProgramTask
+from stoker.sources.reading.reader import LoadedBlock, Reader, WarmUp
+
+
+class ShuffleBuffer:
+    """The blocks of the shuffle window that are in memory: at most `capacity` of them.
+
+    A job is admitted once all its blocks have room, and jobs are released in the same order. Room
+    that is left goes to the blocks that enter next, which idle workers decode ahead of need.
+    """
+
+    def __init__(self, reader: Reader, capacity: int, pool: Pool, counters: Counters) -> None:
+        self._reader, self._capacity, self._pool, self._counters = reader, capacity, pool, counters
+        self._held: dict[WindowBlock, LoadedBlock] = {}
+        # The last admitted job that needs each block. One that no such job needs is absent.
+        self._last_user: dict[WindowBlock, WindowPlaces] = {}
+        self._latest: WindowPlaces | None = None
+        self._planned: dict[WindowBlock, Callable[[], LoadedBlock]] = {}
+        self._upcoming: Sequence[WindowBlock] = ()
+        # The warm-ups that are yet to be submitted, by block, and those that are running.
+        self._cold: dict[WindowBlock, Iterator[WarmUp | None]] = {}
+        self._warm_ups: collections.deque[tuple[ProgramTask, Program]] = collections.deque()
+
+    def admit(self, job: WindowPlaces, attempt: int, overdraw: bool) -> list[LoadedBlock] | None:
+        """The job's blocks, or None if earlier jobs must go first and it may not `overdraw`."""
+        for block in [x for x in self._held if x not in self._last_user]:
+            if block not in job.blocks and block not in job.upcoming:
+                self._drop(block)
+        if not all(x in self._held or self._hold(x, attempt, overdraw) for x in job.blocks):
+            self._upcoming = ()
+            return None
+        self._upcoming, self._latest = job.upcoming, job
+        for block in job.blocks:
+            self._last_user[block] = job
+            self._cold.pop(block, None)  # The jobs decode what is left of it.
+        return [self._held[block] for block in job.blocks]
+
+    def release(self, job: WindowPlaces) -> None:
+        for block in job.blocks:
+            if self._last_user[block] is job:
+                del self._last_user[block]
+                if job is not self._latest:  # If it is, the next job may still need the block.
+                    self._drop(block)
+
+    def warm_up(self, attempt: int) -> None:
+        """Have workers decode the blocks that enter next, if there is room for them."""
+        self._collect_warm_ups()
+        for block in self._upcoming:
+            if block not in self._held and not self._hold(block, attempt, overdraw=False):
+                break
+        # No more than can run at once, or batches would queue behind them.
+        while self._cold and len(self._warm_ups) < self._pool.threads:
+            block, warm_ups = next(iter(self._cold.items()))
+            try:
+                warm_up = next(warm_ups)
+            except StopIteration:
+                del self._cold[block]
+                continue
+            if warm_up is None:  # Its bytes are still being fetched.
+                break
+            self._warm_ups.append((self._pool.submit_program(*warm_up), warm_up[0]))
+
+    def close(self) -> None:
+        """Count the last warm-ups, once the pool is closed."""
+        while self._warm_ups:
+            self._counters.add(self._warm_ups.popleft()[1].meters)
+
+    def _collect_warm_ups(self) -> None:
+        while self._warm_ups and self._warm_ups[0][0].succeeded:
+            task, program = self._warm_ups.popleft()
+            task.result()
+            self._counters.add(program.meters)
+
+    def _hold(self, block: WindowBlock, attempt: int, overdraw: bool) -> bool:
+        if len(self._held) >= self._capacity and not overdraw:
+            return False
+        self._collect_warm_ups()  # They may still hold the memory of a block that has left.
+        if block not in self._planned:
+            samples = block.samples
+            loaders = self._reader.plan_blocks(samples.ids, samples.keys, samples.block_sizes)
+            self._planned = {WindowBlock(samples, k): x for k, x in enumerate(loaders)}
+        self._held[block] = loaded = self._planned.pop(block)()
+        self._cold[block] = self._reader.warm_ups(loaded, self._pool.stopping, attempt)
+        return True
+
+    def _drop(self, block: WindowBlock) -> None:
+        del self._held[block]
+        self._cold.pop(block, None)

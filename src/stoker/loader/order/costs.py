@@ -1,0 +1,129 @@
+"""What holding a column's rows is counted as, in bytes, and which rows make a row group."""
+
+import math
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.loader.order import constants
+from stoker.sources.model.parts import Part
+from stoker.sources.model.ranges import Ranges
+from stoker.sources.model.spans import RowSpan, row_spans, stored_row_bytes
+from stoker.sources.model.table import Column
+from stoker.sources.model.view import View
+
+
+def counted_spans(view: View) -> list[RowSpan]:
+    """The spans that compete for memory, and so may decide whether and how rows are streamed.
+
+    Variable-length rows in local files never do: each is as cheap to read alone as in a group.
+    They are kept if the others leave room.
+    """
+    spans = row_spans(view, lambda column: constants.WIDEST_GAP * _first_group_rows(column))
+    return [span for span in spans if _competes(span.column)]
+
+
+def group_rows(part: Part) -> int:
+    row_bytes = part.row_bytes
+    if part.row_index:
+        row_bytes = max(int(_row_sizes(part).mean()), 1)
+    plain = max(constants.PLAIN_GROUP_BYTES // row_bytes, 1)
+    if index := part.index:
+        in_a_page = constants.PAGE // index.strides[0]
+        return index.chunk_shape[0] if index.codecs else max(plain, in_a_page)
+    return (part.fallback and part.fallback.chunk_rows) or plain
+
+
+def cost_of_keeping(column: Column, ranges: Ranges) -> int:
+    pieces, _ = ranges.cut_at(column.cut([group_rows(part) for part in column.parts]))
+    if column.is_variable:
+        data = _variable_bytes(column, pieces).sum()
+    else:
+        data = (pieces.end - pieces.first) @ column.row_bytes[column.part_of(pieces.first)]
+    overhead = constants.RUN_OVERHEAD + constants.CHUNK_OVERHEAD * _chunks_per_group(column)
+    return int(data) + len(pieces.first) * overhead
+
+
+def cost_of_one_sample(span: RowSpan) -> int:
+    return span.rows * largest_row_bytes(span) + _overhead(span)
+
+
+def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) -> Array:
+    """For groups of so many samples, which start at the rows from `first` to `last`."""
+    apart = counts * cost_of_one_sample(span)
+    if span.patch:
+        return apart
+    if span.column.is_variable:
+        rows = Ranges(first + span.offset, last + span.offset + span.rows)
+        data = _variable_bytes(span.column, rows)
+    else:
+        data = (last - first + span.rows) * largest_row_bytes(span)
+    cheaper: Array = np.minimum(apart, data + _overhead(span))
+    return cheaper
+
+
+def largest_row_bytes(span: RowSpan) -> int:
+    if span.column.is_variable:
+        return max(max(int(_row_sizes(part).max()) for part in span.column.parts), 1)
+    return stored_row_bytes(span)
+
+
+def gap_rows(column: Column) -> int:
+    """A gap of up to so many rows is cheaper to hold than to skip."""
+    return 0 if column.is_variable else constants.RUN_OVERHEAD // int(column.row_bytes.max())
+
+
+def scratch_bytes(column: Column) -> int:
+    """What one chunk of the column takes while it is being decoded."""
+    largest = 0
+    for part in column.parts:
+        chunk = part.chunk_bytes
+        if part.index and part.index.codecs:
+            grown = chunk + chunk // constants.SCRATCH_GROWTH + constants.SCRATCH_PAGE
+            largest = max(largest, grown, int(part.index.chunks["size"].max(initial=0)))
+        elif part.index:
+            largest = max(largest, min(chunk, constants.PLAIN_SCRATCH_BYTES), part.dtype.itemsize)
+    return -(-largest // constants.SCRATCH_LINE) * constants.SCRATCH_LINE
+
+
+def _competes(column: Column) -> bool:
+    return column.is_stored and (column.needs_whole_group or not column.is_variable)
+
+
+def _first_group_rows(column: Column) -> int:
+    return group_rows(column.parts[0]) if _competes(column) else 0
+
+
+def _row_sizes(part: Part) -> Array:
+    assert part.row_index
+    sizes: Array = part.row_index.references.values()["size"]
+    return sizes
+
+
+def _variable_bytes(column: Column, rows: Ranges) -> Array:
+    before = np.concatenate([[0], *map(_row_sizes, column.parts)]).cumsum()
+    between: Array = before[rows.end] - before[rows.first]
+    return between
+
+
+def _overhead(span: RowSpan) -> int:
+    chunks = _chunks_per_group(span.column)
+    if span.patch:
+        chunks = min(chunks, max(_chunks_under(span.patch, part) for part in span.column.parts))
+    return constants.RUN_OVERHEAD + constants.CHUNK_OVERHEAD * chunks
+
+
+def _chunks_per_group(column: Column) -> int:
+    return max(
+        -(-len(part.index.chunks) * group_rows(part) // part.shape[0]) if part.index else 0
+        for part in column.parts
+    )
+
+
+def _chunks_under(patch: tuple[int, ...], part: Part) -> int:
+    """The most chunks of one row group that a patch can touch."""
+    if not part.index:
+        return 0
+    box = (group_rows(part), *part.shape[1 : -len(patch)], *patch)
+    sides = zip(box, part.shape, part.index.chunk_shape, strict=True)
+    return math.prod(min((n + 2 * c - 2) // c, -(-length // c)) for n, length, c in sides)

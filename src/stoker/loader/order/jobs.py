@@ -1,0 +1,111 @@
+"""One rank's batches from a cursor on, several to a job."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.loader.order.cursor import Cursor
+from stoker.loader.order.epoch import LOOP, Epoch
+from stoker.loader.order.residency import plan_residency
+from stoker.loader.order.row_groups import RowGroups, plan_row_groups
+from stoker.loader.order.sampler import SampleIds, ShardedSampler, joined
+from stoker.sources.model.view import View
+
+
+class Job(NamedTuple):
+    """A few consecutive batches that one worker fills in one go."""
+
+    samples: SampleIds
+    sizes: list[int]  # Of each batch.
+    real: int  # The samples from this one on are padding.
+    epoch: int  # That of the last sample.
+
+
+def jobs_from(
+    cursor: Cursor,
+    view: View,
+    groups: RowGroups | None,
+    *,
+    seed: int,
+    shuffle: bool,
+    rank: int,
+    batches: int,
+) -> Iterator[Job]:
+    """Jobs of up to so many `batches`. Moving `cursor` later does not change them.
+
+    `groups` is the loader's present plan for streaming, if it streams.
+    """
+    start, first = replace(cursor), Epoch(seed, cursor.epoch, shuffle)
+    if start.config.last == LOOP:
+        return _endless(start, _samplers(start, view, groups, first), rank, batches)
+    return _one_epoch(start, _samplers(start, view, groups, first), rank, batches)
+
+
+def _samplers(
+    cursor: Cursor, view: View, groups: RowGroups | None, first: Epoch
+) -> Iterator[tuple[int, ShardedSampler]]:
+    """The number and sampler of what is left of the cursor's epoch, then of each later one."""
+    if cursor.count:
+        undelivered = None
+        # Earlier segments of the epoch are replayed on ids alone, each with its own window.
+        for config, progress in cursor.past:
+            own_groups = None
+            if config.window:
+                residency = plan_residency(view, config.window)
+                own_groups = plan_row_groups(view, residency, config.batch_size, first.shuffle)
+            sampler = ShardedSampler(first, config, own_groups, cursor.total, undelivered)
+            undelivered = np.ones(cursor.total, bool) if undelivered is None else undelivered
+            sampler.strike_delivered(undelivered, progress)
+        yield first.number, ShardedSampler(first, cursor.config, groups, cursor.total, undelivered)
+    for number in itertools.count(first.number + 1):
+        epoch = first._replace(number=number)
+        yield number, ShardedSampler(epoch, cursor.config, groups, cursor.total)
+
+
+def _one_epoch(
+    cursor: Cursor, samplers: Iterator[tuple[int, ShardedSampler]], rank: int, batches: int
+) -> Iterator[Job]:
+    if cursor.finished:
+        return
+    config, count = cursor.config, cursor.count
+    config.require_no_empty_batch(count)
+    epoch, sampler = next(samplers)
+    steps, size, share = config.length(count), config.batch_size, config.share(count, rank)
+    for first in range(cursor.progress, steps, batches):
+        end = min(first + batches, steps)
+        if end < steps - 1:
+            samples = sampler.between(rank, first * size, end * size)
+            yield Job(samples, [size] * (end - first), len(samples.ids), epoch)
+        elif config.last == "pad":
+            # Padding repeats a real sample, so that any transform and any model can take it.
+            positions = np.arange(first * size, end * size).clip(max=max(share - 1, 0))
+            real = min(max(share - first * size, 0), len(positions))
+            samples = sampler.at(rank if share else 0, positions)
+            yield Job(samples, [size] * (end - first), real, epoch)
+        else:
+            cuts = [config.delivered(count, rank, step) for step in range(first, end + 1)]
+            samples = sampler.between(rank, cuts[0], cuts[-1])
+            yield Job(samples, np.diff(cuts).tolist(), len(samples.ids), epoch)
+
+
+def _endless(
+    cursor: Cursor, samplers: Iterator[tuple[int, ShardedSampler]], rank: int, batches: int
+) -> Iterator[Job]:
+    config, samples = cursor.config, batches * cursor.config.batch_size
+    epoch, sampler = next(samplers)
+    # Ranks take turns across the ends of epochs. This is our next turn, counted in this epoch.
+    turn = cursor.progress + rank
+    while True:
+        pieces, wanted = [], samples
+        while wanted:
+            while turn >= sampler.count:
+                turn -= sampler.count
+                epoch, sampler = next(samplers)
+            first, share = divmod(turn, config.world_size)
+            count = min(wanted, config.share(sampler.count, share) - first)
+            pieces.append(sampler.between(share, first, first + count))
+            turn, wanted = turn + count * config.world_size, wanted - count
+        yield Job(joined(pieces), [config.batch_size] * batches, samples, epoch)

@@ -1,0 +1,48 @@
+"""Which rows of each column a view needs, counted from a sample's first row."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stoker.sources.model.table import Column
+from stoker.sources.model.view import View
+
+
+class RowSpan(NamedTuple):
+    """Consecutive rows of one column that every sample needs, or the same patch of each."""
+
+    column: Column
+    offset: int  # From the sample's first row.
+    rows: int
+    patch: tuple[int, ...]
+
+
+def row_spans(view: View, widest_gap: Callable[[Column], int]) -> list[RowSpan]:
+    """The spans of a view. A row is in one span only, however many fields use it.
+
+    Rows that lie more than `widest_gap(column)` apart are in different spans.
+    """
+    needs: dict[tuple[Column, bool], list[tuple[int, int]]] = {}
+    for layout in view.layouts.values():
+        for copy in layout.copies():
+            ranges = needs.setdefault((copy.member.column, layout.patched), [])
+            ranges.append((copy.offset, copy.offset + copy.rows))
+    spans = []
+    for (column, patched), ranges in needs.items():
+        gap, joined = widest_gap(column), [list(min(ranges))]
+        for first, end in sorted(ranges):
+            if first > joined[-1][1] + gap:
+                joined.append([first, end])
+            joined[-1][1] = max(joined[-1][1], end)
+        patch = view.patch if patched else ()
+        spans += [RowSpan(column, first, end - first, patch) for first, end in joined]
+    return spans
+
+
+def stored_row_bytes(span: RowSpan) -> int:
+    """The most that one fixed-size row of a span, or its patch, takes as it is stored."""
+    column = span.column
+    if not span.patch:
+        return int(column.row_bytes.max())
+    elements = column.shapes[:, -len(span.patch) :].prod(axis=1)
+    return int((column.row_bytes // elements).max()) * math.prod(span.patch)

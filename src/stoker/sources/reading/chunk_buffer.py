@@ -1,0 +1,160 @@
+"""The memory into which a column's chunks are decoded."""
+
+import copy
+import threading
+
+import numpy as np
+
+from stoker.devices.host import aligned_empty
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.io.open_files import OpenFiles
+from stoker.native.records import Record, address, entry_indices
+from stoker.sources.model.ranges import Ranges
+from stoker.sources.reading.fetching import ChunkFetcher
+from stoker.sources.reading.load_plan import plan_loads
+from stoker.sources.reading.part_table import PartTable
+from stoker.sources.reading.structs import BUFFER, READY, REGION
+
+# About what the records of one region take. A smaller gap is cheaper to hold than to skip.
+_REGION_BYTES = 256
+
+
+def allocate(nbytes: int) -> Array:
+    return aligned_empty((nbytes,), np.dtype(np.uint8))
+
+
+class ChunkBuffer:
+    """Rows of one column in memory, as regions that are each filled on first use.
+
+    A region is a box of one part, within one row group. Its loads, one for each chunk under it, say
+    how it is filled. The constructor only lists the regions; use one of the three class methods.
+    """
+
+    def __init__(self, table: PartTable, ranges: Ranges) -> None:
+        self.table, column = table, table.column
+        self.parts = column.part_of(ranges.first)
+        # Each region's origin, extent and strides.
+        self.boxes = np.zeros((len(self.parts), 3, column.shapes.shape[1]), np.int64)
+        self.boxes[:, 0, 0] = ranges.first - column.starts[self.parts]
+        self.boxes[:, 1] = column.shapes[self.parts]
+        self.boxes[:, 1, 0] = ranges.end - ranges.first
+        self.regions = regions = Record(REGION, len(self.parts))
+        regions["first_row"][:], regions["end_row"][:] = ranges
+        regions["part"][:] = self.parts
+        regions.point("box", self.boxes, np.arange(len(self.parts)))
+        # The regions that `memory` holds.
+        self.own, self.memory = range(0), np.zeros(0, np.uint8)
+        # For the parts that the fallback reads: a lock around it, and its errors by region.
+        self.lock, self.errors = threading.Lock(), dict[int, DataError]()
+        self.fetcher: ChunkFetcher | None = None
+
+    @classmethod
+    def in_place(cls, table: PartTable, open_files: OpenFiles) -> "ChunkBuffer":
+        """A column that lies in arrays or mappable files already, and so needs no loads."""
+        places = [part.in_place(open_files) for part in table.column.parts]
+        addresses, chunk_rows, strides = zip(*places, strict=True)
+        starts = table.column.cut(chunk_rows)
+        buffer = cls(table, Ranges(starts[:-1], starts[1:]))
+        buffer.boxes[:, 2] = np.array(strides)[buffer.parts]
+        buffer.regions["address"][:] = np.concatenate(addresses)
+        buffer.regions["state"][:] = READY
+        buffer.own = range(len(buffer.regions))
+        buffer._look_up_by_row()
+        buffer._describe(buffer._lookup)
+        return buffer
+
+    @classmethod
+    def for_rows(cls, table: PartTable, ranges: Ranges) -> "ChunkBuffer":
+        """Sorted, disjoint `ranges` that are kept for good, in memory of their own."""
+        buffer = cls(table, ranges.cut_at(table.column.group_starts)[0])
+        buffer._lay_out(np.zeros(len(buffer.regions), np.int64))
+        buffer._look_up_by_row()
+        return buffer.block(0, 0, allocate(buffer.block_bytes(0)))
+
+    @classmethod
+    def for_samples(
+        cls,
+        table: PartTable,
+        ranges: Ranges,
+        origins: Array | None,
+        patch: tuple[int, ...],
+        block_of: Array,
+    ) -> "ChunkBuffer":
+        """One of `ranges` for each sample, or with `origins` only its patch, as yet without memory.
+
+        `block_of` gives each sample's block, and never falls. Blocks share nothing: they are only
+        planned together because that is cheaper.
+        """
+        column = table.column
+        if origins is None:
+            # Moving each block's rows far from the others' lets one merge serve them all.
+            gap = _REGION_BYTES // int(column.row_bytes.max())
+            pitch = int(column.starts[-1]) + gap + 1
+            apart = Ranges(ranges.first + block_of * pitch, ranges.end + block_of * pitch)
+            merged = apart.merged(gap)
+            blocks, first = np.divmod(merged.first, pitch)
+            pieces, counts = Ranges(first, merged.end - blocks * pitch).cut_at(column.group_starts)
+            blocks = blocks.repeat(counts)
+            if column.needs_whole_group and gap:  # Leave out row groups that lie wholly in a gap.
+                used = Ranges(*(x + blocks * pitch for x in pieces)).touches(apart.merged(0))
+                pieces, blocks = Ranges(*(x[used] for x in pieces)), blocks[used]
+            buffer = cls(table, pieces)
+            lookup = (pieces.end + blocks * pitch).searchsorted(apart.first, side="right")
+        else:
+            pieces, counts = ranges.cut_at(column.group_starts)
+            buffer, blocks = cls(table, pieces), block_of.repeat(counts)
+            buffer.boxes[:, 0, -len(patch) :] = origins.repeat(counts, axis=0)
+            buffer.boxes[:, 1, -len(patch) :] = patch
+            lookup = counts.cumsum() - counts
+        buffer._lay_out(blocks)
+        buffer._lookup, buffer._shift = lookup, 0
+        return buffer
+
+    def block_bytes(self, number: int) -> int:
+        return self._block_offsets[number + 1] - self._block_offsets[number]
+
+    def block(self, number: int, first_sample: int, memory: Array) -> "ChunkBuffer":
+        """The buffer of one block, in `memory`. It may be asked for only once."""
+        block = copy.copy(self)
+        first, end = self._block_starts[number : number + 2]
+        block.own, block.memory = range(first, end), memory
+        self.regions["address"][first:end] += address(memory) - self._block_offsets[number]
+        block._describe(self._lookup[first_sample:])
+        if self.table.has_fetches:
+            block.fetcher = ChunkFetcher(self.table, self.regions, self.loads, self._load_lists)
+        return block
+
+    def own_regions(self, where: Array, end_rows: Array) -> Array:
+        """The numbers of this buffer's regions from each address in `where` up to its end row."""
+        numbers = entry_indices(self.regions, where)
+        ours = (numbers >= self.own.start) & (numbers < self.own.stop)
+        numbers, end_rows, found = numbers[ours], end_rows[ours], [np.zeros(0, np.int64)]
+        while len(numbers):
+            found.append(numbers)
+            more = self.regions["end_row"][numbers] < end_rows
+            numbers, end_rows = numbers[more] + 1, end_rows[more]
+        return np.unique(np.concatenate(found))
+
+    def _lay_out(self, blocks: Array) -> None:
+        """Put the regions back to back, and plan their loads. `blocks` has each region's block."""
+        extents, strides = self.boxes[:, 1], self.boxes[:, 2]
+        sizes = self.table.itemsizes[self.parts]
+        for axis in reversed(range(extents.shape[1])):
+            strides[:, axis] = sizes
+            sizes = sizes * extents[:, axis]
+        offsets = np.append(0, sizes.cumsum())
+        starts = blocks.searchsorted(np.arange(blocks[-1] + 2))
+        self._block_starts: list[int] = starts.tolist()
+        self._block_offsets: list[int] = offsets[starts].tolist()
+        self.regions["address"][:] = offsets[:-1]
+        self.loads, self._load_lists = plan_loads(self.table, self.regions, self.boxes, blocks)
+
+    def _look_up_by_row(self) -> None:
+        rows = int(self.table.column.starts[-1])
+        self._shift = max((rows // (4 * len(self.regions))).bit_length() - 1, 0)
+        ends = np.ascontiguousarray(self.regions["end_row"])
+        self._lookup = ends.searchsorted(np.arange(0, rows, 1 << self._shift), side="right")
+
+    def _describe(self, lookup: Array) -> None:
+        self.record = Record(BUFFER, regions=self.regions, lookup=lookup, shift=self._shift)

@@ -1,0 +1,131 @@
+"""Queues the steps that bring one span's rows into memory, whichever its route."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.io.guard import CAN_GUARD, claim_signal, our_action
+from stoker.io.local import CAN_ANNOUNCE
+from stoker.native.program import Meter, Program
+from stoker.native.records import Record
+from stoker.sources.model.ranges import Ranges
+from stoker.sources.model.spans import RowSpan
+from stoker.sources.reading import mapped
+from stoker.sources.reading.chunk_buffer import ChunkBuffer
+from stoker.sources.reading.chunks import announce_loads
+from stoker.sources.reading.fallback import fill_by_fallback
+from stoker.sources.reading.load import find_regions, load_regions
+from stoker.sources.reading.part_table import PartTable
+from stoker.sources.reading.routes import Route
+
+_IN_PLACE = (Route.MEMORY, Route.MAPPED)
+
+
+class BufferChoice(NamedTuple):
+    """Which buffer holds each sample, as the last arguments of `find_regions`."""
+
+    addresses: int | Array
+    first_block: int = 0
+    block_of: int | Array = 0
+    in_block: int | Array = 0
+
+
+class ColumnReader:
+    """Makes the rows of one span ready for the gather.
+
+    `buffer` holds them for good if they are kept, mapped or in memory. On the other routes, each
+    read or each block of the shuffle window has a buffer of its own.
+    """
+
+    def __init__(
+        self, span: RowSpan, route: Route, table: PartTable, buffer: ChunkBuffer | None
+    ) -> None:
+        self.span, self.route, self.table, self.buffer = span, route, table, buffer
+        column = span.column
+        self.has_dense_rows = route not in _IN_PLACE or all(x.has_dense_rows for x in column.parts)
+        self.runs_python = table.has_fallbacks or table.has_fetches
+        # Kept regions hold whole rows; the others are cut to their patch already.
+        patch = span.patch if route is Route.KEPT else ()
+        self._patch = np.array([len(patch), *patch], np.int64)
+        self._meter = Meter.DECODE if column.needs_whole_group else Meter.READ
+        self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.needs_whole_group
+        self._sigbus_action = our_action() if route is Route.MAPPED and CAN_GUARD else None
+        self._read_ahead_bytes = 0
+        if route is Route.MAPPED and self.has_dense_rows and not span.patch:
+            data_bytes = int(column.row_bytes @ column.shapes[:, 0])
+            self._read_ahead_bytes = mapped.read_ahead_bytes(data_bytes)
+
+    def compile(self) -> None:
+        is_needed = {
+            find_regions: True,
+            load_regions: self.route not in _IN_PLACE,
+            announce_loads: self._announces,
+            claim_signal: self._sigbus_action is not None,
+            mapped.check_files: self.route is Route.MAPPED,
+            mapped.read_ahead: self._read_ahead_bytes > 0,
+        }
+        _ = [kernel.address for kernel, needed in is_needed.items() if needed]
+
+    def plan_buffer(self, first_rows: Array, origins: Array | None, block_of: Array) -> ChunkBuffer:
+        """A buffer for just the samples that start at `first_rows`."""
+        span = self.span
+        ranges = Ranges(first_rows + span.offset, first_rows + span.offset + span.rows)
+        origins = origins if span.patch else None
+        return ChunkBuffer.for_samples(self.table, ranges, origins, span.patch, block_of)
+
+    def queue(
+        self,
+        program: Program,
+        read: Record,
+        where: Array,
+        first_rows: Array,
+        buffers: Sequence[ChunkBuffer],
+        choice: BufferChoice,
+    ) -> None:
+        """Have `where` hold each sample's first region, with its rows ready or its fault known."""
+        span = self.span
+        program.add(Meter.READ, find_regions, read, where, span.offset, *choice)
+        if self.route is Route.MAPPED:
+            self._queue_guards(program, read, where)
+        elif self.route is not Route.MEMORY:
+            if self._announces:
+                program.add(Meter.READ, announce_loads, buffers[0].loads, len(buffers[0].loads))
+            if self.runs_python:
+                self._run_python(program, buffers, where, first_rows + span.offset + span.rows)
+            program.add(self._meter, load_regions, read, where, span.offset, span.rows, self._patch)
+
+    def queue_file_check(self, program: Program, read: Record, where: Array) -> None:
+        parts, end = self.table.records, self.span.offset + self.span.rows
+        states = np.empty(len(parts), np.int64)
+        program.add(Meter.READ, mapped.check_files, read, where, end, parts, len(parts), states)
+
+    def queue_warm_up(self, program: Program, read: Record, where: Array) -> None:
+        """Fill the regions in `where`, for a read whose rows are their first ones."""
+        program.add(self._meter, load_regions, read, where, 0, 1, self._patch)
+
+    def _queue_guards(self, program: Program, read: Record, where: Array) -> None:
+        if self._sigbus_action is not None:
+            program.add(Meter.READ, claim_signal, self._sigbus_action)
+        else:
+            self.queue_file_check(program, read, where)
+        if self._read_ahead_bytes:
+            span, rank = self.span, self.span.column.shapes.shape[1]
+            arguments = (read, where, span.offset, span.rows, rank, self._read_ahead_bytes)
+            program.add(Meter.READ, mapped.read_ahead, *arguments)
+
+    def _run_python(
+        self, program: Program, buffers: Sequence[ChunkBuffer], where: Array, end_rows: Array
+    ) -> None:
+        """Do what kernels cannot: wait for fetches, and read through the fallback."""
+        with program.in_python(Meter.READ):
+            needed = {buffer: buffer.own_regions(where, end_rows) for buffer in buffers}
+            fetching = [(x.fetcher, regions) for x, regions in needed.items() if x.fetcher]
+            for fetcher, regions in fetching:
+                fetcher.start(regions)
+            for fetcher, regions in fetching:
+                fetcher.wait(regions)
+        with program.in_python(Meter.DECODE):
+            for buffer, regions in needed.items():
+                fill_by_fallback(buffer, regions)

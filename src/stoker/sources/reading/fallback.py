@@ -1,0 +1,32 @@
+"""Fills regions in Python, through a format's own library."""
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.native.records import address
+from stoker.sources.reading.chunk_buffer import ChunkBuffer
+from stoker.sources.reading.structs import FALLBACK_FAILED, READY
+
+
+def fill_by_fallback(buffer: ChunkBuffer, regions: Array) -> None:
+    """Fill those of `regions` that kernels cannot, unless they are ready."""
+    regions = regions[buffer.table.uses_fallback[buffer.parts[regions]]]
+    with buffer.lock:
+        regions = regions[buffer.regions["state"][regions] != READY]
+        for number in np.unique(buffer.parts[regions]).tolist():
+            _fill(buffer, number, regions[buffer.parts[regions] == number])
+
+
+def _fill(buffer: ChunkBuffer, part_number: int, regions: Array) -> None:
+    part, states = buffer.table.column.parts[part_number], buffer.regions["state"]
+    assert part.fallback
+    corners = buffer.boxes[regions, :2].cumsum(axis=1).tolist()
+    boxes = [tuple(map(slice, low, high)) for low, high in corners]
+    for region, values in zip(regions.tolist(), part.fallback.read(boxes), strict=True):
+        if isinstance(values, DataError):
+            buffer.errors[region], states[region] = values, FALLBACK_FAILED
+        else:
+            offset = buffer.regions["address"][region] - address(buffer.memory)
+            np.ndarray(values.shape, part.dtype, buffer.memory, offset)[...] = values
+            states[region] = READY

@@ -1,0 +1,242 @@
+"""Reads the fields of a view whose rows have a fixed size, in kernels."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from stoker.codecs.chunks import new_codec_state
+from stoker.fields import Array
+from stoker.io.open_files import OpenFiles
+from stoker.native.program import Meter, Program
+from stoker.native.records import Record, address, entry_addresses
+from stoker.native.rows import Rows
+from stoker.prefetch.ring import Ring
+from stoker.sources.model.spans import row_spans, stored_row_bytes
+from stoker.sources.model.view import ORIGIN, FieldLayout, RowCopy, View
+from stoker.sources.reading.boxes import copy_box
+from stoker.sources.reading.chunk_buffer import ChunkBuffer, allocate
+from stoker.sources.reading.column_reader import BufferChoice, ColumnReader
+from stoker.sources.reading.fixed_read import FixedRead
+from stoker.sources.reading.gather import (
+    copy_elements,
+    copy_rows,
+    describe_copies,
+    find_addresses,
+    is_verbatim,
+)
+from stoker.sources.reading.part_table import describe_parts, scratch_capacity
+from stoker.sources.reading.reader import LoadedBlock, Reader, ReadPlan, Request, WarmUp
+from stoker.sources.reading.routes import Route, route_of
+
+_WARM_UP_BYTES = 4 << 20
+_ALIGNMENT = 64
+# Rows that lie more than this many row groups apart are read apart, skipping those between.
+_WIDEST_GAP = 2
+
+
+class FixedReader(Reader):
+    """The reader of numbers and other fixed-size rows.
+
+    Each read first makes its samples' rows ready, through a `ColumnReader` for each span. Then it
+    gathers each field from them, or only finds its rows if they can be used where they lie.
+    """
+
+    def __init__(self, view: View, plan: ReadPlan | None, open_files: OpenFiles) -> None:
+        self.view = view
+        self._columns = _open_columns(view, plan, open_files)
+        self._direct = [column for column in self._columns if column.route is Route.DIRECT]
+        self.is_quick_to_queue = not (self._direct or any(x.runs_python for x in self._columns))
+
+        # A field is one row that lies ready, or else copies out of each span that it draws on.
+        self._whole_rows: dict[str, tuple[ColumnReader, RowCopy, int]] = {}
+        self._copies: dict[str, dict[ColumnReader, Record]] = {}
+        for name, layout in view.layouts.items():
+            self._plan_field(name, layout)
+        self.in_place = frozenset(self._whole_rows)
+        self._blank = np.zeros(max((x[2] for x in self._whole_rows.values()), default=0), np.uint8)
+        # A contiguous file that is gathered in place never needs this kernel.
+        needs_boxes = self._copies or any(x.table.needs_box_copies for x in self._columns)
+        self._copy_box = copy_box.address if needs_boxes else 0
+
+        self._capacity = max((scratch_capacity(x.span.column) for x in self._columns), default=0)
+        self._make_rings(reads=0, samples=0)
+        if plan and plan.streamed:
+            self._block_memory = Ring(lambda: allocate(plan.block_bytes), plan.held_blocks)
+
+    def prepare(self, reads: int, samples: int) -> None:
+        self._make_rings(reads, samples)
+        for column in self._columns:
+            column.compile()
+        if self._whole_rows:
+            _ = find_addresses.address, copy_rows.address
+        if self._copies:
+            _ = copy_elements.address
+
+    def scratch_bytes(self, samples: int) -> int:
+        words = 4 + len(self._columns) + len(self.in_place)
+        return 2 * self._capacity + self._direct_bytes(samples) + 8 * words * samples
+
+    def plan_blocks(
+        self, ids: Array, keys: Array, sizes: list[int]
+    ) -> list[Callable[[], LoadedBlock]]:
+        rows, origins = self.view.samples.rows(ids), self.view.samples.origins(ids, keys)
+        block_of = np.arange(len(sizes)).repeat(sizes)
+        streamed = (column for column in self._columns if column.route is Route.STREAMED)
+        planned = {column: column.plan_buffer(rows, origins, block_of) for column in streamed}
+
+        def load_block(number: int, first_sample: int) -> LoadedBlock:
+            buffers = _give_memory(planned, number, first_sample, self._block_memory)
+            for buffer in buffers.values():
+                if buffer.fetcher:
+                    buffer.fetcher.start(np.array(buffer.own))
+            return dict(buffers.items())
+
+        firsts = itertools.accumulate(sizes[:-1], initial=0)
+        return [functools.partial(load_block, *block) for block in enumerate(firsts)]
+
+    def warm_ups(
+        self, block: LoadedBlock, stopping: Array, attempt: int
+    ) -> Iterator[WarmUp | None]:
+        for column in self._columns:
+            if column not in block or column.table.has_fallbacks:
+                continue
+            buffer: ChunkBuffer = block[column]
+            if buffer.fetcher:
+                while not buffer.fetcher.is_done():
+                    yield None
+                buffer.fetcher.wait(np.array(buffer.own))
+            step = max(len(buffer.own) * _WARM_UP_BYTES // len(buffer.memory), 1)
+            for first in buffer.own[::step]:
+                regions = np.arange(first, min(first + step, buffer.own.stop))
+                program, rows = Program(), buffer.regions["first_row"][regions]
+                read = self._begin(program, Request(rows, rows, stopping, attempt), rows, None)
+                column.queue_warm_up(program, read.record, entry_addresses(buffer.regions, regions))
+                yield program, (read, buffer)
+
+    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> FixedRead:
+        samples = self.view.samples
+        # The read has its own copies of all that `repeat` overwrites.
+        rows, origins = samples.rows(request.ids).copy(), samples.origins(request.ids, request.keys)
+        read = self._begin(program, request, rows, origins)
+        self._queue_loads(program, request, read)
+        for name in self._whole_rows:
+            self._queue_whole_rows(program, read, name, targets.get(name))
+        for name, by_column in self._copies.items():
+            target = (targets[name].base, targets[name].offsets)
+            for column, copies in by_column.items():
+                arguments = (read.record, read.where[column], copies, len(copies), *target)
+                program.add(Meter.READ, copy_elements, *arguments)
+        if origins is not None:
+            addresses = entry_addresses(origins, np.arange(len(rows)))
+            _queue_copy(program, addresses, origins.strides[0], targets[ORIGIN])
+        return read
+
+    def _begin(
+        self, program: Program, request: Request, rows: Array, origins: Array | None
+    ) -> FixedRead:
+        tools = (self._scratch.lease(), self._copy_box)
+        return FixedRead(self.view, self._columns, program, request, rows, origins, *tools)
+
+    def _queue_loads(self, program: Program, request: Request, read: FixedRead) -> None:
+        rows = read.rows
+        if self._direct:  # The read is one block, of its own samples.
+            block_of, in_block = np.zeros_like(rows), np.arange(len(rows))
+            planned = {x: x.plan_buffer(rows, read.origins, block_of) for x in self._direct}
+            direct = _give_memory(planned, 0, 0, self._direct_memory)
+        for column in self._columns:
+            if column.route is Route.STREAMED:
+                buffers, choice = read.choose_blocks(column, request)
+            else:
+                buffers = [column.buffer or direct[column]]
+                choice = BufferChoice(np.array([buffers[0].record.address]))
+                if not column.buffer:
+                    choice = choice._replace(block_of=block_of, in_block=in_block)
+                read.buffers += buffers
+            column.queue(program, read.record, read.where[column], rows, buffers, choice)
+
+    def _queue_whole_rows(
+        self, program: Program, read: FixedRead, name: str, target: Rows | None
+    ) -> None:
+        column, copy, nbytes = self._whole_rows[name]
+        member, addresses = copy.member, np.empty(len(read.rows), np.int64)
+        row = (copy.offset, member.stored[0].offset, 1 + len(member.column.row_shape))
+        arguments = (read.record, read.where[column], addresses, *row, self._blank)
+        program.add(Meter.READ, find_addresses, *arguments)
+        if target is None:
+            read.in_place[name] = Rows(0, addresses)
+        else:
+            _queue_copy(program, addresses, nbytes, target)
+
+    def _plan_field(self, name: str, layout: FieldLayout) -> None:
+        by_column: dict[ColumnReader, list[RowCopy]] = {}
+        for copy in layout.copies():
+            by_column.setdefault(self._column_for(layout, copy), []).append(copy)
+        column, (copy, *_) = next(iter(by_column.items()))
+        stored, nbytes = copy.member.column, layout.field.nbytes
+        is_one_row = layout.which.size == 1 and not layout.patched
+        fills_row = not stored.row_shape or bool((stored.row_bytes == nbytes).all())
+        is_dense = fills_row and column.has_dense_rows
+        if is_one_row and is_dense and is_verbatim(copy.member, layout.dtype):
+            self._whole_rows[name] = column, copy, nbytes
+        else:
+            rank = len(self.view.patch)
+            self._copies[name] = {x: describe_copies(layout, y, rank) for x, y in by_column.items()}
+
+    def _column_for(self, layout: FieldLayout, copy: RowCopy) -> ColumnReader:
+        return next(
+            column
+            for column in self._columns
+            if (span := column.span).column is copy.member.column
+            and span.offset <= copy.offset < span.offset + span.rows
+            and bool(span.patch) == layout.patched
+        )
+
+    def _make_rings(self, reads: int, samples: int) -> None:
+        capacity, direct_bytes = self._capacity, self._direct_bytes(samples)
+        self._scratch = Ring(lambda: (allocate(2 * capacity), new_codec_state()), reads)
+        self._direct_memory = Ring(lambda: allocate(direct_bytes), reads)
+
+    def _direct_bytes(self, samples: int) -> int:
+        spans = (column.span for column in self._direct)
+        return sum(samples * span.rows * stored_row_bytes(span) + _ALIGNMENT for span in spans)
+
+
+def _open_columns(view: View, plan: ReadPlan | None, open_files: OpenFiles) -> list[ColumnReader]:
+    """A reader for each span. Those of one column share its lasting buffer."""
+    readers: list[ColumnReader] = []
+    for span in row_spans(view, lambda column: _WIDEST_GAP * column.parts[0].group_rows):
+        column = span.column
+        if same := next((x for x in readers if x.span.column is column), None):
+            readers.append(ColumnReader(span, same.route, same.table, same.buffer))
+            continue
+        route, buffer = route_of(column, view.table, plan), None
+        table = describe_parts(column, open_files, patched=bool(view.patch))
+        if route in (Route.MEMORY, Route.MAPPED):
+            buffer = ChunkBuffer.in_place(table, open_files)
+        elif plan and route is Route.KEPT:
+            buffer = ChunkBuffer.for_rows(table, plan.kept[column.name])
+        readers.append(ColumnReader(span, route, table, buffer))
+    return readers
+
+
+def _give_memory(
+    planned: Mapping[ColumnReader, ChunkBuffer], block: int, first_sample: int, ring: Ring[Array]
+) -> dict[ColumnReader, ChunkBuffer]:
+    """One block of each planned buffer. They share a slot, and any that does not fit gets more."""
+    lease = ring.lease()
+    free, buffers = lease.array(address(lease.slot), len(lease.slot)), {}
+    for column, buffer in planned.items():
+        nbytes = buffer.block_bytes(block)
+        if nbytes > len(free):
+            memory = allocate(nbytes)
+        else:
+            memory, free = free[:nbytes], free[nbytes + -nbytes % _ALIGNMENT :]
+        buffers[column] = buffer.block(block, first_sample, memory)
+    return buffers
+
+
+def _queue_copy(program: Program, addresses: Array, nbytes: int, target: Rows) -> None:
+    arguments = (len(addresses), addresses, nbytes, target.base, target.offsets)
+    program.add(Meter.READ, copy_rows, *arguments)

@@ -1,0 +1,144 @@
+"""One read of fixed-size columns: the record that its kernels share, and their faults."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stoker.codecs.chunks import explain
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.io.failures import NOT_FETCHED, explain_read
+from stoker.native.program import Program, Variable
+from stoker.native.records import Record, address, entry_indices
+from stoker.native.rows import overwrite
+from stoker.prefetch.ring import Lease
+from stoker.sources.model.view import View
+from stoker.sources.reading.chunk_buffer import ChunkBuffer
+from stoker.sources.reading.column_reader import BufferChoice, ColumnReader
+from stoker.sources.reading.reader import LoadedBlock, Read, Request, row_fault
+from stoker.sources.reading.routes import Route
+from stoker.sources.reading.structs import FALLBACK_FAILED, FAULT, INEXACT, READ, WRONG_SIZE
+
+_CAUSES = {
+    WRONG_SIZE: "the chunk is damaged: it decodes to the wrong size",
+    INEXACT: "an integer is too large to be stacked with floats exactly",
+}
+
+
+class FixedRead(Read):
+    """The state of one read by a `FixedReader`, for samples that start at `rows`.
+
+    `scratch` leases the memory that it decodes through, and its codecs' contexts.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        columns: Sequence[ColumnReader],
+        program: Program,
+        request: Request,
+        rows: Array,
+        origins: Array | None,
+        scratch: Lease[tuple[Array, Array]],
+        copy_box: int,
+    ) -> None:
+        super().__init__()
+        self.rows, self.origins = rows, origins
+        # For each column reader, the address of each sample's first region.
+        self.where = dict(zip(columns, np.empty((len(columns), len(rows)), np.int64), strict=True))
+        # The buffers in use, other than those of the shuffle window.
+        self.buffers: list[ChunkBuffer] = []
+        self._view, self._program, self._scratch = view, program, scratch
+        self._stopping, self._attempt = request.stopping, request.attempt
+        self._blocks: Sequence[LoadedBlock] = ()
+        self._streamed: dict[ColumnReader, Variable] = {}
+        self._buffer_lists: dict[ColumnReader, Array] = {}
+        self._faults = Record(FAULT, len(rows))
+        memory, codec_state = scratch.slot
+        self.record = Record(
+            READ,
+            count=len(rows),
+            rows=rows,
+            origins=0 if origins is None else origins,
+            faults=self._faults,
+            stopping=request.stopping,
+            attempt=request.attempt,
+            meters=program.meters_address,
+            scratch=memory,
+            capacity=len(memory) // 2,
+            codec_state=codec_state,
+            copy_box=copy_box,
+        )
+        self._fault_count = self.record["fault_count"]
+
+    def choose_blocks(
+        self, column: ColumnReader, request: Request
+    ) -> tuple[list[ChunkBuffer], BufferChoice]:
+        """The buffers of a streamed column, chosen in a way that `repeat` can change."""
+        if not self._streamed:
+            self._blocks, self._first_block = request.blocks, Variable(request.first_block)
+            self._block_of, self._in_block = np.array(request.block_of), np.array(request.in_block)
+        self._streamed[column] = listed = Variable(self._list_buffers(column))
+        choice = BufferChoice(listed, self._first_block, self._block_of, self._in_block)
+        return [block[column] for block in request.blocks], choice
+
+    def repeat(self, request: Request) -> None:
+        samples = self._view.samples
+        overwrite(self.rows, samples.rows(request.ids))
+        if self.origins is not None:
+            self.origins[:] = samples.origins(request.ids, request.keys)
+        if request.stopping is not self._stopping or request.attempt != self._attempt:
+            self._stopping, self._attempt = request.stopping, request.attempt
+            self.record.set(stopping=request.stopping, attempt=request.attempt)
+        if self._streamed:
+            assert request.block_of is not None and request.in_block is not None
+            self._blocks = request.blocks
+            overwrite(self._block_of, request.block_of)
+            overwrite(self._in_block, request.in_block)
+            self._program.assign(self._first_block, request.first_block)
+            for column, listed in self._streamed.items():
+                self._program.assign(listed, self._list_buffers(column))
+
+    def release_blocks(self) -> None:
+        self._blocks = ()
+
+    def add_last_checks(self, program: Program) -> None:
+        # The last page of a file that was cut meanwhile reads as zeros.
+        for column, where in self.where.items():
+            if column.route is Route.MAPPED:
+                column.queue_file_check(program, self.record, where)
+
+    def faults(self) -> dict[int, DataError]:
+        for sample, row, name, cause in self.causes() if self._fault_count[0] else ():
+            self.failed[sample] = row_fault(self._view, row, name, cause)
+        return self.failed
+
+    def causes(self) -> Iterator[tuple[int, int, str, str]]:
+        """For each sample that kernels failed to read: its index, the row, the field and why."""
+        for sample in np.flatnonzero(self._faults["code"]).tolist():
+            yield sample, *self._explain(sample, *self._faults.array[sample].item())
+
+    def _list_buffers(self, column: ColumnReader) -> int:
+        """The address of a list of the column's BUFFER record in each block."""
+        listed = np.array([block[column].record.address for block in self._blocks], np.int64)
+        self._buffer_lists[column] = listed
+        return address(listed)
+
+    def _explain(self, sample: int, code: int, region_address: int) -> tuple[int, str, str]:
+        buffer, region = self._region_at(region_address)
+        column = buffer.table.column
+        row = max(int(self.rows[sample]), int(buffer.regions["first_row"][region]))
+        cause: object = _CAUSES.get(code) or explain_read(code)
+        if code == FALLBACK_FAILED:
+            cause = buffer.errors[region]
+        elif code == NOT_FETCHED and buffer.fetcher:
+            cause = buffer.fetcher.error(region) or cause
+        cause = cause or f"the chunk of {column.name_group(row)} is damaged: {explain(code)}"
+        layouts = self._view.layouts.items()
+        name = next(n for n, x in layouts if any(member.column is column for member in x.members))
+        return row, name, str(cause)
+
+    def _region_at(self, region_address: int) -> tuple[ChunkBuffer, int]:
+        streamed = [block[column] for block in self._blocks for column in self._streamed]
+        numbered = ((x, entry_indices(x.regions, region_address)) for x in self.buffers + streamed)
+        return next((buffer, region) for buffer, region in numbered if region in buffer.own)

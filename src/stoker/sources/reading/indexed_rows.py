@@ -1,0 +1,225 @@
+"""Reads variable-length rows through their row index: first the references, then the bytes."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.io.byte_rows import ByteRows
+from stoker.io.fetch import Fetch
+from stoker.io.objects import EXTENT
+from stoker.io.open_files import OpenFiles
+from stoker.native.program import Meter, Program
+from stoker.native.records import entry_addresses
+from stoker.native.rows import Rows
+from stoker.sources.model.parts import RowIndex
+from stoker.sources.model.ranges import Ranges
+from stoker.sources.model.table import Column, Member, StoredMember, Table
+from stoker.sources.model.view import View
+from stoker.sources.reading.fixed import FixedReader
+from stoker.sources.reading.reader import ReadPlan, Request
+from stoker.sources.reading.routes import Route, route_of
+from stoker.sources.reading.row_cache import RowCache
+
+_BYTE = np.dtype(np.uint8)
+# About what the records of one row group of references take, if they are kept.
+_GROUP_BYTES = 384
+# The size of a column is estimated from so many rows, and its cache gets this much to spare.
+_MEASURED_ROWS, _HEADROOM = 64, 1.5
+
+
+class _FetchedBlock(NamedTuple):
+    """The rows of one block of the shuffle window, and their bytes on their way."""
+
+    rows: Array
+    extents: Array
+    fetch: Fetch
+
+
+class IndexedRows:
+    """The reader of those parts of a variable-length column that have one kind of row index.
+
+    Rows take the same routes as others do: they are kept, streamed, or read for each batch.
+    A row with axes of its own gives a `ByteRows` entry for each element.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        column: Column,
+        part_numbers: Sequence[int],
+        plan: ReadPlan | None,
+        open_files: OpenFiles,
+    ) -> None:
+        indexes = [index for k in part_numbers if (index := column.parts[k].row_index)]
+        self._column, self._index = column, indexes[0]
+        self._elements = math.prod(column.row_shape)
+        self._objects = [index.objects for index in indexes if index.objects is not None]
+        local = [x.local_files(open_files) if x.is_local else None for x in self._objects]
+        self._files = np.array([x.address if x else 0 for x in local], np.int64)
+        self._local_files = local, open_files
+
+        references = _view_of_references(view.table, column.name, indexes)
+        (self._stored,) = references.table.columns
+        # What to add to a row of each part, to count it among these parts alone.
+        self._shifts = np.zeros(len(column.parts), np.int64)
+        self._shifts[part_numbers] = self._stored.starts[:-1] - column.starts[part_numbers]
+        own_plan, self.held_bytes = _plan_references(self._stored, plan)
+        self.references = FixedReader(references, own_plan, open_files)
+
+        self._cache: RowCache | None = None
+        if not self._objects:
+            self.route = route_of(self._stored, references.table, own_plan)
+        elif plan and column.name in plan.streamed and not self._files.any():
+            self.route = Route.STREAMED
+        else:
+            self._cache = plan and self._open_cache(view, plan)
+            self.route = Route.KEPT if self._cache else Route.DIRECT
+
+    def start_block(self, rows: Array) -> _FetchedBlock:
+        rows, program = self._own_rows(rows), Program()
+        found = ByteRows(len(rows))
+        references = self._read_references(program, Request(rows, rows), found)
+        program.run()
+        extents = references.view(EXTENT).ravel()
+        return _FetchedBlock(rows, extents, self._fetch(rows, extents))
+
+    def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
+        """The bytes of `rows`, once `program` has run."""
+        own = Request(self._own_rows(rows), rows, request.stopping, request.attempt)
+        if self.route is Route.STREAMED:
+            with program.in_python(Meter.READ):
+                return self._from_blocks([block[self] for block in request.blocks], own.ids)
+        if self._cache is None:
+            return self._locate(program, own)
+        elements = np.add.outer(own.ids * self._elements, np.arange(self._elements))
+        found, is_kept = self._cache.look_up(elements.ravel())
+        if len(missing := np.flatnonzero(~is_kept.reshape(elements.shape).all(axis=1))):
+            located = self._locate(program, own._replace(ids=own.ids[missing]))
+            with program.in_python(Meter.READ):
+                self._cache.keep(elements[missing].ravel(), located)
+            found.put(np.arange(len(found)).reshape(elements.shape)[missing].ravel(), located)
+        return found
+
+    def values(
+        self, program: Program, request: Request, rows: Array
+    ) -> tuple[Array, dict[int, DataError]]:
+        """The Python objects at `rows`, and the errors of the rows that failed."""
+        found = self.byte_rows(program, request, rows)
+        with program.in_python(Meter.READ):
+            packed = np.empty(found.sizes().sum(), np.uint8)
+            bounds = itertools.pairwise(found.copy_to(packed).tolist())
+            data, to_value = packed.data, self._index.to_value
+            values = np.fromiter((to_value(data[a:b]) for a, b in bounds), object, len(found))
+            errors = {int(rows[k // self._elements]): error for k, error in found.failures()}
+        return values.reshape(len(rows), *self._column.row_shape), errors
+
+    def _own_rows(self, rows: Array) -> Array:
+        own: Array = rows + self._shifts[self._column.part_of(rows)]
+        return own
+
+    def _read_references(self, program: Program, request: Request, found: ByteRows) -> Array:
+        """Queue reading them, as a row of bytes each. Where that fails, it fails `found`."""
+        ((name, field),) = self.references.view.fields.items()
+        references = np.zeros((len(request.ids), *field.shape), np.uint8)
+        if len(references):
+            read = self.references.read(program, request, {name: Rows.of(references)})
+            read.add_last_checks(program)
+
+            def pass_on_faults() -> None:
+                for row, _, _, cause in read.causes():
+                    for element in range(row * self._elements, (row + 1) * self._elements):
+                        found.fail(element, DataError(cause))
+
+            program.add_check(pass_on_faults)
+        found.records.keep(references)
+        return references.reshape(-1, field.shape[-1])
+
+    def _locate(self, program: Program, request: Request) -> ByteRows:
+        found = ByteRows(len(request.ids) * self._elements)
+        references, records = self._read_references(program, request, found), found.records
+        if not self._objects:
+            records["address"][:] = entry_addresses(references, np.arange(len(found)))
+            records["size"][:] = references.shape[1]
+            return found
+        records["files"][:] = self._files[self._stored.part_of(request.ids)].repeat(self._elements)
+        records.keep(self._local_files)
+        if self._index.locate:
+            self._index.locate(program, references, records)
+            return found
+        with program.in_python(Meter.READ):
+            extents = references.view(EXTENT).ravel()
+            if not self._files.all():
+                rows = request.ids.repeat(self._elements)
+                _take_fetched(found, extents, self._fetch(rows, extents))
+                return found
+            for member in ("object", "offset", "size"):
+                records[member][records["size"] >= 0] = extents[member][records["size"] >= 0]
+        return found
+
+    def _fetch(self, rows: Array, extents: Array) -> Fetch:
+        return Fetch(self._objects, self._stored.part_of(rows), extents)
+
+    def _from_blocks(self, blocks: list[_FetchedBlock], rows: Array) -> ByteRows:
+        found, lacking = ByteRows(len(rows)), np.arange(len(rows))
+        for block in blocks:
+            is_here = np.isin(rows[lacking], block.rows)
+            if len(here := lacking[is_here]):
+                whole = ByteRows(len(block.rows))
+                _take_fetched(whole, block.extents, block.fetch)
+                found.put(here, whole, block.rows.searchsorted(rows[here]))
+            lacking = lacking[~is_here]
+        return found
+
+    def _open_cache(self, view: View, plan: ReadPlan) -> RowCache | None:
+        """Room for the rows in use, if the plan grants it, or else if they fit its spare bytes."""
+        count = int(self._stored.starts[-1])
+        if self._column.name in plan.kept:
+            sizes = [x.values()["size"].sum() for x in self._stored.parts]
+            return RowCache(count, int(sum(sizes)))
+        # Checking that a file has not changed costs as much as reading it from the page cache.
+        room = plan.spare_bytes - self.held_bytes - RowCache.index_bytes(count * self._elements)
+        if self._index.rows_are_files or room <= 0:
+            return None
+        rows, program = np.arange(0, count, count // _MEASURED_ROWS + 1), Program()
+        measured = self._locate(program, Request(rows, rows))
+        program.run()
+        most_used = len(view.samples) * max(layout.which.size for layout in view.layouts.values())
+        estimate = min(count, most_used) * measured.sizes().sum() / len(rows)
+        if estimate > room:
+            return None
+        capacity = min(int(estimate * _HEADROOM) + _MEASURED_ROWS, room)
+        self.held_bytes += capacity + RowCache.index_bytes(count * self._elements)
+        return RowCache(count * self._elements, capacity)
+
+
+def _view_of_references(table: Table, name: str, indexes: Sequence[RowIndex]) -> View:
+    """A view whose one field is the bytes of each row's reference."""
+    column = Column(name, tuple(index.references for index in indexes))
+    places = [range(x.references.dtype.itemsize)[x.member] for x in indexes]
+    stored = tuple(StoredMember(place.start, _BYTE) for place in places)
+    member = Member(name, column, _BYTE, stored, (len(places[0]),))
+    own_table = Table((), (column,), table.open_reader, may_map=table.may_map)
+    return View.of(own_table, {name: member})
+
+
+def _plan_references(column: Column, plan: ReadPlan | None) -> tuple[ReadPlan | None, int]:
+    """A plan that keeps the references if there is room, and the bytes that it takes."""
+    if plan is None or column.in_memory:
+        return None, 0
+    nbytes = int(column.row_bytes @ column.shapes[:, 0]) + _GROUP_BYTES * len(column.group_starts)
+    if nbytes > plan.spare_bytes:
+        return ReadPlan({}), 0
+    return ReadPlan({column.name: Ranges(column.starts[:1], column.starts[-1:])}), nbytes
+
+
+def _take_fetched(found: ByteRows, extents: Array, fetch: Fetch) -> None:
+    addresses, memory, errors = fetch.result()
+    found.records["address"][:], found.records["size"][:] = addresses, extents["size"]
+    found.records.keep(memory)
+    for index, error in errors.items():
+        found.fail(index, error)

@@ -1,0 +1,141 @@
+"""Finds each sample's regions and fills those still empty, sharing the work among threads."""
+
+from typing import Any
+
+import numpy as np
+
+from stoker.native.compile import Kernel, helper
+from stoker.native.memory import (
+    Int64s,
+    address_of,
+    atomic_load,
+    atomic_store,
+    call,
+    compare_and_swap,
+    member_address,
+    nth_record,
+    pointer,
+    record,
+)
+from stoker.sources.reading.structs import (
+    BUFFER,
+    FAULT,
+    LOAD,
+    PART,
+    PENDING,
+    READ,
+    READY,
+    REGION,
+    RUNNING,
+)
+
+_NAP_MICROSECONDS = 20
+
+
+@helper
+def report_fault(read: Any, sample: int, code: int, region: Any) -> None:
+    fault = nth_record(read.faults, FAULT, sample)
+    if not fault.code:
+        fault.code, fault.region = code, address_of(region)
+        read.fault_count += 1
+
+
+@Kernel
+def find_regions(
+    read_at: int,
+    where: Int64s,
+    offset: int,
+    buffers: Int64s,
+    first_block: int,
+    block_of: Int64s,
+    in_block: Int64s,
+) -> None:
+    """Write to `where` the address of the region that holds row `offset` of each sample.
+
+    `buffers` has a BUFFER for each block. If `block_of` is 0, it has one for all the rows.
+    """
+    read = record(read_at, READ)
+    rows = pointer(read.rows, np.int64)
+    in_blocks = address_of(block_of) != 0
+    for i in range(read.count):
+        row = rows[i] + offset
+        buffer = record(buffers[block_of[i] - first_block if in_blocks else 0], BUFFER)
+        number = pointer(buffer.lookup, np.int64)[in_block[i] if in_blocks else row >> buffer.shift]
+        while nth_record(buffer.regions, REGION, number).end_row <= row:
+            number += 1
+        where[i] = address_of(nth_record(buffer.regions, REGION, number))
+
+
+@helper
+def _load_under_patch(region: Any, corner: Any, patch: Any, nth: int) -> tuple[int, int]:
+    """Which of a region's loads is the nth that a patch touches, and how many it touches."""
+    if not patch[0]:
+        return nth, region.load_count
+    part = record(record(pointer(region.loads, np.int64)[0], LOAD).part, PART)
+    geometry = pointer(part.geometry, np.int64)
+    place, stride, touched = 0, 1, 1
+    for k in range(patch[0] - 1, -1, -1):
+        axis = part.rank - patch[0] + k
+        side = geometry[part.rank + axis]
+        low = corner[k] // side
+        across = (corner[k] + patch[1 + k] - 1) // side - low + 1
+        place += (low + nth % across) * stride
+        nth, touched = nth // across, touched * across
+        stride *= (geometry[axis] + side - 1) // side
+    return place + nth * stride, region.load_count // stride * touched
+
+
+@helper
+def _run_once(load: Any, read: Any, waits: int) -> int:
+    """Run a load unless it is done or another thread has it. Returns its state."""
+    state_at = member_address(load, "state")
+    while True:
+        state: int = atomic_load(state_at)
+        if state == PENDING or (state < 0 and load.attempt < read.attempt):
+            if compare_and_swap(state_at, state, RUNNING):
+                load.attempt = read.attempt
+                state = call(load.kernel, (address_of(load), address_of(read)))
+                atomic_store(state_at, state)
+                return int(state)
+        elif state == RUNNING and waits:
+            call("usleep", (_NAP_MICROSECONDS,))
+        else:
+            return state
+
+
+@Kernel
+def load_regions(read_at: int, where: Int64s, offset: int, length: int, patch: Int64s) -> None:
+    """Make `length` rows from row `offset` of each sample ready, or report why they cannot be.
+
+    `patch` holds a number of axes, then their sides, if only patches of whole rows are wanted.
+    """
+    read = record(read_at, READ)
+    rows = pointer(read.rows, np.int64)
+    # First run every load that nobody else has taken; only then wait for the others' loads.
+    for waits in range(2):
+        unready = 0
+        for i in range(read.count):
+            region = record(where[i], REGION)
+            while True:
+                state = atomic_load(member_address(region, "state"))
+                if state == PENDING:
+                    loads, state = pointer(region.loads, np.int64), READY
+                    corner = pointer(read.origins + 8 * i * patch[0], np.int64)
+                    _, wanted = _load_under_patch(region, corner, patch, 0)
+                    for k in range(wanted):
+                        if atomic_load(read.stopping):
+                            return
+                        # Threads start far apart: neighbouring chunks share cache lines.
+                        nth, _ = _load_under_patch(region, corner, patch, (k + rows[i]) % wanted)
+                        state = min(state, _run_once(record(loads[nth], LOAD), read, waits))
+                    if state == RUNNING:
+                        unready += 1
+                    elif state == READY and wanted == region.load_count:
+                        atomic_store(member_address(region, "state"), READY)
+                if state < 0:
+                    report_fault(read, i, state, region)
+                if region.end_row >= rows[i] + offset + length:
+                    break
+                region = nth_record(address_of(region), REGION, 1)
+        if not unready:
+            return

@@ -1,0 +1,120 @@
+"""A column's parts, laid out for the kernels and for planning."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.codecs.chunks import find_decoder
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.io.open_files import OpenFiles
+from stoker.native.records import Record
+from stoker.sources.model.parts import UNWRITTEN, ChunkIndex, Part
+from stoker.sources.model.table import Column
+from stoker.sources.reading.chunks import decode_chunk, read_box, read_strided
+from stoker.sources.reading.structs import DECODER, PART
+
+_PLAIN_SCRATCH_BYTES = 64 * 1024
+
+
+class PartTable(NamedTuple):
+    """What a reader knows of a column's parts. Each array has an entry for each part."""
+
+    column: Column
+    records: Record  # PART records, which are blank where the fallback reads.
+    itemsizes: Array
+    chunk_shapes: Array
+    grids: Array  # The chunks along each axis.
+    first_chunks: Array  # Numbering all the column's chunks, each part's first; then their count.
+    is_encoded: Array  # For each of those chunks, whether `decode_chunk` loads it.
+    uses_fallback: Array
+    decode_kernel: int  # The addresses of kernels, or 0 for one that no chunk needs.
+    read_kernel: int
+    needs_box_copies: bool
+    has_fallbacks: bool
+    has_fetches: bool
+
+
+def usable_index(part: Part) -> ChunkIndex | None:
+    """The part's chunk index, if kernels can decode its chunks in this process."""
+    return part.index if part.index and all(map(find_decoder, part.index.codecs)) else None
+
+
+def scratch_capacity(column: Column) -> int:
+    """The size of each of the two buffers that one thread reads this column through."""
+    capacity = 0
+    for part in column.parts:
+        if part.index and part.index.codecs:
+            # A codec's output may be a little longer than the chunk that it encodes.
+            grown = part.chunk_bytes + part.chunk_bytes // 64 + 4096
+            capacity = max(capacity, grown, int(part.index.chunks["size"].max(initial=0)))
+        elif part.index:
+            wanted = min(part.chunk_bytes, _PLAIN_SCRATCH_BYTES)
+            capacity = max(capacity, wanted, part.dtype.itemsize)
+    return -(-capacity // 64) * 64
+
+
+def describe_parts(column: Column, open_files: OpenFiles, *, patched: bool) -> PartTable:
+    parts = column.parts
+    records, indexes = Record(PART, len(parts)), [usable_index(part) for part in parts]
+    records.keep(open_files)
+    geometry = np.ones((len(parts), 3, column.shapes.shape[1]), np.int64)
+    geometry[:, 0] = column.shapes
+    records.point("geometry", geometry, np.arange(len(parts)))
+    encoded = [np.zeros(0, bool)] * len(parts)
+    for number, (part, index) in enumerate(zip(parts, indexes, strict=True)):
+        if index:
+            geometry[number, 1:] = index.chunk_shape, index.strides
+            written = index.chunks["offset"] != UNWRITTEN
+            encoded[number] = written & bool(index.codecs)
+            # Most files never need the strided kernel, and it is slow to compile.
+            is_simple = written.all() and (index.codecs or (part.has_dense_rows and not patched))
+            _describe(records, number, part, index, open_files, strided=not is_simple)
+        elif not (part.fallback or part.in_memory):
+            raise DataError(f"{column.name!r} needs a codec that is missing in this process")
+
+    is_encoded = np.concatenate(encoded)
+    uses_fallback = np.array([x is None for x in indexes]) & (not column.in_memory)
+    decode_kernel = decode_chunk.address if is_encoded.any() else 0
+    return PartTable(
+        column=column,
+        records=records,
+        itemsizes=np.array([part.dtype.itemsize for part in parts]),
+        chunk_shapes=geometry[:, 1],
+        grids=-(-column.shapes // geometry[:, 1]),
+        first_chunks=np.cumsum([0, *map(len, encoded)]),
+        is_encoded=is_encoded,
+        uses_fallback=uses_fallback,
+        decode_kernel=decode_kernel,
+        read_kernel=0 if is_encoded.all() else read_box.address,
+        needs_box_copies=bool(decode_kernel or records["read_strided"].any()),
+        has_fallbacks=bool(uses_fallback.any()),
+        has_fetches=any(index and not index.objects.is_local for index in indexes),
+    )
+
+
+def _describe(
+    records: Record,
+    number: int,
+    part: Part,
+    index: ChunkIndex,
+    open_files: OpenFiles,
+    *,
+    strided: bool,
+) -> None:
+    decoders = Record(DECODER, len(index.codecs))
+    for k, decoder in enumerate(map(find_decoder, index.codecs)):
+        assert decoder
+        decoders.set(k, kernel=decoder.kernel, parameters=decoder.parameters)
+    records.set(
+        number,
+        rank=len(part.shape),
+        itemsize=part.dtype.itemsize,
+        chunks=index.chunks,
+        chunk_bytes=part.chunk_bytes,
+        decoders=decoders,
+        decoder_count=len(decoders),
+        fill=np.frombuffer(index.fill.ljust(part.dtype.itemsize, b"\0"), np.uint8),
+        read_strided=read_strided if strided else 0,
+        files=index.objects.local_files(open_files) if index.objects.is_local else 0,
+    )

@@ -1,0 +1,73 @@
+"""The records that Python lays out and the reading kernels follow."""
+
+from stoker.native.records import struct
+from stoker.sources.model.parts import MAX_AXES
+
+# A part that has a chunk index.
+PART = struct(
+    "rank",
+    "itemsize",
+    "geometry",  # Its shape, its chunks' shape and their strides, one after the other.
+    "chunks",  # Its CHUNK records.
+    "chunk_bytes",
+    "decoders",  # A DECODER for each codec.
+    "decoder_count",
+    "fill",
+    "read_strided",  # That kernel, if the part needs it.
+    "files",  # A LOCAL_FILES record, or 0 if the chunks are fetched.
+)
+DECODER = struct("kernel", "parameters")
+
+# A box of one part, in memory. A buffer's regions follow each other in row order.
+REGION = struct(
+    "first_row",
+    "end_row",
+    "state",
+    "address",
+    "box",  # Its origin in the part, its extent and its strides, one after the other.
+    "part",  # The part's number.
+    "loads",  # The addresses of the LOAD records that fill it.
+    "load_count",
+)
+
+# The reading of one chunk into the regions that need it. Whichever thread comes first does it.
+LOAD = struct(
+    "state",
+    "attempt",  # That of the read which last ran it.
+    "kernel",
+    "part",  # A PART record.
+    "chunk",  # The chunk's number in that part.
+    "regions",  # The addresses of the REGION records that it fills.
+    "region_count",
+    "fetched",  # Positive once its bytes have been fetched: their address.
+)
+
+# `lookup` gives a region at or before the one that holds a row. It is indexed by `row >> shift`,
+# or in a buffer that was planned for certain samples, by the sample's index among those.
+BUFFER = struct("regions", "lookup", "shift")
+
+# What the kernels of one read share.
+READ = struct(
+    "count",
+    "rows",  # Each sample's first row.
+    "origins",  # The corner of each sample's patch.
+    "faults",  # A FAULT for each sample.
+    "fault_count",
+    "stopping",
+    "attempt",
+    "meters",
+    "scratch",  # Two buffers of `capacity` bytes each.
+    "capacity",
+    "codec_state",
+    "copy_box",  # That kernel, if anything needs it.
+)
+
+# Why a sample could not be read, and the REGION at which that showed.
+FAULT = struct("code", "region")
+
+# A box to copy is a (length, source stride, target stride) for each axis, and for an inner array.
+AXIS_WORDS = 3 * (MAX_AXES + 1)
+
+# States of loads and regions. A negative state is a failure: a codec's, a read's or one of these.
+PENDING, RUNNING, READY = 0, 1, 2
+WRONG_SIZE, INEXACT, FALLBACK_FAILED = -201, -202, -203

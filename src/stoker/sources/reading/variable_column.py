@@ -1,0 +1,121 @@
+"""Reads rows of one variable-length column, by whichever way each of its parts offers."""
+
+import collections
+from collections.abc import Hashable
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import VARIES, Array
+from stoker.io.byte_rows import ByteRows
+from stoker.io.open_files import OpenFiles
+from stoker.native.program import Meter, Program
+from stoker.sources.model.parts import Part
+from stoker.sources.model.table import Column
+from stoker.sources.model.view import View
+from stoker.sources.reading.indexed_rows import IndexedRows
+from stoker.sources.reading.part_table import usable_index
+from stoker.sources.reading.reader import LoadedBlock, ReadPlan, Request
+from stoker.sources.reading.routes import Route
+
+_Errors = dict[int, DataError]
+
+
+class VariableColumn:
+    """The reader of one variable-length column.
+
+    Parts with row indexes of one kind share an `IndexedRows`. The other parts are taken from
+    memory, or read through their fallback.
+    """
+
+    def __init__(
+        self, view: View, column: Column, plan: ReadPlan | None, open_files: OpenFiles
+    ) -> None:
+        self._column, self.indexed = column, list[IndexedRows]()
+        kinds = collections.defaultdict(list)
+        for number, part in enumerate(column.parts if VARIES not in column.row_shape else ()):
+            if kind := _kind_of_index(part):
+                kinds[kind].append(number)
+        # For each part, its place in `indexed`, or -1.
+        self._reader_of = np.full(len(column.parts), -1)
+        for numbers in kinds.values():
+            self._reader_of[numbers] = len(self.indexed)
+            self.indexed.append(IndexedRows(view, column, numbers, plan, open_files))
+            plan = _less(plan, self.indexed[-1].held_bytes)
+        self.gives_bytes = not self._reader_of.any()
+        self.uses_fallback = not column.in_memory and bool((self._reader_of < 0).any())
+        self.is_streamed = any(reader.route is Route.STREAMED for reader in self.indexed)
+
+    def prepare(self, reads: int, samples: int) -> None:
+        for reader in self.indexed:
+            reader.references.prepare(reads if self.gives_bytes else 0, samples)
+
+    def scratch_bytes(self, samples: int) -> int:
+        return max((x.references.scratch_bytes(samples) for x in self.indexed), default=0)
+
+    def start_block(self, rows: Array) -> LoadedBlock:
+        """Start fetching the sorted, distinct `rows` of a block of the shuffle window."""
+        readers = self._reader_of[self._column.part_of(rows)]
+        return {x: x.start_block(rows[readers == k]) for k, x in enumerate(self.indexed)}
+
+    def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
+        """The bytes of `rows`, once `program` has run. It needs `gives_bytes`."""
+        return self.indexed[0].byte_rows(program, request, rows)
+
+    def values(self, program: Program, request: Request, rows: Array) -> tuple[Array, _Errors]:
+        """The Python objects at sorted, distinct `rows`, and the errors of the rows that failed."""
+        column, errors = self._column, _Errors()
+        values, parts = np.empty((len(rows), *column.row_shape), object), column.part_of(rows)
+        readers = self._reader_of[parts]
+        for number in np.unique(readers[readers >= 0]).tolist():
+            ours = readers == number
+            values[ours], failed = self.indexed[number].values(program, request, rows[ours])
+            errors |= failed
+        with program.in_python(Meter.READ):
+            for number in np.unique(parts[readers < 0]).tolist():
+                ours, first = parts == number, int(column.starts[number])
+                values[ours], failed = _take(column.parts[number], rows[ours] - first)
+                errors |= {first + row: error for row, error in failed.items()}
+        return values, errors
+
+
+def open_variable_columns(
+    view: View, plan: ReadPlan | None, open_files: OpenFiles
+) -> dict[Column, VariableColumn]:
+    """A reader for each variable-length column in use. The first get the plan's spare bytes."""
+    readers = {}
+    for column in (member.column for x in view.layouts.values() for member in x.members):
+        if column.is_variable and column not in readers:
+            readers[column] = VariableColumn(view, column, plan, open_files)
+            plan = _less(plan, sum(reader.held_bytes for reader in readers[column].indexed))
+    return readers
+
+
+def _less(plan: ReadPlan | None, nbytes: int) -> ReadPlan | None:
+    return plan and plan._replace(spare_bytes=plan.spare_bytes - nbytes)
+
+
+def _kind_of_index(part: Part) -> Hashable:
+    """Equal for parts that one reader can serve, and None if kernels cannot read this one."""
+    index = part.row_index
+    if not index or not (index.references.in_memory or usable_index(index.references)):
+        return None
+    reference = range(index.references.dtype.itemsize)[index.member]
+    return len(reference), index.to_value, index.locate, index.objects is None, part.is_local
+
+
+def _take(part: Part, rows: Array) -> tuple[Array, _Errors]:
+    if part.in_memory:
+        return part.values()[rows], {}
+    assert part.fallback
+    values, errors = np.empty((len(rows), *part.shape[1:]), object), _Errors()
+    # One call can read consecutive rows of one row group.
+    apart = (np.diff(rows) > 1) | (np.diff(rows // part.group_rows) > 0)
+    runs = np.split(np.arange(len(rows)), np.flatnonzero(apart) + 1)
+    boxes = [(slice(int(rows[run[0]]), int(rows[run[-1]]) + 1),) for run in runs]
+    for run, value in zip(runs, part.fallback.read(boxes), strict=True):
+        if isinstance(value, DataError):
+            errors |= dict.fromkeys(rows[run].tolist(), value)
+        else:
+            values[run] = value
+    return values, errors
