@@ -1,6 +1,7 @@
 """2,000 JPEGs: shuffle, RandomResizedCrop 224, flip, normalise to float32, batch 64.
 
-First photos of 500 x 375 at quality 90, then the real photos in ../shared/data as they are.
+First photos of 500 x 375 at quality 90, as files and as ragged rows of one HDF5 file. Then
+the real photos in ../shared/data as they are.
 """
 
 import itertools
@@ -8,6 +9,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import h5py
 import imagecodecs
 import numpy as np
 from PIL import Image, ImageOps
@@ -24,13 +26,15 @@ LIMIT = "Limit: whole-image decode"
 REAL_PHOTOS = Path(__file__).resolve().parents[3] / "shared" / "data" / "images" / "photos"
 
 _COUNT, _SIZE, _QUALITY = 2000, (500, 375), 90
+_TIMES, _MEMORY = 10, "1GB"
 _LEADS = {"DataLoader": 2, "DALI on CPU": 2, "tf.data": 1.5}
 
 
 def make_loader(data: Path, **options: object) -> stoker.Loader:
     crop = T.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
     steps = [crop, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(w.MEAN, w.STD)]
-    source = stoker.ImageFolder(data)
+    source = stoker.open(data)
+    steps = steps if data.is_dir() else [T.Decode(), *steps]
     return stoker.Loader(source, w.JPEG_BATCH, shuffle=True, transform={"image": steps}, **options)
 
 
@@ -39,6 +43,7 @@ def run(folder: Path) -> None:
     rates = race("jpeg", write_workload(folder / "jpeg", real))
     for name in _LEADS.keys() & rates.keys():
         measure.verdict(f"times {name}", rates["Stoker"] / rates[name], at_least=_LEADS[name])
+    _race_rows(folder / "jpeg" / "classes", folder / "rows.h5")
     if not real:
         print(f"{REAL_PHOTOS} is missing, so those photos were generated, and no real ones follow")
         return
@@ -55,6 +60,28 @@ def race(title: str, data: Path, peers: Iterable[str] = tuple(harness.PEERS)) ->
         best = max(rates[name] for name in others)
         measure.verdict("times the best peer", rates["Stoker"] / best, at_least=1.25)
     return rates
+
+
+def _race_rows(data: Path, path: Path) -> None:
+    """The same photos as rows. Ten times as many do not fit `memory`, and so are never kept."""
+    files, labels = w.list_photos(data)
+    for target, times in ((path, 1), (larger := path.with_stem("more_rows"), _TIMES)):
+        with h5py.File(target, "w") as file:
+            rows = file.create_dataset("image", (times * len(files),), h5py.vlen_dtype(np.uint8))
+            for row in range(len(rows)):
+                rows[row] = np.fromfile(files[row % len(files)], np.uint8)
+            file["label"] = np.tile(labels, times)
+    endless = iter(make_loader(larger, memory=_MEMORY, loop=True))
+    contenders = {
+        "Stoker, a folder": epochs(make_loader(data)),
+        "Stoker, rows that are kept": epochs(make_loader(path)),
+        "Stoker, rows beyond memory": lambda: sum(
+            len(batch["label"]) for batch in itertools.islice(endless, _COUNT // w.JPEG_BATCH)
+        ),
+    }
+    folder, kept, direct = measure.race("jpeg rows in HDF5", contenders, seconds=1).values()
+    measure.verdict("kept, share of the folder's rate", kept / folder, at_least=0.9)
+    measure.verdict("beyond memory, share of the folder's rate", direct / folder, at_least=0.9)
 
 
 def write_workload(folder: Path, real: Sequence[Path]) -> Path:

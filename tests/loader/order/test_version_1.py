@@ -33,17 +33,6 @@ print(json.dumps({name: CASES[name].record() for name in sys.argv[1:]}))
 """
 
 
-def first_mismatch():
-    """The name of the first case that no longer matches its record or that raises, else None."""
-    for name, case in cases.CASES.items():
-        try:
-            check_resuming(name, case)
-            check_stopping(name, case)
-        except Exception:
-            return name
-    return None
-
-
 def check_resuming(name, case):
     record = RECORDS[name]
     resumed = case.resume(record["state"])
