@@ -26,7 +26,7 @@ class _Endless(StokerError, TypeError):
 
 
 @dataclass
-class _Loop:
+class _Iteration:
     """One `for` loop over a loader, and its place. It gets a cursor once the rank is known."""
 
     epoch: int
@@ -93,7 +93,7 @@ class Loader:
             prefetch=prefetch,
             on_error=on_error,
         )
-        self.__setstate__((source, options, _Loop(0)))
+        self.__setstate__((source, options, _Iteration(0)))
 
     @classmethod
     def from_caffe(
@@ -121,17 +121,17 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __getstate__(self) -> tuple[Source, Options, _Loop]:
+    def __getstate__(self) -> tuple[Source, Options, _Iteration]:
         """A copy does what this loader's next `for` would, on the device of the same name."""
-        epoch, segments = self._loop.place()
+        epoch, segments = self._iteration.place()
         return (
             self._source,
             replace(self._options, device=self._engine.device.name),
-            replace(self._loop, epoch=epoch, restored=segments, cursor=None),
+            replace(self._iteration, epoch=epoch, restored=segments, cursor=None),
         )
 
-    def __setstate__(self, state: tuple[Source, Options, _Loop]) -> None:
-        self._source, options, self._loop = state
+    def __setstate__(self, state: tuple[Source, Options, _Iteration]) -> None:
+        self._source, options, self._iteration = state
         self._options = replace(options)
         self._engine = LoaderEngine(view_of(self._source), self._options)
         self._active: weakref.ref[_BatchIterator] | None = None
@@ -142,7 +142,7 @@ class Loader:
     @property
     def remaining(self) -> int:
         """The samples of the current epoch that this rank has yet to receive."""
-        return self._cursor(self._loop).remaining(self._engine.shard[0])
+        return self._cursor(self._iteration).remaining(self._engine.shard[0])
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
@@ -152,20 +152,20 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Make the next `for` this epoch. A place in it that was just restored is kept."""
         epoch = parse_count(epoch, "epoch", minimum=0)
-        if self._loop.used or self._loop.place()[0] != epoch:
-            self._loop = _Loop(epoch)
-        self._loop.pinned = True
+        if self._iteration.used or self._iteration.place()[0] != epoch:
+            self._iteration = _Iteration(epoch)
+        self._iteration.pinned = True
 
     def reset(self) -> None:
         """Go back to the start of the current epoch."""
         self._suspend()
-        self._loop.move(self._loop.place()[0], [])
+        self._iteration.move(self._iteration.place()[0], [])
 
     def state_dict(self) -> dict[str, Any]:
         """What has been received so far, as plain JSON values that are the same on all ranks."""
         engine, options = self._engine, self._options
         data = (engine.digest, engine.total, options.shuffle, options.seed)
-        return Checkpoint(*data, *self._loop.place()).to_dict()
+        return Checkpoint(*data, *self._iteration.place()).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next `for` go on from `state`, at any world size, batch size or `memory`."""
@@ -175,7 +175,7 @@ class Loader:
         if missing_codecs != options.missing_codecs:
             self._engine.plan_memory(missing_codecs)
         options.seed, options.missing_codecs = checkpoint.seed, missing_codecs
-        self._loop.move(checkpoint.epoch, checkpoint.segments)
+        self._iteration.move(checkpoint.epoch, checkpoint.segments)
 
     def stats(self) -> Stats:
         """Who waited for whom, and what to change."""
@@ -189,32 +189,34 @@ class Loader:
 
     def _follow_trainer(self, epoch: int) -> None:
         """A restored place, or an endless loop, may be epochs ahead of a trainer's own count."""
-        if epoch > self._loop.place()[0] or (self._loop.used and not self._options.loop):
+        if epoch > self._iteration.place()[0] or (self._iteration.used and not self._options.loop):
             self.set_epoch(epoch)
 
     def _start(
-        self, iterator: "_BatchIterator", own: _Loop | None
-    ) -> tuple[_Loop, Generator[Any, None, None]]:
+        self, iterator: "_BatchIterator", own: _Iteration | None
+    ) -> tuple[_Iteration, Generator[Any, None, None]]:
         """Give the threads to `iterator`. One that had them goes on later, if it is asked to."""
         self._require_open()
         self._suspend()
-        self._loop = own or self._next_loop()
+        self._iteration = own or self._next_iteration()
         self._active = weakref.ref(iterator)
-        return self._loop, self._engine.batches(self._cursor(self._loop), self._options.seed)
+        return self._iteration, self._engine.batches(
+            self._cursor(self._iteration), self._options.seed
+        )
 
-    def _next_loop(self) -> _Loop:
-        current, cursor = self._loop, self._cursor(self._loop)
+    def _next_iteration(self) -> _Iteration:
+        current, cursor = self._iteration, self._cursor(self._iteration)
         if current.used and not cursor.finished and cursor.config.world_size > 1:
             warn(
                 f"a new loop starts while epoch {cursor.epoch} is unfinished; unless every rank "
                 "does the same, they now disagree on the epoch, so call set_epoch() first"
             )
         if current.used or (cursor.finished and cursor.segments and not current.pinned):
-            return _Loop(cursor.epoch + 1)
+            return _Iteration(cursor.epoch + 1)
         current.used = cursor.finished
         return current
 
-    def _cursor(self, of: _Loop) -> Cursor:
+    def _cursor(self, of: _Iteration) -> Cursor:
         if of.cursor is None:
             of.cursor = Cursor.after(self._engine.total, self._engine.config, of.epoch, of.restored)
         return of.cursor
@@ -242,7 +244,7 @@ class _BatchIterator:
     def __init__(self, loader: Loader, as_tuple: bool) -> None:
         self._loader = loader
         self._as_tuple = as_tuple
-        self._loop: _Loop | None = None
+        self._iteration: _Iteration | None = None
         self._batches: Generator[Any, None, None] | None = None
         self._ended = False
 
@@ -251,14 +253,14 @@ class _BatchIterator:
 
     def __next__(self) -> Any:
         while not self._ended:
-            if self._batches is None or self._loop is None:
-                self._loop, self._batches = self._loader._start(self, self._loop)
+            if self._batches is None or self._iteration is None:
+                self._iteration, self._batches = self._loader._start(self, self._iteration)
             if (batch := next(self._batches, None)) is not None:
-                self._loop.used = True
+                self._iteration.used = True
                 return tuple(batch.values()) if self._as_tuple else batch
             self._batches = None
             self._ended = (
-                bool(self._loop.cursor and self._loop.cursor.finished)
+                bool(self._iteration.cursor and self._iteration.cursor.finished)
                 and not self._loader._options.loop
             )
         raise StopIteration

@@ -149,11 +149,3 @@ def _describe_argument(argument: Any) -> str:
     if isinstance(argument, np.ndarray):
         return f"{'an' if argument.flags.c_contiguous else 'a strided'} array of {argument.dtype}"
     return type(argument).__name__
-
-
-def as_words(arguments: tuple[Any, ...]) -> list[int]:
-    """Machine words for a table, unchecked: an array or a `Record` stands for its address."""
-    return [
-        address(a) if isinstance(a, np.ndarray) else a.address if isinstance(a, Record) else a
-        for a in arguments
-    ]

@@ -51,26 +51,35 @@ def _warn_of_splits(root: Paths, classes: Sequence[str]) -> None:
 
 
 def kind_of(path: Paths) -> Callable[..., Source]:
+    """What opens `path`. HDF5 also takes lists and globs, and explains whatever is left."""
     if not isinstance(path, str | os.PathLike):
         return HDF5
     path = Path(path)
     with naming_errors(path):
-        if not path.exists() or is_hdf5(path):
+        if not path.exists():
             return HDF5
-        if path.suffix.lower() == ".npy":
-            return _npy
-        if path.suffix.lower() == ".npz":
+        if path.suffix.lower() == ".npz" and not is_hdf5(path):
             raise ConfigError(
                 f"{path} is an archive, which cannot be read in place; load it whole with "
                 "stoker.Arrays(numpy.load(path)), or save each array as a .npy file"
             )
-        if looks_like_mnist(path):
-            return Mnist
-        if looks_like_cifar(path):
-            return Cifar
-        holds_hdf5 = path.is_dir() and any(map(is_hdf5, islice(path.iterdir(), _ENTRIES_TRIED)))
-        return ImageFolder if not holds_hdf5 and holds_images(path) else HDF5
+        return next((kind for recognises, kind in _FORMATS if recognises(path)), HDF5)
+
+
+def _holds_hdf5(path: Path) -> bool:
+    return path.is_dir() and any(map(is_hdf5, islice(path.iterdir(), _ENTRIES_TRIED)))
 
 
 def _npy(path: str | os.PathLike[str]) -> Source:
     return Arrays({Path(path).stem: path})
+
+
+# Each format's test of a path that exists, and what opens it. The first that fits wins.
+_FORMATS: list[tuple[Callable[[Path], bool], Callable[..., Source]]] = [
+    (is_hdf5, HDF5),
+    (lambda path: path.suffix.lower() == ".npy", _npy),
+    (looks_like_mnist, Mnist),
+    (looks_like_cifar, Cifar),
+    (_holds_hdf5, HDF5),
+    (holds_images, ImageFolder),
+]

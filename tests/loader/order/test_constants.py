@@ -5,7 +5,7 @@ import pytest
 import stoker
 from stoker.loader.order import constants
 from stoker.sources.model import excerpts, parts
-from stoker.sources.reading import chunk_buffer, fixed, part_table
+from stoker.sources.reading import chunk_buffer, column_info, fixed
 from tests.loader.order.test_version_1 import check_resuming
 from tests.loader.order.version_1.cases import CASES, STREAMED
 
@@ -56,6 +56,6 @@ def test_the_readers_own_numbers_can_be_tuned(monkeypatch):
     monkeypatch.setattr(parts, "PLAIN_GROUP_BYTES", 50_000)
     monkeypatch.setattr(chunk_buffer, "_REGION_BYTES", 1000)
     monkeypatch.setattr(fixed, "_WIDEST_GAP", 7)
-    monkeypatch.setattr(part_table, "_PLAIN_SCRATCH_BYTES", 4096)
+    monkeypatch.setattr(column_info, "_PLAIN_SCRATCH_BYTES", 4096)
     for name, case in STREAMED.items():
         check_resuming(name, case)

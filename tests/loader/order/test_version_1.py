@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -81,3 +82,18 @@ def test_the_earliest_states_give_the_batches_that_they_always_gave(case):
     loader = stoker.Loader(source, shuffle=True, transform=flip, **case["options"])
     loader.load_state_dict(case["state"])
     assert [batch["x"][:, 0].tolist() for batch in itertools.islice(loader, 4)] == case["batches"]
+
+
+def test_a_copy_of_such_a_loader_keeps_its_order_and_an_ordinary_state_ends_it():
+    name, source = "h5py, streamed", cases.rows()
+    loader = stoker.Loader(source, **THROUGH_H5PY[name].options)
+    ordinary = loader.state_dict()
+    ordinary_ids = [batch["_id"].tolist() for batch in loader]
+    loader.load_state_dict(RECORDS[name]["state"])
+    copied = pickle.loads(pickle.dumps(loader))
+    assert copied.state_dict() == RECORDS[name]["state"]
+    ids = [" ".join(map(str, batch["_id"])) for batch in copied]
+    assert ids == [line.partition(" #")[0] for line in RECORDS[name]["batches"][: len(ids)]]
+    loader.load_state_dict(ordinary)
+    assert loader.state_dict() == ordinary
+    assert [batch["_id"].tolist() for batch in loader] == ordinary_ids

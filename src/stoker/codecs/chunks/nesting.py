@@ -3,6 +3,7 @@
 from stoker.codecs.chunks.decoder import Decoder
 from stoker.native.compile import helper
 from stoker.native.memory import Int64s, address_of, call
+from stoker.native.records import address
 
 _LINKED: set[Decoder] = set()  # Kept for good, since their addresses are in use.
 
@@ -10,7 +11,7 @@ _LINKED: set[Decoder] = set()  # Kept for good, since their addresses are in use
 def link(decoder: Decoder) -> tuple[int, int]:
     """Two words that stand for a decoder in another's parameters."""
     _LINKED.add(decoder)
-    return decoder.kernel.address, decoder.parameters.ctypes.data
+    return decoder.kernel.address, address(decoder.parameters)
 
 
 @helper

@@ -20,7 +20,7 @@ from stoker.sources.reading.immediate import try_reading
 from stoker.sources.reading.reader import Reader
 
 
-class _Piece(NamedTuple):
+class _ReadSamples(NamedTuple):
     """Some samples that were read for the upload."""
 
     ids: Array
@@ -70,7 +70,7 @@ class ResidentData:
         return {place: self._faults[ids[place]] for place in places}
 
 
-def _read(reader: Reader, ids: Array) -> _Piece:
+def _read(reader: Reader, ids: Array) -> _ReadSamples:
     program = Program()
     arrays, _, faults = try_reading(reader, ids, program)
-    return _Piece(ids, arrays, faults, program)
+    return _ReadSamples(ids, arrays, faults, program)

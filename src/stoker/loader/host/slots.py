@@ -8,6 +8,7 @@ import numpy as np
 from stoker.devices.host import ALIGNMENT, aligned_empty
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Array, Field
+from stoker.native.records import address
 from stoker.native.rows import Rows
 from stoker.prefetch.ring import Lease, Ring
 
@@ -45,12 +46,12 @@ class Slots:
         if self._ring is None:
             return Rows.of(np.empty((sum(sizes), *self.field.shape), object))
         lease = self._ring.lease()
-        address, offsets = lease.slot[1], self._flat_offsets
+        start, offsets = lease.slot[1], self._flat_offsets
         if len(sizes) > 1 and sizes[-2] < self._batch_size:
             offsets = np.concatenate(
                 [row[:n] for row, n in zip(self._offsets, sizes, strict=False)]
             )
-        return Rows(address, offsets, lease.array(address, self._nbytes))
+        return Rows(start, offsets, lease.array(start, self._nbytes))
 
     def batch(self, rows: Rows, index: int, first: int, size: int) -> Array:
         """Batch `index` of leased `rows`, which starts with their sample `first`."""
@@ -75,4 +76,4 @@ def staging_of(rows: Rows) -> Array:
 def _make_slot(nbytes: int, device: ComputeDevice | None) -> tuple[Array, int]:
     allocate = device.allocate_staging if device else aligned_empty
     memory = allocate((nbytes,), np.dtype(np.uint8))
-    return memory, memory.ctypes.data
+    return memory, address(memory)

@@ -23,7 +23,7 @@ from stoker.loader.order.sampler import ShardedSampler
 from stoker.sources.model.parts import PLAIN_GROUP_BYTES, Part
 from stoker.sources.model.table import Column
 from stoker.sources.ops.statistics import column
-from stoker.sources.reading.part_table import usable_index
+from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.routes import route_of
 from stoker.sources.reading.variable_column import VariableColumn, open_variable_columns
 from stoker.sources.source import Source, view_of

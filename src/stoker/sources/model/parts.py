@@ -59,7 +59,7 @@ class RowIndex(NamedTuple):
     # Queues a kernel that completes `BYTE_ROW` records from their references, in local files.
     # With None, the references are `EXTENT`s. Objects that are not local need those in memory.
     locate: Callable[[Program, Array, Record], None] | None = None
-    # The bytes of a record of `references` that are the reference.
+    # The bytes of an item of `references` that are the reference.
     member: slice = slice(None)
     rows_are_files: bool = False
 
@@ -78,7 +78,7 @@ class Fallback(abc.ABC):
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One array in one file or group. `dtype` is its record, in the stored byte order.
+    """One array in one file or group. `dtype` is in the stored byte order.
 
     A format gives an index wherever it can, and a fallback where it has one. Whether it gives an
     index must depend on the file alone, never on what is installed: checkpoints depend on it.

@@ -79,7 +79,7 @@ class Column:
 
 
 class StoredMember(NamedTuple):
-    """A member as one part stores it: where it lies in the record, and in which type."""
+    """A member as one part stores it: where it lies in an item, and in which type."""
 
     offset: int
     dtype: np.dtype[Any]
@@ -88,7 +88,7 @@ class StoredMember(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """The values that a field takes from a column: its whole record, or one member of it."""
+    """The values that a field takes from a column: each item whole, or one member of a compound."""
 
     name: str
     column: Column

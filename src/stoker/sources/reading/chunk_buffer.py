@@ -11,9 +11,9 @@ from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
 from stoker.native.records import Record, address, entry_indices
 from stoker.sources.model.ranges import Ranges
+from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.fetching import ChunkFetcher
 from stoker.sources.reading.load_plan import plan_loads
-from stoker.sources.reading.part_table import PartTable
 from stoker.sources.reading.structs import BUFFER, READY, REGION
 
 # About what the records of one region take. A smaller gap is cheaper to hold than to skip.
@@ -31,8 +31,8 @@ class ChunkBuffer:
     how it is filled. The constructor only lists the regions; use one of the three class methods.
     """
 
-    def __init__(self, table: PartTable, ranges: Ranges) -> None:
-        self.table, column = table, table.column
+    def __init__(self, info: ColumnInfo, ranges: Ranges) -> None:
+        self.info, column = info, info.column
         self.parts = column.part_of(ranges.first)
         # Each region's origin, extent and strides.
         self.boxes = np.zeros((len(self.parts), 3, column.shapes.shape[1]), np.int64)
@@ -50,12 +50,12 @@ class ChunkBuffer:
         self.fetcher: ChunkFetcher | None = None
 
     @classmethod
-    def in_place(cls, table: PartTable, open_files: OpenFiles) -> "ChunkBuffer":
+    def in_place(cls, info: ColumnInfo, open_files: OpenFiles) -> "ChunkBuffer":
         """A column that lies in arrays or mappable files already, and so needs no loads."""
-        places = [part.in_place(open_files) for part in table.column.parts]
+        places = [part.in_place(open_files) for part in info.column.parts]
         addresses, chunk_rows, strides = zip(*places, strict=True)
-        starts = table.column.cut(chunk_rows)
-        buffer = cls(table, Ranges(starts[:-1], starts[1:]))
+        starts = info.column.cut(chunk_rows)
+        buffer = cls(info, Ranges(starts[:-1], starts[1:]))
         buffer.boxes[:, 2] = np.array(strides)[buffer.parts]
         buffer.regions["address"][:] = np.concatenate(addresses)
         buffer.regions["state"][:] = READY
@@ -65,9 +65,9 @@ class ChunkBuffer:
         return buffer
 
     @classmethod
-    def for_rows(cls, table: PartTable, ranges: Ranges) -> "ChunkBuffer":
+    def for_rows(cls, info: ColumnInfo, ranges: Ranges) -> "ChunkBuffer":
         """Sorted, disjoint `ranges` that are kept for good, in memory of their own."""
-        buffer = cls(table, ranges.cut_at(table.column.group_starts)[0])
+        buffer = cls(info, ranges.cut_at(info.column.group_starts)[0])
         buffer._lay_out(np.zeros(len(buffer.regions), np.int64))
         buffer._look_up_by_row()
         return buffer.block(0, 0, allocate(buffer.block_bytes(0)))
@@ -75,7 +75,7 @@ class ChunkBuffer:
     @classmethod
     def for_samples(
         cls,
-        table: PartTable,
+        info: ColumnInfo,
         ranges: Ranges,
         origins: Array | None,
         patch: tuple[int, ...],
@@ -86,7 +86,7 @@ class ChunkBuffer:
         `block_of` gives each sample's block, and never falls. Blocks share nothing: they are only
         planned together because that is cheaper.
         """
-        column = table.column
+        column = info.column
         if origins is None:
             # Moving each block's rows far from the others' lets one merge serve them all.
             gap = _REGION_BYTES // int(column.row_bytes.max())
@@ -99,11 +99,11 @@ class ChunkBuffer:
             if column.needs_whole_group and gap:  # Leave out row groups that lie wholly in a gap.
                 used = Ranges(*(x + blocks * pitch for x in pieces)).touches(apart.merged(0))
                 pieces, blocks = Ranges(*(x[used] for x in pieces)), blocks[used]
-            buffer = cls(table, pieces)
+            buffer = cls(info, pieces)
             lookup = (pieces.end + blocks * pitch).searchsorted(apart.first, side="right")
         else:
             pieces, counts = ranges.cut_at(column.group_starts)
-            buffer, blocks = cls(table, pieces), block_of.repeat(counts)
+            buffer, blocks = cls(info, pieces), block_of.repeat(counts)
             buffer.boxes[:, 0, -len(patch) :] = origins.repeat(counts, axis=0)
             buffer.boxes[:, 1, -len(patch) :] = patch
             lookup = counts.cumsum() - counts
@@ -121,8 +121,8 @@ class ChunkBuffer:
         block.own, block.memory = range(first, end), memory
         self.regions["address"][first:end] += address(memory) - self._block_offsets[number]
         block._describe(self._lookup[first_sample:])
-        if self.table.has_fetches:
-            block.fetcher = ChunkFetcher(self.table, self.regions, self.loads, self._load_lists)
+        if self.info.has_fetches:
+            block.fetcher = ChunkFetcher(self.info, self.regions, self.loads, self._load_lists)
         return block
 
     def own_regions(self, where: Array, end_rows: Array) -> Array:
@@ -139,7 +139,7 @@ class ChunkBuffer:
     def _lay_out(self, blocks: Array) -> None:
         """Put the regions back to back, and plan their loads. `blocks` has each region's block."""
         extents, strides = self.boxes[:, 1], self.boxes[:, 2]
-        sizes = self.table.itemsizes[self.parts]
+        sizes = self.info.itemsizes[self.parts]
         for axis in reversed(range(extents.shape[1])):
             strides[:, axis] = sizes
             sizes = sizes * extents[:, axis]
@@ -148,10 +148,10 @@ class ChunkBuffer:
         self._block_starts: list[int] = starts.tolist()
         self._block_offsets: list[int] = offsets[starts].tolist()
         self.regions["address"][:] = offsets[:-1]
-        self.loads, self._load_lists = plan_loads(self.table, self.regions, self.boxes, blocks)
+        self.loads, self._load_lists = plan_loads(self.info, self.regions, self.boxes, blocks)
 
     def _look_up_by_row(self) -> None:
-        rows = int(self.table.column.starts[-1])
+        rows = int(self.info.column.starts[-1])
         self._shift = max((rows // (4 * len(self.regions))).bit_length() - 1, 0)
         ends = np.ascontiguousarray(self.regions["end_row"])
         self._lookup = ends.searchsorted(np.arange(0, rows, 1 << self._shift), side="right")

@@ -15,9 +15,9 @@ from stoker.sources.model.spans import RowSpan
 from stoker.sources.reading import mapped
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
 from stoker.sources.reading.chunks import announce_loads
+from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.fallback import fill_by_fallback
 from stoker.sources.reading.load import find_regions, load_regions
-from stoker.sources.reading.part_table import PartTable
 from stoker.sources.reading.routes import Route
 
 _IN_PLACE = (Route.MEMORY, Route.MAPPED)
@@ -40,12 +40,12 @@ class ColumnReader:
     """
 
     def __init__(
-        self, span: RowSpan, route: Route, table: PartTable, buffer: ChunkBuffer | None
+        self, span: RowSpan, route: Route, info: ColumnInfo, buffer: ChunkBuffer | None
     ) -> None:
-        self.span, self.route, self.table, self.buffer = span, route, table, buffer
+        self.span, self.route, self.info, self.buffer = span, route, info, buffer
         column = span.column
         self.has_dense_rows = route not in _IN_PLACE or all(x.has_dense_rows for x in column.parts)
-        self.runs_python = table.has_fallbacks or table.has_fetches
+        self.runs_python = info.has_fallbacks or info.has_fetches
         # Kept regions hold whole rows; the others are cut to their patch already.
         patch = span.patch if route is Route.KEPT else ()
         self._patch = np.array([len(patch), *patch], np.int64)
@@ -73,7 +73,7 @@ class ColumnReader:
         span = self.span
         ranges = Ranges(first_rows + span.offset, first_rows + span.offset + span.rows)
         origins = origins if span.patch else None
-        return ChunkBuffer.for_samples(self.table, ranges, origins, span.patch, block_of)
+        return ChunkBuffer.for_samples(self.info, ranges, origins, span.patch, block_of)
 
     def queue(
         self,
@@ -97,7 +97,7 @@ class ColumnReader:
             program.add(self._meter, load_regions, read, where, span.offset, span.rows, self._patch)
 
     def queue_file_check(self, program: Program, read: Record, where: Array) -> None:
-        parts, end = self.table.records, self.span.offset + self.span.rows
+        parts, end = self.info.records, self.span.offset + self.span.rows
         states = np.empty(len(parts), np.int64)
         program.add(Meter.READ, mapped.check_files, read, where, end, parts, len(parts), states)
 

@@ -11,7 +11,7 @@ from stoker.sources.reading.structs import FALLBACK_FAILED, READY
 
 def fill_by_fallback(buffer: ChunkBuffer, regions: Array) -> None:
     """Fill those of `regions` that kernels cannot, unless they are ready."""
-    regions = regions[buffer.table.uses_fallback[buffer.parts[regions]]]
+    regions = regions[buffer.info.uses_fallback[buffer.parts[regions]]]
     with buffer.lock:
         regions = regions[buffer.regions["state"][regions] != READY]
         for number in np.unique(buffer.parts[regions]).tolist():
@@ -19,7 +19,7 @@ def fill_by_fallback(buffer: ChunkBuffer, regions: Array) -> None:
 
 
 def _fill(buffer: ChunkBuffer, part_number: int, regions: Array) -> None:
-    part, states = buffer.table.column.parts[part_number], buffer.regions["state"]
+    part, states = buffer.info.column.parts[part_number], buffer.regions["state"]
     assert part.fallback
     corners = buffer.boxes[regions, :2].cumsum(axis=1).tolist()
     boxes = [tuple(map(slice, low, high)) for low, high in corners]

@@ -11,7 +11,7 @@ from stoker.io.objects import EXTENT
 from stoker.native.records import Record, address, entry_addresses, entry_indices
 from stoker.sources.model.ranges import ramps
 from stoker.sources.reading.chunks import find_extents
-from stoker.sources.reading.part_table import PartTable
+from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.structs import READY
 
 _ON_ITS_WAY = -1  # As a load's `fetched`.
@@ -23,9 +23,9 @@ class ChunkFetcher:
     `load_lists` is the array into which the regions' `loads` point.
     """
 
-    def __init__(self, table: PartTable, regions: Record, loads: Record, load_lists: Array) -> None:
-        self._table, self._regions, self._loads, self._lists = table, regions, loads, load_lists
-        self._objects = [part.objects[0] for part in table.column.parts]
+    def __init__(self, info: ColumnInfo, regions: Record, loads: Record, load_lists: Array) -> None:
+        self._info, self._regions, self._loads, self._lists = info, regions, loads, load_lists
+        self._objects = [part.objects[0] for part in info.column.parts]
         # Each fetch with the numbers of its loads.
         self._pending: dict[Fetch, Array] = {}
         self._arrived: dict[Fetch, Array] = {}
@@ -39,11 +39,11 @@ class ChunkFetcher:
             for fetch, its_loads in list(self._arrived.items()):
                 if (records["state"][its_loads] == READY).all():
                     del self._arrived[fetch]
-            parts = entry_indices(self._table.records, records["part"][loads])
+            parts = entry_indices(self._info.records, records["part"][loads])
             extents = np.zeros(len(loads), EXTENT)
             find_extents(len(loads), entry_addresses(records, loads), extents)
             wanted = (records["fetched"][loads] == 0) & (extents["size"] > 0)
-            wanted &= self._table.records["files"][parts] == 0
+            wanted &= self._info.records["files"][parts] == 0
             if wanted.any():
                 self._pending[Fetch(self._objects, parts[wanted], extents[wanted])] = loads[wanted]
                 records["fetched"][loads[wanted]] = _ON_ITS_WAY

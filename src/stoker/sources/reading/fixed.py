@@ -17,6 +17,7 @@ from stoker.sources.model.spans import row_spans, stored_row_bytes
 from stoker.sources.model.view import ORIGIN, FieldLayout, RowCopy, View
 from stoker.sources.reading.boxes import copy_box
 from stoker.sources.reading.chunk_buffer import ChunkBuffer, allocate
+from stoker.sources.reading.column_info import describe_column, scratch_capacity
 from stoker.sources.reading.column_reader import BufferChoice, ColumnReader
 from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.gather import (
@@ -26,7 +27,6 @@ from stoker.sources.reading.gather import (
     find_addresses,
     is_verbatim,
 )
-from stoker.sources.reading.part_table import describe_parts, scratch_capacity
 from stoker.sources.reading.reader import LoadedBlock, Reader, ReadPlan, Request, WarmUp
 from stoker.sources.reading.routes import Route, route_of
 
@@ -57,7 +57,7 @@ class FixedReader(Reader):
         self.in_place = frozenset(self._whole_rows)
         self._blank = np.zeros(max((x[2] for x in self._whole_rows.values()), default=0), np.uint8)
         # A contiguous file that is gathered in place never needs this kernel.
-        needs_boxes = self._copies or any(x.table.needs_box_copies for x in self._columns)
+        needs_boxes = self._copies or any(x.info.needs_box_copies for x in self._columns)
         self._copy_box = copy_box.address if needs_boxes else 0
 
         self._capacity = max((scratch_capacity(x.span.column) for x in self._columns), default=0)
@@ -100,7 +100,7 @@ class FixedReader(Reader):
         self, block: LoadedBlock, stopping: Array, attempt: int
     ) -> Iterator[WarmUp | None]:
         for column in self._columns:
-            if column not in block or column.table.has_fallbacks:
+            if column not in block or column.info.has_fallbacks:
                 continue
             buffer: ChunkBuffer = block[column]
             if buffer.fetcher:
@@ -209,15 +209,15 @@ def _open_columns(view: View, plan: ReadPlan | None, open_files: OpenFiles) -> l
     for span in row_spans(view, lambda column: _WIDEST_GAP * column.parts[0].group_rows):
         column = span.column
         if same := next((x for x in readers if x.span.column is column), None):
-            readers.append(ColumnReader(span, same.route, same.table, same.buffer))
+            readers.append(ColumnReader(span, same.route, same.info, same.buffer))
             continue
         route, buffer = route_of(column, view.table, plan), None
-        table = describe_parts(column, open_files, patched=bool(view.patch))
+        info = describe_column(column, open_files, patched=bool(view.patch))
         if route in (Route.MEMORY, Route.MAPPED):
-            buffer = ChunkBuffer.in_place(table, open_files)
+            buffer = ChunkBuffer.in_place(info, open_files)
         elif plan and route is Route.KEPT:
-            buffer = ChunkBuffer.for_rows(table, plan.kept[column.name])
-        readers.append(ColumnReader(span, route, table, buffer))
+            buffer = ChunkBuffer.for_rows(info, plan.kept[column.name])
+        readers.append(ColumnReader(span, route, info, buffer))
     return readers
 
 

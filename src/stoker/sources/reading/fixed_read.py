@@ -126,7 +126,7 @@ class FixedRead(Read):
 
     def _explain(self, sample: int, code: int, region_address: int) -> tuple[int, str, str]:
         buffer, region = self._region_at(region_address)
-        column = buffer.table.column
+        column = buffer.info.column
         row = max(int(self.rows[sample]), int(buffer.regions["first_row"][region]))
         cause: object = _CAUSES.get(code) or explain_read(code)
         if code == FALLBACK_FAILED:

@@ -39,7 +39,7 @@ _COPY = struct(
     "value_size",
     "stored",  # A _STORED for each part.
 )
-# Where the member lies in a part's record, and the kernel that converts it, if it needs one.
+# Where the member lies in a part's items, and the kernel that converts it, if it needs one.
 _STORED = struct("offset", "value_size", "converter", "parameters")
 
 _CACHE_LINE = 64
@@ -72,7 +72,7 @@ def describe_copies(layout: FieldLayout, copies: Sequence[RowCopy], patch_rank: 
 
 
 def is_verbatim(member: Member, dtype: np.dtype[Any]) -> bool:
-    """Whether the stored bytes, at one offset in every part's record, are the values."""
+    """Whether the stored bytes, at one offset in every part's items, are the values."""
     kinds = set(member.stored)
     converts = any(converter_for(kind, dtype, member.unpacked) for kind in kinds)
     return not converts and len({kind.offset for kind in kinds}) == 1

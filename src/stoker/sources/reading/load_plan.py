@@ -5,12 +5,12 @@ import numpy as np
 from stoker.fields import Array
 from stoker.native.records import Record, entry_addresses
 from stoker.sources.model.ranges import ramps
-from stoker.sources.reading.part_table import PartTable
+from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.structs import LOAD
 
 
 def plan_loads(
-    table: PartTable, regions: Record, boxes: Array, blocks: Array
+    info: ColumnInfo, regions: Record, boxes: Array, blocks: Array
 ) -> tuple[Record, Array]:
     """The LOAD records that fill `regions`, and the regions' lists of them, back to back.
 
@@ -18,10 +18,10 @@ def plan_loads(
     for each region, which reads only that region's box.
     """
     parts = regions["part"]
-    sides, origins = table.chunk_shapes[parts], boxes[:, 0]
+    sides, origins = info.chunk_shapes[parts], boxes[:, 0]
     low = origins // sides
     across = (origins + boxes[:, 1] - 1) // sides - low + 1
-    counts = across.prod(axis=1) * ~table.uses_fallback[parts]
+    counts = across.prod(axis=1) * ~info.uses_fallback[parts]
     # From here on, arrays have an entry for each pair of a region and a chunk under it.
     region = np.arange(len(counts)).repeat(counts)
     if not len(region):
@@ -29,21 +29,21 @@ def plan_loads(
     part, rest = parts[region], ramps(counts)
     chunk, stride = np.zeros_like(rest), 1
     for axis in reversed(range(low.shape[1])):
-        if axis == 0 or table.grids[:, axis].max() > 1:
+        if axis == 0 or info.grids[:, axis].max() > 1:
             rest, step = np.divmod(rest, across[region, axis])
             chunk += (low[region, axis] + step) * stride
-            stride = stride * table.grids[part, axis]
+            stride = stride * info.grids[part, axis]
 
-    in_column = table.first_chunks[part] + chunk
-    in_block = in_column + blocks[region] * table.first_chunks[-1]
+    in_column = info.first_chunks[part] + chunk
+    in_block = in_column + blocks[region] * info.first_chunks[-1]
     order = in_block.argsort(kind="stable")
-    encoded = table.is_encoded[in_column[order]]
+    encoded = info.is_encoded[in_column[order]]
     starts_load = np.append(True, np.diff(in_block[order]) != 0) | ~encoded
     firsts = np.flatnonzero(starts_load)
 
     loads = Record(LOAD, len(firsts))
-    loads["kernel"][:] = np.where(encoded[firsts], table.decode_kernel, table.read_kernel)
-    loads.point("part", table.records, part[order[firsts]])
+    loads["kernel"][:] = np.where(encoded[firsts], info.decode_kernel, info.read_kernel)
+    loads.point("part", info.records, part[order[firsts]])
     loads["chunk"][:] = chunk[order[firsts]]
     loads.point("regions", entry_addresses(regions, region[order]), firsts)
     loads["region_count"][:] = np.append(firsts[1:], len(order)) - firsts

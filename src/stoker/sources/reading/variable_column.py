@@ -13,8 +13,8 @@ from stoker.native.program import Meter, Program
 from stoker.sources.model.parts import Part
 from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
+from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.indexed_rows import IndexedRows
-from stoker.sources.reading.part_table import usable_index
 from stoker.sources.reading.reader import LoadedBlock, ReadPlan, Request
 from stoker.sources.reading.routes import Route
 

@@ -14,7 +14,7 @@ from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Stage
 
 def split_stages(stages: Sequence[Stage], device: ComputeDevice) -> tuple[list[Stage], list[Stage]]:
     """The stages that stay on the host, and those after them, which `device` can run."""
-    stages = [part for stage in stages for part in stage.parts()]
+    stages = [single for stage in stages for single in stage.unmerged()]
     first = len(stages)
     while first and stages[first - 1].runs_on(device):
         first -= 1

@@ -113,7 +113,7 @@ class Stage(abc.ABC):
         """One host stage that also does the work of `following`, if there is such a stage."""
         return None
 
-    def parts(self) -> "list[Stage]":
+    def unmerged(self) -> "list[Stage]":
         """The stages that were merged into this one, of which a device may take some."""
         return [self]
 

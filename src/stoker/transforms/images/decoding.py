@@ -46,7 +46,7 @@ class DecodeStage(Stage):
         self.input, self.output = stored, output
         self.images, self.earlier, self.last = images, earlier, last
         self.takes_bytes = is_encoded(images)
-        self._parts: tuple[Stage, ...] = ()
+        self._merged: tuple[Stage, ...] = ()
 
     @property
     def decoding(self) -> Hashable:
@@ -62,11 +62,11 @@ class DecodeStage(Stage):
         if (last := self.last.followed_by(following.fusion)) is None:
             return None
         merged = DecodeStage(self.input, self.images, self.earlier, last, following.output)
-        merged._parts = (self, following)
+        merged._merged = (self, following)
         return merged
 
-    def parts(self) -> list[Stage]:
-        return list(self._parts or [self])
+    def unmerged(self) -> list[Stage]:
+        return list(self._merged or [self])
 
     def compile(self) -> None:
         _ = [x.compiled for x in (*self.earlier, self.last) if isinstance(x, ResamplePass)]

@@ -13,7 +13,9 @@ from stoker.sources.formats.hdf5.matlab import object_class
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 
 
-class Entry(NamedTuple):
+class DatasetEntry(NamedTuple):
+    """One dataset of a file, as a listing shows it."""
+
     path: str
     shape: tuple[int, ...] | None
     kind: str
@@ -21,12 +23,12 @@ class Entry(NamedTuple):
     has_values: bool
 
 
-def list_datasets(path: Path) -> Iterator[Entry]:
+def list_datasets(path: Path) -> Iterator[DatasetEntry]:
     with open_file(path.absolute()) as file:
         yield from (_entry(name, dataset) for name, dataset in walk_datasets(file))
 
 
-def _entry(path: str, dataset: Any) -> Entry:
+def _entry(path: str, dataset: Any) -> DatasetEntry:
     has_values = dataset.size and not (
         dataset.attrs.get("MATLAB_empty") or is_bare_dimension(dataset)
     )
@@ -46,4 +48,4 @@ def _entry(path: str, dataset: Any) -> Entry:
             kind = f"ragged {element}"
     if name := object_class(Attributes(dataset)):
         kind, has_values = f"MATLAB {name}", False
-    return Entry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))
+    return DatasetEntry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))

@@ -16,7 +16,7 @@ from stoker.sources.model.parts import Part
 from stoker.sources.model.table import Column, Member, StoredMember
 
 
-class _Piece(NamedTuple):
+class _FieldInFile(NamedTuple):
     """One field in one file. `inner_shape` is that of an array inside a record."""
 
     part: Part
@@ -43,7 +43,7 @@ class ColumnBuilder:
         self._wanted = wanted
         self._decode = decode
         self._variables = Variables(wanted, decode, several)
-        self._pieces: dict[Wanted, list[_Piece]] = {field: [] for field in wanted}
+        self._pieces: dict[Wanted, list[_FieldInFile]] = {field: [] for field in wanted}
         self._storage = {field: collections.Counter[str]() for field in wanted}
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
 
@@ -89,7 +89,7 @@ class ColumnBuilder:
         self._variables.warn()
         return members
 
-    def _piece(self, dataset: Dataset, field: Wanted) -> _Piece:
+    def _piece(self, dataset: Dataset, field: Wanted) -> _FieldInFile:
         leaf = leaves(dataset.dtype).get(field.member)
         if leaf is None:
             wanted = ".".join(field.member)
@@ -100,12 +100,12 @@ class ColumnBuilder:
         refuse_references(leaf, dataset.what)
         if leaf.is_variable or dataset.dtype.hasobject:
             part = dataset.member(field.member, leaf)
-            return _Piece(part, StoredMember(0, part.dtype))
+            return _FieldInFile(part, StoredMember(0, part.dtype))
         part = dataset.records
         if not field.member:
-            return _Piece(part, member_with_packing(dataset, part.dtype, self._decode))
+            return _FieldInFile(part, member_with_packing(dataset, part.dtype, self._decode))
         leaf = leaves(part.dtype)[field.member]
-        return _Piece(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
+        return _FieldInFile(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
 
     def _check_shape(self, field: Wanted) -> None:
         first, last = self._pieces[field][0], self._pieces[field][-1]
@@ -120,7 +120,7 @@ class ColumnBuilder:
                 + self._variables.hint(self.labels[-1])
             )
 
-    def _member(self, field: Wanted, column: Column, pieces: list[_Piece]) -> Member:
+    def _member(self, field: Wanted, column: Column, pieces: list[_FieldInFile]) -> Member:
         by_part = self._variables.reconcile(field, [piece.as_stored for piece in pieces])
         found: dict[np.dtype[Any], str] = {}
         for as_stored, label in zip(by_part, self.labels, strict=True):

@@ -1,4 +1,4 @@
-"""A column's parts, laid out for the kernels and for planning."""
+"""What a reader works out about a column once: for the kernels, and for planning loads."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from stoker.sources.reading.structs import DECODER, PART
 _PLAIN_SCRATCH_BYTES = 64 * 1024
 
 
-class PartTable(NamedTuple):
+class ColumnInfo(NamedTuple):
     """What a reader knows of a column's parts. Each array has an entry for each part."""
 
     column: Column
@@ -54,7 +54,7 @@ def scratch_capacity(column: Column) -> int:
     return -(-capacity // 64) * 64
 
 
-def describe_parts(column: Column, open_files: OpenFiles, *, patched: bool) -> PartTable:
+def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> ColumnInfo:
     parts = column.parts
     records, indexes = Record(PART, len(parts)), [usable_index(part) for part in parts]
     records.keep(open_files)
@@ -76,7 +76,7 @@ def describe_parts(column: Column, open_files: OpenFiles, *, patched: bool) -> P
     is_encoded = np.concatenate(encoded)
     uses_fallback = np.array([x is None for x in indexes]) & (not column.in_memory)
     decode_kernel = decode_chunk.address if is_encoded.any() else 0
-    return PartTable(
+    return ColumnInfo(
         column=column,
         records=records,
         itemsizes=np.array([part.dtype.itemsize for part in parts]),
