@@ -134,7 +134,7 @@ class Variables:
             self._grids[path, axis] = grid, label
             return None
         alignment = align(first, grid, first_axis)
-        start = f"unlike {first_label}, {dataset.what} has"
+        start = f"{dataset.what} differs from that in {first_label}: it has"
         if alignment.remaining:
             found = " and ".join(dict.fromkeys(alignment.remaining))
             self._doubt(path, "grid", f"{start} {found}; the files are joined as they are")
