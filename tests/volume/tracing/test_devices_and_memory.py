@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import stoker
 from stoker import volume
+from stoker.volume.kernels import launchers
 from tests.volume.support import contents, still_life_scene, still_life_views
 
 *VIEWS, HELD_OUT = still_life_views(9)
@@ -148,3 +149,13 @@ def test_the_end_of_a_tracer_leaves_its_changes_and_nothing_else(closed, tmp_pat
     del scene
     gc.collect()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_devices_picture_is_complete_when_it_is_returned(compute_device, monkeypatch):
+    picture = launchers._QueueLauncher.picture
+    monkeypatch.setattr(launchers._QueueLauncher, "picture", lambda *given: picture(*given).copy())
+    with volume.Tracer(still_life_scene((1, 1, 1)), compute_device) as tracer:
+        tracer.update(VIEWS[0])
+        copied_at_once = tracer.render(HELD_OUT.camera)
+        monkeypatch.undo()
+        assert_allclose(copied_at_once, tracer.render(HELD_OUT.camera))
