@@ -1,10 +1,14 @@
-"""The host waits for the device where a result would not show it: to bound what is queued."""
+"""Waits whose absence no batch would show. Most of them bound the memory that queued work holds."""
 
 import numpy as np
 import pytest
 
 import stoker
 from stoker.devices.protocol import ComputeQueue
+from stoker.loader.device.batches import DeviceBatches, FieldSlot
+from stoker.loader.device.outputs import DeviceOutput
+from stoker.prefetch.ring import Ring
+from tests.devices.support import put, slow_copy
 from tests.loader.device.on_device import pictures
 
 
@@ -39,3 +43,14 @@ def test_leaving_an_epoch_waits_for_its_uploads(compute_device, uploads):
     with stoker.Loader(pictures(), 16, device=compute_device, prefetch=1) as loader:
         next(iter(loader))
     assert uploads and all(event.done() for event, _ in uploads)
+
+
+def test_the_slot_of_batches_that_nobody_took_is_reused_after_its_kernels(compute_device):
+    ring, kernels = Ring(lambda: put(compute_device, np.uint32([0])), 1), compute_device.new_queue()
+    lease = ring.lease()
+    slow_copy(kernels, lease.slot, lease.slot)
+    ready = kernels.record()
+    DeviceBatches({"x": FieldSlot(None, lease)}, [], None, ready, DeviceOutput(compute_device))
+    del lease
+    ring.lease()
+    assert ready.done()
