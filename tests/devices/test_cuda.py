@@ -6,6 +6,7 @@ import weakref
 import numpy as np
 import pytest
 
+import stoker
 from tests.devices.support import SAMPLES, get, put, run_python, slow_copy
 
 pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("compute_device", ["cuda"], indirect=True)]
@@ -101,3 +102,12 @@ for action in (lambda: queue.record().wait(), event.done):
         print(error)
 """)
     assert [line.startswith("cuda:0 could not") for line in printed.splitlines()] == [True, True]
+
+
+def test_a_system_error_while_compiling_is_a_device_error(compute_device, cupy, monkeypatch):
+    def refuse(code):
+        raise PermissionError("the kernel cache is read-only")
+
+    monkeypatch.setattr(cupy, "RawModule", refuse)
+    with pytest.raises(stoker.DeviceError, match=r"could not compile a kernel: .* read-only"):
+        compute_device.kernel("KERNEL void never_built() {}", "never_built")

@@ -39,7 +39,8 @@ _FILL_GROUP = 256
 _NOT_READY = 600  # cudaErrorNotReady
 
 # CuPy's runtime and driver errors, and a library that it cannot load, are all RuntimeErrors.
-_ERRORS = (RuntimeError, MemoryError, OverflowError, cupy.cuda.compiler.CompileException)
+# Compiling also touches files and starts a process, which looks for CUDA's headers.
+_ERRORS = (RuntimeError, OSError, MemoryError, OverflowError, cupy.cuda.compiler.CompileException)
 
 
 class CudaMemory(ComputeMemory):
