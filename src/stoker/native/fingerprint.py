@@ -115,7 +115,7 @@ def _describe_code(code: Any, seen: set[Any]) -> Iterator[str]:
         written = [each for each in methods if not each.__code__.co_filename.startswith("<")]
         yield from _describe(written, seen)
         return
-    yield marshal.dumps(code.__code__, 2).hex()
+    yield marshal.dumps(_without_slices(code.__code__), 2).hex()
     closure = [cell.cell_contents for cell in code.__closure__ or ()]
     # This is how users' kernels arrive, and their module may be named like a library's.
     if not all(_is_ours(each) for each in closure if callable(each) and not inspect.isclass(each)):
@@ -126,6 +126,15 @@ def _describe_code(code: Any, seen: set[Any]) -> Iterator[str]:
         if isinstance(used, types.ModuleType) and _package(used.__name__) == "stoker":
             used = [vars(used)[name] for name in names if name in vars(used)]
         yield from _describe(used, seen)
+
+
+def _without_slices(constant: Any) -> Any:
+    """From Python 3.14 on, code holds slices as constants, which version 2 of `marshal` refuses."""
+    if inspect.iscode(constant):
+        return constant.replace(co_consts=_without_slices(constant.co_consts))
+    if isinstance(constant, tuple):
+        return tuple(map(_without_slices, constant))
+    return repr(constant) if isinstance(constant, slice) else constant
 
 
 def _describe_library_object(value: Any) -> str:
