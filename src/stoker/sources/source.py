@@ -57,13 +57,18 @@ class Source(abc.ABC):
 
     def subset(self, indices: Any) -> "Source":
         """The samples at `indices`, a slice or a mask. A repeated index is a sample of its own."""
-        return self._derive(subsets.subset(view_of(self), indices))
+        view = view_of(self)
+        chosen = subsets.subset(view, indices)
+        subsets.warn_if_patches_move(view, [chosen])
+        return self._derive(chosen)
 
     def split(
         self, fractions: Sequence[float], seed: int = 0, *, by: str = "sample", shuffle: bool = True
     ) -> list["Source"]:
         """Disjoint parts that cover the source. `by="file"` keeps each file or group whole."""
-        parts = subsets.split(view_of(self), fractions, seed, by, shuffle)
+        view = view_of(self)
+        parts = subsets.split(view, fractions, seed, by, shuffle)
+        subsets.warn_if_patches_move(view, parts)
         return [self._derive(part) for part in parts]
 
     def select(self, fields: Mapping[str, selection.Names] | selection.Names) -> "Source":

@@ -1,5 +1,6 @@
 import pickle
 
+import h5py
 import numpy as np
 import pytest
 
@@ -68,3 +69,18 @@ def test_an_npz_archive_names_the_way_to_read_it(tmp_path):
         stoker.open(tmp_path / "data.npz")
     with np.load(tmp_path / "data.npz") as archive:
         assert stoker.Arrays(archive)[2]["x"] == 2
+
+
+def test_an_array_that_lies_in_a_file_is_loaded_with_a_warning(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = np.arange(5)
+        with pytest.warns(stoker.StokerWarning, match="'x' is an array of h5py.* whole"):
+            source = stoker.Arrays({"x": file["x"]})
+    assert source.column("x").tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("kind", ["csr_matrix", "coo_array", "dok_array"])
+def test_a_sparse_matrix_is_refused_as_such(kind):
+    matrix = getattr(pytest.importorskip("scipy.sparse"), kind)(np.eye(3))
+    with pytest.raises(stoker.ConfigError, match=r"'x' is a sparse matrix.*toarray"):
+        stoker.Arrays({"x": matrix})

@@ -155,7 +155,7 @@ def compose(rng, kind, source, model):
         chosen = rng.choice([*steps, some_windows, some_windows, some_patches], rng.integers(1, 5))
     else:
         chosen = rng.permutation([*rng.choice(steps, rng.integers(3)), some_volume_patches])
-    with tolerating("too short"):
+    with tolerating("too short", "at other places", "has fewer axes"):
         for step in chosen:
             derived = step(rng, source, model)
             if derived[1].samples:

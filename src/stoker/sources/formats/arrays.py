@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.errors import ConfigError, DataError
+from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import Array
 from stoker.io.file import File
 from stoker.native.numbers import number_code
@@ -15,6 +15,9 @@ from stoker.sources.model.table import Column, Member
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 from stoker.sources.text import as_strings
+
+# The libraries whose arrays lie in files, or are computed, until they are asked for their values.
+_LAZY_LIBRARIES = {"dask", "h5netcdf", "h5py", "netCDF4", "zarr"}
 
 
 class Arrays(StoredSource):
@@ -56,6 +59,18 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
 def _as_array(name: str, value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.count_nonzero(value.mask):
         raise DataError(f"{name!r} has masked values; say what stands for them, with .filled(nan)")
+    if hasattr(value, "nnz") and hasattr(value, "toarray"):
+        raise ConfigError(
+            f"{name!r} is a sparse matrix, and Arrays takes dense ones; pass its .toarray(), or "
+            "if that is too large, fill in the rows in the read() of a Source of your own"
+        )
+    libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    if lazy := libraries & _LAZY_LIBRARIES:
+        warn(
+            f"{name!r} is an array of {min(lazy)}, which Arrays loads whole into memory; pass "
+            "np.asarray() of it if that is intended. stoker.HDF5 reads HDF5 and netCDF-4 files "
+            "where they lie"
+        )
     try:
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:

@@ -39,6 +39,11 @@ class Samples(abc.ABC):
     def is_subset(self) -> bool:
         return False
 
+    @property
+    def has_random_origins(self) -> bool:
+        """Whether `origins` depends on the keys."""
+        return False
+
     def scan(self) -> Iterator[tuple[int, Array]]:
         """The first id and the rows of many samples at a time, in bounded memory."""
         for first in range(0, len(self), _SCANNED_AT_ONCE):
@@ -89,6 +94,10 @@ class DerivedSamples(Samples):
     @property
     def is_subset(self) -> bool:
         return self.parent.is_subset
+
+    @property
+    def has_random_origins(self) -> bool:
+        return self.parent.has_random_origins
 
 
 class Chosen(DerivedSamples):

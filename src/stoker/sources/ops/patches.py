@@ -1,13 +1,14 @@
 """Samples that are N-dimensional crops."""
 
 import abc
+import itertools
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.native.hashing import draws, make_key
 from stoker.sources.model.parts import Box
@@ -44,6 +45,7 @@ def patches(
             )
         samples = _GridPatches(view, slack, strides)
 
+    _warn_of_uncropped_maps(view, patched, shape)
     layouts = dict(view.layouts)
     for name, layout in patched.items():
         element_shape = layout.element_shape[: -len(shape)] + shape
@@ -97,6 +99,24 @@ def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
             f"{view.table.labels[part]}: a patch of {shape} is larger than its data, "
             f"which is {tuple((slack[part] + shape).tolist())}; {_WHICH_AXES}"
         )
+
+
+def _warn_of_uncropped_maps(
+    view: View, patched: dict[str, FieldLayout], shape: tuple[int, ...]
+) -> None:
+    """A field with too few axes stays whole. Warn if it seems to span two of the cropped ones."""
+    extents = next(iter(patched.values())).element_shape[-len(shape) :]
+    cropped_planes = {
+        (extents[a], extents[b])
+        for a, b in itertools.permutations(range(len(shape)), 2)
+        if (extents[a], extents[b]) != (shape[a], shape[b])
+    }
+    for name, layout in view.layouts.items():
+        if name not in patched and layout.element_shape[-2:] in cropped_planes:
+            warn(
+                f"field {name!r} has fewer axes than a patch of {shape}, so it is left whole and "
+                f"does not line up with the patches; {_WHICH_AXES}"
+            )
 
 
 def _first_in_use(view: View, flagged: Array) -> int | None:
@@ -155,6 +175,10 @@ class _RandomPatches(_Patches):
 
     def describe(self) -> str:
         return f"{self.parent.describe()}; random patches {self._per_sample}"
+
+    @property
+    def has_random_origins(self) -> bool:
+        return bool(self._slack.any()) or self.parent.has_random_origins
 
     def _place(self, ids: Array, keys: Array, slack: Array) -> Array:
         drawn = np.stack([draws(keys, salt) for salt in self._salts], axis=1)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.native.hashing import make_key, permute
-from stoker.sources.model.samples import AllRows, Chosen, Runs
+from stoker.sources.model.samples import AllRows, Chosen, DerivedSamples, Runs
 from stoker.sources.model.view import View
 from stoker.units import parse_count
 
@@ -54,6 +54,23 @@ def split(view: View, fractions: Sequence[float], seed: int, by: str, shuffle: b
         return [subset(view, ids) for ids in _deal(sizes, key)]
     firsts = np.cumsum(sizes) - sizes
     return [_runs(view, firsts[k : k + 1], sizes[k : k + 1]) for k in range(len(sizes))]
+
+
+def warn_if_patches_move(view: View, subsets: Sequence[View]) -> None:
+    """A random patch is placed by its id in the final source, and checkpoints rely on that."""
+    if view.samples.has_random_origins and not all(map(_keeps_ids, subsets)):
+        warn(
+            "a subset or split of random patches takes them at other places than its source "
+            "does; take it before patches(), or use a grid with stride="
+        )
+
+
+def _keeps_ids(subset: View) -> bool:
+    samples = subset.samples
+    assert isinstance(samples, DerivedSamples)
+    # The ids of runs only rise, so their last one tells, however many there are.
+    ids = np.arange(len(samples) - 1 if isinstance(samples, Runs) else 0, len(samples))
+    return np.array_equal(samples.parent_ids(ids), ids)
 
 
 def _split_files(view: View, fractions: Sequence[float], key: int | None) -> list[View]:
