@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 import stoker
+from stoker.prefetch import limits
 
 # Read when the driver loads. PoCL then shows three devices that run beside each other.
 os.environ.setdefault("POCL_DEVICES", "pthread pthread pthread")
@@ -24,6 +25,12 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_container(tmp_path_factory):
+    """No test depends on the limits of the container that it runs in."""
+    limits.ROOT = tmp_path_factory.mktemp("no_container")
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from stoker.errors import StokerError
 from stoker.native.program import Program
+from stoker.prefetch.limits import cpu_quota
 from stoker.prefetch.work_queue import ProgramTask, Task, WorkQueue
 
 Result = TypeVar("Result")
@@ -19,10 +20,11 @@ _PATIENCE_SECONDS = 1.0
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may run on, or its container's CPU quota if that is less."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(cores, cpu_quota() or cores)
 
 
 class Pool:

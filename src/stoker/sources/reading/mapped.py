@@ -1,7 +1,6 @@
 """Checks and read-ahead for rows that are gathered straight from a mapped file."""
 
 import mmap
-import os
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from stoker.native.memory import (
     record,
     stack_words,
 )
+from stoker.prefetch.limits import usable_memory
 from stoker.sources.reading.load import report_fault
 from stoker.sources.reading.structs import PART, PENDING, READ, READY, REGION
 
@@ -30,8 +30,7 @@ _WIDE_READ = 128 * 1024
 
 def read_ahead_bytes(data_bytes: int) -> int:
     """How much to read around a row: more if the page cache can keep it until it is wanted."""
-    memory = os.sysconf("SC_PHYS_PAGES") * _PAGE
-    return max(_WIDE_READ, _PAGE) if data_bytes < memory // 2 else _PAGE
+    return max(_WIDE_READ, _PAGE) if data_bytes < usable_memory() // 2 else _PAGE
 
 
 @Kernel
