@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer.main
 
+import stoker
 from stoker.cli import app
 from stoker.loader.report.stats import Stats
 
@@ -51,7 +52,7 @@ def describe(path, value):
         for name in sorted({*vars(value), *attributes_of(value)}):
             member = getattr(value, name, None)
             if not name.startswith("_"):
-                yield f"{path}.{name}" + (signature_of(member) if inspect.isroutine(member) else "")
+                yield f"{path}.{name}" + (signature_of(member) if callable(member) else "")
 
 
 def commands(path, command):
@@ -64,6 +65,7 @@ def surface():
     for module in map(importlib.import_module, MODULES):
         for name in sorted(module.__all__):
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+    yield from describe("stoker.__version__", stoker.__version__)
     yield from describe("stoker.Loader.stats()", Stats)
     yield from commands("stoker", typer.main.get_command(app))
 

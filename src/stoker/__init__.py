@@ -13,6 +13,8 @@ from stoker.sources.formats.mnist import Mnist
 from stoker.sources.opening import open
 from stoker.sources.source import Source
 
+__version__ = "0.1.0"
+
 __all__ = [
     "HDF5",
     "Arrays",

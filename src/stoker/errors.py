@@ -6,6 +6,8 @@ import warnings
 from types import FrameType
 from typing import Any
 
+_warned: set[str] = set()
+
 
 class StokerError(Exception):
     """The base of every error that Stoker raises."""
@@ -34,6 +36,13 @@ def warn(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "stoker":
         level, frame = level + 1, frame.f_back
     warnings.warn(message, StokerWarning, stacklevel=level)
+
+
+def warn_once(message: str) -> None:
+    """As `warn`, for what is true of the whole process."""
+    if message not in _warned:
+        warn(message)
+        _warned.add(message)
 
 
 def install_hint(extra: str) -> str:

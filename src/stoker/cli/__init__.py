@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -11,8 +12,10 @@ from stoker.cli.devices import devices
 from stoker.cli.inspect import inspect
 from stoker.cli.preview import preview
 from stoker.cli.stream import stream
+from stoker.cli.version import show_version
 from stoker.cli.volume import app as volume_app
-from stoker.errors import StokerError
+from stoker.errors import DeviceError, StokerError
+from stoker.sources.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(inspect)
@@ -24,15 +27,25 @@ app.add_typer(volume_app, name="volume")
 app.command()(stream)
 
 
+_VERSION = typer.Option(
+    "--version",
+    callback=show_version,
+    is_eager=True,
+    help="Show versions, and the routes that work.",
+)
+
+
 @app.callback()
-def _about() -> None:
+def _about(version: Annotated[bool, _VERSION] = False) -> None:
     """Stoker keeps accelerators fed."""
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(str(message))}\n"
     try:
         app()
     except StokerError as error:
-        print(f"error: {error}", file=sys.stderr)
+        # Messages quote names from files. Only a device's build log has several lines of its own.
+        lines = str(error).split("\n") if isinstance(error, DeviceError) else [str(error)]
+        print("error: " + "\n".join(map(printable, lines)), file=sys.stderr)
         sys.exit(1)

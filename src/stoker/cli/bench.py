@@ -12,7 +12,9 @@ from rich.progress import Progress
 from stoker.cli import sources
 from stoker.fields import VARIES
 from stoker.loader import Loader
+from stoker.loader.container import DEFAULT_MEMORY
 from stoker.sources.source import Source, view_of
+from stoker.sources.text import printable
 from stoker.transforms import RandomResizedCrop
 from stoker.transforms.compiler.entries import Entries
 from stoker.units import format_bytes
@@ -38,7 +40,7 @@ def bench(
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="Default: 256, or fewer if samples are large.")
     ] = None,
-    memory: sources.MemoryOption = "2GB",
+    memory: Annotated[str | None, typer.Option(help="The budget. Default: the loader's.")] = None,
     threads: Annotated[int | None, typer.Option(min=1, help="Default: all cores.")] = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to go on.")] = 3.0,
     field: sources.FieldOption = None,
@@ -52,12 +54,13 @@ def bench(
         sources.open_source(paths, field, groups, sample_axis, decode, split)
     )
     batch_size = batch_size or fitting_batch_size(source)
+    memory = DEFAULT_MEMORY if memory is None else memory
     with Loader(
         source, batch_size, shuffle=True, transform=transform, memory=memory, threads=threads
     ) as loader:
         for name, rate in measure_epochs(loader, seconds).items():
             print(f"{name}: {rate}")
-        print(loader.stats())
+        print(*map(printable, str(loader.stats()).split("\n")), sep="\n")
 
 
 def in_one_size(source: Source) -> tuple[Source, Entries | None]:

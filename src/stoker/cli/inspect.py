@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from stoker.cli import sources
 from stoker.fields import VARIES
 from stoker.loader.report.explanation import Explanation
+from stoker.loader.report.fallbacks import fallbacks_of_source
 from stoker.sources.formats.hdf5.catalog import list_datasets
 from stoker.sources.formats.hdf5.fields import FieldsNeeded
 from stoker.sources.formats.hdf5.paths import find_files
@@ -62,8 +63,10 @@ def inspect(
             f"Entropy of {label!r} in a batch of {min(batch_size, len(source)):,}: "
             f"{ours:.3f} bits, beside a full shuffle's {full:.3f}"
         )
+    for sentence in fallbacks_of_source(view_of(source)):
+        print(printable(f"Fallback: {sentence}"))
     for advice in explanation.advice():
-        print(f"Advice: {advice}")
+        print(printable(f"Advice: {advice}"))
 
 
 def _show_overview(source: Source) -> None:

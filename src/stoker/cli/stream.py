@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stoker.errors import ConfigError, DataError
+from stoker.sources.text import printable
 
 if TYPE_CHECKING:
     from stoker.streams import Feed, Stage
@@ -104,7 +105,7 @@ def stream(
         streams.Preprocessor(feed, depth, [raw, *stages] if plot else stages, **options) as live,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        _print_row("time", live.fields, live.fields)
+        _print_row("time", map(printable, live.fields), live.fields)
         for window in itertools.islice(live, limit):
             values = window.values.get() if hasattr(window.values, "get") else window.values
             newest = values[:, -1].copy()

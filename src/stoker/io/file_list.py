@@ -54,6 +54,11 @@ class FileList(Objects):
         packed = self.packed_names[self._starts[number] : self._starts[number + 1] - 1]
         return str(self._root / os.fsdecode(packed.tobytes()))
 
+    def count_ending_in(self, suffixes: Sequence[str]) -> int:
+        """The names that end in one of the lower-case `suffixes`, in any case."""
+        names = self.packed_names.tobytes().lower()
+        return sum(names.count(os.fsencode(f"{suffix}\0")) for suffix in suffixes)
+
     def read(self, number: int, offset: int, size: int) -> bytes:
         return read_file(self.name(number), offset, size)
 

@@ -10,6 +10,7 @@ from stoker.devices import device
 from stoker.devices.protocol import ComputeDevice
 from stoker.errors import ConfigError, warn
 from stoker.loader.budget import checked_plan
+from stoker.loader.container import fitted_memory
 from stoker.loader.device.outputs import device_output
 from stoker.loader.device.placement import Placement, place
 from stoker.loader.device.prefetcher import DevicePrefetcher
@@ -24,6 +25,7 @@ from stoker.loader.order.epoch import EpochConfig
 from stoker.loader.order.jobs import jobs_from
 from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.loader.outputs import hand_over
+from stoker.loader.report.fallbacks import fallbacks_of_loader, warn_of_costly_fallbacks
 from stoker.loader.report.remedies import remedies_for
 from stoker.loader.report.stats import Counters, Stats
 from stoker.loader.sharding import default_threads, resolve_shard
@@ -53,6 +55,7 @@ class LoaderEngine:
         self._largest_batch = size if options.ending in ("pad", "loop") else min(size, self.total)
         self._counters = Counters()
         self.plan_memory(options.missing_codecs)
+        warn_of_costly_fallbacks(view)
         self._placement: Placement | None = None
         self._hand_over = None
         if isinstance(self.device, ComputeDevice):
@@ -74,6 +77,8 @@ class LoaderEngine:
             self._largest_batch * sample_bytes,
         )
         planner = MemoryPlanner(view, options.batch_size, batch_bytes, options.shuffle)
+        options.memory = fitted_memory(planner, options.memory, options.memory_is_default)
+        options.memory_is_default = False  # A copy of the loader must keep the same order.
         self._plan, self._planner = checked_plan(planner, options.memory), planner
         self._pipeline: HostPipeline | DeviceUploader | None = None
         for planned in ("config", "digest"):
@@ -146,7 +151,8 @@ class LoaderEngine:
             self._options, self._stages, self._planner, self._plan, self._placement, threads
         )
         sample_bytes = sum(field.nbytes for field in self.view.fields.values())
-        return self._counters.report(sample_bytes, threads or 1, remedies)
+        fallbacks = fallbacks_of_loader(self._stages)
+        return self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
 
     def _open_pipeline(self) -> HostPipeline | DeviceUploader:
         # A fork leaves behind the threads that were filling the parent's buffers.

@@ -1,5 +1,6 @@
 """The loader: its arguments, its place in the epochs, and its iterators."""
 
+import functools
 import inspect
 import os
 import weakref
@@ -10,6 +11,7 @@ from typing import Any, Literal, Self
 
 from stoker.errors import StokerError, warn
 from stoker.loader import caffe
+from stoker.loader.container import DEFAULT_MEMORY
 from stoker.loader.engine import LoaderEngine
 from stoker.loader.options import Options
 from stoker.loader.order.checkpoint import Checkpoint
@@ -69,7 +71,7 @@ class Loader:
         device: Any = "cpu",
         ids: bool = False,
         as_tuple: bool = False,
-        memory: int | str = "2GB",
+        memory: int | str = DEFAULT_MEMORY,
         device_memory: int | str | None = None,
         threads: int | None = None,
         prefetch: int | None = None,
@@ -92,6 +94,7 @@ class Loader:
             threads=threads,
             prefetch=prefetch,
             on_error=on_error,
+            memory_is_default=memory is DEFAULT_MEMORY,
         )
         self.__setstate__((source, options, _Iteration(0)))
 
@@ -121,6 +124,11 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ARGUMENTS and "_engine" in vars(self):
+            warn(f"assigning to a loader's {name} changes nothing; make a new Loader with it")
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> tuple[Source, Options, _Iteration]:
         """A copy does what this loader's next `for` would, on the device of the same name."""
         epoch, segments = self._iteration.place()
@@ -138,6 +146,16 @@ class Loader:
         self._closed = False
         if isinstance(options.shard, tuple):
             _ = self._engine.config
+
+    # Unlike plain properties, these two can be assigned to, as released programs may do.
+    @functools.cached_property
+    def source(self) -> Source:
+        return self._source
+
+    @functools.cached_property
+    def batch_size(self) -> int:
+        """The samples in a full batch of this rank."""
+        return self._options.batch_size
 
     @property
     def remaining(self) -> int:
@@ -228,6 +246,9 @@ class Loader:
     def _require_open(self) -> None:
         if self._closed:
             raise StokerError("this loader is closed")
+
+
+_ARGUMENTS = frozenset(inspect.signature(Loader).parameters)
 
 
 def named_batches(loader: Loader) -> Iterator[Any]:

@@ -33,6 +33,7 @@ class Options:
     threads: int | None
     prefetch: int | None
     on_error: str
+    memory_is_default: bool = False  # If so, it is yet to be fitted to the container.
     # A restored state brings these, as it does the seed: see `order.digest`.
     missing_codecs: frozenset[str] = frozenset()
     # What follows from the arguments.

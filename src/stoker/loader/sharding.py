@@ -38,7 +38,12 @@ def resolve_shard(shard: Shard, shuffle: bool) -> tuple[int, int]:
 
 
 def default_threads() -> int:
-    return max(usable_cores() // _variable("LOCAL_WORLD_SIZE", 1, minimum=1), 1)
+    return max(usable_cores() // local_ranks(), 1)
+
+
+def local_ranks() -> int:
+    """The ranks that share this machine."""
+    return _variable("LOCAL_WORLD_SIZE", 1, minimum=1)
 
 
 def _detect() -> tuple[int, int]:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import stoker
+from stoker import errors
 from stoker import transforms as T
 from stoker.codecs.chunks import symbols
 from stoker.codecs.images import Encoding, decode_image, jpeg, pillow, whole
@@ -245,7 +246,9 @@ def test_pillow_stands_in_where_the_native_route_is_missing(tmp_path, monkeypatc
     expected = images_of(write(tmp_path, [JPEG] * 3), crop)
     monkeypatch.setattr(symbols, "addresses", unavailable)
     monkeypatch.setattr(jpeg, "_decoder", jpeg._decoder.__wrapped__)
-    assert not jpeg.decoder_address()
+    monkeypatch.setattr(errors, "_warned", set())
+    with pytest.warns(stoker.StokerWarning, match="libjpeg cannot be reached"):
+        assert not jpeg.decoder_address()
     np.testing.assert_array_equal(images_of(tmp_path, crop), expected)
 
 

@@ -23,8 +23,8 @@ def build(compressor: str) -> Decoder:
     decoder = Decoder("blosc", _decode, pack(*symbols.addresses("blosc", *_FUNCTIONS)))
     try:
         encoded = imagecodecs.blosc_encode(symbols.SAMPLE, compressor=compressor, numthreads=1)
-    except imagecodecs.BloscError as error:  # The library was built without this compressor.
-        raise symbols.Unavailable(compressor) from error
+    except imagecodecs.BloscError as error:
+        raise symbols.Unavailable(f"it was built without {compressor}") from error
     symbols.self_test(decoder, encoded)
     return decoder
 

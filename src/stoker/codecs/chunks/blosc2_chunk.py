@@ -48,7 +48,7 @@ _NAN32, _NAN64 = 0x7FC00000, 0x7FF8 << 48
 def decoder() -> Decoder:
     """Decodes a whole chunk. Its parameters also serve `decode_part`."""
     if platform.machine() not in _KNOWN_MACHINES:
-        raise symbols.Unavailable("blosc2")
+        raise symbols.Unavailable(f"Stoker cannot call it on {platform.machine()}")
     whole = Decoder("blosc2", _decode, pack(*symbols.addresses("blosc2", *_FUNCTIONS)))
     symbols.self_test(whole, imagecodecs.blosc2_encode(symbols.SAMPLE, numthreads=1))
     return whole

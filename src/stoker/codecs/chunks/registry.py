@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stoker.codecs.chunks.decoder import Decoder
 from stoker.codecs.chunks.symbols import Unavailable
+from stoker.errors import warn_once
 
 # Each module has `build(*settings)`, and is imported only when a file uses its codec.
 _MODULES = {
@@ -19,6 +20,7 @@ _MODULES = {
     "zlib": "zlib",
     "zstd": "zstd",
 }
+_FAMILIAR_NAMES = {"hdf5-lz4": "lz4", "zlib": "gzip"}
 
 
 class Codec(NamedTuple):
@@ -28,12 +30,26 @@ class Codec(NamedTuple):
     settings: tuple[int | str | tuple[int, ...], ...] = ()
 
 
-@functools.lru_cache(maxsize=1024)
 def find_decoder(codec: Codec) -> Decoder | None:
-    """None if the library behind the codec cannot be reached in this process."""
+    """None, with one warning, if the library behind the codec cannot be reached in this process."""
+    found = _build(codec)
+    if isinstance(found, Decoder):
+        return found
+    warn_once(f"{found}, so such chunks are read through their format's library, on one thread")
+    return None
+
+
+def why_missing(codec: Codec) -> str | None:
+    """Why the codec has no decoder in this process, or None if it has one."""
+    found = _build(codec)
+    return found if isinstance(found, str) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _build(codec: Codec) -> Decoder | str:
     module = importlib.import_module(f"{__package__}.{_MODULES[codec.name]}")
     try:
         decoder: Decoder = module.build(*codec.settings)
-    except Unavailable:
-        return None
+    except Unavailable as error:
+        return error.reason(f"the {_FAMILIAR_NAMES.get(codec.name, codec.name)} codec")
     return decoder

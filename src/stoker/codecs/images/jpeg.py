@@ -15,7 +15,7 @@ from stoker.codecs.chunks.symbols import Unavailable
 from stoker.codecs.images import exif, libjpeg
 from stoker.codecs.images.encoding import MAX_PIXELS, Announce, Encoding
 from stoker.codecs.images.libjpeg import DECOMPRESSOR, DECOMPRESSOR_BYTES, ERRORS, LIBRARY
-from stoker.errors import DataError
+from stoker.errors import DataError, warn_once
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
@@ -78,9 +78,18 @@ _MARGIN = 4
 
 
 def decoder_address() -> int:
-    """What `open_jpeg` needs, or 0 if this build of imagecodecs offers no native route."""
+    """What `open_jpeg` needs, or 0, with one warning, if imagecodecs offers no native route."""
     decoder = _decoder()
-    return 0 if decoder is None else decoder.address
+    if isinstance(decoder, Record):
+        return decoder.address
+    warn_once(f"{decoder}, so JPEGs are decoded by Pillow, which is slower")
+    return 0
+
+
+def why_missing() -> str | None:
+    """Why JPEGs have no native route in this process, or None if they have."""
+    decoder = _decoder()
+    return decoder if isinstance(decoder, str) else None
 
 
 def decode_whole(data: bytes, encoding: Encoding, announce: Announce) -> Array | None:
@@ -307,12 +316,12 @@ def _decode_whole(
 
 
 @functools.cache
-def _decoder() -> Record | None:
-    """A `_DECODER` record, or None if the library is missing or decodes a test image wrongly."""
+def _decoder() -> Record | str:
+    """A `_DECODER` record, or why there is none."""
     try:
         library = libjpeg.load()
-    except Unavailable:
-        return None
+    except Unavailable as error:
+        return error.reason("libjpeg")
     decoder = Record(
         _DECODER,
         library=library,
@@ -325,4 +334,4 @@ def _decoder() -> Record | None:
     Image.new("L", (24, 16), 200).save(sample, "JPEG")
     pixels = _decode_whole(decoder.address, sample.getvalue(), Encoding(), lambda *_: None)
     works = pixels is not None and np.array_equal(pixels, np.full((16, 24, 3), 200))
-    return decoder if works else None
+    return decoder if works else Unavailable("it decodes a test image wrongly").reason("libjpeg")

@@ -85,7 +85,7 @@ _LOSSES = (b"premature end of", b"bad Huffman code", b"bad arithmetic code", b"i
 
 def load() -> Record:
     """A `LIBRARY` record. Raises `symbols.Unavailable`."""
-    functions = symbols.addresses("jpeg8", *_FUNCTIONS)
+    functions = symbols.addresses("jpeg", *_FUNCTIONS)
     by_name = dict(zip(_FUNCTIONS, functions, strict=True))
     return Record(
         LIBRARY,

@@ -37,13 +37,16 @@ class Stats:
     decoded_per_delivered: float
     limit: str  # "consumer", or one of the four stages.
     advice: str
+    fallbacks: tuple[str, ...] = ()  # A sentence for each slower route that is taken.
 
     def __str__(self) -> str:
         stages = ", ".join(f"{stage} {getattr(self, stage):.3f} s" for stage in _STAGES)
+        fallbacks = "".join(f"Fallback: {sentence}\n" for sentence in self.fallbacks)
         return (
             f"{self.batches:,} batches in {self.elapsed:.3f} s, of which the consumer waited "
             f"{self.waited:.3f} s\n{stages}\n"
-            f"{self.decoded_per_delivered:.2f} bytes decoded per byte delivered\n{self.advice}"
+            f"{self.decoded_per_delivered:.2f} bytes decoded per byte delivered\n"
+            f"{fallbacks}{self.advice}"
         )
 
 
@@ -59,7 +62,9 @@ class Counters:
     def add(self, meters: Sequence[int]) -> None:
         self._meters = list(map(operator.add, self._meters, meters))
 
-    def report(self, sample_bytes: int, threads: int, remedies: dict[str, str]) -> Stats:
+    def report(
+        self, sample_bytes: int, threads: int, remedies: dict[str, str], fallbacks: tuple[str, ...]
+    ) -> Stats:
         """`remedies` says, by stage, what would help beside more threads."""
         seconds = {stage: max(self._meters[Meter[stage.upper()]], 0) / 1e9 for stage in _STAGES}
         decoded = self._meters[Meter.DECODED_BYTES]
@@ -74,6 +79,7 @@ class Counters:
             decoded_per_delivered=decoded / max(self.samples * sample_bytes, 1),
             limit=limit,
             advice=advice,
+            fallbacks=fallbacks,
         )
 
     def _advise(

@@ -34,7 +34,7 @@ class VariableColumn:
         self._column, self.indexed = column, list[IndexedRows]()
         kinds = collections.defaultdict(list)
         for number, part in enumerate(column.parts if VARIES not in column.row_shape else ()):
-            if kind := _kind_of_index(part):
+            if kind := kind_of_index(part):
                 kinds[kind].append(number)
         # For each part, its place in `indexed`, or -1.
         self._reader_of = np.full(len(column.parts), -1)
@@ -95,7 +95,7 @@ def _less(plan: ReadPlan | None, nbytes: int) -> ReadPlan | None:
     return plan and plan._replace(spare_bytes=plan.spare_bytes - nbytes)
 
 
-def _kind_of_index(part: Part) -> Hashable:
+def kind_of_index(part: Part) -> Hashable:
     """Equal for parts that one reader can serve, and None if kernels cannot read this one."""
     index = part.row_index
     if not index or not (index.references.in_memory or usable_index(index.references)):

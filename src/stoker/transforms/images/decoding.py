@@ -46,6 +46,8 @@ class DecodeStage(Stage):
         self.input, self.output = stored, output
         self.images, self.earlier, self.last = images, earlier, last
         self.takes_bytes = is_encoded(images)
+        self.decodes_files = isinstance(images, Encoding)
+        self.left_to_pillow: set[str] = set()  # The kinds of image that Pillow has decoded.
         self._merged: tuple[Stage, ...] = ()
 
     @property
@@ -62,7 +64,7 @@ class DecodeStage(Stage):
         if (last := self.last.followed_by(following.fusion)) is None:
             return None
         merged = DecodeStage(self.input, self.images, self.earlier, last, following.output)
-        merged._merged = (self, following)
+        merged._merged, merged.left_to_pillow = (self, following), self.left_to_pillow
         return merged
 
     def unmerged(self) -> list[Stage]:
@@ -151,7 +153,7 @@ def _deliver(
         reserve(nbytes + pixels * extra)
 
     try:
-        image = load_image(stage.images, stored, sample, announce)
+        image = load_image(stage.images, stored, sample, announce, stage.left_to_pillow)
         key = int(work.keys[sample].astype(np.int64))
         for k, (stage, work) in enumerate(outputs):  # noqa: B007
             sizes[k] = run_passes(image, (*stage.earlier, stage.last), key, targets[k])

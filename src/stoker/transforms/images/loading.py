@@ -37,7 +37,11 @@ def stored_images(program: Program, images: Images, stored: Field, work: Work) -
 
 
 def load_image(
-    images: Images, stored: ByteRows | Array, sample: int, announce: Announce = lambda *_: None
+    images: Images,
+    stored: ByteRows | Array,
+    sample: int,
+    announce: Announce = lambda *_: None,
+    left_to_pillow: set[str] | None = None,
 ) -> Array:
     """(..., height, width). The channels of a decoded image are interleaved in memory."""
     if isinstance(images, Encoding):
@@ -46,7 +50,8 @@ def load_image(
         else:
             assert images.rows
             stream = io.BytesIO(images.rows(int(stored[sample])).tobytes())
-        return np.ascontiguousarray(decode_image(stream, images, announce)).transpose(2, 0, 1)
+        pixels = decode_image(stream, images, announce, left_to_pillow)
+        return np.ascontiguousarray(pixels).transpose(2, 0, 1)
     assert not isinstance(stored, ByteRows)
     values = images.read(int(stored[sample]))
     if not images.is_channels_last:
