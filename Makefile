@@ -3,7 +3,7 @@ BIN := .venv/bin
 STOKER_PEERS ?= .peers
 EXTRAS := caffe,gl,hdf5-filters,opencl,plot,postgres,streams
 
-.PHONY: demo test test-checked test-simulated-cuda test-oclgrind test-gpu lint bench chart peers
+.PHONY: demo test test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
@@ -23,6 +23,13 @@ test-simulated-cuda: .venv/installed-dev
 test-oclgrind: .venv/installed-dev
 	PYOPENCL_NO_CACHE=1 oclgrind --data-races --uniform-writes --check-api --max-errors 1000000 \
 		--build-options -cl-opt-disable $(BIN)/pytest -q tests/devices/oclgrind/check_*.py
+
+# The built wheel, beside the newest and the lowest libraries. It needs micromamba.
+test-versions: .venv/installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" $(MAKE) -j 2 --output-sync wheel-newest wheel-lowest
+
+wheel-%:
+	.ci/test-wheel $*
 
 # For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy and the test tools.
 test-gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
