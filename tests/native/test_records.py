@@ -83,5 +83,5 @@ def test_a_record_keeps_alive_just_what_it_points_at():
 def test_a_strided_array_or_an_unknown_member_is_refused():
     with pytest.raises(TypeError, match="'values' cannot point at a strided array"):
         Record(NODE, values=np.arange(4)[::2])
-    with pytest.raises(ValueError, match="size"):
+    with pytest.raises(KeyError, match="size"):
         Record(NODE, size=1)

@@ -1,7 +1,8 @@
 """What the reading code asks of any place where bytes lie.
 
 Local files are read inline, by the kernel that goes on to decode them. Everything else is fetched
-first, so that no worker waits for a network while it could be decoding.
+before its decoding is queued. For streamed data that starts well ahead, so a worker waits only for
+bytes that are late.
 """
 
 import abc
@@ -27,7 +28,7 @@ class Fetched(NamedTuple):
 
 
 class Objects(abc.ABC):
-    """Numbered runs of bytes that a format's index points into, such as files.
+    """A numbered set of files or remote objects, into which a format's index points.
 
     A local kind supplies `local_files`, and any other kind `fetch`.
     """

@@ -5,6 +5,7 @@ kernel with `memory.record`.
 """
 
 import ctypes
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ Struct: TypeAlias = np.dtype[np.void]
 # In NumPy's C interface the address is the first member of an array, after Python's own header.
 # Reading it there is several times as fast as `array.ctypes.data`.
 _DATA_OFFSET = object.__basicsize__
+_WORD_BYTES = 8
 _word_at = ctypes.c_int64.from_address
 
 
@@ -30,6 +32,12 @@ def address(array: Array) -> int:
     return _word_at(id(array) + _DATA_OFFSET).value
 
 
+@functools.cache
+def _places_of(kind: Struct) -> dict[str, int]:
+    """Which word of a record each member is."""
+    return {name: member[1] // _WORD_BYTES for name, member in (kind.fields or {}).items()}
+
+
 class Record:
     """A C struct of named int64 members that kernels can read, or a table of `count` of them.
 
@@ -37,35 +45,57 @@ class Record:
     alive: a contiguous array, another `Record` or a `Kernel`.
     """
 
-    __slots__ = ("__weakref__", "_targets", "address", "array")
+    __slots__ = ("__weakref__", "_array", "_kind", "_places", "_targets", "_words", "address")
 
     def __init__(self, kind: Struct, count: int = 1, /, **members: Any) -> None:
-        self.array = np.zeros(count, kind)
-        self.address = address(self.array)
+        self._kind, self._places = kind, _places_of(kind)
+        words = np.zeros(count * kind.itemsize // _WORD_BYTES, np.int64)
+        # Single words are several times as quick to reach through a memoryview as through NumPy.
+        self._words, self.address = words.data, address(words)
+        self._array: Array | None = None
         self._targets: dict[object, object] = {}
         if members:
             self.set(**members)
 
+    def __reduce__(self) -> Any:
+        raise TypeError("a Record holds addresses, which mean nothing in another process")
+
     def __len__(self) -> int:
-        return len(self.array)
+        return self._words.nbytes // self._kind.itemsize
 
     def __getitem__(self, member: str) -> Array:
         """One member of every record, as an array of numbers that can be written."""
         return self.array[member]
 
+    @property
+    def array(self) -> Array:
+        """The records as a structured array."""
+        if self._array is None:
+            self._array = np.frombuffer(self._words, self._kind)
+        return self._array
+
+    def get(self, member: str) -> int:
+        """A member of the first record."""
+        return self._words[self._places[member]]
+
     def set(self, index: int = 0, /, **members: Any) -> None:
         """Fill members of one record. What they pointed at before is let go."""
-        entry = self.array[index]
+        words, places, targets = self._words, self._places, self._targets
+        first = index * self._kind.itemsize // _WORD_BYTES
         for name, value in members.items():
+            place = first + places[name]
+            if type(value) is int:
+                words[place] = value
+                if targets:
+                    targets.pop(place, None)
+                continue
             if isinstance(value, np.ndarray):
                 if not value.flags.c_contiguous:
                     raise TypeError(f"the member {name!r} cannot point at a strided array")
-                entry[name] = address(value)
-            elif isinstance(value, int | np.integer):
-                entry[name] = value
+                words[place] = address(value)
             else:
-                entry[name] = value.address
-            self._targets[index, name] = value
+                words[place] = int(value) if isinstance(value, int | np.integer) else value.address
+            targets[place] = value
 
     def point(self, member: str, target: "Array | Record", indices: Array) -> None:
         """Point `member` of each record at the entry of `target` that `indices` gives for it."""
@@ -74,7 +104,7 @@ class Record:
 
     def keep(self, memory: object) -> None:
         """Keep alive what members reach by addresses that were given as plain numbers."""
-        self._targets[id(memory)] = memory
+        self._targets["kept", id(memory)] = memory
 
 
 def entry_addresses(table: Array | Record, indices: Array) -> Array:

@@ -90,32 +90,31 @@ class Task(Generic[Result]):
 class ProgramTask:
     """A submitted program, which one thread collects."""
 
-    __slots__ = ("_program", "_queue", "_state", "_ticket")
+    __slots__ = ("_program", "_queue", "_ticket")
 
     def __init__(self, queue: "WorkQueue", program: Program, memory: object) -> None:
         self._queue, self._program = queue, program
         steps, words, meters = program.arguments()
         self._ticket = Record(_TICKET, steps=steps, words=words, meters=meters)
-        self._state = self._ticket["state"]
         # Kept from before it is posted, lest an interrupt free it under a thread.
         queue.posted[self] = memory
         _post(queue.record, self._ticket)
 
     @property
     def succeeded(self) -> bool:
-        return bool(self._state[0] == _DONE)
+        return self._ticket.get("state") == _DONE
 
     def result(self) -> None:
         """Wait until the program has run, and raise what its checks raise."""
         queue = self._queue
         if queue.pid != os.getpid():
             raise StokerError(_FORKED)
-        while self._state[0] == _WAITING:
+        while self._ticket.get("state") == _WAITING:
             _wait.without_gil(queue.record, self._ticket, time.time_ns() + _NAP_NANOSECONDS)
         # Passing through the mutex makes the program's writes visible to this thread.
         _wait(queue.record, self._ticket, 0)
         queue.posted.pop(self, None)
-        if self._state[0] != _DONE:
+        if self._ticket.get("state") != _DONE:
             raise StokerError(_CLOSED_BY_OWNER)
         self._program.finish()
 

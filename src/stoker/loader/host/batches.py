@@ -13,6 +13,7 @@ from stoker.loader.stages import Unpadded, size_field
 
 ID, VALID = "_id", "_valid"
 
+_NO_MARKS = np.zeros(0, bool)
 _log = logging.getLogger("stoker")
 
 
@@ -40,7 +41,7 @@ class HostBatches:
         ids = job.samples.ids
         if job.real < len(ids):
             ids[job.real :] = -1
-        valid = ids >= 0 if with_valid else ids
+        valid = ids >= 0 if with_valid else _NO_MARKS
         for number, size in enumerate(job.sizes):
             batch = {name: cut(rows, number, first, size) for name, cut, rows in fields}
             for name, sides in self.unpadded.items():

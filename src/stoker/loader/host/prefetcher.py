@@ -43,7 +43,7 @@ class HostPrefetcher:
 
     def next_batches(self) -> HostBatches | None:
         """Those of the next job, or None after the last."""
-        # Not sooner: by now the consumer has let go of a slot, which is still in the cache.
+        # The consumer has just let go of a slot. Refill it while it is in the processor's cache.
         self._fill_queue()
         if not self._submitted:
             return None
@@ -90,8 +90,10 @@ class HostPrefetcher:
 
     def _submit(self, job: Job, blocks: Sequence[LoadedBlock]) -> _Submitted:
         pipeline, pool, (ids, keys, window) = self._pipeline, self._pool, job.samples
-        places = (window.block_of, window.in_block, window.first_block) if window else ()
-        request = Request(ids, keys, pool.stopping, pipeline.attempt, blocks, *places)
+        request = Request(ids, keys, pool.stopping, pipeline.attempt)
+        if window:
+            request.blocks, request.first_block = blocks, window.first_block
+            request.block_of, request.in_block = window.block_of, window.in_block
         batches = HostBatches(job, pipeline.outputs, pipeline.stages.unpadded, self._masks)
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)

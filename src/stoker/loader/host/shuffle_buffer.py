@@ -30,25 +30,25 @@ class ShuffleBuffer:
         self._cold: dict[WindowBlock, Iterator[WarmUp | None]] = {}
         self._warm_ups: collections.deque[tuple[ProgramTask, Program]] = collections.deque()
 
-    def admit(self, job: WindowPlaces, attempt: int, overdraw: bool) -> list[LoadedBlock] | None:
+    def admit(self, places: WindowPlaces, attempt: int, overdraw: bool) -> list[LoadedBlock] | None:
         """The job's blocks, or None if earlier jobs must go first and it may not `overdraw`."""
         for block in [x for x in self._held if x not in self._last_user]:
-            if block not in job.blocks and block not in job.upcoming:
+            if block not in places.blocks and block not in places.upcoming:
                 self._drop(block)
-        if not all(x in self._held or self._hold(x, attempt, overdraw) for x in job.blocks):
+        if not all(x in self._held or self._hold(x, attempt, overdraw) for x in places.blocks):
             self._upcoming = ()
             return None
-        self._upcoming, self._latest = job.upcoming, job
-        for block in job.blocks:
-            self._last_user[block] = job
+        self._upcoming, self._latest = places.upcoming, places
+        for block in places.blocks:
+            self._last_user[block] = places
             self._cold.pop(block, None)  # The jobs decode what is left of it.
-        return [self._held[block] for block in job.blocks]
+        return [self._held[block] for block in places.blocks]
 
-    def release(self, job: WindowPlaces) -> None:
-        for block in job.blocks:
-            if self._last_user[block] is job:
+    def release(self, places: WindowPlaces) -> None:
+        for block in places.blocks:
+            if self._last_user[block] is places:
                 del self._last_user[block]
-                if job is not self._latest:  # If it is, the next job may still need the block.
+                if places is not self._latest:  # If it is, the next job may still need the block.
                     self._drop(block)
 
     def warm_up(self, attempt: int) -> None:

@@ -1,4 +1,7 @@
-"""What holding a column's rows is counted as, in bytes, and which rows make a row group."""
+"""What holding a column's rows is counted as, in bytes, and which rows make a row group.
+
+The reading code has similar sums, which may be tuned. These are frozen: do not merge the two.
+"""
 
 import math
 

@@ -104,8 +104,9 @@ def _endless(
             while turn >= sampler.count:
                 turn -= sampler.count
                 epoch, sampler = next(samplers)
-            first, share = divmod(turn, config.world_size)
-            count = min(wanted, config.share(sampler.count, share) - first)
-            pieces.append(sampler.between(share, first, first + count))
+            # Where epochs do not divide evenly, our turns fall in another rank's share of one.
+            first, owner = divmod(turn, config.world_size)
+            count = min(wanted, config.share(sampler.count, owner) - first)
+            pieces.append(sampler.between(owner, first, first + count))
             turn, wanted = turn + count * config.world_size, wanted - count
         yield Job(joined(pieces), [config.batch_size] * batches, samples, epoch)

@@ -34,7 +34,7 @@ class MemoryPlanner:
 
     def divide(self, memory: int) -> MemoryPlan:
         table = self.view.table
-        # Local image files are left to the page cache, and each thread needs a batch of its own.
+        # Local image files are left to the page cache, so the batches get all of `memory`.
         holds_no_data = table.rows_are_files and not counted_spans(self.view)
         ring = max(memory if holds_no_data else memory // constants.BATCH_SHARE, self._least_ring)
         residency, groups = plan_residency(self.view, max(memory - ring, 0)), None

@@ -12,6 +12,7 @@ from stoker.native.hashing import sample_keys
 
 _LOOKAHEAD_SAMPLES = 1 << 14
 _REPLAYED_AT_ONCE = 1 << 20
+_NOTHING = np.zeros(0, np.int64)
 
 
 class SampleIds(NamedTuple):
@@ -20,6 +21,17 @@ class SampleIds(NamedTuple):
     ids: Array
     keys: Array  # The seed of each one's random draws.
     window: WindowPlaces | None = None  # Set if they are streamed.
+
+
+class _Lookahead(NamedTuple):
+    """The samples at some positions of a rank's share, which are worked out many at a time."""
+
+    ids: Array
+    keys: Array
+    # For streamed samples: their positions in the window's order, and their places in its blocks.
+    positions: Array = _NOTHING
+    block_of: Array = _NOTHING
+    in_block: Array = _NOTHING
 
 
 class ShardedSampler:
@@ -48,24 +60,24 @@ class ShardedSampler:
         # Ranks take turns in one order, unless each should decode only row groups of its own.
         self._takes_turns = groups is None or (config.last == LOOP and not epoch.shuffle)
         self._window_order: tuple[int, WindowOrder] | None = None
-        # Samples are worked out many at a time: the rank, the first position, and the arrays.
-        self._ahead: tuple[int, int, tuple[Array, ...]] = -1, 0, ()
+        self._ahead, self._ahead_rank, self._ahead_first = _Lookahead(_NOTHING, _NOTHING), -1, 0
 
     def between(self, rank: int, first: int, end: int) -> SampleIds:
         """The samples from position `first` to `end`."""
-        owner, start, arrays = self._ahead
-        if owner != rank or not start <= first < end <= start + len(arrays[0]):
-            ahead = (end - first) * max(_LOOKAHEAD_SAMPLES // (end - first), 1)
-            positions = np.arange(first, min(first + ahead, self._config.share(self.count, rank)))
-            owner, start, arrays = self._ahead = rank, first, self._work_out(rank, positions)
-        return self._sample_ids(rank, *[x[first - start : end - start] for x in arrays])
+        start = self._ahead_first
+        if rank != self._ahead_rank or not start <= first < end <= start + len(self._ahead.ids):
+            count = (end - first) * max(_LOOKAHEAD_SAMPLES // (end - first), 1)
+            positions = np.arange(first, min(first + count, self._config.share(self.count, rank)))
+            self._ahead = self._work_out(rank, positions)
+            self._ahead_rank, self._ahead_first, start = rank, first, first
+        return self._cut(rank, self._ahead, first - start, end - start)
 
     def at(self, rank: int, positions: Array) -> SampleIds:
         """The samples at `positions`, which never fall, and which this may overwrite."""
-        return self._sample_ids(rank, *self._work_out(rank, positions))
+        return self._cut(rank, self._work_out(rank, positions), 0, len(positions))
 
     def ids_at(self, rank: int, positions: Array) -> Array:
-        return self._work_out(rank, positions)[0]
+        return self._work_out(rank, positions).ids
 
     def strike_delivered(self, undelivered: Array, progress: int) -> None:
         """Unmark all that any rank has received at `progress`."""
@@ -75,26 +87,24 @@ class ShardedSampler:
                 positions = np.arange(first, min(first + _REPLAYED_AT_ONCE, count))
                 undelivered[self.ids_at(rank, positions)] = False
 
-    def _work_out(self, rank: int, positions: Array) -> tuple[Array, ...]:
-        """The ids and keys; for streamed samples also their positions and places in blocks."""
+    def _work_out(self, rank: int, positions: Array) -> _Lookahead:
         epoch, world_size = self._epoch, self._config.world_size
         if self._takes_turns and world_size > 1:
             positions = positions * world_size + rank
         if self._groups:
-            ids, *places = self._window(rank).samples_at(positions)
-            return ids, sample_keys(epoch.seed, epoch.number, ids), positions, *places
+            ids, block_of, in_block = self._window(rank).samples_at(positions)
+            keys = sample_keys(epoch.seed, epoch.number, ids)
+            return _Lookahead(ids, keys, positions, block_of, in_block)
         ids = shuffled(epoch, positions, self.count, "samples", self.count)
         ids = ids if self._ids is None else self._ids[ids]
-        return ids, sample_keys(epoch.seed, epoch.number, ids)
+        return _Lookahead(ids, sample_keys(epoch.seed, epoch.number, ids))
 
-    def _sample_ids(self, rank: int, ids: Array, keys: Array, *streamed: Array) -> SampleIds:
-        if not streamed:
-            return SampleIds(ids, keys)
-        positions, block_of, in_block = streamed
-        places = self._window(rank).places(
-            positions.item(0), positions.item(-1), block_of, in_block
-        )
-        return SampleIds(ids, keys, places)
+    def _cut(self, rank: int, ahead: _Lookahead, first: int, end: int) -> SampleIds:
+        cut, places = slice(first, end), None
+        if self._groups:
+            ends = ahead.positions.item(first), ahead.positions.item(end - 1)
+            places = self._window(rank).places(*ends, ahead.block_of[cut], ahead.in_block[cut])
+        return SampleIds(ahead.ids[cut], ahead.keys[cut], places)
 
     def _window(self, rank: int) -> WindowOrder:
         owner, world_size = (0, 1) if self._takes_turns else (rank, self._config.world_size)

@@ -1,43 +1,52 @@
 """Copies a strided N-dimensional box."""
 
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, call, copy_bytes, stack_words
-from stoker.sources.reading.structs import AXIS_WORDS
+from stoker.native.memory import call, copy_bytes, nth_record, stack_words
+from stoker.sources.reading.structs import BOX_AXIS, BOX_WORDS
 
 
 @Kernel
 def copy_box(
-    axes: Int64s, rank: int, target: int, source: int, size: int, converter: int, parameters: int
+    box: int, rank: int, target: int, source: int, size: int, converter: int, parameters: int
 ) -> int:
     """Copy items of `size` bytes, or pass each line of them to `converter` and sum its results.
 
-    `axes` holds a (length, source stride, target stride) triple for each axis, and is overwritten.
+    `box` holds a BOX_AXIS for each axis, and is overwritten.
     """
-    top = -3
-    for at in range(0, 3 * rank, 3):
-        length, source_step, target_step = axes[at], axes[at + 1], axes[at + 2]
+    # Drop axes of length 1, and join neighbours that run on in both the source and the target.
+    last = -1
+    for k in range(rank):
+        axis = nth_record(box, BOX_AXIS, k)
+        length, source_stride, target_stride = axis.length, axis.source_stride, axis.target_stride
         if length == 1:
             continue
-        if top >= 0 and axes[top + 1] == length * source_step:  # noqa: SIM102
-            if axes[top + 2] == length * target_step:
-                length *= axes[top]
-                top -= 3
-        top += 3
-        axes[top], axes[top + 1], axes[top + 2] = length, source_step, target_step
-    if not converter and top >= 0 and axes[top + 1] == size and axes[top + 2] == size:
-        size *= axes[top]
-        top -= 3
+        if last >= 0:
+            outer = nth_record(box, BOX_AXIS, last)
+            runs_on = outer.source_stride == length * source_stride
+            if runs_on and outer.target_stride == length * target_stride:
+                length *= outer.length
+                last -= 1
+        last += 1
+        kept = nth_record(box, BOX_AXIS, last)
+        kept.length, kept.source_stride, kept.target_stride = length, source_stride, target_stride
+    if not converter and last >= 0:  # A dense last axis becomes one large item.
+        line = nth_record(box, BOX_AXIS, last)
+        if line.source_stride == size and line.target_stride == size:
+            size *= line.length
+            last -= 1
 
-    length, source_step, target_step = 1, 0, 0
-    if top >= 0:
-        length, source_step, target_step = axes[top], axes[top + 1], axes[top + 2]
-    position = stack_words(AXIS_WORDS)
-    for at in range(0, top, 3):
-        position[at] = 0
+    length, source_stride, target_stride = 1, 0, 0
+    if last >= 0:
+        line = nth_record(box, BOX_AXIS, last)
+        length, source_stride, target_stride = line.length, line.source_stride, line.target_stride
+    position = stack_words(BOX_WORDS)
+    for k in range(last):
+        position[k] = 0
     total = 0
     while True:
         if converter:
-            total += call(converter, (target, target_step, source, source_step, length, parameters))
+            arguments = (target, target_stride, source, source_stride, length, parameters)
+            total += call(converter, arguments)
         else:
             to, origin = target, source
             for _ in range(length):
@@ -52,16 +61,20 @@ def copy_box(
                     copy_bytes(to, origin, 2)
                 else:
                     copy_bytes(to, origin, size)
-                to += target_step
-                origin += source_step
-        at = top - 3
-        while at >= 0 and position[at] + 1 == axes[at]:
-            source -= position[at] * axes[at + 1]
-            target -= position[at] * axes[at + 2]
-            position[at] = 0
-            at -= 3
-        if at < 0:
-            return total
-        position[at] += 1
-        source += axes[at + 1]
-        target += axes[at + 2]
+                to += target_stride
+                origin += source_stride
+        # Step to the next line, as an odometer does.
+        k = last - 1
+        while True:
+            if k < 0:
+                return total
+            axis = nth_record(box, BOX_AXIS, k)
+            if position[k] + 1 < axis.length:
+                break
+            source -= position[k] * axis.source_stride
+            target -= position[k] * axis.target_stride
+            position[k] = 0
+            k -= 1
+        position[k] += 1
+        source += axis.source_stride
+        target += axis.target_stride

@@ -14,7 +14,7 @@ from stoker.sources.model.ranges import Ranges
 from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.fetching import ChunkFetcher
 from stoker.sources.reading.load_plan import plan_loads
-from stoker.sources.reading.structs import BUFFER, READY, REGION
+from stoker.sources.reading.structs import BUFFER, READY, REGION, REGION_AXIS
 
 # About what the records of one region take. A smaller gap is cheaper to hold than to skip.
 _REGION_BYTES = 256
@@ -34,15 +34,14 @@ class ChunkBuffer:
     def __init__(self, info: ColumnInfo, ranges: Ranges) -> None:
         self.info, column = info, info.column
         self.parts = column.part_of(ranges.first)
-        # Each region's origin, extent and strides.
-        self.boxes = np.zeros((len(self.parts), 3, column.shapes.shape[1]), np.int64)
-        self.boxes[:, 0, 0] = ranges.first - column.starts[self.parts]
-        self.boxes[:, 1] = column.shapes[self.parts]
-        self.boxes[:, 1, 0] = ranges.end - ranges.first
+        self.axes = axes = np.zeros((len(self.parts), column.shapes.shape[1]), REGION_AXIS)
+        axes["origin"][:, 0] = ranges.first - column.starts[self.parts]
+        axes["length"] = column.shapes[self.parts]
+        axes["length"][:, 0] = ranges.end - ranges.first
         self.regions = regions = Record(REGION, len(self.parts))
         regions["first_row"][:], regions["end_row"][:] = ranges
         regions["part"][:] = self.parts
-        regions.point("box", self.boxes, np.arange(len(self.parts)))
+        regions.point("axes", axes, np.arange(len(self.parts)))
         # The regions that `memory` holds.
         self.own, self.memory = range(0), np.zeros(0, np.uint8)
         # For the parts that the fallback reads: a lock around it, and its errors by region.
@@ -56,7 +55,7 @@ class ChunkBuffer:
         addresses, chunk_rows, strides = zip(*places, strict=True)
         starts = info.column.cut(chunk_rows)
         buffer = cls(info, Ranges(starts[:-1], starts[1:]))
-        buffer.boxes[:, 2] = np.array(strides)[buffer.parts]
+        buffer.axes["stride"] = np.array(strides)[buffer.parts]
         buffer.regions["address"][:] = np.concatenate(addresses)
         buffer.regions["state"][:] = READY
         buffer.own = range(len(buffer.regions))
@@ -104,8 +103,8 @@ class ChunkBuffer:
         else:
             pieces, counts = ranges.cut_at(column.group_starts)
             buffer, blocks = cls(info, pieces), block_of.repeat(counts)
-            buffer.boxes[:, 0, -len(patch) :] = origins.repeat(counts, axis=0)
-            buffer.boxes[:, 1, -len(patch) :] = patch
+            buffer.axes["origin"][:, -len(patch) :] = origins.repeat(counts, axis=0)
+            buffer.axes["length"][:, -len(patch) :] = patch
             lookup = counts.cumsum() - counts
         buffer._lay_out(blocks)
         buffer._lookup, buffer._shift = lookup, 0
@@ -115,7 +114,10 @@ class ChunkBuffer:
         return self._block_offsets[number + 1] - self._block_offsets[number]
 
     def block(self, number: int, first_sample: int, memory: Array) -> "ChunkBuffer":
-        """The buffer of one block, in `memory`. It may be asked for only once."""
+        """The buffer of one block, in `memory`. It may be asked for only once.
+
+        It shares this buffer's records, of which it uses only those of its `own` regions.
+        """
         block = copy.copy(self)
         first, end = self._block_starts[number : number + 2]
         block.own, block.memory = range(first, end), memory
@@ -138,17 +140,17 @@ class ChunkBuffer:
 
     def _lay_out(self, blocks: Array) -> None:
         """Put the regions back to back, and plan their loads. `blocks` has each region's block."""
-        extents, strides = self.boxes[:, 1], self.boxes[:, 2]
+        lengths, strides = self.axes["length"], self.axes["stride"]
         sizes = self.info.itemsizes[self.parts]
-        for axis in reversed(range(extents.shape[1])):
+        for axis in reversed(range(lengths.shape[1])):
             strides[:, axis] = sizes
-            sizes = sizes * extents[:, axis]
+            sizes = sizes * lengths[:, axis]
         offsets = np.append(0, sizes.cumsum())
         starts = blocks.searchsorted(np.arange(blocks[-1] + 2))
         self._block_starts: list[int] = starts.tolist()
         self._block_offsets: list[int] = offsets[starts].tolist()
         self.regions["address"][:] = offsets[:-1]
-        self.loads, self._load_lists = plan_loads(self.info, self.regions, self.boxes, blocks)
+        self.loads, self._load_lists = plan_loads(self.info, self.regions, self.axes, blocks)
 
     def _look_up_by_row(self) -> None:
         rows = int(self.info.column.starts[-1])

@@ -23,13 +23,16 @@ from stoker.native.memory import (
 from stoker.native.program import Meter
 from stoker.sources.model.parts import CHUNK, UNWRITTEN
 from stoker.sources.reading.structs import (
-    AXIS_WORDS,
+    BOX_AXIS,
+    BOX_WORDS,
     DECODER,
     LOAD,
     PART,
+    PART_AXIS,
     READ,
     READY,
     REGION,
+    REGION_AXIS,
     WRONG_SIZE,
 )
 
@@ -37,6 +40,7 @@ _READ, _DECODE = int(Meter.READ), int(Meter.DECODE)
 _CHUNKS, _BYTES = int(Meter.DECODED_CHUNKS), int(Meter.DECODED_BYTES)
 # Reading over a gap beats another system call, up to a page plus this many times the useful bytes.
 _GAP_FACTOR, _PAGE = 8, 4096
+_BOX_AXIS_BYTES = BOX_AXIS.itemsize
 
 
 @helper
@@ -58,27 +62,28 @@ def _read_bytes(load: Any, first: int, skipped: int, size: int, target: int) -> 
 
 
 @helper
-def _overlap(load: Any, nth_region: int, axes: Any) -> tuple[int, int, int]:
-    """Describe in `axes` the box that a load's chunk shares with one of its regions.
+def _overlap(load: Any, nth_region: int, box: int) -> tuple[int, int, int]:
+    """Describe in `box` what a load's chunk shares with one of its regions.
 
     Returns the box's offset in the chunk, its address in the region, and its bytes if it is one
     run of bytes in both, else 0.
     """
     part, chunk = record(load.part, PART), load.chunk
     region = record(pointer(load.regions, np.int64)[nth_region], REGION)
-    rank, geometry, box = part.rank, pointer(part.geometry, np.int64), pointer(region.box, np.int64)
     offset, address, dense = 0, region.address, part.itemsize
-    for k in range(rank - 1, -1, -1):
-        side = geometry[rank + k]
-        across = (geometry[k] + side - 1) // side
+    for k in range(part.rank - 1, -1, -1):
+        stored, held = nth_record(part.axes, PART_AXIS, k), nth_record(region.axes, REGION_AXIS, k)
+        side = stored.chunk_length
+        across = (stored.length + side - 1) // side
         start, chunk = chunk % across * side, chunk // across
-        low = max(start, box[k])
-        length = min(start + side, box[k] + box[rank + k]) - low
-        source_step, target_step = geometry[2 * rank + k], box[2 * rank + k]
-        axes[3 * k], axes[3 * k + 1], axes[3 * k + 2] = length, source_step, target_step
-        offset += (low - start) * source_step
-        address += (low - box[k]) * target_step
-        dense *= length * (length == 1 or source_step == target_step == dense)
+        low = max(start, held.origin)
+        length = min(start + side, held.origin + held.length) - low
+        axis = nth_record(box, BOX_AXIS, k)
+        axis.length, axis.source_stride, axis.target_stride = length, stored.stride, held.stride
+        offset += (low - start) * stored.stride
+        address += (low - held.origin) * held.stride
+        runs_on = length == 1 or (stored.stride == dense and held.stride == dense)
+        dense = dense * length if runs_on else 0
     return offset, address, dense
 
 
@@ -86,7 +91,7 @@ def _overlap(load: Any, nth_region: int, axes: Any) -> tuple[int, int, int]:
 def decode_chunk(load_at: int, read_at: int) -> int:
     load, read = record(load_at, LOAD), record(read_at, READ)
     part, meters = record(load.part, PART), pointer(read.meters, np.int64)
-    chunk, axes = nth_record(part.chunks, CHUNK, load.chunk), stack_words(AXIS_WORDS)
+    chunk, box = nth_record(part.chunks, CHUNK, load.chunk), address_of(stack_words(BOX_WORDS))
 
     data, spare, size = read.scratch, read.scratch + read.capacity, chunk.size
     before = nanoseconds()
@@ -98,7 +103,7 @@ def decode_chunk(load_at: int, read_at: int) -> int:
         return state
 
     # The last codec writes straight into the region, if the whole chunk goes there as it is.
-    _, destination, dense = _overlap(load, 0, axes)
+    _, destination, dense = _overlap(load, 0, box)
     fits_in_place = load.region_count == 1 and dense == part.chunk_bytes
     for k in range(part.decoder_count - 1, -1, -1):
         if chunk.skipped >> k & 1:
@@ -117,79 +122,85 @@ def decode_chunk(load_at: int, read_at: int) -> int:
     meters[_BYTES] += size
 
     for nth_region in range(0 if data == destination else load.region_count):
-        offset, target, _ = _overlap(load, nth_region, axes)
-        box = (address_of(axes), part.rank, target, data + offset)
-        call(read.copy_box, (*box, part.itemsize, 0, 0))
+        offset, target, _ = _overlap(load, nth_region, box)
+        call(read.copy_box, (box, part.rank, target, data + offset, part.itemsize, 0, 0))
     return READY
 
 
 @Kernel
 def read_box(load_at: int, read_at: int) -> int:
     """Also loads a chunk that was never written, whatever the part's codecs."""
-    load, axes = record(load_at, LOAD), stack_words(AXIS_WORDS)
+    load, box = record(load_at, LOAD), address_of(stack_words(BOX_WORDS))
     part = record(load.part, PART)
-    offset, target, dense = _overlap(load, 0, axes)
+    offset, target, dense = _overlap(load, 0, box)
     if dense and nth_record(part.chunks, CHUNK, load.chunk).offset != UNWRITTEN:
         return _read_bytes(load, offset, 0, dense, target)
-    return int(call(part.read_strided, (load_at, read_at, address_of(axes), offset, target)))
+    return int(call(part.read_strided, (load_at, read_at, box, offset, target)))
+
+
+@helper
+def _sort_into_stored_order(box: int, rank: int) -> None:
+    """Put the axes with the largest source strides first."""
+    for end in range(rank - 1, 0, -1):
+        for k in range(end):
+            outer, inner = nth_record(box, BOX_AXIS, k), nth_record(box, BOX_AXIS, k + 1)
+            if outer.source_stride < inner.source_stride:
+                outer.length, inner.length = inner.length, outer.length
+                outer.source_stride, inner.source_stride = inner.source_stride, outer.source_stride
+                outer.target_stride, inner.target_stride = inner.target_stride, outer.target_stride
 
 
 @Kernel
-def read_strided(load_at: int, read_at: int, axes: Int64s, offset: int, target: int) -> int:
+def read_strided(load_at: int, read_at: int, box: int, offset: int, target: int) -> int:
     """Read a box that is not one run of bytes, in pieces that fit the scratch."""
     load, read = record(load_at, LOAD), record(read_at, READ)
     part = record(load.part, PART)
-    words = 3 * part.rank
     if nth_record(part.chunks, CHUNK, load.chunk).offset == UNWRITTEN:
-        for at in range(0, words, 3):
-            axes[at + 1] = 0
-        call(read.copy_box, (address_of(axes), part.rank, target, part.fill, part.itemsize, 0, 0))
+        for k in range(part.rank):
+            nth_record(box, BOX_AXIS, k).source_stride = 0
+        call(read.copy_box, (box, part.rank, target, part.fill, part.itemsize, 0, 0))
         return READY
-
-    for end in range(words - 3, 0, -3):  # Sort the axes into the file's order.
-        for at in range(end):
-            if at % 3 == 0 and axes[at + 1] < axes[at + 4]:
-                for k in range(at, at + 3):
-                    axes[k], axes[k + 3] = axes[k + 3], axes[k]
+    _sort_into_stored_order(box, part.rank)
 
     # Axes after `cut` are read whole, `cut` itself `step` at a time, and those before it singly.
-    cut, reach, useful, step = words, part.itemsize, part.itemsize, 1
+    cut, reach, useful, step = part.rank, part.itemsize, part.itemsize, 1
     while True:
-        cut -= 3
-        length, stride = axes[cut], axes[cut + 1]
+        cut -= 1
+        cut_axis = nth_record(box, BOX_AXIS, cut)
+        length, stride = cut_axis.length, cut_axis.source_stride
         worthwhile = stride <= _GAP_FACTOR * useful + _PAGE
         step = min((read.capacity - reach) // stride + 1, length) if worthwhile else 1
         if step < length or cut == 0:
             break
         reach, useful = reach + (length - 1) * stride, useful * length
 
-    piece = stack_words(AXIS_WORDS)
-    outer = 1
-    for at in range(0, cut, 3):
-        outer *= axes[at]
-    for index in range(outer):
-        source, to, rest = 0, target, index
-        for at in range(cut - 3, -3, -3):
-            source += rest % axes[at] * axes[at + 1]
-            to += rest % axes[at] * axes[at + 2]
-            rest //= axes[at]
+    piece, piece_rank, lines = address_of(stack_words(BOX_WORDS)), part.rank - cut, 1
+    for k in range(cut):
+        lines *= nth_record(box, BOX_AXIS, k).length
+    for line in range(lines):
+        source, to, rest = 0, target, line
+        for k in range(cut - 1, -1, -1):
+            axis = nth_record(box, BOX_AXIS, k)
+            source += rest % axis.length * axis.source_stride
+            to += rest % axis.length * axis.target_stride
+            rest //= axis.length
         for first in range(0, length, step):
-            for at in range(cut, words):
-                piece[at - cut] = axes[at]
-            piece[0] = min(step, length - first)
-            size = reach + (piece[0] - 1) * stride
+            count = min(step, length - first)
+            size = reach + (count - 1) * stride
             state = _read_bytes(load, offset, source + first * stride, size, read.scratch)
             if state != READY:
                 return state
-            rank, into = (words - cut) // 3, to + first * axes[cut + 2]
-            call(read.copy_box, (address_of(piece), rank, into, read.scratch, part.itemsize, 0, 0))
+            copy_bytes(piece, address_of(cut_axis), piece_rank * _BOX_AXIS_BYTES)
+            record(piece, BOX_AXIS).length = count
+            into = to + first * cut_axis.target_stride
+            call(read.copy_box, (piece, piece_rank, into, read.scratch, part.itemsize, 0, 0))
     return READY
 
 
 @Kernel
 def find_extents(count: int, loads: Int64s, extents: Address) -> None:
     """Write the EXTENT of stored bytes that each load needs. An unwritten chunk has no bytes."""
-    axes = stack_words(AXIS_WORDS)
+    box = address_of(stack_words(BOX_WORDS))
     for i in range(count):
         load, extent = record(loads[i], LOAD), nth_record(extents, EXTENT, i)
         part = record(load.part, PART)
@@ -198,20 +209,21 @@ def find_extents(count: int, loads: Int64s, extents: Address) -> None:
         if chunk.offset == UNWRITTEN:
             extent.size = 0
         elif not part.decoder_count:
-            extent.offset += _overlap(load, 0, axes)[0]
+            extent.offset += _overlap(load, 0, box)[0]
             extent.size = part.itemsize
-            for at in range(0, 3 * part.rank, 3):
-                extent.size += (axes[at] - 1) * axes[at + 1]
+            for k in range(part.rank):
+                axis = nth_record(box, BOX_AXIS, k)
+                extent.size += (axis.length - 1) * axis.source_stride
 
 
 @Kernel
 def announce_loads(loads: int, count: int) -> None:
     """Tell the system of all the boxes that `read_box` is about to read, so that they overlap."""
-    axes = stack_words(AXIS_WORDS)
+    box = address_of(stack_words(BOX_WORDS))
     for i in range(count):
         load = nth_record(loads, LOAD, i)
         part = record(load.part, PART)
         start = nth_record(part.chunks, CHUNK, load.chunk).offset
-        offset, _, dense = _overlap(load, 0, axes)
+        offset, _, dense = _overlap(load, 0, box)
         if dense and start != UNWRITTEN:
             announce_read(record(part.files, LOCAL_FILES), start + offset, dense)

@@ -12,7 +12,7 @@ from stoker.native.records import Record
 from stoker.sources.model.parts import UNWRITTEN, ChunkIndex, Part
 from stoker.sources.model.table import Column
 from stoker.sources.reading.chunks import decode_chunk, read_box, read_strided
-from stoker.sources.reading.structs import DECODER, PART
+from stoker.sources.reading.structs import DECODER, PART, PART_AXIS
 
 _PLAIN_SCRATCH_BYTES = 64 * 1024
 
@@ -58,13 +58,13 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
     parts = column.parts
     records, indexes = Record(PART, len(parts)), [usable_index(part) for part in parts]
     records.keep(open_files)
-    geometry = np.ones((len(parts), 3, column.shapes.shape[1]), np.int64)
-    geometry[:, 0] = column.shapes
-    records.point("geometry", geometry, np.arange(len(parts)))
+    axes = np.ones(column.shapes.shape, PART_AXIS)
+    axes["length"], chunk_shapes, strides = column.shapes, axes["chunk_length"], axes["stride"]
+    records.point("axes", axes, np.arange(len(parts)))
     encoded = [np.zeros(0, bool)] * len(parts)
     for number, (part, index) in enumerate(zip(parts, indexes, strict=True)):
         if index:
-            geometry[number, 1:] = index.chunk_shape, index.strides
+            chunk_shapes[number], strides[number] = index.chunk_shape, index.strides
             written = index.chunks["offset"] != UNWRITTEN
             encoded[number] = written & bool(index.codecs)
             # Most files never need the strided kernel, and it is slow to compile.
@@ -80,8 +80,8 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
         column=column,
         records=records,
         itemsizes=np.array([part.dtype.itemsize for part in parts]),
-        chunk_shapes=geometry[:, 1],
-        grids=-(-column.shapes // geometry[:, 1]),
+        chunk_shapes=chunk_shapes,
+        grids=-(-column.shapes // chunk_shapes),
         first_chunks=np.cumsum([0, *map(len, encoded)]),
         is_encoded=is_encoded,
         uses_fallback=uses_fallback,

@@ -48,7 +48,7 @@ class ColumnReader:
         self.runs_python = info.has_fallbacks or info.has_fetches
         # Kept regions hold whole rows; the others are cut to their patch already.
         patch = span.patch if route is Route.KEPT else ()
-        self._patch = np.array([len(patch), *patch], np.int64)
+        self._patch = len(patch), np.array(patch, np.int64)
         self._meter = Meter.DECODE if column.needs_whole_group else Meter.READ
         self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.needs_whole_group
         self._sigbus_action = our_action() if route is Route.MAPPED and CAN_GUARD else None
@@ -94,7 +94,9 @@ class ColumnReader:
                 program.add(Meter.READ, announce_loads, buffers[0].loads, len(buffers[0].loads))
             if self.runs_python:
                 self._run_python(program, buffers, where, first_rows + span.offset + span.rows)
-            program.add(self._meter, load_regions, read, where, span.offset, span.rows, self._patch)
+            program.add(
+                self._meter, load_regions, read, where, span.offset, span.rows, *self._patch
+            )
 
     def queue_file_check(self, program: Program, read: Record, where: Array) -> None:
         parts, end = self.info.records, self.span.offset + self.span.rows
@@ -103,7 +105,7 @@ class ColumnReader:
 
     def queue_warm_up(self, program: Program, read: Record, where: Array) -> None:
         """Fill the regions in `where`, for a read whose rows are their first ones."""
-        program.add(self._meter, load_regions, read, where, 0, 1, self._patch)
+        program.add(self._meter, load_regions, read, where, 0, 1, *self._patch)
 
     def _queue_guards(self, program: Program, read: Record, where: Array) -> None:
         if self._sigbus_action is not None:
@@ -111,8 +113,8 @@ class ColumnReader:
         else:
             self.queue_file_check(program, read, where)
         if self._read_ahead_bytes:
-            span, rank = self.span, self.span.column.shapes.shape[1]
-            arguments = (read, where, span.offset, span.rows, rank, self._read_ahead_bytes)
+            span = self.span
+            arguments = (read, where, span.offset, span.rows, self._read_ahead_bytes)
             program.add(Meter.READ, mapped.read_ahead, *arguments)
 
     def _run_python(

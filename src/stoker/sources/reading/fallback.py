@@ -21,7 +21,8 @@ def fill_by_fallback(buffer: ChunkBuffer, regions: Array) -> None:
 def _fill(buffer: ChunkBuffer, part_number: int, regions: Array) -> None:
     part, states = buffer.info.column.parts[part_number], buffer.regions["state"]
     assert part.fallback
-    corners = buffer.boxes[regions, :2].cumsum(axis=1).tolist()
+    origins, lengths = buffer.axes["origin"][regions], buffer.axes["length"][regions]
+    corners = zip(origins.tolist(), (origins + lengths).tolist(), strict=True)
     boxes = [tuple(map(slice, low, high)) for low, high in corners]
     for region, values in zip(regions.tolist(), part.fallback.read(boxes), strict=True):
         if isinstance(values, DataError):

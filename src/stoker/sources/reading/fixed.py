@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,14 @@ _ALIGNMENT = 64
 _WIDEST_GAP = 2
 
 
+class _WholeRow(NamedTuple):
+    """A field that is one stored row as it is."""
+
+    column: ColumnReader
+    copy: RowCopy
+    nbytes: int
+
+
 class FixedReader(Reader):
     """The reader of numbers and other fixed-size rows.
 
@@ -50,12 +59,14 @@ class FixedReader(Reader):
         self.is_quick_to_queue = not (self._direct or any(x.runs_python for x in self._columns))
 
         # A field is one row that lies ready, or else copies out of each span that it draws on.
-        self._whole_rows: dict[str, tuple[ColumnReader, RowCopy, int]] = {}
+        self._whole_rows: dict[str, _WholeRow] = {}
         self._copies: dict[str, dict[ColumnReader, Record]] = {}
         for name, layout in view.layouts.items():
             self._plan_field(name, layout)
         self.in_place = frozenset(self._whole_rows)
-        self._blank = np.zeros(max((x[2] for x in self._whole_rows.values()), default=0), np.uint8)
+        self._blank = np.zeros(
+            max((x.nbytes for x in self._whole_rows.values()), default=0), np.uint8
+        )
         # A contiguous file that is gathered in place never needs this kernel.
         needs_boxes = self._copies or any(x.info.needs_box_copies for x in self._columns)
         self._copy_box = copy_box.address if needs_boxes else 0
@@ -136,8 +147,8 @@ class FixedReader(Reader):
     def _begin(
         self, program: Program, request: Request, rows: Array, origins: Array | None
     ) -> FixedRead:
-        tools = (self._scratch.lease(), self._copy_box)
-        return FixedRead(self.view, self._columns, program, request, rows, origins, *tools)
+        view, columns, scratch = self.view, self._columns, self._scratch.lease()
+        return FixedRead(view, columns, program, request, rows, origins, scratch, self._copy_box)
 
     def _queue_loads(self, program: Program, request: Request, read: FixedRead) -> None:
         rows = read.rows
@@ -161,7 +172,7 @@ class FixedReader(Reader):
     ) -> None:
         column, copy, nbytes = self._whole_rows[name]
         member, addresses = copy.member, np.empty(len(read.rows), np.int64)
-        row = (copy.offset, member.stored[0].offset, 1 + len(member.column.row_shape))
+        row = (copy.offset, member.stored[0].offset)
         arguments = (read.record, read.where[column], addresses, *row, self._blank)
         program.add(Meter.READ, find_addresses, *arguments)
         if target is None:
@@ -179,7 +190,7 @@ class FixedReader(Reader):
         fills_row = not stored.row_shape or bool((stored.row_bytes == nbytes).all())
         is_dense = fills_row and column.has_dense_rows
         if is_one_row and is_dense and is_verbatim(copy.member, layout.dtype):
-            self._whole_rows[name] = column, copy, nbytes
+            self._whole_rows[name] = _WholeRow(column, copy, nbytes)
         else:
             rank = len(self.view.patch)
             self._copies[name] = {x: describe_copies(layout, y, rank) for x, y in by_column.items()}

@@ -69,7 +69,6 @@ class FixedRead(Read):
             codec_state=codec_state,
             copy_box=copy_box,
         )
-        self._fault_count = self.record["fault_count"]
 
     def choose_blocks(
         self, column: ColumnReader, request: Request
@@ -109,7 +108,7 @@ class FixedRead(Read):
                 column.queue_file_check(program, self.record, where)
 
     def faults(self) -> dict[int, DataError]:
-        for sample, row, name, cause in self.causes() if self._fault_count[0] else ():
+        for sample, row, name, cause in self.causes() if self.record.get("fault_count") else ():
             self.failed[sample] = row_fault(self._view, row, name, cause)
         return self.failed
 

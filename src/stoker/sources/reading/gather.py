@@ -25,7 +25,15 @@ from stoker.sources.model.table import Member
 from stoker.sources.model.view import FieldLayout, RowCopy
 from stoker.sources.reading.converters import converter_for
 from stoker.sources.reading.load import report_fault
-from stoker.sources.reading.structs import AXIS_WORDS, FAULT, INEXACT, READ, REGION
+from stoker.sources.reading.structs import (
+    BOX_AXIS,
+    BOX_WORDS,
+    FAULT,
+    INEXACT,
+    READ,
+    REGION,
+    REGION_AXIS,
+)
 
 # A `RowCopy`, as `copy_elements` follows it.
 _COPY = struct(
@@ -34,11 +42,12 @@ _COPY = struct(
     "target_offset",
     "rank",
     "patch_rank",
-    "shape",  # The lengths, then the target strides, of the column's axes.
+    "axes",  # A _TARGET_AXIS for each of the column's axes.
     "inner_values",  # Those of a member that is itself an array.
     "value_size",
     "stored",  # A _STORED for each part.
 )
+_TARGET_AXIS = struct("length", "stride")
 # Where the member lies in a part's items, and the kernel that converts it, if it needs one.
 _STORED = struct("offset", "value_size", "converter", "parameters")
 
@@ -56,6 +65,8 @@ def describe_copies(layout: FieldLayout, copies: Sequence[RowCopy], patch_rank: 
         lengths = layout.element_shape[: len(copy.member.column.row_shape)]
         inner = math.prod(copy.member.inner_shape)
         strides = (copy.element_step * element_bytes, *dense_strides(lengths, inner * itemsize))
+        axes = Record(_TARGET_AXIS, len(strides))
+        axes["length"][:], axes["stride"][:] = (copy.rows, *lengths), strides
         records.set(
             number,
             offset=copy.offset,
@@ -63,7 +74,7 @@ def describe_copies(layout: FieldLayout, copies: Sequence[RowCopy], patch_rank: 
             target_offset=copy.first_element * element_bytes,
             rank=len(strides),
             patch_rank=patch_rank if layout.patched else 0,
-            shape=np.array([copy.rows, *lengths, *strides], np.int64),
+            axes=axes,
             inner_values=inner,
             value_size=itemsize,
             stored=stored[copy.member],
@@ -93,15 +104,15 @@ def _describe_stored(member: Member, dtype: np.dtype[Any]) -> Record:
 
 @helper
 def _copy_piece(
-    read: Any, sample: int, copy: Any, region: Any, row: int, length: int, target: int, axes: Any
+    read: Any, sample: int, copy: Any, region: Any, row: int, length: int, target: int, box: int
 ) -> int:
     """Copy the `length` rows that lie in one region. Returns how many values were inexact."""
-    rank, shape, box = copy.rank, pointer(copy.shape, np.int64), pointer(region.box, np.int64)
+    rank, row_stride = copy.rank, record(region.axes, REGION_AXIS).stride
     stored = nth_record(copy.stored, _STORED, region.part)
-    source = region.address + stored.offset + (row - region.first_row) * box[2 * rank]
+    source = region.address + stored.offset + (row - region.first_row) * row_stride
     if rank == 1 and copy.inner_values == 1:  # Rows of one number, as in tables, need no box.
         if stored.converter:
-            line = (target, shape[1], source, box[2], length)
+            line = (target, record(copy.axes, _TARGET_AXIS).stride, source, row_stride, length)
             return int(call(stored.converter, (*line, stored.parameters)))
         if length == 1 and copy.value_size == 4:
             copy_bytes(target, source, 4)
@@ -109,17 +120,20 @@ def _copy_piece(
         if length == 1 and copy.value_size == 8:
             copy_bytes(target, source, 8)
             return 0
-    origins = pointer(read.origins, np.int64)
+    origins, first_patched = pointer(read.origins, np.int64), rank - copy.patch_rank
     for k in range(rank):
-        stride = box[2 * rank + k]
-        axes[3 * k], axes[3 * k + 1], axes[3 * k + 2] = shape[k], stride, shape[rank + k]
-        if k >= rank - copy.patch_rank:
-            source += (origins[(sample + 1) * copy.patch_rank + k - rank] - box[k]) * stride
-    axes[0] = length
-    axes[3 * rank] = copy.inner_values
-    axes[3 * rank + 1], axes[3 * rank + 2] = stored.value_size, copy.value_size
-    box_arguments = (address_of(axes), rank + 1, target, source, copy.value_size)
-    return int(call(read.copy_box, (*box_arguments, stored.converter, stored.parameters)))
+        held = nth_record(region.axes, REGION_AXIS, k)
+        wanted, axis = nth_record(copy.axes, _TARGET_AXIS, k), nth_record(box, BOX_AXIS, k)
+        axis.length = wanted.length if k else length
+        axis.source_stride, axis.target_stride = held.stride, wanted.stride
+        if k >= first_patched:
+            corner = origins[sample * copy.patch_rank + k - first_patched]
+            source += (corner - held.origin) * held.stride
+    inner = nth_record(box, BOX_AXIS, rank)
+    inner.length = copy.inner_values
+    inner.source_stride, inner.target_stride = stored.value_size, copy.value_size
+    converter = (stored.converter, stored.parameters)
+    return int(call(read.copy_box, (box, rank + 1, target, source, copy.value_size, *converter)))
 
 
 @Kernel
@@ -128,11 +142,11 @@ def copy_elements(
 ) -> None:
     """Make the copies from one span, sample by sample, so that each row leaves memory once."""
     read, first_copy = record(read_at, READ), record(copies, _COPY)
-    rows, axes = pointer(read.rows, np.int64), stack_words(AXIS_WORDS)
+    rows, box = pointer(read.rows, np.int64), address_of(stack_words(BOX_WORDS))
     for i in range(read.count):
         later = min(i + _SAMPLES_AHEAD, read.count - 1)
         ahead = record(where[later], REGION)
-        row_stride = pointer(ahead.box, np.int64)[2 * first_copy.rank]
+        row_stride = record(ahead.axes, REGION_AXIS).stride
         start = ahead.address + (rows[later] + first_copy.offset - ahead.first_row) * row_stride
         prefetch(start)
         prefetch(start + _CACHE_LINE)
@@ -145,10 +159,10 @@ def copy_elements(
             while True:
                 length = min(region.end_row, end_row) - row
                 if length > 0:
-                    if _copy_piece(read, i, copy, region, row, length, target, axes):
+                    if _copy_piece(read, i, copy, region, row, length, target, box):
                         report_fault(read, i, INEXACT, region)
                     row += length
-                    target += length * pointer(copy.shape, np.int64)[copy.rank]
+                    target += length * record(copy.axes, _TARGET_AXIS).stride
                 if row >= end_row:
                     break
                 region = nth_record(address_of(region), REGION, 1)
@@ -161,7 +175,6 @@ def find_addresses(
     addresses: Int64s,
     row_offset: int,
     byte_offset: int,
-    rank: int,
     blank: Address,
 ) -> None:
     """The address of one dense row of each sample; `blank` for a sample that failed."""
@@ -171,7 +184,7 @@ def find_addresses(
         region, row = record(where[i], REGION), rows[i] + row_offset
         while region.end_row <= row:
             region = nth_record(address_of(region), REGION, 1)
-        stride = pointer(region.box, np.int64)[2 * rank]
+        stride = record(region.axes, REGION_AXIS).stride
         addresses[i] = region.address + (row - region.first_row) * stride + byte_offset
         if read.fault_count and nth_record(read.faults, FAULT, i).code:
             addresses[i] = blank

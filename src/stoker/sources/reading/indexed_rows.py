@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -99,7 +100,7 @@ class IndexedRows:
         elements = np.add.outer(own.ids * self._elements, np.arange(self._elements))
         found, is_kept = self._cache.look_up(elements.ravel())
         if len(missing := np.flatnonzero(~is_kept.reshape(elements.shape).all(axis=1))):
-            located = self._locate(program, own._replace(ids=own.ids[missing]))
+            located = self._locate(program, replace(own, ids=own.ids[missing]))
             with program.in_python(Meter.READ):
                 self._cache.keep(elements[missing].ravel(), located)
             found.put(np.arange(len(found)).reshape(elements.shape)[missing].ravel(), located)

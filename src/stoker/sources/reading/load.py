@@ -22,6 +22,7 @@ from stoker.sources.reading.structs import (
     FAULT,
     LOAD,
     PART,
+    PART_AXIS,
     PENDING,
     READ,
     READY,
@@ -67,21 +68,20 @@ def find_regions(
 
 
 @helper
-def _load_under_patch(region: Any, corner: Any, patch: Any, nth: int) -> tuple[int, int]:
+def _load_under_patch(region: Any, corner: Any, rank: int, shape: Any, nth: int) -> tuple[int, int]:
     """Which of a region's loads is the nth that a patch touches, and how many it touches."""
-    if not patch[0]:
+    if not rank:
         return nth, region.load_count
     part = record(record(pointer(region.loads, np.int64)[0], LOAD).part, PART)
-    geometry = pointer(part.geometry, np.int64)
     place, stride, touched = 0, 1, 1
-    for k in range(patch[0] - 1, -1, -1):
-        axis = part.rank - patch[0] + k
-        side = geometry[part.rank + axis]
+    for k in range(rank - 1, -1, -1):
+        axis = nth_record(part.axes, PART_AXIS, part.rank - rank + k)
+        side = axis.chunk_length
         low = corner[k] // side
-        across = (corner[k] + patch[1 + k] - 1) // side - low + 1
+        across = (corner[k] + shape[k] - 1) // side - low + 1
         place += (low + nth % across) * stride
         nth, touched = nth // across, touched * across
-        stride *= (geometry[axis] + side - 1) // side
+        stride *= (axis.length + side - 1) // side
     return place + nth * stride, region.load_count // stride * touched
 
 
@@ -104,10 +104,12 @@ def _run_once(load: Any, read: Any, waits: int) -> int:
 
 
 @Kernel
-def load_regions(read_at: int, where: Int64s, offset: int, length: int, patch: Int64s) -> None:
+def load_regions(
+    read_at: int, where: Int64s, offset: int, length: int, patch_rank: int, patch_shape: Int64s
+) -> None:
     """Make `length` rows from row `offset` of each sample ready, or report why they cannot be.
 
-    `patch` holds a number of axes, then their sides, if only patches of whole rows are wanted.
+    With a `patch_rank`, only the chunks under each sample's patch are loaded.
     """
     read = record(read_at, READ)
     rows = pointer(read.rows, np.int64)
@@ -120,13 +122,14 @@ def load_regions(read_at: int, where: Int64s, offset: int, length: int, patch: I
                 state = atomic_load(member_address(region, "state"))
                 if state == PENDING:
                     loads, state = pointer(region.loads, np.int64), READY
-                    corner = pointer(read.origins + 8 * i * patch[0], np.int64)
-                    _, wanted = _load_under_patch(region, corner, patch, 0)
+                    corner = pointer(read.origins + 8 * i * patch_rank, np.int64)
+                    patch = (corner, patch_rank, patch_shape)
+                    _, wanted = _load_under_patch(region, *patch, 0)
                     for k in range(wanted):
                         if atomic_load(read.stopping):
                             return
                         # Threads start far apart: neighbouring chunks share cache lines.
-                        nth, _ = _load_under_patch(region, corner, patch, (k + rows[i]) % wanted)
+                        nth, _ = _load_under_patch(region, *patch, (k + rows[i]) % wanted)
                         state = min(state, _run_once(record(loads[nth], LOAD), read, waits))
                     if state == RUNNING:
                         unready += 1

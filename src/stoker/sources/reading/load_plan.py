@@ -10,7 +10,7 @@ from stoker.sources.reading.structs import LOAD
 
 
 def plan_loads(
-    info: ColumnInfo, regions: Record, boxes: Array, blocks: Array
+    info: ColumnInfo, regions: Record, axes: Array, blocks: Array
 ) -> tuple[Record, Array]:
     """The LOAD records that fill `regions`, and the regions' lists of them, back to back.
 
@@ -18,9 +18,9 @@ def plan_loads(
     for each region, which reads only that region's box.
     """
     parts = regions["part"]
-    sides, origins = info.chunk_shapes[parts], boxes[:, 0]
+    sides, origins = info.chunk_shapes[parts], axes["origin"]
     low = origins // sides
-    across = (origins + boxes[:, 1] - 1) // sides - low + 1
+    across = (origins + axes["length"] - 1) // sides - low + 1
     counts = across.prod(axis=1) * ~info.uses_fallback[parts]
     # From here on, arrays have an entry for each pair of a region and a chunk under it.
     region = np.arange(len(counts)).repeat(counts)

@@ -20,7 +20,7 @@ from stoker.native.memory import (
 )
 from stoker.prefetch.limits import usable_memory
 from stoker.sources.reading.load import report_fault
-from stoker.sources.reading.structs import PART, PENDING, READ, READY, REGION
+from stoker.sources.reading.structs import PART, PENDING, READ, READY, REGION, REGION_AXIS
 
 _PAGE = mmap.PAGESIZE
 _WILL_NEED = mmap.MADV_WILLNEED
@@ -62,7 +62,7 @@ def check_files(
 
 
 @Kernel
-def read_ahead(read_at: int, where: Int64s, offset: int, length: int, rank: int, unit: int) -> None:
+def read_ahead(read_at: int, where: Int64s, offset: int, length: int, unit: int) -> None:
     """If any of a few samples is not in the page cache, start reading all of them at once."""
     read = record(read_at, READ)
     rows, resident = pointer(read.rows, np.int64), stack_words(1)
@@ -70,7 +70,7 @@ def read_ahead(read_at: int, where: Int64s, offset: int, length: int, rank: int,
         cold = False
         for i in range(0, read.count, read.count // _PROBES + 1 if probing else 1):
             region = record(where[i], REGION)
-            stride = pointer(region.box, np.int64)[2 * rank]
+            stride = record(region.axes, REGION_AXIS).stride
             start = region.address + (rows[i] + offset - region.first_row) * stride
             if probing:
                 resident[0] = 0

@@ -33,7 +33,8 @@ class ReadPlan(NamedTuple):
     spare_bytes: int = 0  # For variable-length columns that are neither kept nor streamed.
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     """Samples to read.
 
     If they are streamed, sample `i` is at `in_block[i]` of `blocks[block_of[i] - first_block]`.
@@ -41,7 +42,8 @@ class Request(NamedTuple):
 
     ids: Array
     keys: Array  # The seed of each one's random draws.
-    stopping: Array = NEVER_STOPPING  # One word, which is not 0 once nobody waits for the result.
+    # One word, which is not 0 once nobody waits for the result.
+    stopping: Array = field(default_factory=lambda: NEVER_STOPPING)
     attempt: int = 0  # A chunk that failed is tried again only by a request with a higher one.
     blocks: Sequence[LoadedBlock] = ()
     block_of: Array | None = None
@@ -51,7 +53,10 @@ class Request(NamedTuple):
 
 @dataclass(eq=False)
 class Read:
-    """One request whose kernels are queued. It must outlive them."""
+    """What `Reader.read` gives: results that are complete once the program has run.
+
+    It holds what the kernels use, so it must be kept until then.
+    """
 
     # The fields that were given no target: where their rows lie, or else their bytes.
     in_place: dict[str, Rows] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from stoker.sources.model.parts import MAX_AXES
 PART = struct(
     "rank",
     "itemsize",
-    "geometry",  # Its shape, its chunks' shape and their strides, one after the other.
+    "axes",  # A PART_AXIS for each.
     "chunks",  # Its CHUNK records.
     "chunk_bytes",
     "decoders",  # A DECODER for each codec.
@@ -16,6 +16,7 @@ PART = struct(
     "read_strided",  # That kernel, if the part needs it.
     "files",  # A LOCAL_FILES record, or 0 if the chunks are fetched.
 )
+PART_AXIS = struct("length", "chunk_length", "stride")  # The stride is that inside a chunk.
 DECODER = struct("kernel", "parameters")
 
 # A box of one part, in memory. A buffer's regions follow each other in row order.
@@ -24,11 +25,12 @@ REGION = struct(
     "end_row",
     "state",
     "address",
-    "box",  # Its origin in the part, its extent and its strides, one after the other.
+    "axes",  # A REGION_AXIS for each.
     "part",  # The part's number.
     "loads",  # The addresses of the LOAD records that fill it.
     "load_count",
 )
+REGION_AXIS = struct("origin", "length", "stride")  # The origin is counted in the part.
 
 # The reading of one chunk into the regions that need it. Whichever thread comes first does it.
 LOAD = struct(
@@ -65,8 +67,9 @@ READ = struct(
 # Why a sample could not be read, and the REGION at which that showed.
 FAULT = struct("code", "region")
 
-# A box to copy is a (length, source stride, target stride) for each axis, and for an inner array.
-AXIS_WORDS = 3 * (MAX_AXES + 1)
+# One axis of a box that is to be copied. A box has room for one more, that of an inner array.
+BOX_AXIS = struct("length", "source_stride", "target_stride")
+BOX_WORDS = (MAX_AXES + 1) * BOX_AXIS.itemsize // 8
 
 # States of loads and regions. A negative state is a failure: a codec's, a read's or one of these.
 PENDING, RUNNING, READY = 0, 1, 2

@@ -1,6 +1,5 @@
 """Turns one field's transforms into stages, fusing each into the pass before it where it can."""
 
-import abc
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,45 +27,6 @@ _LONGEST_MOVED_AXIS = 2**31 - 1
 
 # Gives a small real batch of the field, after the stages so far.
 Probe = Callable[[list[Stage]], Array]
-
-
-class Transform(abc.ABC):
-    """The base of all transforms: a description of work on each sample, for a `Chain` to fuse."""
-
-    # Its own kernel skips the samples that `Chain.conditions` do not choose, so a RandomApply
-    # around it needs no stage of its own.
-    _can_be_conditional = False
-    # It can skip samples in that way only while `Chain.is_before_sizing`, as a flip can.
-    _can_be_conditional_before_sizing = False
-    # It can bring images of varying sizes to one size, as Resize and the crops do.
-    _sets_size = False
-    # It can turn `Chain.ragged` arrays into images, as Decode and ChannelsFirst do.
-    _accepts_ragged = False
-
-    @abc.abstractmethod
-    def _extend(self, chain: "Chain", salt: int) -> None:
-        """Add the work to `chain`, or raise `ConfigError`. `salt` makes its draws its own."""
-
-    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:  # noqa: B027
-        """Raise `ConfigError` if equal draws would not keep fields of these shapes aligned."""
-
-    def __repr__(self) -> str:
-        return type(self).__name__
-
-
-def is_from_torchvision(function: object) -> bool:
-    return type(function).__module__.startswith("torchvision.")
-
-
-def require_transform(transform: object) -> None:
-    if isinstance(transform, type) and issubclass(transform, Transform):
-        raise ConfigError(f"{transform.__name__} is a class; write {transform.__name__}()")
-    if isinstance(transform, Transform):
-        return
-    advice = "wrap a function in Map() if it works on NumPy batches"
-    if is_from_torchvision(transform):
-        advice = "torchvision's do not work on NumPy batches, so use those of stoker.transforms"
-    raise ConfigError(f"{transform!r} is not a Stoker transform; {advice}")
 
 
 class Chain:

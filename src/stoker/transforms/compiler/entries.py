@@ -7,8 +7,9 @@ from typing import TypeAlias
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import make_key
-from stoker.transforms.compiler.chain import Chain, Transform, require_transform
+from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.stage import Stage
+from stoker.transforms.compiler.transform import Transform, require_transform
 from stoker.transforms.images.loading import Images
 
 Entries: TypeAlias = Mapping[str | tuple[str, ...], Sequence[Transform] | Transform]

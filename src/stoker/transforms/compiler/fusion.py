@@ -18,7 +18,10 @@ class MoveKind(enum.IntEnum):
 
 
 class Move(NamedTuple):
-    """A crop's shift or a flip along one axis, drawn anew for each sample."""
+    """A crop's shift or a flip along one axis, drawn anew for each sample.
+
+    Kernels read both kinds from one table, so they share members. `MoveKind` says what those mean.
+    """
 
     kind: MoveKind
     axis: int

@@ -7,7 +7,8 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Field
 from stoker.native.hashing import make_key
-from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.images.geometry import GeometryKind, GeometryOp, to_size
 from stoker.transforms.images.taps import PADDING_MODES
 from stoker.transforms.ops.arguments import (

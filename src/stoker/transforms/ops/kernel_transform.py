@@ -13,10 +13,11 @@ from stoker.fields import Array, Field
 from stoker.native.compile import helper
 from stoker.native.hashing import make_key
 from stoker.native.numbers import is_float, number_code
-from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.fusion import float_for
 from stoker.transforms.compiler.in_place import InPlaceOp, InPlaceStage
 from stoker.transforms.compiler.probability import Probability
+from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.ops.arguments import parse_probability
 from stoker.units import parse_count
 

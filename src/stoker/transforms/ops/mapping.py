@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stoker.errors import ConfigError, warn
-from stoker.transforms.compiler.chain import Chain, Transform, is_from_torchvision
+from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.map_stage import MapStage
+from stoker.transforms.compiler.transform import Transform, is_from_torchvision
 
 # A second parameter with such a name is meant for the seeds, or is unused.
 _SEEDS_NAME = re.compile("seed|key|rng|rand|^s$|^_", re.IGNORECASE)

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from stoker.errors import ConfigError
 from stoker.native.hashing import make_key
-from stoker.transforms.compiler.chain import Chain, Transform, require_transform
+from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.conditional import ConditionalStage
 from stoker.transforms.compiler.probability import Probability
+from stoker.transforms.compiler.transform import Transform, require_transform
 from stoker.transforms.ops.arguments import parse_probability
 
 

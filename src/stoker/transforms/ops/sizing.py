@@ -12,7 +12,8 @@ from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
 from stoker.fields import VARIES
 from stoker.native.numbers import number_code
-from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.images import taps
 from stoker.transforms.images.geometry import (
     GeometryKind,

@@ -9,7 +9,8 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.numbers import is_float, number_code
-from stoker.transforms.compiler.chain import Chain, Transform
+from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.ops.arguments import parse_axis
 
 _FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")

@@ -23,7 +23,7 @@ MOST_OPEN_SOURCES = 8
 
 @dataclass
 class Sources:
-    """What a dataset draws on."""
+    """The files, filters and chunks behind a dataset, which may be virtual or stored elsewhere."""
 
     files: list[File] = field(default_factory=list)
     filters: list[Filter] = field(default_factory=list)
