@@ -27,7 +27,10 @@ MODULES = {
             return x * toy_constants.FACTOR + emitted() + overloaded()
 
         def last(values, index):
-            return values[index]
+            return values[index] if values.size else 0
+
+        # No part of `last`, though it names an attribute like this.
+        size = __import__("os").getpid()
 
         def scaler(factor):
             @helper

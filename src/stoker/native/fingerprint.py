@@ -4,6 +4,7 @@ Only Stoker's own functions have one. A user's function can read any module, and
 was registered with Numba from anywhere, so nothing shows that it still means the same.
 """
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -121,8 +122,11 @@ def _describe_code(code: Any, seen: set[Any]) -> Iterator[str]:
     if not all(_is_ours(each) for each in closure if callable(each) and not inspect.isclass(each)):
         raise _UnknownError
     yield from _describe((closure, code.__defaults__, code.__kwdefaults__), seen)
-    names = list(dict.fromkeys(_names_in(code.__code__)))
-    for used in (code.__globals__[name] for name in names if name in code.__globals__):
+    uses = list(_names_in(code.__code__))
+    names = dict.fromkeys(name for name, _ in uses)
+    # An attribute may be named like a global, whose value is then beside the point.
+    global_names = dict.fromkeys(name for name, is_global in uses if is_global)
+    for used in (code.__globals__[name] for name in global_names if name in code.__globals__):
         if isinstance(used, types.ModuleType) and _package(used.__name__) == "stoker":
             used = [vars(used)[name] for name in names if name in vars(used)]
         yield from _describe(used, seen)
@@ -149,8 +153,11 @@ def _describe_library_object(value: Any) -> str:
     return str(value)
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _names_in(code: types.CodeType) -> Iterator[tuple[str, bool]]:
+    """Each global or attribute that `code` names, and whether it is a global."""
+    for step in dis.get_instructions(code):
+        if step.opcode in dis.hasname:
+            yield step.argval, step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
     for inner in filter(inspect.iscode, code.co_consts):
         yield from _names_in(inner)
 
