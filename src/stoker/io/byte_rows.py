@@ -1,6 +1,7 @@
 """Rows of any number of bytes, which lie in memory or are read when they are needed."""
 
 import io
+import os
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -9,9 +10,18 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.failures import explain_read
-from stoker.io.local import LOCAL_FILES, read_local
+from stoker.io.local import ANY_SIZE, CLOSED, LOCAL_FILES, open_local, read_local, system_error
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import Address, Int64s, copy_bytes, nth_record, record
+from stoker.native.memory import (
+    Address,
+    Int64s,
+    address_of,
+    call,
+    copy_bytes,
+    nth_record,
+    record,
+    stack_words,
+)
 from stoker.native.records import Record, struct
 
 BYTE_ROW = struct(
@@ -20,9 +30,12 @@ BYTE_ROW = struct(
     "files",  # A LOCAL_FILES record.
     "object",
     "offset",
+    "is_file",  # Set if it is a whole file. Its size is then known only from `open_row` on.
+    "descriptor",  # Of that file, until `close_row`.
 )
 # The failure of a row whose format finds that its own records of it make no sense.
 NOT_FOUND = -110
+_FILES_WORDS, _SEEK_END = LOCAL_FILES.itemsize // 8, os.SEEK_END
 _STREAM_BUFFER_BYTES = 1 << 18
 # Small rows that follow each other closely are read together, up to this many bytes at a time.
 _JOINED_BYTES, _WIDEST_GAP = 1 << 16, 4096
@@ -38,6 +51,7 @@ class ByteRows:
         self.records = Record(BYTE_ROW, count)
         # Failures that were found in Python. Those that kernels find are in the rows' sizes.
         self.errors: dict[int, DataError] = {}
+        self._is_measured = False
 
     @classmethod
     def in_memory(cls, addresses: Array, sizes: Array | int, memory: object) -> "ByteRows":
@@ -67,6 +81,9 @@ class ByteRows:
 
     def sizes(self) -> Array:
         """The bytes of each row. One that failed has none."""
+        if not self._is_measured and self.records["is_file"].any():
+            _measure_files.without_gil(len(self), self.records)
+            self._is_measured = True
         sizes: Array = np.maximum(self.records["size"], 0)
         return sizes
 
@@ -80,9 +97,12 @@ class ByteRows:
 
     def stream(self, index: int) -> IO[bytes]:
         """One row as a file, so that a decoder can refuse a huge one from its header."""
-        if (size := int(self.records["size"][index])) < 0:
-            raise self._error(index)
-        return io.BufferedReader(_RowStream(self.records, index, size), _STREAM_BUFFER_BYTES)
+        row = Record(BYTE_ROW)
+        row.array[0] = self.records.array[index]
+        row.keep(self)
+        if (size := _open_one.without_gil(row)) < 0:
+            raise self.errors.get(index) or _error_of(size)
+        return io.BufferedReader(_RowStream(row, size), _STREAM_BUFFER_BYTES)
 
     def _error(self, index: int) -> DataError:
         return self.errors.get(index) or _error_of(int(self.records["size"][index]))
@@ -93,11 +113,15 @@ def _error_of(code: int) -> DataError:
 
 
 class _RowStream(io.RawIOBase):
-    """One of some `BYTE_ROW` records, as a file that can be read and sought."""
+    """An open `BYTE_ROW`, as a file that can be read and sought."""
 
-    def __init__(self, rows: Record, index: int, size: int) -> None:
-        self._rows, self._index, self._size = rows, index, size
-        self._position = 0
+    def __init__(self, row: Record, size: int) -> None:
+        self._row, self._size, self._position = row, size, 0
+
+    def close(self) -> None:
+        if not self.closed and self._row.get("is_file"):
+            os.close(self._row.get("descriptor"))
+        super().close()
 
     def readable(self) -> bool:
         return True
@@ -114,7 +138,7 @@ class _RowStream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         target = np.frombuffer(buffer, np.uint8)[: max(self._size - self._position, 0)]
-        arguments = (self._rows, self._index, self._position, len(target), target)
+        arguments = (self._row, self._position, len(target), target)
         if len(target) and (failure := _read_part_of_row.without_gil(*arguments)):
             raise _error_of(failure)
         self._position += len(target)
@@ -125,17 +149,54 @@ class _RowStream(io.RawIOBase):
 
 
 @helper
+def open_row(row: Any) -> None:
+    """If the row is a whole file, open and measure it, so that it is read through one opening."""
+    if row.is_file:
+        row.size = descriptor = open_local(record(row.files, LOCAL_FILES), row.object)
+        if descriptor >= 0:
+            row.descriptor, size = descriptor, call("lseek", (descriptor, 0, _SEEK_END))
+            row.size = size if size >= 0 else system_error()
+            if size < 0:
+                close_row(row)
+
+
+@helper
+def close_row(row: Any) -> None:
+    if row.is_file and row.descriptor != CLOSED:
+        call("close", (row.descriptor,))
+        row.descriptor = CLOSED
+
+
+@helper
 def read_row(row: Any, first: int, size: int, target: int) -> int:
     """Copy `size` bytes of a `BYTE_ROW`, from its byte `first`. Returns 0 or a failure."""
     if row.address:
         copy_bytes(target, row.address + first, size)
         return 0
-    return read_local(record(row.files, LOCAL_FILES), row.object, row.offset + first, size, target)
+    files = record(row.files, LOCAL_FILES)
+    if row.is_file and row.descriptor != CLOSED:
+        files = record(address_of(stack_words(_FILES_WORDS)), LOCAL_FILES)
+        files.descriptor, files.size = row.descriptor, ANY_SIZE
+    return read_local(files, row.object, row.offset + first, size, target)
 
 
 @Kernel
-def _read_part_of_row(rows: int, index: int, first: int, size: int, target: Address) -> int:
-    return read_row(nth_record(rows, BYTE_ROW, index), first, size, target)
+def _open_one(row_at: int) -> int:
+    row = record(row_at, BYTE_ROW)
+    open_row(row)
+    return int(row.size)
+
+
+@Kernel
+def _measure_files(count: int, rows: int) -> None:
+    for number in range(count):
+        open_row(nth_record(rows, BYTE_ROW, number))
+        close_row(nth_record(rows, BYTE_ROW, number))
+
+
+@Kernel
+def _read_part_of_row(row_at: int, first: int, size: int, target: Address) -> int:
+    return read_row(record(row_at, BYTE_ROW), first, size, target)
 
 
 @helper

@@ -30,7 +30,6 @@ from stoker.native.records import Record
 
 _PATH_WORDS = 512
 _TOO_LONG = SYSTEM_ERROR - errno.ENAMETOOLONG
-_SEEK_END = os.SEEK_END
 
 
 class FileList(Objects):
@@ -76,7 +75,7 @@ class FileList(Objects):
 
 def locate_whole_files(program: Program, references: Array, rows: Record) -> None:
     """Queue the completion of `rows` that are each a whole file. A reference is its number."""
-    program.add(Meter.READ, _measure_files, len(rows), references.view(np.int64), rows)
+    program.add(Meter.READ, _name_files, len(rows), references.view(np.int64), rows)
 
 
 @Kernel
@@ -94,14 +93,7 @@ def _open_listed(files_at: int, number: int) -> int:
 
 
 @Kernel
-def _measure_files(count: int, numbers: Int64s, rows: int) -> None:
+def _name_files(count: int, numbers: Int64s, rows: int) -> None:
     for i in range(count):
         row = nth_record(rows, BYTE_ROW, i)
-        row.object = numbers[i]
-        descriptor = call(record(row.files, LOCAL_FILES).open_listed, (row.files, row.object))
-        if descriptor < 0:
-            row.size = descriptor
-            continue
-        size = call("lseek", (descriptor, 0, _SEEK_END))
-        row.size = size if size >= 0 else system_error()
-        call("close", (descriptor,))
+        row.object, row.is_file, row.descriptor = numbers[i], 1, CLOSED

@@ -1,9 +1,14 @@
+import collections
+import ctypes
 import os
 import pickle
 import shutil
+import struct
+import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import stoker
 from stoker import transforms as T
@@ -166,3 +171,20 @@ def test_a_checkpoint_follows_moved_files_but_not_others(source, tmp_path):
         pytest.raises(stoker.StokerError, match="data"),
     ):
         third.load_state_dict(state)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+def test_an_epoch_opens_a_jpeg_once_and_leaves_no_file_open(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (700, 700, 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "large.jpg", quality=98)
+    Image.fromarray(noise).save(tmp_path / "large.png")
+    loader = stoker.Loader(stoker.ImageFolder(tmp_path), 2, transform={"image": T.Resize((8, 8))})
+    list(loader)
+    libc, opened, closed = ctypes.CDLL(None), 0x20, 0x10
+    with os.fdopen(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as watch:
+        libc.inotify_add_watch(watch.fileno(), bytes(tmp_path), opened | closed)
+        list(loader)
+        events = list(struct.iter_unpack("4xI8x16s", watch.read(1 << 16)))
+    counts = collections.Counter((name.rstrip(b"\0").decode(), kind) for kind, name in events)
+    assert counts["large.jpg", opened] == counts["large.jpg", closed] == 1
+    assert counts["large.png", opened] == counts["large.png", closed] == 2  # Then for Pillow.

@@ -21,7 +21,8 @@ def of_array(array: Array) -> Iterator[bytes]:
     for row in range(0, len(array), len(array) // ARRAY_EXCERPTS + 1):
         values = array[row : row + 1].flat[:EXCERPT_VALUES]
         if array.dtype.hasobject:
-            yield "".join(value for value in values if isinstance(value, str)).encode()
+            text = "".join(value for value in values if isinstance(value, str))
+            yield text.encode(errors="surrogatepass")
         else:
             yield values.tobytes()
 

@@ -52,9 +52,16 @@ class FixedReader(Reader):
     gathers each field from them, or only finds its rows if they can be used where they lie.
     """
 
-    def __init__(self, view: View, plan: ReadPlan | None, open_files: OpenFiles) -> None:
+    def __init__(
+        self,
+        view: View,
+        plan: ReadPlan | None,
+        open_files: OpenFiles,
+        shares_with: "FixedReader | None" = None,
+    ) -> None:
         self.view = view
-        self._columns = _open_columns(view, plan, open_files)
+        earlier = shares_with._columns if shares_with else []
+        self._columns: list[ColumnReader] = _open_columns(view, plan, open_files, earlier)
         self._direct = [column for column in self._columns if column.route is Route.DIRECT]
         self.is_quick_to_queue = not (self._direct or any(x.runs_python for x in self._columns))
 
@@ -214,12 +221,14 @@ class FixedReader(Reader):
         return sum(samples * span.rows * stored_row_bytes(span) + _ALIGNMENT for span in spans)
 
 
-def _open_columns(view: View, plan: ReadPlan | None, open_files: OpenFiles) -> list[ColumnReader]:
+def _open_columns(
+    view: View, plan: ReadPlan | None, open_files: OpenFiles, earlier: list[ColumnReader]
+) -> list[ColumnReader]:
     """A reader for each span. Those of one column share its lasting buffer."""
     readers: list[ColumnReader] = []
     for span in row_spans(view, lambda column: _WIDEST_GAP * column.parts[0].group_rows):
         column = span.column
-        if same := next((x for x in readers if x.span.column is column), None):
+        if same := next((x for x in earlier + readers if x.span.column is column), None):
             readers.append(ColumnReader(span, same.route, same.info, same.buffer))
             continue
         route, buffer = route_of(column, view.table, plan), None

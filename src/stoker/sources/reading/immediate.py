@@ -63,8 +63,7 @@ def _decoded(view: View, name: str, ids: Array, encoded: ByteRows) -> Array:
     encoding, images = view.encodings[name], []
     for index, (sample, row) in enumerate(zip(ids, view.samples.rows(ids), strict=True)):
         try:
-            with one_image() as reserve:
-                stream = encoded.stream(index)
+            with one_image() as reserve, encoded.stream(index) as stream:
                 image = decode_image(stream, encoding, lambda _, nbytes: reserve(nbytes))
             images.append(image.transpose(2, 0, 1))
         except DataError as error:

@@ -55,6 +55,7 @@ class IndexedRows:
         part_numbers: Sequence[int],
         plan: ReadPlan | None,
         open_files: OpenFiles,
+        earlier: Sequence["IndexedRows"],
     ) -> None:
         indexes = [index for k in part_numbers if (index := column.parts[k].row_index)]
         self._column, self._index = column, indexes[0]
@@ -64,17 +65,24 @@ class IndexedRows:
         self._files = np.array([x.address if x else 0 for x in local], np.int64)
         self._local_files = local, open_files
 
-        references = _view_of_references(view.table, column.name, indexes)
-        (self._stored,) = references.table.columns
+        # The text members of one compound have the same references, which are then held once.
+        self._stored: Column = Column(column.name, tuple(x.references for x in indexes))
+        twin = next((x for x in earlier if x._stored.parts == self._stored.parts), None)
+        self._stored = twin._stored if twin else self._stored
+        references = _view_of_references(view.table, self._stored, indexes)
         # What to add to a row of each part, to count it among these parts alone.
         self._shifts = np.zeros(len(column.parts), np.int64)
         self._shifts[part_numbers] = self._stored.starts[:-1] - column.starts[part_numbers]
-        own_plan, self.held_bytes = _plan_references(self._stored, plan)
-        self.references = FixedReader(references, own_plan, open_files)
+        self._plan: ReadPlan | None
+        self._plan, self.held_bytes = (
+            (twin._plan, 0) if twin else _plan_references(references.table, plan)
+        )
+        shared = twin.references if twin else None
+        self.references: FixedReader = FixedReader(references, self._plan, open_files, shared)
 
         self._cache: RowCache | None = None
         if not self._objects:
-            self.route = route_of(self._stored, references.table, own_plan)
+            self.route = route_of(self._stored, references.table, self._plan)
         elif plan and column.name in plan.streamed and not self._files.any():
             self.route = Route.STREAMED
         else:
@@ -198,22 +206,22 @@ class IndexedRows:
         return RowCache(count * self._elements, capacity)
 
 
-def _view_of_references(table: Table, name: str, indexes: Sequence[RowIndex]) -> View:
+def _view_of_references(table: Table, column: Column, indexes: Sequence[RowIndex]) -> View:
     """A view whose one field is the bytes of each row's reference."""
-    column = Column(name, tuple(index.references for index in indexes))
     places = [range(x.references.dtype.itemsize)[x.member] for x in indexes]
     stored = tuple(StoredMember(place.start, _BYTE) for place in places)
-    member = Member(name, column, _BYTE, stored, (len(places[0]),))
+    member = Member(column.name, column, _BYTE, stored, (len(places[0]),))
     own_table = Table((), (column,), table.open_reader, may_map=table.may_map)
-    return View.of(own_table, {name: member})
+    return View.of(own_table, {column.name: member})
 
 
-def _plan_references(column: Column, plan: ReadPlan | None) -> tuple[ReadPlan | None, int]:
-    """A plan that keeps the references if there is room, and the bytes that it takes."""
+def _plan_references(table: Table, plan: ReadPlan | None) -> tuple[ReadPlan | None, int]:
+    """A plan that maps the references, or keeps them if there is room, and the bytes it takes."""
+    (column,) = table.columns
     if plan is None or column.in_memory:
         return None, 0
     nbytes = int(column.row_bytes @ column.shapes[:, 0]) + _GROUP_BYTES * len(column.group_starts)
-    if nbytes > plan.spare_bytes:
+    if nbytes > plan.spare_bytes or route_of(column, table, ReadPlan({})) is Route.MAPPED:
         return ReadPlan({}), 0
     return ReadPlan({column.name: Ranges(column.starts[:1], column.starts[-1:])}), nbytes
 

@@ -29,7 +29,12 @@ class VariableColumn:
     """
 
     def __init__(
-        self, view: View, column: Column, plan: ReadPlan | None, open_files: OpenFiles
+        self,
+        view: View,
+        column: Column,
+        plan: ReadPlan | None,
+        open_files: OpenFiles,
+        earlier: list[IndexedRows],
     ) -> None:
         self._column, self.indexed = column, list[IndexedRows]()
         kinds = collections.defaultdict(list)
@@ -40,7 +45,7 @@ class VariableColumn:
         self._reader_of = np.full(len(column.parts), -1)
         for numbers in kinds.values():
             self._reader_of[numbers] = len(self.indexed)
-            self.indexed.append(IndexedRows(view, column, numbers, plan, open_files))
+            self.indexed.append(IndexedRows(view, column, numbers, plan, open_files, earlier))
             plan = _less(plan, self.indexed[-1].held_bytes)
         self.gives_bytes = not self._reader_of.any()
         self.uses_fallback = not column.in_memory and bool((self._reader_of < 0).any())
@@ -83,10 +88,11 @@ def open_variable_columns(
     view: View, plan: ReadPlan | None, open_files: OpenFiles
 ) -> dict[Column, VariableColumn]:
     """A reader for each variable-length column in use. The first get the plan's spare bytes."""
-    readers = {}
+    readers: dict[Column, VariableColumn] = {}
     for column in (member.column for x in view.layouts.values() for member in x.members):
         if column.is_variable and column not in readers:
-            readers[column] = VariableColumn(view, column, plan, open_files)
+            earlier = [x for reader in readers.values() for x in reader.indexed]
+            readers[column] = VariableColumn(view, column, plan, open_files, earlier)
             plan = _less(plan, sum(reader.held_bytes for reader in readers[column].indexed))
     return readers
 

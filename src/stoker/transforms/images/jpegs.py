@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker.codecs.images import jpeg
 from stoker.codecs.images.jpeg import SESSION_WORDS
-from stoker.io.byte_rows import BYTE_ROW, read_row
+from stoker.io.byte_rows import BYTE_ROW, close_row, open_row, read_row
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
     Int64s,
@@ -64,7 +64,9 @@ def decode_jpegs(
         if pointer(settings.stopping, np.int64)[0]:
             return
         row = nth_record(rows, BYTE_ROW, i)
+        open_row(row)
         data = row.address if row.address else _read_if_jpeg(row)
+        close_row(row)
         if not data:
             continue
         opened = jpeg.open_jpeg(

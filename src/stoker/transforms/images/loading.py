@@ -50,7 +50,8 @@ def load_image(
         else:
             assert images.rows
             stream = io.BytesIO(images.rows(int(stored[sample])).tobytes())
-        pixels = decode_image(stream, images, announce, left_to_pillow)
+        with stream:
+            pixels = decode_image(stream, images, announce, left_to_pillow)
         return np.ascontiguousarray(pixels).transpose(2, 0, 1)
     assert not isinstance(stored, ByteRows)
     values = images.read(int(stored[sample]))

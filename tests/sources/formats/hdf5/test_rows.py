@@ -1,7 +1,9 @@
 """Strings and ragged rows, read without h5py and compared with it."""
 
+import gc
 import os
 import shutil
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -188,3 +190,50 @@ def test_jpeg_rows_equal_jpeg_files(tmp_path, memory):
     expected = epoch(files)["image"]
     for _ in range(2):
         np.testing.assert_array_equal(epoch(rows)["x"], expected)
+
+
+def held_after_epoch(make_loader, *, keep):
+    """The bytes that are still allocated after an epoch, with no help from the collector."""
+    epoch(make_loader())
+    gc.collect()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        loader = make_loader()
+        epoch(loader)
+        if not keep:
+            del loader
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
+@pytest.mark.parametrize(("storage", "copies"), [("gzip", 1), ("contiguous", 0)])
+def test_the_text_members_of_a_compound_hold_it_once(tmp_path, storage, copies):
+    names = [f"s{k}" for k in range(6)]
+    table = np.zeros(4000, [("v", "f4", 500), *((name, "S8") for name in names)])
+    for name in names:
+        table[name] = [f"{name}-{row}" for row in range(len(table))]
+    path = write(tmp_path / "a.h5", {"x": table}, **STORAGE[storage])
+    source = stoker.HDF5(path).select([f"x.{name}" for name in names])
+    found = epoch(stoker.Loader(source, 500))
+    assert [found[f"x.{name}"][77] for name in names] == [f"{name}-77" for name in names]
+    held = held_after_epoch(lambda: stoker.Loader(source, 500, threads=1), keep=True)
+    assert held < (copies + 0.9) * table.nbytes
+
+
+def test_a_damaged_image_does_not_keep_the_cache_alive(tmp_path):
+    png = encode(photo(45, 70), "PNG")
+    rows = [JPEG + bytes(100_000)] * 80 + [png[: len(png) // 2]]
+    source = stoker.HDF5(write_ragged(tmp_path / "a.h5", [np.frombuffer(x, "u1") for x in rows]))
+    options = {"transform": {"x": [T.Decode(), T.Resize((8, 8))]}, "on_error": "mask"}
+    assert held_after_epoch(lambda: stoker.Loader(source, 9, **options), keep=False) < 4e6
+
+
+def test_text_that_h5py_cannot_decode_can_be_checkpointed(tmp_path):
+    source = stoker.HDF5(write(tmp_path / "a.h5", {"x": np.array([b"\xff\xfe", b"a"], "S5")}))
+    first, second = stoker.Loader(source, 1), stoker.Loader(source, 1)
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    assert [batch["x"][0] for batch in second] == ["a"]

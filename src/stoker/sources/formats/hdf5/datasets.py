@@ -96,14 +96,18 @@ class Dataset:
         return Part(shape, np.dtype(object), row_index=rows, fallback=fallback)
 
     def _row_index(self, member: tuple[str, ...]) -> RowIndex | None:
-        if index := self._index_of_records:
-            records = Part(self.shape, self.dtype, index)
+        if records := self._indexed_items:
             return None if self.dtype.shape else padded_strings(self.h5, records, member)
         has_own_fill = self._properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
         if not has_heap_references(self.h5) or (has_own_fill and self.sources.written < 1):
             return None
         index = self._index(heap.REFERENCE)
         return index and heap_rows(self.h5, self._file, Part(self.shape, heap.REFERENCE, index))
+
+    @functools.cached_property
+    def _indexed_items(self) -> Part | None:
+        index = self._index_of_records
+        return index and Part(self.shape, self.dtype, index)
 
     @functools.cached_property
     def _index_of_records(self) -> ChunkIndex | None:
