@@ -296,7 +296,7 @@ def test_parquet_types(tmp_path):
 @pytest.mark.parametrize("name", ["ETTh1", "ambient_temperature", "yahoofinance"])
 def test_real_files_equal_pandas(shared_data, name):
     (path,) = (shared_data / "series").glob(f"{name}*")
-    frame = pd.read_csv(path, index_col=0, parse_dates=True)
+    frame = pd.read_csv(path, index_col=0, parse_dates=True, float_precision="round_trip")
     feed = streams.read(path)
     times, values = feed.load()
     assert feed.fields == tuple(frame.columns)
@@ -322,3 +322,11 @@ def test_the_real_file_that_repeats_an_hour(shared_data):
     tidy = streams.read(path, lateness="1h", duplicates="last")
     expected = pd.read_csv(path).drop_duplicates("timestamp", keep="last").sort_values("timestamp")
     np.testing.assert_allclose(tidy.load()[1][:, 0], expected["value"], rtol=1e-15)
+
+
+@pytest.mark.parametrize("last", ["2024-01-03 06:00Z", "Jan 3 2024 06:00"])
+def test_a_time_without_a_zone_does_not_take_that_of_the_row_before(tmp_path, last):
+    path = tmp_path / "series.csv"
+    path.write_text(f"date,a\n2024-01-01T02:00+02:00,1\n2024-01-02T05:00,2\n{last},3\n")
+    expected = ["2024-01-01 00:00", "2024-01-02 05:00", "2024-01-03 06:00"]
+    assert streams.read(path).load()[0].tolist() == [ns(x) for x in expected]

@@ -29,8 +29,10 @@ class Database:
         sqlalchemy = library("sqlalchemy")
         url = _parse_url(address)
         self.name = url.set(query={}).render_as_string(hide_password=True)
-        in_query = (url.normalized_query.get(key, ()) for key in url.query if "pass" in key.lower())
-        self._secrets = [url.password, *(value for values in in_query for value in values)]
+        self._secrets = [url.password]
+        for key, value in url.query.items():
+            if "pass" in key.lower():  # A key that is repeated has a tuple of values.
+                self._secrets += [value] if isinstance(value, str) else value
         self.dialect = url.get_backend_name()
         if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
             self.dialect = "postgresql"

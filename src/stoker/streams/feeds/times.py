@@ -26,6 +26,8 @@ from stoker.streams.names import parse_choice
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # From 1990 to 2100 in seconds. A count since 1970 falls in this range in one unit at most.
 _PLAUSIBLE_SECONDS = (631_152_000, 4_102_444_800)
+_FIRST_YEAR, _LAST_YEAR = 1678, 2261
+_OUTSIDE_THE_YEARS = f"is outside the years {_FIRST_YEAR} to {_LAST_YEAR}"
 
 _NUMBER = r"(?i)^-?\d+(\.\d*)?(e[-+]?\d\d?)?$"
 _COMPACT_HOUR = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d"
@@ -96,14 +98,16 @@ class TimeReader:
         spelled = replace(spelled, r"(GMT|UTC) ?([+-]\d)", r"\2")
         # Without this, the parser would complete a time of day with today's date.
         require(matches(spelled, _HAS_YEAR), text, "is no date; check the line, or time=")
-        stamps = _to_datetime(spelled, "ISO8601")
+        zoned = matches(spelled, _HAS_ZONE)
+        stamps = _parse_zoned_last(spelled, "ISO8601", zoned)
         if stamps.hasnans:
             # This parser guesses, row by row, which number is the month.
             advice = "has no evident month; describe it with time_format="
             require(stamps.notna() | matches(spelled, _EVIDENT_MONTH), text, advice)
-            stamps = _to_datetime(spelled, "mixed")
-        require(stamps.notna(), text, "is no time; describe it with time_format=")
-        return self._in_utc(_nanoseconds(stamps, text), matches(spelled, _HAS_ZONE), text)
+            stamps = _parse_zoned_last(spelled, "mixed", zoned)
+        if stamps.hasnans:
+            require(stamps.notna(), text, _why_no_time(spelled[first(stamps.isna())].as_py()))
+        return self._in_utc(_nanoseconds(stamps, text), zoned, text)
 
     def _read_counts(self, text: Any) -> Array:
         """Whole part and fraction are read apart, since a float64 cannot hold nanoseconds."""
@@ -114,7 +118,7 @@ class TimeReader:
         self._unit = self._unit or _only_plausible_unit(text[0].as_py())
         factor = _UNITS[self._unit]
         size = np.abs(text.cast("float64").to_numpy()) * factor
-        require(size < DUSK, text, f"is outside the years 1678 to 2261, in unit={self._unit!r}")
+        require(size < DUSK, text, f"{_OUTSIDE_THE_YEARS}, in unit={self._unit!r}")
         parts = compute.extract_regex(text, r"(?P<whole>\d+)\.?(?P<fraction>\d{0,9})")
         whole = parts.field("whole").cast("int64").to_numpy()
         billionths = compute.utf8_rpad(parts.field("fraction"), 9, "0").cast("int64").to_numpy()
@@ -209,9 +213,25 @@ def _to_datetime(text: Any, form: str) -> Any:
     return library("pandas").to_datetime(strings, format=form, utc=True, errors="coerce")
 
 
+def _parse_zoned_last(text: Any, form: str, zoned: Array) -> Any:
+    """pandas 2 gives a time without a zone the offset of the last one that had a zone."""
+    if zoned.all() or not zoned.any():
+        return _to_datetime(text, form)
+    order = np.argsort(zoned, kind="stable")
+    return _to_datetime(text.take(order), form)[np.argsort(order)]
+
+
+def _why_no_time(spelled: str) -> str:
+    """pandas 2 parses no year that nanoseconds cannot hold, and does not say so."""
+    year = re.match(r"(\d{4})-\d", spelled)
+    if year and not _FIRST_YEAR <= int(year[1]) <= _LAST_YEAR:
+        return _OUTSIDE_THE_YEARS
+    return "is no time; describe it with time_format="
+
+
 def _nanoseconds(stamps: Any, column: Any) -> Array:
-    in_range = (stamps.year >= 1678) & (stamps.year <= 2261)
-    require(in_range, column, "is outside the years 1678 to 2261")
+    in_range = (stamps.year >= _FIRST_YEAR) & (stamps.year <= _LAST_YEAR)
+    require(in_range, column, _OUTSIDE_THE_YEARS)
     times: Array = stamps.as_unit("ns").asi8
     return times
 
