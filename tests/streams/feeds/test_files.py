@@ -296,7 +296,9 @@ def test_parquet_types(tmp_path):
 @pytest.mark.parametrize("name", ["ETTh1", "ambient_temperature", "yahoofinance"])
 def test_real_files_equal_pandas(shared_data, name):
     (path,) = (shared_data / "series").glob(f"{name}*")
-    frame = pd.read_csv(path, index_col=0, parse_dates=True, float_precision="round_trip")
+    # pandas 2 rounds some numbers wrongly, so Python reads them.
+    frame = pd.read_csv(path, index_col=0, dtype=str).map(float)
+    frame.index = pd.to_datetime(frame.index)
     feed = streams.read(path)
     times, values = feed.load()
     assert feed.fields == tuple(frame.columns)
