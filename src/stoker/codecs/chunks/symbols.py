@@ -3,8 +3,6 @@
 import ctypes
 import importlib.util
 
-import imagecodecs
-
 from stoker.codecs.chunks.decoder import Decoder
 from stoker.codecs.chunks.state import new_codec_state
 
@@ -18,6 +16,8 @@ class Unavailable(Exception):
 
     def reason(self, what: str) -> str:
         """A clause for messages. `what` names the codec as users know it."""
+        import imagecodecs  # Not at the top, where it would slow down `import stoker`.
+
         detail = f" ({self})" if self.args else ""
         return f"{what} cannot be reached in imagecodecs {imagecodecs.__version__}{detail}"
 
