@@ -1,11 +1,17 @@
-"""Counts and byte sizes as users write them."""
+"""Counts, flags, lists and byte sizes as users write them."""
 
 import operator
 from typing import Any
 
 import humanfriendly
+import numpy as np
+from numpy.typing import NDArray
 
 from stoker.errors import ConfigError
+
+# A range costs nothing until it is spelled out, so a slip in one could exhaust the memory.
+_LONGEST_RANGE = 1 << 24
+_MOST_BITS = 900  # Sizes that follow from a count must still fit a float.
 
 
 def parse_count(value: Any, name: str, minimum: int = 1) -> int:
@@ -16,7 +22,34 @@ def parse_count(value: Any, name: str, minimum: int = 1) -> int:
         count = None
     if count is None or count < minimum or isinstance(value, bool):
         raise ConfigError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+    if count.bit_length() > _MOST_BITS:
+        raise ConfigError(f"{name} is far too large: it has {count.bit_length()} bits")
     return count
+
+
+def parse_flag(value: Any, name: str) -> bool:
+    # The text "false" would count as true.
+    if isinstance(value, str) or (isinstance(value, np.ndarray) and value.size != 1):
+        raise ConfigError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def parse_array(
+    values: Any, name: str, dtype: type | None = None, longest: int = _LONGEST_RANGE
+) -> NDArray[Any]:
+    """`values` as an array. A range may have at most `longest` of them."""
+    if isinstance(values, range) and values[longest:]:
+        raise ConfigError(f"{name} cannot be {values!r}, which has more than {longest:,} values")
+    try:
+        return np.asarray(values, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ConfigError(f"{name} must be a number or a plain list of them: {error}") from error
+
+
+def parse_list(values: Any, name: str) -> list[Any]:
+    """One value or several, as a flat list."""
+    listed: list[Any] = parse_array(values, name).ravel().tolist()
+    return listed
 
 
 def parse_bytes(size: int | float | str, name: str) -> int:

@@ -94,11 +94,14 @@ def test_the_oldest_fence_is_awaited_before_a_new_slot_is_made():
     assert [event.finished for event in events] == [True, False]
 
 
-def test_the_fence_is_recorded_when_the_lease_ends():
-    lease, events = numbered_ring(1).lease(), []
+def test_the_fence_is_recorded_after_the_lease_ends():
+    ring, events = numbered_ring(3), []
+    lease = ring.lease()
     lease.fence = lambda: events.append(ManualEvent()) or events[-1]
+    ring.lease()
     assert not events
     del lease
+    ring.lease()
     assert len(events) == 1
 
 

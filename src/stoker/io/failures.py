@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from stoker.errors import DataError
 
 # The codecs use the small negative numbers.
-UNREADABLE, RESIZED, NOT_FETCHED = -101, -102, -103
+UNREADABLE, RESIZED, NOT_FETCHED, REWRITTEN = -101, -102, -103, -104
 # The system's error number `n` is `SYSTEM_ERROR - n`.
 SYSTEM_ERROR = -1000
 
@@ -15,7 +15,12 @@ _CAUSES = {
     UNREADABLE: "the file cannot be read there",
     RESIZED: "the file was truncated, or grew, after opening",
     NOT_FETCHED: "it could not be fetched",
+    REWRITTEN: "the file was rewritten after opening; make the source again",
 }
+
+
+class ChangedError(DataError):
+    """A file is there, but is no longer what was opened."""
 
 
 def explain_read(code: int) -> str | None:

@@ -2,17 +2,15 @@
 
 import os
 import stat
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from stoker.errors import ConfigError, DataError
-from stoker.io.failures import naming_errors
+from stoker.errors import ConfigError
+from stoker.io.failures import ChangedError, naming_errors
 from stoker.io.objects import Objects
 from stoker.io.open_files import OpenFiles
+from stoker.io.versions import Version, warn_of_doubt
 from stoker.native.records import Record
-
-_HEADER_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -20,21 +18,22 @@ class File(Objects):
     """A local file as it was on opening. It is its own object 0."""
 
     path: str
-    size: int
-    modified: int
-    header: int  # A checksum of its first page, where formats say what lies where.
+    version: Version
 
     is_local = True
     can_map = True
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "File":
-        if not isinstance(path, str | os.PathLike):
-            raise ConfigError(f"a path is needed, not {path!r}")
+        status = status_of(path)
         with naming_errors(path):
-            status = Path(path).stat()
-            header = _header_checksum(path) if stat.S_ISREG(status.st_mode) else 0
-            return cls(str(Path(path).absolute()), status.st_size, status.st_mtime_ns, header)
+            if stat.S_ISREG(status.st_mode):
+                return cls(str(Path(path).absolute()), Version.of(path, status))
+            return cls(str(Path(path).absolute()), Version(status.st_size, 0, 0, 0))
+
+    @property
+    def size(self) -> int:
+        return self.version.size
 
     def name(self, number: int) -> str:
         return self.path
@@ -43,26 +42,35 @@ class File(Objects):
         return read_file(self.path, offset, size)
 
     def check(self) -> None:
+        status, opened = status_of(self.path), self.version
+        if (size := status.st_size) != opened.size:
+            verb = "was truncated" if size < opened.size else "grew"
+            raise ChangedError(
+                f"{self.path} {verb} from {opened.size} to {size} bytes after opening"
+            )
+        if status.st_ctime_ns == opened.changed or not stat.S_ISREG(status.st_mode):
+            return
         with naming_errors(self.path):
-            status = Path(self.path).stat()
-        if (size := status.st_size) != self.size:
-            verb = "was truncated" if size < self.size else "grew"
-            raise DataError(f"{self.path} {verb} from {self.size} to {size} bytes after opening")
-        # A file that was only touched, or copied to this place, is still good.
-        if status.st_mtime_ns != self.modified and _header_checksum(self.path) != self.header:
-            raise DataError(f"{self.path} was rewritten after opening; make the source again")
+            found = Version.of(self.path, status)
+        if found.checksum != opened.checksum:
+            raise ChangedError(f"{self.path} was rewritten after opening; make the source again")
+        if found.modified != opened.modified:
+            warn_of_doubt(self.path, opened)
 
     def local_files(self, open_files: OpenFiles) -> Record:
-        return open_files.record(self.path, self.size)
+        return open_files.record(self.path, self.version)
 
     def map(self, open_files: OpenFiles) -> int:
-        return open_files.map(self.path, self.size)
+        return open_files.map(self.path, self.version)
+
+
+def status_of(path: str | os.PathLike[str]) -> os.stat_result:
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f"a path is needed, not {path!r}")
+    with naming_errors(path):
+        return os.stat(path)  # noqa: PTH116
 
 
 def read_file(path: str | os.PathLike[str], offset: int, size: int) -> bytes:
     with naming_errors(path), Path(path).open("rb", buffering=0) as stream:
         return os.pread(stream.fileno(), size, offset)
-
-
-def _header_checksum(path: str | os.PathLike[str]) -> int:
-    return zlib.crc32(read_file(path, 0, _HEADER_BYTES))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from stoker.fields import Array
-from stoker.io.failures import RESIZED, SYSTEM_ERROR, UNREADABLE
+from stoker.io.failures import SYSTEM_ERROR, UNREADABLE
+from stoker.io.versions import check_version
 from stoker.native.compile import helper
 from stoker.native.memory import address_of, call, pointer
 from stoker.native.records import struct
@@ -16,6 +17,12 @@ LOCAL_FILES = struct(
     "descriptor",  # Of the one file, if it is held open. Otherwise CLOSED.
     "path",  # Of the one file, or of the folder that holds several.
     "size",  # That the one file must still have, or ANY_SIZE.
+    "modified",  # The rest of its `Version`.
+    "checksum",
+    "accepted",  # The times of the last change of status that proved harmless, and harmful.
+    "refused",
+    "doubted",  # Set if it has a new time but the same excerpts, as is the word at `any_doubted`.
+    "any_doubted",
     "mapping_failed",  # Set once reading the file's mapping has raised SIGBUS.
     "open_listed",  # For several files: the kernel that opens one, and the tables that it needs.
     "names",
@@ -27,7 +34,6 @@ OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC
 CAN_ANNOUNCE = sys.platform == "linux"
 
 _ERRNO = "__error" if sys.platform == "darwin" else "__errno_location"
-_SEEK_END = os.SEEK_END
 _WILL_NEED = getattr(os, "POSIX_FADV_WILLNEED", 0)
 _READ_ATTEMPTS = 3  # Network file systems let signals interrupt a read.
 
@@ -64,8 +70,9 @@ def read_local(files: Any, number: int, offset: int, size: int, target: int) -> 
             attempts -= 1
             failure = system_error() if got else UNREADABLE
     result = failure if size else 0
-    if files.size != ANY_SIZE and call("lseek", (descriptor, 0, _SEEK_END)) != files.size:
-        result = RESIZED
+    if files.size != ANY_SIZE:
+        change = check_version(files, descriptor)
+        result = change if change else result
     if files.descriptor == CLOSED:
         call("close", (descriptor,))
     return result

@@ -2,15 +2,20 @@
 
 import contextlib
 import ctypes
+import functools
 import mmap
 import os
 import resource
-import weakref
 
+import numpy as np
+
+from stoker.cleanup import when_collected
 from stoker.errors import DataError
+from stoker.fields import Array
 from stoker.io.failures import naming_errors
 from stoker.io.guard import Guard
 from stoker.io.local import CLOSED, LOCAL_FILES, c_string
+from stoker.io.versions import Version, warn_of_doubt
 from stoker.native.records import Record
 
 # Half of Linux's default limit on a process's mappings.
@@ -30,34 +35,55 @@ class OpenFiles:
     """
 
     def __init__(self, *, holds: bool) -> None:
-        self._records: dict[tuple[str, int], Record] = {}
+        self._records: dict[tuple[str, Version], Record] = {}
         self._descriptors: list[int] = []
-        self._mappings: dict[tuple[str, int], Guard] = {}
+        self._mappings: dict[tuple[str, Version], Guard] = {}
+        self._mapping_failed: list[Array] = []  # The flag of each file that really is mapped.
+        self._any_doubted = np.zeros(1, np.int64)
         self._most_descriptors = _descriptor_share() if holds else 0
-        # At exit a worker may still be reading, and the system closes everything anyway.
-        weakref.finalize(self, _release, self._descriptors, self._mappings).atexit = False
+        when_collected(self, functools.partial(_release, self._descriptors, self._mappings))
 
-    def record(self, path: str, size: int) -> Record:
-        """The `LOCAL_FILES` record of a file that must keep its `size`."""
-        if (path, size) not in self._records:
-            self._records[path, size] = Record(
-                LOCAL_FILES, descriptor=self._hold(path), path=c_string(path), size=size
+    @property
+    def has_failed_mapping(self) -> bool:
+        return any(flag[0] for flag in self._mapping_failed)
+
+    def record(self, path: str, version: Version) -> Record:
+        """The `LOCAL_FILES` record of a file that must stay at this `version`."""
+        if (path, version) not in self._records:
+            self._records[path, version] = Record(
+                LOCAL_FILES,
+                descriptor=self._hold(path),
+                path=c_string(path),
+                size=version.size,
+                modified=version.modified,
+                checksum=version.checksum,
+                accepted=version.changed,
+                any_doubted=self._any_doubted,
             )
-        return self._records[path, size]
+        return self._records[path, version]
 
-    def map(self, path: str, size: int) -> int:
+    def map(self, path: str, version: Version) -> int:
         """The address of the whole file. Unlike Python's mmap, this keeps no descriptor."""
-        if (path, size) not in self._mappings:
-            failed = self.record(path, size)["mapping_failed"]
+        if (path, version) not in self._mappings:
+            size, failed = version.size, self.record(path, version)["mapping_failed"]
             with naming_errors(path):
                 try:
                     with open(path, "rb") as stream:  # noqa: PTH123
                         address = _map(path, size, mmap.MAP_SHARED, stream.fileno())
+                    self._mapping_failed.append(failed)
                 except FileNotFoundError:
                     address = _map(path, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1)
                     failed[0] = 1
-            self._mappings[path, size] = Guard(address, size, failed)
-        return self._mappings[path, size].address
+            self._mappings[path, version] = Guard(address, size, failed)
+        return self._mappings[path, version].address
+
+    def warn_of_doubts(self) -> None:
+        """Pass on what kernels have found: files that may have changed."""
+        if self._any_doubted[0]:
+            self._any_doubted[0] = 0
+            for (path, version), record in self._records.items():
+                if record["doubted"][0]:
+                    warn_of_doubt(path, version)
 
     def _hold(self, path: str) -> int:
         if len(self._descriptors) < self._most_descriptors:
@@ -83,9 +109,10 @@ def _map(path: str, size: int, flags: int, descriptor: int) -> int:
     return address
 
 
-def _release(descriptors: list[int], mappings: dict[tuple[str, int], Guard]) -> None:
-    for descriptor in descriptors:
-        os.close(descriptor)
-    for (_, size), guard in mappings.items():
+def _release(descriptors: list[int], mappings: dict[tuple[str, Version], Guard]) -> None:
+    while descriptors:
+        os.close(descriptors.pop())
+    while mappings:
+        (_, version), guard = mappings.popitem()
         guard.release()
-        _libc.munmap(guard.address, size)
+        _libc.munmap(guard.address, version.size)

@@ -6,9 +6,12 @@ import time
 from collections.abc import Generator
 from typing import Any
 
+from stoker.cleanup import LaterInterrupt
 from stoker.devices import device
 from stoker.devices.protocol import ComputeDevice
-from stoker.errors import ConfigError, warn
+from stoker.errors import ConfigError, DataError, warn
+from stoker.io.failures import ChangedError
+from stoker.io.objects import Objects
 from stoker.loader.budget import checked_plan
 from stoker.loader.container import fitted_memory
 from stoker.loader.device.outputs import device_output
@@ -32,6 +35,12 @@ from stoker.loader.sharding import default_threads, resolve_shard
 from stoker.loader.stages import plan_stages
 from stoker.sources.model.view import View
 
+# An endless loop checks its files between epochs, but spends only this share of its time on it.
+_CHECKING_SHARE = 0.005
+
+# The kind of error of each file that fails its check.
+_FaultyFiles = dict[Objects, type[DataError]]
+
 
 class LoaderEngine:
     """The working part of a `Loader`: it turns a cursor into batches.
@@ -54,6 +63,7 @@ class LoaderEngine:
         size = options.batch_size
         self._largest_batch = size if options.ending in ("pad", "loop") else min(size, self.total)
         self._counters = Counters()
+        self._faulty_on_opening, self._next_check = _FaultyFiles(), 0.0
         self.plan_memory(options.missing_codecs)
         warn_of_costly_fallbacks(view)
         self._placement: Placement | None = None
@@ -103,12 +113,16 @@ class LoaderEngine:
         return digest(self._planner.view)
 
     def batches(self, cursor: Cursor, seed: int) -> Generator[Any, None, None]:
-        """The batches from `cursor` on, which it moves along. They end early in a forked child."""
+        """The batches from `cursor` on, which it moves along.
+
+        They end early in a forked child, and if an endless loop finds that a file has changed.
+        """
         options, counters, convert = self._options, self._counters, self._hand_over
-        pipeline = self._open_pipeline()
+        faulty = self._check_files(raises=not options.masks)
+        if self._pipeline and self._is_outdated(faulty):
+            self.release()
+        pipeline, epoch = self._open_pipeline(faulty), cursor.epoch
         asked = marked = time.perf_counter()
-        for objects in () if options.masks else self.view.table.objects:
-            objects.check()
         jobs = jobs_from(
             cursor,
             self._planner.view,
@@ -137,9 +151,18 @@ class LoaderEngine:
                     yield batch
                 del filled, batch
                 asked = time.perf_counter()
+                if cursor.epoch != epoch and asked > self._next_check:  # Only with loop=True.
+                    epoch = cursor.epoch
+                    if self._is_outdated(self._check_files(raises=False)):
+                        return
         finally:
-            counters.elapsed += time.perf_counter() - marked
-            prefetcher.close()
+            try:
+                prefetcher.close()
+                counters.elapsed += time.perf_counter() - marked
+            except KeyboardInterrupt:
+                # After a `break` this runs as the iterator is freed, where it would be dropped.
+                prefetcher.close()
+                _interrupt = LaterInterrupt()
 
     def release(self) -> None:
         """Let go of the slots, the kept data and the files."""
@@ -154,10 +177,35 @@ class LoaderEngine:
         fallbacks = fallbacks_of_loader(self._stages)
         return self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
 
-    def _open_pipeline(self) -> HostPipeline | DeviceUploader:
+    def _check_files(self, *, raises: bool) -> _FaultyFiles:
+        start, faulty = time.perf_counter(), _FaultyFiles()
+        for objects in self.view.table.objects:
+            try:
+                objects.check()
+            except DataError as error:
+                if raises:
+                    raise
+                faulty[objects] = type(error)
+        self._next_check = start + (time.perf_counter() - start) / _CHECKING_SHARE
+        return faulty
+
+    def _is_outdated(self, faulty: _FaultyFiles) -> bool:
+        """Whether what is kept or held open no longer stands for the files.
+
+        It still does for a file that was deleted, or is out of reach.
+        """
+        before, pipeline = self._faulty_on_opening, self._pipeline
+        suspects = [*before, *(x for x, kind in faulty.items() if kind is ChangedError)]
+        host = pipeline.host if isinstance(pipeline, DeviceUploader) else pipeline
+        files = host.reader.open_files if host else None
+        if files and files.has_failed_mapping:
+            return True
+        return any(before.get(x) is not faulty.get(x) for x in suspects)
+
+    def _open_pipeline(self, faulty: _FaultyFiles) -> HostPipeline | DeviceUploader:
         # A fork leaves behind the threads that were filling the parent's buffers.
         if self._pipeline is None or self._pipeline.pid != os.getpid():
-            options = self._options
+            options, self._faulty_on_opening = self._options, faulty
             sizes = (self._plan, self._largest_batch, options.threads or default_threads())
             self._pipeline = (
                 DeviceUploader(self._placement, self._output, options, *sizes, self._counters)

@@ -1,5 +1,6 @@
 """The loader: its arguments, its place in the epochs, and its iterators."""
 
+import copy
 import functools
 import inspect
 import os
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, Literal, Self
 
+from stoker.cleanup import clear_own_frames
 from stoker.errors import StokerError, warn
 from stoker.loader import caffe
 from stoker.loader.container import DEFAULT_MEMORY
@@ -268,25 +270,56 @@ class _BatchIterator:
         self._iteration: _Iteration | None = None
         self._batches: Generator[Any, None, None] | None = None
         self._ended = False
+        # Where those batches began, and how many of them the caller has received.
+        self._origin: Cursor | None = None
+        self._given = 0
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        while not self._ended:
-            if self._batches is None or self._iteration is None:
-                self._iteration, self._batches = self._loader._start(self, self._iteration)
-            if (batch := next(self._batches, None)) is not None:
-                self._iteration.used = True
-                return tuple(batch.values()) if self._as_tuple else batch
-            self._batches = None
-            self._ended = (
-                bool(self._iteration.cursor and self._iteration.cursor.finished)
-                and not self._loader._options.loop
-            )
+        try:
+            while not self._ended:
+                if self._batches is None or self._iteration is None:
+                    self._begin()
+                    continue
+                if (batch := next(self._batches, None)) is not None:
+                    if self._as_tuple:
+                        batch = tuple(batch.values())
+                    # Python looks for signals only at calls and loops, so none comes from here on.
+                    self._iteration.used = True
+                    self._given += 1
+                    return batch
+                self._batches = None
+                self._ended = (
+                    bool(self._iteration.cursor and self._iteration.cursor.finished)
+                    and not self._loader._options.loop
+                )
+        except BaseException as error:
+            self._rewind()
+            clear_own_frames(error)
+            raise
         raise StopIteration
+
+    def _begin(self) -> None:
+        iteration, batches = self._loader._start(self, self._iteration)
+        self._origin, self._given = copy.copy(iteration.cursor), 0
+        self._iteration, self._batches = iteration, batches
+
+    def _rewind(self) -> None:
+        """Uncount a batch that an interrupt kept from the caller."""
+        if not (self._batches and self._iteration and self._origin) or _is_running(self._batches):
+            return
+        self._iteration.cursor = cursor = copy.copy(self._origin)
+        if self._given:
+            cursor.step(self._given)
+        self.suspend()
 
     def suspend(self) -> None:
         batches, self._batches = self._batches, None
-        if batches and inspect.getgeneratorstate(batches) != inspect.GEN_RUNNING:
+        if batches and not _is_running(batches):
             batches.close()
+
+
+def _is_running(batches: Generator[Any, None, None]) -> bool:
+    return inspect.getgeneratorstate(batches) == inspect.GEN_RUNNING

@@ -1,5 +1,6 @@
 """A loader's arguments, checked."""
 
+import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,7 @@ from stoker.loader.order.epoch import ENDINGS, LOOP
 from stoker.loader.outputs import OUTPUTS
 from stoker.loader.sharding import Shard, parse_shard
 from stoker.transforms.compiler.entries import Entries
-from stoker.units import parse_bytes, parse_count
+from stoker.units import parse_bytes, parse_count, parse_flag
 
 MAX_THREADS = 1024
 
@@ -45,12 +46,11 @@ class Options:
         self.batch_size = parse_count(self.batch_size, "batch_size")
         self.seed = parse_count(self.seed, "seed", minimum=0)
         for name in ("shuffle", "loop", "ids", "as_tuple"):
-            if isinstance(value := getattr(self, name), str):  # "false" would count as true.
-                raise ConfigError(f"{name} must be True or False, not the text {value!r}")
-            setattr(self, name, bool(value))
+            setattr(self, name, parse_flag(getattr(self, name), name))
         self.shard = parse_shard(self.shard)
         self.memory = parse_bytes(self.memory, "memory")
-        if self.device_memory not in (None, 0):
+        is_zero = isinstance(self.device_memory, numbers.Real) and not self.device_memory
+        if self.device_memory is not None and not is_zero:
             self.device_memory = parse_bytes(self.device_memory, "device_memory")
         _require_one_of(ENDINGS, "last", self.last)
         _require_one_of((None, *OUTPUTS), "output", self.output)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
-from stoker.errors import StokerError
+from stoker.errors import ConfigError, StokerError
 from stoker.native.program import Program
 from stoker.prefetch.limits import cpu_quota
 from stoker.prefetch.work_queue import ProgramTask, Task, WorkQueue
@@ -82,7 +82,13 @@ class Pool:
         if len(self._started) < self.threads:
             thread = threading.Thread(target=self._queue.serve, name="stoker-worker", daemon=True)
             self._started.append(thread)
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError as error:
+                raise ConfigError(
+                    f"the system refuses to start thread {len(self._started)} of {self.threads}; "
+                    "ask for fewer threads, or raise the limit on processes or memory"
+                ) from error
 
 
 def _stop(queue: WorkQueue, threads: list[threading.Thread]) -> None:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -15,25 +16,38 @@ from stoker.native.checked import CHECKED, set_poisoned
 Slot = TypeVar("Slot")
 
 
+class _Loan(weakref.ref[Any]):
+    """A ring's note of one lease, which outlasts it."""
+
+    __slots__ = ("fence", "slot")
+
+    fence: Callable[[], Event] | None
+    slot: Any
+
+
 class Lease(Generic[Slot]):
     """The right to use a slot. It ends when the last reference to it goes, on any thread."""
 
-    __slots__ = ("__array_interface__", "_ring", "fence", "slot")
+    __slots__ = ("__array_interface__", "__weakref__", "_loan", "slot")
 
     def __init__(self, ring: "Ring[Slot]", slot: Slot) -> None:
-        self._ring = ring
-        self.slot = slot
+        # No Python runs as a lease ends, because a Ctrl-C that landed there would be dropped.
+        # Only the checked heap has its slots back at once, to poison them.
+        self._loan = loan = _Loan(self, ring._end if CHECKED else ring._ended.append)
+        self.slot = loan.slot = slot
+        loan.fence = None
+        ring._loans.add(loan)
         if CHECKED:
             set_poisoned(slot, False)
-        # If set, called as the lease ends; the slot is not reused before its event is done.
-        self.fence: Callable[[], Event] | None = None
 
-    def __del__(self) -> None:
-        try:
-            fence = self.fence() if self.fence else None
-        except DeviceError:  # The device failed, or this is a forked child: give the slot up.
-            return
-        self._ring._take_back(self.slot, fence)
+    @property
+    def fence(self) -> Callable[[], Event] | None:
+        """If set, called after the lease ends; the slot is not reused before its event is done."""
+        return self._loan.fence
+
+    @fence.setter
+    def fence(self, fence: Callable[[], Event] | None) -> None:
+        self._loan.fence = fence
 
     def array(self, address: int, nbytes: int) -> Array:
         """Host bytes of the slot, as an array whose every view or tensor holds this lease."""
@@ -56,9 +70,17 @@ class Ring(Generic[Slot]):
         # No lock: leases end inside the garbage collector, and a deque's operations are atomic.
         self._free = collections.deque(make_slot() for _ in range(size))
         self._fenced: collections.deque[tuple[Slot, Event]] = collections.deque()
+        self._loans: set[_Loan] = set()
+        self._ended: collections.deque[_Loan] = collections.deque()
 
     def lease(self) -> Lease[Slot]:
         """A free slot. If there are only fenced ones, it waits for the oldest."""
+        while self._ended:
+            try:
+                loan = self._ended.popleft()
+            except IndexError:  # Another thread took it.
+                break
+            self._end(loan)
         if self._fenced:
             self._collect_fenced()
         if self._fenced and not self._free:
@@ -71,6 +93,14 @@ class Ring(Generic[Slot]):
             return Lease(self, self._free.pop())
         except IndexError:
             return Lease(self, self._make_slot())
+
+    def _end(self, loan: _Loan) -> None:
+        self._loans.discard(loan)
+        try:
+            fence = loan.fence() if loan.fence else None
+        except DeviceError:  # The device failed, or this is a forked child: give the slot up.
+            return
+        self._take_back(loan.slot, fence)
 
     def _take_back(self, slot: Slot, fence: Event | None) -> None:
         if fence is not None:

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
+from stoker.cleanup import clear_own_frames
 from stoker.errors import StokerError
 from stoker.native.compile import Kernel
 from stoker.native.memory import address_of, call, record, stack_words
@@ -81,10 +82,12 @@ class Task(Generic[Result]):
                 raise StokerError(_CLOSED_BY_OWNER)
             self._result = self._work()
         except BaseException as error:
+            clear_own_frames(error)
             self._error = error
         self._work = None
         self.done = True
         self._finished.release()
+        del self  # An error's traceback keeps this frame, which would close a cycle.
 
 
 class ProgramTask:

@@ -1,10 +1,11 @@
 """Decompressor contexts, made by kernels on first need and reused from chunk to chunk."""
 
 import ctypes
-import weakref
+import functools
 
 import numpy as np
 
+from stoker.cleanup import when_collected
 from stoker.fields import Array
 
 # Each context takes two words: its address, and the address of the C function that frees it.
@@ -18,12 +19,13 @@ def new_codec_state() -> Array:
     """Room for the contexts of one thread at a time. They are freed when it is collected."""
     contexts = np.zeros((_CONTEXTS, 2), np.int64)
     state = contexts.reshape(-1)
-    # Not at exit, when a worker may still be decoding.
-    weakref.finalize(state, _free, contexts).atexit = False
+    when_collected(state, functools.partial(_free, contexts))
     return state
 
 
 def _free(contexts: Array) -> None:
-    for context, destructor in contexts.tolist():
+    listed = contexts.tolist()
+    contexts.fill(0)
+    for context, destructor in listed:
         if context:
             _Destructor(destructor)(context)

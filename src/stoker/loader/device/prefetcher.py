@@ -30,7 +30,7 @@ class DevicePrefetcher:
     ) -> None:
         self._uploader, self._counters = uploader, counters
         self._host = HostPrefetcher(uploader.host, jobs, counters, masks) if uploader.host else None
-        self._pool = Pool(1)
+        self._pool, uploader.epoch = Pool(1), None
         self._uploaded: Iterator[DeviceBatches | None]
         if self._host:
             filled = iter(self._host.next_batches, None)

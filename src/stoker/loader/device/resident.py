@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stoker.cleanup import clear_own_frames
 from stoker.devices.protocol import ComputeQueue
 from stoker.errors import DataError
 from stoker.fields import Array
@@ -15,6 +16,7 @@ from stoker.loader.device.outputs import DeviceOutput
 from stoker.loader.report.stats import Counters
 from stoker.native.program import Program
 from stoker.sources.model.view import View
+from stoker.sources.ops.subsets import subset
 from stoker.sources.ops.sweep import sweep
 from stoker.sources.reading.immediate import try_reading
 from stoker.sources.reading.reader import Reader
@@ -45,6 +47,7 @@ class ResidentData:
         self._rows = None if view.samples.ascending else np.empty(count, np.int64)
         self._faults: dict[int, DataError] = {}
         distinct, first = replace(view, layouts={name: x for x, name in names.items()}), 0
+        self._view, self._queue, self._output = distinct, queue, output
         with contextlib.closing(sweep(distinct, _read)) as pieces:
             for ids, batch, faults, program in pieces:
                 counters.add(program.meters)
@@ -61,6 +64,22 @@ class ResidentData:
                 first += len(ids)
         self._damaged = np.fromiter(self._faults, np.int64)
 
+    def retry_damaged(self) -> None:
+        """Read the samples that failed again, and upload those that now succeed."""
+        if not len(damaged := self._damaged):
+            return
+        with contextlib.closing(sweep(subset(self._view, damaged), _read)) as pieces:
+            for places, batch, faults, _ in pieces:
+                ids = damaged[places]
+                mended = [place for place in range(len(ids)) if place not in faults]
+                for name, values in batch.items():
+                    self._output.require_fit(name, values[mended])
+                    offsets = self.rows(ids) * self._view.fields[name].nbytes
+                    for at in mended:
+                        self._queue.upload(self.memory[name], values[at : at + 1], int(offsets[at]))
+                self._queue.record().wait()
+                self._damaged = np.setdiff1d(self._damaged, ids[mended])
+
     def rows(self, ids: Array) -> Array:
         return ids if self._rows is None else self._rows[ids]
 
@@ -73,4 +92,6 @@ class ResidentData:
 def _read(reader: Reader, ids: Array) -> _ReadSamples:
     program = Program()
     arrays, _, faults = try_reading(reader, ids, program)
+    for error in faults.values():
+        clear_own_frames(error)
     return _ReadSamples(ids, arrays, faults, program)

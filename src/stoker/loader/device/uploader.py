@@ -81,6 +81,7 @@ class DeviceUploader:
             self.concurrency = self.host.concurrency
         batches = self.concurrency.batches
 
+        self.epoch: int | None = None  # Of this loop's last job.
         self._resident, held = None, {}
         if placement.resident:
             self._resident = ResidentData(placement.resident, queues.uploads, output, counters)
@@ -115,6 +116,9 @@ class DeviceUploader:
 
         keys = self._write_keys(filled) if self._runs_kernels else None
         if self._resident:
+            if filled.job.epoch != self.epoch:
+                self.epoch = filled.job.epoch
+                self._resident.retry_damaged()
             filled.faults |= self._resident.faults(filled.job.samples.ids)
         staged = {name: rows for name, rows in filled.outputs.items() if name in slots}
         staged |= {name: x.lease(filled.job.sizes) for name, x in self._added.items()}

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stoker.cleanup import clear_own_frames
 from stoker.errors import DataError, StokerError
 from stoker.fields import VARIES
 from stoker.loader.host.batches import HostBatches, blank
@@ -80,7 +81,15 @@ class JobProgram:
                 faults[index] = name_fault(self._stages.view, self._ids[index], name, cause)
         faults.update(self._read.faults())
         self._read.release_blocks()
+        if faults:
+            self.clear_errors()
         return faults
+
+    def clear_errors(self) -> None:
+        """Keep the tracebacks of the samples' errors from holding this job's memory."""
+        for failed in (self._read.failed, *self._stage_faults.values()):
+            for error in failed.values():
+                clear_own_frames(error)
 
     def _steps(self, name: str, request: Request, batches: HostBatches) -> list[tuple[Stage, Work]]:
         steps, (source, *targets) = [], self._stops[name]

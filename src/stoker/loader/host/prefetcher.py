@@ -66,6 +66,9 @@ class HostPrefetcher:
 
     def close(self) -> None:
         self._pool.close()
+        for job in self._submitted.copy():
+            if job.task.succeeded:
+                job.program.clear_errors()
         if self._buffer:
             self._buffer.close()
 

@@ -58,11 +58,11 @@ class Cursor:
         due = config.delivered(count, rank, config.length(count))
         return due - config.delivered(count, rank, self.progress)
 
-    def step(self) -> None:
+    def step(self, batches: int = 1) -> None:
         if self.config.last != LOOP:
-            self.progress += 1
+            self.progress += batches
             return
-        self.progress += self.config.batch_size * self.config.world_size
+        self.progress += batches * self.config.batch_size * self.config.world_size
         if self.progress >= self.count:
             epochs, self.progress = divmod(self.progress - self.count, self.total)
             self.epoch, self.past, self.count = self.epoch + 1 + epochs, [], self.total

@@ -14,7 +14,7 @@ from stoker.native.hashing import draws, make_key
 from stoker.sources.model.parts import Box
 from stoker.sources.model.samples import DerivedSamples, Samples
 from stoker.sources.model.view import ORIGIN, FieldLayout, View
-from stoker.units import parse_count
+from stoker.units import parse_count, parse_list
 
 _WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
 
@@ -37,7 +37,7 @@ def patches(
     if stride is None:
         samples = _RandomPatches(view, slack, per_sample)
     else:
-        strides = np.array([parse_count(step, "stride") for step in np.ravel(stride).tolist()])
+        strides = np.array([parse_count(step, "stride") for step in parse_list(stride, "stride")])
         if per_sample != 1 or len(strides) not in (1, len(shape)) or (strides > shape).any():
             raise ConfigError(
                 f"a grid covers everything, so it takes no per_sample, and one stride, or one for "
@@ -62,7 +62,7 @@ def tile(view: View, box: Box) -> View:
 
 
 def _parse_size(view: View, size: int | Sequence[int]) -> tuple[int, ...]:
-    shape = tuple(parse_count(side, "size") for side in np.ravel(size).tolist())
+    shape = tuple(parse_count(side, "size") for side in parse_list(size, "size"))
     ranks = [len(x.element_shape) for x in view.layouts.values() if x.element_shape]
     if np.ndim(size) == 0:
         # Beside images, a vector is a label, and a mask may lack their channel axis.

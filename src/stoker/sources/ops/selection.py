@@ -18,7 +18,7 @@ def select(view: View, fields: Mapping[str, Names] | Names) -> View:
     if not isinstance(fields, Mapping):
         listed = (
             list(fields)
-            if isinstance(fields, Iterable) and not isinstance(fields, str)
+            if isinstance(fields, Iterable) and not isinstance(fields, str | range)
             else [fields]
         )
         if not all(isinstance(name, str) for name in listed):

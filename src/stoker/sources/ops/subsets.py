@@ -11,12 +11,12 @@ from stoker.fields import Array
 from stoker.native.hashing import make_key, permute
 from stoker.sources.model.samples import AllRows, Chosen, DerivedSamples, Runs
 from stoker.sources.model.view import View
-from stoker.units import parse_count
+from stoker.units import parse_array, parse_count, parse_flag
 
 
 def parse_ids(indices: Any, count: int) -> Array:
     """A new int64 array of sample ids. Negative indices count from the end."""
-    given = np.asarray(indices)
+    given = parse_array(indices, "indices", longest=2 * count)
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise ConfigError(f"indices must be a list of integers, not {given.dtype} {given.shape}")
     outside = (given < -count) | (given >= count)
@@ -30,12 +30,17 @@ def parse_ids(indices: Any, count: int) -> Array:
 def subset(view: View, indices: Any) -> View:
     count = len(view.samples)
     if isinstance(indices, slice):
-        chosen = range(count)[indices]
+        try:
+            chosen = range(count)[indices]
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"{indices!r} picks no samples: {error}") from error
+        if chosen and abs(chosen.step) > count:  # It may not even fit 64 bits.
+            chosen = range(chosen[0], chosen[0] + 1)
         if chosen and chosen.step > 0:
             firsts, counts = np.array([chosen.start]), np.array([len(chosen)])
             return _runs(view, firsts, counts, chosen.step)
-        indices = np.arange(chosen.start, chosen.stop, chosen.step)
-    indices = np.asarray(indices)
+        indices = np.arange(chosen.start, chosen.stop, chosen.step) if chosen else []
+    indices = parse_array(indices, "indices", longest=2 * count)
     if indices.dtype == bool:
         if indices.shape != (count,):
             raise ConfigError(f"a mask of {count} samples cannot have shape {indices.shape}")
@@ -44,8 +49,9 @@ def subset(view: View, indices: Any) -> View:
 
 
 def split(view: View, fractions: Sequence[float], seed: int, by: str, shuffle: bool) -> list[View]:
-    if by not in ("sample", "file"):
+    if not isinstance(by, str) or by not in ("sample", "file"):
         raise ConfigError(f'by must be "sample" or "file", not {by!r}')
+    shuffle = parse_flag(shuffle, "shuffle")
     key = make_key("split", parse_count(seed, "seed", minimum=0)) if shuffle else None
     if by == "file" and not view.table.rows_are_files:
         return _split_files(view, fractions, key)
@@ -99,7 +105,7 @@ def _deal(sizes: Array, key: int | None) -> list[Array]:
 
 def _apportion(fractions: Sequence[float], total: int, unit: str) -> Array:
     """Sizes that sum to `total`, with at least one for every fraction above zero."""
-    shares = np.ravel(fractions)
+    shares = parse_array(fractions, "fractions").ravel()
     valid = shares.dtype.kind in "iuf" and (shares >= 0).all()
     if valid and shares.dtype.kind in "iu" and shares.sum() == total:
         return shares.astype(np.int64)

@@ -12,13 +12,18 @@ from stoker.fields import Array
 from stoker.sources.model.samples import AllRows, Runs
 from stoker.sources.model.view import FieldLayout, View
 from stoker.sources.ops.selection import Names, layout_of
-from stoker.units import parse_count
+from stoker.units import parse_array, parse_count, parse_flag
 
 WindowSize: TypeAlias = int | Mapping[str, tuple[Names, int | Sequence[int]]]
 
+# So that sums of rows, offsets and strides fit 64 bits.
+_MOST_ROWS = 1 << 60
+
 
 def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> View:
-    stride = parse_count(stride, "stride")
+    stride, across_files = parse_count(stride, "stride"), parse_flag(across_files, "across_files")
+    if stride * view.row_step > _MOST_ROWS:
+        raise ConfigError(f"a stride of {stride} rows is larger than any data")
     view.require_stored_arrays("windows", view.layouts)
     if view.patch:
         raise ConfigError("take windows before patches, so that a window's rows share one place")
@@ -57,15 +62,19 @@ def _parse_offsets(
     for name, entry in size.items():
         if not isinstance(entry, tuple | list) or len(entry) != 2:
             raise ConfigError(f"{form}, not {entry!r} for {name!r}")
-        offsets = np.asarray(entry[1], object)
+        offsets = parse_array(entry[1], f"the offsets of {name!r}", object)
         whole = all(isinstance(offset, numbers.Integral) for offset in offsets.flat)
         if not whole or offsets.ndim > 1 or not offsets.size:
             raise ConfigError(f"{form}, not {entry!r} for {name!r}")
-        wanted[name] = (layout_of(view, entry[0]), offsets.astype(np.int64))
+        wanted[name] = (layout_of(view, entry[0]), offsets)
     if not wanted:
         raise ConfigError(form)
-    lowest = min(offsets.min() for _, offsets in wanted.values())
-    return {name: (layout, offsets - lowest) for name, (layout, offsets) in wanted.items()}
+    # In Python's own integers, which cannot overflow.
+    every = [int(offset) for _, offsets in wanted.values() for offset in offsets.flat]
+    lowest, highest = min(every), max(every)
+    if max(-lowest, highest) > _MOST_ROWS:
+        raise ConfigError(f"a window of offsets {lowest} to {highest} is larger than its data")
+    return {name: (x, offsets.astype(np.int64) - lowest) for name, (x, offsets) in wanted.items()}
 
 
 def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:

@@ -1,15 +1,13 @@
 """Builds fields out of whole rows with NumPy, for what kernels cannot read."""
 
-import copy
 from collections.abc import Mapping
 
 import numpy as np
 
 from stoker.fields import Array
+from stoker.objects import own_objects
 from stoker.sources.model.table import Column
 from stoker.sources.model.view import FieldLayout
-
-_MUTABLE = (np.ndarray, list, dict, set, bytearray)
 
 
 def rows_needed(layouts: list[FieldLayout], first_rows: Array) -> Array:
@@ -39,15 +37,7 @@ def assemble(
         # Put the corner's axes next to the row's, where one index array each can pick them.
         patches = np.moveaxis(patches, [a + axes[0] for a in axes], range(1, 1 + len(axes)))
         elements[:, places] = patches[(picked, *origins.T[..., np.newaxis])]
-    if target.dtype.hasobject:
-        target.ravel()[:] = np.fromiter(map(_own_copy, target.ravel().tolist()), object)
-
-
-def _own_copy(value: object) -> object:
-    """Rows reach several batches, fields and windows, and a consumer may change any of them."""
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return value.copy()
-    return copy.deepcopy(value) if isinstance(value, _MUTABLE) else value
+    own_objects(target)
 
 
 def samples_using(row: int, layout: FieldLayout, first_rows: Array) -> list[int]:

@@ -10,6 +10,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.program import Meter, Program
 from stoker.native.rows import Rows
+from stoker.objects import own_objects
 from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
 from stoker.sources.reading.reader import Read, Reader, ReadPlan, Request
@@ -80,7 +81,10 @@ class CustomReader(Reader):
         layouts = self.view.layouts
         if self._writes_targets:
             out = {layout.members[0].name: targets[name] for name, layout in layouts.items()}
-            return self._call(first_rows, out)
+            errors = self._call(first_rows, out)
+            for values in targets.values():
+                own_objects(values)
+            return errors
         rows, out = rows_needed(list(layouts.values()), first_rows), {}
         errors = self._call(rows, out)
         values = {column: out[column.name] for column in self.view.table.columns}
@@ -92,20 +96,23 @@ class CustomReader(Reader):
         """Complete and fill `out`. After a failure, read row by row to name the rows at fault."""
         for column in self.view.table.columns:
             if column.name not in out:
-                out[column.name] = np.zeros((len(rows), *column.row_shape), column.parts[0].dtype)
+                out[column.name] = np.empty((len(rows), *column.row_shape), column.parts[0].dtype)
         failure = self._try(rows, out)
         if failure is None:
             return {}
-        failures = {
-            row: self._try(rows[at : at + 1], {name: x[at : at + 1] for name, x in out.items()})
-            for at, row in enumerate(rows.tolist())
-        }
+        failures = {}
+        # No comprehension: its frame would stay in the errors' tracebacks, and keep this reader.
+        for at, row in enumerate(rows.tolist()):
+            one_row = {name: values[at : at + 1] for name, values in out.items()}
+            failures[row] = self._try(rows[at : at + 1], one_row)
         blamed = {row: cause for row, cause in failures.items() if cause}
         blamed = blamed or dict.fromkeys(failures, failure)
         return {row: self._blame(row, cause) for row, cause in blamed.items()}
 
     def _try(self, rows: Array, out: dict[str, Array]) -> Exception | None:
         given = dict(out)
+        for values in out.values():  # They hold an earlier batch, or half of a failed read.
+            _zero(values)
         try:
             returned: object = self._read_rows(rows.copy(), given)
         except Exception as error:
@@ -120,3 +127,10 @@ class CustomReader(Reader):
         error = DataError(f"{self.view.table.name_row(row)}: read() failed: {cause!r}")
         error.__cause__ = cause
         return error
+
+
+def _zero(values: Array) -> None:
+    if values.dtype.hasobject:
+        values[...] = np.empty((), values.dtype)  # Python objects become None.
+    else:
+        values.reshape(-1).view(np.uint8).fill(0)

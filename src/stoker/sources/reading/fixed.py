@@ -52,6 +52,8 @@ class FixedReader(Reader):
     gathers each field from them, or only finds its rows if they can be used where they lie.
     """
 
+    open_files: OpenFiles
+
     def __init__(
         self,
         view: View,
@@ -59,7 +61,7 @@ class FixedReader(Reader):
         open_files: OpenFiles,
         shares_with: "FixedReader | None" = None,
     ) -> None:
-        self.view = view
+        self.view, self.open_files = view, open_files
         earlier = shares_with._columns if shares_with else []
         self._columns: list[ColumnReader] = _open_columns(view, plan, open_files, earlier)
         self._direct = [column for column in self._columns if column.route is Route.DIRECT]
@@ -154,8 +156,8 @@ class FixedReader(Reader):
     def _begin(
         self, program: Program, request: Request, rows: Array, origins: Array | None
     ) -> FixedRead:
-        view, columns, scratch = self.view, self._columns, self._scratch.lease()
-        return FixedRead(view, columns, program, request, rows, origins, scratch, self._copy_box)
+        tools = (self._scratch.lease(), self._copy_box, self.open_files)
+        return FixedRead(self.view, self._columns, program, request, rows, origins, *tools)
 
     def _queue_loads(self, program: Program, request: Request, read: FixedRead) -> None:
         rows = read.rows

@@ -8,6 +8,7 @@ from stoker.codecs.chunks import explain
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.failures import NOT_FETCHED, explain_read
+from stoker.io.open_files import OpenFiles
 from stoker.native.program import Program, Variable
 from stoker.native.records import Record, address, entry_indices
 from stoker.native.rows import overwrite
@@ -41,6 +42,7 @@ class FixedRead(Read):
         origins: Array | None,
         scratch: Lease[tuple[Array, Array]],
         copy_box: int,
+        open_files: OpenFiles,
     ) -> None:
         super().__init__()
         self.rows, self.origins = rows, origins
@@ -50,6 +52,7 @@ class FixedRead(Read):
         self.buffers: list[ChunkBuffer] = []
         self._view, self._program, self._scratch = view, program, scratch
         self._stopping, self._attempt = request.stopping, request.attempt
+        self._open_files = open_files
         self._blocks: Sequence[LoadedBlock] = ()
         self._streamed: dict[ColumnReader, Variable] = {}
         self._buffer_lists: dict[ColumnReader, Array] = {}
@@ -108,6 +111,7 @@ class FixedRead(Read):
                 column.queue_file_check(program, self.record, where)
 
     def faults(self) -> dict[int, DataError]:
+        self._open_files.warn_of_doubts()
         for sample, row, name, cause in self.causes() if self.record.get("fault_count") else ():
             self.failed[sample] = row_fault(self._view, row, name, cause)
         return self.failed

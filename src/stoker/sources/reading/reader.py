@@ -10,6 +10,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
+from stoker.io.open_files import OpenFiles
 from stoker.native.program import Program
 from stoker.native.rows import Rows
 from stoker.sources.model.ranges import Ranges
@@ -83,6 +84,7 @@ class Reader(abc.ABC):
     """Reads the samples of one view into given memory, on any number of threads."""
 
     view: View
+    open_files: OpenFiles | None = None
     # The fields that need no target, because their samples can be used where they lie.
     in_place: frozenset[str] = frozenset()
     # The fields that need no target if their consumer takes `ByteRows`.

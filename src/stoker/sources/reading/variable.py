@@ -38,6 +38,7 @@ class VariableReader(Reader):
         self, view: View, plan: ReadPlan | None, open_files: OpenFiles, fixed: FixedReader
     ) -> None:
         self.view, self.in_place, self._fixed = view, fixed.in_place, fixed
+        self.open_files = open_files
         self._layouts = {name: x for name, x in view.layouts.items() if x.dtype.hasobject}
         self._columns: dict[Column, VariableColumn] = open_variable_columns(view, plan, open_files)
         self.byte_fields = frozenset(

@@ -9,6 +9,7 @@ from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array, Field
 from stoker.native.hashing import draws
 from stoker.native.program import Meter, Program
+from stoker.objects import own_objects
 from stoker.transforms.compiler.stage import Stage, Work
 
 
@@ -36,7 +37,9 @@ class MapStage(Stage):
                 raise ConfigError(
                     f"{self._label} returned samples of {_field_of(result)}, after {self.output}"
                 )
-            work.target.as_array(self.output, work.count)[...] = result
+            target = work.target.as_array(self.output, work.count)
+            target[...] = result
+            own_objects(target)  # The function may hand out objects that it keeps.
 
     def _call(self, batch: Array, keys: Array) -> Array:
         seeds = [draws(keys, self._salt)] if self._takes_seeds else []

@@ -9,7 +9,7 @@ import numpy as np
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array, Field
 from stoker.transforms.compiler.chain import Chain
-from stoker.units import parse_count
+from stoker.units import parse_array, parse_count, parse_list
 
 
 def image_size(chain: Chain) -> tuple[int, ...]:
@@ -26,7 +26,7 @@ def image_size(chain: Chain) -> tuple[int, ...]:
 
 def parse_size(size: int | Sequence[int]) -> tuple[int, int]:
     """(height, width) from one number or two."""
-    sides = [parse_count(side, "size") for side in np.ravel(size).tolist()]
+    sides = [parse_count(side, "size") for side in parse_list(size, "size")]
     if len(sides) not in (1, 2):
         raise ConfigError(f"size must be one number or (height, width), not {size!r}")
     return sides[0], sides[-1]
@@ -46,7 +46,7 @@ def parse_probability(p: float) -> float:
 
 def parse_fill(fill: float | Sequence[float], field: Field, name: str = "fill") -> Array:
     """One value, or one for each channel, in the field's dtype."""
-    values = np.ravel(fill)
+    values = parse_array(fill, name).ravel()
     if values.dtype.kind not in "biuf":
         raise ConfigError(f"{name} must be a number, or one for each channel, not {fill!r}")
     if len(values) != 1 and field.shape[-3:-2] != values.shape:

@@ -17,7 +17,7 @@ from stoker.transforms.compiler.in_place import four_axes
 from stoker.transforms.compiler.random import random_uniform
 from stoker.transforms.ops.arguments import image_size
 from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range
-from stoker.units import parse_count
+from stoker.units import parse_count, parse_list
 
 # Beyond this many sigmas a weight is lost in float32's rounding. `blur.cl` repeats it.
 _REACH = 5.75
@@ -38,7 +38,9 @@ class GaussianBlur(KernelTransform):
     def __init__(
         self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0)
     ) -> None:
-        sides = [parse_count(side, "kernel_size") for side in np.ravel(kernel_size).tolist()]
+        sides = [
+            parse_count(side, "kernel_size") for side in parse_list(kernel_size, "kernel_size")
+        ]
         if len(sides) not in (1, 2) or not all(side % 2 for side in sides):
             raise ConfigError(f"kernel_size must be one or two odd numbers, not {kernel_size!r}")
         self._across, self._down = sides[0] // 2, sides[-1] // 2

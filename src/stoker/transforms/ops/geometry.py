@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Field
 from stoker.native.hashing import make_key
@@ -18,7 +16,7 @@ from stoker.transforms.ops.arguments import (
     parse_probability,
     parse_size,
 )
-from stoker.units import parse_count
+from stoker.units import parse_count, parse_list
 
 _IMAGE_AXES = (-2, -1)
 
@@ -176,7 +174,7 @@ class ChannelsLast(Transform):
 
 
 def _parse_padding(padding: int | Sequence[int]) -> tuple[tuple[int, int], tuple[int, int]]:
-    sides = [parse_count(side, "padding", minimum=0) for side in np.ravel(padding).tolist()]
+    sides = [parse_count(side, "padding", minimum=0) for side in parse_list(padding, "padding")]
     if len(sides) not in (1, 2, 4):
         raise ConfigError(f"padding must be 1, 2 or 4 numbers, not {padding!r}")
     left, top, right, bottom = sides * (4 // len(sides))

@@ -19,7 +19,7 @@ from stoker.transforms.compiler.in_place import InPlaceOp, InPlaceStage
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.ops.arguments import parse_probability
-from stoker.units import parse_count
+from stoker.units import parse_array, parse_count
 
 
 class KernelTransform(Transform):
@@ -109,6 +109,6 @@ def parse_range(bounds: Any, name: str, lowest: float, highest: float) -> tuple[
 
 def _as_vector(numbers: Any) -> Array:
     try:
-        return np.ravel(numbers).astype(np.float64, casting="same_kind")
+        return parse_array(numbers, "values").ravel().astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
         raise ConfigError(f"parameters must be a list of numbers, not {numbers!r}") from None

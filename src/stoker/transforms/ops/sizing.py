@@ -25,7 +25,7 @@ from stoker.transforms.images.geometry import (
 from stoker.transforms.images.resample_pass import ResamplePass
 from stoker.transforms.images.resize import ResizeStage
 from stoker.transforms.ops.arguments import image_size, parse_fill, parse_size
-from stoker.units import parse_count
+from stoker.units import parse_count, parse_flag, parse_list
 
 _LONGEST_SIDE = 2**20
 _WIDEST_RATIO = 1000
@@ -45,7 +45,9 @@ class Decode(Transform):
     _accepts_ragged = True
 
     def __init__(self, mode: str = "RGB", apply_exif_orientation: bool = True) -> None:
-        self._encoding = Encoding(mode, bool(apply_exif_orientation))
+        self._encoding = Encoding(
+            mode, parse_flag(apply_exif_orientation, "apply_exif_orientation")
+        )
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if chain.varying:
@@ -213,7 +215,7 @@ def _parse_interpolation(interpolation: Any) -> str:
 
 
 def _parse_bounds(bounds: Any, name: str, lowest: float) -> tuple[float, float]:
-    pair = np.ravel(bounds).tolist()
+    pair = parse_list(bounds, name)
     is_pair = len(pair) == 2 and all(isinstance(bound, numbers.Real) for bound in pair)
     if not (is_pair and lowest <= pair[0] <= pair[1] <= _WIDEST_RATIO):
         raise ConfigError(

@@ -12,6 +12,7 @@ from stoker.native.numbers import is_float, number_code
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.ops.arguments import parse_axis
+from stoker.units import parse_array
 
 _FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 
@@ -68,7 +69,7 @@ class Normalize(Transform):
 
 
 def _vector(values: Any) -> Array:
-    vector = np.atleast_1d(np.asarray(values, np.float64).squeeze())
+    vector = np.atleast_1d(parse_array(values, "mean and std", np.float64).squeeze())
     if vector.ndim != 1 or not vector.size:
         raise ValueError(values)
     return vector

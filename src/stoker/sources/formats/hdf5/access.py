@@ -13,7 +13,7 @@ from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.io.failures import naming_errors
-from stoker.io.file import File
+from stoker.io.file import status_of
 from stoker.sources.formats.hdf5.look_alikes import partial_file
 from stoker.sources.formats.hdf5.paths import is_hdf5, not_hdf5
 
@@ -114,7 +114,7 @@ def _encoded(path: str) -> bytes:
 
 
 def _open(path: Path) -> Any:
-    File.at(path)
+    status_of(path)
     if not path.is_file():  # Opening a pipe would wait for ever.
         raise DataError(f"{path} is not a regular file")
     try:

@@ -52,7 +52,8 @@ class H5pyFallback(Fallback):
                 done += len(results)
                 yield from results
         except DataError as error:
-            yield from [error] * (len(boxes) - done)
+            # A new error has no traceback, which would keep the reader alive.
+            yield from [DataError(str(error))] * (len(boxes) - done)
 
     def _check_files(self) -> None:
         for file in self.objects:

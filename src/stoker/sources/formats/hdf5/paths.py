@@ -11,7 +11,7 @@ from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, warn
 from stoker.io.failures import naming_errors
-from stoker.io.file import File
+from stoker.io.file import status_of
 from stoker.sources.formats.hdf5.look_alikes import other_format
 from stoker.sources.text import lines_of
 
@@ -54,7 +54,7 @@ def _expand(given: str | os.PathLike[str]) -> list[Path]:
             raise DataError(f"no file matches {path}")
         if path.is_dir():
             return _list_folder(path)
-        size = File.at(path).size
+        size = status_of(path).st_size
         if path.suffix.lower() in _SUFFIXES or is_hdf5(path):
             return [path]
         if path.is_file() and other_format(path):

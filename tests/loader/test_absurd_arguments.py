@@ -1,0 +1,100 @@
+"""Whatever an argument is, it works or gives a `ConfigError`."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import stoker
+from stoker import transforms as T
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NUMBERS = [10**400, 10**30, -(10**30), 2**63 - 1, -(2**63), 10**12, -1, np.nan, np.inf, 1e300]
+ABSURD = [
+    *NUMBERS,
+    *[(number, number) for number in NUMBERS],
+    *["x", b"x", [], {}, object(), 1j, ("x", None), np.zeros((2, 2)), [[1], [1, 2]]],
+    *[range(10**12), range(10**30), slice(0, None, 10**30), slice(0, 5, 0), slice("a")],
+    *[{"x": ("x", rows)} for rows in ([10**30], range(10**12), [2**63 - 1, -(2**63)])],
+]
+SOURCE = stoker.Arrays({"x": np.zeros((12, 3, 8, 8), np.float32)})
+METHODS = {
+    "subset": {},
+    "split": {"fractions": [0.5, 0.5]},
+    "select": {},
+    "windows": {"size": 2},
+    "patches": {"size": 2},
+    "column": {},
+    "moments": {"field": "x"},
+    "name": {},
+    "__getitem__": {},
+}
+TRANSFORMS = sorted(set(T.__all__) - {"KernelTransform", "random_uniform"})
+REQUIRED = {
+    "size": 4,
+    "kernel_size": 3,
+    "mean": 0.5,
+    "std": 0.5,
+    "axis": -1,
+    "transforms": [T.RandomHorizontalFlip()],
+    "fn": np.negative,
+}
+
+
+def sweep(function, usual, use):
+    """Try each absurd value in each parameter, and `use` whatever is accepted."""
+    failures = []
+    for name in inspect.signature(function).parameters:
+        for value in ABSURD:
+            try:
+                use(function(**usual | {name: value}))
+            except (stoker.ConfigError, stoker.DeviceError):
+                pass
+            except Exception as error:
+                failures.append(f"{name}={value!r:.40}: {error!r:.80}")
+    assert not failures, "\n".join(failures)
+
+
+def first_batch(loader):
+    with loader:
+        next(iter(loader), None)
+
+
+@pytest.mark.parametrize("options", [{}, {"last": "pad"}, {"loop": True, "shuffle": True}])
+def test_the_loader(options):
+    sweep(stoker.Loader, {"source": SOURCE, "batch_size": 2, "threads": 1, **options}, first_batch)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_of_sources(method):
+    def use(result):
+        for source in result if isinstance(result, list) else [result]:
+            if isinstance(source, stoker.Source) and len(source):
+                assert not source[-1]["x"].any()
+
+    sweep(getattr(SOURCE, method), METHODS[method], use)
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_a_transform(name):
+    def use(transform):
+        first_batch(stoker.Loader(SOURCE, 2, threads=1, transform={"x": [transform]}))
+
+    parameters = inspect.signature(getattr(T, name)).parameters.values()
+    usual = {x.name: REQUIRED[x.name] for x in parameters if x.default is x.empty}
+    sweep(getattr(T, name), usual, use)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"size": 2, "stride": 10**30},
+        {"size": {"x": ("x", range(10**12))}},
+        {"size": {"x": ("x", [2**63 - 1, -(2**63)])}},
+        {"size": {"x": ("x", [np.int64(2**62)]), "y": ("x", [np.int64(-(2**62))])}},
+    ],
+)
+def test_windows_that_would_overflow_are_refused(arguments):
+    with pytest.raises(stoker.ConfigError):
+        SOURCE.windows(**arguments)
