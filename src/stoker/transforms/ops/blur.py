@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from stoker.errors import ConfigError
@@ -44,7 +43,8 @@ class GaussianBlur(KernelTransform):
         if len(sides) not in (1, 2) or not all(side % 2 for side in sides):
             raise ConfigError(f"kernel_size must be one or two odd numbers, not {kernel_size!r}")
         self._across, self._down = sides[0] // 2, sides[-1] // 2
-        bounds = np.repeat(sigma, 2).tolist() if np.size(sigma) == 1 else sigma
+        sigmas = parse_list(sigma, "sigma")
+        bounds = sigmas * 2 if len(sigmas) == 1 else sigma
         self._sigma = parse_range(bounds, "sigma", 1e-6, 1e6)
 
     def _extend(self, chain: Chain, salt: int) -> None:

@@ -18,6 +18,7 @@ from stoker.transforms.compiler.in_place import four_axes
 from stoker.transforms.compiler.random import random_below, random_uniform
 from stoker.transforms.ops.arguments import parse_probability
 from stoker.transforms.ops.kernel_transform import KernelTransform, clamp, parse_range, white_level
+from stoker.units import parse_array
 
 Jitter: TypeAlias = float | Sequence[float] | None
 
@@ -172,7 +173,7 @@ def _parse_jitter(
     if jitter is None:
         return None
     if isinstance(jitter, numbers.Real):
-        reach = float(jitter)
+        reach = float(parse_array(jitter, name, np.float64))
         if not 0 <= reach <= highest:
             raise ConfigError(f"{name} must be from 0 to {highest}, not {jitter!r}")
         jitter = (max(neutral - reach, lowest), neutral + reach)

@@ -34,7 +34,7 @@ class RandomCrop(Transform):
         fill: float | Sequence[float] = 0,
         padding_mode: str = "constant",
     ) -> None:
-        if padding_mode not in PADDING_MODES:
+        if not isinstance(padding_mode, str) or padding_mode not in PADDING_MODES:
             raise ConfigError(f"padding_mode must be one of {PADDING_MODES}, not {padding_mode!r}")
         self._size = parse_size(size)
         self._padding = _parse_padding(0 if padding is None else padding)

@@ -5,12 +5,14 @@ import numbers
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.transforms.compiler.random import random_normals
 from stoker.transforms.ops.kernel_transform import KernelTransform, clamp, white_level
+from stoker.units import parse_array, parse_flag
 
 
 class GaussianNoise(KernelTransform):
@@ -19,10 +21,11 @@ class GaussianNoise(KernelTransform):
     device_source = Path(__file__).with_suffix(".cl")
 
     def __init__(self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> None:
-        finite = all(isinstance(x, numbers.Real) and math.isfinite(x) for x in (mean, sigma))
+        real = all(isinstance(x, numbers.Real) for x in (mean, sigma))
+        finite = real and np.isfinite(parse_array((mean, sigma), "mean and sigma", float)).all()
         if not finite or sigma < 0:
             raise ConfigError(f"mean and sigma must be finite, sigma >= 0; got {mean!r}, {sigma!r}")
-        self._mean, self._sigma, self._clip = float(mean), float(sigma), clip
+        self._mean, self._sigma, self._clip = float(mean), float(sigma), parse_flag(clip, "clip")
 
     def parameters(self, field: Field) -> ArrayLike:
         white = white_level(field)

@@ -1,6 +1,7 @@
 """Applies transforms to some samples only."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from stoker.errors import ConfigError
 from stoker.native.hashing import make_key
@@ -15,7 +16,10 @@ class RandomApply(Transform):
     """With probability `p`, apply all of `transforms`, which together keep shape and dtype."""
 
     def __init__(self, transforms: Iterable[Transform], p: float = 0.5) -> None:
-        self._transforms = list(transforms) if isinstance(transforms, Iterable) else [transforms]
+
+        self._transforms: list[Any] = [transforms]
+        if isinstance(transforms, Iterable) and not isinstance(transforms, range):
+            self._transforms = list(transforms)
         for transform in self._transforms:
             require_transform(transform)
         self._p = parse_probability(p)

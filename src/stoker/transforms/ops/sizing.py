@@ -71,7 +71,7 @@ class _Resizing(Transform):
         self._by_field = {name: _parse_interpolation(value) for name, value in by_field.items()}
         is_common = interpolation is not None and not isinstance(interpolation, Mapping)
         self._common = _parse_interpolation(interpolation) if is_common else None
-        self._blending = taps.ANTIALIASED if antialias else taps.BILINEAR
+        self._blending = taps.ANTIALIASED if parse_flag(antialias, "antialias") else taps.BILINEAR
 
     def _resize(
         self, chain: Chain, size: tuple[int, int], *before: GeometryOp, **more: Any
