@@ -16,10 +16,10 @@ from stoker.sources.model.table import StoredMember
 
 # The unpacker compares each value with this many fills, in a loop that vectorises.
 _FAST_FILLS = 4
-# The translator's parameters. The fills follow them, then the (stored, new) pairs of codes.
-_SCALE, _OFFSET, _LOW, _HIGH, _FACTOR, _SHIFT, _DIVISOR, _FILL_COUNT, _CODE_COUNT, _FILLS = range(
-    10
-)
+# Where each parameter is. The unpacker has these four, and then its fills.
+_SCALE, _OFFSET, _LOW, _HIGH = range(4)
+# The translator has these too. Its fills are followed by the (stored, new) pairs of codes.
+_FACTOR, _SHIFT, _DIVISOR, _FILL_COUNT, _CODE_COUNT, _FILLS = range(4, 10)
 
 
 def converter_for(
@@ -97,8 +97,9 @@ def _unpacker(stored: str, real_name: str, result: str, swapped: bool) -> Kernel
         count: int,
         packing: Float64s,
     ) -> int:
-        scale, offset, low, high = real(packing[0]), real(packing[1]), packing[2], packing[3]
-        a, b, c, d = packing[4], packing[5], packing[6], packing[7]
+        scale, offset = real(packing[_SCALE]), real(packing[_OFFSET])
+        low, high = packing[_LOW], packing[_HIGH]
+        a, b, c, d = packing[_HIGH + 1], packing[_HIGH + 2], packing[_HIGH + 3], packing[_HIGH + 4]
 
         def unpack(to: int, origin: int) -> None:
             value = _load_as(load, source, origin)
