@@ -11,7 +11,7 @@ from stoker.errors import DeviceError
 from stoker.fields import Field
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.transforms.compiler.entries import build_chains
 from stoker.transforms.compiler.pipeline import DevicePipeline
 from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Work
@@ -93,10 +93,15 @@ def copied(images, batch_size):
 
 def shuffled(images, batch_size, chain):
     stage = stage_of(chain, images)
-    order, rows = np.random.default_rng(0).permutation(len(images)), Rows.of(images)
+    order, rows = np.random.default_rng(0).permutation(len(images)), SampleAddresses.of(images)
     batches = order[: len(order) - len(order) % batch_size].reshape(-1, batch_size)
     works = [
-        Work(batch_size, sample_keys(0, 0, ids), Rows(rows.base, rows.offsets[ids]), Rows.of(slot))
+        Work(
+            batch_size,
+            sample_keys(0, 0, ids),
+            SampleAddresses(rows.base, rows.offsets[ids]),
+            SampleAddresses.of(slot),
+        )
         for ids, slot in zip(batches, itertools.cycle(ring(batch_size, stage.output)))
     ]
 

@@ -9,7 +9,7 @@ import pytest
 
 from stoker.native.compile import Kernel
 from stoker.native.memory import Address, Float32s, Int64s, pointer
-from stoker.native.program import Meter, Program, Variable
+from stoker.native.program import Meter, Program, ProgramArgument
 from stoker.native.records import Record, struct
 
 PAIR = struct("first", "second")
@@ -60,7 +60,7 @@ def good_arguments():
 def test_arrays_addresses_and_numpy_integers_are_taken(run):
     out, values, raw, _ = good_arguments().values()
     run(add_up, out, values, raw.view("S3"), np.int32(3))
-    run(add_up, out.ctypes.data, values.ctypes.data, np.uint64(raw.ctypes.data), Variable(2))
+    run(add_up, out.ctypes.data, values.ctypes.data, np.uint64(raw.ctypes.data), ProgramArgument(2))
     assert out[0] == 66 + 33
 
 
@@ -131,7 +131,7 @@ def test_a_program_runs_once_unless_it_repeats():
 
 
 def test_a_variable_changes_wherever_it_was_given():
-    program, out, value = Program(repeats=True), np.zeros(3, np.int64), Variable(5)
+    program, out, value = Program(repeats=True), np.zeros(3, np.int64), ProgramArgument(5)
     for place, given in enumerate([value, 5, value]):
         program.add(Meter.READ, store, out[place:], given)
     program.run()

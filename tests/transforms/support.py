@@ -6,7 +6,7 @@ import stoker
 from stoker import transforms as T
 from stoker.fields import Field
 from stoker.native.program import Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.transforms.compiler.entries import build_chains
 from stoker.transforms.compiler.pipeline import DevicePipeline, split_stages
 from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Work
@@ -83,7 +83,9 @@ def on_host(stages, batch):
         target = np.ndarray(
             (len(batch), *stage.output.shape), stage.output.dtype, blocks[-1], GUARD
         )
-        stage.add_to(program, Work(len(batch), keys, Rows.of(batch), Rows.of(target)))
+        stage.add_to(
+            program, Work(len(batch), keys, SampleAddresses.of(batch), SampleAddresses.of(target))
+        )
         blocks.insert(0, batch)
         batch = target
     program.run()

@@ -71,7 +71,7 @@ def inspect(
 
 def _show_overview(source: Source) -> None:
     table = view_of(source).table
-    parts = f" in {len(table.labels):,} {'groups' if table.grouped else 'files'}"
+    parts = f" in {len(table.labels):,} {'groups' if table.parts_are_groups else 'files'}"
     print(f"{type(source).__name__}: {len(source):,} samples{parts * (len(table.labels) > 1)}")
     if classes := source.classes:
         names = [*classes[:_LISTED_CLASSES], *["..."] * (len(classes) > _LISTED_CLASSES)]

@@ -21,17 +21,17 @@ def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
     """The division of `memory`, with an error or a warning if it is too small."""
     plan = planner.divide(memory)
     if not works(plan, planner.batch_size):
-        held = "three batches" + " and two row groups" * bool(plan.groups)
+        held = "three batches" + " and two row groups" * bool(plan.streaming)
         held = "the rows of one batch, as they are stored" if _has_window(plan) else held
         raise ConfigError(
             f"memory={format_bytes(memory)} is too small for {held}; pass memory="
             f'"{format_bytes(least_memory(planner, memory, works))}" or more, or a smaller '
             "batch_size"
         )
-    if planner.shuffle and plan.groups and not mixes_well(plan, planner.batch_size):
+    if planner.shuffle and plan.streaming and not mixes_well(plan, planner.batch_size):
         needed = least_memory(planner, memory, mixes_well)
         warn(
-            f"only {mixed_groups(plan.groups)} row groups fit the shuffle window, so batches are "
+            f"only {mixed_groups(plan.streaming)} row groups fit the shuffle window, so batches are "
             f'poorly mixed; memory="{format_bytes(needed)}" would mix {WELL_MIXED} or hold all'
         )
     return plan
@@ -40,7 +40,7 @@ def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
 def works(plan: MemoryPlan, batch_size: int) -> bool:
     """All the stored rows of a batch are held at once, which may overdraw the window a little."""
     overdraft = 0
-    if groups := plan.groups:
+    if groups := plan.streaming:
         entering = math.ceil(batch_size * groups.sample_bytes / groups.block_bytes)
         overdraft = (groups.mixed_blocks + entering - groups.fitting_blocks) * groups.block_bytes
     tolerated = max(_SMALL_OVERDRAFT, (plan.ring_bytes + plan.data_bytes) // 16)
@@ -48,7 +48,7 @@ def works(plan: MemoryPlan, batch_size: int) -> bool:
 
 
 def mixes_well(plan: MemoryPlan, batch_size: int) -> bool:
-    groups = plan.groups
+    groups = plan.streaming
     is_mixed = groups is None or mixed_groups(groups) >= min(WELL_MIXED, len(groups.costs))
     return is_mixed and works(plan, batch_size)
 
@@ -72,7 +72,7 @@ def least_memory(planner: MemoryPlanner, too_little: int, requirement: Requireme
 
 def _has_window(plan: MemoryPlan) -> bool:
     """One block must be drawn from while the next is read."""
-    return plan.data_bytes >= 0 and (plan.groups is None or plan.groups.mixed_blocks > 0)
+    return plan.data_bytes >= 0 and (plan.streaming is None or plan.streaming.mixed_blocks > 0)
 
 
 def _rounded_up(count: int) -> int:

@@ -101,7 +101,7 @@ class LoaderEngine:
     @functools.cached_property
     def config(self) -> EpochConfig:
         options, plan = self._options, self._plan
-        window = plan.data_bytes if plan.groups else 0
+        window = plan.data_bytes if plan.streaming else 0
         config = EpochConfig(self.shard[1], options.batch_size, window, options.ending)
         config.require_no_empty_batch(self.total)
         if not config.length(self.total):
@@ -118,7 +118,7 @@ class LoaderEngine:
         They end early in a forked child, and if an endless loop finds that a file has changed.
         """
         options, counters, convert = self._options, self._counters, self._hand_over
-        faulty = self._check_files(raises=not options.masks)
+        faulty = self._check_files(raises=not options.masks_errors)
         if self._pipeline and self._is_outdated(faulty):
             self.release()
         pipeline, epoch = self._open_pipeline(faulty), cursor.epoch
@@ -126,16 +126,16 @@ class LoaderEngine:
         jobs = jobs_from(
             cursor,
             self._planner.view,
-            self._plan.groups,
+            self._plan.streaming,
             seed=seed,
             shuffle=options.shuffle,
             rank=self.shard[0],
             batches=pipeline.concurrency.batches,
         )
         prefetcher = (
-            HostPrefetcher(pipeline, jobs, counters, options.masks)
+            HostPrefetcher(pipeline, jobs, counters, options.masks_errors)
             if isinstance(pipeline, HostPipeline)
-            else DevicePrefetcher(pipeline, jobs, counters, options.masks)
+            else DevicePrefetcher(pipeline, jobs, counters, options.masks_errors)
         )
         try:
             while pipeline.pid == os.getpid() and (filled := prefetcher.next_batches()):
@@ -206,10 +206,19 @@ class LoaderEngine:
         # A fork leaves behind the threads that were filling the parent's buffers.
         if self._pipeline is None or self._pipeline.pid != os.getpid():
             options, self._faulty_on_opening = self._options, faulty
-            sizes = (self._plan, self._largest_batch, options.threads or default_threads())
+            plan, batch_size = self._plan, self._largest_batch
+            threads = options.threads or default_threads()
             self._pipeline = (
-                DeviceUploader(self._placement, self._output, options, *sizes, self._counters)
+                DeviceUploader(
+                    self._placement,
+                    self._output,
+                    options,
+                    plan,
+                    batch_size,
+                    threads,
+                    self._counters,
+                )
                 if self._placement
-                else HostPipeline(self._stages, *sizes, options.prefetch)
+                else HostPipeline(self._stages, plan, batch_size, threads, options.prefetch)
             )
         return self._pipeline

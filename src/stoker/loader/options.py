@@ -39,7 +39,7 @@ class Options:
     missing_codecs: frozenset[str] = frozenset()
     # What follows from the arguments.
     ending: str = field(init=False)  # `last`, or LOOP.
-    masks: bool = field(init=False)
+    masks_errors: bool = field(init=False)
     marks_valid: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -60,8 +60,8 @@ class Options:
         if self.threads is not None:
             self.threads = min(parse_count(self.threads, "threads"), MAX_THREADS)
         self.ending = LOOP if self.loop else self.last
-        self.masks = self.on_error == "mask"
-        self.marks_valid = self.masks or self.ending == "pad"
+        self.masks_errors = self.on_error == "mask"
+        self.marks_valid = self.masks_errors or self.ending == "pad"
 
 
 def _require_one_of(choices: tuple[str | None, ...], name: str, value: Any) -> None:

@@ -11,7 +11,7 @@ from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array, Field
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.ops.varying import defer_varying
 from stoker.sources.reading.immediate import try_reading
@@ -100,7 +100,12 @@ def _probe(view: View, name: str, stages: list[Stage]) -> Array:
         values, program = arrays.get(name, np.empty(0)), Program()
         for stage in stages:
             source, values = values, np.empty((len(ids), *stage.output.shape), stage.output.dtype)
-            work = Work(len(ids), sample_keys(0, 0, ids), Rows.of(source), Rows.of(values))
+            work = Work(
+                len(ids),
+                sample_keys(0, 0, ids),
+                SampleAddresses.of(source),
+                SampleAddresses.of(values),
+            )
             work.byte_rows = byte_rows.pop(name, None)
             stage.add_to(program, work)
             program.run()

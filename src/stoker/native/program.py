@@ -39,7 +39,7 @@ class Meter(enum.IntEnum):
 _ZEROED_METERS = array("q", [0] * len(Meter))
 
 
-class Variable(int):
+class ProgramArgument(int):
     """An integer argument of a kernel that `Program.assign` can change between runs."""
 
     def __init__(self, value: int) -> None:
@@ -73,10 +73,10 @@ class Program:
         self._arguments.append(arguments)
         if self.repeats:
             for place, argument in enumerate(arguments, first):
-                if isinstance(argument, Variable):
+                if isinstance(argument, ProgramArgument):
                     argument.places.append(place)
 
-    def assign(self, variable: Variable, value: int) -> None:
+    def assign(self, variable: ProgramArgument, value: int) -> None:
         for place in variable.places:
             self._steps[place] = value
 

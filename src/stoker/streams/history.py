@@ -13,7 +13,7 @@ import numpy as np
 from stoker.devices.protocol import ComputeDevice, Device
 from stoker.fields import Array, Field
 from stoker.native.program import Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.view import View
 from stoker.sources.reading.reader import Reader, ReadPlan
 from stoker.streams.feeds.feed import Feed
@@ -72,7 +72,9 @@ class History:
     def read(self, firsts: Array, out: dict[str, Array]) -> None:
         """Fill `fields` for the windows that start at the rows `firsts`."""
         program = Program()
-        self._writer.add_to(program, firsts, {name: Rows.of(x) for name, x in out.items()})
+        self._writer.add_to(
+            program, firsts, {name: SampleAddresses.of(x) for name, x in out.items()}
+        )
         program.run()
         if not self._writer_does_past:
             unused = np.empty(out["past"].shape[:2], np.float32)

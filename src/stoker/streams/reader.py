@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from stoker.native.program import Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.view import View
 from stoker.sources.reading.custom import CustomReader, ReadRows
-from stoker.sources.reading.reader import Read, Reader, ReadPlan, Request
+from stoker.sources.reading.reader import PendingRead, Reader, ReadPlan, Request
 from stoker.streams.samples import SampleWriter
 
 
@@ -29,14 +29,16 @@ class _WriterReader(Reader):
     def __init__(self, writer: SampleWriter, view: View) -> None:
         self._writer, self.view = writer, view
 
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Read:
+    def read(
+        self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
+    ) -> PendingRead:
         read = _WriterRead(self.view, request)
         stored = {self.view.layouts[name].members[0].name: rows for name, rows in targets.items()}
         self._writer.add_to(program, read.firsts, stored)
         return read
 
 
-class _WriterRead(Read):
+class _WriterRead(PendingRead):
     """The first row of each sample that a queued `SampleWriter` will write."""
 
     def __init__(self, view: View, request: Request) -> None:

@@ -19,7 +19,7 @@ from stoker.native.memory import (
 )
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record, struct
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.streams.feeds.feed import TimedRows
 from stoker.streams.rescaled import finish_stores, write_rescaled
 from stoker.streams.stages.chain import ROUTE
@@ -52,7 +52,9 @@ class SampleWriter:
         # Only arrays are kept, since a writer may be pickled and an address would not survive that.
         self._arguments = rows.times, rows.values.T, series, routes, sizes.array
 
-    def add_to(self, program: Program, firsts: Array, targets: Mapping[str, Rows]) -> None:
+    def add_to(
+        self, program: Program, firsts: Array, targets: Mapping[str, SampleAddresses]
+    ) -> None:
         """Queue the samples that start at the rows `firsts`. The caller keeps `targets` alive."""
         addresses = np.zeros((len(_TARGETS), len(firsts)), np.int64)
         for index, name in enumerate(_TARGETS):

@@ -84,7 +84,14 @@ def test_a_whole_chain_is_one_stage_that_converts_only_where_it_must():
     shape, dtype, steps = CASES["everything"]
     stages = stages_for({"x": make(steps)}, {"x": samples(shape, dtype)})["x"]
     assert len(stages) == 1
-    assert [stage.in_place for stage in passes(stages)] == [False, True, True, True, False, True]
+    assert [stage.mutates_input for stage in passes(stages)] == [
+        False,
+        True,
+        True,
+        True,
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("u2", 65535)])

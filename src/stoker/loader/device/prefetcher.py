@@ -26,10 +26,12 @@ class DevicePrefetcher:
     """
 
     def __init__(
-        self, uploader: DeviceUploader, jobs: Iterator[Job], counters: Counters, masks: bool
+        self, uploader: DeviceUploader, jobs: Iterator[Job], counters: Counters, masks_errors: bool
     ) -> None:
         self._uploader, self._counters = uploader, counters
-        self._host = HostPrefetcher(uploader.host, jobs, counters, masks) if uploader.host else None
+        self._host = (
+            HostPrefetcher(uploader.host, jobs, counters, masks_errors) if uploader.host else None
+        )
         self._pool, uploader.epoch = Pool(1), None
         self._uploaded: Iterator[DeviceBatches | None]
         if self._host:
@@ -37,7 +39,7 @@ class DevicePrefetcher:
             upload = functools.partial(_upload_next, uploader, filled, self._pool.stopping)
             self._uploaded = self._pool.ordered(itertools.repeat(upload), ahead=JOBS_IN_FLIGHT)
         else:  # Resident data comes so fast that passing the GIL to and fro would halve its rate.
-            empty = (HostBatches(job, {}, uploader.unpadded, masks) for job in jobs)
+            empty = (HostBatches(job, {}, uploader.unpadded, masks_errors) for job in jobs)
             upload = functools.partial(_upload_next, uploader, empty, self._pool.stopping)
             uploaded = itertools.pairwise(upload() for _ in itertools.count())
             self._uploaded = map(operator.itemgetter(0), uploaded)

@@ -24,7 +24,7 @@ from stoker.loader.options import Options
 from stoker.loader.order.memory_plan import MemoryPlan
 from stoker.loader.report.stats import Counters
 from stoker.loader.stages import size_field
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.prefetch.ring import Lease, Ring
 
 # Enough in one job to hide the cost of queueing it, but a small share of the device's memory.
@@ -158,7 +158,7 @@ class DeviceUploader:
         return lease
 
     def _split_fields(
-        self, filled: HostBatches, staged: dict[str, Rows]
+        self, filled: HostBatches, staged: dict[str, SampleAddresses]
     ) -> tuple[list[tuple[int, dict[str, Array]]], StokerError | None]:
         """Split the batches into the fields that are uploaded and those that stay on the host.
 

@@ -20,13 +20,13 @@ _log = logging.getLogger("stoker")
 class HostBatches:
     """The slots that a job fills, one for each field, and the errors of its damaged samples.
 
-    With `masks`, such a sample is zeroed and marked instead of raising its error.
+    With `masks_errors`, such a sample is zeroed and marked instead of raising its error.
     """
 
     def __init__(
-        self, job: Job, slots: Mapping[str, Slots], unpadded: Unpadded, masks: bool
+        self, job: Job, slots: Mapping[str, Slots], unpadded: Unpadded, masks_errors: bool
     ) -> None:
-        self.job, self.masks, self._slots = job, masks, slots
+        self.job, self.masks_errors, self._slots = job, masks_errors, slots
         self.outputs = {name: x.lease(job.sizes) for name, x in slots.items()}
         self.faults: dict[int, StokerError] = {}  # By the sample's index in the job.
         self.unpadded = {
@@ -47,7 +47,7 @@ class HostBatches:
             for name, sides in self.unpadded.items():
                 batch[size_field(name)] = sides[first : first + size]
             for index in sorted(x for x in faults if 0 <= x - first < size) if faults else ():
-                if not (self.masks and isinstance(faults[index], DataError)):
+                if not (self.masks_errors and isinstance(faults[index], DataError)):
                     raise faults[index]
                 if valid[index]:
                     _log.warning("masked a damaged sample: %s", faults[index])

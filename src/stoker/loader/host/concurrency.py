@@ -53,7 +53,7 @@ def fit_concurrency(
     """As much as the threads can use in an epoch of so many `steps`, less what does not fit."""
     jobs = threads + max(threads // 2, 1)
     samples = min(job_bytes // max(costs.delivered + costs.between, 1), JOB_SAMPLES)
-    if groups := plan.groups:  # A job holds the stored rows too, however little it keeps.
+    if groups := plan.streaming:  # A job holds the stored rows too, however little it keeps.
         samples = min(samples, int(max(groups.block_bytes, JOB_BYTES) / groups.sample_bytes))
     batches = max(min(samples // costs.batch_size, most_batches, steps // jobs), 1)
     if prefetch:

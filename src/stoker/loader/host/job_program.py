@@ -12,8 +12,8 @@ from stoker.fields import VARIES
 from stoker.loader.host.batches import HostBatches, blank
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.stages import name_fault
-from stoker.native.program import Program, Variable
-from stoker.native.rows import NO_ROWS, Rows, overwrite
+from stoker.native.program import Program, ProgramArgument
+from stoker.native.sample_addresses import NO_SAMPLES, SampleAddresses, overwrite
 from stoker.sources.reading.reader import Request
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.decoding import decode_together
@@ -32,10 +32,11 @@ class JobProgram:
         self._stage_faults: dict[str, dict[int, StokerError]] = {}
 
     def queue(self, request: Request, batches: HostBatches) -> None:
+        """Queue the kernels. A reader or stage that runs Python does its work here and now."""
         stages, program, outputs = self._stages, self.program, batches.outputs
         self._ids, self._keys = request.ids, request.keys.copy()
         if program.repeats:
-            self._bases = {name: Variable(rows.base) for name, rows in outputs.items()}
+            self._bases = {name: ProgramArgument(rows.base) for name, rows in outputs.items()}
             outputs = {
                 x: replace(outputs[x], base=at, memory=None) for x, at in self._bases.items()
             }
@@ -47,7 +48,7 @@ class JobProgram:
         targets = {name: stops[0] for name, stops in self._stops.items() if stops[0]}
         self._read = self._reader.read(program, request, targets)
         if stages.runs_users_python:
-            self._keep_damage_from_python(targets, batches.masks)
+            self._keep_damage_from_python(targets, batches.masks_errors)
         self._uncropped = {
             name: np.full((len(request.ids), 2), sides)
             for sizes in stages.shared_crops
@@ -94,7 +95,7 @@ class JobProgram:
     def _steps(self, name: str, request: Request, batches: HostBatches) -> list[tuple[Stage, Work]]:
         steps, (source, *targets) = [], self._stops[name]
         byte_rows, faults = self._read.byte_rows.get(name), self._stage_faults.setdefault(name, {})
-        source = source or self._read.in_place.get(name, NO_ROWS)
+        source = source or self._read.zero_copy.get(name, NO_SAMPLES)
         for stage, target in zip(self._stages.by_field[name], targets, strict=True):
             assert target
             work = Work(
@@ -116,17 +117,21 @@ class JobProgram:
     def _misaligned(self) -> Iterator[tuple[int, StokerError]]:
         """The samples whose fields share a crop, but differed in size before it."""
         for sizes in self._stages.shared_crops:
-            found = np.broadcast_arrays(*(self._uncropped.get(*entry) for entry in sizes.items()))
+            found = np.broadcast_arrays(
+                *(self._uncropped.get(name, fixed) for name, fixed in sizes.items())
+            )
             for index in np.flatnonzero(np.ptp(found, axis=0).any(axis=1)).tolist():
                 sides = {x: tuple(y[index].tolist()) for x, y in zip(sizes, found, strict=True)}
                 cause = f"fields that share a crop must have one height and width, not {sides}"
                 yield index, DataError(f"{self._stages.view.name(self._ids[index])}: {cause}")
 
-    def _keep_damage_from_python(self, targets: dict[str, Rows], masks: bool) -> None:
+    def _keep_damage_from_python(
+        self, targets: dict[str, SampleAddresses], masks_errors: bool
+    ) -> None:
         """A user's function must not see, or fail on, memory that nothing was read into."""
         self.program.run()
         faults = self._read.faults()
-        if faults and not masks:
+        if faults and not masks_errors:
             raise faults[min(faults)]
         for name, rows in targets.items() if faults else ():
             values = rows.as_array(self._stages.view.fields[name], len(self._ids))

@@ -87,7 +87,7 @@ class HostPipeline:
         self.idle_programs: list[JobProgram] = []
         # Rises with each loop and epoch, so that a chunk that failed to load is tried again.
         self.attempt = 0
-        reader.prepare(jobs + threads * bool(plan.groups), batches * batch_size)
+        reader.prepare(jobs + threads * bool(plan.streaming), batches * batch_size)
         for stage in all_stages:
             stage.compile()
 
@@ -96,7 +96,7 @@ def _inputs(reader: Reader, name: str, stages: list[Stage]) -> list[Field | None
     """What goes into each stage. None if the first can take the samples as the reader has them."""
     inputs: list[Field | None] = [stage.input for stage in stages]
     if stages:
-        takes_rows = name in reader.in_place and not stages[0].runs_python
+        takes_rows = name in reader.zero_copy and not stages[0].runs_python
         if takes_rows or (name in reader.byte_fields and stages[0].takes_bytes):
             inputs[0] = None
     return inputs

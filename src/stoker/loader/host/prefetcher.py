@@ -31,14 +31,15 @@ class HostPrefetcher:
     """
 
     def __init__(
-        self, pipeline: HostPipeline, jobs: Iterator[Job], counters: Counters, masks: bool
+        self, pipeline: HostPipeline, jobs: Iterator[Job], counters: Counters, masks_errors: bool
     ) -> None:
-        self._pipeline, self._jobs, self._counters, self._masks = pipeline, jobs, counters, masks
+        self._pipeline, self._jobs, self._counters = pipeline, jobs, counters
+        self._masks_errors = masks_errors
         self._pool = pool = Pool(pipeline.concurrency.threads)
         self._submitted: collections.deque[_Submitted] = collections.deque()
         self._waiting: Job | None = None  # For room in the shuffle buffer.
         self._epoch: int | None = None
-        groups = pipeline.plan.groups
+        groups = pipeline.plan.streaming
         self._buffer = groups and ShuffleBuffer(pipeline.reader, groups.held_blocks, pool, counters)
 
     def next_batches(self) -> HostBatches | None:
@@ -53,8 +54,8 @@ class HostPrefetcher:
         self._counters.add(program.program.meters)
         if program.program.repeats and not batches.faults:
             self._pipeline.idle_programs.append(program)
-        if self._buffer and (window := batches.job.samples.window):
-            self._buffer.release(window)
+        if self._buffer and (places := batches.job.samples.places):
+            self._buffer.release(places)
         del program, task  # Their memory may serve the next job.
         if self._buffer or len(self._submitted) < self._pool.threads:
             self._fill_queue()
@@ -82,8 +83,8 @@ class HostPrefetcher:
                 self._epoch = job.epoch
                 pipeline.attempt += 1
             blocks: Sequence[LoadedBlock] | None = ()
-            if buffer and (window := job.samples.window):
-                blocks = buffer.admit(window, pipeline.attempt, overdraw=not submitted)
+            if buffer and (places := job.samples.places):
+                blocks = buffer.admit(places, pipeline.attempt, overdraw=not submitted)
             if blocks is None:
                 self._waiting = job
                 break
@@ -92,12 +93,12 @@ class HostPrefetcher:
             buffer.warm_up(pipeline.attempt)
 
     def _submit(self, job: Job, blocks: Sequence[LoadedBlock]) -> _Submitted:
-        pipeline, pool, (ids, keys, window) = self._pipeline, self._pool, job.samples
+        pipeline, pool, (ids, keys, places) = self._pipeline, self._pool, job.samples
         request = Request(ids, keys, pool.stopping, pipeline.attempt)
-        if window:
-            request.blocks, request.first_block = blocks, window.first_block
-            request.block_of, request.in_block = window.block_of, window.in_block
-        batches = HostBatches(job, pipeline.outputs, pipeline.stages.unpadded, self._masks)
+        if places:
+            request.blocks, request.first_block = blocks, places.first_block
+            request.block_of, request.in_block = places.block_of, places.in_block
+        batches = HostBatches(job, pipeline.outputs, pipeline.stages.unpadded, self._masks_errors)
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)
             work = functools.partial(program.queue_and_run, request, batches)

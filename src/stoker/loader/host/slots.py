@@ -9,7 +9,7 @@ from stoker.devices.host import ALIGNMENT, aligned_empty
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Array, Field
 from stoker.native.records import address
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.prefetch.ring import Lease, Ring
 
 # The consumer holds one batch while it gets the next, and they may lie in different slots.
@@ -41,19 +41,19 @@ class Slots:
         make_slot = functools.partial(_make_slot, self._nbytes, device)
         self._ring = None if field.dtype.hasobject else Ring(make_slot, count)
 
-    def lease(self, sizes: list[int]) -> Rows:
+    def lease(self, sizes: list[int]) -> SampleAddresses:
         """Rows for batches of these sizes. The slot is free again once `memory` is unreachable."""
         if self._ring is None:
-            return Rows.of(np.empty((sum(sizes), *self.field.shape), object))
+            return SampleAddresses.of(np.empty((sum(sizes), *self.field.shape), object))
         lease = self._ring.lease()
         start, offsets = lease.slot[1], self._flat_offsets
         if len(sizes) > 1 and sizes[-2] < self._batch_size:
             offsets = np.concatenate(
                 [row[:n] for row, n in zip(self._offsets, sizes, strict=False)]
             )
-        return Rows(start, offsets, lease.array(start, self._nbytes))
+        return SampleAddresses(start, offsets, lease.array(start, self._nbytes))
 
-    def batch(self, rows: Rows, index: int, first: int, size: int) -> Array:
+    def batch(self, rows: SampleAddresses, index: int, first: int, size: int) -> Array:
         """Batch `index` of leased `rows`, which starts with their sample `first`."""
         if self._ring is None:
             return rows.as_array(self.field, size, first)
@@ -67,7 +67,7 @@ def pitch_of(field: Field, batch_size: int, device: ComputeDevice | None) -> int
     return -(-batch_size * field.nbytes // alignment) * alignment
 
 
-def staging_of(rows: Rows) -> Array:
+def staging_of(rows: SampleAddresses) -> Array:
     """The bytes of leased `rows`, as an array that a driver may keep without keeping the lease."""
     assert rows.memory is not None
     return cast(Lease[tuple[Array, int]], rows.memory.base).slot[0]

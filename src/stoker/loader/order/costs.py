@@ -48,7 +48,7 @@ def cost_of_keeping(column: Column, ranges: Ranges) -> int:
 
 
 def cost_of_one_sample(span: RowSpan) -> int:
-    return span.rows * largest_row_bytes(span) + _overhead(span)
+    return span.row_count * largest_row_bytes(span) + _overhead(span)
 
 
 def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) -> Array:
@@ -57,10 +57,10 @@ def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) 
     if span.patch:
         return apart
     if span.column.is_variable:
-        rows = Ranges(first + span.offset, last + span.offset + span.rows)
+        rows = Ranges(first + span.offset, last + span.offset + span.row_count)
         data = _variable_bytes(span.column, rows)
     else:
-        data = (last - first + span.rows) * largest_row_bytes(span)
+        data = (last - first + span.row_count) * largest_row_bytes(span)
     cheaper: Array = np.minimum(apart, data + _overhead(span))
     return cheaper
 

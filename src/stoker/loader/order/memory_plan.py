@@ -16,7 +16,7 @@ class MemoryPlan(NamedTuple):
     ring_bytes: int  # For the batches that are under way.
     data_bytes: int
     residency: Residency
-    groups: RowGroups | None  # Set if any column is streamed.
+    streaming: RowGroups | None  # Set if any column is streamed.
     for_reader: ReadPlan
 
 

@@ -46,7 +46,7 @@ def plan_residency(view: View, budget: int) -> Residency:
 def _rows_used(view: View, spans: list[RowSpan]) -> Ranges:
     gap = gap_rows(spans[0].column)
     pieces = [
-        Ranges(rows + span.offset, rows + span.offset + span.rows).merged(gap)
+        Ranges(rows + span.offset, rows + span.offset + span.row_count).merged(gap)
         for _, rows in view.samples.scan()
         for span in spans
     ]

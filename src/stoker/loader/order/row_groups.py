@@ -96,11 +96,11 @@ def _group(
 
 def _group_starts(spans: tuple[RowSpan, ...], window: int) -> Array:
     """The row groups of the largest field, joined where windows would straddle too many."""
-    main = max(spans, key=lambda span: span.rows * largest_row_bytes(span))
+    main = max(spans, key=lambda span: span.row_count * largest_row_bytes(span))
     rows = [group_rows(part) for part in main.column.parts]
-    overhang = -(-(main.rows - 1) // min(rows))
+    overhang = -(-(main.row_count - 1) // min(rows))
     rows_that_fit = window // constants.FEWEST_JOINED_GROUPS // sum(map(largest_row_bytes, spans))
-    affordable = (rows_that_fit - main.rows + 1) // max(rows)
+    affordable = (rows_that_fit - main.row_count + 1) // max(rows)
     joined = 1 if main.patch else max(min(constants.OVERHANG_FACTOR * overhang, affordable), 1)
     starts = main.column.cut([joined * length for length in rows])
     return np.append(starts[:-1] - main.offset, starts[-1])

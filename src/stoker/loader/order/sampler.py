@@ -20,7 +20,7 @@ class SampleIds(NamedTuple):
 
     ids: Array
     keys: Array  # The seed of each one's random draws.
-    window: WindowPlaces | None = None  # Set if they are streamed.
+    places: WindowPlaces | None = None  # Set if they are streamed.
 
 
 class _Lookahead(NamedTuple):
@@ -121,7 +121,7 @@ def joined(pieces: list[SampleIds]) -> SampleIds:
     if len(pieces) == 1:
         return pieces[0]
     ids, keys = np.concatenate([x.ids for x in pieces]), np.concatenate([x.keys for x in pieces])
-    windows = [x.window for x in pieces if x.window]
+    windows = [x.places for x in pieces if x.places]
     if not windows:
         return SampleIds(ids, keys)
     blocks = list(dict.fromkeys(block for window in windows for block in window.blocks))

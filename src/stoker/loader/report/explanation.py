@@ -25,7 +25,7 @@ from stoker.sources.model.table import Column
 from stoker.sources.ops.statistics import column
 from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.routes import route_of
-from stoker.sources.reading.variable_column import VariableColumn, open_variable_columns
+from stoker.sources.reading.variable_column import VariableColumnReader, open_variable_columns
 from stoker.sources.source import Source, view_of
 from stoker.units import format_bytes
 
@@ -71,7 +71,7 @@ class Explanation:
         if not works(self._plan, self._batch_size):
             needed = least_memory(self._planner, self._memory, works)
             return f"none: this memory is too small, and {format_bytes(needed)} is needed"
-        if (groups := self._plan.groups) is None:
+        if (groups := self._plan.streaming) is None:
             return "full"
         return (
             f"{mixed_groups(groups):,} of {len(groups.costs):,} row groups mixed at once; "
@@ -88,7 +88,7 @@ class Explanation:
         values = column(self._view, label).reshape(len(self._view.samples), -1)
         values = values.astype(object).astype(str) if values.dtype.hasobject else values
         codes = np.unique(values, axis=0, return_inverse=True)[1].ravel()
-        return self._mean_entropy(codes, self._plan.groups), self._mean_entropy(codes, None)
+        return self._mean_entropy(codes, self._plan.streaming), self._mean_entropy(codes, None)
 
     def advice(self) -> Iterator[str]:
         if works(self._plan, self._batch_size) and not mixes_well(self._plan, self._batch_size):
@@ -104,7 +104,7 @@ class Explanation:
             yield from self._advice_on(stored)
 
     @functools.cached_property
-    def _variable_columns(self) -> dict[Column, VariableColumn]:
+    def _variable_columns(self) -> dict[Column, VariableColumnReader]:
         return open_variable_columns(self._view, self._plan.for_reader, OpenFiles(holds=False))
 
     def _column(self, field: str) -> Column:

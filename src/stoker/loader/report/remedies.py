@@ -19,7 +19,7 @@ def remedies_for(
     """Advice by stage. `threads` are those in use, if the loader has started."""
     remedies, view = {}, stages.view
     stored = sum(column.is_stored for column in view.table.columns)
-    if plan.groups:
+    if plan.streaming:
         enough = format_bytes(planner.memory_to_hold_all())
         remedies["decode"] = f'pass memory="{enough}" to decode each chunk only once'
     elif len(plan.residency.kept) < stored and not view.table.rows_are_files:

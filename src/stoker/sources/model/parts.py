@@ -163,7 +163,7 @@ class Part:
         dense = dense_strides(self.shape, self.dtype.itemsize)
         return index.chunk_shape[1:] == self.shape[1:] and index.strides == dense
 
-    def in_place(self, open_files: OpenFiles) -> tuple[Array, int, tuple[int, ...]]:
+    def chunk_addresses(self, open_files: OpenFiles) -> tuple[Array, int, tuple[int, ...]]:
         """For a part that is in memory or can be mapped: each chunk's address, rows and strides."""
         index = self.index
         assert index
@@ -207,7 +207,7 @@ class ArrayPart(Part):
     def has_dense_rows(self) -> bool:
         return bool(self._array[:1].flags.c_contiguous)
 
-    def in_place(self, open_files: OpenFiles) -> tuple[Array, int, tuple[int, ...]]:
+    def chunk_addresses(self, open_files: OpenFiles) -> tuple[Array, int, tuple[int, ...]]:
         return np.array([address(self._array)]), self.shape[0], self._array.strides
 
     def values(self) -> Array:

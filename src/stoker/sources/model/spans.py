@@ -13,7 +13,7 @@ class RowSpan(NamedTuple):
 
     column: Column
     offset: int  # From the sample's first row.
-    rows: int
+    row_count: int
     patch: tuple[int, ...]
 
 

@@ -116,7 +116,7 @@ class Table:
     columns: tuple[Column, ...]
     # Takes a `View` of this table and a `ReadPlan` or None, and gives the view's `Reader`.
     open_reader: Callable[[Any, Any], Any]
-    grouped: bool = False  # Whether the parts are groups.
+    parts_are_groups: bool = False  # Whether the parts are groups.
     may_map: bool = True
     # Finds the rows whose time does not follow that of the row before, and says how for each.
     time_jumps: Callable[[], dict[int, str]] | None = None

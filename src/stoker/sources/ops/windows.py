@@ -27,7 +27,7 @@ def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> Vi
     view.require_stored_arrays("windows", view.layouts)
     if view.patch:
         raise ConfigError("take windows before patches, so that a window's rows share one place")
-    if across_files and view.table.grouped:
+    if across_files and view.table.parts_are_groups:
         raise ConfigError("a window never crosses a group, so across_files cannot go with groups=")
     if across_files:
         view.require_fixed_shapes()
@@ -96,7 +96,7 @@ def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:
 
 
 def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
-    kind = "groups" if view.table.grouped else "files or runs of neighbouring rows"
+    kind = "groups" if view.table.parts_are_groups else "files or runs of neighbouring rows"
     short = np.flatnonzero(lengths < span)
     if len(short) == len(lengths):
         hint = "; a window never spans the rows that a subset or a shuffled split leaves out"

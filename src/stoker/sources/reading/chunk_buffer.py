@@ -49,9 +49,9 @@ class ChunkBuffer:
         self.fetcher: ChunkFetcher | None = None
 
     @classmethod
-    def in_place(cls, info: ColumnInfo, open_files: OpenFiles) -> "ChunkBuffer":
+    def over_stored_bytes(cls, info: ColumnInfo, open_files: OpenFiles) -> "ChunkBuffer":
         """A column that lies in arrays or mappable files already, and so needs no loads."""
-        places = [part.in_place(open_files) for part in info.column.parts]
+        places = [part.chunk_addresses(open_files) for part in info.column.parts]
         addresses, chunk_rows, strides = zip(*places, strict=True)
         starts = info.column.cut(chunk_rows)
         buffer = cls(info, Ranges(starts[:-1], starts[1:]))

@@ -9,11 +9,11 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.program import Meter, Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.objects import own_objects
 from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
-from stoker.sources.reading.reader import Read, Reader, ReadPlan, Request
+from stoker.sources.reading.reader import PendingRead, Reader, ReadPlan, Request
 
 # Rows that go into no batch as they are, such as volumes to crop, are read this much at a time.
 _STEP_BYTES = 4 << 20
@@ -48,8 +48,10 @@ class CustomReader(Reader):
     def scratch_bytes(self, samples: int) -> int:
         return min(samples * self._sample_bytes, max(_STEP_BYTES, self._sample_bytes))
 
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Read:
-        view, read = self.view, Read()
+    def read(
+        self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
+    ) -> PendingRead:
+        view, read = self.view, PendingRead()
         with program.in_python(Meter.READ):
             count = len(request.ids)
             arrays = {name: t.as_array(view.fields[name], count) for name, t in targets.items()}

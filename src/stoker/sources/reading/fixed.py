@@ -12,14 +12,13 @@ from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record, address, entry_addresses
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.prefetch.ring import Ring
 from stoker.sources.model.spans import row_spans, stored_row_bytes
 from stoker.sources.model.view import ORIGIN, FieldLayout, RowCopy, View
 from stoker.sources.reading.boxes import copy_box
 from stoker.sources.reading.chunk_buffer import ChunkBuffer, allocate
 from stoker.sources.reading.column_info import describe_column, scratch_capacity
-from stoker.sources.reading.column_reader import BufferChoice, ColumnReader
 from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.gather import (
     copy_elements,
@@ -30,6 +29,7 @@ from stoker.sources.reading.gather import (
 )
 from stoker.sources.reading.reader import LoadedBlock, Reader, ReadPlan, Request, WarmUp
 from stoker.sources.reading.routes import Route, route_of
+from stoker.sources.reading.span_reader import BufferChoice, SpanReader
 
 _WARM_UP_BYTES = 4 << 20
 _ALIGNMENT = 64
@@ -40,7 +40,7 @@ _WIDEST_GAP = 2
 class _WholeRow(NamedTuple):
     """A field that is one stored row as it is."""
 
-    column: ColumnReader
+    column: SpanReader
     copy: RowCopy
     nbytes: int
 
@@ -48,7 +48,7 @@ class _WholeRow(NamedTuple):
 class FixedReader(Reader):
     """The reader of numbers and other fixed-size rows.
 
-    Each read first makes its samples' rows ready, through a `ColumnReader` for each span. Then it
+    Each read first makes its samples' rows ready, through a `SpanReader` for each span. Then it
     gathers each field from them, or only finds its rows if they can be used where they lie.
     """
 
@@ -63,16 +63,16 @@ class FixedReader(Reader):
     ) -> None:
         self.view, self.open_files = view, open_files
         earlier = shares_with._columns if shares_with else []
-        self._columns: list[ColumnReader] = _open_columns(view, plan, open_files, earlier)
+        self._columns: list[SpanReader] = _open_columns(view, plan, open_files, earlier)
         self._direct = [column for column in self._columns if column.route is Route.DIRECT]
         self.is_quick_to_queue = not (self._direct or any(x.runs_python for x in self._columns))
 
         # A field is one row that lies ready, or else copies out of each span that it draws on.
         self._whole_rows: dict[str, _WholeRow] = {}
-        self._copies: dict[str, dict[ColumnReader, Record]] = {}
+        self._copies: dict[str, dict[SpanReader, Record]] = {}
         for name, layout in view.layouts.items():
             self._plan_field(name, layout)
-        self.in_place = frozenset(self._whole_rows)
+        self.zero_copy = frozenset(self._whole_rows)
         self._blank = np.zeros(
             max((x.nbytes for x in self._whole_rows.values()), default=0), np.uint8
         )
@@ -95,7 +95,7 @@ class FixedReader(Reader):
             _ = copy_elements.address
 
     def scratch_bytes(self, samples: int) -> int:
-        words = 4 + len(self._columns) + len(self.in_place)
+        words = 4 + len(self._columns) + len(self.zero_copy)
         return 2 * self._capacity + self._direct_bytes(samples) + 8 * words * samples
 
     def plan_blocks(
@@ -135,7 +135,9 @@ class FixedReader(Reader):
                 column.queue_warm_up(program, read.record, entry_addresses(buffer.regions, regions))
                 yield program, (read, buffer)
 
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> FixedRead:
+    def read(
+        self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
+    ) -> FixedRead:
         samples = self.view.samples
         # The read has its own copies of all that `repeat` overwrites.
         rows, origins = samples.rows(request.ids).copy(), samples.origins(request.ids, request.keys)
@@ -177,7 +179,7 @@ class FixedReader(Reader):
             column.queue(program, read.record, read.where[column], rows, buffers, choice)
 
     def _queue_whole_rows(
-        self, program: Program, read: FixedRead, name: str, target: Rows | None
+        self, program: Program, read: FixedRead, name: str, target: SampleAddresses | None
     ) -> None:
         column, copy, nbytes = self._whole_rows[name]
         member, addresses = copy.member, np.empty(len(read.rows), np.int64)
@@ -185,12 +187,12 @@ class FixedReader(Reader):
         arguments = (read.record, read.where[column], addresses, *row, self._blank)
         program.add(Meter.READ, find_addresses, *arguments)
         if target is None:
-            read.in_place[name] = Rows(0, addresses)
+            read.zero_copy[name] = SampleAddresses(0, addresses)
         else:
             _queue_copy(program, addresses, nbytes, target)
 
     def _plan_field(self, name: str, layout: FieldLayout) -> None:
-        by_column: dict[ColumnReader, list[RowCopy]] = {}
+        by_column: dict[SpanReader, list[RowCopy]] = {}
         for copy in layout.copies():
             by_column.setdefault(self._column_for(layout, copy), []).append(copy)
         column, (copy, *_) = next(iter(by_column.items()))
@@ -204,12 +206,12 @@ class FixedReader(Reader):
             rank = len(self.view.patch)
             self._copies[name] = {x: describe_copies(layout, y, rank) for x, y in by_column.items()}
 
-    def _column_for(self, layout: FieldLayout, copy: RowCopy) -> ColumnReader:
+    def _column_for(self, layout: FieldLayout, copy: RowCopy) -> SpanReader:
         return next(
             column
             for column in self._columns
             if (span := column.span).column is copy.member.column
-            and span.offset <= copy.offset < span.offset + span.rows
+            and span.offset <= copy.offset < span.offset + span.row_count
             and bool(span.patch) == layout.patched
         )
 
@@ -220,32 +222,32 @@ class FixedReader(Reader):
 
     def _direct_bytes(self, samples: int) -> int:
         spans = (column.span for column in self._direct)
-        return sum(samples * span.rows * stored_row_bytes(span) + _ALIGNMENT for span in spans)
+        return sum(samples * span.row_count * stored_row_bytes(span) + _ALIGNMENT for span in spans)
 
 
 def _open_columns(
-    view: View, plan: ReadPlan | None, open_files: OpenFiles, earlier: list[ColumnReader]
-) -> list[ColumnReader]:
+    view: View, plan: ReadPlan | None, open_files: OpenFiles, earlier: list[SpanReader]
+) -> list[SpanReader]:
     """A reader for each span. Those of one column share its lasting buffer."""
-    readers: list[ColumnReader] = []
+    readers: list[SpanReader] = []
     for span in row_spans(view, lambda column: _WIDEST_GAP * column.parts[0].group_rows):
         column = span.column
         if same := next((x for x in earlier + readers if x.span.column is column), None):
-            readers.append(ColumnReader(span, same.route, same.info, same.buffer))
+            readers.append(SpanReader(span, same.route, same.info, same.buffer))
             continue
         route, buffer = route_of(column, view.table, plan), None
         info = describe_column(column, open_files, patched=bool(view.patch))
         if route in (Route.MEMORY, Route.MAPPED):
-            buffer = ChunkBuffer.in_place(info, open_files)
+            buffer = ChunkBuffer.over_stored_bytes(info, open_files)
         elif plan and route is Route.KEPT:
             buffer = ChunkBuffer.for_rows(info, plan.kept[column.name])
-        readers.append(ColumnReader(span, route, info, buffer))
+        readers.append(SpanReader(span, route, info, buffer))
     return readers
 
 
 def _give_memory(
-    planned: Mapping[ColumnReader, ChunkBuffer], block: int, first_sample: int, ring: Ring[Array]
-) -> dict[ColumnReader, ChunkBuffer]:
+    planned: Mapping[SpanReader, ChunkBuffer], block: int, first_sample: int, ring: Ring[Array]
+) -> dict[SpanReader, ChunkBuffer]:
     """One block of each planned buffer. They share a slot, and any that does not fit gets more."""
     lease = ring.lease()
     free, buffers = lease.array(address(lease.slot), len(lease.slot)), {}
@@ -259,6 +261,6 @@ def _give_memory(
     return buffers
 
 
-def _queue_copy(program: Program, addresses: Array, nbytes: int, target: Rows) -> None:
+def _queue_copy(program: Program, addresses: Array, nbytes: int, target: SampleAddresses) -> None:
     arguments = (len(addresses), addresses, nbytes, target.base, target.offsets)
     program.add(Meter.READ, copy_rows, *arguments)

@@ -9,15 +9,15 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.failures import NOT_FETCHED, explain_read
 from stoker.io.open_files import OpenFiles
-from stoker.native.program import Program, Variable
+from stoker.native.program import Program, ProgramArgument
 from stoker.native.records import Record, address, entry_indices
-from stoker.native.rows import overwrite
+from stoker.native.sample_addresses import overwrite
 from stoker.prefetch.ring import Lease
 from stoker.sources.model.view import View
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
-from stoker.sources.reading.column_reader import BufferChoice, ColumnReader
-from stoker.sources.reading.reader import LoadedBlock, Read, Request, row_fault
+from stoker.sources.reading.reader import LoadedBlock, PendingRead, Request, row_fault
 from stoker.sources.reading.routes import Route
+from stoker.sources.reading.span_reader import BufferChoice, SpanReader
 from stoker.sources.reading.structs import FALLBACK_FAILED, FAULT, INEXACT, READ, WRONG_SIZE
 
 _CAUSES = {
@@ -26,7 +26,7 @@ _CAUSES = {
 }
 
 
-class FixedRead(Read):
+class FixedRead(PendingRead):
     """The state of one read by a `FixedReader`, for samples that start at `rows`.
 
     `scratch` leases the memory that it decodes through, and its codecs' contexts.
@@ -35,7 +35,7 @@ class FixedRead(Read):
     def __init__(
         self,
         view: View,
-        columns: Sequence[ColumnReader],
+        columns: Sequence[SpanReader],
         program: Program,
         request: Request,
         rows: Array,
@@ -54,8 +54,8 @@ class FixedRead(Read):
         self._stopping, self._attempt = request.stopping, request.attempt
         self._open_files = open_files
         self._blocks: Sequence[LoadedBlock] = ()
-        self._streamed: dict[ColumnReader, Variable] = {}
-        self._buffer_lists: dict[ColumnReader, Array] = {}
+        self._streamed: dict[SpanReader, ProgramArgument] = {}
+        self._buffer_lists: dict[SpanReader, Array] = {}
         self._faults = Record(FAULT, len(rows))
         memory, codec_state = scratch.slot
         self.record = Record(
@@ -74,13 +74,13 @@ class FixedRead(Read):
         )
 
     def choose_blocks(
-        self, column: ColumnReader, request: Request
+        self, column: SpanReader, request: Request
     ) -> tuple[list[ChunkBuffer], BufferChoice]:
         """The buffers of a streamed column, chosen in a way that `repeat` can change."""
         if not self._streamed:
-            self._blocks, self._first_block = request.blocks, Variable(request.first_block)
+            self._blocks, self._first_block = request.blocks, ProgramArgument(request.first_block)
             self._block_of, self._in_block = np.array(request.block_of), np.array(request.in_block)
-        self._streamed[column] = listed = Variable(self._list_buffers(column))
+        self._streamed[column] = listed = ProgramArgument(self._list_buffers(column))
         choice = BufferChoice(listed, self._first_block, self._block_of, self._in_block)
         return [block[column] for block in request.blocks], choice
 
@@ -121,7 +121,7 @@ class FixedRead(Read):
         for sample in np.flatnonzero(self._faults["code"]).tolist():
             yield sample, *self._explain(sample, *self._faults.array[sample].item())
 
-    def _list_buffers(self, column: ColumnReader) -> int:
+    def _list_buffers(self, column: SpanReader) -> int:
         """The address of a list of the column's BUFFER record in each block."""
         listed = np.array([block[column].record.address for block in self._blocks], np.int64)
         self._buffer_lists[column] = listed

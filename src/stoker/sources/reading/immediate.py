@@ -12,7 +12,7 @@ from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.view import View
 from stoker.sources.reading.reader import Reader, Request, row_fault
 
@@ -44,7 +44,9 @@ def try_reading(
     if not len(ids):
         return StoredValues(arrays, {name: ByteRows(0) for name in as_bytes}, {})
     program, request = program or Program(), Request(ids, sample_keys(0, 0, ids))
-    read = reader.read(program, request, {name: Rows.of(x) for name, x in arrays.items()})
+    read = reader.read(
+        program, request, {name: SampleAddresses.of(x) for name, x in arrays.items()}
+    )
     program.run()
     return StoredValues(arrays, read.byte_rows, read.faults())
 

@@ -12,7 +12,7 @@ from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.view import View
 
@@ -53,20 +53,20 @@ class Request:
 
 
 @dataclass(eq=False)
-class Read:
+class PendingRead:
     """What `Reader.read` gives: results that are complete once the program has run.
 
     It holds what the kernels use, so it must be kept until then.
     """
 
     # The fields that were given no target: where their rows lie, or else their bytes.
-    in_place: dict[str, Rows] = field(default_factory=dict)
+    zero_copy: dict[str, SampleAddresses] = field(default_factory=dict)
     byte_rows: dict[str, ByteRows] = field(default_factory=dict)
     # The samples that could not be read, by their index in the request.
     failed: dict[int, DataError] = field(default_factory=dict)
 
     def add_last_checks(self, program: Program) -> None:
-        """Queue what must follow the last use of `in_place`."""
+        """Queue what must follow the last use of `zero_copy`."""
 
     def repeat(self, request: Request) -> None:
         """Aim the kernels at as many other samples, if the last had no faults."""
@@ -86,16 +86,18 @@ class Reader(abc.ABC):
     view: View
     open_files: OpenFiles | None = None
     # The fields that need no target, because their samples can be used where they lie.
-    in_place: frozenset[str] = frozenset()
+    zero_copy: frozenset[str] = frozenset()
     # The fields that need no target if their consumer takes `ByteRows`.
     byte_fields: frozenset[str] = frozenset()
-    # A reader that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
+    # A reader that runs Python gets one batch at a time, in memory that `as_array` can show.
     runs_python = False
     # Whether `read` only queues kernels, in microseconds. Then its reads can `repeat`.
     is_quick_to_queue = False
 
     @abc.abstractmethod
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> Read:
+    def read(
+        self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
+    ) -> PendingRead:
         """Queue, or do, the reading of each field into its target."""
 
     def prepare(self, reads: int, samples: int) -> None:  # noqa: B027

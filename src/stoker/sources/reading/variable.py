@@ -9,7 +9,7 @@ from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.table import Column
 from stoker.sources.model.view import FieldLayout, View
 from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
@@ -23,7 +23,7 @@ from stoker.sources.reading.reader import (
     WarmUp,
     row_fault,
 )
-from stoker.sources.reading.variable_column import VariableColumn, open_variable_columns
+from stoker.sources.reading.variable_column import VariableColumnReader, open_variable_columns
 
 
 class VariableReader(Reader):
@@ -37,10 +37,12 @@ class VariableReader(Reader):
     def __init__(
         self, view: View, plan: ReadPlan | None, open_files: OpenFiles, fixed: FixedReader
     ) -> None:
-        self.view, self.in_place, self._fixed = view, fixed.in_place, fixed
+        self.view, self.zero_copy, self._fixed = view, fixed.zero_copy, fixed
         self.open_files = open_files
         self._layouts = {name: x for name, x in view.layouts.items() if x.dtype.hasobject}
-        self._columns: dict[Column, VariableColumn] = open_variable_columns(view, plan, open_files)
+        self._columns: dict[Column, VariableColumnReader] = open_variable_columns(
+            view, plan, open_files
+        )
         self.byte_fields = frozenset(
             name
             for name, layout in self._layouts.items()
@@ -76,7 +78,9 @@ class VariableReader(Reader):
     ) -> Iterator[WarmUp | None]:
         return self._fixed.warm_ups(block, stopping, attempt)
 
-    def read(self, program: Program, request: Request, targets: Mapping[str, Rows]) -> FixedRead:
+    def read(
+        self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
+    ) -> FixedRead:
         read = self._fixed.read(program, request, targets)
         found: dict[FieldLayout, ByteRows] = {}
         for name, layout in self._layouts.items():

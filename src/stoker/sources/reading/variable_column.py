@@ -14,17 +14,17 @@ from stoker.sources.model.parts import Part
 from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
 from stoker.sources.reading.column_info import usable_index
-from stoker.sources.reading.indexed_rows import IndexedRows
 from stoker.sources.reading.reader import LoadedBlock, ReadPlan, Request
 from stoker.sources.reading.routes import Route
+from stoker.sources.reading.row_index_reader import RowIndexReader
 
 _Errors = dict[int, DataError]
 
 
-class VariableColumn:
+class VariableColumnReader:
     """The reader of one variable-length column.
 
-    Parts with row indexes of one kind share an `IndexedRows`. The other parts are taken from
+    Parts with row indexes of one kind share an `RowIndexReader`. The other parts are taken from
     memory, or read through their fallback.
     """
 
@@ -34,9 +34,9 @@ class VariableColumn:
         column: Column,
         plan: ReadPlan | None,
         open_files: OpenFiles,
-        earlier: list[IndexedRows],
+        earlier: list[RowIndexReader],
     ) -> None:
-        self._column, self.indexed = column, list[IndexedRows]()
+        self._column, self.indexed = column, list[RowIndexReader]()
         kinds = collections.defaultdict(list)
         for number, part in enumerate(column.parts if VARIES not in column.row_shape else ()):
             if kind := kind_of_index(part):
@@ -45,7 +45,7 @@ class VariableColumn:
         self._reader_of = np.full(len(column.parts), -1)
         for numbers in kinds.values():
             self._reader_of[numbers] = len(self.indexed)
-            self.indexed.append(IndexedRows(view, column, numbers, plan, open_files, earlier))
+            self.indexed.append(RowIndexReader(view, column, numbers, plan, open_files, earlier))
             plan = _less(plan, self.indexed[-1].held_bytes)
         self.gives_bytes = not self._reader_of.any()
         self.uses_fallback = not column.in_memory and bool((self._reader_of < 0).any())
@@ -86,13 +86,13 @@ class VariableColumn:
 
 def open_variable_columns(
     view: View, plan: ReadPlan | None, open_files: OpenFiles
-) -> dict[Column, VariableColumn]:
+) -> dict[Column, VariableColumnReader]:
     """A reader for each variable-length column in use. The first get the plan's spare bytes."""
-    readers: dict[Column, VariableColumn] = {}
+    readers: dict[Column, VariableColumnReader] = {}
     for column in (member.column for x in view.layouts.values() for member in x.members):
         if column.is_variable and column not in readers:
             earlier = [x for reader in readers.values() for x in reader.indexed]
-            readers[column] = VariableColumn(view, column, plan, open_files, earlier)
+            readers[column] = VariableColumnReader(view, column, plan, open_files, earlier)
             plan = _less(plan, sum(reader.held_bytes for reader in readers[column].indexed))
     return readers
 

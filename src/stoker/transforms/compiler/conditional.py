@@ -12,7 +12,7 @@ from stoker.fields import Array
 from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s
 from stoker.native.program import Meter, Program
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.transforms.compiler.fused import copying_stage
 from stoker.transforms.compiler.probability import Probability, c_condition
 from stoker.transforms.compiler.sample_kernel import SampleKernel
@@ -47,7 +47,7 @@ class ConditionalStage(Stage):
         if not picked.count:
             return
         fields = [stage.output for stage in self._stages[:-1]]
-        between = [Rows.of(np.empty((picked.count, *f.shape), f.dtype)) for f in fields]
+        between = [SampleAddresses.of(np.empty((picked.count, *f.shape), f.dtype)) for f in fields]
         program.hold(between)
         sources, targets = [picked.source, *between], [*between, picked.target]
         for stage, source, target in zip(self._stages, sources, targets, strict=True):
@@ -62,7 +62,9 @@ class ConditionalStage(Stage):
 
 def _pick_samples(program: Program, work: Work, picks: Array) -> Work:
     """Offsets are picked by a kernel, because one that is still queued may be what finds them."""
-    source, target = (Rows(rows.base, np.empty_like(picks)) for rows in (work.source, work.target))
+    source, target = (
+        SampleAddresses(rows.base, np.empty_like(picks)) for rows in (work.source, work.target)
+    )
     for picked, whole in [(source, work.source), (target, work.target)]:
         program.add(Meter.TRANSFORM, _take, picked.offsets, whole.offsets, picks, len(picks))
     return replace(work, count=len(picks), keys=work.keys[picks], source=source, target=target)

@@ -55,7 +55,7 @@ class InPlaceOp(NamedTuple):
 class InPlaceStage(NativeStage):
     """The stage that runs an `InPlaceOp`, which changes samples of floats where they lie."""
 
-    in_place = True
+    mutates_input = True
 
     def __init__(self, op: InPlaceOp, floats: Field) -> None:
         self.input = self.output = floats

@@ -56,7 +56,7 @@ def join_stages(stages: Sequence[Stage]) -> list[Stage]:
     joined: list[Stage] = []
     for is_native, group in itertools.groupby(stages, lambda s: isinstance(s, NativeStage)):
         run = list(group)
-        if is_native and run[0].in_place:
+        if is_native and run[0].mutates_input:
             run.insert(0, copying_stage(run[0].input))
         natives = [stage for stage in run if isinstance(stage, NativeStage)]
         joined += [SeriesStage(natives)] if len(natives) > 1 else run
@@ -65,10 +65,10 @@ def join_stages(stages: Sequence[Stage]) -> list[Stage]:
 
 def _assign_buffers(stages: Sequence[Stage]) -> tuple[list[tuple[int, int]], list[int]]:
     """The buffers that each stage reads and writes, and a sample's bytes in each scratch buffer."""
-    last = max(k for k, stage in enumerate(stages) if not stage.in_place)
+    last = max(k for k, stage in enumerate(stages) if not stage.mutates_input)
     buffers, sizes = [_SOURCE], [0, 0]
     for k, stage in enumerate(stages):
-        if stage.in_place:
+        if stage.mutates_input:
             buffer = buffers[-1]
         elif k == last:
             buffer = _TARGET

@@ -18,7 +18,7 @@ from stoker.io.byte_rows import ByteRows
 from stoker.native.compile import Kernel
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 
 _NEVER_STOPPING = np.zeros(1, np.int64)
 
@@ -29,8 +29,8 @@ class Work:
 
     count: int
     keys: Array
-    source: Rows
-    target: Rows
+    source: SampleAddresses
+    target: SampleAddresses
     # In place of `source`, for a stage that `takes_bytes` and a source that can give them.
     byte_rows: ByteRows | None = None
     # Not 0 once the result is no longer wanted.
@@ -91,14 +91,14 @@ class Stage(abc.ABC):
 
     input: Field
     output: Field
-    # A stage that runs Python gets one batch at a time, in memory that `Rows.as_array` can show.
+    # A stage that runs Python gets one batch at a time, in memory that `as_array` can show.
     runs_python = False
     # Whether it can take variable-length rows as bytes, without Python objects being made of them.
     takes_bytes = False
     # Whether the calls that `add_to` queues can be run again for other samples and another slot.
     is_repeatable = False
     # Whether it changes its samples where they lie. Only a series of stages runs such a stage.
-    in_place = False
+    mutates_input = False
     # What one run needs beside its source and target.
     scratch_bytes = 0
 

@@ -51,7 +51,7 @@ class ArrangedDataset(Dataset):
         self.shape = tuple(1 if axis is None else how.shape[axis] for axis in given)
 
     @functools.cached_property
-    def records(self) -> Part:
+    def items(self) -> Part:
         return self.member((), leaves(self.dtype)[()])
 
     def member(self, path: tuple[str, ...], leaf: Leaf) -> Part:

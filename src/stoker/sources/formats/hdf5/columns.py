@@ -11,7 +11,7 @@ from stoker.sources.formats.hdf5.dtypes import leaves, promote, refuse_reference
 from stoker.sources.formats.hdf5.fields import Wanted
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 from stoker.sources.formats.hdf5.packing import member_with_packing
-from stoker.sources.formats.hdf5.variables import Variables
+from stoker.sources.formats.hdf5.semantics import FieldSemantics
 from stoker.sources.model.parts import Part
 from stoker.sources.model.table import Column, Member, StoredMember
 
@@ -42,7 +42,7 @@ class ColumnBuilder:
         self.labels: list[str] = []
         self._wanted = wanted
         self._decode = decode
-        self._variables = Variables(wanted, decode, several)
+        self._variables = FieldSemantics(wanted, decode, several)
         self._pieces: dict[Wanted, list[_FieldInFile]] = {field: [] for field in wanted}
         self._storage = {field: collections.Counter[str]() for field in wanted}
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
@@ -101,7 +101,7 @@ class ColumnBuilder:
         if leaf.is_variable or dataset.dtype.hasobject:
             part = dataset.member(field.member, leaf)
             return _FieldInFile(part, StoredMember(0, part.dtype))
-        part = dataset.records
+        part = dataset.items
         if not field.member:
             return _FieldInFile(part, member_with_packing(dataset, part.dtype, self._decode))
         leaf = leaves(part.dtype)[field.member]

@@ -75,10 +75,10 @@ class Dataset:
         return sources_of(self.h5, self.what)
 
     @functools.cached_property
-    def records(self) -> Part:
-        """Whole records, with a chunk index if they lie in the file as NumPy lays them out."""
+    def items(self) -> Part:
+        """Whole items, with a chunk index if they lie in the file as NumPy lays them out."""
         dtype, shape = self.dtype.base, self.shape + self.dtype.shape
-        if (index := self._index_of_records) is None:
+        if (index := self._index_of_items) is None:
             return Part(shape, dtype.newbyteorder("="), fallback=self._needed_fallback(()))
         if not all(map(find_decoder, index.codecs)):
             require_filters(self.sources.filters, self.what)
@@ -96,8 +96,8 @@ class Dataset:
         return Part(shape, np.dtype(object), row_index=rows, fallback=fallback)
 
     def _row_index(self, member: tuple[str, ...]) -> RowIndex | None:
-        if records := self._indexed_items:
-            return None if self.dtype.shape else padded_strings(self.h5, records, member)
+        if items := self._indexed_items:
+            return None if self.dtype.shape else padded_strings(self.h5, items, member)
         has_own_fill = self._properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
         if not has_heap_references(self.h5) or (has_own_fill and self.sources.written < 1):
             return None
@@ -106,11 +106,11 @@ class Dataset:
 
     @functools.cached_property
     def _indexed_items(self) -> Part | None:
-        index = self._index_of_records
+        index = self._index_of_items
         return index and Part(self.shape, self.dtype, index)
 
     @functools.cached_property
-    def _index_of_records(self) -> ChunkIndex | None:
+    def _index_of_items(self) -> ChunkIndex | None:
         dataset, dtype = self.h5, self.dtype
         index = self._index(dtype) if is_verbatim(dataset.id.get_type(), dtype) else None
         if index and (unwritten := index.chunks["offset"] == UNWRITTEN).any():

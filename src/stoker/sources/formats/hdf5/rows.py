@@ -16,7 +16,7 @@ from stoker.sources.model.parts import Part, RowIndex
 
 
 def has_heap_references(dataset: Any) -> bool:
-    """Whether the dataset's records are `heap.REFERENCE`s, to text or to plain numbers."""
+    """Whether the dataset's items are `heap.REFERENCE`s, to text or to plain numbers."""
     dtype, stored = dataset.dtype, dataset.id.get_type()
     if dtype.kind != "O" or dataset.file.id.get_create_plist().get_sizes() != (8, 8):
         return False
@@ -35,9 +35,9 @@ def heap_rows(dataset: Any, file: File, references: Part) -> RowIndex:
     return RowIndex(references, _numbers(element), file, heap.locator(base, element.itemsize))
 
 
-def padded_strings(dataset: Any, records: Part, member: tuple[str, ...]) -> RowIndex | None:
-    """For fixed-length strings that are `records`, or one member of them."""
-    stored, leaf = dataset.id.get_type(), leaves(records.dtype)[member]
+def padded_strings(dataset: Any, items: Part, member: tuple[str, ...]) -> RowIndex | None:
+    """For fixed-length strings that are `items`, or one member of them."""
+    stored, leaf = dataset.id.get_type(), leaves(items.dtype)[member]
     for name in member:
         stored = stored.get_member_type(
             stored.get_member_index(name.encode(errors="surrogateescape"))
@@ -46,7 +46,7 @@ def padded_strings(dataset: Any, records: Part, member: tuple[str, ...]) -> RowI
         return None
     to_text = {h5t.STR_NULLTERM: _up_to_zero, h5t.STR_SPACEPAD: _without_spaces}
     place = slice(leaf.offset, leaf.offset + leaf.dtype.itemsize)
-    return RowIndex(records, to_text.get(stored.get_strpad(), _without_zeros), member=place)
+    return RowIndex(items, to_text.get(stored.get_strpad(), _without_zeros), member=place)
 
 
 @functools.cache

@@ -52,5 +52,5 @@ class HDF5(StoredSource):
             raise DataError(f"{files[0]} has no rows to give in {fields or 'its datasets'}{others}")
         members = builder.finish()
         timeline = Timeline(tuple(places), wanted, next(iter(members.values())).column.starts)
-        options = {"grouped": groups is not None, "may_map": bool(mmap)}
+        options = {"parts_are_groups": groups is not None, "may_map": bool(mmap)}
         super().__init__(stored_view(builder.labels, members, time_jumps=timeline.jumps, **options))

@@ -32,7 +32,7 @@ class BufferChoice(NamedTuple):
     in_block: int | Array = 0
 
 
-class ColumnReader:
+class SpanReader:
     """Makes the rows of one span ready for the gather.
 
     `buffer` holds them for good if they are kept, mapped or in memory. On the other routes, each
@@ -71,7 +71,7 @@ class ColumnReader:
     def plan_buffer(self, first_rows: Array, origins: Array | None, block_of: Array) -> ChunkBuffer:
         """A buffer for just the samples that start at `first_rows`."""
         span = self.span
-        ranges = Ranges(first_rows + span.offset, first_rows + span.offset + span.rows)
+        ranges = Ranges(first_rows + span.offset, first_rows + span.offset + span.row_count)
         origins = origins if span.patch else None
         return ChunkBuffer.for_samples(self.info, ranges, origins, span.patch, block_of)
 
@@ -93,13 +93,13 @@ class ColumnReader:
             if self._announces:
                 program.add(Meter.READ, announce_loads, buffers[0].loads, len(buffers[0].loads))
             if self.runs_python:
-                self._run_python(program, buffers, where, first_rows + span.offset + span.rows)
+                self._run_python(program, buffers, where, first_rows + span.offset + span.row_count)
             program.add(
-                self._meter, load_regions, read, where, span.offset, span.rows, *self._patch
+                self._meter, load_regions, read, where, span.offset, span.row_count, *self._patch
             )
 
     def queue_file_check(self, program: Program, read: Record, where: Array) -> None:
-        parts, end = self.info.records, self.span.offset + self.span.rows
+        parts, end = self.info.records, self.span.offset + self.span.row_count
         states = np.empty(len(parts), np.int64)
         program.add(Meter.READ, mapped.check_files, read, where, end, parts, len(parts), states)
 
@@ -114,7 +114,7 @@ class ColumnReader:
             self.queue_file_check(program, read, where)
         if self._read_ahead_bytes:
             span = self.span
-            arguments = (read, where, span.offset, span.rows, self._read_ahead_bytes)
+            arguments = (read, where, span.offset, span.row_count, self._read_ahead_bytes)
             program.add(Meter.READ, mapped.read_ahead, *arguments)
 
     def _run_python(

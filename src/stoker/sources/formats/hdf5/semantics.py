@@ -42,7 +42,7 @@ class _FieldState:
         self.descriptions: dict[str, tuple[Any, str]] = {}
 
 
-class Variables:
+class FieldSemantics:
     """The keeper of what a source's numbers mean, while its files are opened one by one.
 
     For each file or group, `open` its datasets and then `add` its fields. `several` says whether

@@ -16,7 +16,7 @@ from stoker.io.objects import EXTENT
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.native.records import entry_addresses
-from stoker.native.rows import Rows
+from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.parts import RowIndex
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.table import Column, Member, StoredMember, Table
@@ -41,7 +41,7 @@ class _FetchedBlock(NamedTuple):
     fetch: Fetch
 
 
-class IndexedRows:
+class RowIndexReader:
     """The reader of those parts of a variable-length column that have one kind of row index.
 
     Rows take the same routes as others do: they are kept, streamed, or read for each batch.
@@ -55,7 +55,7 @@ class IndexedRows:
         part_numbers: Sequence[int],
         plan: ReadPlan | None,
         open_files: OpenFiles,
-        earlier: Sequence["IndexedRows"],
+        earlier: Sequence["RowIndexReader"],
     ) -> None:
         indexes = [index for k in part_numbers if (index := column.parts[k].row_index)]
         self._column, self._index = column, indexes[0]
@@ -136,7 +136,7 @@ class IndexedRows:
         ((name, field),) = self.references.view.fields.items()
         references = np.zeros((len(request.ids), *field.shape), np.uint8)
         if len(references):
-            read = self.references.read(program, request, {name: Rows.of(references)})
+            read = self.references.read(program, request, {name: SampleAddresses.of(references)})
             read.add_last_checks(program)
 
             def pass_on_faults() -> None:

@@ -9,7 +9,7 @@ from stoker.native.records import address
 
 
 @dataclass(slots=True)
-class Rows:
+class SampleAddresses:
     """The addresses of one field's samples. Sample `i` is dense, from `base + offsets[i]`.
 
     `memory` owns the bytes where one array does. For a field of Python objects it is an object
@@ -21,7 +21,7 @@ class Rows:
     memory: Array | None = None
 
     @classmethod
-    def of(cls, array: Array) -> "Rows":
+    def of(cls, array: Array) -> "SampleAddresses":
         """The rows of a C-contiguous array."""
         offsets = np.arange(len(array), dtype=np.int64) * (array.nbytes // max(len(array), 1))
         return cls(address(array), offsets, array)
@@ -34,7 +34,7 @@ class Rows:
         return np.ndarray((count, *field.shape), field.dtype, self.memory, self.offsets[first])
 
 
-NO_ROWS = Rows(0, np.zeros(0, np.int64))
+NO_SAMPLES = SampleAddresses(0, np.zeros(0, np.int64))
 
 
 def overwrite(target: Array, source: Array) -> None:
