@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -31,6 +32,14 @@ hypothesis.settings.load_profile("seeded")
 def no_container(tmp_path_factory):
     """No test depends on the limits of the container that it runs in."""
     limits.ROOT = tmp_path_factory.mktemp("no_container")
+
+
+@pytest.fixture
+def no_gc_callbacks():
+    """Hypothesis and JAX run Python as garbage is collected, where an interrupt is dropped."""
+    callbacks, gc.callbacks[:] = gc.callbacks[:], []
+    yield
+    gc.callbacks[:] = callbacks
 
 
 @pytest.fixture(scope="session")

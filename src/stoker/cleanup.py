@@ -66,12 +66,9 @@ def clear_own_frames(error: BaseException | None) -> None:
         errors.add(id(error))
         passed = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         frames.update(passed[1:])
-        # The frame that caught it, and its callers. Clearing a paused generator would close it.
-        caller = passed[0] if passed else None
-        while caller:
-            if not caller.f_code.co_flags & inspect.CO_GENERATOR:
-                frames.add(caller)
-            caller = caller.f_back
+        # Each frame holds its callers too. Clearing a paused generator would close it.
+        callers = (caller for frame in passed for caller, _ in traceback.walk_stack(frame))
+        frames.update(x for x in callers if not x.f_code.co_flags & inspect.CO_GENERATOR)
         error = error.__cause__ or error.__context__
     for frame in frames:
         if frame.f_globals.get("__name__", "").partition(".")[0] == "stoker":

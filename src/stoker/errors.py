@@ -29,15 +29,6 @@ class StokerWarning(UserWarning):
     """Something works, but probably not as intended."""
 
 
-def without_frames(error: StokerError) -> StokerError:
-    """The error, fit to be kept. Its tracebacks, and its causes', would hold much memory alive."""
-    cause: BaseException | None = error
-    while cause:
-        cause.__traceback__ = cause.__context__ = None
-        cause = cause.__cause__
-    return error
-
-
 def warn(message: str) -> None:
     """Issue a `StokerWarning` that points at the caller's own code."""
     level = 1

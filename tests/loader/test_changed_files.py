@@ -299,3 +299,16 @@ def test_resident_data_tries_failed_samples_again(compute_device, options):
     flaky.failing = set()
     batch = next(itertools.islice(batches, 8, None) if "loop" in options else iter(loader))
     assert batch["x"].get()[:, 0].tolist() == (order + 1).tolist()
+
+
+def test_kept_rows_are_read_again_after_an_edit_between_the_excerpts(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["before"] = np.ones((1000, 1000), "u1")
+        file.create_dataset("y", data=np.zeros(1000, "i8"), chunks=1000)
+        file["after"] = np.ones((1000, 700), "u1")
+    loader = stoker.Loader(stoker.HDF5(tmp_path / "a.h5", "y"), 500)
+    assert [batch["y"].sum() for batch in loader] == [0, 0]
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        file["y"][:] = 1
+    with pytest.warns(stoker.StokerWarning, match="was touched, copied or"):
+        assert [batch["y"].sum() for batch in loader] == [500, 500]

@@ -22,6 +22,8 @@ from stoker.prefetch.ring import Ring
 from tests.loader.support import Slow, checked_ids, counting, workers, write_counting
 from tests.sources.formats.hdf5.support import damage
 
+pytestmark = pytest.mark.usefixtures("no_gc_callbacks")
+
 
 @contextlib.contextmanager
 def interrupt_at(moment):
@@ -153,7 +155,7 @@ def failing(kind, folder):
         return stoker.HDF5(path), {"transform": {"x": [T.Map(refuse)]}}
     source = stoker.HDF5(path)
     if kind == "h5py":
-        return source, {"cut": path}
+        return source, {"cut": path, "prefetch": 1}  # So that it is not all read before the cut.
     damage(path, "x", 100)
     return stoker.HDF5(path), {}
 

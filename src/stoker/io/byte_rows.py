@@ -119,8 +119,10 @@ class _RowStream(io.RawIOBase):
         self._row, self._size, self._position = row, size, 0
 
     def close(self) -> None:
-        if not self.closed and self._row.get("is_file"):
-            os.close(self._row.get("descriptor"))
+        # A decoder's traceback may outlive the batch, and must not keep the rows' memory.
+        row, self._row = self._row, Record(BYTE_ROW)
+        if row.get("is_file"):
+            os.close(row.get("descriptor"))
         super().close()
 
     def readable(self) -> bool:

@@ -41,7 +41,7 @@ class File(Objects):
     def read(self, number: int, offset: int, size: int) -> bytes:
         return read_file(self.path, offset, size)
 
-    def check(self) -> None:
+    def check(self) -> int:
         status, opened = status_of(self.path), self.version
         if (size := status.st_size) != opened.size:
             verb = "was truncated" if size < opened.size else "grew"
@@ -49,13 +49,14 @@ class File(Objects):
                 f"{self.path} {verb} from {opened.size} to {size} bytes after opening"
             )
         if status.st_ctime_ns == opened.changed or not stat.S_ISREG(status.st_mode):
-            return
+            return status.st_ctime_ns
         with naming_errors(self.path):
             found = Version.of(self.path, status)
         if found.checksum != opened.checksum:
             raise ChangedError(f"{self.path} was rewritten after opening; make the source again")
         if found.modified != opened.modified:
             warn_of_doubt(self.path, opened)
+        return status.st_ctime_ns
 
     def local_files(self, open_files: OpenFiles) -> Record:
         return open_files.record(self.path, self.version)

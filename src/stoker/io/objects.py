@@ -44,8 +44,12 @@ class Objects(abc.ABC):
     def read(self, number: int, offset: int, size: int) -> bytes:
         """Up to `size` bytes, read here and now. This is for metadata, not for batches."""
 
-    def check(self) -> None:  # noqa: B027
-        """Raise `DataError` if the objects are no longer those that were opened."""
+    def check(self) -> int:
+        """Raise `DataError` if the objects are no longer those that were opened.
+
+        Otherwise give a stamp that moves whenever they may have changed unnoticed.
+        """
+        return 0
 
     def fetch(self, extents: Array) -> Future[Fetched]:
         """Start getting an array of `EXTENT`s, and return at once."""

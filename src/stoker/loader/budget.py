@@ -31,8 +31,8 @@ def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
     if planner.shuffle and plan.streaming and not mixes_well(plan, planner.batch_size):
         needed = least_memory(planner, memory, mixes_well)
         warn(
-            f"only {mixed_groups(plan.streaming)} row groups fit the shuffle window, so batches are "
-            f'poorly mixed; memory="{format_bytes(needed)}" would mix {WELL_MIXED} or hold all'
+            f"only {mixed_groups(plan.streaming)} row groups fit the shuffle window, so batches "
+            f'are poorly mixed; memory="{format_bytes(needed)}" would mix {WELL_MIXED} or hold all'
         )
     return plan
 

@@ -39,7 +39,8 @@ from stoker.sources.model.view import View
 _CHECKING_SHARE = 0.005
 
 # The kind of error of each file that fails its check.
-_FaultyFiles = dict[Objects, type[DataError]]
+# For each file, the stamp that its check gave, or the kind of error that it raised.
+_FileStates = dict[Objects, int | type[DataError]]
 
 
 class LoaderEngine:
@@ -63,7 +64,7 @@ class LoaderEngine:
         size = options.batch_size
         self._largest_batch = size if options.ending in ("pad", "loop") else min(size, self.total)
         self._counters = Counters()
-        self._faulty_on_opening, self._next_check = _FaultyFiles(), 0.0
+        self._states_on_opening, self._next_check = _FileStates(), 0.0
         self.plan_memory(options.missing_codecs)
         warn_of_costly_fallbacks(view)
         self._placement: Placement | None = None
@@ -118,10 +119,10 @@ class LoaderEngine:
         They end early in a forked child, and if an endless loop finds that a file has changed.
         """
         options, counters, convert = self._options, self._counters, self._hand_over
-        faulty = self._check_files(raises=not options.masks_errors)
-        if self._pipeline and self._is_outdated(faulty):
+        states = self._check_files(raises=not options.masks_errors)
+        if self._pipeline and self._is_outdated(states):
             self.release()
-        pipeline, epoch = self._open_pipeline(faulty), cursor.epoch
+        pipeline, epoch = self._open_pipeline(states), cursor.epoch
         asked = marked = time.perf_counter()
         jobs = jobs_from(
             cursor,
@@ -177,35 +178,37 @@ class LoaderEngine:
         fallbacks = fallbacks_of_loader(self._stages)
         return self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
 
-    def _check_files(self, *, raises: bool) -> _FaultyFiles:
-        start, faulty = time.perf_counter(), _FaultyFiles()
+    def _check_files(self, *, raises: bool) -> _FileStates:
+        start, states = time.perf_counter(), _FileStates()
         for objects in self.view.table.objects:
             try:
-                objects.check()
+                states[objects] = objects.check()
             except DataError as error:
                 if raises:
                     raise
-                faulty[objects] = type(error)
+                states[objects] = type(error)
         self._next_check = start + (time.perf_counter() - start) / _CHECKING_SHARE
-        return faulty
+        return states
 
-    def _is_outdated(self, faulty: _FaultyFiles) -> bool:
+    def _is_outdated(self, states: _FileStates) -> bool:
         """Whether what is kept or held open no longer stands for the files.
 
         It still does for a file that was deleted, or is out of reach.
         """
-        before, pipeline = self._faulty_on_opening, self._pipeline
-        suspects = [*before, *(x for x, kind in faulty.items() if kind is ChangedError)]
+        before, pipeline = self._states_on_opening, self._pipeline
         host = pipeline.host if isinstance(pipeline, DeviceUploader) else pipeline
         files = host.reader.open_files if host else None
         if files and files.has_failed_mapping:
             return True
-        return any(before.get(x) is not faulty.get(x) for x in suspects)
+        return any(
+            now != before[x] and (isinstance(now, int) or now is ChangedError)
+            for x, now in states.items()
+        )
 
-    def _open_pipeline(self, faulty: _FaultyFiles) -> HostPipeline | DeviceUploader:
+    def _open_pipeline(self, states: _FileStates) -> HostPipeline | DeviceUploader:
         # A fork leaves behind the threads that were filling the parent's buffers.
         if self._pipeline is None or self._pipeline.pid != os.getpid():
-            options, self._faulty_on_opening = self._options, faulty
+            options, self._states_on_opening = self._options, states
             plan, batch_size = self._plan, self._largest_batch
             threads = options.threads or default_threads()
             self._pipeline = (

@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pytest
 
+import stoker
 from stoker import transforms as T
 from stoker.errors import ConfigError, DeviceError, StokerError
 from stoker.transforms.compiler.pipeline import split_stages
@@ -120,3 +121,18 @@ for number in (1, 2):
     print(apply(type("Own", (T.KernelTransform,), {"kernel": kernel})(), np.zeros(1, "f4")))
 """
     assert run_python(code).split() == ["[1.]", "[2.]"]
+
+
+GAIN = 2.0
+
+
+def test_each_loader_sees_the_present_globals(monkeypatch):
+    class Gain(T.KernelTransform):
+        @staticmethod
+        def kernel(sample, parameters, key, scratch):
+            sample[0, 0, 0, 0] *= GAIN
+
+    source, gain = stoker.Arrays({"x": np.ones((1, 1), "f4")}), Gain()
+    assert next(iter(stoker.Loader(source, 1, transform={"x": gain})))["x"].item() == 2
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    assert next(iter(stoker.Loader(source, 1, transform={"x": gain})))["x"].item() == 3

@@ -88,9 +88,9 @@ class JobProgram:
 
     def clear_errors(self) -> None:
         """Keep the tracebacks of the samples' errors from holding this job's memory."""
-        for failed in (self._read.failed, *self._stage_faults.values()):
-            for error in failed.values():
-                clear_own_frames(error)
+        in_stages = (error for x in self._stage_faults.values() for error in x.values())
+        for error in (*self._read.failed.values(), *in_stages):
+            clear_own_frames(error)
 
     def _steps(self, name: str, request: Request, batches: HostBatches) -> list[tuple[Stage, Work]]:
         steps, (source, *targets) = [], self._stops[name]

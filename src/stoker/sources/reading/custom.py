@@ -84,8 +84,8 @@ class CustomReader(Reader):
         if self._writes_targets:
             out = {layout.members[0].name: targets[name] for name, layout in layouts.items()}
             errors = self._call(first_rows, out)
-            for values in targets.values():
-                own_objects(values)
+            for target in targets.values():
+                own_objects(target)
             return errors
         rows, out = rows_needed(list(layouts.values()), first_rows), {}
         errors = self._call(rows, out)

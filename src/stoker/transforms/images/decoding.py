@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.codecs.images import Encoding, jpeg
 from stoker.codecs.images.semaphore import OWN_BYTES, one_image
-from stoker.errors import DataError, StokerError, without_frames
+from stoker.errors import DataError, StokerError
 from stoker.fields import VARIES, Array, Field
 from stoker.io.byte_rows import ByteRows
 from stoker.native.program import Meter, Program
@@ -160,7 +160,7 @@ def _deliver(
     except StokerError as error:
         for target in targets:
             target[...] = 0
-        work.faults[sample] = without_frames(error)
+        work.faults[sample] = error.with_traceback(None)
 
 
 class MeasuringStage(Stage):
@@ -181,7 +181,7 @@ class MeasuringStage(Stage):
                 try:
                     size[:] = load_image(self._images, stored, sample).shape[-2:]
                 except DataError as error:
-                    work.faults[sample] = without_frames(error)
+                    work.faults[sample] = error
                     continue
                 for resample in self._passes:
                     size[:] = geometry_of(resample, size.tolist(), 0)["length"]

@@ -23,7 +23,7 @@ _MISFITS = {
     TOO_LARGE: "is larger than PadTo's size; put Resize(None, max_size=...) before it",
     UNEXPECTED: (
         "differs in size from the first; start the field's transforms with Resize((height, "
-        "width)), RandomResizedCrop, CenterCrop, RandomCrop or PadTo"
+        "width)), RandomResizedCrop, CenterCrop, RandomCrop or PadTo, and put any Map after that"
     ),
 }
 

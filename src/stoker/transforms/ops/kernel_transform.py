@@ -3,6 +3,7 @@
 import abc
 import functools
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -63,15 +64,15 @@ class KernelTransform(Transform):
             if p < 1
             else chain.conditions
         )
-        chain.append_in_place(functools.partial(self._stage_for, label, salt, conditions))
+        kernel = _with_present_globals(getattr(type(self).kernel, "py_func", type(self).kernel))
+        chain.append_in_place(functools.partial(self._stage_for, label, salt, conditions, kernel))
 
     def _stage_for(
-        self, label: str, salt: int, conditions: tuple[Probability, ...], field: Field
+        self, label: str, salt: int, conditions: tuple[Probability, ...], kernel: Any, field: Field
     ) -> InPlaceStage:
-        kernel = type(self).kernel
         op = InPlaceOp(
             label,
-            getattr(kernel, "py_func", kernel),
+            kernel,
             self.device_source,
             parse_count(self.device_passes, "device_passes"),
             _as_vector(self.parameters(field)),
@@ -80,6 +81,14 @@ class KernelTransform(Transform):
             conditions,
         )
         return InPlaceStage(op, Field(field.shape, float_for(field.dtype)))
+
+
+def _with_present_globals(kernel: Any) -> Any:
+    """Numba freezes the globals that a function reads, so each loader compiles a user's afresh."""
+    if not isinstance(kernel, FunctionType) or str(kernel.__module__).startswith("stoker."):
+        return kernel
+    parts = (kernel.__globals__, kernel.__name__, kernel.__defaults__, kernel.__closure__)
+    return FunctionType(kernel.__code__, *parts)
 
 
 @helper

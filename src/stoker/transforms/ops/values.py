@@ -39,13 +39,18 @@ class ToFloat(Transform):
 
 
 class Normalize(Transform):
-    """Subtract `mean` and divide by `std`: scalars, or one value for each entry of `axis`."""
+    """Subtract `mean` and divide by `std`: scalars, or one value for each entry of `axis`.
+
+    `inplace` is accepted as in torchvision, and changes nothing.
+    """
 
     def __init__(
         self,
         mean: float | Sequence[float] | Array,
         std: float | Sequence[float] | Array,
         axis: int = -3,
+        *,
+        inplace: bool = False,
     ) -> None:
         try:
             self._mean, self._std = np.broadcast_arrays(_vector(mean), _vector(std))

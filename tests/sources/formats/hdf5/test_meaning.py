@@ -300,3 +300,65 @@ def test_a_nullable_column_with_gaps_is_named(tmp_path):
             file[f"{name}/values"].attrs["encoding-type"] = "array"
     (told,) = opened(tmp_path / "a.h5ad", ["gaps/values", "whole/values"])[1]
     assert "'gaps/values'" in told
+
+
+def write_variable(path, values, dims=("time",), coords=None, **attributes):
+    coords = {name: (name if np.ndim(x) else (), x, y) for name, (x, y) in (coords or {}).items()}
+    xarray.Dataset({"v": (dims, values, attributes)}, coords).to_netcdf(path)
+
+
+def test_a_coordinate_that_the_first_file_lacks_is_taken_from_the_next(tmp_path):
+    write_variable(tmp_path / "a.nc", [[1, 2, 3]], ("time", "lat"))
+    write_variable(tmp_path / "b.nc", [[1, 2, 3]], ("time", "lat"), {"lat": ([0, 1, 2], {})})
+    write_variable(tmp_path / "c.nc", [[3, 2, 1]], ("time", "lat"), {"lat": ([2, 1, 0], {})})
+    with pytest.warns(stoker.StokerWarning, match=r"b\.nc: it has 'lat' reversed"):
+        assert stoker.HDF5(tmp_path, "v", decode=True).column("v").tolist() == [[1, 2, 3]] * 3
+
+
+def test_axes_match_under_their_longer_names(tmp_path):
+    write_variable(tmp_path / "a.nc", [[[1, 2], [3, 4]]], ("time", "lat", "lon"))
+    write_variable(tmp_path / "b.nc", [[[1, 3], [2, 4]]], ("time", "longitude", "latitude"))
+    with pytest.warns(stoker.StokerWarning, match="it is put in that order"):
+        found = stoker.HDF5(tmp_path, "v", decode=True).column("v")
+    assert found.tolist() == [[[1, 2], [3, 4]]] * 2
+
+
+def test_the_columns_of_a_pandas_frame_come_in_one_order(tmp_path):
+    for name, columns in {"a.h5": [b"u", b"v"], "b.h5": [b"v", b"u"]}.items():
+        with h5py.File(tmp_path / name, "w") as file:
+            file["df/block0_items"], file["df/block0_values"] = columns, [[x[0] for x in columns]]
+    with pytest.warns(stoker.StokerWarning, match="it is put in that order"):
+        found = stoker.HDF5(tmp_path, {"x": "df/block0_values"}, decode=True).column("x")
+    assert found.tolist() == [list(b"uv")] * 2
+
+
+DIFFERENCES = {
+    "'step'": lambda k: {"coords": {"step": (6 + k, {"units": "hours"})}},
+    "grid_mapping": lambda k: {"coords": {"crs": (0, {"meridian": 9 + k})}, "grid_mapping": "crs"},
+    "positive": lambda k: {"coords": {"z": ([1, 2], {"positive": ["up", "down"][k]})}},
+    "uT": lambda k: {"UNITS": ["nT", "uT"][k]},
+    "no units": lambda k: {} if k else {"units": "days since 2000-01-01"},
+    "flag_meanings": lambda k: {"flag_values": [1, 2], "flag_meanings": ["a b c", "b c a"][k]},
+    "categories": lambda k: {"categories": [["cat", "dog"], ["dog", "cat"]][k]},
+    "class_names": lambda k: {"class_names": [["cat", "dog"], ["dog", "cat"]][k]},
+}
+
+
+@pytest.mark.parametrize("cause", DIFFERENCES)
+def test_a_difference_that_cannot_be_mended_is_named(tmp_path, cause):
+    for name, k in {"a.nc": 0, "b.nc": 0, "c.nc": 1}.items():
+        write_variable(tmp_path / name, [[1, 2]], ("time", "z"), **DIFFERENCES[cause](k))
+    with warnings.catch_warnings(action="error"):
+        stoker.HDF5([tmp_path / "a.nc", tmp_path / "b.nc"], "v", decode=True)
+    with pytest.warns(stoker.StokerWarning, match=cause):
+        stoker.HDF5(tmp_path, "v", decode=True)
+
+
+def test_packed_ragged_rows_are_said_to_stay_packed(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("t", 1)
+        variable = file.createVariable("v", file.createVLType("i2", "ragged"), ("t",))
+        variable[0] = np.int16([10, 20])
+        variable.scale_factor = 0.5
+    with pytest.warns(stoker.StokerWarning, match="ragged rows arrive as stored"):
+        assert stoker.HDF5(tmp_path, "v", decode=True)[0]["v"].tolist() == [10, 20]

@@ -1,7 +1,6 @@
 """Strings and ragged rows, read without h5py and compared with it."""
 
 import gc
-import os
 import shutil
 import tracemalloc
 
@@ -14,6 +13,7 @@ from hypothesis import strategies as st
 
 import stoker
 from stoker import transforms as T
+from stoker.io.file import File
 from stoker.loader.report.explanation import Explanation
 from stoker.sources.formats.hdf5.fallback import H5pyFallback
 from stoker.sources.text import as_strings
@@ -133,7 +133,7 @@ def test_unwritten_rows_are_what_h5py_says(tmp_path, fill):
         assert_same(source.column("x"), expected)
 
 
-def test_rows_that_fit_are_read_once_and_others_for_each_batch(tmp_path):
+def test_rows_that_fit_are_read_once_and_others_for_each_batch(tmp_path, monkeypatch):
     rows = ragged([5000] * 400, "u1")
     source = stoker.HDF5(write_ragged(tmp_path / "a.h5", rows))
     loaders = {memory: stoker.Loader(source, 16, memory=memory) for memory in (10**7, 10**6)}
@@ -142,10 +142,11 @@ def test_rows_that_fit_are_read_once_and_others_for_each_batch(tmp_path):
     for loader in loaders.values():
         assert_same(epoch(loader)["x"], rows)
 
-    before, content = (tmp_path / "a.h5").stat(), (tmp_path / "a.h5").read_bytes()
-    flip(tmp_path / "a.h5", content.index(rows[200].tobytes()))
-    os.utime(tmp_path / "a.h5", ns=(before.st_atime_ns, before.st_mtime_ns))
-    kept, direct = (epoch(loader)["x"][200][0] for loader in loaders.values())
+    stamp = (tmp_path / "a.h5").stat().st_ctime_ns
+    flip(tmp_path / "a.h5", (tmp_path / "a.h5").read_bytes().index(rows[200].tobytes()))
+    monkeypatch.setattr(File, "check", lambda _: stamp)  # Or the kept rows would be read again.
+    with pytest.warns(stoker.StokerWarning, match="was touched"):
+        kept, direct = (epoch(loader)["x"][200][0] for loader in loaders.values())
     assert (kept, direct) == (rows[200][0], rows[200][0] ^ 0xFF)
 
 

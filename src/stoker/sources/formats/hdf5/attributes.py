@@ -16,7 +16,8 @@ _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)[fdlsb]?", re.IGN
 # Datasets that have none of these skip all of the work on what their numbers mean.
 _CONVENTIONS = frozenset(
     b"scale_factor add_offset _Unsigned _FillValue missing_value valid_range valid_min valid_max "
-    b"units unit Units standard_name positive flag_values flag_masks coordinates _Encoding "
+    b"units unit Units UNITS standard_name positive flag_values flag_masks "
+    b"coordinates _Encoding grid_mapping classes class_names "
     b"CLASS DIMENSION_LIST DIMENSION_LABELS _Netcdf4Coordinates _Netcdf4Dimid "
     b"MATLAB_class categories encoding-type".split()
 )

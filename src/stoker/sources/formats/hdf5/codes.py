@@ -79,7 +79,7 @@ class CommonCodes:
             self._tables.setdefault(tuple(table.items()), (label, []))[1].append(number)
 
     def apply(self, by_part: list[StoredMember], decode: bool) -> tuple[list[StoredMember], str]:
-        """The by_part with their codes renumbered, and what the user must know of that."""
+        """The field in each part with its codes renumbered, and what the user must know of that."""
         if len(self._tables) < 2:
             return by_part, ""
         fills = {

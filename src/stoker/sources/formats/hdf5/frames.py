@@ -1,6 +1,7 @@
-"""What AnnData keeps beside its arrays: the names of their columns, and masks."""
+"""What AnnData and pandas keep beside their arrays: the names of their columns, and masks."""
 
 import posixpath
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -24,9 +25,12 @@ def labels_in(stored: Any, member: str = "") -> list[Hashable] | None:
     return labels
 
 
-def var_names(dataset: Any, path: str) -> list[Hashable] | None:
-    """The names of the columns of an AnnData matrix, such as its genes."""
+def column_names(dataset: Any, path: str) -> list[Hashable] | None:
+    """Those of an AnnData matrix, such as its genes, or of a block of a pandas frame."""
     name = posixpath.basename(path)
+    if (block := re.fullmatch(r"(block\d+)_values", name)) and dataset.ndim == 2:
+        names = labels_in(follow(dataset.parent, f"{block[1]}_items"))
+        return names if names and len(names) == dataset.shape[1] else None
     in_layers = posixpath.basename(posixpath.dirname(path)) == "layers"
     if not (in_layers or name in ("X", "raw.X")) or dataset.ndim != 2:
         return None

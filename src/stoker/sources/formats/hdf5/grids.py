@@ -11,7 +11,9 @@ from stoker.sources.formats.hdf5.dimensions import (
     Dimensions,
     other_coordinates,
 )
-from stoker.sources.formats.hdf5.frames import var_names
+from stoker.sources.formats.hdf5.frames import column_names
+
+_SYNONYMS = {"latitude": "lat", "longitude": "lon"}
 
 
 class Grid(NamedTuple):
@@ -36,8 +38,8 @@ def grid_of(
     dataset: Any, attributes: Attributes, path: str, sample_axis: int | None, known: Dimensions
 ) -> Grid | None:
     """None if nothing says what the axes stand for."""
-    if genes := var_names(dataset, path):
-        columns = None if sample_axis == 1 else Coordinate(np.array([str(x) for x in genes]))
+    if labels := column_names(dataset, path):
+        columns = None if sample_axis == 1 else Coordinate(np.array([str(x) for x in labels]))
         return Grid(["obs", "var"], [None, columns], {})
     if not attributes.follow_conventions:
         return None
@@ -53,16 +55,29 @@ def grid_of(
         if sample_axis is None or names[sample_axis] in axes or name in names:
             continue
         coordinate = known.coordinate(other)
-        if coordinate and (axes or not coordinate.units.time_scale):
+        if coordinate and (axes or " since " not in coordinate.units.text):
             others[name] = (axes, coordinate)
     return Grid(names, coordinates, others) if any(names) or others else None
 
 
 def axis_order(first: list[str], names: list[str]) -> list[int]:
     """Where each of the first file's axes lies among `names`, if they are the same axes."""
+    first, names = ([_SYNONYMS.get(x.lower(), x) for x in axes] for axes in (first, names))
     if sorted(first) == sorted(names) and len(set(first)) == len(first):
         return [names.index(name) for name in first]
     return list(range(len(names)))
+
+
+def complete(first: Grid, grid: Grid, order: list[int]) -> bool:
+    """Give `first` the coordinates that only `grid` has, for later files. Says if there are any."""
+    if len(first.names) != len(grid.names):
+        return False
+    added = {name: other for name, other in grid.others.items() if name not in first.others}
+    first.others.update(added)
+    lacking = [k for k, x in enumerate(first.coordinates) if x is None]
+    for position in lacking:
+        first.coordinates[position] = grid.coordinates[order[position]]
+    return bool(added) or any(first.coordinates[k] is not None for k in lacking)
 
 
 def align(first: Grid, grid: Grid, sample_axis: int | None) -> Alignment:

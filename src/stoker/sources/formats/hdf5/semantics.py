@@ -8,12 +8,13 @@ import numpy as np
 from stoker.errors import warn
 from stoker.sources.formats.hdf5 import netcdf
 from stoker.sources.formats.hdf5.arranged import ArrangedDataset, Arrangement, text_encoding
-from stoker.sources.formats.hdf5.codes import CommonCodes, bit_names, code_table
+from stoker.sources.formats.hdf5.codes import CommonCodes, code_table
 from stoker.sources.formats.hdf5.datasets import Dataset
+from stoker.sources.formats.hdf5.descriptions import describe
 from stoker.sources.formats.hdf5.dimensions import Dimensions
 from stoker.sources.formats.hdf5.fields import Wanted, find_dataset
 from stoker.sources.formats.hdf5.frames import has_masked_values
-from stoker.sources.formats.hdf5.grids import Alignment, Grid, align, axis_order, grid_of
+from stoker.sources.formats.hdf5.grids import Alignment, Grid, align, axis_order, complete, grid_of
 from stoker.sources.formats.hdf5.missing import MissingSearch
 from stoker.sources.formats.hdf5.packing import has_unclear_limits, meant_dtype
 from stoker.sources.formats.hdf5.units import CommonUnits, units_of
@@ -21,8 +22,11 @@ from stoker.sources.model.table import StoredMember
 
 # What opening may read, over all fields and files, to see whether any value is missing.
 _SEARCH_BYTES = 32 << 20
-# Datasets that may take their meaning from others beside them: AnnData's, and CF's bounds.
-_TELLING_PATH = re.compile(r"(^|/)(X|raw\.X|codes|layers/[^/]+|[^/]*(bnds|bounds))$")
+_SCALES = ("scale_factor", "add_offset")
+# Datasets that may take their meaning from others beside them: AnnData's, pandas' and CF's.
+_TELLING_PATH = re.compile(
+    r"(^|/)(X|raw\.X|codes|block\d+_values|layers/[^/]+|[^/]*(bnds|bounds))$"
+)
 
 
 def _is_plain(dataset: Dataset, path: str) -> bool:
@@ -79,9 +83,10 @@ class FieldSemantics:
         if _is_plain(dataset, field.path):
             return
         if self._several:
-            state.codes.add(number, label, code_table(dataset, field.path, field.member, as_stored))
-        if self._several and not field.member:
-            self._compare_attributes(field, number, label, dataset, as_stored)
+            table = code_table(dataset, field.path, field.member, as_stored)
+            state.codes.add(number, label, table)
+            if not field.member:
+                self._compare_attributes(field, number, label, dataset, as_stored, bool(table))
         if not field.member:
             self._check_encoding(field.name, label, dataset, as_stored)
 
@@ -90,8 +95,10 @@ class FieldSemantics:
         return f"; {self._hint[1]}" if self._hint[0] == label else ""
 
     def reconcile(self, field: Wanted, by_part: list[StoredMember]) -> tuple[StoredMember, ...]:
-        """The field's by_part, with their times on one scale and their codes in one table."""
+        """The field in each part, with its times on one scale and its codes in one table."""
         state = self._fields[field]
+        if problem := state.units.lacking(len(by_part)):
+            self._doubt(field.name, "units", f"field {field.name!r} {problem}")
         by_part, renumbered = state.codes.apply(state.units.apply(by_part), self._decode)
         if renumbered:
             self._doubt(field.name, "codes", f"field {field.name!r} {renumbered}")
@@ -134,6 +141,8 @@ class FieldSemantics:
             self._grids[path, axis] = grid, label
             return None
         alignment = align(first, grid, first_axis)
+        if complete(first, grid, alignment.order):
+            self._grids[path, axis] = first, label
         start = f"{dataset.what} differs from that in {first_label}: it has"
         if alignment.remaining:
             found = " and ".join(dict.fromkeys(alignment.remaining))
@@ -189,17 +198,19 @@ class FieldSemantics:
         )
 
     def _compare_attributes(
-        self, field: Wanted, number: int, label: str, dataset: Dataset, as_stored: StoredMember
+        self,
+        field: Wanted,
+        number: int,
+        label: str,
+        dataset: Dataset,
+        as_stored: StoredMember,
+        has_code_table: bool,
     ) -> None:
         state, attributes = self._fields[field], dataset.attributes
         units = units_of(dataset.h5, attributes, field.path)
         if problem := state.units.add(number, label, dataset.h5, units, as_stored):
             self._doubt(field.name, "units", f"field {field.name!r} {problem}")
-        descriptions = {
-            "standard_name": attributes.text("standard_name"),
-            "positive": attributes.text("positive").lower(),
-            "flag_masks": bit_names(attributes),
-        }
+        descriptions = describe(dataset.h5, attributes, self._dimensions, has_code_table)
         for key, value in descriptions.items():
             if not value:
                 continue
@@ -222,6 +233,8 @@ class FieldSemantics:
         elif has_unclear_limits(attributes, dataset.dtype):
             found = "are packed integers with a valid range in floats, which is not applied"
             self._doubt(name, "limits", f"{where} {found}: it may bound stored or real values")
+        if dataset.dtype.kind == "O" and any(x in attributes for x in _SCALES):
+            self._doubt(name, "packed", f"{where} are packed, and ragged rows arrive as stored")
         if attributes.text("MATLAB_class") == "char":
             self._doubt(name, "text", f"{where} are MATLAB's text, and arrive as UTF-16 codes")
         if "encoding-type" in attributes and has_masked_values(dataset.h5, dataset.h5.name):

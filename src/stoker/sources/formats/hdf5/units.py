@@ -63,7 +63,7 @@ class Units(NamedTuple):
 
 def units_of(dataset: Any, attributes: Attributes, path: str = "") -> Units:
     """A variable that holds the bounds of a coordinate takes what it lacks from that."""
-    text = attributes.text("units") or attributes.text("unit") or attributes.text("Units")
+    text = next(filter(None, map(attributes.text, ("units", "unit", "Units", "UNITS"))), "")
     own = Units(text, attributes.text("calendar"))
     may_inherit = not text or (" since " in text and not own.calendar)
     may_be_bounds = "DIMENSION_LIST" in attributes or path.endswith(("bnds", "bounds"))
@@ -83,6 +83,7 @@ class CommonUnits:
         self._decode = decode
         self._first: tuple[Units, str] | None = None
         self._changed: dict[int, StoredMember] = {}
+        self._parts_with_units = 0
 
     def add(
         self, number: int, label: str, dataset: Any, units: Units, as_stored: StoredMember
@@ -90,6 +91,7 @@ class CommonUnits:
         """Take in the field's part `number`. Returns what remains in disagreement, if anything."""
         if not units.text:
             return ""
+        self._parts_with_units += 1
         first, first_label = self._first = self._first or (units, label)
         if units.agrees_with(first):
             return ""
@@ -110,6 +112,14 @@ class CommonUnits:
         dtype = _dtype_for(packing, _stored_times(dataset, as_stored))
         self._changed[number] = as_stored._replace(packing=packing._replace(dtype=dtype))
         return ""
+
+    def lacking(self, parts: int) -> str:
+        """What to say if these are times, and some of the `parts` do not say since when."""
+        if not self._first or " since " not in self._first[0].text:
+            return ""
+        missing = parts - self._parts_with_units
+        found = f"is in {self._first[0]} in {self._first[1]}, but has no units in {missing} more"
+        return f"{found}; their values are not converted" if missing else ""
 
     def apply(self, by_part: list[StoredMember]) -> list[StoredMember]:
         by_part = [self._changed.get(number, as_stored) for number, as_stored in enumerate(by_part)]
