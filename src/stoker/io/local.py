@@ -56,6 +56,14 @@ def open_local(files: Any, number: int) -> int:
 @helper
 def read_local(files: Any, number: int, offset: int, size: int, target: int) -> int:
     """Read exactly `size` bytes of one of `files`. Returns 0 or a failure."""
+    return read_then_check(files, number, offset, size, target, True)
+
+
+@helper
+def read_then_check(
+    files: Any, number: int, offset: int, size: int, target: int, checks: bool
+) -> int:
+    """As `read_local`. Without `checks`, the caller must check the file's version later."""
     descriptor: int = files.descriptor
     if descriptor == CLOSED:
         descriptor = open_local(files, number)
@@ -70,7 +78,7 @@ def read_local(files: Any, number: int, offset: int, size: int, target: int) -> 
             attempts -= 1
             failure = system_error() if got else UNREADABLE
     result = failure if size else 0
-    if files.size != ANY_SIZE:
+    if files.size != ANY_SIZE and (checks or result):
         change = check_version(files, descriptor)
         result = change if change else result
     if files.descriptor == CLOSED:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stoker.io.failures import NOT_FETCHED
-from stoker.io.local import LOCAL_FILES, announce_read, read_local
+from stoker.io.local import LOCAL_FILES, announce_read, read_then_check
 from stoker.io.objects import EXTENT
 from stoker.native.clock import nanoseconds
 from stoker.native.compile import Kernel, helper
@@ -53,7 +53,9 @@ def _read_bytes(load: Any, first: int, skipped: int, size: int, target: int) -> 
     if part.files:
         chunk = nth_record(part.chunks, CHUNK, load.chunk)
         files, offset = record(part.files, LOCAL_FILES), chunk.offset + first + skipped
-        failure = read_local(files, chunk.object, offset, size, target)
+        failure = read_then_check(
+            files, chunk.object, offset, size, target, not part.is_checked_later
+        )
         return failure if failure else READY
     if load.fetched <= 0:
         return NOT_FETCHED

@@ -51,6 +51,9 @@ class SpanReader:
         self._patch = len(patch), np.array(patch, np.int64)
         self._meter = Meter.DECODE if column.needs_whole_group else Meter.READ
         self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.needs_whole_group
+        # Checking the file after each small row would take a tenth of the time.
+        self._checks_later = route is Route.DIRECT and all(x.can_map for x in column.parts)
+        info.records["is_checked_later"][:] = self._checks_later
         self._sigbus_action = our_action() if route is Route.MAPPED and CAN_GUARD else None
         self._read_ahead_bytes = 0
         if route is Route.MAPPED and self.has_dense_rows and not span.patch:
@@ -63,7 +66,7 @@ class SpanReader:
             load_regions: self.route not in _IN_PLACE,
             announce_loads: self._announces,
             claim_signal: self._sigbus_action is not None,
-            mapped.check_files: self.route is Route.MAPPED,
+            mapped.check_files: self.route is Route.MAPPED or self._checks_later,
             mapped.read_ahead: self._read_ahead_bytes > 0,
         }
         _ = [kernel.address for kernel, needed in is_needed.items() if needed]
@@ -97,6 +100,8 @@ class SpanReader:
             program.add(
                 self._meter, load_regions, read, where, span.offset, span.row_count, *self._patch
             )
+            if self._checks_later:
+                self.queue_file_check(program, read, where)
 
     def queue_file_check(self, program: Program, read: Record, where: Array) -> None:
         parts, end = self.info.records, self.span.offset + self.span.row_count

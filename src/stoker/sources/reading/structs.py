@@ -15,6 +15,7 @@ PART = struct(
     "fill",
     "read_strided",  # That kernel, if the part needs it.
     "files",  # A LOCAL_FILES record, or 0 if the chunks are fetched.
+    "is_checked_later",  # Set if the file is checked for changes after a whole read, not each load.
 )
 PART_AXIS = struct("length", "chunk_length", "stride")  # The stride is that inside a chunk.
 DECODER = struct("kernel", "parameters")
