@@ -2,14 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 STOKER_PEERS ?= .peers
 EXTRAS := caffe,gl,hdf5-filters,opencl,plot,postgres,streams
+# These start many processes, each of which imports a framework or compiles its kernels.
+PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py
 
-.PHONY: demo test test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
+.PHONY: demo test test-processes test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(PROCESS_TESTS))
+
+test-processes: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 $(PROCESS_TESTS)
 
 # A bad access ends the process, so pytest must not hold back what it writes to descriptor 2.
 test-checked: .venv/installed-dev

@@ -77,6 +77,8 @@ def _memory_for(source: stoker.Source, groups: int, sample_bytes: int) -> int:
     """The largest budget, in steps of 1%, that mixes no more than so many row groups."""
     planner = MemoryPlanner(view_of(source), BATCH, BATCH * sample_bytes, shuffle=True)
     memory = planner.memory_to_hold_all()
-    while (plan := planner.divide(memory)).groups is None or mixed_groups(plan.groups) > groups:
+    while (plan := planner.divide(memory)).streaming is None or mixed_groups(
+        plan.streaming
+    ) > groups:
         memory = memory * 99 // 100
     return memory

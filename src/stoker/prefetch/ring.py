@@ -49,6 +49,10 @@ class Lease(Generic[Slot]):
     def fence(self, fence: Callable[[], Event] | None) -> None:
         self._loan.fence = fence
 
+    def substitute(self, slot: Slot) -> None:
+        """Have `slot` go back to the ring instead, so that the holder can keep the leased one."""
+        self.slot = self._loan.slot = slot
+
     def array(self, address: int, nbytes: int) -> Array:
         """Host bytes of the slot, as an array whose every view or tensor holds this lease."""
         # NumPy collapses chains of views, so only a base that is no array sees them all go.

@@ -127,7 +127,7 @@ def test_256_row_groups_mix_sorted_classes_like_a_full_shuffle(tmp_path):
 
     source = stoker.HDF5(write_counting(tmp_path, [4000] * 10, chunk_rows=16))
     windowed, budget = entropy("1.95MB")
-    assert 240 <= mixed_groups(budget.groups) <= 272
+    assert 240 <= mixed_groups(budget.streaming) <= 272
     assert windowed > 0.98 * entropy("2GB")[0]
 
 

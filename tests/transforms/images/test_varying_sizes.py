@@ -285,7 +285,8 @@ def test_stored_arrays_are_padded_and_their_damage_is_named(scans, tmp_path):
     with (tmp_path / "scans.h5").open("r+b") as stream:
         stream.seek(offset + 20)
         stream.write(bytes(40))
-    assert epoch(source, transform, on_error="mask")["_valid"].tolist() == [True, False]
+    with pytest.warns(stoker.StokerWarning, match="written to after opening"):
+        assert epoch(source, transform, on_error="mask")["_valid"].tolist() == [True, False]
     with pytest.raises(stoker.DataError, match="damaged") as caught:
         epoch(source, transform)
     assert str(caught.value).count("field 'scan'") == 1

@@ -144,7 +144,7 @@ class Storage:
         """Keep the buffer for good, and give an empty one back in its place."""
         lease, self._lease = self._lease, None
         if lease:
-            lease.slot = new_buffer(self._device, self._layout)
+            lease.substitute(new_buffer(self._device, self._layout))
 
     def _memory_to_draw_on(self) -> GLMemory:
         """The textures, with what the host side holds, which then becomes stale."""

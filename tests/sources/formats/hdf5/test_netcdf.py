@@ -9,7 +9,7 @@ import pytest
 import xarray
 
 import stoker
-from stoker.sources.formats.hdf5 import variables
+from stoker.sources.formats.hdf5 import semantics
 from tests.sources.formats.hdf5.support import assert_reads, assert_same, opened, write
 
 
@@ -153,7 +153,7 @@ def test_plain_hdf5_has_no_default_fill(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"zlib": True, "chunksizes": (8, 50)}])
 def test_a_large_variable_is_only_sampled(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(variables, "_SEARCH_BYTES", 50_000)
+    monkeypatch.setattr(semantics, "_SEARCH_BYTES", 50_000)
     values = np.ones((2000, 50), "f4")
     assert not opened(variable(tmp_path / "a.nc", values, **options))[1]
     (told,) = opened(variable(tmp_path / "b.nc", values, fill=-1, **options))[1]
