@@ -17,8 +17,10 @@ test-processes: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 $(PROCESS_TESTS)
 
 # A bad access ends the process, so pytest must not hold back what it writes to descriptor 2.
+# Poisoning runs Python as a lease ends, where the tests of Ctrl-C would lose their interrupts.
 test-checked: .venv/installed-dev
-	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys tests/loader tests/sources tests/prefetch tests/codecs
+	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys --ignore=tests/loader/test_interrupts.py \
+		tests/loader tests/sources tests/prefetch tests/codecs
 
 # The `gpu` tests, through the real CuPy on a simulated driver. It needs g++.
 test-simulated-cuda: .venv/installed-dev

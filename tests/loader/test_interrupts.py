@@ -96,8 +96,6 @@ def test_real_signals_all_arrive_and_lose_no_batch(compressed, monkeypatch):
 
 
 def test_no_python_runs_as_a_lease_ends():
-    if stoker.native.checked.CHECKED:
-        return
     ring = Ring(list, 1)
     leases, calls = [ring.lease()], []
     sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame))
