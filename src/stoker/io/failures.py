@@ -23,6 +23,10 @@ class ChangedError(DataError):
     """A file is there, but is no longer what was opened."""
 
 
+class MissingError(DataError):
+    """A remote object does not exist."""
+
+
 def explain_read(code: int) -> str | None:
     """The cause behind a code, or None if it is not one of these."""
     if code <= SYSTEM_ERROR:
@@ -31,7 +35,7 @@ def explain_read(code: int) -> str | None:
 
 
 @contextlib.contextmanager
-def naming_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+def naming_errors(path: object) -> Iterator[None]:
     """Turn the system's errors into ones that name the file."""
     try:
         yield

@@ -6,7 +6,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.io.objects import Fetched, Objects
+from stoker.io.objects import Fetched, Objects, Traffic
 
 
 class Fetch:
@@ -23,8 +23,10 @@ class Fetch:
     def result(self) -> Fetched:
         """Wait for all the bytes. They stay valid for as long as this object is kept."""
         addresses, errors = np.zeros(self._count, np.int64), dict[int, DataError]()
+        sizes, traffic = np.zeros_like(addresses), Traffic()
         for indices, future in self._requests:
             fetched = future.result()
-            addresses[indices] = fetched.addresses
+            addresses[indices], sizes[indices] = fetched.addresses, fetched.sizes
+            traffic.add(fetched.traffic)
             errors |= {int(indices[index]): error for index, error in fetched.errors.items()}
-        return Fetched(addresses, self, errors)
+        return Fetched(addresses, sizes, self, errors, traffic)

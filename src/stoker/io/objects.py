@@ -8,6 +8,7 @@ bytes that are late.
 import abc
 from collections.abc import Mapping
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from stoker.errors import DataError
@@ -17,14 +18,34 @@ from stoker.native.records import Record, struct
 
 # A run of bytes in one object.
 EXTENT = struct("object", "offset", "size")
+# The size of an extent that is all of a remote object, of which nothing is known yet.
+WHOLE = -1
+# The size that a fetch gives such an extent if there is no such object.
+ABSENT = -2
+
+
+@dataclass
+class Traffic:
+    """What went over the network. Retries count among the requests too."""
+
+    bytes: int = 0
+    requests: int = 0
+    retries: int = 0
+
+    def add(self, other: "Traffic") -> None:
+        self.bytes += other.bytes
+        self.requests += other.requests
+        self.retries += other.retries
 
 
 class Fetched(NamedTuple):
     """The bytes of some extents, in host memory."""
 
-    addresses: Array  # Of each extent, or 0 for one that failed.
+    addresses: Array  # Of each extent, or 0 for one that failed or is absent.
+    sizes: Array
     memory: object  # Whatever must be kept for the addresses to stay valid.
     errors: Mapping[int, DataError]  # By the index of the extent.
+    traffic: Traffic
 
 
 class Objects(abc.ABC):
@@ -52,8 +73,12 @@ class Objects(abc.ABC):
         return 0
 
     def fetch(self, extents: Array) -> Future[Fetched]:
-        """Start getting an array of `EXTENT`s, and return at once."""
+        """Start getting an array of `EXTENT`s, and return at once. It can be cancelled."""
         raise NotImplementedError
+
+    def start_check(self) -> list[Future[None]]:
+        """As `check`, where that takes requests. Each future may raise a `DataError`."""
+        return []
 
     def local_files(self, open_files: OpenFiles) -> Record:
         """The `LOCAL_FILES` record through which kernels read. It needs `open_files` kept."""

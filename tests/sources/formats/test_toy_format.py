@@ -16,7 +16,7 @@ import pytest
 import stoker
 from stoker.codecs.chunks import Codec
 from stoker.io.file_list import FileList
-from stoker.io.objects import EXTENT, Fetched, Objects
+from stoker.io.objects import EXTENT, Fetched, Objects, Traffic
 from stoker.native.records import address
 from stoker.sources.model.parts import (
     CHUNK,
@@ -87,7 +87,8 @@ class FarAway(Objects):
         lost = [k for k, (number, _, _) in enumerate(extents) if number in self.broken]
         addresses = np.array([address(piece) for piece in pieces])
         addresses[lost] = 0
-        return Fetched(addresses, pieces, dict.fromkeys(lost, stoker.DataError("no answer")))
+        errors = dict.fromkeys(lost, stoker.DataError("no answer"))
+        return Fetched(addresses, np.array([x[2] for x in extents]), pieces, errors, Traffic())
 
 
 def write_toy(folder, codecs, unwritten=()):

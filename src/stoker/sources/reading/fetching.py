@@ -59,7 +59,7 @@ class ChunkFetcher:
         with self._lock:
             needed = [fetch for fetch, its in self._pending.items() if np.isin(its, loads).any()]
         for fetch in needed:
-            addresses, _, errors = fetch.result()
+            addresses, _, _, errors, _ = fetch.result()
             with self._lock:
                 if (its_loads := self._pending.pop(fetch, None)) is not None:
                     self._errors |= {int(its_loads[k]): error for k, error in errors.items()}

@@ -227,7 +227,7 @@ def _plan_references(table: Table, plan: ReadPlan | None) -> tuple[ReadPlan | No
 
 
 def _take_fetched(found: ByteRows, extents: Array, fetch: Fetch) -> None:
-    addresses, memory, errors = fetch.result()
+    addresses, _, memory, errors, _ = fetch.result()
     found.records["address"][:], found.records["size"][:] = addresses, extents["size"]
     found.records.keep(memory)
     for index, error in errors.items():

@@ -1,0 +1,107 @@
+"""From the paths and URLs that users give to places that formats can open."""
+
+import glob
+import os
+import re
+import urllib.parse
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from natsort import natsorted
+
+from stoker.errors import ConfigError, DataError
+from stoker.io.failures import naming_errors
+from stoker.io.file import File
+from stoker.io.remote.client import Client
+from stoker.io.remote.file import RemoteFile
+from stoker.io.remote.refusals import without_secrets
+from stoker.io.remote.url import Url
+from stoker.units import parse_bytes
+
+Location: TypeAlias = Path | Url
+PathOrUrl: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathOrUrl | Iterable[PathOrUrl]
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+DEFAULT_CACHE_SIZE = "100GB"
+
+_SCHEMES = ("s3", "s3a", "gs", "az", "azure", "abfs", "abfss", "adl", "http", "https")
+# A `Path` made of a URL has lost one of its slashes.
+_URL = re.compile(rf"({'|'.join(_SCHEMES)})://?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
+
+
+class Storage:
+    """How a source reaches its data: the arguments `storage_options`, `cache` and `cache_size`."""
+
+    def __init__(
+        self,
+        storage_options: StorageOptions = None,
+        cache: PathOrUrl | None = None,
+        cache_size: int | str = DEFAULT_CACHE_SIZE,
+    ) -> None:
+        if not isinstance(storage_options, Mapping | None):
+            kind = type(storage_options).__name__
+            raise ConfigError(f"storage_options must be a dict for obstore, not a {kind}")
+        parse_bytes(cache_size, "cache_size")
+        self._options = dict(storage_options or {})
+        self._clients: dict[str, Client] = {}
+
+    def locate(self, given: PathOrUrl | Url) -> Location:
+        """Nothing is looked at yet. A `Url` stays what it is."""
+        if isinstance(given, Url):
+            return given
+        if not isinstance(given, str | os.PathLike):
+            raise ConfigError(f"a path or URL is needed, not {shown(given)}")
+        text = os.fsdecode(given)
+        if not (match := _URL.fullmatch(text)) or os.path.lexists(text):
+            return Path(os.path.expanduser(text))  # noqa: PTH111
+        scheme, host, key, query = match[1].lower(), match[2], match[3], ""
+        if scheme.startswith("http"):
+            key, mark, query = key.partition("#")[0].partition("?")
+            key, query = urllib.parse.unquote(key), mark and f"/?{query}"
+        root = f"{scheme}://{host}{query}"
+        if root not in self._clients:
+            self._clients[root] = Client(root, self._options)
+        return Url(self._clients[root], key)
+
+    def expand(self, paths: Paths) -> list[Location]:
+        """One path or many, in order, with each glob replaced by the files and folders it finds."""
+        return [found for given in listed(paths) for found in matches(self.locate(given))]
+
+
+def listed(paths: Paths) -> list[PathOrUrl]:
+    if isinstance(paths, str | bytes | os.PathLike | Mapping) or not isinstance(paths, Iterable):
+        return [paths]  # type: ignore[list-item]
+    # A set's own order differs from one process to the next.
+    return natsorted(paths, key=str) if isinstance(paths, Set) else list(paths)
+
+
+def is_pattern(location: Location) -> bool:
+    """Whether it has a glob's characters, and is not the name of something that exists."""
+    text = location.key if isinstance(location, Url) else str(location)
+    with naming_errors(str(location)):
+        return glob.escape(text) != text and not location.exists()
+
+
+def matches(location: Location) -> list[Location]:
+    if not is_pattern(location):
+        return [location]
+    found: Iterable[Location]
+    if isinstance(location, Url):
+        found = location.glob()
+    else:
+        found = map(Path, glob.glob(str(location), recursive=True))  # noqa: PTH207
+    if not (ordered := natsorted(found, key=str)):
+        raise DataError(f"no file matches {location}")
+    return ordered
+
+
+def file_at(location: Location) -> File | RemoteFile:
+    return location.file() if isinstance(location, Url) else File.at(location)
+
+
+def shown(given: object) -> str:
+    """An argument as a message may quote it: without the logins and queries of URLs."""
+    text = repr(given)
+    return without_secrets(text, ()) if "http" in text.lower() else text
