@@ -8,6 +8,9 @@ import pytest
 
 import stoker
 from stoker.prefetch import limits
+from tests.servers.http_server import HttpServer
+from tests.servers.nginx import Nginx
+from tests.servers.seaweedfs import SeaweedFs
 
 # Read when the driver loads. PoCL then shows three devices that run beside each other.
 os.environ.setdefault("POCL_DEVICES", "pthread pthread pthread")
@@ -48,6 +51,31 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture
+def http_server(tmp_path):
+    """Our own server for `tmp_path`, over HTTP and S3. Set its `folder` to serve another."""
+    with HttpServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    """A real HTTP server for `tmp_path`."""
+    if not Nginx.find_program():
+        pytest.skip("needs nginx and its echo module")
+    with Nginx(tmp_path, log=True) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweedfs():
+    """A real S3, to which tests `upload` their files."""
+    if not SeaweedFs.find_program():
+        pytest.skip("needs SeaweedFS: `weed` on the PATH, or in build/seaweedfs/bin")
+    with SeaweedFs() as server:
+        yield server
 
 
 @pytest.fixture(scope="session", params=COMPUTE_DEVICES)
