@@ -5,22 +5,26 @@ EXTRAS := caffe,gl,hdf5-filters,opencl,plot,postgres,remote,streams,zarr
 # These start many processes, each of which imports a framework or compiles its kernels.
 PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py
 
-.PHONY: demo test test-processes test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
+.PHONY: demo test test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(PROCESS_TESTS))
+	$(BIN)/pytest -q -n 2 -m "not slow_server" $(addprefix --ignore=,$(PROCESS_TESTS))
 
 test-processes: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 $(PROCESS_TESTS)
+
+# SeaweedFS is slow to start, so one process runs all of its tests.
+test-servers: .venv/installed-dev
+	$(BIN)/pytest -q -rs -m slow_server
 
 # A bad access ends the process, so pytest must not hold back what it writes to descriptor 2.
 # Poisoning runs Python as a lease ends, where the tests of Ctrl-C would lose their interrupts.
 test-checked: .venv/installed-dev
 	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys --ignore=tests/loader/test_interrupts.py \
-		tests/loader tests/sources tests/prefetch tests/codecs
+		-m "not slow_server" tests/loader tests/sources tests/prefetch tests/codecs
 
 # The `gpu` tests, through the real CuPy on a simulated driver. It needs g++.
 test-simulated-cuda: .venv/installed-dev

@@ -119,6 +119,11 @@ def _device_or_skip(name):
         pytest.skip(str(error))
 
 
+def pytest_itemcollected(item):
+    if "seaweedfs" in item.fixturenames:
+        item.add_marker("slow_server")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     return _fail_skips_in_ci((yield), item)

@@ -1,4 +1,4 @@
-"""A real S3, by SeaweedFS, with one bucket."""
+"""A real S3, by SeaweedFS, with one bucket. It takes uploads about 15 s after its start."""
 
 import contextlib
 import copy
@@ -14,6 +14,11 @@ from tests.servers.support import BUCKET, HOST, QUICK_RETRIES, free_ports, wait_
 
 ACCESS_KEY, SECRET_KEY = "dummy-access-key", "dummy-secret-key"
 _SERVICES = ("master", "volume", "filer", "s3")
+_ENVIRONMENT = {
+    "PATH": os.defpath,
+    "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+    "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+}
 _INSTALLED_BY_CI = Path(__file__).resolve().parents[2] / "build" / "seaweedfs" / "bin" / "weed"
 
 
@@ -30,8 +35,8 @@ class SeaweedFs:
             names = [f"{x}.port{kind}" for x in _SERVICES for kind in ("", ".grpc")]
             self._ports = dict(zip(names, free_ports(len(names)), strict=True))
             self.endpoint = f"http://{HOST}:{self._ports['s3.port']}"
-            keys = {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
-            environment = {"PATH": os.defpath, "HOME": str(home), "TMPDIR": str(home), **keys}
+            environment = _ENVIRONMENT | {"HOME": str(home), "TMPDIR": str(home)}
+            stack.callback(self._remove_sockets)
             with (home / "output").open("w") as output:
                 command = [program, "server", *self._arguments(home)]
                 self._process = subprocess.Popen(
@@ -88,6 +93,12 @@ class SeaweedFs:
         except (BaseError, OSError):
             return False
         return True
+
+    def _remove_sockets(self):
+        """No setting moves these out of /tmp."""
+        for name in _SERVICES:
+            port = self._ports[f"{name}.port.grpc"]
+            Path(f"/tmp/seaweedfs-{name}-grpc-{port}.sock").unlink(missing_ok=True)
 
     def _arguments(self, home):
         settings = {
