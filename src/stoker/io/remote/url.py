@@ -93,6 +93,19 @@ class Url:
     def read_bytes(self) -> bytes:
         return self.file().read(0, 0, self.file().size)
 
+    def read_start(self, size: int) -> bytes:
+        """Up to `size` bytes, in one request, after which `file` costs none."""
+        if self._is_asked or not self.key:
+            return self.file().read(0, 0, size)
+        try:
+            status, data = self.client.get(self.key, (0, size))
+        except RefusedError as error:
+            if error.refusal.is_absent:
+                raise MissingError(f"{self} does not exist") from None
+            raise
+        self._file, self._is_asked = RemoteFile(self.client, status), True
+        return bytes(data)
+
     def iterdir(self) -> list["Url"]:
         """Its objects and folders. `is_file` costs no request for any of them."""
         if self._children is None:
