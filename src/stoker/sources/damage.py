@@ -4,16 +4,16 @@ import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from stoker.errors import DataError, StokerWarning
 from stoker.fields import Array
+from stoker.io.storage import Location, Paths
 from stoker.sources import opening
 from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.hdf5.catalog import list_datasets
 from stoker.sources.formats.hdf5.fields import FieldsNeeded
-from stoker.sources.formats.hdf5.paths import Paths, find_files
+from stoker.sources.formats.hdf5.paths import find_files
 from stoker.sources.model.view import View
 from stoker.sources.ops.sweep import sweep
 from stoker.sources.reading.immediate import read_now, try_reading
@@ -56,7 +56,7 @@ class DamageSearch:
                 yield line
         yield from (line for line in self._disagreements(files) if line not in told)
 
-    def _disagreements(self, files: list[Path]) -> Iterator[str]:
+    def _disagreements(self, files: list[Location]) -> Iterator[str]:
         try:
             with warnings.catch_warnings(action="ignore", category=StokerWarning):
                 HDF5(files, **self._options)
@@ -65,7 +65,7 @@ class DamageSearch:
         except DataError as error:
             yield str(error)
 
-    def _check_file(self, path: Path, share: float) -> Iterator[str]:
+    def _check_file(self, path: Location, share: float) -> Iterator[str]:
         """The fields that were asked for, or else every dataset."""
         choices = [self._options]
         if not self._options:

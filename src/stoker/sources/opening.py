@@ -9,10 +9,11 @@ from typing import Any
 
 from stoker.errors import ConfigError, warn
 from stoker.io.failures import naming_errors
+from stoker.io.storage import Paths
 from stoker.sources.formats.arrays import Arrays
 from stoker.sources.formats.cifar import Cifar, looks_like_cifar
 from stoker.sources.formats.hdf5 import HDF5
-from stoker.sources.formats.hdf5.paths import Paths, is_hdf5
+from stoker.sources.formats.hdf5.paths import is_hdf5
 from stoker.sources.formats.image_folder import ImageFolder
 from stoker.sources.formats.image_listing import holds_images
 from stoker.sources.formats.mnist import Mnist, looks_like_mnist

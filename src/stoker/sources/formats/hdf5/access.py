@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fnmatch
 import itertools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,15 @@ from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.io.failures import naming_errors
-from stoker.io.file import status_of
-from stoker.sources.formats.hdf5.look_alikes import partial_file
+from stoker.io.file import File, status_of
+from stoker.io.remote.file import RemoteFile
+from stoker.io.remote.url import Url
+from stoker.io.storage import Location
+from stoker.sources.formats.hdf5.look_alikes import SIGNATURE, partial_file
 from stoker.sources.formats.hdf5.paths import is_hdf5, not_hdf5
+from stoker.sources.formats.hdf5.remote.sparse_copy import SparseCopy
+from stoker.sources.formats.hdf5.remote.stream import Stream, stream_of
 
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LOCK_ERRORS = (errno.EAGAIN, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)
 # What h5py raises when metadata makes no sense.
 H5PY_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError)
@@ -25,10 +30,34 @@ _LISTED_NAMES = 30
 
 
 @contextlib.contextmanager
-def open_file(path: Path) -> Iterator[Any]:
-    """The file, for reading. h5py's errors inside the block name it."""
-    with naming_errors(path):
-        file = _open(path)
+def open_file(place: Location | Stream) -> Iterator[Any]:
+    """The file, for reading. h5py's errors inside the block name it.
+
+    If bytes of a remote file could not be fetched, that is raised, whatever the block made of it.
+    """
+    if isinstance(place, Path):
+        with naming_errors(place):
+            file = _open(place)
+        with _closing(file, place):
+            yield file
+        return
+    stream = place if isinstance(place, Stream) else Stream(SparseCopy.with_head(place))
+    try:
+        with _closing(_open_remote(stream), stream) as file, stream.serving(file):
+            yield file
+    finally:
+        stream.raise_failure()
+
+
+def file_of(holder: Any) -> File | RemoteFile:
+    """The file in which an h5py object lies."""
+    if stream := stream_of(holder):
+        return stream.copy.file
+    return File.at(os.fsdecode(h5py.h5f.get_name(holder.id)))
+
+
+@contextlib.contextmanager
+def _closing(file: Any, path: object) -> Iterator[Any]:
     try:
         with file:
             if file.mode != "r":
@@ -42,7 +71,14 @@ def open_file(path: Path) -> Iterator[Any]:
 
 def names_in(group: Any) -> list[str]:
     """Bytes that are no UTF-8 survive as surrogate escapes, which `follow` takes."""
-    return [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in group]
+    stream = stream_of(group)
+    with stream.listing() if stream else contextlib.nullcontext():
+        return [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in group]
+
+
+def names_like(group: Any, pattern: str) -> list[str]:
+    """In natural order."""
+    return natsorted(x for x in names_in(group) if x == pattern or fnmatch.fnmatchcase(x, pattern))
 
 
 def find_groups(file: Any, pattern: str) -> Iterator[tuple[str, Any]]:
@@ -67,6 +103,8 @@ def follow(group: Any, path: str) -> Any:
             link = parent.get(_encoded(name), getlink=True)
             target = ":".join(filter(None, (getattr(link, x, None) for x in ("filename", "path"))))
             cause = f"links to {target}, which is missing" if target else "is damaged"
+            if isinstance(link, h5py.ExternalLink) and stream_of(parent):
+                cause = f"links to {target}; at a URL, links to other files are not followed"
             raise DataError(f"{parent.file.filename}: {name!r} in {parent.name} {cause}")
     return None
 
@@ -96,9 +134,8 @@ def _matching_groups(group: Any, path: str, segments: list[str]) -> Iterator[tup
     if not segments:
         yield path or "/", group
         return
-    for name in natsorted(names_in(group)):
-        matches = name == segments[0] or fnmatch.fnmatchcase(name, segments[0])
-        if matches and isinstance(child := follow(group, name), h5py.Group):
+    for name in names_like(group, segments[0]):
+        if isinstance(child := follow(group, name), h5py.Group):
             yield from _matching_groups(child, f"{path}/{name}", segments[1:])
 
 
@@ -123,26 +160,43 @@ def _open(path: Path) -> Any:
         failure = error
     if failure.errno in (errno.EMFILE, errno.EACCES):
         raise failure
-    if not is_hdf5(path):
-        raise not_hdf5(path)
-    if cause := partial_file(path):
-        raise DataError(f"{path} cannot be read alone: {cause}") from failure
-    locked = failure.errno == errno.EAGAIN
-    if "open for write" in str(failure) or (locked and _is_marked_open(path)):
-        raise DataError(
-            f"{path} is being written by another process; wait until it is closed, or if the "
-            "writer has died, run h5clear -s on it"
-        ) from failure
+    _refuse_unready(path, failure)
     if failure.errno in _LOCK_ERRORS or "locking" in str(failure):
         with contextlib.suppress(OSError):
             return h5py.File(path, "r", locking=False)
     raise DataError(f"{path} is damaged or cut off: {failure}") from failure
 
 
+def _open_remote(stream: Stream) -> Any:
+    try:
+        return h5py.File(stream, "r")
+    except H5PY_ERRORS as error:
+        failure = error
+    if not (stream.is_trial or stream.failure):
+        file = stream.copy.file
+        _refuse_unready(Url(file.client, file.status.key, file.status), failure)
+    raise DataError(f"{stream} is damaged or cut off: {failure}") from failure
+
+
+def _refuse_unready(path: Location, failure: Exception) -> None:
+    """Name the causes other than damage for which h5py fails to open a file."""
+    if not is_hdf5(path):
+        raise not_hdf5(path)
+    if cause := partial_file(path):
+        raise DataError(f"{path} cannot be read alone: {cause}") from failure
+    locked = isinstance(failure, OSError) and failure.errno == errno.EAGAIN
+    is_marked = locked and isinstance(path, Path) and _is_marked_open(path)
+    if is_marked or "open for write" in str(failure):
+        raise DataError(
+            f"{path} is being written by another process; wait until it is closed, or if the "
+            "writer has died, run h5clear -s on it"
+        ) from failure
+
+
 def _is_marked_open(path: Path) -> bool:
     """Whether the superblock carries the flag that a writer sets until it closes the file."""
     with path.open("rb") as stream:
         offset = 0
-        while (block := stream.read(24)) and not block.startswith(_SIGNATURE):
+        while (block := stream.read(24)) and not block.startswith(SIGNATURE):
             offset = stream.seek(max(2 * offset, 512))
     return len(block) == 24 and bool(block[20 if block[8] < 2 else 11] & 1)

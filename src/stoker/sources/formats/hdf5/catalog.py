@@ -1,11 +1,11 @@
 """Lists what a file holds, for one who has yet to choose its fields."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 
+from stoker.io.storage import Location
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.datasets import describe_storage
@@ -23,7 +23,7 @@ class DatasetEntry(NamedTuple):
     has_values: bool
 
 
-def list_datasets(path: Path) -> Iterator[DatasetEntry]:
+def list_datasets(path: Location) -> Iterator[DatasetEntry]:
     with open_file(path.absolute()) as file:
         yield from (_entry(name, dataset) for name, dataset in walk_datasets(file))
 

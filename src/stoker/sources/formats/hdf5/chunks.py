@@ -1,11 +1,11 @@
 """Where a dataset's bytes lie in its file."""
 
+import contextlib
 import functools
 import io
 import math
 from array import array
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -14,7 +14,9 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.file import File
+from stoker.io.remote.file import RemoteFile
 from stoker.sources.formats.hdf5.library import EXTENSIBLE_ARRAY, chunk_index_type
+from stoker.sources.formats.hdf5.remote.stream import stream_of
 from stoker.sources.model.parts import CHUNK, UNWRITTEN
 
 MAX_CHUNKS = 100_000_000
@@ -37,7 +39,9 @@ def written_share(dataset: Any, what: str) -> float:
     return float(bool(dataset.id.get_storage_size()))
 
 
-def chunk_grid(dataset: Any, file: File, itemsize: int, filtered: bool, what: str) -> Array | None:
+def chunk_grid(
+    dataset: Any, file: File | RemoteFile, itemsize: int, filtered: bool, what: str
+) -> Array | None:
     """A `CHUNK` for each cell of the dataset's grid, or None if they cannot be known."""
     grid = np.zeros(grid_of(dataset, what), CHUNK)
     grid["offset"] = UNWRITTEN
@@ -124,18 +128,21 @@ def _array_index_repair() -> Callable[[Any, Array], Array] | None:
         return next((x for x in repairs if x(trial, corners).tolist() == [[1, 2, 1]]), None)
 
 
-def _address_shift(dataset: Any, file: File, corners: Array, entries: Array) -> int | None:
+def _address_shift(
+    dataset: Any, file: File | RemoteFile, corners: Array, entries: Array
+) -> int | None:
     """Some HDF5 releases count chunk addresses from the end of the user block, so look."""
     shifts = {0, dataset.file.userblock_size}
     if len(shifts) == 1 or not len(entries):
         return 0
-    with Path(file.path).open("rb") as stream:
-        for at in range(0, len(entries), len(entries) // _CHUNKS_COMPARED + 1):
+    stream = stream_of(dataset)
+    read = stream.read_at if stream else functools.partial(file.read, 0)
+    for at in range(0, len(entries), len(entries) // _CHUNKS_COMPARED + 1):
+        offset, size, _ = entries[at].tolist()
+        extents = [(offset + shift, size) for shift in shifts]
+        with stream.reading_values(extents) if stream else contextlib.nullcontext():
             _, expected = dataset.id.read_direct_chunk(tuple(corners[at].tolist()))
-            for shift in list(shifts):
-                stream.seek(entries[at, 0] + shift)
-                if stream.read(len(expected)) != expected:
-                    shifts.remove(shift)
-            if len(shifts) < 2:
-                return next(iter(shifts), None)
+        shifts = {x for x in shifts if read(offset + x, len(expected)) == expected}
+        if len(shifts) < 2:
+            return next(iter(shifts), None)
     return None

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-import os
+from collections.abc import Callable
 from typing import Any
 
 import h5py
@@ -11,14 +11,17 @@ import numpy as np
 
 from stoker.codecs.chunks import find_decoder
 from stoker.errors import ConfigError, DataError
-from stoker.io.file import File
 from stoker.sources.formats.hdf5 import chunks, heap
+from stoker.sources.formats.hdf5.access import file_of
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.dtypes import Leaf, is_verbatim
 from stoker.sources.formats.hdf5.fallback import H5pyFallback
 from stoker.sources.formats.hdf5.filters import codecs_of, filters_of, require_filters
 from stoker.sources.formats.hdf5.library import leaves_edge_chunks_unfiltered
 from stoker.sources.formats.hdf5.matlab import refuse_matlab_object
+from stoker.sources.formats.hdf5.remote.fallback import RemoteH5pyFallback
+from stoker.sources.formats.hdf5.remote.stream import stream_of
+from stoker.sources.formats.hdf5.remote.values import require_own_values
 from stoker.sources.formats.hdf5.rows import has_heap_references, heap_rows, padded_strings
 from stoker.sources.formats.hdf5.virtual import Sources, sources_of
 from stoker.sources.model.parts import (
@@ -51,6 +54,9 @@ class Dataset:
 
     def __init__(self, dataset: Any, sample_axis: int | None, what: str) -> None:
         self.h5, self.what = dataset, what
+        self._stream = stream_of(dataset)
+        if self._stream:
+            require_own_values(dataset, what)
         self.attributes = Attributes(dataset)
         refuse_matlab_object(self.attributes, what)
         if dataset.shape is None or self.attributes.get("MATLAB_empty"):
@@ -66,7 +72,7 @@ class Dataset:
         self._axis = None if sample_axis is None else sample_axis % dataset.ndim
         self._properties = properties = dataset.id.get_create_plist()
         self._layout = _LAYOUTS[properties.get_layout()]
-        self._file = File.at(os.fsdecode(h5py.h5f.get_name(dataset.id)))
+        self._file = file_of(dataset)
         self.shape = self._sample_first(dataset.shape, 1)
         check_shape(self.shape + self.dtype.shape, what)
 
@@ -82,7 +88,8 @@ class Dataset:
             return Part(shape, dtype.newbyteorder("="), fallback=self._needed_fallback(()))
         if not all(map(find_decoder, index.codecs)):
             require_filters(self.sources.filters, self.what)
-        return Part(shape, dtype, index, fallback=self._fallback(()) if index.codecs else None)
+        spare = self._fallback((), is_spare=True) if index.codecs else None
+        return Part(shape, dtype, index, fallback=spare)
 
     def member(self, path: tuple[str, ...], leaf: Leaf) -> Part:
         """One member alone: text, ragged rows, or numbers in a record that also holds those."""
@@ -101,7 +108,7 @@ class Dataset:
         has_own_fill = self._properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
         if not has_heap_references(self.h5) or (has_own_fill and self.sources.written < 1):
             return None
-        index = self._index(heap.REFERENCE)
+        index = None if self._stream else self._index(heap.REFERENCE)
         return index and heap_rows(self.h5, self._file, Part(self.shape, heap.REFERENCE, index))
 
     @functools.cached_property
@@ -155,11 +162,15 @@ class Dataset:
         require_filters(self.sources.filters, self.what)
         return self._fallback(member)
 
-    def _fallback(self, member: tuple[str, ...]) -> H5pyFallback:
+    def _fallback(self, member: tuple[str, ...], *, is_spare: bool = False) -> H5pyFallback:
         dataset, sources, own = self.h5, self.sources, self.h5.file
         # Behind a link to another file, the name may be the one in the linking file.
         path = dataset.name if own.get(dataset.name) == dataset else own[dataset.ref].name
-        return H5pyFallback(
+        kind: Callable[..., H5pyFallback] = H5pyFallback
+        if self._stream:  # What has been read of the file is kept only if it will be read again.
+            metadata = {} if is_spare else self._stream.metadata
+            kind = functools.partial(RemoteH5pyFallback, metadata=metadata)
+        return kind(
             objects=tuple(dict.fromkeys([self._file, *sources.files])),
             chunk_rows=self._sample_first(sources.chunks, 1)[0] if sources.chunks else None,
             path=path,

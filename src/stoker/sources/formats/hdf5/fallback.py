@@ -12,6 +12,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.file import File
+from stoker.io.remote.file import RemoteFile
 from stoker.sources.formats.hdf5.access import H5PY_ERRORS, open_file
 from stoker.sources.formats.hdf5.filters import Filter, require_filters
 from stoker.sources.formats.hdf5.virtual import (
@@ -32,7 +33,7 @@ class H5pyFallback(Fallback):
 
     library = "h5py"
 
-    objects: tuple[File, ...]  # The dataset's own file, then those that it draws on.
+    objects: tuple[File | RemoteFile, ...]  # The dataset's own file, then those that it draws on.
     chunk_rows: int | None
     path: str | bytes
     shape: tuple[int, ...]
@@ -79,13 +80,17 @@ class H5pyFallback(Fallback):
             raise
         yield results
 
+    def _as_stored(self, box: Box) -> Box:
+        """With the sample axis in its own place, and at least the dataset's axes."""
+        slices = [*box[1:], *[slice(None)] * len(self.shape)]
+        if self.sample_axis is not None:
+            slices.insert(self.sample_axis, box[0])
+        return tuple(slices)
+
     def _read(self, fetch: Callable[[Box], Array], box: Box) -> Array | DataError:
-        axis, rank = self.sample_axis, len(self.shape)
-        slices = [*box[1:], *[slice(None)] * rank]
-        if axis is not None:
-            slices.insert(axis, box[0])
+        axis, rank, slices = self.sample_axis, len(self.shape), self._as_stored(box)
         try:
-            values = fetch(tuple(slices[:rank]))
+            values = fetch(slices[:rank])
         except H5PY_ERRORS as error:
             return DataError(f"h5py cannot read it: {error}")
         for name in self.member:

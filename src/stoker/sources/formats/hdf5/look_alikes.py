@@ -4,9 +4,13 @@ import re
 import zlib
 from pathlib import Path
 
+from stoker.io.remote.url import Url
+from stoker.io.storage import Location
+
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
 _START_BYTES = 4096
 _GZIP = b"\x1f\x8b"
-_HDF5 = b"\x89HDF\r\n\x1a\n"
 _CONVERT = "which Stoker does not read; load it with {} and pass the arrays to stoker.Arrays"
 _UNPACK = "; unpack it first"
 _IMAGE = "it is one image; open the folder that holds it"
@@ -52,7 +56,7 @@ _FAMILY = (
 )
 
 
-def other_format(path: Path) -> str:
+def other_format(path: Location) -> str:
     """What a file without HDF5's signature is, and what to do with it. Empty if unknown."""
     start = _start_of(path)
     if not start:
@@ -68,7 +72,7 @@ def other_format(path: Path) -> str:
     return _known_format(start)
 
 
-def partial_file(path: Path) -> str:
+def partial_file(path: Location) -> str:
     """Why a file with HDF5's signature is only a part of the whole, if a file driver made it so."""
     start = _start_of(path)
     if b"NCSAmult" in start:
@@ -86,12 +90,12 @@ def _known_format(start: bytes) -> str:
     return next((x for (at, magic), x in _FORMATS.items() if start.startswith(magic, at)), "")
 
 
-def _follows_first_member(path: Path) -> bool:
+def _follows_first_member(path: Location) -> bool:
     first = _sibling(path, 0)
-    if not first or not first.is_file() or _start_of(path).startswith(_HDF5):
+    if not first or not first.is_file() or _start_of(path).startswith(SIGNATURE):
         return False
     start = _start_of(first)
-    return start.startswith(_HDF5) and (b"NCSAfami" in start or _is_cut_short(first, start))
+    return start.startswith(SIGNATURE) and (b"NCSAfami" in start or _is_cut_short(first, start))
 
 
 def _is_cut_short(path: Path, start: bytes) -> bool:
@@ -102,15 +106,17 @@ def _is_cut_short(path: Path, start: bytes) -> bool:
     return int.from_bytes(start[12 + 2 * width : 12 + 3 * width], "little") > path.stat().st_size
 
 
-def _sibling(path: Path, number: int) -> Path | None:
-    """The name with `number` in place of the last number in its stem."""
+def _sibling(path: Location, number: int) -> Path | None:
+    """The name with `number` in place of the last number in its stem. No URL is guessed."""
     found = re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem)
-    if found is None:
+    if found is None or isinstance(path, Url):
         return None
     names = (f"{found[1]}{number:0{width}}{found[3]}" for width in (len(found[2]), 1))
     return next((x for name in names if (x := path.with_stem(name)).is_file()), None)
 
 
-def _start_of(path: Path) -> bytes:
+def _start_of(path: Location) -> bytes:
+    if isinstance(path, Url):
+        return path.read_start(_START_BYTES)
     with path.open("rb") as stream:
         return stream.read(_START_BYTES)

@@ -1,80 +1,111 @@
 """From a file, list, glob, folder or Caffe list file to HDF5 files."""
 
-import glob
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeVar
 
 import h5py
 from natsort import natsorted
 
-from stoker.errors import ConfigError, DataError, warn
+from stoker.errors import ConfigError, DataError
 from stoker.io.failures import naming_errors
 from stoker.io.file import status_of
-from stoker.sources.formats.hdf5.look_alikes import other_format
+from stoker.io.remote.threads import in_parallel
+from stoker.io.remote.url import Url
+from stoker.io.storage import Location, Paths, Storage, is_pattern, listed, matches, shown
+from stoker.sources.formats.hdf5.list_files import files_listed
+from stoker.sources.formats.hdf5.look_alikes import SIGNATURE, other_format
 from stoker.sources.text import lines_of
 
-Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Result = TypeVar("Result")
 
 # A file with one of these endings that is no HDF5 is reported, never skipped or read as a list.
 _SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".mat", ".nxs")
 _MAX_LIST_BYTES = 64 * 10**6
+# The signature follows a user block, whose size is a power of two.
+_LEAST_USER_BLOCK = 512
 
 
-def is_hdf5(path: Path) -> bool:
-    return path.is_file() and bool(h5py.is_hdf5(path))
+def is_hdf5(path: Location) -> bool:
+    if not path.is_file():
+        return False
+    if isinstance(path, Path):
+        return bool(h5py.is_hdf5(path))
+    file = path.file()
+
+    def starts_at(offset: int) -> bool:
+        return file.read(0, offset, len(SIGNATURE)) == SIGNATURE
+
+    later = [_LEAST_USER_BLOCK << k for k in range((file.size // _LEAST_USER_BLOCK).bit_length())]
+    return starts_at(0) or any(in_parallel(starts_at, later))
 
 
-def find_files(paths: Paths) -> list[Path]:
-    if isinstance(paths, str | bytes | os.PathLike | Mapping) or not isinstance(paths, Iterable):
-        paths = [paths]  # type: ignore[list-item]
-    elif isinstance(paths, Set):  # Its own order differs from one process to the next.
-        paths = natsorted(paths, key=str)
-    files = [file for path in paths for file in _expand(path)]
-    if not files:
+def find_files(paths: Paths, storage: Storage | None = None) -> list[Location]:
+    storage, given = storage or Storage(), listed(paths)
+    for path in given:
+        if not isinstance(path, str | os.PathLike | Url):
+            raise ConfigError(f"paths must be a path, a glob or a list of them, not {shown(path)}")
+    found = _for_each(lambda x: _expand(x, storage), [storage.locate(x) for x in given])
+    if not found:
         raise ConfigError("the list of HDF5 files is empty")
-    return files
+    return [file for files in found for file in files]
 
 
-def not_hdf5(path: Path) -> DataError:
+def not_hdf5(path: Location) -> DataError:
     cause = other_format(path)
     return DataError(f"{path} is not an HDF5 file" + f": {cause}" * bool(cause))
 
 
-def _expand(given: str | os.PathLike[str]) -> list[Path]:
-    if not isinstance(given, str | os.PathLike):
-        raise ConfigError(f"paths must be a path, a glob or a list of them, not {given!r}")
-    path = Path(os.path.expanduser(given))  # noqa: PTH111
+def _for_each(work: Callable[[Location], Result], paths: Sequence[Location]) -> list[Result]:
+    """In order. The URLs are asked about all at once."""
+    urls = [x for x in paths if isinstance(x, Url)]
+    answers = iter(in_parallel(work, urls) if len(urls) > 1 else map(work, urls))
+    return [next(answers) if isinstance(x, Url) else work(x) for x in paths]
+
+
+def _has_suffix(path: Location) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def _expand(path: Location, storage: Storage) -> list[Location]:
     with naming_errors(path):
-        if not path.exists() and glob.escape(str(path)) != str(path):
-            matches = map(Path, natsorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-            if files := [match for match in matches if match.is_file()]:
+        if is_pattern(path):
+            if files := [match for match in matches(path) if match.is_file()]:
                 return files
             raise DataError(f"no file matches {path}")
-        if path.is_dir():
+        if isinstance(path, Url) and _has_suffix(path):  # Asking would cost a round trip.
+            return [path]
+        if not path.is_file() and path.is_dir():
             return _list_folder(path)
-        size = status_of(path).st_size
-        if path.suffix.lower() in _SUFFIXES or is_hdf5(path):
+        size = path.file().size if isinstance(path, Url) else status_of(path).st_size
+        if _has_suffix(path) or is_hdf5(path):
             return [path]
         if path.is_file() and other_format(path):
             raise not_hdf5(path)
         if size > _MAX_LIST_BYTES or not path.is_file():
             raise DataError(f"{path} is not an HDF5 file, nor a list of them of at most 64 MB")
-        return _read_list(path)
+        return _read_list(path, storage)
 
 
-def _list_folder(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    files = [x for x in visible if not x.is_dir() and (x.suffix.lower() in _SUFFIXES or is_hdf5(x))]
+def _list_folder(folder: Location) -> list[Location]:
+    inside: list[Location] = list(folder.iterdir())
+    visible = [x for x in inside if not x.name.startswith(".") and not _is_folder(x)]
+    others = [x for x in visible if not _has_suffix(x)]
+    files = [*filter(_has_suffix, visible), *itertools.compress(others, _for_each(is_hdf5, others))]
     if not files:
-        first = min((x for x in folder.iterdir() if x.is_file()), default=None)
+        first = min((x for x in inside if x.is_file()), key=str, default=None)
         cause = f"; {not_hdf5(first)}" if first and other_format(first) else ""
         raise DataError(f"the folder {folder} holds no HDF5 files, and no other data set{cause}")
     return natsorted(files, key=str)
 
 
-def _read_list(listing: Path) -> list[Path]:
+def _is_folder(listed: Location) -> bool:
+    return not listed.is_file() if isinstance(listed, Url) else listed.is_dir()
+
+
+def _read_list(listing: Location, storage: Storage) -> list[Location]:
     content = listing.read_bytes()
     try:
         lines = [os.fsdecode(line.encode()) for line in lines_of(content, "it")]  # In any locale.
@@ -86,29 +117,4 @@ def _read_list(listing: Path) -> list[Path]:
         raise DataError(f"{not_hdf5(listing)}; if it is a list of files, {error}") from error
     if not lines or b"\0" in content:
         raise DataError(f"{not_hdf5(listing)}, nor UTF-8 text that lists any")
-    files: list[Path] = []
-    moved: dict[str, str] = {}
-    for line in lines:
-        # Caffe splits at any space; a path with spaces is the likelier meaning today.
-        for words in ([line], line.split()):
-            if all(found := [_resolve(word, listing.parent) for word in words]):
-                files += filter(None, found)
-                break
-        else:
-            name = line.replace("\\", "/").rpartition("/")[2]
-            # Lines that differ only in their folders must not all become the same file.
-            if moved.setdefault(name, line) != line or not os.path.isfile(listing.parent / name):  # noqa: PTH113
-                raise DataError(
-                    f"{listing} is no HDF5 file, and as a list of them it names {line[:200]!r}, "
-                    "which is neither under the working directory nor beside the list"
-                )
-            files.append(listing.parent / name)
-    if moved:
-        first = next(iter(moved.values()))
-        warn(f"{listing} names {first}, which is missing; the file of that name beside it is read")
-    return files
-
-
-def _resolve(word: str, folder: Path) -> Path | None:
-    # Unlike Path.is_file, this takes a line that is too long to be a path.
-    return next(filter(os.path.isfile, (Path(word), folder / word)), None)
+    return files_listed(lines, listing, storage)

@@ -9,7 +9,7 @@ import numpy as np
 from h5py import h5t
 
 from stoker.fields import Array
-from stoker.io.file import File
+from stoker.io.objects import Objects
 from stoker.sources.formats.hdf5 import heap
 from stoker.sources.formats.hdf5.dtypes import is_verbatim, leaves
 from stoker.sources.model.parts import Part, RowIndex
@@ -27,7 +27,7 @@ def has_heap_references(dataset: Any) -> bool:
     return is_number and element.isnative and is_verbatim(stored.get_super(), element)
 
 
-def heap_rows(dataset: Any, file: File, references: Part) -> RowIndex:
+def heap_rows(dataset: Any, file: Objects, references: Part) -> RowIndex:
     base = dataset.file.userblock_size
     if h5py.check_string_dtype(dataset.dtype):
         return RowIndex(references, _up_to_zero, file, heap.locator(base, 1))

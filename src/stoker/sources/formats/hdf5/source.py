@@ -1,12 +1,20 @@
 """The HDF5 source."""
 
-from pathlib import Path
-
 from stoker.errors import ConfigError, DataError
+from stoker.io.storage import (
+    DEFAULT_CACHE_SIZE,
+    Location,
+    PathOrUrl,
+    Paths,
+    Storage,
+    StorageOptions,
+)
 from stoker.sources.formats.hdf5.access import find_groups, open_file
 from stoker.sources.formats.hdf5.columns import ColumnBuilder
 from stoker.sources.formats.hdf5.fields import Fields, SampleAxis, resolve_fields
-from stoker.sources.formats.hdf5.paths import Paths, find_files
+from stoker.sources.formats.hdf5.paths import find_files
+from stoker.sources.formats.hdf5.remote.opening import OpeningSteps
+from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
 from stoker.sources.formats.hdf5.timeline import Timeline
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
@@ -19,7 +27,8 @@ class HDF5(StoredSource):
     names in the batch to them; "table.member" is a member of a compound. `sample_axis` is an int
     or one for each field; None makes each dataset one sample. Each group that matches `groups`
     acts as a file. `decode` gives netCDF's variables as their users see them, on the first file's
-    axes and time scale. `mmap=False` maps no file.
+    axes and time scale. `mmap=False` maps no file. Any path may be a URL: `storage_options` go to
+    obstore, and the folder `cache` keeps up to `cache_size` of fetched bytes and of indexes.
     """
 
     def __init__(
@@ -31,14 +40,19 @@ class HDF5(StoredSource):
         groups: str | None = None,
         decode: bool = False,
         mmap: bool = True,
+        storage_options: StorageOptions = None,
+        cache: PathOrUrl | None = None,
+        cache_size: int | str = DEFAULT_CACHE_SIZE,
     ) -> None:
         if not isinstance(groups, str | None):
             raise ConfigError(f'groups must be a pattern such as "data/demo_*", not {groups!r}')
-        files, builder = find_files(paths), None
+        storage = Storage(storage_options, cache, cache_size)
+        files, builder = find_files(paths, storage), None
         several = len(files) > 1 or groups is not None
-        places: list[tuple[Path, str]] = []
-        for path in files:
-            with open_file(path.absolute()) as file:
+        places: list[tuple[Location, str]] = []
+        steps = OpeningSteps(fields, sample_axis, groups, bool(decode), several)
+        for path, place in zip(files, fetched_ahead(files, steps.in_file), strict=True):
+            with open_file(place) as file:
                 for name, group in [("", file)] if groups is None else find_groups(file, groups):
                     label = f"{path}:{name}" if name else str(path)
                     if builder is None:

@@ -3,7 +3,6 @@
 import contextlib
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
@@ -11,6 +10,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.storage import Location
 from stoker.sources.formats.hdf5.access import open_file
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.dimensions import other_coordinates, scales_of
@@ -39,7 +39,7 @@ class _Times(NamedTuple):
 class Timeline:
     """The files of a source, whose times are read only when windows cross between them."""
 
-    files: tuple[tuple[Path, str], ...]  # With their labels.
+    files: tuple[tuple[Location, str], ...]  # With their labels.
     fields: list[Wanted]
     starts: Array
 

@@ -1,5 +1,6 @@
 """Datasets whose values lie in other files. HDF5 reads what it misses there as fill values."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,9 +13,12 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.file import File
-from stoker.sources.formats.hdf5.access import follow, open_file
+from stoker.io.remote.file import RemoteFile
+from stoker.sources.formats.hdf5.access import file_of, follow, open_file
 from stoker.sources.formats.hdf5.chunks import written_share
 from stoker.sources.formats.hdf5.filters import Filter, filters_of
+from stoker.sources.formats.hdf5.remote.stream import stream_of
+from stoker.sources.formats.hdf5.remote.values import require_own_values
 
 _DEEPEST_NESTING = 8
 # HDF5 keeps each source open until the virtual dataset is closed.
@@ -25,7 +29,7 @@ MOST_OPEN_SOURCES = 8
 class Sources:
     """The files, filters and chunks behind a dataset, which may be virtual or stored elsewhere."""
 
-    files: list[File] = field(default_factory=list)
+    files: list[File | RemoteFile] = field(default_factory=list)
     filters: list[Filter] = field(default_factory=list)
     chunks: tuple[int, ...] | None = None
     written: float = 1.0
@@ -34,6 +38,8 @@ class Sources:
 
 
 def sources_of(dataset: Any, what: str, depth: int = 0) -> Sources:
+    if stream_of(dataset):
+        require_own_values(dataset, what)
     if dataset.is_virtual:
         return _virtual_sources(dataset, what, depth)
     return Sources(
@@ -60,8 +66,9 @@ def require_spare_descriptor() -> None:
     os.close(os.open(os.devnull, os.O_RDONLY))
 
 
-def _raw_files(dataset: Any, what: str) -> list[File]:
-    files, left = [], dataset.size * dataset.id.get_type().get_size()
+def _raw_files(dataset: Any, what: str) -> list[File | RemoteFile]:
+    files: list[File | RemoteFile] = []
+    left = dataset.size * dataset.id.get_type().get_size()
     for name, offset, size in dataset.external or ():
         if not left:
             break
@@ -78,15 +85,16 @@ def _raw_files(dataset: Any, what: str) -> list[File]:
 def _virtual_sources(dataset: Any, what: str, depth: int) -> Sources:
     if depth > _DEEPEST_NESTING:
         raise DataError(f"{what} is a virtual dataset that draws on itself")
-    properties, own = dataset.id.get_create_plist(), Path(dataset.file.filename)
+    properties = dataset.id.get_create_plist()
     found, bounds, points = Sources(), [], 0.0
     known: dict[tuple[str, str], tuple[int, float]] = {}
     for k in range(properties.get_virtual_count()):
         name, path = properties.get_virtual_filename(k), properties.get_virtual_dsetname(k)
         # A numbered series has no fixed members: it ends at the first that is missing.
         if "%b" not in name + path and (name, path) not in known:
-            place = (_find_source(name, own, what), path.replace("%%", "%"))
-            known[name, path] = _add_source(found, *place, dataset.ndim, what, depth)
+            with _open_source(name, dataset, what) as file:
+                place = (file, path.replace("%%", "%"))
+                known[name, path] = _add_source(found, *place, dataset.ndim, what, depth)
         space = properties.get_virtual_vspace(k)
         if _is_endless(space):
             points += dataset.size
@@ -102,18 +110,19 @@ def _virtual_sources(dataset: Any, what: str, depth: int) -> Sources:
 
 
 def _add_source(
-    found: Sources, file: Path, path: str, rank: int, what: str, depth: int
+    found: Sources, file: Any, path: str, rank: int, what: str, depth: int
 ) -> tuple[int, float]:
     """Returns the source's number of values, and the share of them that was written."""
-    with open_file(file) as opened:
-        source = follow(opened, path)
-        if not isinstance(source, h5py.Dataset):
-            raise DataError(f"{what} is a virtual dataset whose source {file}:{path} is missing")
-        inner = sources_of(source, what, depth + 1)
-        found.files += [File.at(file), File.at(source.file.filename), *inner.files]
-        found.filters += [x for x in inner.filters if x not in found.filters]
-        found.chunks = found.chunks or (inner.chunks if source.ndim == rank else None)
-        return source.size, inner.written
+    source = follow(file, path)
+    if not isinstance(source, h5py.Dataset):
+        raise DataError(
+            f"{what} is a virtual dataset whose source {file.filename}:{path} is missing"
+        )
+    inner = sources_of(source, what, depth + 1)
+    found.files += [file_of(file), file_of(source), *inner.files]
+    found.filters += [x for x in inner.filters if x not in found.filters]
+    found.chunks = found.chunks or (inner.chunks if source.ndim == rank else None)
+    return source.size, inner.written
 
 
 def _is_endless(space: Any) -> bool:
@@ -124,10 +133,14 @@ def _is_endless(space: Any) -> bool:
     )
 
 
+def _open_source(name: str, dataset: Any, what: str) -> contextlib.AbstractContextManager[Any]:
+    if name == ".":
+        return contextlib.nullcontext(dataset.file)
+    return open_file(_find_source(name, Path(dataset.file.filename), what))
+
+
 def _find_source(name: str, own: Path, what: str) -> Path:
     """In HDF5's own order of search."""
-    if name == ".":
-        return own
     given, folder = Path(name.replace("%%", "%")), own.parent
     relative = Path(given.name) if given.is_absolute() else given
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(folder)).split(":")
