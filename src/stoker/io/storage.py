@@ -21,7 +21,7 @@ from stoker.units import parse_bytes
 
 Location: TypeAlias = Path | Url
 PathOrUrl: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathOrUrl | Iterable[PathOrUrl]
+Paths: TypeAlias = PathOrUrl | Url | Iterable[PathOrUrl | Url]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 DEFAULT_CACHE_SIZE = "100GB"
@@ -70,7 +70,7 @@ class Storage:
         return [found for given in listed(paths) for found in matches(self.locate(given))]
 
 
-def listed(paths: Paths) -> list[PathOrUrl]:
+def listed(paths: Paths) -> list[PathOrUrl | Url]:
     if isinstance(paths, str | bytes | os.PathLike | Mapping) or not isinstance(paths, Iterable):
         return [paths]  # type: ignore[list-item]
     # A set's own order differs from one process to the next.
