@@ -4,16 +4,19 @@ import glob
 import os
 import re
 import urllib.parse
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError
+from stoker.fields import Array
+from stoker.io.cache.folder import FolderCache
 from stoker.io.failures import naming_errors
-from stoker.io.file import File
-from stoker.io.remote.client import Client
+from stoker.io.file import File, status_of
+from stoker.io.remote.client import Client, tells_content
 from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.refusals import without_secrets
 from stoker.io.remote.url import Url
@@ -43,7 +46,8 @@ class Storage:
         if not isinstance(storage_options, Mapping | None):
             kind = type(storage_options).__name__
             raise ConfigError(f"storage_options must be a dict for obstore, not a {kind}")
-        parse_bytes(cache_size, "cache_size")
+        size = parse_bytes(cache_size, "cache_size")
+        self._cache = None if cache is None else FolderCache(_cache_folder(cache), size)
         self._options = dict(storage_options or {})
         self._clients: dict[str, Client] = {}
 
@@ -62,12 +66,39 @@ class Storage:
             key, query = urllib.parse.unquote(key), mark and f"/?{query}"
         root = f"{scheme}://{host}{query}"
         if root not in self._clients:
-            self._clients[root] = Client(root, self._options)
+            self._clients[root] = Client(root, self._options, self._cache)
+        if self._cache:
+            self._cache.introduce(self._clients[root].origin.identity(key))
         return Url(self._clients[root], key)
 
     def expand(self, paths: Paths) -> list[Location]:
         """One path or many, in order, with each glob replaced by the files and folders it finds."""
         return [found for given in listed(paths) for found in matches(self.locate(given))]
+
+    def index(self, file: File | RemoteFile, name: str, build: Callable[[], Array]) -> Array:
+        """`build()`, or what it gave for this version of the file when it had this `name`.
+
+        The array must hold no Python objects. Change the name whenever its meaning changes.
+        """
+        if self._cache and isinstance(file, RemoteFile) and tells_content(file.status.version):
+            identity = (file.client.origin.identity(file.status.key), file.status.version, name)
+            return self._cache.index(identity, build, lambda: True)
+        if self._cache and isinstance(file, File) and file.version.changed > 0:
+            return self._cache.index(
+                (file.path, astuple(file.version), name),
+                build,
+                lambda: status_of(file.path).st_ctime_ns == file.version.changed,
+            )
+        return build()
+
+
+def _cache_folder(cache: object) -> Path:
+    if not isinstance(cache, str | os.PathLike) or not cache or _URL.fullmatch(os.fsdecode(cache)):
+        raise ConfigError(f"cache must be a local folder, not {shown(cache)}")
+    folder = Path(os.path.expanduser(os.fsdecode(cache))).absolute()  # noqa: PTH111
+    if os.path.isfile(folder):  # noqa: PTH113
+        raise ConfigError(f"cache must be a folder, but {folder} is a file")
+    return folder
 
 
 def listed(paths: Paths) -> list[PathOrUrl | Url]:

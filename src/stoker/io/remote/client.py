@@ -9,7 +9,9 @@ from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
 from stoker.errors import ConfigError, DataError
+from stoker.io.cache.folder import FolderCache
 from stoker.io.objects import Traffic
+from stoker.io.remote.identity import Origin
 from stoker.io.remote.refusals import Refusal, explain, without_secrets
 from stoker.io.remote.stores import require_no_fork, secrets_in, store_for
 
@@ -36,6 +38,7 @@ class Reply(NamedTuple):
     """Some or all bytes of an object."""
 
     status: Status
+    start: int
     data: memoryview
 
 
@@ -75,11 +78,14 @@ class Client:
     obstore neither counts its retries nor lets them be cancelled, so they are made here.
     """
 
-    def __init__(self, root: str, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, root: str, options: Mapping[str, Any], cache: FolderCache | None = None
+    ) -> None:
         """`root` may have a login and a query, which only requests show."""
         self._root, self._options = root, options
         self._patience = _Patience.of(options.get("retry_config") or {})
         self._store: Any = None
+        self.cache, self.origin = cache, Origin(root, options)
         self.name = without_secrets(root, ()).rstrip("/")
         self.can_list = not root.startswith("http")
 
@@ -104,7 +110,7 @@ class Client:
 
         def request(store: Any) -> Reply:
             answer = store.get(key, options=options)
-            return Reply(_status(key, answer.meta), memoryview(answer.bytes()))
+            return Reply(_status(key, answer.meta), answer.range[0], memoryview(answer.bytes()))
 
         traffic = traffic or Traffic()
         try:
@@ -112,11 +118,13 @@ class Client:
         except RefusedError as error:
             if not error.refusal.is_about_range or (status := self.head(key)).size:
                 raise
-            return Reply(status, memoryview(b""))
+            return Reply(status, 0, memoryview(b""))
         traffic.bytes += len(reply.data)
         return reply
 
-    def head(self, key: str, *, retries: bool = True) -> Status:
+    def head(
+        self, key: str, traffic: Traffic | None = None, is_cancelled: Callable[[], bool] = bool
+    ) -> Status:
         def request(store: Any) -> Status:
             if "?" in self._root:  # A signed link allows only the method that it was signed for.
                 try:
@@ -127,7 +135,7 @@ class Client:
                 return _status(key, store.get(key).meta)
             return _status(key, store.head(key))
 
-        return self._ask(key, request, Traffic(), lambda: not retries)
+        return self._ask(key, request, traffic or Traffic(), is_cancelled)
 
     def list_all(self, folder: str) -> list[Status]:
         """Every object under a folder, at any depth. It needs `can_list`."""
@@ -168,9 +176,14 @@ class Client:
             traffic.retries += 1
 
 
+def tells_content(version: int) -> bool:
+    """False if the server gave neither an ETag nor a time, so that it stands only for a size."""
+    return bool(version & 1)
+
+
 def _status(key: str, meta: Mapping[str, Any]) -> Status:
-    # A listing may spell the same ETag without its quotes.
+    # A listing may spell the same ETag without its quotes. An unknown time comes as 0.
     tag = (meta["e_tag"] or "").removeprefix("W/").strip('"')
-    text = f"{meta['size']} {tag or int(meta['last_modified'].timestamp())}"
-    digest = hashlib.blake2b(text.encode(), digest_size=7).digest()
-    return Status(key, meta["size"], int.from_bytes(digest, "little") + 1)
+    mark = tag or int(meta["last_modified"].timestamp())
+    digest = hashlib.blake2b(f"{meta['size']} {mark}".encode(), digest_size=7).digest()
+    return Status(key, meta["size"], (int.from_bytes(digest, "little") + 1) * 2 + bool(mark))

@@ -1,31 +1,38 @@
 """Remote objects, which must stay as they were when they were first seen."""
 
 import functools
-import threading
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import numpy as np
 
-from stoker.errors import DataError, StokerError
+from stoker.errors import DataError, StokerError, warn_once
 from stoker.fields import Array
+from stoker.io.cache.entries import CacheEntry
+from stoker.io.cache.folder import NO_END, object_id
+from stoker.io.cache.holding import Holding
+from stoker.io.cache.ledger import ANY_VERSION, Lookup
 from stoker.io.failures import ChangedError, MissingError
 from stoker.io.objects import ABSENT, WHOLE, Fetched, Objects, Traffic
 from stoker.io.remote import threads
-from stoker.io.remote.client import Client, RefusedError, Reply, Status
+from stoker.io.remote.arrivals import Arrivals
+from stoker.io.remote.cached import divide
+from stoker.io.remote.client import Client, RefusedError, Reply, Status, tells_content
 from stoker.io.remote.merging import Span, merge
 from stoker.io.remote.stores import require_no_fork
-from stoker.native.records import address
 
-_UNSEEN = 0
+_UNSEEN = ANY_VERSION
 _OBJECTS_CHECKED = 16
+# Enough threads read from the cache to keep a disk busy, without one for each span.
+_CACHE_READERS = 16
 
 
 class RemoteObjects(Objects):
     """The objects at `keys`, each after a common `prefix`.
 
     `versions` has those that a listing gave. Any other object gets its version, or ABSENT, when
-    it is first asked for.
+    it is first asked for. All bytes pass through the client's cache, if it has one.
     """
 
     def __init__(
@@ -41,22 +48,33 @@ class RemoteObjects(Objects):
         return f"{self.client.name}/{self._key(number)}"
 
     def read(self, number: int, offset: int, size: int) -> bytes:
-        data = self._get(number, offset, offset + size, Traffic()) if size else b""
-        if data is None:
+        if not size:
+            return b""
+        end, data = WHOLE if size == WHOLE else offset + size, None
+        if holding := self._find([Span(number, offset, end, [])]).get(number):
+            last = holding.size if end == WHOLE else min(end, holding.size)
+            data = self._recall(number, holding, offset, last, Traffic())
+        if data is None and (data := self._get(number, offset, end, Traffic())) is None:
             raise MissingError(f"{self.name(number)} does not exist")
         return bytes(data)
 
     def read_end(self, number: int, size: int) -> tuple[bytes, int] | None:
         """The last `size` bytes of an object, and its whole size. None if it is absent."""
+        if holding := self._find([Span(number, 0, WHOLE, [])], touches=False).get(number):
+            start = max(holding.size - size, 0)
+            if data := self._recall(number, holding, start, holding.size, Traffic()):
+                self._find([Span(number, start, holding.size, [])])
+                return bytes(data), holding.size
         reply = self._ask(number, size, Traffic(), bool)
         return reply and (bytes(reply.data), reply.status.size)
 
     def fetch(self, extents: Array) -> Future[Fetched]:
         require_no_fork()
-        spans = merge(extents)
-        arrivals = _Arrivals(extents, len(spans))
-        for span in spans:
-            threads.submit(functools.partial(self._fetch_span, span, arrivals))
+        arrivals = Arrivals(extents)
+        if self.client.cache:
+            threads.submit(functools.partial(self._fetch_through_cache, arrivals))
+        else:
+            self._request(merge(extents), arrivals)
         return arrivals.future
 
     def start_check(self) -> list[Future[None]]:
@@ -66,14 +84,17 @@ class RemoteObjects(Objects):
 
     def _check(self, number: int) -> None:
         try:
-            status = self.client.head(self._key(number), retries=False)
+            status = self.client.head(self._key(number), is_cancelled=lambda: True)
         except RefusedError:  # What is held of an object that is gone or out of reach is good.
             return
         self._require_version(number, status)
 
-    def _fetch_span(self, span: Span, arrivals: "_Arrivals") -> None:
-        traffic, is_cancelled = Traffic(), arrivals.future.cancelled
-        if is_cancelled():
+    def _request(self, spans: list[Span], arrivals: Arrivals) -> None:
+        for span in spans:
+            threads.submit(functools.partial(self._fetch_span, span, arrivals, Traffic()))
+
+    def _fetch_span(self, span: Span, arrivals: Arrivals, traffic: Traffic) -> None:
+        if (is_cancelled := arrivals.future.cancelled)():
             return
         outcome: memoryview | DataError | None
         try:
@@ -81,9 +102,90 @@ class RemoteObjects(Objects):
             if span.end != WHOLE and (outcome is None or len(outcome) < span.end - span.start):
                 cause = "does not exist" if outcome is None else f"ends before byte {span.end:,}"
                 outcome = DataError(f"{self.name(span.number)} {cause}")
-        except Exception as error:  # A new one has no traceback, which would hold on to memory.
-            outcome = DataError(str(error) if isinstance(error, StokerError) else repr(error))
+        except BaseException as error:
+            outcome = _detached(error)
         arrivals.add(span, outcome, traffic)
+
+    def _fetch_through_cache(self, arrivals: Arrivals) -> None:
+        if arrivals.future.cancelled():
+            return
+        spans = merge(arrivals.extents)
+        try:
+            holdings = self._find(spans)
+            held, missing = divide(arrivals.extents, spans, holdings)
+        except Exception as error:
+            for span in spans:
+                arrivals.add(span, _detached(error), Traffic())
+            return
+        self._request(missing, arrivals)
+        # An unseen object is checked with the server: once, and beside all the others.
+        unseen = {x.number for x in held if self._versions[x.number] == _UNSEEN}
+        by_object = itertools.groupby((x for x in held if x.number in unseen), lambda x: x.number)
+        shares = [list(share) for _, share in by_object]
+        others = [x for x in held if x.number not in unseen]
+        shares += [others[k::_CACHE_READERS] for k in range(min(len(others), _CACHE_READERS))]
+        for share in shares:
+            threads.submit(functools.partial(self._recall_spans, share, holdings, arrivals))
+
+    def _recall_spans(
+        self, spans: list[Span], holdings: dict[int, Holding], arrivals: Arrivals
+    ) -> None:
+        failures: dict[int, DataError] = {}
+        for span in spans:
+            if arrivals.future.cancelled():
+                return
+            number, holding, traffic, data = span.number, holdings[span.number], Traffic(), None
+            end = holding.size if span.end == WHOLE else span.end
+            try:
+                if number not in failures:
+                    data = self._recall(
+                        number, holding, span.start, end, traffic, arrivals.future.cancelled
+                    )
+            except BaseException as error:
+                failures[number] = _detached(error)
+            if data is None and number not in failures:
+                threads.submit(functools.partial(self._fetch_span, span, arrivals, traffic))
+            else:
+                arrivals.add(span, failures.get(number, data), traffic)
+
+    def _find(self, spans: list[Span], touches: bool = True) -> dict[int, Holding]:
+        """What the cache has in those spans, by object. An unseen object's may be out of date."""
+        if not (cache := self.client.cache):
+            return {}
+        names = {number: self._cache_name(number) for number in {x.number for x in spans}}
+        wanted = [
+            Lookup(names[x], start, NO_END if end == WHOLE else end, int(self._versions[x]))
+            for x, start, end, _ in spans
+        ]
+        entries: dict[int, list[CacheEntry]] = {}
+        for span, found in zip(spans, cache.find(wanted, touches=touches), strict=True):
+            entries.setdefault(span.number, []).extend(found)
+        return {number: Holding(found) for number, found in entries.items() if found}
+
+    def _recall(
+        self,
+        number: int,
+        holding: Holding,
+        start: int,
+        end: int,
+        traffic: Traffic,
+        is_cancelled: Callable[[], bool] = bool,
+    ) -> memoryview | None:
+        """A range from the cache, or None unless it has that of the object's own version."""
+        if not (cache := self.client.cache) or start == end or not holding.covers(start, end):
+            return None
+        if self._versions[number] == _UNSEEN:
+            try:
+                status = self.client.head(self._key(number), traffic, is_cancelled)
+            except RefusedError as error:
+                self._note_absence(number, error)
+            else:
+                self._require_version(number, status)
+            if self._versions[number] != holding.version:
+                cache.discard(holding.entries)
+        if self._versions[number] != holding.version:
+            return None
+        return cache.read(holding, start, end)
 
     def _get(
         self,
@@ -113,14 +215,31 @@ class RemoteObjects(Objects):
         except RefusedError as error:
             if error.refusal.status == 416:  # It may have been replaced by a shorter one.
                 self._check(number)
-            if not error.refusal.is_absent:
-                raise
-            if self._versions[number] > _UNSEEN:
-                raise DataError(f"{self.name(number)} was deleted after opening") from None
-            self._versions[number] = ABSENT
+            self._note_absence(number, error)
             return None
         self._require_version(number, reply.status)
+        self._keep(number, reply)
         return reply
+
+    def _keep(self, number: int, reply: Reply) -> None:
+        if not (cache := self.client.cache):
+            return
+        _, size, version = reply.status
+        if tells_content(version):
+            cache.keep(self._cache_name(number), version, size, reply.start, reply.data)
+        else:
+            warn_once(
+                f"{self.client.name} gives neither ETags nor times, by which a changed file could "
+                "be told, so its files are not cached"
+            )
+
+    def _note_absence(self, number: int, error: RefusedError) -> None:
+        """Any other refusal is raised."""
+        if not error.refusal.is_absent:
+            raise error
+        if self._versions[number] > _UNSEEN:
+            raise DataError(f"{self.name(number)} was deleted after opening") from None
+        self._versions[number] = ABSENT
 
     def _require_version(self, number: int, status: Status) -> None:
         if self._versions[number] == _UNSEEN:
@@ -133,34 +252,11 @@ class RemoteObjects(Objects):
     def _key(self, number: int) -> str:
         return self._prefix + self.keys[number]
 
+    def _cache_name(self, number: int) -> str:
+        return object_id(self.client.origin.identity(self._key(number)))
 
-class _Arrivals:
-    """Collects the answers to the requests of one fetch, and completes its future."""
 
-    def __init__(self, extents: Array, requests: int) -> None:
-        self.future: Future[Fetched] = Future()
-        self._offsets, self._left, self._lock = extents["offset"], requests, threading.Lock()
-        self._memory: list[Array] = []
-        self._errors: dict[int, DataError] = {}
-        addresses, sizes = np.zeros(len(extents), np.int64), extents["size"].copy()
-        self._fetched = Fetched(addresses, sizes, self._memory, self._errors, Traffic())
-        if not requests:
-            self.future.set_result(self._fetched)
-
-    def add(self, span: Span, outcome: memoryview | DataError | None, traffic: Traffic) -> None:
-        fetched, where = self._fetched, span.extents if len(span.extents) > 1 else span.extents[0]
-        with self._lock:
-            if isinstance(outcome, DataError):
-                self._errors.update(dict.fromkeys(span.extents, outcome))
-            elif outcome is None:
-                fetched.sizes[where] = ABSENT
-            else:
-                self._memory.append(data := np.frombuffer(outcome or b"\0", np.uint8))
-                fetched.addresses[where] = address(data) + self._offsets[where] - span.start
-                if span.end == WHOLE:
-                    fetched.sizes[where] = len(outcome)
-            fetched.traffic.add(traffic)
-            self._left -= 1
-            is_last = not self._left
-        if is_last and self.future.set_running_or_notify_cancel():
-            self.future.set_result(fetched)
+def _detached(error: BaseException) -> DataError:
+    """The same failure without its traceback, which would hold on to memory."""
+    kind = ChangedError if isinstance(error, ChangedError) else DataError
+    return kind(str(error) if isinstance(error, StokerError) else repr(error))

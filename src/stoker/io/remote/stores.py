@@ -57,6 +57,15 @@ def secrets_in(options: Mapping[str, Any]) -> set[str]:
     return set(walk({**_variables(), **options}, False))
 
 
+def settings_of(root: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """What the environment and the options say of a bucket, by names such as "endpoint"."""
+    prefix = {"s": "aws_", "g": "google_"}.get(root[0], "azure_")
+    variables = {x: y for x, y in _variables().items() if x.lower().startswith(prefix)}
+    config = options.get("config")
+    named = {**variables, **(config if isinstance(config, Mapping) else {}), **options}
+    return {str(x).lower().removeprefix(prefix): y for x, y in named.items()}
+
+
 def _variables() -> dict[str, str]:
     return {name: os.environ[name] for name in os.environ if name.startswith(_VARIABLE_PREFIXES)}
 

@@ -1,0 +1,100 @@
+"""Opens the ledger's SQLite file, and starts the cache afresh if that is unknown or damaged.
+
+A connection lasts for one piece of work, so none outlives a fork or a deleted folder. The journal
+is SQLite's default one, which unlike WAL works on read-only and on shared file systems.
+"""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from stoker.io.cache.entries import remove_all_entries
+
+Result = TypeVar("Result")
+
+LEDGER_NAME = "ledger.sqlite"
+# It stands for the tables, and for the names and contents of the entries' files.
+_LAYOUT = 1
+_SCHEMA = f"""
+PRAGMA synchronous = OFF;
+PRAGMA auto_vacuum = FULL;
+BEGIN;
+CREATE TABLE entries (
+    object TEXT, start INT, stop INT, version INT, size INT,
+    cost INT, used INT, owner INT, is_written INT,
+    PRIMARY KEY (object, start, stop, version, size)
+) WITHOUT ROWID;
+CREATE INDEX by_use ON entries (used, owner);
+CREATE TABLE total (cost INT);
+INSERT INTO total VALUES (0);
+CREATE TRIGGER added AFTER INSERT ON entries BEGIN UPDATE total SET cost = cost + new.cost; END;
+CREATE TRIGGER removed AFTER DELETE ON entries BEGIN UPDATE total SET cost = cost - old.cost; END;
+PRAGMA user_version = {_LAYOUT};
+COMMIT;
+"""
+_BUSY_SECONDS = 5
+# These say nothing against the file's contents.
+_OUTSIDE_CAUSES = ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM")
+
+# SQLite would have threads poll for their turn, and a fork must not copy its open connections.
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _UnusableError(Exception):
+    """The file is missing, damaged or of another layout."""
+
+
+def with_database(folder: Path, work: Callable[[sqlite3.Connection], Result]) -> Result:
+    """Do `work` and commit it. It raises `OSError` if the database cannot be used just now."""
+    with _lock:
+        with contextlib.suppress(_UnusableError):
+            return _attempt(folder, work)
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "rebuilding.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with contextlib.suppress(_UnusableError):  # Another process may have been first.
+                return _attempt(folder, work)
+            try:
+                _rebuild(folder)
+                return _attempt(folder, work)
+            except (_UnusableError, sqlite3.Error) as error:
+                raise OSError(str(error)) from error
+
+
+def _attempt(folder: Path, work: Callable[[sqlite3.Connection], Result]) -> Result:
+    path = folder / LEDGER_NAME
+    try:
+        with contextlib.closing(_connect(path, "rw")) as database, database:
+            if database.execute("PRAGMA user_version").fetchone() != (_LAYOUT,):
+                raise _UnusableError("its layout is unknown")
+            database.execute("PRAGMA synchronous = OFF")  # A power cut may cost the cache.
+            return work(database)
+    except sqlite3.Error as error:
+        code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+        if code.startswith("BUSY"):
+            raise TimeoutError("another process keeps it locked") from error
+        if code.startswith(_OUTSIDE_CAUSES) and code != "READONLY_DBMOVED" and path.exists():
+            raise OSError(str(error)) from error
+        raise _UnusableError(str(error)) from error
+    except (TypeError, ValueError, OverflowError) as error:  # A damaged row may hold anything.
+        raise _UnusableError(str(error)) from error
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.as_uri()}?mode={mode}"
+    return sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)
+
+
+def _rebuild(folder: Path) -> None:
+    for ending in ("", "-journal", "-wal", "-shm"):
+        (folder / f"{LEDGER_NAME}{ending}").unlink(missing_ok=True)
+    remove_all_entries(folder)
+    with contextlib.closing(_connect(folder / LEDGER_NAME, "rwc")) as database:
+        database.executescript(_SCHEMA)
