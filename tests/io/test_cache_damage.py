@@ -76,7 +76,19 @@ def test_a_damaged_entry_is_fetched_again(epoch, own, damage):
         lambda own: execute(own, "UPDATE entries SET size = 'many'"),
         lambda own: execute(own, "UPDATE entries SET start = start - 9, stop = stop - 9"),
     ],
-    ids=["folder", "files", "gone", "junk", "cut", "layout", "table", "total", "sum", "type", "moved"],
+    ids=[
+        "folder",
+        "files",
+        "gone",
+        "junk",
+        "cut",
+        "layout",
+        "table",
+        "total",
+        "sum",
+        "type",
+        "moved",
+    ],
 )
 def test_a_damaged_ledger_or_a_deleted_folder_is_made_again(epoch, own, damage):
     epoch()
