@@ -14,6 +14,7 @@ from stoker.io.file import read_file
 from stoker.io.local import ANY_SIZE, CLOSED, LOCAL_FILES, OPEN_FLAGS, c_string, system_error
 from stoker.io.objects import Objects
 from stoker.io.open_files import OpenFiles
+from stoker.io.packed_names import PackedNames
 from stoker.native.compile import Kernel
 from stoker.native.memory import (
     Int64s,
@@ -33,30 +34,18 @@ _TOO_LONG = SYSTEM_ERROR - errno.ENAMETOOLONG
 
 
 class FileList(Objects):
-    """Files named by their paths under `root`. None is opened, or even looked at, until it is read.
-
-    The names are packed into one array, so that a million take little memory and kernels can open
-    them.
-    """
+    """Files named by their paths under `root`. None is even looked at until it is read."""
 
     is_local = True
 
     def __init__(self, root: Path, names: Sequence[str]) -> None:
-        self._root = root
-        self.packed_names = np.frombuffer(os.fsencode("\0".join([*names, ""])), np.uint8)
-        self._starts = np.concatenate([[0], np.flatnonzero(self.packed_names == 0) + 1])
+        self._root, self.names = root, PackedNames(names)
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self.names)
 
     def name(self, number: int) -> str:
-        packed = self.packed_names[self._starts[number] : self._starts[number + 1] - 1]
-        return str(self._root / os.fsdecode(packed.tobytes()))
-
-    def count_ending_in(self, suffixes: Sequence[str]) -> int:
-        """The names that end in one of the lower-case `suffixes`, in any case."""
-        names = self.packed_names.tobytes().lower()
-        return sum(names.count(os.fsencode(f"{suffix}\0")) for suffix in suffixes)
+        return str(self._root / self.names[number])
 
     def read(self, number: int, offset: int, size: int) -> bytes:
         return read_file(self.name(number), offset, size)
@@ -68,8 +57,8 @@ class FileList(Objects):
             path=c_string(f"{self._root}{os.sep}"),
             size=ANY_SIZE,
             open_listed=_open_listed,
-            names=self.packed_names,
-            name_starts=self._starts,
+            names=self.names.packed,
+            name_starts=self.names.starts,
         )
 
 

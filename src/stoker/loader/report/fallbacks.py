@@ -109,7 +109,7 @@ def _image_sentences(view: View, name: str, kinds: set[str]) -> Sequence[str]:
     may_hold_jpegs = True
     for files in view.layouts[name].members[0].column.parts[0].objects:
         if isinstance(files, FileList):
-            jpegs = files.count_ending_in(_JPEG_SUFFIXES)
+            jpegs = files.names.count_ending_in(_JPEG_SUFFIXES)
             may_hold_jpegs = jpegs > 0 or RARE_JPEG in kinds
             kinds = kinds | {NOT_JPEG} if jpegs < len(files) else kinds
     sentences = []

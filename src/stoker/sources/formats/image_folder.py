@@ -54,7 +54,7 @@ class _ImageFiles(Part):
 
     def excerpts(self) -> Iterator[bytes]:
         files = cast(FileList, self.objects[0])
-        yield files.packed_names.tobytes()
+        yield files.names.packed.tobytes()
         for number in range(0, len(files), len(files) // excerpts.FILE_EXCERPTS + 1):
             try:
                 yield files.read(number, 0, excerpts.EXCERPT_BYTES)
