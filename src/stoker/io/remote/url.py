@@ -98,13 +98,13 @@ class Url:
         if self._is_asked or not self.key:
             return self.file().read(0, 0, size)
         try:
-            status, data = self.client.get(self.key, (0, size))
+            reply = self.client.get(self.key, (0, size))
         except RefusedError as error:
             if error.refusal.is_absent:
                 raise MissingError(f"{self} does not exist") from None
             raise
-        self._file, self._is_asked = RemoteFile(self.client, status), True
-        return bytes(data)
+        self._file, self._is_asked = RemoteFile(self.client, reply.status), True
+        return bytes(reply.data)
 
     def iterdir(self) -> list["Url"]:
         """Its objects and folders. `is_file` costs no request for any of them."""
