@@ -103,6 +103,7 @@ def test_random_damage_to_the_ledger_gives_no_wrong_byte(epoch, own):
         data = np.fromfile(path, np.uint8)
         data[random.choice(np.flatnonzero(data), 3)] = random.integers(0, 256, 3)
         data.tofile(path)
+        database.close_connections()
     epoch()
 
 
@@ -139,6 +140,7 @@ def test_a_full_disk_warns_once_and_leaves_nothing(epoch, own, monkeypatch, writ
 
 def test_a_read_only_cache_still_gives_what_it_has(epoch, monkeypatch):
     epoch()
+    database.close_connections()
     connect = database._connect
     monkeypatch.setattr(database, "_connect", lambda path, _: connect(path, "ro"))
     with pytest.warns(stoker.StokerWarning, match="cannot be written") as caught:
@@ -155,6 +157,7 @@ def test_a_folder_that_cannot_be_made_warns_once(epoch, own):
 
 def test_a_process_that_keeps_the_ledger_locked_is_not_waited_for(epoch, own, monkeypatch):
     epoch()
+    database.close_connections()
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0.01)
     with contextlib.closing(sqlite3.connect(own / database.LEDGER_NAME)) as other:
         other.execute("BEGIN EXCLUSIVE")

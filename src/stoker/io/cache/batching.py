@@ -29,7 +29,7 @@ class Batcher(Generic[Item, Result]):
         self, work: Callable[[list[Item]], Sequence[Result]], items: Sequence[Item]
     ) -> Sequence[Result]:
         """`work` gives a result for each item, and is the same in all calls."""
-        errand = _Errand[Item, Result](items)
+        errand: _Errand[Item, Result] = _Errand(items)
         try:
             with self._changed:
                 self._waiting.append(errand)

@@ -1,9 +1,9 @@
 """Opens the ledger's SQLite file, and starts the cache afresh if that is unknown or damaged.
 
-A connection lasts for one piece of work, so none outlives a fork or a deleted folder. The journal
-is SQLite's default one, which unlike WAL works on read-only and on shared file systems.
+It has a rollback journal, which unlike WAL works on read-only and on shared file systems.
 """
 
+import atexit
 import contextlib
 import fcntl
 import os
@@ -41,10 +41,12 @@ _BUSY_SECONDS = 5
 # These say nothing against the file's contents.
 _OUTSIDE_CAUSES = ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM")
 
-# SQLite would have threads poll for their turn, and a fork must not copy its open connections.
+_MOST_CONNECTIONS = 4
+
+# SQLite would have threads poll for their turn.
 _lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
-os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+# With each is its file's inode, by which a ledger that was deleted or made again is noticed.
+_connections: dict[Path, tuple[sqlite3.Connection, int]] = {}
 
 
 class _UnusableError(Exception):
@@ -71,12 +73,12 @@ def with_database(folder: Path, work: Callable[[sqlite3.Connection], Result]) ->
 def _attempt(folder: Path, work: Callable[[sqlite3.Connection], Result]) -> Result:
     path = folder / LEDGER_NAME
     try:
-        with contextlib.closing(_connect(path, "rw")) as database, database:
+        with _connection(path) as database:
             if database.execute("PRAGMA user_version").fetchone() != (_LAYOUT,):
                 raise _UnusableError("its layout is unknown")
-            database.execute("PRAGMA synchronous = OFF")  # A power cut may cost the cache.
             return work(database)
     except sqlite3.Error as error:
+        _close(path)
         code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
         if code.startswith("BUSY"):
             raise TimeoutError("another process keeps it locked") from error
@@ -87,14 +89,50 @@ def _attempt(folder: Path, work: Callable[[sqlite3.Connection], Result]) -> Resu
         raise _UnusableError(str(error)) from error
 
 
+def _connection(path: Path) -> sqlite3.Connection:
+    try:
+        inode = path.stat().st_ino
+    except FileNotFoundError as error:
+        raise _UnusableError("it is gone") from error
+    if path not in _connections or _connections[path][1] != inode:
+        _close(path)
+        if len(_connections) >= _MOST_CONNECTIONS:
+            _close(next(iter(_connections)))
+        _connections[path] = (_connect(path, "rw"), inode)
+        # A power cut may cost the cache, but a killed process cannot.
+        _connections[path][0].executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=TRUNCATE")
+    return _connections[path][0]
+
+
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
     uri = f"{path.as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)
+    return sqlite3.connect(
+        uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
+
+
+def _close(path: Path) -> None:
+    if path in _connections:
+        _connections.pop(path)[0].close()
+
+
+def close_connections() -> None:
+    with _lock:
+        for path in list(_connections):
+            _close(path)
 
 
 def _rebuild(folder: Path) -> None:
+    _close(folder / LEDGER_NAME)
     for ending in ("", "-journal", "-wal", "-shm"):
         (folder / f"{LEDGER_NAME}{ending}").unlink(missing_ok=True)
     remove_all_entries(folder)
     with contextlib.closing(_connect(folder / LEDGER_NAME, "rwc")) as database:
         database.executescript(_SCHEMA)
+
+
+# A connection must not be copied into a forked child. These run from the last to the first.
+os.register_at_fork(before=close_connections)
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+atexit.register(close_connections)

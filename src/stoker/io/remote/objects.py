@@ -25,7 +25,7 @@ from stoker.io.remote.stores import require_no_fork
 _UNSEEN = ANY_VERSION
 _OBJECTS_CHECKED = 16
 # Enough threads read from the cache to keep a disk busy, without one for each span.
-_CACHE_READERS = 16
+_MOST_READERS, _READER_BYTES, _SMALL_READ = 16, 2 << 20, 128 << 10
 
 
 class RemoteObjects(Objects):
@@ -123,7 +123,9 @@ class RemoteObjects(Objects):
         by_object = itertools.groupby((x for x in held if x.number in unseen), lambda x: x.number)
         shares = [list(share) for _, share in by_object]
         others = [x for x in held if x.number not in unseen]
-        shares += [others[k::_CACHE_READERS] for k in range(min(len(others), _CACHE_READERS))]
+        readers = sum(max(x.end - x.start, _SMALL_READ) for x in others) // _READER_BYTES + 1
+        readers = min(readers, len(others), _MOST_READERS)
+        shares += [others[k::readers] for k in range(readers)]
         for share in shares:
             threads.submit(functools.partial(self._recall_spans, share, holdings, arrivals))
 
