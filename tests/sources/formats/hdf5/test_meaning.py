@@ -13,7 +13,7 @@ import pytest
 import xarray
 
 import stoker
-from stoker.sources.formats.hdf5.times import parse_time_scale
+from stoker.sources.formats.conventions.times import parse_time_scale
 from tests.sources.formats.hdf5.support import assert_reads, assert_same, on_fast_path, opened
 
 CALENDARS = ["standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"]

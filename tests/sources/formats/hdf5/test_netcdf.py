@@ -9,7 +9,7 @@ import pytest
 import xarray
 
 import stoker
-from stoker.sources.formats.hdf5 import semantics
+from stoker.sources.formats.conventions import semantics
 from tests.sources.formats.hdf5.support import assert_reads, assert_same, opened, write
 
 

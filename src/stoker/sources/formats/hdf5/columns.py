@@ -1,75 +1,35 @@
-"""Joins each field's datasets, file after file, into columns that agree with each other."""
+"""Joins each field's datasets into columns, and notes those that were not written in full."""
 
 import collections
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from stoker.errors import DataError, warn
-from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
-from stoker.sources.formats.hdf5.dtypes import leaves, promote, refuse_references
-from stoker.sources.formats.hdf5.fields import Wanted
-from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
-from stoker.sources.formats.hdf5.packing import member_with_packing
-from stoker.sources.formats.hdf5.semantics import FieldSemantics
-from stoker.sources.model.parts import Part
-from stoker.sources.model.table import Column, Member, StoredMember
-
-
-class _FieldInFile(NamedTuple):
-    """One field in one file. `inner_shape` is that of an array inside a record."""
-
-    part: Part
-    as_stored: StoredMember
-    inner_shape: tuple[int, ...] = ()
-
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        return self.part.shape[1:] + self.inner_shape
-
-
-def _summarise(storage: collections.Counter[str]) -> str:
-    if len(storage) == 1:
-        return next(iter(storage))
-    common = [f"{words} ({n} of {storage.total()})" for words, n in storage.most_common(2)]
-    return "; ".join(common + ["others"] * (len(storage) > len(common)))
+from stoker.errors import warn
+from stoker.sources.formats.conventions.columns import ColumnJoiner
+from stoker.sources.formats.conventions.fields import Wanted
+from stoker.sources.formats.hdf5.dimensions import Dimensions
+from stoker.sources.formats.hdf5.nodes import H5Group, H5Variable
+from stoker.sources.model.table import Member
 
 
 class ColumnBuilder:
-    """Collects each field's dataset from file after file, and joins them into columns."""
+    """Takes h5py's files or groups one by one, and gives the members of the source's fields."""
 
-    def __init__(self, wanted: list[Wanted], decode: bool, several: bool) -> None:
-        self.labels: list[str] = []
-        self._wanted = wanted
-        self._decode = decode
-        self._variables = FieldSemantics(wanted, decode, several)
-        self._pieces: dict[Wanted, list[_FieldInFile]] = {field: [] for field in wanted}
-        self._storage = {field: collections.Counter[str]() for field in wanted}
+    def __init__(
+        self, wanted: list[Wanted], decode: bool, several: bool, searches: bool = True
+    ) -> None:
+        self._joiner = ColumnJoiner(wanted, decode, several, searches)
+        self.labels = self._joiner.labels
+        self._dimensions, self._file = Dimensions(), None
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
 
     def add(self, group: Any, label: str) -> None:
-        """Continue every field with the rows of one file or group."""
-        datasets = {
-            (path, axis): self._variables.open(group, label, path, axis)
-            for path, axis in dict.fromkeys((x.path, x.sample_axis) for x in self._wanted)
-        }
-        lengths = {path: dataset.shape[0] for (path, _), dataset in datasets.items()}
-        if len({dataset.shape[0] for dataset in datasets.values()}) > 1:
-            found = " but ".join(f"{path!r} has {count}" for path, count in lengths.items())
-            hint = self._variables.hint(label)
-            raise DataError(f"{label}: the fields differ in their number of rows: {found}{hint}")
-        if not any(lengths.values()):
-            return
-        self.labels.append(label)
-        for field in self._wanted:
-            dataset = datasets[field.path, field.sample_axis]
-            self._pieces[field].append(self._piece(dataset, field))
-            self._check_shape(field)
-            self._variables.add(field, label, self._pieces[field][-1].as_stored)
-            self._storage[field][describe_storage(dataset.h5)] += 1
-        for (path, _), dataset in datasets.items():
-            if share := 1 - dataset.sources.written:
-                bare = ", a dimension that is no variable," * is_bare_dimension(dataset.h5)
+        if group.id.fileno != self._file:
+            self._dimensions, self._file = Dimensions(), group.id.fileno
+        for opened in self._joiner.add(H5Group(group, self._dimensions), label):
+            path, variable = opened.path, opened.variable
+            assert isinstance(variable, H5Variable)
+            if share := variable.unwritten_share:
+                bare = ", a dimension that is no variable," * variable.is_placeholder
                 self._unwritten[path].append(f"{share:.1%} of {path!r} in {label}{bare}")
 
     def finish(self) -> dict[str, Member]:
@@ -79,54 +39,4 @@ class ColumnBuilder:
                 f"chunks are missing: {places[0]} was never written and reads as its fill "
                 f"value{others}"
             )
-        columns: dict[tuple[Part, ...], Column] = {}
-        members = {}
-        for field, pieces in self._pieces.items():
-            parts = tuple(piece.part for piece in pieces)
-            storage = _summarise(self._storage[field])
-            column = columns.setdefault(parts, Column(field.name, parts, storage))
-            members[field.name] = self._member(field, column, pieces)
-        self._variables.warn()
-        return members
-
-    def _piece(self, dataset: Dataset, field: Wanted) -> _FieldInFile:
-        leaf = leaves(dataset.dtype).get(field.member)
-        if leaf is None:
-            wanted = ".".join(field.member)
-            cause = (
-                f"has no member {wanted!r}" if wanted else "is compound, unlike the first file's"
-            )
-            raise DataError(f"{dataset.what} {cause}")
-        refuse_references(leaf, dataset.what)
-        if leaf.is_variable or dataset.dtype.hasobject:
-            part = dataset.member(field.member, leaf)
-            return _FieldInFile(part, StoredMember(0, part.dtype))
-        part = dataset.items
-        if not field.member:
-            return _FieldInFile(part, member_with_packing(dataset, part.dtype, self._decode))
-        leaf = leaves(part.dtype)[field.member]
-        return _FieldInFile(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
-
-    def _check_shape(self, field: Wanted) -> None:
-        first, last = self._pieces[field][0], self._pieces[field][-1]
-        agree = first.inner_shape == last.inner_shape and len(first.row_shape) == len(
-            last.row_shape
-        )
-        if not agree or (field.sample_axis is not None and first.row_shape != last.row_shape):
-            raise DataError(
-                f"the rows of {field.name!r} have shape {first.row_shape} in {self.labels[0]} but "
-                f"{last.row_shape} in {self.labels[-1]}"
-                + "; if each is one sample, such as a volume, pass sample_axis=None" * agree
-                + self._variables.hint(self.labels[-1])
-            )
-
-    def _member(self, field: Wanted, column: Column, pieces: list[_FieldInFile]) -> Member:
-        by_part = self._variables.reconcile(field, [piece.as_stored for piece in pieces])
-        found: dict[np.dtype[Any], str] = {}
-        for as_stored, label in zip(by_part, self.labels, strict=True):
-            packing = as_stored.packing
-            converted = packing and (self._decode or packing.codes)
-            found.setdefault(packing.dtype if packing and converted else as_stored.dtype, label)
-        dtype = promote(found, field.name)
-        self._variables.check_missing(field, dtype)
-        return Member(field.name, column, dtype, by_part, pieces[0].inner_shape, self._decode)
+        return self._joiner.finish()

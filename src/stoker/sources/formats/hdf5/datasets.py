@@ -11,10 +11,11 @@ import numpy as np
 
 from stoker.codecs.chunks import find_decoder
 from stoker.errors import ConfigError, DataError
+from stoker.sources.formats.conventions.dtypes import Leaf
 from stoker.sources.formats.hdf5 import chunks, heap
 from stoker.sources.formats.hdf5.access import file_of
 from stoker.sources.formats.hdf5.attributes import Attributes
-from stoker.sources.formats.hdf5.dtypes import Leaf, is_verbatim
+from stoker.sources.formats.hdf5.dtypes import is_verbatim
 from stoker.sources.formats.hdf5.fallback import H5pyFallback
 from stoker.sources.formats.hdf5.filters import codecs_of, filters_of, require_filters
 from stoker.sources.formats.hdf5.library import leaves_edge_chunks_unfiltered

@@ -10,8 +10,9 @@ from h5py import h5t
 
 from stoker.fields import Array
 from stoker.io.objects import Objects
+from stoker.sources.formats.conventions.dtypes import leaves
 from stoker.sources.formats.hdf5 import heap
-from stoker.sources.formats.hdf5.dtypes import is_verbatim, leaves
+from stoker.sources.formats.hdf5.dtypes import is_verbatim
 from stoker.sources.model.parts import Part, RowIndex
 
 

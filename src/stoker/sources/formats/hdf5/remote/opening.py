@@ -6,15 +6,10 @@ from typing import Any
 
 import h5py
 
+from stoker.sources.formats.conventions.fields import Fields, SampleAxis, parse_axes, parse_fields
 from stoker.sources.formats.hdf5.access import follow, names_in, names_like
 from stoker.sources.formats.hdf5.columns import ColumnBuilder
-from stoker.sources.formats.hdf5.fields import (
-    Fields,
-    SampleAxis,
-    _parse_axes,
-    _parse_fields,
-    resolve_fields,
-)
+from stoker.sources.formats.hdf5.fields import resolve_fields
 from stoker.sources.formats.hdf5.remote.trials import Step
 
 
@@ -38,10 +33,10 @@ class OpeningSteps:
             places = [f"{place.rstrip('/')}/{name}" for name in names_like(group, patterns[0])]
             return [partial(self._in_group, x, patterns[1:]) for x in places]
         paths = (
-            {x: x for x in names_in(group)} if self.fields is None else _parse_fields(self.fields)
+            {x: x for x in names_in(group)} if self.fields is None else parse_fields(self.fields)
         )
         try:
-            axes = _parse_axes(self.sample_axis, list(paths))
+            axes = parse_axes(self.sample_axis, list(paths))
         except ValueError:
             axes = dict.fromkeys(paths, 0)
         return [partial(self._open_field, place, paths[name], axes[name]) for name in paths]
@@ -50,7 +45,5 @@ class OpeningSteps:
         group = follow(file, place)
         if self.fields is None and not isinstance(follow(group, path), h5py.Dataset):
             return
-        builder = ColumnBuilder(resolve_fields(group, "", path, axis), self.decode, self.several)
-        for state in builder._variables._fields.values():
-            state.missing._budget = -1
-        builder.add(group, "")
+        wanted = resolve_fields(group, "", path, axis)
+        ColumnBuilder(wanted, self.decode, self.several, searches=False).add(group, "")

@@ -1,16 +1,13 @@
 """Compares the units of a field's files, and brings their times onto one scale."""
 
-import posixpath
 import re
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 
 from stoker.fields import Array
-from stoker.sources.formats.hdf5.access import H5PY_ERRORS
-from stoker.sources.formats.hdf5.attributes import Attributes
-from stoker.sources.formats.hdf5.times import TimeScale, calendar_name, parse_time_scale
+from stoker.sources.formats.conventions.nodes import Variable
+from stoker.sources.formats.conventions.times import TimeScale, calendar_name, parse_time_scale
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.table import StoredMember
 
@@ -39,7 +36,7 @@ _ALIASES = {
 
 
 class Units(NamedTuple):
-    """The attributes that say what one of a dataset's numbers stands for."""
+    """The attributes that say what one of a variable's numbers stands for."""
 
     text: str = ""
     calendar: str = ""
@@ -61,17 +58,16 @@ class Units(NamedTuple):
         return same_calendar and _spelling(self.text) == _spelling(other.text)
 
 
-def units_of(dataset: Any, attributes: Attributes, path: str = "") -> Units:
+def units_of(variable: Variable, path: str = "") -> Units:
     """A variable that holds the bounds of a coordinate takes what it lacks from that."""
+    attributes = variable.attributes
     text = next(filter(None, map(attributes.text, ("units", "unit", "Units", "UNITS"))), "")
     own = Units(text, attributes.text("calendar"))
     may_inherit = not text or (" since " in text and not own.calendar)
-    may_be_bounds = "DIMENSION_LIST" in attributes or path.endswith(("bnds", "bounds"))
-    if may_inherit and may_be_bounds and dataset.shape[-1:] == (2,):
-        group, name = dataset.parent, posixpath.basename(dataset.name)
-        for other in group.values():
-            found = Attributes(other) if isinstance(other, h5py.Dataset) else None
-            if found is not None and name in (found.text("bounds"), found.text("climatology")):
+    if may_inherit and variable.shape[-1:] == (2,):
+        for other in variable.may_bound(path):
+            found = other.attributes
+            if variable.name in (found.text("bounds"), found.text("climatology")):
                 return Units(text or found.text("units"), own.calendar or found.text("calendar"))
     return own
 
@@ -86,7 +82,7 @@ class CommonUnits:
         self._parts_with_units = 0
 
     def add(
-        self, number: int, label: str, dataset: Any, units: Units, as_stored: StoredMember
+        self, number: int, label: str, variable: Variable, units: Units, as_stored: StoredMember
     ) -> str:
         """Take in the field's part `number`. Returns what remains in disagreement, if anything."""
         if not units.text:
@@ -109,7 +105,7 @@ class CommonUnits:
         packing = (as_stored.packing or Packing(as_stored.dtype))._replace(
             rescale=ours.rescale_to(theirs)
         )
-        dtype = _dtype_for(packing, _stored_times(dataset, as_stored))
+        dtype = _dtype_for(packing, _stored_times(variable, as_stored))
         self._changed[number] = as_stored._replace(packing=packing._replace(dtype=dtype))
         return ""
 
@@ -142,14 +138,16 @@ def _as_float64(as_stored: StoredMember) -> StoredMember:
     return as_stored._replace(packing=packing._replace(dtype=_FLOAT64))
 
 
-def _stored_times(dataset: Any, as_stored: StoredMember) -> Array | None:
+def read_all_times(variable: Variable) -> Array | None:
+    """What shows which type holds them on another scale. None if they are too many, or damaged."""
+    return None if variable.size > _MOST_TIMES_READ else variable.try_read()
+
+
+def _stored_times(variable: Variable, as_stored: StoredMember) -> Array | None:
     """The values that are not missing, or None if they are not read."""
-    if dataset.size > _MOST_TIMES_READ:
+    if (values := read_all_times(variable)) is None:
         return None
-    try:
-        values: Array = np.ravel(dataset[()]).astype(dataset.dtype.newbyteorder("="))
-    except H5PY_ERRORS:
-        return None
+    values = np.ravel(values).astype(variable.dtype.newbyteorder("="))
     values = values.view(as_stored.dtype.newbyteorder("="))
     return values[~as_stored.packing.is_missing(values)] if as_stored.packing else values
 

@@ -5,14 +5,11 @@ import posixpath
 from collections.abc import Hashable
 from typing import Any, TypeAlias
 
-import h5py
 import numpy as np
 
-from stoker.sources.formats.hdf5.access import follow
-from stoker.sources.formats.hdf5.attributes import Attributes
-from stoker.sources.formats.hdf5.datasets import Dataset
-from stoker.sources.formats.hdf5.dtypes import leaves
-from stoker.sources.formats.hdf5.frames import labels_in
+from stoker.sources.formats.conventions.attributes import Attributes
+from stoker.sources.formats.conventions.frames import labels_in
+from stoker.sources.formats.conventions.nodes import Variable
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.table import StoredMember
 
@@ -22,17 +19,17 @@ _NAMES_LISTED = 20
 
 
 def code_table(
-    dataset: Dataset, path: str, member: tuple[str, ...], as_stored: StoredMember
+    variable: Variable, path: str, member: tuple[str, ...], dtype: np.dtype[Any]
 ) -> CodeTable:
     """The name of each code, from an enum, CF's flags, AnnData or pandas. Empty if it has none."""
-    if as_stored.dtype.kind not in "iuf":
+    if dtype.kind not in "iuf":
         return {}
-    if names := h5py.check_enum_dtype(leaves(dataset.dtype)[member].dtype):
-        return {code: name for name, code in names.items()}
-    attributes = dataset.attributes
+    if table := variable.type_codes(member):
+        return table
+    attributes = variable.attributes
     if "flag_values" in attributes and "flag_masks" not in attributes and not member:
-        return _flags(attributes, as_stored.dtype)
-    categories = _categories(dataset, posixpath.basename(path), member)
+        return _flags(attributes, dtype)
+    categories = _categories(variable, posixpath.basename(path), member)
     return {} if categories is None else dict(enumerate(categories))
 
 
@@ -55,16 +52,14 @@ def _flags(attributes: Attributes, dtype: np.dtype[Any]) -> CodeTable:
     return dict(zip(codes.tolist(), names, strict=True))
 
 
-def _categories(dataset: Dataset, name: str, member: tuple[str, ...]) -> list[Hashable] | None:
-    h5 = dataset.h5
+def _categories(variable: Variable, name: str, member: tuple[str, ...]) -> list[Hashable] | None:
     if member and name in ("obs", "var"):  # AnnData before 0.7.
-        return labels_in(follow(h5.parent, f"uns/{member[0]}_categories"))
+        return labels_in(variable.parent.get(f"uns/{member[0]}_categories"))
     if member and name == "table":  # pandas' to_hdf(format="table").
-        table = follow(h5.parent, f"meta/{member[0]}/meta/table")
-        return labels_in(table, "values")
-    if isinstance(link := dataset.attributes.get("categories"), h5py.Reference):  # AnnData 0.7.
-        return labels_in(h5.file[link])
-    return labels_in(follow(h5.parent, "categories")) if name == "codes" else None
+        return labels_in(variable.parent.get(f"meta/{member[0]}/meta/table"), "values")
+    if linked := variable.linked("categories"):  # AnnData 0.7.
+        return labels_in(linked)
+    return labels_in(variable.parent.get("categories")) if name == "codes" else None
 
 
 class CommonCodes:

@@ -1,4 +1,4 @@
-"""netCDF's attributes for packed and missing values, read as xarray and netCDF4 read them."""
+"""CF's attributes for packed and missing values, read as xarray and netCDF4 read them."""
 
 import math
 from collections.abc import Iterable
@@ -9,28 +9,29 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.numbers import number_code
-from stoker.sources.formats.hdf5.attributes import Attributes
-from stoker.sources.formats.hdf5.datasets import Dataset
-from stoker.sources.formats.hdf5.netcdf import default_fill, is_variable
+from stoker.sources.formats.conventions.attributes import Attributes
+from stoker.sources.formats.conventions.nodes import Variable
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.table import StoredMember
 
 _FILL_NAMES = ("_FillValue", "missing_value")
 _LIMIT_NAMES = ("valid_range", "valid_min", "valid_max")
 _NO_LIMITS = (-math.inf, math.inf)
-_NOT_A_TIME = -(2**63)  # xarray writes NaT as this, and declares no fill.
+NOT_A_TIME = -(2**63)  # xarray writes NaT as this, and declares no fill.
 
 
-def member_with_packing(dataset: Dataset, stored: np.dtype[Any], decode: bool) -> StoredMember:
-    """How the values of a dataset that is not compound are stored."""
-    attributes = dataset.attributes
-    if (not attributes.follow_conventions and dataset.h5.ndim) or number_code(stored) is None:
+def member_with_packing(
+    variable: Variable, what: str, stored: np.dtype[Any], decode: bool
+) -> StoredMember:
+    """How the values of a variable that is not compound are stored."""
+    attributes = variable.attributes
+    if (not attributes.follow_conventions and variable.ndim) or number_code(stored) is None:
         return StoredMember(0, stored)
-    meant = meant_dtype(attributes, stored)
+    meant = meant_dtype(variable, stored)
     dtype = meant if decode else stored
     scale, offset = _term(attributes, "scale_factor", 1), _term(attributes, "add_offset", 0)
     if max(scale.size, offset.size) > 1 and decode:
-        raise DataError(f"{dataset.what}: decode takes one scale and one offset")
+        raise DataError(f"{what}: decode takes one scale and one offset")
 
     # As in xarray, only these make floats of integers. The other marks leave the type alone.
     declared = [x for name in _FILL_NAMES for x in attributes.numbers(name) if not np.isnan(x)]
@@ -39,15 +40,18 @@ def member_with_packing(dataset: Dataset, stored: np.dtype[Any], decode: bool) -
         _real_dtype(stored, scale, offset) if becomes_float else dtype,
         float(scale[0]) if scale.size else 1.0,
         float(offset[0]) if offset.size else 0.0,
-        _as_stored(_fills(dataset, stored, meant), dtype, wraps=meant != stored),
+        _as_stored(_fills(variable, meant), dtype, wraps=meant != stored),
         _limits(attributes, stored, meant, dtype),
     )
     return StoredMember(0, dtype, packing if becomes_float or packing.marks_missing else None)
 
 
-def meant_dtype(attributes: Attributes, stored: np.dtype[Any]) -> np.dtype[Any]:
+def meant_dtype(variable: Variable, stored: np.dtype[Any]) -> np.dtype[Any]:
     """The stored type, with the sign that `_Unsigned` gives it."""
-    kind = {"true": "u", "false": "i"}.get(attributes.text("_Unsigned").lower(), stored.kind)
+    if variable.holds_booleans:
+        return np.dtype(bool)
+    unsigned = variable.attributes.text("_Unsigned").lower()
+    kind = {"true": "u", "false": "i"}.get(unsigned, stored.kind)
     if stored.kind not in "iu" or kind == stored.kind:
         return stored
     return np.dtype(stored.str.replace(stored.kind, kind))
@@ -72,18 +76,10 @@ def _term(attributes: Attributes, name: str, neutral: int) -> Array:
     return attributes.numbers(name) if (found == neutral).all() else found
 
 
-def _fills(dataset: Dataset, stored: np.dtype[Any], meant: np.dtype[Any]) -> list[float]:
-    attributes = dataset.attributes
+def _fills(variable: Variable, meant: np.dtype[Any]) -> list[float]:
+    attributes = variable.attributes
     fills = [x for name in _FILL_NAMES for x in attributes.any_numbers(name).tolist()]
-    if "_FillValue" in attributes or not is_variable(dataset.h5, attributes):
-        return fills
-    if meant != stored and meant.kind == "i":  # The default would read as -1, an ordinary value.
-        return fills
-    if (default := default_fill(dataset.h5)) is not None:
-        fills.append(default)
-    if stored.str[1:] == "i8" and "units" in attributes:
-        fills.append(_NOT_A_TIME)
-    return fills
+    return fills if "_FillValue" in attributes else fills + variable.implied_fills(meant)
 
 
 def _as_stored(values: Iterable[float], dtype: np.dtype[Any], wraps: bool) -> tuple[float, ...]:

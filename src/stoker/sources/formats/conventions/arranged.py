@@ -1,4 +1,4 @@
-"""Datasets that are not given as they are stored: reordered, filled out, or joined into text."""
+"""Variables that are not given as they are stored: reordered, filled out, or joined into text."""
 
 import codecs
 import functools
@@ -10,14 +10,13 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.sources.formats.hdf5.attributes import Attributes
-from stoker.sources.formats.hdf5.datasets import Dataset
-from stoker.sources.formats.hdf5.dtypes import Leaf, leaves
+from stoker.sources.formats.conventions.dtypes import Leaf, leaves
+from stoker.sources.formats.conventions.nodes import Rows, Variable
 from stoker.sources.model.parts import Box, Fallback, Part
 
 
 class Arrangement(NamedTuple):
-    """What to make of a dataset. Axes are counted as they are stored."""
+    """What to make of a variable. Axes are counted as they are stored."""
 
     order: list[int]
     places: dict[int, Array]  # The indices to take along some axes.
@@ -26,28 +25,28 @@ class Arrangement(NamedTuple):
     encoding: str  # Of text that is not read correctly as it is.
 
 
-def text_encoding(dataset: Any, attributes: Attributes) -> str:
+def text_encoding(variable: Variable) -> str:
     """The encoding of netCDF's rows of characters, or of strings that are not UTF-8."""
-    if dataset.dtype.kind not in "SO":
+    if variable.dtype.kind not in "SO":
         return ""
     try:
-        name = codecs.lookup(attributes.text("_Encoding")).name
+        name = codecs.lookup(variable.attributes.text("_Encoding")).name
         "".encode(name)
     except (LookupError, ValueError):
         return ""
-    return name if dataset.dtype == "S1" or name not in ("utf-8", "ascii") else ""
+    return name if variable.dtype == "S1" or name not in ("utf-8", "ascii") else ""
 
 
-class ArrangedDataset(Dataset):
-    """A dataset with an `Arrangement` applied, which h5py reads."""
+class ArrangedRows:
+    """Rows with an `Arrangement` applied, which the format's own library reads."""
 
-    def __init__(self, dataset: Any, sample_axis: int | None, what: str, how: Arrangement) -> None:
-        super().__init__(dataset, sample_axis, what)
-        stored = [sample_axis, *(x for x in range(dataset.ndim) if x != sample_axis)]
+    def __init__(self, inner: Rows, sample_axis: int | None, how: Arrangement) -> None:
+        stored = [sample_axis, *(x for x in range(len(how.order)) if x != sample_axis)]
         given = [sample_axis, *(x for x in how.order if x != sample_axis)]
-        self._stored_shape, self._how = self.shape, how
+        self._inner, self._how = inner, how
         self._order = tuple(stored.index(axis) for axis in given)
         self._places = tuple(None if axis is None else how.places.get(axis) for axis in given)
+        self.what, self.dtype, self.storage = inner.what, inner.dtype, inner.storage
         self.shape = tuple(1 if axis is None else how.shape[axis] for axis in given)
 
     @functools.cached_property
@@ -55,23 +54,28 @@ class ArrangedDataset(Dataset):
         return self.member((), leaves(self.dtype)[()])
 
     def member(self, path: tuple[str, ...], leaf: Leaf) -> Part:
-        part, how = super().member(path, leaf), self._how
-        assert part.fallback
         shape = self.shape + leaf.inner_shape
-        fallback: Fallback = _Arranged(
-            part.fallback, self._stored_shape, shape, self._order, self._places, how.fill
-        )
-        if how.encoding:
-            joins = self.dtype == "S1"
-            fallback, shape = _Text(fallback, how.encoding, joins), shape[:-1] if joins else shape
-        return Part(shape, part.dtype, fallback=fallback)
+        dtype = np.dtype(object) if leaf.is_variable else leaf.dtype.newbyteorder("=")
+        return Part(shape[:-1] if self._joins else shape, dtype, fallback=self.library_reader(path))
 
-    def _row_index(self, member: tuple[str, ...]) -> None:
-        return None
+    def library_reader(self, path: tuple[str, ...]) -> Fallback:
+        inner, how = self._inner, self._how
+        shape = self.shape + leaves(self.dtype)[path].inner_shape
+        arranged = _Arranged(
+            inner.library_reader(path), inner.shape, shape, self._order, self._places, how.fill
+        )
+        return _Text(arranged, how.encoding, self._joins) if how.encoding else arranged
+
+    def require_values(self, leaf: Leaf) -> None:
+        self._inner.require_values(leaf)
+
+    @property
+    def _joins(self) -> bool:
+        return bool(self._how.encoding) and self.dtype == "S1"
 
 
 @dataclass(eq=False)
-class _Changed(Fallback):
+class Changed(Fallback):
     """A fallback that changes what another one reads."""
 
     inner: Fallback
@@ -82,7 +86,7 @@ class _Changed(Fallback):
 
 
 @dataclass(eq=False)
-class _Arranged(_Changed):
+class _Arranged(Changed):
     """Reads boxes of the arranged array. Here, axes are counted with that of the samples first."""
 
     stored_shape: tuple[int, ...]
@@ -127,7 +131,7 @@ class _Arranged(_Changed):
 
 
 @dataclass(eq=False)
-class _Text(_Changed):
+class _Text(Changed):
     """Reads text in its own encoding. With `joins`, the last axis holds each string's bytes."""
 
     encoding: str

@@ -1,23 +1,23 @@
-"""Compares the axes of a dataset with those that it has in the first file."""
+"""Compares the axes of a variable with those that it has in the first file."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker.fields import Array
-from stoker.sources.formats.hdf5.attributes import Attributes
-from stoker.sources.formats.hdf5.dimensions import (
+from stoker.sources.formats.conventions.coordinates import (
     Coordinate,
-    Dimensions,
+    Coordinates,
     other_coordinates,
 )
-from stoker.sources.formats.hdf5.frames import column_names
+from stoker.sources.formats.conventions.frames import column_names
+from stoker.sources.formats.conventions.nodes import Variable
 
 _SYNONYMS = {"latitude": "lat", "longitude": "lon"}
 
 
 class Grid(NamedTuple):
-    """The axes of one dataset, in their stored order. That of the samples has no coordinate."""
+    """The axes of one variable, in their stored order. That of the samples has no coordinate."""
 
     names: list[str]
     coordinates: list[Coordinate | None]
@@ -35,26 +35,26 @@ class Alignment(NamedTuple):
 
 
 def grid_of(
-    dataset: Any, attributes: Attributes, path: str, sample_axis: int | None, known: Dimensions
+    variable: Variable, path: str, sample_axis: int | None, known: Coordinates
 ) -> Grid | None:
     """None if nothing says what the axes stand for."""
-    if labels := column_names(dataset, path):
+    if labels := column_names(variable, path):
         columns = None if sample_axis == 1 else Coordinate(np.array([str(x) for x in labels]))
         return Grid(["obs", "var"], [None, columns], {})
-    if not attributes.follow_conventions:
+    if not variable.attributes.follow_conventions:
         return None
-    names = known.names(dataset, attributes)
+    names = variable.axis_names()
     coordinates = [
-        None if scale is None or axis == sample_axis else known.coordinate(scale)
-        for axis, scale in enumerate(known.scales(dataset, attributes))
+        None if scale is None or axis == sample_axis else known.of(scale)
+        for axis, scale in enumerate(variable.axis_coordinates())
     ]
     others = {}
-    for name, other in other_coordinates(dataset, attributes).items():
-        axes = known.names(other, Attributes(other))
+    for name, other in other_coordinates(variable).items():
+        axes = other.axis_names()
         # Whatever varies with the samples differs between files by right.
         if sample_axis is None or names[sample_axis] in axes or name in names:
             continue
-        coordinate = known.coordinate(other)
+        coordinate = known.of(other)
         if coordinate and (axes or " since " not in coordinate.units.text):
             others[name] = (axes, coordinate)
     return Grid(names, coordinates, others) if any(names) or others else None

@@ -1,0 +1,215 @@
+"""h5py's groups and datasets, as the conventions see them."""
+
+import functools
+import posixpath
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import h5py
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.sources.formats.conventions.dtypes import Leaf, leaves
+from stoker.sources.formats.conventions.fields import FieldsNeeded
+from stoker.sources.formats.conventions.nodes import Group, Variable
+from stoker.sources.formats.conventions.packing import NOT_A_TIME
+from stoker.sources.formats.hdf5 import netcdf
+from stoker.sources.formats.hdf5.access import H5PY_ERRORS, contents, follow, names_in
+from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
+from stoker.sources.formats.hdf5.dimensions import Dimensions, identity, scales_of
+from stoker.sources.formats.hdf5.dtypes import refuse_references
+from stoker.sources.formats.hdf5.matlab import refuse_matlab_group
+from stoker.sources.model.parts import Box, Fallback
+
+
+def find_dataset(group: Any, label: str, path: str) -> Any:
+    found = follow(group, path)
+    if not isinstance(found, h5py.Dataset):
+        if found is not None:
+            refuse_matlab_group(found, f"{label}: {path!r}")
+        raise DataError(f"{label} has no dataset {path!r}; {contents(group)}")
+    return netcdf.variable_named(group, path, found)
+
+
+class H5Group(Group):
+    """A group or file of h5py's. `known` may be shared by all the groups of one file."""
+
+    noun = "dataset"
+
+    def __init__(self, group: Any, known: Dimensions | None = None) -> None:
+        self._h5, self._known = group, known or Dimensions()
+
+    @functools.cached_property
+    def attributes(self) -> Attributes:
+        return Attributes(self._h5)
+
+    @property
+    def parent(self) -> Group:
+        return H5Group(self._h5.parent, self._known)
+
+    def names(self) -> list[str]:
+        return names_in(self._h5)
+
+    def get(self, path: str) -> Variable | Group | None:
+        return _node(follow(self._h5, path), self._known)
+
+    def peek(self, path: str) -> Variable | Group | None:
+        return _node(self._h5.get(path), self._known)
+
+    def variable(self, label: str, path: str) -> Variable:
+        return H5Variable(find_dataset(self._h5, label, path), self._known)
+
+    def default_fields(self, label: str) -> list[str]:
+        children = ((name, self.get(name)) for name in self.names())
+        names = [name for name, x in children if isinstance(x, Variable) and not x.is_placeholder]
+        if not names:
+            raise FieldsNeeded(
+                f"{label} has no top-level dataset, so pass fields= or groups=; "
+                f"{contents(self._h5)}"
+            )
+        return names
+
+
+class H5Variable(Variable):
+    """A dataset of h5py's, with what netCDF makes of it."""
+
+    library = "h5py"
+
+    def __init__(self, dataset: Any, known: Dimensions) -> None:
+        self._h5, self._known = dataset, known
+        self._rows: _Rows | None = None
+
+    @property
+    def name(self) -> str:
+        return str(posixpath.basename(self._h5.name))
+
+    @property
+    def identity(self) -> tuple[Hashable, Hashable]:
+        return identity(self._h5)
+
+    @property
+    def parent(self) -> Group:
+        return H5Group(self._h5.parent, self._known)
+
+    @functools.cached_property
+    def attributes(self) -> Attributes:
+        return self._rows.attributes if self._rows else Attributes(self._h5)
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self._h5.shape or ()
+
+    @property
+    def size(self) -> int:
+        return int(self._h5.size or 0)  # HDF5's null space has no shape, and no value either.
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self._h5.dtype
+        return dtype
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        chunks: tuple[int, ...] | None = self._h5.chunks
+        return chunks
+
+    @property
+    def is_placeholder(self) -> bool:
+        return netcdf.is_bare_dimension(self._h5)
+
+    @property
+    def unwritten_share(self) -> float:
+        """Known once its rows have been asked for."""
+        assert self._rows
+        return 1 - self._rows.sources.written
+
+    def read(self, box: Box = ()) -> Array:
+        return np.asarray(self._h5[box])
+
+    def try_read(self, box: Box = ()) -> Array | None:
+        try:
+            return self.read(box)
+        except H5PY_ERRORS:
+            return None
+
+    def rows(self, sample_axis: int | None, what: str) -> "_Rows":
+        self._rows = _Rows(self._h5, sample_axis, what)
+        return self._rows
+
+    def axis_names(self) -> list[str]:
+        if "DIMENSION_LIST" not in self.attributes and "CLASS" not in self.attributes:
+            labels = self.attributes.texts("DIMENSION_LABELS")
+            return labels if len(labels) == self.ndim else [""] * self.ndim
+        return ["" if x is None else self._known.name(x, self._h5) for x in self._scales]
+
+    def axis_coordinates(self) -> list[Variable | None]:
+        return [None if x is None else H5Variable(x, self._known) for x in self._scales]
+
+    def nearby(self, name: str) -> Variable | None:
+        group = self._h5.parent
+        while name not in group and group.name != "/":
+            group = group.parent
+        other = group.get(netcdf.HIDDEN_PREFIX + name, group.get(name))
+        has_values = isinstance(other, h5py.Dataset) and other.shape is not None
+        return H5Variable(other, self._known) if has_values else None
+
+    def linked(self, attribute: str) -> Variable | Group | None:
+        link = self.attributes.get(attribute)
+        return _node(self._h5.file[link], self._known) if isinstance(link, h5py.Reference) else None
+
+    def may_bound(self, path: str) -> Iterable[Variable]:
+        if "DIMENSION_LIST" not in self.attributes and not path.endswith(("bnds", "bounds")):
+            return ()
+        beside = self._h5.parent.values()
+        return (H5Variable(x, self._known) for x in beside if isinstance(x, h5py.Dataset))
+
+    def implied_fills(self, meant: np.dtype[Any]) -> list[float]:
+        if not netcdf.is_variable(self._h5, self.attributes):
+            return []
+        if meant.kind == "i" != self.dtype.kind:  # The default would read as -1, an ordinary value.
+            return []
+        default = netcdf.default_fill(self._h5)
+        may_be_time = self.dtype.str[1:] == "i8" and "units" in self.attributes
+        return ([] if default is None else [default]) + [NOT_A_TIME] * may_be_time
+
+    def type_codes(self, member: tuple[str, ...]) -> dict[int, Hashable]:
+        names = h5py.check_enum_dtype(leaves(self.dtype)[member].dtype) or {}
+        return {code: name for name, code in names.items()}
+
+    def full_shape(self) -> tuple[int, ...]:
+        limits = self._h5.maxshape
+        if None not in limits or not netcdf.is_variable(self._h5, self.attributes):
+            return self.shape
+        return tuple(
+            length if limit or scale is None else max(length, self._known.length(scale))
+            for length, limit, scale in zip(self.shape, limits, self._scales, strict=True)
+        )
+
+    def padding(self) -> Any:
+        return netcdf.padding(self._h5, self.attributes)
+
+    @functools.cached_property
+    def _scales(self) -> list[Any]:
+        return scales_of(self._h5, self.attributes)
+
+
+class _Rows(Dataset):
+    """A `Dataset`, with the rest of what the conventions ask of rows."""
+
+    @property
+    def storage(self) -> str:
+        return describe_storage(self.h5)
+
+    def library_reader(self, path: tuple[str, ...]) -> Fallback:
+        return self._needed_fallback(path)
+
+    def require_values(self, leaf: Leaf) -> None:
+        refuse_references(leaf, self.what)
+
+
+def _node(found: Any, known: Dimensions) -> Variable | Group | None:
+    if isinstance(found, h5py.Dataset):
+        return H5Variable(found, known)
+    return H5Group(found, known) if isinstance(found, h5py.Group) else None
