@@ -20,7 +20,7 @@ from stoker.native.records import Record, struct
 EXTENT = struct("object", "offset", "size")
 # The size of an extent that is all of a remote object, of which nothing is known yet.
 WHOLE = -1
-# The size that a fetch gives such an extent if there is no such object.
+# The size that a fetch gives an extent of an object that proves absent on first use.
 ABSENT = -2
 
 

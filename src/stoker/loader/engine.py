@@ -4,6 +4,7 @@ import functools
 import os
 import time
 from collections.abc import Generator
+from concurrent.futures import Future
 from typing import Any
 
 from stoker.cleanup import LaterInterrupt
@@ -37,8 +38,8 @@ from stoker.sources.model.view import View
 
 # An endless loop checks its files between epochs, but spends only this share of its time on it.
 _CHECKING_SHARE = 0.005
+_MOST_CHECKED = 256  # Of remote files, since each takes a request.
 
-# The kind of error of each file that fails its check.
 # For each file, the stamp that its check gave, or the kind of error that it raised.
 _FileStates = dict[Objects, int | type[DataError]]
 
@@ -103,7 +104,8 @@ class LoaderEngine:
     def config(self) -> EpochConfig:
         options, plan = self._options, self._plan
         window = plan.data_bytes if plan.streaming else 0
-        config = EpochConfig(self.shard[1], options.batch_size, window, options.ending)
+        remote = tuple(k for k, x in enumerate(self.view.table.columns) if window and x.is_remote)
+        config = EpochConfig(self.shard[1], options.batch_size, window, options.ending, remote)
         config.require_no_empty_batch(self.total)
         if not config.length(self.total):
             warn(f'last="drop" leaves no batch of these {self.total} samples')
@@ -122,6 +124,7 @@ class LoaderEngine:
         states = self._check_files(raises=not options.masks_errors)
         if self._pipeline and self._is_outdated(states):
             self.release()
+        checks = self._start_remote_checks()
         pipeline, epoch = self._open_pipeline(states), cursor.epoch
         asked = marked = time.perf_counter()
         jobs = jobs_from(
@@ -140,6 +143,8 @@ class LoaderEngine:
         )
         try:
             while pipeline.pid == os.getpid() and (filled := prefetcher.next_batches()):
+                if checks and not self._passes(checks):
+                    return
                 now = time.perf_counter()
                 counters.waited += now - asked
                 counters.elapsed, marked = counters.elapsed + now - marked, now
@@ -189,6 +194,23 @@ class LoaderEngine:
                 states[objects] = type(error)
         self._next_check = start + (time.perf_counter() - start) / _CHECKING_SHARE
         return states
+
+    def _start_remote_checks(self) -> list[Future[None]]:
+        """Of objects whose rows an earlier loop may have kept. They run beside the first job."""
+        objects = self.view.table.objects if self._pipeline and self.view.table.is_remote else ()
+        return [x for y in objects[:: len(objects) // _MOST_CHECKED + 1] for x in y.start_check()]
+
+    def _passes(self, checks: list[Future[None]]) -> bool:
+        """If not, the loop must begin again with nothing kept, so that changed rows are masked."""
+        try:
+            while checks:
+                checks.pop().result()
+        except ChangedError:
+            if not self._options.masks_errors:
+                raise
+            self.release()
+            return False
+        return True
 
     def _is_outdated(self, states: _FileStates) -> bool:
         """Whether what is kept or held open no longer stands for the files.

@@ -26,7 +26,7 @@ _PACK_STEP = [
 
 
 class Meter(enum.IntEnum):
-    """One of a program's counters: nanoseconds in a stage, or the chunks or bytes decoded."""
+    """One of a program's counters: nanoseconds in a stage, or how much was decoded or fetched."""
 
     READ = 0
     DECODE = 1
@@ -34,6 +34,10 @@ class Meter(enum.IntEnum):
     TRANSFER = 3
     DECODED_CHUNKS = 4
     DECODED_BYTES = 5
+    NETWORK = 6
+    FETCHED_BYTES = 7
+    REQUESTS = 8
+    RETRIES = 9
 
 
 _ZEROED_METERS = array("q", [0] * len(Meter))

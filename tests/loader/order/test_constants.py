@@ -7,6 +7,7 @@ from stoker.loader.order import constants
 from stoker.sources.model import excerpts, parts
 from stoker.sources.reading import chunk_buffer, column_info, fixed
 from tests.loader.order.test_version_1 import check_resuming
+from tests.loader.order.test_version_2 import check_recorded
 from tests.loader.order.version_1.cases import CASES, STREAMED
 
 pytestmark = pytest.mark.filterwarnings("ignore::stoker.StokerWarning")
@@ -41,15 +42,28 @@ NOTICED_BY = {
     "EXTENT_STEPS": "rows",
     "CORNER_SIDE": "compound",
 }
+NOTICED_IN_VERSION_2 = {
+    "REMOTE_SHARE": "little memory",
+    "LARGEST_FETCH_SHARE": "little memory",
+    "AMPLE_FETCH_BYTES": "ample memory",
+    "REMOTE_GROUP_BYTES": "much memory",
+    "FEWEST_REMOTE_GROUPS": "ample memory",
+}
+
+
+def check_case_for(name):
+    if name in NOTICED_IN_VERSION_2:
+        check_recorded(NOTICED_IN_VERSION_2[name])
+    else:
+        check_resuming(NOTICED_BY[name], CASES[NOTICED_BY[name]])
 
 
 @pytest.mark.parametrize("name", FROZEN)
 def test_a_fixture_fails_if_a_frozen_number_is_doubled(monkeypatch, name):
-    case = NOTICED_BY[name]
-    check_resuming(case, CASES[case])
+    check_case_for(name)
     monkeypatch.setattr(FROZEN[name], name, 2 * getattr(FROZEN[name], name))
     with pytest.raises((AssertionError, stoker.ConfigError)):
-        check_resuming(case, CASES[case])
+        check_case_for(name)
 
 
 def test_the_readers_own_numbers_can_be_tuned(monkeypatch):

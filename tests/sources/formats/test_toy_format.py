@@ -91,6 +91,9 @@ class FarAway(Objects):
         return Fetched(addresses, np.array([x[2] for x in extents]), pieces, errors, Traffic())
 
 
+KEPT_AND_STREAMED = [(FileList, "2GB"), (FileList, "600kB"), (FarAway, "2GB"), (FarAway, "2.2MB")]
+
+
 def write_toy(folder, codecs, unwritten=()):
     padded = np.pad(
         VALUES, [(0, -n % side) for n, side in zip(VALUES.shape, CHUNK_SHAPE, strict=True)]
@@ -138,8 +141,7 @@ def far_away(folder):
     return source, places[0]
 
 
-@pytest.mark.parametrize("memory", ["2GB", "1.5MB"])
-@pytest.mark.parametrize("place", [FileList, FarAway])
+@pytest.mark.parametrize(("place", "memory"), KEPT_AND_STREAMED)
 def test_each_sample_comes_once_with_its_values_and_resumes(folder, place, memory):
     source = Toy(folder, place)
     ranks = [checked_epoch(loader_of(source, memory, shard=(rank, 2))) for rank in range(2)]
@@ -151,8 +153,7 @@ def test_each_sample_comes_once_with_its_values_and_resumes(folder, place, memor
     assert checked_epoch(resumed) == ranks[1][16:]
 
 
-@pytest.mark.parametrize("memory", ["2GB", "600kB"])
-@pytest.mark.parametrize("place", [FileList, FarAway])
+@pytest.mark.parametrize(("place", "memory"), KEPT_AND_STREAMED)
 def test_every_source_method_works(folder, place, memory):
     source = Toy(folder, place)
     np.testing.assert_array_equal(source.column("x"), VALUES)
@@ -187,17 +188,17 @@ def test_what_fits_is_fetched_once(folder):
 @pytest.mark.parametrize("field", ["x", "text"])
 def test_what_does_not_fit_is_streamed_and_fetched_before_any_worker_needs_it(folder, field):
     source, place = far_away(folder)
-    loader = loader_of(source.select(field), "1.2MB")
+    loader = loader_of(source.select(field), "1.6MB")
     delivered = [batch["_id"] for batch in loader]
     assert sorted(np.concatenate(delivered)) == list(range(len(VALUES)))
     assert loader.state_dict()["segments"][0]["window"]
-    assert set(place.asked_by) == {threading.current_thread()}
+    assert {thread.name for thread in place.asked_by} == {"stoker-fetcher"}
     assert len(place.asked_by) < len(delivered) / 2
     assert max(place.fetched_bytes) < 600_000
     assert sum(place.fetched_bytes) < sum(path.stat().st_size for path in place.paths)
 
 
-@pytest.mark.parametrize("memory", ["2GB", "1.5MB"])
+@pytest.mark.parametrize("memory", ["2GB", "2.2MB"])
 @pytest.mark.parametrize("field", ["x", "text"])
 def test_a_failed_fetch_names_its_cause_and_is_tried_again(folder, field, memory):
     source, place = far_away(folder)

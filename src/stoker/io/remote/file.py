@@ -35,6 +35,8 @@ class RemoteFile(RemoteObjects):
 
 
 class _Stream(io.RawIOBase):
+    """A position in a remote file, from which each read is a request."""
+
     def __init__(self, file: RemoteFile) -> None:
         self._file, self._position = file, 0
 

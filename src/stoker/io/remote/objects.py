@@ -77,6 +77,10 @@ class RemoteObjects(Objects):
             self._request(merge(extents), arrivals)
         return arrivals.future
 
+    def check(self) -> int:
+        require_no_fork()
+        return 0
+
     def start_check(self) -> list[Future[None]]:
         seen = np.flatnonzero(self._versions > _UNSEEN)
         some = seen[:: len(seen) // _OBJECTS_CHECKED + 1].tolist()
@@ -99,9 +103,8 @@ class RemoteObjects(Objects):
         outcome: memoryview | DataError | None
         try:
             outcome = self._get(span.number, span.start, span.end, traffic, is_cancelled)
-            if span.end != WHOLE and (outcome is None or len(outcome) < span.end - span.start):
-                cause = "does not exist" if outcome is None else f"ends before byte {span.end:,}"
-                outcome = DataError(f"{self.name(span.number)} {cause}")
+            if outcome is not None and len(outcome) < span.end - span.start:
+                outcome = DataError(f"{self.name(span.number)} ends before byte {span.end:,}")
         except BaseException as error:
             outcome = _detached(error)
         arrivals.add(span, outcome, traffic)

@@ -5,8 +5,10 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.host.batches import HostBatches
 from stoker.loader.host.job_program import JobProgram
+from stoker.loader.host.look_ahead import ComingJob, LookAhead
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.shuffle_buffer import ShuffleBuffer
 from stoker.loader.order.jobs import Job
@@ -33,20 +35,22 @@ class HostPrefetcher:
     def __init__(
         self, pipeline: HostPipeline, jobs: Iterator[Job], counters: Counters, masks_errors: bool
     ) -> None:
-        self._pipeline, self._jobs, self._counters = pipeline, jobs, counters
+        self._pipeline, self._counters = pipeline, counters
         self._masks_errors = masks_errors
         self._pool = pool = Pool(pipeline.concurrency.threads)
         self._submitted: collections.deque[_Submitted] = collections.deque()
-        self._waiting: Job | None = None  # For room in the shuffle buffer.
-        self._epoch: int | None = None
-        groups = pipeline.plan.streaming
+        self._waiting: ComingJob | None = None  # For room in the shuffle buffer.
+        groups, budget = pipeline.plan.streaming, pipeline.plan.fetch_bytes
         self._buffer = groups and ShuffleBuffer(pipeline.reader, groups.held_blocks, pool, counters)
+        self._fetches = FetchQueue(budget, pool.stopping) if budget else None
+        self._jobs = LookAhead(pipeline, jobs, self._buffer, self._fetches)
 
     def next_batches(self) -> HostBatches | None:
         """Those of the next job, or None after the last."""
         # The consumer has just let go of a slot. Refill it while it is in the processor's cache.
         self._fill_queue()
         if not self._submitted:
+            self._pipeline.reader.warn_of_absent()
             return None
         batches, program, task = self._submitted.popleft()
         task.result()
@@ -75,26 +79,27 @@ class HostPrefetcher:
 
     def _fill_queue(self) -> None:
         submitted, buffer, pipeline = self._submitted, self._buffer, self._pipeline
+        self._jobs.fetch_more()
         while len(submitted) < pipeline.concurrency.jobs:
-            job, self._waiting = self._waiting or next(self._jobs, None), None
-            if job is None:
+            coming, self._waiting = self._waiting or self._jobs.take(), None
+            if coming is None:
                 break
-            if job.epoch != self._epoch:
-                self._epoch = job.epoch
-                pipeline.attempt += 1
             blocks: Sequence[LoadedBlock] | None = ()
-            if buffer and (places := job.samples.places):
-                blocks = buffer.admit(places, pipeline.attempt, overdraw=not submitted)
+            if buffer and (places := coming.job.samples.places):
+                blocks = buffer.admit(places, coming.attempt, overdraw=not submitted)
             if blocks is None:
-                self._waiting = job
+                self._waiting = coming
                 break
-            submitted.append(self._submit(job, blocks))
+            submitted.append(self._submit(coming, blocks))
         if buffer:
             buffer.warm_up(pipeline.attempt)
 
-    def _submit(self, job: Job, blocks: Sequence[LoadedBlock]) -> _Submitted:
-        pipeline, pool, (ids, keys, places) = self._pipeline, self._pool, job.samples
-        request = Request(ids, keys, pool.stopping, pipeline.attempt)
+    def _submit(self, coming: ComingJob, blocks: Sequence[LoadedBlock]) -> _Submitted:
+        pipeline, pool, job = self._pipeline, self._pool, coming.job
+        ids, keys, places = job.samples
+        request = Request(ids, keys, pool.stopping, coming.attempt, fetched=coming.fetched)
+        if self._fetches:
+            request.fetches = self._fetches.unfinished_of_first(coming.fetch_count)
         if places:
             request.blocks, request.first_block = blocks, places.first_block
             request.block_of, request.in_block = places.block_of, places.in_block

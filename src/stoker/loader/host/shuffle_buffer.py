@@ -1,14 +1,15 @@
 """The memory of the shuffle window."""
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.order.window import WindowBlock, WindowPlaces
 from stoker.loader.report.stats import Counters
 from stoker.native.program import Program
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.work_queue import ProgramTask
-from stoker.sources.reading.reader import LoadedBlock, Reader, WarmUp
+from stoker.sources.reading.reader import LoadedBlock, PlannedBlock, Reader, WarmUp
 
 
 class ShuffleBuffer:
@@ -24,11 +25,22 @@ class ShuffleBuffer:
         # The last admitted job that needs each block. One that no such job needs is absent.
         self._last_user: dict[WindowBlock, WindowPlaces] = {}
         self._latest: WindowPlaces | None = None
-        self._planned: dict[WindowBlock, Callable[[], LoadedBlock]] = {}
+        self._planned: dict[WindowBlock, PlannedBlock] = {}
+        # Of remote data: the blocks that are asked for but not yet held, and the last job's.
+        self._fetching: dict[WindowBlock, PlannedBlock] = {}
+        self._last_fetched: Sequence[WindowBlock] = ()
         self._upcoming: Sequence[WindowBlock] = ()
         # The warm-ups that are yet to be submitted, by block, and those that are running.
         self._cold: dict[WindowBlock, Iterator[WarmUp | None]] = {}
         self._warm_ups: collections.deque[tuple[ProgramTask, Program]] = collections.deque()
+
+    def fetch(self, places: WindowPlaces, queue: FetchQueue) -> None:
+        """Ask for the blocks that enter with a job. Jobs must come in their order."""
+        for block in places.blocks:
+            if block not in self._last_fetched:
+                self._fetching[block] = self._plan(block)
+                self._fetching[block].fetch(queue)
+        self._last_fetched = places.blocks
 
     def admit(self, places: WindowPlaces, attempt: int, overdraw: bool) -> list[LoadedBlock] | None:
         """The job's blocks, or None if earlier jobs must go first and it may not `overdraw`."""
@@ -55,7 +67,10 @@ class ShuffleBuffer:
         """Have workers decode the blocks that enter next, if there is room for them."""
         self._collect_warm_ups()
         for block in self._upcoming:
-            if block not in self._held and not self._hold(block, attempt, overdraw=False):
+            if block in self._held:
+                continue
+            is_unasked = bool(self._last_fetched) and block not in self._fetching
+            if is_unasked or not self._hold(block, attempt, overdraw=False):
                 break
         # No more than can run at once, or batches would queue behind them.
         while self._cold and len(self._warm_ups) < self._pool.threads:
@@ -84,13 +99,16 @@ class ShuffleBuffer:
         if len(self._held) >= self._capacity and not overdraw:
             return False
         self._collect_warm_ups()  # They may still hold the memory of a block that has left.
-        if block not in self._planned:
-            samples = block.samples
-            loaders = self._reader.plan_blocks(samples.ids, samples.keys, samples.block_sizes)
-            self._planned = {WindowBlock(samples, k): x for k, x in enumerate(loaders)}
-        self._held[block] = loaded = self._planned.pop(block)()
+        self._held[block] = loaded = (self._fetching.pop(block, None) or self._plan(block)).load()
         self._cold[block] = self._reader.warm_ups(loaded, self._pool.stopping, attempt)
         return True
+
+    def _plan(self, block: WindowBlock) -> PlannedBlock:
+        if block not in self._planned:
+            samples = block.samples
+            planned = self._reader.plan_blocks(samples.ids, samples.keys, samples.block_sizes)
+            self._planned = {WindowBlock(samples, k): x for k, x in enumerate(planned)}
+        return self._planned.pop(block)
 
     def _drop(self, block: WindowBlock) -> None:
         del self._held[block]

@@ -11,7 +11,8 @@ from stoker.sources.model.view import View
 from stoker.units import parse_count
 
 FORMAT = "stoker.loader"
-VERSION = 1
+# Version 2 only adds "remote" to a segment. A state that has no use for it stays in version 1.
+VERSIONS = (1, 2)
 MAX_WORLD_SIZE = 1 << 20
 
 
@@ -26,19 +27,18 @@ class Checkpoint(NamedTuple):
     segments: list[Segment]
 
     def to_dict(self) -> dict[str, Any]:
-        segments = [
-            {**config._asdict(), "progress": progress} for config, progress in self.segments
-        ]
-        return {"format": FORMAT, "version": VERSION, **self._asdict(), "segments": segments}
+        segments = [_stored(segment) for segment in self.segments]
+        version = 2 if any("remote" in segment for segment in segments) else 1
+        return {"format": FORMAT, "version": version, **self._asdict(), "segments": segments}
 
     @classmethod
     def from_dict(cls, state: Any) -> "Checkpoint":
         if not isinstance(state, Mapping) or state.get("format") != FORMAT:
             raise ConfigError("this is not a state that Loader.state_dict() gave")
-        if state.get("version") != VERSION:
+        if state.get("version") not in VERSIONS:
             raise ConfigError(
                 f"this state has format version {state.get('version')!r}, and this Stoker reads "
-                f"up to {VERSION}; upgrade Stoker"
+                f"up to {VERSIONS[-1]}; upgrade Stoker"
             )
         try:
             samples, seed, epoch = (
@@ -46,7 +46,7 @@ class Checkpoint(NamedTuple):
             )
             segments = _parse_segments(state["segments"], samples)
             return cls(state["data"], samples, bool(state["shuffle"]), seed, epoch, segments)
-        except (KeyError, TypeError, ConfigError) as error:
+        except (AttributeError, KeyError, TypeError, ConfigError) as error:
             raise ConfigError(f"this state is damaged: {error!r}") from error
 
     def match(self, view: View, shuffle: bool) -> frozenset[str]:
@@ -63,6 +63,12 @@ class Checkpoint(NamedTuple):
         return missing
 
 
+def _stored(segment: Segment) -> dict[str, Any]:
+    stored = {**segment.config._asdict(), "progress": segment.progress}
+    remote = stored.pop("remote")
+    return stored | {"remote": list(remote)} if remote else stored
+
+
 def _parse_segments(stored: Any, count: int) -> list[Segment]:
     segments = []
     for entry in stored:
@@ -71,6 +77,7 @@ def _parse_segments(stored: Any, count: int) -> list[Segment]:
             parse_count(entry["batch_size"], "batch_size"),
             parse_count(entry["window"], "window", minimum=0),
             entry["last"],
+            tuple(parse_count(x, "remote", minimum=0) for x in entry.get("remote", ())),
         )
         progress = parse_count(entry["progress"], "progress")
         known = config.last in (*ENDINGS, LOOP) and config.world_size <= MAX_WORLD_SIZE

@@ -1,4 +1,4 @@
-"""Every number that the order of version 1 depends on. Changing one needs a new format version.
+"""Every number that the order depends on. Changing one needs a new format version.
 
 Some have twins in the reading code. Those may be tuned, which changes speed and memory, not order.
 """
@@ -41,3 +41,12 @@ OVERHANG_FACTOR = 4
 FEWEST_JOINED_GROUPS = 4
 # A volume's patches stay in one group only if the shuffle window holds this many volumes.
 FEWEST_VOLUMES = 3
+
+# With remote data, batches get this part of `memory`. Bytes under way get as much, or if it is
+# more, a larger part up to a limit. That much keeps a gigabyte a second coming at 200 ms.
+REMOTE_SHARE = 8
+LARGEST_FETCH_SHARE = 3
+AMPLE_FETCH_BYTES = 250_000_000
+# Remote row groups are joined up to this size, as long as the window still holds so many.
+REMOTE_GROUP_BYTES = 4 << 20
+FEWEST_REMOTE_GROUPS = 512

@@ -29,7 +29,7 @@ def counted_spans(view: View) -> list[RowSpan]:
 def group_rows(part: Part) -> int:
     row_bytes = part.row_bytes
     if part.row_index:
-        row_bytes = max(int(_row_sizes(part).mean()), 1)
+        row_bytes = max(int(part.row_sizes.mean()), 1)
     plain = max(constants.PLAIN_GROUP_BYTES // row_bytes, 1)
     if index := part.index:
         in_a_page = constants.PAGE // index.strides[0]
@@ -45,6 +45,21 @@ def cost_of_keeping(column: Column, ranges: Ranges) -> int:
         data = (pieces.end - pieces.first) @ column.row_bytes[column.part_of(pieces.first)]
     overhead = constants.RUN_OVERHEAD + constants.CHUNK_OVERHEAD * _chunks_per_group(column)
     return int(data) + len(pieces.first) * overhead
+
+
+def cost_of_unstreamed(column: Column) -> int:
+    """Of keeping a remote column that cannot be streamed: image files, or padded text."""
+    if _competes(column):
+        return 0
+    cost = 0
+    for part in column.parts:
+        if (index := part.row_index) and index.objects is None:
+            stored = index.references
+            groups = -(-stored.shape[0] // group_rows(stored))
+            cost += stored.shape[0] * stored.row_bytes + 2 * constants.RUN_OVERHEAD * groups
+        elif index and not part.is_local:
+            cost += int(part.row_sizes.sum()) + constants.SAMPLE_OVERHEAD * math.prod(part.shape)
+    return cost
 
 
 def cost_of_one_sample(span: RowSpan) -> int:
@@ -67,7 +82,7 @@ def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) 
 
 def largest_row_bytes(span: RowSpan) -> int:
     if span.column.is_variable:
-        return max(max(int(_row_sizes(part).max()) for part in span.column.parts), 1)
+        return max(max(int(part.row_sizes.max()) for part in span.column.parts), 1)
     return stored_row_bytes(span)
 
 
@@ -97,14 +112,8 @@ def _first_group_rows(column: Column) -> int:
     return group_rows(column.parts[0]) if _competes(column) else 0
 
 
-def _row_sizes(part: Part) -> Array:
-    assert part.row_index
-    sizes: Array = part.row_index.references.values()["size"]
-    return sizes
-
-
 def _variable_bytes(column: Column, rows: Ranges) -> Array:
-    before = np.concatenate([[0], *map(_row_sizes, column.parts)]).cumsum()
+    before = np.concatenate([[0], *(part.row_sizes for part in column.parts)]).cumsum()
     between: Array = before[rows.end] - before[rows.first]
     return between
 

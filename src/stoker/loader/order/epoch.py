@@ -37,6 +37,7 @@ class EpochConfig(NamedTuple):
     batch_size: int
     window: int  # The bytes that hold data, if some is streamed through them; else 0.
     last: str  # One of ENDINGS, or LOOP.
+    remote: tuple[int, ...] = ()  # With a window: the places of the table's remote columns.
 
     def share(self, count: int, rank: int) -> int:
         """How many of `count` samples go to a rank."""

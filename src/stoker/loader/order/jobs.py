@@ -54,8 +54,9 @@ def _samplers(
         for config, progress in cursor.past:
             own_groups = None
             if config.window:
-                residency = plan_residency(view, config.window)
-                own_groups = plan_row_groups(view, residency, config.batch_size, first.shuffle)
+                copy = _copy_with_remote(view, config.remote)
+                residency = plan_residency(copy, config.window)
+                own_groups = plan_row_groups(copy, residency, config.batch_size, first.shuffle)
             sampler = ShardedSampler(first, config, own_groups, cursor.total, undelivered)
             undelivered = np.ones(cursor.total, bool) if undelivered is None else undelivered
             sampler.strike_delivered(undelivered, progress)
@@ -63,6 +64,12 @@ def _samplers(
     for number in itertools.count(first.number + 1):
         epoch = first._replace(number=number)
         yield number, ShardedSampler(epoch, cursor.config, groups, cursor.total)
+
+
+def _copy_with_remote(view: View, remote: tuple[int, ...]) -> View:
+    """The same data, as it is counted where just those columns are remote."""
+    was_remote = {column: k in remote for k, column in enumerate(view.table.columns)}
+    return view.with_columns(lambda x: replace(x, was_remote=was_remote[x]), slice(None))
 
 
 def _one_epoch(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stoker.loader.order import constants
-from stoker.loader.order.costs import counted_spans, scratch_bytes
+from stoker.loader.order.costs import cost_of_unstreamed, counted_spans, scratch_bytes
 from stoker.loader.order.residency import Residency, plan_residency
 from stoker.loader.order.row_groups import RowGroups, plan_row_groups
 from stoker.sources.model.view import View
@@ -19,6 +19,10 @@ class MemoryPlan(NamedTuple):
     streaming: RowGroups | None  # Set if any column is streamed.
     for_reader: ReadPlan
 
+    @property
+    def fetch_bytes(self) -> int:
+        return self.for_reader.fetch_bytes
+
 
 class MemoryPlanner:
     """Makes the `MemoryPlan` of one loader for any `memory`.
@@ -31,13 +35,14 @@ class MemoryPlanner:
         encoded = (span.column for span in counted_spans(view) if span.column.needs_whole_group)
         chunk = max(map(scratch_bytes, encoded), default=0)
         self._least_ring = constants.FEWEST_BATCHES * batch_bytes + constants.SCRATCH_CHUNKS * chunk
+        used = {member.column for layout in view.layouts.values() for member in layout.members}
+        self._remote = [column for column in used if column.is_remote]
+        self._least_fetch = chunk
 
     def divide(self, memory: int) -> MemoryPlan:
-        table = self.view.table
-        # Local image files are left to the page cache, so the batches get all of `memory`.
-        holds_no_data = table.rows_are_files and not counted_spans(self.view)
-        ring = max(memory if holds_no_data else memory // constants.BATCH_SHARE, self._least_ring)
-        residency, groups = plan_residency(self.view, max(memory - ring, 0)), None
+        ring, fetch, aside = self._remote_shares(memory) if self._remote else self._shares(memory)
+        data = memory - ring - fetch - aside
+        residency, groups = plan_residency(self.view, max(data, 0)), None
         if residency.streamed:
             groups = plan_row_groups(self.view, residency, self.batch_size, self.shuffle)
         for_reader = ReadPlan(
@@ -45,10 +50,33 @@ class MemoryPlanner:
             streamed=frozenset(span.column.name for span in residency.streamed),
             block_bytes=groups.block_bytes if groups else 0,
             held_blocks=groups.held_blocks if groups else 0,
-            spare_bytes=0 if groups else residency.free_bytes,
+            spare_bytes=aside + (0 if groups else residency.free_bytes),
+            fetch_bytes=fetch,
         )
-        return MemoryPlan(ring, memory - ring, residency, groups, for_reader)
+        return MemoryPlan(ring, data, residency, groups, for_reader)
 
     def memory_to_hold_all(self) -> int:
         data = plan_residency(self.view, 0).enough_bytes
-        return data + max(data // (constants.BATCH_SHARE - 1) + 1, self._least_ring)
+        enough = data + max(data // (constants.BATCH_SHARE - 1) + 1, self._least_ring)
+        while self._remote and (lacking := data - enough + sum(self._remote_shares(enough))) > 0:
+            enough += lacking
+        return enough
+
+    def _shares(self, memory: int) -> tuple[int, int, int]:
+        """The bytes for batches, for bytes under way, and for rows that are never streamed."""
+        # Local image files are left to the page cache, so the batches get all of `memory`.
+        holds_no_data = self.view.table.rows_are_files and not counted_spans(self.view)
+        ring = memory if holds_no_data else memory // constants.BATCH_SHARE
+        return max(ring, self._least_ring), 0, 0
+
+    def _remote_shares(self, memory: int) -> tuple[int, int, int]:
+        share = memory // constants.REMOTE_SHARE
+        ample = min(memory // constants.LARGEST_FETCH_SHARE, constants.AMPLE_FETCH_BYTES)
+        ring, fetch = max(share, self._least_ring), max(share, ample, self._least_fetch, 1)
+        unstreamed = sum(map(cost_of_unstreamed, self._remote))
+        if not self.view.table.rows_are_files:
+            return ring, fetch, unstreamed if unstreamed <= share else 0
+        # Image files are kept if they leave the batches their usual part, which get all the rest.
+        room = memory - fetch - max(memory // constants.BATCH_SHARE, ring)
+        aside = unstreamed if unstreamed <= room else 0
+        return max(memory - fetch - aside, ring), fetch, aside

@@ -102,6 +102,9 @@ def _group_starts(spans: tuple[RowSpan, ...], window: int) -> Array:
     rows_that_fit = window // constants.FEWEST_JOINED_GROUPS // sum(map(largest_row_bytes, spans))
     affordable = (rows_that_fit - main.row_count + 1) // max(rows)
     joined = 1 if main.patch else max(min(constants.OVERHANG_FACTOR * overhang, affordable), 1)
+    if main.column.is_remote and not main.patch:  # Each group takes a request.
+        wanted = min(window // constants.FEWEST_REMOTE_GROUPS, constants.REMOTE_GROUP_BYTES)
+        joined = max(joined, wanted // (max(rows) * largest_row_bytes(main)))
     starts = main.column.cut([joined * length for length in rows])
     return np.append(starts[:-1] - main.offset, starts[-1])
 

@@ -121,7 +121,7 @@ class Explanation:
         return float(np.mean(entropies))
 
     def _advice_on(self, stored: Column) -> Iterator[str]:
-        if not stored.needs_whole_group or stored.is_variable:
+        if not any(x.needs_whole_group for x in stored.parts) or stored.is_variable:
             return
         name = repr(stored.name)
         part = max((x for x in stored.parts if x.needs_whole_group), key=lambda x: x.group_rows)

@@ -24,6 +24,10 @@ def remedies_for(
         remedies["decode"] = f'pass memory="{enough}" to decode each chunk only once'
     elif len(plan.residency.kept) < stored and not view.table.rows_are_files:
         remedies["read"] = "raise memory until the data fits, or move it to faster storage"
+    remedies["network"] = (
+        f"raise memory, which lets {format_bytes(plan.fetch_bytes)} be under way; pass cache= to "
+        "the source, so that later epochs and runs read from disk; or move closer to the data"
+    )
     if stages.runs_users_python:
         remedies["transform"] = "replace Map with built-in transforms, which hold no GIL"
     if placement and placement.bytes_to_reside and not placement.resident:

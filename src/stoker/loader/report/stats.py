@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stoker.native.program import Meter
+from stoker.units import format_bytes
 
-_STAGES = ("read", "decode", "transform", "transfer")
+_STAGES = ("read", "decode", "transform", "transfer", "network")
 _NEGLIGIBLE_WAIT = 0.05
 # Below this share of their time, more workers would only stand idle too.
 _BUSY_WORKERS = 0.5
@@ -22,7 +23,8 @@ _DEVICE_REMEDIES = {
 class Stats:
     """Totals since the loader was made. Times are seconds; a stage's is summed over threads.
 
-    `transform` and `transfer` include the time of a device's queues.
+    `transform` and `transfer` include the time of a device's queues. `network` is the time that
+    workers waited for remote bytes.
     """
 
     batches: int
@@ -35,18 +37,27 @@ class Stats:
     decoded_chunks: int
     decoded_bytes: int
     decoded_per_delivered: float
-    limit: str  # "consumer", or one of the four stages.
+    limit: str  # "consumer", or one of the five stages.
     advice: str
     fallbacks: tuple[str, ...] = ()  # A sentence for each slower route that is taken.
+    network: float = 0.0
+    fetched_bytes: int = 0
+    requests: int = 0  # With those that were retries.
+    retries: int = 0
 
     def __str__(self) -> str:
-        stages = ", ".join(f"{stage} {getattr(self, stage):.3f} s" for stage in _STAGES)
+        shown = _STAGES if self.requests else _STAGES[:-1]
+        stages = ", ".join(f"{stage} {getattr(self, stage):.3f} s" for stage in shown)
+        traffic = (
+            f"{format_bytes(self.fetched_bytes)} fetched in {self.requests:,} requests, "
+            f"{self.retries:,} of them retries\n"
+        ) * bool(self.requests)
         fallbacks = "".join(f"Fallback: {sentence}\n" for sentence in self.fallbacks)
         return (
             f"{self.batches:,} batches in {self.elapsed:.3f} s, of which the consumer waited "
             f"{self.waited:.3f} s\n{stages}\n"
             f"{self.decoded_per_delivered:.2f} bytes decoded per byte delivered\n"
-            f"{fallbacks}{self.advice}"
+            f"{traffic}{fallbacks}{self.advice}"
         )
 
 
@@ -80,6 +91,9 @@ class Counters:
             limit=limit,
             advice=advice,
             fallbacks=fallbacks,
+            fetched_bytes=self._meters[Meter.FETCHED_BYTES],
+            requests=self._meters[Meter.REQUESTS],
+            retries=self._meters[Meter.RETRIES],
         )
 
     def _advise(
@@ -95,6 +109,8 @@ class Counters:
         if not waits:
             return "consumer", "The consumer is the limit: the loader keeps up, so change nothing."
         stage = max(seconds, key=seconds.__getitem__)
+        if stage == "network":
+            return stage, f"The network is the limit: {remedies[stage]}."
         more = f"give it more cores than its {threads} thread{'s' * (threads > 1)}"
         if sum(seconds.values()) < _BUSY_WORKERS * threads * self.waited:
             more = "raise batch_size or prefetch, since the workers are often idle"

@@ -4,6 +4,7 @@ Every shape, stride and chunk grid here has the sample axis first.
 """
 
 import abc
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +25,8 @@ Box: TypeAlias = tuple[slice, ...]
 
 MAX_AXES = 8
 
-# Where one chunk is stored. Bit `k` of `skipped` is set if the chunk did not go through codec `k`.
+# Where one chunk is stored. Its size may be WHOLE. Bit `k` of `skipped` is set if the chunk
+# did not go through codec `k`.
 CHUNK = struct("object", "offset", "size", "skipped")
 # The offset of a chunk that was never stored, and reads as the fill value.
 UNWRITTEN = -1
@@ -56,12 +58,15 @@ class RowIndex(NamedTuple):
     to_value: Callable[[memoryview], Any]
     # Where references lead. With None, a reference is the row itself, padded to a fixed size.
     objects: Objects | None = None
-    # Queues a kernel that completes `BYTE_ROW` records from their references, in local files.
-    # With None, the references are `EXTENT`s. Objects that are not local need those in memory.
+    # Queues a kernel that completes `BYTE_ROW` records from their references. With None, the
+    # references are `EXTENT`s. For remote objects they lie in memory and start with an `EXTENT`,
+    # which is fetched first; the kernel then narrows each record from that extent to its row.
     locate: Callable[[Program, Array, Record], None] | None = None
     # The bytes of an item of `references` that are the reference.
     member: slice = slice(None)
     rows_are_files: bool = False
+    # Gives the bytes of each row, where the references are no `EXTENT`s in memory that say so.
+    sizes: Callable[[], Array] | None = None
 
 
 class Fallback(abc.ABC):
@@ -131,12 +136,19 @@ class Part:
 
     @property
     def needs_whole_group(self) -> bool:
-        """Whether reading one row costs about as much as reading its whole row group."""
-        if not self.is_local:
-            return True
+        """Whether one row costs about as much to read as its whole row group, even locally."""
         if self.index:
             return bool(self.index.codecs)
         return self.fallback is not None and not self.dtype.hasobject
+
+    @functools.cached_property
+    def row_sizes(self) -> Array:
+        """The bytes of each variable-length row, for a row index that leads to other objects."""
+        index = self.row_index
+        assert index
+        sizes = index.sizes() if index.sizes else index.references.values()["size"]
+        by_row: Array = sizes.reshape(self.shape[0], -1).sum(axis=1, dtype=np.int64)
+        return by_row
 
     @property
     def group_rows(self) -> int:

@@ -11,8 +11,11 @@ import numpy as np
 from stoker.codecs.images import Encoding
 from stoker.fields import VARIES, Array
 from stoker.io.objects import Objects
+from stoker.io.remote.threads import in_parallel
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.parts import Part
+
+_PARTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,8 @@ class Column:
     name: str
     parts: tuple[Part, ...]
     storage: str = "contiguous"  # Its parts' layouts and codecs, in words.
+    # For replaying an order: whether the copy that was read then was remote.
+    was_remote: bool | None = None
 
     @functools.cached_property
     def shapes(self) -> Array:
@@ -46,8 +51,20 @@ class Column:
         return self.cut([part.group_rows for part in self.parts])
 
     @functools.cached_property
+    def is_remote(self) -> bool:
+        if self.was_remote is not None:
+            return self.was_remote
+        return not all(part.is_local for part in self.parts)
+
+    @functools.cached_property
     def needs_whole_group(self) -> bool:
-        return any(part.needs_whole_group for part in self.parts)
+        if not self.is_variable:
+            return self.is_remote or any(part.needs_whole_group for part in self.parts)
+        # A row that is an object of its own takes a request anyway.
+        indexes = (part.row_index for part in self.parts)
+        return self.is_remote and all(
+            x and x.objects is not None and not x.rows_are_files for x in indexes
+        )
 
     @property
     def in_memory(self) -> bool:
@@ -132,6 +149,10 @@ class Table:
         return tuple(dict.fromkeys(objects for part in parts for objects in part.objects))
 
     @property
+    def is_remote(self) -> bool:
+        return any(column.is_remote for column in self.columns)
+
+    @property
     def rows_are_files(self) -> bool:
         index = self.columns[0].parts[0].row_index
         return index is not None and index.rows_are_files
@@ -140,11 +161,11 @@ class Table:
     def digest(self) -> str:
         """Tells data sets apart by layout and content, wherever their files lie."""
         digest = hashlib.blake2b(digest_size=16)
-        for column in self.columns:
-            for part in column.parts:
-                digest.update(repr(part.shape).encode())
-                for excerpt in part.excerpts():
-                    digest.update(excerpt)
+        parts = [part for column in self.columns for part in column.parts]
+        each = in_parallel if self.is_remote else map
+        for first in range(0, len(parts), _PARTS_AT_ONCE):
+            for excerpts in each(_excerpts_of, parts[first : first + _PARTS_AT_ONCE]):
+                digest.update(excerpts)
         return digest.hexdigest()
 
     def part_of(self, rows: Any) -> Any:
@@ -156,3 +177,7 @@ class Table:
         if self.rows_are_files:
             return self.columns[0].parts[part].objects[0].name(row)
         return f"{self.labels[part]}, row {row}"
+
+
+def _excerpts_of(part: Part) -> bytes:
+    return b"".join([repr(part.shape).encode(), *part.excerpts()])

@@ -36,7 +36,7 @@ class Piece(NamedTuple):
 def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Result, None, None]:
     """What `visit(reader, ids)` gives for each run of whole samples. A run has one shape."""
     runs = _runs(view, view.shapes_vary, lambda part: _piece_size(part, _sample_bytes(part)))
-    return _in_parallel(visit, runs)
+    return _in_parallel(view, visit, runs)
 
 
 def sweep_values(view: View, name: str, visit: Callable[[Piece], Result]) -> Iterator[Result]:
@@ -52,16 +52,17 @@ def sweep_values(view: View, name: str, visit: Callable[[Piece], Result]) -> Ite
         _tile_of(view)[0] != layout.element_shape and not layout.offsets.any()
     )
     runs = _runs(view, by_part, lambda part: _piece_size(part, _tile_of(part)[1]))
-    return _in_parallel(read, (piece for run in runs for piece in _tiles(*run)))
+    return _in_parallel(view, read, (piece for run in runs for piece in _tiles(*run)))
 
 
 def _in_parallel(
-    work: Callable[..., Result], pieces: Iterator[tuple[Any, ...]]
+    whole: View, work: Callable[..., Result], pieces: Iterator[tuple[Any, ...]]
 ) -> Generator[Result, None, None]:
     """Each piece is a view, then what `work` takes after that view's reader."""
     reader_of = functools.lru_cache(1)(open_reader)
     works = (functools.partial(work, reader_of(view), *rest) for view, *rest in pieces)
-    threads = min(usable_cores(), _MOST_THREADS)
+    # On remote data, threads mostly wait.
+    threads = _MOST_THREADS if whole.table.is_remote else min(usable_cores(), _MOST_THREADS)
     with contextlib.closing(Pool(threads)) as pool:
         yield from pool.ordered(works, ahead=threads)
 

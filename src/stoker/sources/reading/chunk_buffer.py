@@ -9,10 +9,9 @@ from stoker.devices.host import aligned_empty
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
-from stoker.native.records import Record, address, entry_indices
-from stoker.sources.model.ranges import Ranges
+from stoker.native.records import Record, address, entry_addresses, entry_indices
+from stoker.sources.model.ranges import Ranges, ramps
 from stoker.sources.reading.column_info import ColumnInfo
-from stoker.sources.reading.fetching import ChunkFetcher
 from stoker.sources.reading.load_plan import plan_loads
 from stoker.sources.reading.structs import BUFFER, READY, REGION, REGION_AXIS
 
@@ -46,7 +45,7 @@ class ChunkBuffer:
         self.own, self.memory = range(0), np.zeros(0, np.uint8)
         # For the parts that the fallback reads: a lock around it, and its errors by region.
         self.lock, self.errors = threading.Lock(), dict[int, DataError]()
-        self.fetcher: ChunkFetcher | None = None
+        self.fetch_errors: dict[int, DataError] = {}  # By load.
 
     @classmethod
     def over_stored_bytes(cls, info: ColumnInfo, open_files: OpenFiles) -> "ChunkBuffer":
@@ -113,6 +112,9 @@ class ChunkBuffer:
     def block_bytes(self, number: int) -> int:
         return self._block_offsets[number + 1] - self._block_offsets[number]
 
+    def block_regions(self, number: int) -> Array:
+        return np.arange(*self._block_starts[number : number + 2])
+
     def block(self, number: int, first_sample: int, memory: Array) -> "ChunkBuffer":
         """The buffer of one block, in `memory`. It may be asked for only once.
 
@@ -123,8 +125,6 @@ class ChunkBuffer:
         block.own, block.memory = range(first, end), memory
         self.regions["address"][first:end] += address(memory) - self._block_offsets[number]
         block._describe(self._lookup[first_sample:])
-        if self.info.has_fetches:
-            block.fetcher = ChunkFetcher(self.info, self.regions, self.loads, self._load_lists)
         return block
 
     def own_regions(self, where: Array, end_rows: Array) -> Array:
@@ -137,6 +137,20 @@ class ChunkBuffer:
             more = self.regions["end_row"][numbers] < end_rows
             numbers, end_rows = numbers[more] + 1, end_rows[more]
         return np.unique(np.concatenate(found))
+
+    def loads_of(self, regions: Array) -> Array:
+        """The numbers of the loads that fill these regions, each once."""
+        counts, lists = self.regions["load_count"][regions], self._load_lists
+        if not counts.any():
+            return np.zeros(0, np.int64)
+        firsts = (self.regions["loads"][regions] - address(lists)) // lists.itemsize
+        return np.unique(entry_indices(self.loads, lists[firsts.repeat(counts) + ramps(counts)]))
+
+    def regions_of(self, loads: Array) -> Array:
+        """The numbers of the regions that these loads fill."""
+        regions = np.arange(len(self.regions)).repeat(self.regions["load_count"])
+        found: Array = regions[np.isin(self._load_lists, entry_addresses(self.loads, loads))]
+        return found
 
     def _lay_out(self, blocks: Array) -> None:
         """Put the regions back to back, and plan their loads. `blocks` has each region's block."""

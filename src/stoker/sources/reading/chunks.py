@@ -6,7 +6,7 @@ import numpy as np
 
 from stoker.io.failures import NOT_FETCHED
 from stoker.io.local import LOCAL_FILES, announce_read, read_then_check
-from stoker.io.objects import EXTENT
+from stoker.io.objects import EXTENT, WHOLE
 from stoker.native.clock import nanoseconds
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
@@ -57,7 +57,7 @@ def _read_bytes(load: Any, first: int, skipped: int, size: int, target: int) -> 
             files, chunk.object, offset, size, target, not part.is_checked_later
         )
         return failure if failure else READY
-    if load.fetched <= 0:
+    if not load.fetched:
         return NOT_FETCHED
     copy_bytes(target, load.fetched + skipped, size)
     return READY
@@ -95,7 +95,10 @@ def decode_chunk(load_at: int, read_at: int) -> int:
     part, meters = record(load.part, PART), pointer(read.meters, np.int64)
     chunk, box = nth_record(part.chunks, CHUNK, load.chunk), address_of(stack_words(BOX_WORDS))
 
-    data, spare, size = read.scratch, read.scratch + read.capacity, chunk.size
+    data, spare = read.scratch, read.scratch + read.capacity
+    size = load.fetched_size if chunk.size == WHOLE else chunk.size
+    if size > read.capacity:
+        return WRONG_SIZE
     before = nanoseconds()
     state = _read_bytes(load, 0, 0, size, data)
     elapsed = nanoseconds() - before
@@ -141,6 +144,22 @@ def read_box(load_at: int, read_at: int) -> int:
 
 
 @helper
+def _fill_box(part: Any, read: Any, box: int, target: int) -> None:
+    for k in range(part.rank):
+        nth_record(box, BOX_AXIS, k).source_stride = 0
+    call(read.copy_box, (box, part.rank, target, part.fill, part.itemsize, 0, 0))
+
+
+@helper
+def fill_absent(load: Any, read: Any) -> int:
+    """Load a chunk that proved absent when it was fetched."""
+    box = address_of(stack_words(BOX_WORDS))
+    for nth_region in range(load.region_count):
+        _fill_box(record(load.part, PART), read, box, _overlap(load, nth_region, box)[1])
+    return READY
+
+
+@helper
 def _sort_into_stored_order(box: int, rank: int) -> None:
     """Put the axes with the largest source strides first."""
     for end in range(rank - 1, 0, -1):
@@ -158,9 +177,7 @@ def read_strided(load_at: int, read_at: int, box: int, offset: int, target: int)
     load, read = record(load_at, LOAD), record(read_at, READ)
     part = record(load.part, PART)
     if nth_record(part.chunks, CHUNK, load.chunk).offset == UNWRITTEN:
-        for k in range(part.rank):
-            nth_record(box, BOX_AXIS, k).source_stride = 0
-        call(read.copy_box, (box, part.rank, target, part.fill, part.itemsize, 0, 0))
+        _fill_box(part, read, box, target)
         return READY
     _sort_into_stored_order(box, part.rank)
 
@@ -201,16 +218,14 @@ def read_strided(load_at: int, read_at: int, box: int, offset: int, target: int)
 
 @Kernel
 def find_extents(count: int, loads: Int64s, extents: Address) -> None:
-    """Write the EXTENT of stored bytes that each load needs. An unwritten chunk has no bytes."""
+    """Write the EXTENT of stored bytes that each load needs. Its offset may be UNWRITTEN."""
     box = address_of(stack_words(BOX_WORDS))
     for i in range(count):
         load, extent = record(loads[i], LOAD), nth_record(extents, EXTENT, i)
         part = record(load.part, PART)
         chunk = nth_record(part.chunks, CHUNK, load.chunk)
         extent.object, extent.offset, extent.size = chunk.object, chunk.offset, chunk.size
-        if chunk.offset == UNWRITTEN:
-            extent.size = 0
-        elif not part.decoder_count:
+        if chunk.offset != UNWRITTEN and not part.decoder_count:
             extent.offset += _overlap(load, 0, box)[0]
             extent.size = part.itemsize
             for k in range(part.rank):

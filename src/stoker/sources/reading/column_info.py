@@ -76,6 +76,7 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
     is_encoded = np.concatenate(encoded)
     uses_fallback = np.array([x is None for x in indexes]) & (not column.in_memory)
     decode_kernel = decode_chunk.address if is_encoded.any() else 0
+    has_fetches = any(index and not index.objects.is_local for index in indexes)
     return ColumnInfo(
         column=column,
         records=records,
@@ -87,9 +88,9 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
         uses_fallback=uses_fallback,
         decode_kernel=decode_kernel,
         read_kernel=0 if is_encoded.all() else read_box.address,
-        needs_box_copies=bool(decode_kernel or records["read_strided"].any()),
+        needs_box_copies=bool(decode_kernel or has_fetches or records["read_strided"].any()),
         has_fallbacks=bool(uses_fallback.any()),
-        has_fetches=any(index and not index.objects.is_local for index in indexes),
+        has_fetches=has_fetches,
     )
 
 

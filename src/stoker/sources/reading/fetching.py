@@ -1,79 +1,148 @@
-"""Gets the stored bytes of chunks that are not local, before their loads are queued."""
+"""Works out which chunks of remote columns are to be fetched."""
 
-import threading
+import collections
+import functools
+import weakref
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stoker.errors import DataError
+from stoker.errors import warn
 from stoker.fields import Array
-from stoker.io.fetch import Fetch
-from stoker.io.objects import EXTENT
-from stoker.native.records import Record, address, entry_addresses, entry_indices
+from stoker.io.fetch import Fetch, divide
+from stoker.io.fetch_queue import FetchQueue, fetch_size
+from stoker.io.objects import ABSENT, EXTENT, Fetched, Objects
+from stoker.native.records import entry_addresses, entry_indices
 from stoker.sources.model.ranges import ramps
+from stoker.sources.model.table import Column
+from stoker.sources.reading.chunk_buffer import ChunkBuffer
 from stoker.sources.reading.chunks import find_extents
-from stoker.sources.reading.column_info import ColumnInfo
+from stoker.sources.reading.span_reader import SpanReader
 from stoker.sources.reading.structs import READY
 
-_ON_ITS_WAY = -1  # As a load's `fetched`.
+# Rows that will be kept are fetched this many bytes at a time, since all are wanted in the end.
+RUN_BYTES = 1 << 20
 
 
 class ChunkFetcher:
-    """The fetches of one buffer. It holds each one's bytes until all its loads are done.
+    """Makes the fetches for one reader's remote columns, given `budget` for bytes under way."""
 
-    `load_lists` is the array into which the regions' `loads` point.
-    """
+    def __init__(self, columns: Sequence[SpanReader], budget: int) -> None:
+        self._size = fetch_size(budget or 1 << 40)
+        self._kept = [column for column in columns if column.buffer]
+        self._runs = {x.buffer: _KeptRuns(x.buffer) for x in columns if x.buffer}
+        self._owners = {x.span.column: _owners(x.span.column) for x in columns}
+        self._absent = _AbsentChunks()
+        self.warn_of_absent = self._absent.warn
 
-    def __init__(self, info: ColumnInfo, regions: Record, loads: Record, load_lists: Array) -> None:
-        self._info, self._regions, self._loads, self._lists = info, regions, loads, load_lists
-        self._objects = [part.objects[0] for part in info.column.parts]
-        # Each fetch with the numbers of its loads.
-        self._pending: dict[Fetch, Array] = {}
-        self._arrived: dict[Fetch, Array] = {}
-        self._errors: dict[int, DataError] = {}
-        self._lock = threading.Lock()
+    def of_regions(self, buffer: ChunkBuffer, regions: Array) -> Iterator[Fetch]:
+        """Those for whatever the regions still lack. The buffer need not have its memory yet."""
+        info, records, loads = buffer.info, buffer.loads, buffer.loads_of(regions)
+        parts = entry_indices(info.records, records["part"][loads])
+        extents, addresses = np.zeros(len(loads), EXTENT), entry_addresses(records, loads)
+        find_extents(len(loads), addresses, extents)
+        lacks = (records["state"][loads] != READY) & (info.records["files"][parts] == 0)
+        if not len(wanted := np.flatnonzero(lacks & (extents["offset"] >= 0))):
+            return
+        (objects, owner_of), parts = self._owners[info.column], parts[wanted]
+        owners, sizes = owner_of[parts], info.records["chunk_bytes"][parts]
+        for indices, nbytes in divide(owners, extents[wanted], sizes, self._size):
+            owner, picked = objects[owners[indices[0]]], wanted[indices]
+            ours = (buffer, loads[picked], owner, extents[picked])
+            on_arrival = functools.partial(_note_outcomes, self._absent, *ours)
+            yield Fetch(owner, extents[picked], nbytes, on_arrival, addresses[picked])
 
-    def start(self, regions: Array) -> None:
-        """Ask for whatever the regions still lack, and return at once."""
-        records, loads = self._loads, self._loads_of(regions)
-        with self._lock:
-            for fetch, its_loads in list(self._arrived.items()):
-                if (records["state"][its_loads] == READY).all():
-                    del self._arrived[fetch]
-            parts = entry_indices(self._info.records, records["part"][loads])
-            extents = np.zeros(len(loads), EXTENT)
-            find_extents(len(loads), entry_addresses(records, loads), extents)
-            wanted = (records["fetched"][loads] == 0) & (extents["size"] > 0)
-            wanted &= self._info.records["files"][parts] == 0
-            if wanted.any():
-                self._pending[Fetch(self._objects, parts[wanted], extents[wanted])] = loads[wanted]
-                records["fetched"][loads[wanted]] = _ON_ITS_WAY
+    def of_kept(self, first_rows: Array, asked: tuple[FetchQueue, int] | None) -> Iterator[Fetch]:
+        """Those for the kept rows of some samples.
 
-    def is_done(self) -> bool:
-        """Whether `wait` would return at once."""
-        with self._lock:
-            return all(fetch.done() for fetch in self._pending)
+        `asked` is the queue that they go to, and the attempt. It gets no rows twice.
+        """
+        for column in self._kept:
+            assert column.buffer
+            runs, first = self._runs[column.buffer], first_rows + column.span.offset
+            if len(regions := runs.claim(first, first + column.span.row_count, asked)):
+                yield from self.of_regions(column.buffer, regions)
 
-    def wait(self, regions: Array) -> None:
-        """Return once each load of the regions has its bytes, or has failed to get them."""
-        loads = self._loads_of(regions)
-        with self._lock:
-            needed = [fetch for fetch, its in self._pending.items() if np.isin(its, loads).any()]
-        for fetch in needed:
-            addresses, _, _, errors, _ = fetch.result()
-            with self._lock:
-                if (its_loads := self._pending.pop(fetch, None)) is not None:
-                    self._errors |= {int(its_loads[k]): error for k, error in errors.items()}
-                    self._loads["fetched"][its_loads] = addresses
-                    self._arrived[fetch] = its_loads[addresses != 0]
+    def lacks_kept_rows(self, queue: FetchQueue, attempt: int) -> bool:
+        return any(not runs.claimed(queue, attempt).all() for runs in self._runs.values())
 
-    def error(self, region: int) -> DataError | None:
-        loads = self._loads_of(np.array([region])).tolist()
-        return next((self._errors[load] for load in loads if load in self._errors), None)
 
-    def _loads_of(self, regions: Array) -> Array:
-        counts = self._regions["load_count"][regions]
-        if not counts.any():
-            return np.zeros(0, np.int64)
-        firsts = (self._regions["loads"][regions] - address(self._lists)) // self._lists.itemsize
-        listed = self._lists[firsts.repeat(counts) + ramps(counts)]
-        return np.unique(entry_indices(self._loads, listed))
+class _KeptRuns:
+    """The regions of a kept buffer in runs, and which of those have been asked for."""
+
+    def __init__(self, buffer: ChunkBuffer) -> None:
+        self._buffer, regions = buffer, buffer.regions
+        run_of = (regions["address"] - regions["address"][0]) // RUN_BYTES
+        self._firsts = np.flatnonzero(np.diff(run_of, prepend=-1, append=-1))
+        self._end_rows = regions["end_row"][self._firsts[1:] - 1]
+        self._claimed = np.zeros(len(self._end_rows), bool)
+        self._queue: weakref.ref[FetchQueue] | None = None
+        self._attempt = -1
+
+    def claim(self, first: Array, end: Array, asked: tuple[FetchQueue, int] | None) -> Array:
+        """The regions of the runs that hold these rows, less those that were claimed before."""
+        claimed = self.claimed(*asked) if asked else np.zeros_like(self._claimed)
+        low, high = (self._end_rows.searchsorted(x, side="right") for x in (first, end - 1))
+        runs = low.repeat(high - low + 1) + ramps(high - low + 1)
+        if not len(runs := np.unique(runs[~claimed[runs]])):
+            return runs
+        claimed[runs] = True
+        counts = self._firsts[runs + 1] - self._firsts[runs]
+        regions: Array = self._firsts[runs].repeat(counts) + ramps(counts)
+        return regions
+
+    def claimed(self, queue: FetchQueue, attempt: int) -> Array:
+        """A new queue must ask again for all that is not there, and a new attempt for failures."""
+        is_new = not (self._queue and self._queue() is queue)
+        if is_new or attempt != self._attempt:
+            loads = self._buffer.loads
+            again = loads["state"] != READY if is_new else loads["state"] < 0
+            regions = self._buffer.regions_of(np.flatnonzero(again))
+            self._claimed |= is_new
+            self._claimed[self._firsts.searchsorted(regions, side="right") - 1] = False
+            self._queue, self._attempt = weakref.ref(queue), attempt
+        return self._claimed
+
+
+class _AbsentChunks:
+    """The chunks that proved absent only when they were asked for."""
+
+    def __init__(self) -> None:
+        self._found: dict[Column, set[tuple[Objects, int]]] = collections.defaultdict(set)
+        self._told: dict[Column, int] = {}
+
+    def add(self, column: Column, objects: Objects, numbers: list[int]) -> None:
+        self._found[column].update((objects, number) for number in numbers)
+
+    def warn(self, *, again: bool = False) -> None:
+        """Once for each column, and with `again` also if there are more by now."""
+        for column, found in self._found.copy().items():
+            if column not in self._told or (again and len(found) > self._told[column]):
+                self._told[column] = count = len(found)
+                objects, number = min(found.copy(), key=lambda x: x[1])
+                total = sum(len(part.index.chunks) for part in column.parts if part.index)
+                warn(
+                    f"chunks are missing: {count:,} of the {total:,} of {column.name!r} have been "
+                    f"found absent so far, such as {objects.name(number)}, and read as the fill "
+                    "value"
+                )
+
+
+def _owners(column: Column) -> tuple[list[Objects], Array]:
+    """The distinct objects of a column, and which of them each part lies in."""
+    numbers: dict[Objects, int] = {}
+    owners = [numbers.setdefault(part.objects[0], len(numbers)) for part in column.parts]
+    return list(numbers), np.array(owners)
+
+
+def _note_outcomes(
+    absent: _AbsentChunks,
+    buffer: ChunkBuffer,
+    loads: Array,
+    objects: Objects,
+    extents: Array,
+    fetched: Fetched,
+) -> None:
+    buffer.fetch_errors.update({int(loads[k]): error for k, error in fetched.errors.items()})
+    if (is_absent := fetched.sizes == ABSENT).any():
+        absent.add(buffer.info.column, objects, extents["object"][is_absent].tolist())

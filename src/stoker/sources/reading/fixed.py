@@ -2,13 +2,15 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from stoker.codecs.chunks import new_codec_state
 from stoker.fields import Array
+from stoker.io.fetch import Fetch, fetch_now
+from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record, address, entry_addresses
@@ -19,6 +21,8 @@ from stoker.sources.model.view import ORIGIN, FieldLayout, RowCopy, View
 from stoker.sources.reading.boxes import copy_box
 from stoker.sources.reading.chunk_buffer import ChunkBuffer, allocate
 from stoker.sources.reading.column_info import describe_column, scratch_capacity
+from stoker.sources.reading.fetched import finish_fetches
+from stoker.sources.reading.fetching import ChunkFetcher
 from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.gather import (
     copy_elements,
@@ -27,7 +31,14 @@ from stoker.sources.reading.gather import (
     find_addresses,
     is_verbatim,
 )
-from stoker.sources.reading.reader import LoadedBlock, Reader, ReadPlan, Request, WarmUp
+from stoker.sources.reading.reader import (
+    LoadedBlock,
+    PlannedBlock,
+    Reader,
+    ReadPlan,
+    Request,
+    WarmUp,
+)
 from stoker.sources.reading.routes import Route, route_of
 from stoker.sources.reading.span_reader import BufferChoice, SpanReader
 
@@ -65,7 +76,11 @@ class FixedReader(Reader):
         earlier = shares_with._columns if shares_with else []
         self._columns: list[SpanReader] = _open_columns(view, plan, open_files, earlier)
         self._direct = [column for column in self._columns if column.route is Route.DIRECT]
-        self.is_quick_to_queue = not (self._direct or any(x.runs_python for x in self._columns))
+        self._is_fetched_ahead = bool(plan and plan.fetch_bytes)
+        remote = [column for column in self._columns if column.info.has_fetches]
+        self._fetcher = ChunkFetcher(remote, plan.fetch_bytes if plan else 0) if remote else None
+        uses_fallback = any(column.info.has_fallbacks for column in self._columns)
+        self.is_quick_to_queue = not (self._direct or uses_fallback)
 
         # A field is one row that lies ready, or else copies out of each span that it draws on.
         self._whole_rows: dict[str, _WholeRow] = {}
@@ -89,6 +104,8 @@ class FixedReader(Reader):
         self._make_rings(reads, samples)
         for column in self._columns:
             column.compile()
+        if self._is_fetched_ahead:
+            _ = finish_fetches.address
         if self._whole_rows:
             _ = find_addresses.address, copy_rows.address
         if self._copies:
@@ -98,35 +115,52 @@ class FixedReader(Reader):
         words = 4 + len(self._columns) + len(self.zero_copy)
         return 2 * self._capacity + self._direct_bytes(samples) + 8 * words * samples
 
-    def plan_blocks(
-        self, ids: Array, keys: Array, sizes: list[int]
-    ) -> list[Callable[[], LoadedBlock]]:
+    def plan_blocks(self, ids: Array, keys: Array, sizes: list[int]) -> list[PlannedBlock]:
         rows, origins = self.view.samples.rows(ids), self.view.samples.origins(ids, keys)
         block_of = np.arange(len(sizes)).repeat(sizes)
         streamed = (column for column in self._columns if column.route is Route.STREAMED)
         planned = {column: column.plan_buffer(rows, origins, block_of) for column in streamed}
+        fetches: dict[int, list[Fetch]] = {}
+
+        def fetch_block(number: int, queue: FetchQueue) -> None:
+            fetches[number] = self._fetches_of(planned, number)
+            queue.add(fetches[number])
 
         def load_block(number: int, first_sample: int) -> LoadedBlock:
             buffers = _give_memory(planned, number, first_sample, self._block_memory)
-            for buffer in buffers.values():
-                if buffer.fetcher:
-                    buffer.fetcher.start(np.array(buffer.own))
-            return dict(buffers.items())
+            return {Fetch: fetches.pop(number, ()), **buffers}  # type: ignore[dict-item]
 
-        firsts = itertools.accumulate(sizes[:-1], initial=0)
-        return [functools.partial(load_block, *block) for block in enumerate(firsts)]
+        return [
+            PlannedBlock(functools.partial(load_block, k, first), functools.partial(fetch_block, k))
+            for k, first in enumerate(itertools.accumulate(sizes[:-1], initial=0))
+        ]
+
+    def fetch_ahead(self, ids: Array, attempt: int, queue: FetchQueue) -> LoadedBlock:
+        if self._fetcher and self._fetcher.lacks_kept_rows(queue, attempt):
+            queue.add(self._fetcher.of_kept(self.view.samples.rows(ids), (queue, attempt)))
+        return {}
+
+    def lacks_bytes(self, attempt: int, queue: FetchQueue) -> bool:
+        return bool(self._fetcher and self._fetcher.lacks_kept_rows(queue, attempt))
+
+    def warn_of_absent(self) -> None:
+        if self._fetcher:
+            self._fetcher.warn_of_absent(again=True)
 
     def warm_ups(
         self, block: LoadedBlock, stopping: Array, attempt: int
     ) -> Iterator[WarmUp | None]:
+        for fetch in block[Fetch]:
+            while not fetch.has_arrived:
+                yield None
+            program, rows = Program(), np.zeros(0, np.int64)
+            read = self._begin(program, Request(rows, rows, stopping, attempt), rows, None)
+            read.queue_fetches([fetch])
+            yield program, (read, block)
         for column in self._columns:
-            if column not in block or column.info.has_fallbacks:
+            if column not in block or column.info.has_fallbacks or column.info.has_fetches:
                 continue
             buffer: ChunkBuffer = block[column]
-            if buffer.fetcher:
-                while not buffer.fetcher.is_done():
-                    yield None
-                buffer.fetcher.wait(np.array(buffer.own))
             step = max(len(buffer.own) * _WARM_UP_BYTES // len(buffer.memory), 1)
             for first in buffer.own[::step]:
                 regions = np.arange(first, min(first + step, buffer.own.stop))
@@ -163,10 +197,20 @@ class FixedReader(Reader):
 
     def _queue_loads(self, program: Program, request: Request, read: FixedRead) -> None:
         rows = read.rows
+        planned = {}
         if self._direct:  # The read is one block, of its own samples.
             block_of, in_block = np.zeros_like(rows), np.arange(len(rows))
             planned = {x: x.plan_buffer(rows, read.origins, block_of) for x in self._direct}
             direct = _give_memory(planned, 0, 0, self._direct_memory)
+        if self._is_fetched_ahead:
+            read.queue_fetches(request.fetches)
+        elif self._fetcher:
+            fetches = [*self._fetches_of(planned, 0), *self._fetcher.of_kept(rows, None)]
+            with program.in_python(Meter.NETWORK):
+                fetch_now(fetches, request.stopping)
+            read.queue_fetches(fetches)
+        if self._fetcher:
+            program.add_check(self._fetcher.warn_of_absent)
         for column in self._columns:
             if column.route is Route.STREAMED:
                 buffers, choice = read.choose_blocks(column, request)
@@ -177,6 +221,12 @@ class FixedReader(Reader):
                     choice = choice._replace(block_of=block_of, in_block=in_block)
                 read.buffers += buffers
             column.queue(program, read.record, read.where[column], rows, buffers, choice)
+
+    def _fetches_of(self, planned: Mapping[SpanReader, ChunkBuffer], block: int) -> list[Fetch]:
+        remote = [buffer for buffer in planned.values() if buffer.info.has_fetches]
+        if not (fetcher := self._fetcher):
+            return []
+        return [x for y in remote for x in fetcher.of_regions(y, y.block_regions(block))]
 
     def _queue_whole_rows(
         self, program: Program, read: FixedRead, name: str, target: SampleAddresses | None

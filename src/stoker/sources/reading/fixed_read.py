@@ -8,13 +8,15 @@ from stoker.codecs.chunks import explain
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.failures import NOT_FETCHED, explain_read
+from stoker.io.fetch import Fetch
 from stoker.io.open_files import OpenFiles
-from stoker.native.program import Program, ProgramArgument
+from stoker.native.program import Meter, Program, ProgramArgument
 from stoker.native.records import Record, address, entry_indices
 from stoker.native.sample_addresses import overwrite
 from stoker.prefetch.ring import Lease
 from stoker.sources.model.view import View
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
+from stoker.sources.reading.fetched import finish_fetches
 from stoker.sources.reading.reader import LoadedBlock, PendingRead, Request, row_fault
 from stoker.sources.reading.routes import Route
 from stoker.sources.reading.span_reader import BufferChoice, SpanReader
@@ -56,6 +58,8 @@ class FixedRead(PendingRead):
         self._blocks: Sequence[LoadedBlock] = ()
         self._streamed: dict[SpanReader, ProgramArgument] = {}
         self._buffer_lists: dict[SpanReader, Array] = {}
+        self._fetch_arguments: tuple[ProgramArgument, ...] = ()
+        self._fetches: object = None
         self._faults = Record(FAULT, len(rows))
         memory, codec_state = scratch.slot
         self.record = Record(
@@ -72,6 +76,11 @@ class FixedRead(PendingRead):
             codec_state=codec_state,
             copy_box=copy_box,
         )
+
+    def queue_fetches(self, fetches: Sequence[Fetch]) -> None:
+        """Have them finished before anything else, in a way that `repeat` can change."""
+        self._fetch_arguments = tuple(map(ProgramArgument, self._list_fetches(fetches)))
+        self._program.add(Meter.DECODE, finish_fetches, self.record, *self._fetch_arguments)
 
     def choose_blocks(
         self, column: SpanReader, request: Request
@@ -92,6 +101,11 @@ class FixedRead(PendingRead):
         if request.stopping is not self._stopping or request.attempt != self._attempt:
             self._stopping, self._attempt = request.stopping, request.attempt
             self.record.set(stopping=request.stopping, attempt=request.attempt)
+        if self._fetch_arguments:
+            for pair in zip(
+                self._fetch_arguments, self._list_fetches(request.fetches), strict=True
+            ):
+                self._program.assign(*pair)
         if self._streamed:
             assert request.block_of is not None and request.in_block is not None
             self._blocks = request.blocks
@@ -102,7 +116,7 @@ class FixedRead(PendingRead):
                 self._program.assign(listed, self._list_buffers(column))
 
     def release_blocks(self) -> None:
-        self._blocks = ()
+        self._blocks, self._fetches = (), None
 
     def add_last_checks(self, program: Program) -> None:
         # The last page of a file that was cut meanwhile reads as zeros.
@@ -127,6 +141,11 @@ class FixedRead(PendingRead):
         self._buffer_lists[column] = listed
         return address(listed)
 
+    def _list_fetches(self, fetches: Sequence[Fetch]) -> tuple[int, int]:
+        listed = np.array([fetch.record.address for fetch in fetches], np.int64)
+        self._fetches = listed, fetches
+        return address(listed), len(listed)
+
     def _explain(self, sample: int, code: int, region_address: int) -> tuple[int, str, str]:
         buffer, region = self._region_at(region_address)
         column = buffer.info.column
@@ -134,8 +153,10 @@ class FixedRead(PendingRead):
         cause: object = _CAUSES.get(code) or explain_read(code)
         if code == FALLBACK_FAILED:
             cause = buffer.errors[region]
-        elif code == NOT_FETCHED and buffer.fetcher:
-            cause = buffer.fetcher.error(region) or cause
+        elif code == NOT_FETCHED:
+            loads = buffer.loads_of(np.array([region]))
+            failed = loads[buffer.loads["state"][loads] == NOT_FETCHED].tolist()
+            cause = next(filter(None, map(buffer.fetch_errors.get, failed)), cause)
         cause = cause or f"the chunk of {column.name_group(row)} is damaged: {explain(code)}"
         layouts = self._view.layouts.items()
         name = next(n for n, x in layouts if any(member.column is column for member in x.members))

@@ -10,6 +10,8 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
+from stoker.io.fetch import Fetch
+from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Program
 from stoker.native.sample_addresses import SampleAddresses
@@ -32,6 +34,15 @@ class ReadPlan(NamedTuple):
     block_bytes: int = 0
     held_blocks: int = 0
     spare_bytes: int = 0  # For variable-length columns that are neither kept nor streamed.
+    # For bytes under way. With it, the loader fetches ahead; without, each read fetches for itself.
+    fetch_bytes: int = 0
+
+
+class PlannedBlock(NamedTuple):
+    """A block of the shuffle window before it has memory. Each function is called at most once."""
+
+    load: Callable[[], LoadedBlock]  # Gives it memory, which is filled on first use.
+    fetch: Callable[[FetchQueue], None]  # Asks for its remote bytes, before `load`.
 
 
 @dataclass(slots=True)
@@ -50,6 +61,9 @@ class Request:
     block_of: Array | None = None
     in_block: Array | None = None
     first_block: int = 0
+    # If they were fetched ahead: all that must be finished first, and what `fetch_ahead` gave.
+    fetches: Sequence[Fetch] = ()
+    fetched: LoadedBlock | None = None
 
 
 @dataclass(eq=False)
@@ -103,14 +117,20 @@ class Reader(abc.ABC):
     def prepare(self, reads: int, samples: int) -> None:  # noqa: B027
         """Allocate and compile for so many reads at once, each of so many samples."""
 
-    def plan_blocks(
-        self, ids: Array, keys: Array, sizes: list[int]
-    ) -> Sequence[Callable[[], LoadedBlock]]:
-        """Plan consecutive blocks of these sizes. Each function gives one its memory, once.
-
-        A block holds the streamed columns of its samples, and is filled on first use.
-        """
+    def plan_blocks(self, ids: Array, keys: Array, sizes: list[int]) -> Sequence[PlannedBlock]:
+        """Plan consecutive blocks of these sizes. Each holds its samples' streamed columns."""
         raise NotImplementedError
+
+    def fetch_ahead(self, ids: Array, attempt: int, queue: FetchQueue) -> LoadedBlock:
+        """Ask for the remote bytes that these samples need, other than those of blocks."""
+        return {}
+
+    def lacks_bytes(self, attempt: int, queue: FetchQueue) -> bool:
+        """Whether `fetch_ahead` may still ask for anything."""
+        return False
+
+    def warn_of_absent(self) -> None:  # noqa: B027
+        """Count the chunks that have proved absent, if there are more than at the last warning."""
 
     def warm_ups(
         self, block: LoadedBlock, stopping: Array, attempt: int

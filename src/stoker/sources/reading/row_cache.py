@@ -22,6 +22,10 @@ class RowCache:
     def index_bytes(count: int) -> int:
         return 16 * count
 
+    def is_kept(self) -> Array:
+        kept: Array = self._addresses != 0
+        return kept
+
     def look_up(self, rows: Array) -> tuple[ByteRows, Array]:
         """The rows, and which of them are here. The others are empty."""
         with self._lock:

@@ -4,14 +4,13 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
-from stoker.io.fetch import Fetch
+from stoker.io.fetch_queue import FetchQueue
 from stoker.io.objects import EXTENT
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
@@ -23,6 +22,7 @@ from stoker.sources.model.table import Column, Member, StoredMember, Table
 from stoker.sources.model.view import View
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.reader import ReadPlan, Request
+from stoker.sources.reading.remote_rows import FetchedRows, KeptRemoteRows, RemoteRows
 from stoker.sources.reading.routes import Route, route_of
 from stoker.sources.reading.row_cache import RowCache
 
@@ -31,14 +31,6 @@ _BYTE = np.dtype(np.uint8)
 _GROUP_BYTES = 384
 # The size of a column is estimated from so many rows, and its cache gets this much to spare.
 _MEASURED_ROWS, _HEADROOM = 64, 1.5
-
-
-class _FetchedBlock(NamedTuple):
-    """The rows of one block of the shuffle window, and their bytes on their way."""
-
-    rows: Array
-    extents: Array
-    fetch: Fetch
 
 
 class RowIndexReader:
@@ -80,29 +72,46 @@ class RowIndexReader:
         shared = twin.references if twin else None
         self.references: FixedReader = FixedReader(references, self._plan, open_files, shared)
 
+        self.remote: RemoteRows | None = None
+        if self._objects and not self._files.any():
+            self.remote = RemoteRows(indexes, self._elements, plan.fetch_bytes if plan else 0)
         self._cache: RowCache | None = None
+        self._kept_ahead: KeptRemoteRows | None = None
         if not self._objects:
             self.route = route_of(self._stored, references.table, self._plan)
-        elif plan and column.name in plan.streamed and not self._files.any():
+        elif plan and column.name in plan.streamed and self.remote:
             self.route = Route.STREAMED
         else:
-            self._cache = plan and self._open_cache(view, plan)
+            if plan and (self.remote or column.name in plan.kept):
+                self._open_cache_of_known_size(part_numbers, plan)
+            elif plan:
+                self._cache = self._open_cache(view, plan)
             self.route = Route.KEPT if self._cache else Route.DIRECT
 
-    def start_block(self, rows: Array) -> _FetchedBlock:
-        rows, program = self._own_rows(rows), Program()
-        found = ByteRows(len(rows))
-        references = self._read_references(program, Request(rows, rows), found)
-        program.run()
-        extents = references.view(EXTENT).ravel()
-        return _FetchedBlock(rows, extents, self._fetch(rows, extents))
+    def lacks_bytes(self, queue: FetchQueue) -> bool:
+        if self._kept_ahead:
+            return bool(self._kept_ahead.lacking(queue).any())
+        return self.remote is not None
+
+    def fetch_ahead(self, rows: Array, queue: FetchQueue) -> FetchedRows | None:
+        """What a request or a block must then hold for this reader."""
+        if self._kept_ahead:
+            self._kept_ahead.fetch_ahead(self._own_rows(rows), queue)
+        elif self.remote:
+            fetched, fetches = self.remote.plan(self._own_rows(rows))
+            queue.add(fetches)
+            return fetched
+        return None
 
     def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
         """The bytes of `rows`, once `program` has run."""
         own = Request(self._own_rows(rows), rows, request.stopping, request.attempt)
-        if self.route is Route.STREAMED:
-            with program.in_python(Meter.READ):
-                return self._from_blocks([block[self] for block in request.blocks], own.ids)
+        if self._kept_ahead:
+            self._kept_ahead.keep_arrivals(program)
+        elif self.remote and request.fetched is not None:
+            holders = request.blocks if self.route is Route.STREAMED else [request.fetched]
+            program.run()  # It waits for the fetches.
+            return self.remote.find(program, own.ids, [holder[self] for holder in holders])
         if self._cache is None:
             return self._locate(program, own)
         elements = np.add.outer(own.ids * self._elements, np.arange(self._elements))
@@ -149,6 +158,8 @@ class RowIndexReader:
         return references.reshape(-1, field.shape[-1])
 
     def _locate(self, program: Program, request: Request) -> ByteRows:
+        if self.remote:
+            return self.remote.fetch_now(program, request)
         found = ByteRows(len(request.ids) * self._elements)
         references, records = self._read_references(program, request, found), found.records
         if not self._objects:
@@ -162,34 +173,34 @@ class RowIndexReader:
             return found
         with program.in_python(Meter.READ):
             extents = references.view(EXTENT).ravel()
-            if not self._files.all():
-                rows = request.ids.repeat(self._elements)
-                _take_fetched(found, extents, self._fetch(rows, extents))
-                return found
             for member in ("object", "offset", "size"):
                 records[member][records["size"] >= 0] = extents[member][records["size"] >= 0]
         return found
 
-    def _fetch(self, rows: Array, extents: Array) -> Fetch:
-        return Fetch(self._objects, self._stored.part_of(rows), extents)
-
-    def _from_blocks(self, blocks: list[_FetchedBlock], rows: Array) -> ByteRows:
-        found, lacking = ByteRows(len(rows)), np.arange(len(rows))
-        for block in blocks:
-            is_here = np.isin(rows[lacking], block.rows)
-            if len(here := lacking[is_here]):
-                whole = ByteRows(len(block.rows))
-                _take_fetched(whole, block.extents, block.fetch)
-                found.put(here, whole, block.rows.searchsorted(rows[here]))
-            lacking = lacking[~is_here]
-        return found
+    def _open_cache_of_known_size(self, part_numbers: Sequence[int], plan: ReadPlan) -> None:
+        """Room for the rows that the plan keeps, or else for all if they fit its spare bytes."""
+        column = self._column
+        sizes = np.concatenate([column.parts[k].row_sizes for k in part_numbers])
+        wanted, entries = np.ones(len(sizes), bool), len(sizes) * self._elements
+        if ranges := plan.kept.get(column.name):
+            rows = np.concatenate([np.arange(*column.starts[k : k + 2]) for k in part_numbers])
+            wanted = ranges.first.searchsorted(rows, "right") > ranges.end.searchsorted(
+                rows, "right"
+            )
+        elif (nbytes := int(sizes.sum()) + RowCache.index_bytes(entries)) <= plan.spare_bytes:
+            self.held_bytes += nbytes
+        else:
+            return
+        self._cache = RowCache(entries, int(sizes.sum()))
+        if self.remote:
+            in_runs = not self._index.rows_are_files
+            self._kept_ahead = KeptRemoteRows(
+                self.remote, self._cache, sizes, wanted, in_runs=in_runs
+            )
 
     def _open_cache(self, view: View, plan: ReadPlan) -> RowCache | None:
-        """Room for the rows in use, if the plan grants it, or else if they fit its spare bytes."""
+        """Room for the rows in use, if they seem to fit the plan's spare bytes."""
         count = int(self._stored.starts[-1])
-        if self._column.name in plan.kept:
-            sizes = [x.values()["size"].sum() for x in self._stored.parts]
-            return RowCache(count, int(sum(sizes)))
         # Checking that a file has not changed costs as much as reading it from the page cache.
         room = plan.spare_bytes - self.held_bytes - RowCache.index_bytes(count * self._elements)
         if self._index.rows_are_files or room <= 0:
@@ -224,11 +235,3 @@ def _plan_references(table: Table, plan: ReadPlan | None) -> tuple[ReadPlan | No
     if nbytes > plan.spare_bytes or route_of(column, table, ReadPlan({})) is Route.MAPPED:
         return ReadPlan({}), 0
     return ReadPlan({column.name: Ranges(column.starts[:1], column.starts[-1:])}), nbytes
-
-
-def _take_fetched(found: ByteRows, extents: Array, fetch: Fetch) -> None:
-    addresses, _, memory, errors, _ = fetch.result()
-    found.records["address"][:], found.records["size"][:] = addresses, extents["size"]
-    found.records.keep(memory)
-    for index, error in errors.items():
-        found.fail(index, error)

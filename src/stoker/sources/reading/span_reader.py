@@ -45,7 +45,6 @@ class SpanReader:
         self.span, self.route, self.info, self.buffer = span, route, info, buffer
         column = span.column
         self.has_dense_rows = route not in _IN_PLACE or all(x.has_dense_rows for x in column.parts)
-        self.runs_python = info.has_fallbacks or info.has_fetches
         # Kept regions hold whole rows; the others are cut to their patch already.
         patch = span.patch if route is Route.KEPT else ()
         self._patch = len(patch), np.array(patch, np.int64)
@@ -95,8 +94,10 @@ class SpanReader:
         elif self.route is not Route.MEMORY:
             if self._announces:
                 program.add(Meter.READ, announce_loads, buffers[0].loads, len(buffers[0].loads))
-            if self.runs_python:
-                self._run_python(program, buffers, where, first_rows + span.offset + span.row_count)
+            if self.info.has_fallbacks:
+                self._use_fallback(
+                    program, buffers, where, first_rows + span.offset + span.row_count
+                )
             program.add(
                 self._meter, load_regions, read, where, span.offset, span.row_count, *self._patch
             )
@@ -122,17 +123,9 @@ class SpanReader:
             arguments = (read, where, span.offset, span.row_count, self._read_ahead_bytes)
             program.add(Meter.READ, mapped.read_ahead, *arguments)
 
-    def _run_python(
+    def _use_fallback(
         self, program: Program, buffers: Sequence[ChunkBuffer], where: Array, end_rows: Array
     ) -> None:
-        """Do what kernels cannot: wait for fetches, and read through the fallback."""
-        with program.in_python(Meter.READ):
-            needed = {buffer: buffer.own_regions(where, end_rows) for buffer in buffers}
-            fetching = [(x.fetcher, regions) for x, regions in needed.items() if x.fetcher]
-            for fetcher, regions in fetching:
-                fetcher.start(regions)
-            for fetcher, regions in fetching:
-                fetcher.wait(regions)
         with program.in_python(Meter.DECODE):
-            for buffer, regions in needed.items():
-                fill_by_fallback(buffer, regions)
+            for buffer in buffers:
+                fill_by_fallback(buffer, buffer.own_regions(where, end_rows))

@@ -42,7 +42,8 @@ LOAD = struct(
     "chunk",  # The chunk's number in that part.
     "regions",  # The addresses of the REGION records that it fills.
     "region_count",
-    "fetched",  # Positive once its bytes have been fetched: their address.
+    "fetched",  # While it runs on fetched bytes: their address, and how many there are.
+    "fetched_size",
 )
 
 # `lookup` gives a region at or before the one that holds a row. It is indexed by `row >> shift`,

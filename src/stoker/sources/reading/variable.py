@@ -1,12 +1,12 @@
 """Reads the fields of a view whose rows vary in length: text, ragged rows and encoded images."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
+from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.native.sample_addresses import SampleAddresses
@@ -17,6 +17,7 @@ from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.reader import (
     LoadedBlock,
+    PlannedBlock,
     Reader,
     ReadPlan,
     Request,
@@ -58,20 +59,29 @@ class VariableReader(Reader):
         own = sum(column.scratch_bytes(samples) for column in self._columns.values())
         return own + self._fixed.scratch_bytes(samples)
 
-    def plan_blocks(
-        self, ids: Array, keys: Array, sizes: list[int]
-    ) -> list[Callable[[], LoadedBlock]]:
-        def load_block(load_fixed: Callable[[], LoadedBlock], first_rows: Array) -> LoadedBlock:
-            block = load_fixed()
-            for stored, column in self._columns.items():
-                if column.is_streamed:
-                    rows = rows_needed(self._layouts_of(stored), first_rows)
-                    block |= column.start_block(rows)
-            return block
+    def plan_blocks(self, ids: Array, keys: Array, sizes: list[int]) -> list[PlannedBlock]:
+        def with_rows(fixed: PlannedBlock, first_rows: Array) -> PlannedBlock:
+            fetched: LoadedBlock = {}
+
+            def fetch(queue: FetchQueue) -> None:
+                fixed.fetch(queue)
+                fetched.update(self._fetch_rows(first_rows, queue, streamed=True))
+
+            return PlannedBlock(lambda: fixed.load() | fetched, fetch)
 
         by_block = np.split(self.view.samples.rows(ids), np.cumsum(sizes[:-1]))
-        blocks = zip(self._fixed.plan_blocks(ids, keys, sizes), by_block, strict=True)
-        return [functools.partial(load_block, *block) for block in blocks]
+        return list(map(with_rows, self._fixed.plan_blocks(ids, keys, sizes), by_block))
+
+    def fetch_ahead(self, ids: Array, attempt: int, queue: FetchQueue) -> LoadedBlock:
+        self._fixed.fetch_ahead(ids, attempt, queue)
+        return self._fetch_rows(self.view.samples.rows(ids), queue, streamed=False)
+
+    def lacks_bytes(self, attempt: int, queue: FetchQueue) -> bool:
+        readers = (x for column in self._columns.values() for x in column.indexed)
+        return self._fixed.lacks_bytes(attempt, queue) or any(x.lacks_bytes(queue) for x in readers)
+
+    def warn_of_absent(self) -> None:
+        self._fixed.warn_of_absent()
 
     def warm_ups(
         self, block: LoadedBlock, stopping: Array, attempt: int
@@ -106,6 +116,14 @@ class VariableReader(Reader):
                 read.failed |= dict.fromkeys(samples_using(row, layout, read.rows), error)
         with program.in_python(Meter.READ):
             assemble(layout, target, read.rows, read.origins, rows, values)
+
+    def _fetch_rows(self, first_rows: Array, queue: FetchQueue, *, streamed: bool) -> LoadedBlock:
+        fetched: LoadedBlock = {}
+        for stored, column in self._columns.items():
+            if column.has_remote_rows(streamed=streamed):
+                rows = rows_needed(self._layouts_of(stored), first_rows)
+                fetched |= column.fetch_ahead(rows, queue)
+        return fetched
 
     def _layouts_of(self, column: Column) -> list[FieldLayout]:
         return [x for x in self._layouts.values() if any(m.column is column for m in x.members)]

@@ -8,6 +8,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import VARIES, Array
 from stoker.io.byte_rows import ByteRows
+from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.sources.model.parts import Part
@@ -49,7 +50,6 @@ class VariableColumnReader:
             plan = _less(plan, self.indexed[-1].held_bytes)
         self.gives_bytes = not self._reader_of.any()
         self.uses_fallback = not column.in_memory and bool((self._reader_of < 0).any())
-        self.is_streamed = any(reader.route is Route.STREAMED for reader in self.indexed)
 
     def prepare(self, reads: int, samples: int) -> None:
         for reader in self.indexed:
@@ -58,10 +58,13 @@ class VariableColumnReader:
     def scratch_bytes(self, samples: int) -> int:
         return max((x.references.scratch_bytes(samples) for x in self.indexed), default=0)
 
-    def start_block(self, rows: Array) -> LoadedBlock:
-        """Start fetching the sorted, distinct `rows` of a block of the shuffle window."""
+    def has_remote_rows(self, *, streamed: bool) -> bool:
+        return any(x.remote and (x.route is Route.STREAMED) == streamed for x in self.indexed)
+
+    def fetch_ahead(self, rows: Array, queue: FetchQueue) -> LoadedBlock:
+        """Ask for the sorted, distinct `rows` of a job, or of a block of the shuffle window."""
         readers = self._reader_of[self._column.part_of(rows)]
-        return {x: x.start_block(rows[readers == k]) for k, x in enumerate(self.indexed)}
+        return {x: x.fetch_ahead(rows[readers == k], queue) for k, x in enumerate(self.indexed)}
 
     def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
         """The bytes of `rows`, once `program` has run. It needs `gives_bytes`."""
