@@ -13,14 +13,25 @@ _MODULES = {
     "bitshuffle": "bitshuffle",
     "blosc": "blosc",
     "blosc2": "blosc2",
+    "crc32c": "crc32c",
+    "deflate": "deflate",
+    "delta": "delta",
     "fletcher32": "fletcher32",
     "hdf5-lz4": "lz4",
     "lzf": "lzf",
     "shuffle": "shuffle",
+    "sized-lz4": "sized_lz4",
+    "zip-entry": "zip_entry",
     "zlib": "zlib",
     "zstd": "zstd",
 }
-_FAMILIAR_NAMES = {"hdf5-lz4": "lz4", "zlib": "gzip"}
+_FAMILIAR_NAMES = {
+    "deflate": "gzip",
+    "hdf5-lz4": "lz4",
+    "sized-lz4": "lz4",
+    "zip-entry": "zip",
+    "zlib": "gzip",
+}
 
 
 class Codec(NamedTuple):

@@ -22,6 +22,14 @@ def converts_float16() -> bool:
     return platform.machine() != "x86_64" or "+f16c" in _features()
 
 
+def crc32c_step() -> tuple[str, int] | None:
+    """LLVM's name for the instruction that adds 8 bytes to a CRC-32C, and the bits of that CRC."""
+    features = _features().split(",")
+    if "+crc32" in features:
+        return "llvm.x86.sse42.crc32.64.64", 64
+    return ("llvm.aarch64.crc32cx", 32) if "+crc" in features else None
+
+
 @functools.cache
 def _features() -> str:
     chosen = numba.config.CPU_FEATURES
