@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from stoker.io.local import ANY_SIZE, CLOSED, LOCAL_FILES, OPEN_FLAGS, c_string,
 from stoker.io.objects import Objects
 from stoker.io.open_files import OpenFiles
 from stoker.io.packed_names import PackedNames
-from stoker.native.compile import Kernel
+from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
     Int64s,
     address_of,
@@ -67,9 +68,9 @@ def locate_whole_files(program: Program, references: Array, rows: Record) -> Non
     program.add(Meter.READ, _name_files, len(rows), references.view(np.int64), rows)
 
 
-@Kernel
-def _open_listed(files_at: int, number: int) -> int:
-    files = record(files_at, LOCAL_FILES)
+@helper
+def open_by_name(files: Any, number: int) -> int:
+    """A new descriptor for one of the listed `files`, or a failure."""
     starts = pointer(files.name_starts, np.int64)
     root_bytes, name_bytes = call("strlen", (files.path,)), starts[number + 1] - starts[number]
     if root_bytes + name_bytes > 8 * _PATH_WORDS:
@@ -79,6 +80,11 @@ def _open_listed(files_at: int, number: int) -> int:
     copy_bytes(path + root_bytes, files.names + starts[number], name_bytes)
     descriptor = int(np.int32(call("open", (path, OPEN_FLAGS))))
     return descriptor if descriptor >= 0 else system_error()
+
+
+@Kernel
+def _open_listed(files_at: int, number: int) -> int:
+    return open_by_name(record(files_at, LOCAL_FILES), number)
 
 
 @Kernel

@@ -27,6 +27,7 @@ LOCAL_FILES = struct(
     "open_listed",  # For several files: the kernel that opens one, and the tables that it needs.
     "names",
     "name_starts",
+    "versions",
 )
 CLOSED = ANY_SIZE = -1
 

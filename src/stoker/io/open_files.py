@@ -6,6 +6,7 @@ import functools
 import mmap
 import os
 import resource
+from collections.abc import Callable
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class OpenFiles:
         self._mappings: dict[tuple[str, Version], Guard] = {}
         self._mapping_failed: list[Array] = []  # The flag of each file that really is mapped.
         self._any_doubted = np.zeros(1, np.int64)
+        self._watchers: list[Callable[[], None]] = []
         self._most_descriptors = _descriptor_share() if holds else 0
         when_collected(self, functools.partial(_release, self._descriptors, self._mappings))
 
@@ -77,6 +79,11 @@ class OpenFiles:
             self._mappings[path, version] = Guard(address, size, failed)
         return self._mappings[path, version].address
 
+    def watch(self, warn: Callable[[], None]) -> Array:
+        """The flag that kernels set to have `warn_of_doubts` call `warn`."""
+        self._watchers.append(warn)
+        return self._any_doubted
+
     def warn_of_doubts(self) -> None:
         """Pass on what kernels have found: files that may have changed."""
         if self._any_doubted[0]:
@@ -84,6 +91,8 @@ class OpenFiles:
             for (path, version), record in self._records.items():
                 if record["doubted"][0]:
                     warn_of_doubt(path, version)
+            for warn in self._watchers:
+                warn()
 
     def _hold(self, path: str) -> int:
         if len(self._descriptors) < self._most_descriptors:

@@ -18,6 +18,7 @@ from stoker.errors import warn
 from stoker.io.failures import RESIZED, REWRITTEN, UNREADABLE
 from stoker.native.compile import helper
 from stoker.native.memory import address_of, call, pointer, stack_words
+from stoker.native.records import struct
 
 # The excerpts are the head, where formats say what lies where, and evenly spaced pieces after it.
 _HEAD_BYTES, _PIECE_BYTES, _PIECES = 4096, 1024, 4
@@ -32,8 +33,12 @@ _SECOND = 1_000_000_000
 
 # The number of Linux's `fstat` call, or 0 where kernels compare only sizes; then its layout.
 _FSTAT = {"x86_64": 5, "aarch64": 80}.get(platform.machine(), 0) if sys.platform == "linux" else 0
-_STAT_WORDS, _SIZE_WORD, _MODIFIED_WORD, _CHANGED_WORD = 18, 6, 11, 13
+_STAT_WORDS, _INODE_WORD, _SIZE_WORD, _MODIFIED_WORD, _CHANGED_WORD = 18, 1, 6, 11, 13
 _SEEK_END, _WALL_CLOCK = os.SEEK_END, time.CLOCK_REALTIME
+
+# One of many files. Few of those have a checksum, since it would mean reading them all on opening.
+LISTED_VERSION = struct("size", "modified", "changed", "inode", "checksum", "doubted")
+NO_CHECKSUM = -1
 
 _doubted: set[tuple[str, "Version"]] = set()
 
@@ -49,14 +54,23 @@ class Version:
 
     @classmethod
     def of(cls, path: str | os.PathLike[str], status: os.stat_result) -> "Version":
-        is_settled = abs(time.time_ns() - status.st_ctime_ns) > _SETTLED_NANOSECONDS
-        changed = status.st_ctime_ns if is_settled else _UNSETTLED
-        return cls(status.st_size, status.st_mtime_ns, _checksum(path, status.st_size), changed)
+        changed, size = int(settled(status.st_ctime_ns, time.time_ns())), status.st_size
+        return cls(size, status.st_mtime_ns, checksum_of(path, size), changed)
+
+
+def settled(changed: Any, now: int) -> Any:
+    """Times of changes of status, less those so recent that the next change could have the same."""
+    return np.where(abs(now - changed) > _SETTLED_NANOSECONDS, changed, _UNSETTLED)
+
+
+def is_all_compared(size: int) -> bool:
+    """Whether a file's checksum covers all of it."""
+    return size <= _EXCERPT_BYTES
 
 
 def warn_of_doubt(path: str, version: Version) -> None:
     """Say, once, that a file has a new time although its excerpts are as they were."""
-    if version.size > _EXCERPT_BYTES and (path, version) not in _doubted:
+    if not is_all_compared(version.size) and (path, version) not in _doubted:
         _doubted.add((path, version))
         warn(
             f"{path} was touched, copied or written to after opening; its size and the parts that "
@@ -65,7 +79,7 @@ def warn_of_doubt(path: str, version: Version) -> None:
         )
 
 
-def _checksum(path: str | os.PathLike[str], size: int) -> int:
+def checksum_of(path: str | os.PathLike[str], size: int) -> int:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         checksum = zlib.crc32(os.pread(descriptor, _HEAD_BYTES, 0))
@@ -79,7 +93,7 @@ def _checksum(path: str | os.PathLike[str], size: int) -> int:
 
 @helper
 def _checksum_in_kernel(descriptor: int, size: int) -> int:
-    """What `_checksum` gives, or a failure."""
+    """What `checksum_of` gives, or a failure."""
     buffer, checksum = address_of(stack_words(_HEAD_WORDS)), _CRC_MASK
     for piece in range(_PIECES + 1 if size > _HEAD_BYTES else 1):
         wanted = _PIECE_BYTES if piece else min(size, _HEAD_BYTES)
@@ -122,4 +136,34 @@ def check_version(files: Any, descriptor: int) -> int:
         files.doubted = 1
         pointer(files.any_doubted, np.int64)[0] = 1
     files.accepted = changed
+    return 0
+
+
+@helper
+def check_listed_version(version: Any, descriptor: int, any_doubted: int) -> int:
+    """As `check_version`, for a `LISTED_VERSION`."""
+    status, now = stack_words(_STAT_WORDS), stack_words(2)
+    if not _FSTAT:
+        return 0 if call("lseek", (descriptor, 0, _SEEK_END)) == version.size else RESIZED
+    if call("syscall", (_FSTAT, descriptor, address_of(status))):
+        return UNREADABLE
+    if status[_SIZE_WORD] != version.size:
+        return RESIZED
+    changed = status[_CHANGED_WORD] * _SECOND + status[_CHANGED_WORD + 1]
+    if changed == version.changed:
+        return 0
+
+    is_touched = status[_MODIFIED_WORD] * _SECOND + status[_MODIFIED_WORD + 1] != version.modified
+    if version.checksum != NO_CHECKSUM:
+        checksum = _checksum_in_kernel(descriptor, version.size)
+        if checksum != version.checksum:
+            return checksum if checksum < 0 else REWRITTEN
+    elif is_touched and status[_INODE_WORD] != version.inode:
+        return REWRITTEN
+    if is_touched:
+        version.doubted = 1
+        pointer(any_doubted, np.int64)[0] = 1
+    call("clock_gettime", (_WALL_CLOCK, address_of(now)))
+    if abs(now[0] * _SECOND + now[1] - changed) > _SETTLED_NANOSECONDS:
+        version.changed = changed
     return 0
