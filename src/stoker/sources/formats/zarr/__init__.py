@@ -1,0 +1,3 @@
+"""Zarr stores, in versions 2 and 3."""
+
+__all__: list[str] = []

@@ -1,0 +1,116 @@
+"""A store in a bucket or on an HTTP server."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.io.failures import MissingError
+from stoker.io.objects import ABSENT, WHOLE
+from stoker.io.remote.client import RefusedError
+from stoker.io.remote.objects import RemoteObjects
+from stoker.io.remote.url import Url
+from stoker.sources.formats.zarr.keys import ChunkKeys
+from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place
+
+Listing = TypeVar("Listing")
+
+# A listing takes a round trip for each thousand objects.
+_MOST_LISTED = 100_000
+# The index of each shard takes a request on opening.
+MAX_REMOTE_SHARDS = 100_000
+# Fewer shards are asked for outright, which also tells which are absent.
+_FEWEST_SHARDS_LISTED = 2000
+
+
+def is_forbidden(error: object) -> bool:
+    """Whether it is the answer that absent keys, too, get without the right to list."""
+    return isinstance(error, RefusedError) and error.refusal.status == 403
+
+
+class Prefix(Place):
+    """The objects whose keys start with that of a URL."""
+
+    is_local = False
+
+    def __init__(self, root: Url) -> None:
+        self.label, self._root = str(root), root
+        self._folders: dict[str, list[str] | None] = {}
+
+    def document(self, key: str) -> bytes | None:
+        objects = RemoteObjects(self._root.client, self._root.prefix, [key])
+        try:
+            return objects.read(0, 0, MAX_DOCUMENT_BYTES)
+        except MissingError:
+            return None
+
+    def folders(self, path: str) -> list[str] | None:
+        if path not in self._folders:
+            found = self._list((self._root / path if path else self._root).iterdir)
+            self._folders[path] = found and [x.name for x in found if not x.is_file()]  # type: ignore[assignment]
+        return self._folders[path]
+
+    def entries(self, path: str, keys: ChunkKeys, *, are_shards: bool) -> Entries:
+        folder = self._root / path
+        if are_shards and len(keys) > MAX_REMOTE_SHARDS:
+            raise DataError(
+                f"{folder} has {len(keys):,} shards; the limit at a URL is {MAX_REMOTE_SHARDS:,}"
+            )
+        fewest = _FEWEST_SHARDS_LISTED if are_shards else 1
+        listed = self._list(folder.list_all) if fewest <= len(keys) <= _MOST_LISTED else None
+        if listed is None:
+            objects = RemoteObjects(folder.client, folder.prefix, keys)
+            return _RemoteEntries(keys, objects, np.full(len(keys), WHOLE))
+
+        sizes, versions = np.full((2, len(keys)), ABSENT)
+        others = []
+        for status in listed:
+            key = status.key.removeprefix(folder.prefix)
+            if (cell := keys.cell_of(key)) is None:
+                others.append(key)
+            else:
+                sizes[cell], versions[cell] = status.size, status.version
+        entries = _RemoteEntries(
+            keys, RemoteObjects(folder.client, folder.prefix, keys, versions), sizes
+        )
+        entries.stray = keys.find_stray(others) if ABSENT in sizes else None
+        return entries
+
+    def _list(self, listing: Callable[[], Listing]) -> Listing | None:
+        """None where there are no listings, or only objects may be read."""
+        try:
+            return listing() if self._root.client.can_list else None
+        except RefusedError as error:
+            if not is_forbidden(error):
+                raise
+            return None
+
+
+class _RemoteEntries(Entries):
+    """The objects of an array. Each has the number of its cell."""
+
+    objects: RemoteObjects
+
+    def __init__(self, keys: ChunkKeys, objects: RemoteObjects, sizes: Array) -> None:
+        self.keys, self.objects, self.sizes = keys, objects, sizes
+
+    def name(self, cell: int) -> str:
+        return self.objects.name(cell)
+
+    def read(self, cell: int, offset: int, size: int) -> bytes | None:
+        if (total := int(self.sizes[cell])) != WHOLE:
+            size = max(min(size, total - offset), 0)
+        try:
+            return self.objects.read(cell, offset, size)
+        except MissingError:
+            return None
+
+    def read_end(self, cell: int, size: int) -> tuple[bytes, int] | None:
+        if self.sizes[cell] == WHOLE:
+            return self.objects.read_end(cell, size)
+        return super().read_end(cell, size)
+
+    def locate(self, cells: Array) -> tuple[Array, int]:
+        return cells, 0

@@ -1,0 +1,195 @@
+"""A store that is a zip file, on a local disk or at a URL."""
+
+import bisect
+import io
+import lzma
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stoker.codecs.chunks import Codec
+from stoker.errors import DataError
+from stoker.fields import Array
+from stoker.io.failures import naming_errors
+from stoker.io.file import File
+from stoker.io.objects import ABSENT
+from stoker.io.remote.file import RemoteFile
+from stoker.native import records
+from stoker.sources.formats.zarr.keys import ChunkKeys
+from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place, each, unwritten
+
+# `header` is where an entry's local header starts, and `end` is at or after the end of its data.
+_ENTRY = records.struct("header", "end", "stored_size", "size", "crc", "method")
+_LOCAL_HEADER = struct.Struct("<4s22xHH")  # Its signature, and the lengths of what follows it.
+_SIGNATURE, _ENCRYPTED = b"PK\x03\x04", 1
+# That header with the longest name and extra fields, and the descriptor after the data.
+_MOST_OVERHEAD = _LOCAL_HEADER.size + 2 * 0xFFFF + 24
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    NotImplementedError,
+    OSError,
+    OverflowError,
+    ValueError,
+)
+# It is worth a request to find where a larger plain chunk starts, and so to read it in pieces.
+_MOST_PLAIN_BYTES = 4 << 20
+_BUFFER_BYTES = 64 << 10
+_MAC_FOLDER = "__MACOSX/"
+
+
+class Zip(Place):
+    """Of entries with the same name, the last counts. Folders around all entries are left out."""
+
+    def __init__(self, file: File | RemoteFile, label: str) -> None:
+        self.label, self.is_local, self._file = label, file.is_local, file
+        try:
+            listed, self._entries = _directory(file)
+        except _ZIP_ERRORS as error:
+            raise DataError(f"{label} is no zip file, or is damaged or cut off: {error}") from error
+        if any(x.flag_bits & _ENCRYPTED for x in listed):
+            raise DataError(f"{label} is encrypted; unpack it first")
+        numbers = {x.filename: k for k, x in enumerate(listed) if not x.filename.endswith("/")}
+        names = sorted(x for x in numbers if not x.startswith(_MAC_FOLDER))
+        self._entries = self._entries[[numbers[name] for name in names]]
+        parents = len(_common_folder(names))
+        self.names = [name[parents:] for name in names]
+
+    def document(self, key: str) -> bytes | None:
+        at = bisect.bisect_left(self.names, key)
+        if self.names[at : at + 1] != [key]:
+            return None
+        return _read(self._file, self._entries[at], MAX_DOCUMENT_BYTES, f"{self.label}/{key}")
+
+    def folders(self, path: str) -> list[str]:
+        pieces = (key.partition("/") for _, key in self._under(path))
+        return list(dict.fromkeys(name for name, slash, _ in pieces if slash))
+
+    def entries(self, path: str, keys: ChunkKeys, *, are_shards: bool) -> Entries:
+        found, under = np.zeros(len(keys), _ENTRY), self._under(path)
+        found["size"] = ABSENT
+        pairs = [(cell, at) for at, key in under if (cell := keys.cell_of(key)) is not None]
+        cells, places = np.array(pairs, np.int64).reshape(-1, 2).T
+        found[cells] = self._entries[places]
+        entries = _ZipEntries(keys, self._file, found, f"{self.label}/{path}".rstrip("/"))
+        if len(cells) < len(keys):
+            entries.stray = keys.find_stray(key for _, key in under)
+        return entries
+
+    def _under(self, path: str) -> list[tuple[int, str]]:
+        """The place of each name in a folder, at any depth, and the rest of that name."""
+        if not path:
+            return list(enumerate(self.names))
+        first, end = (bisect.bisect_left(self.names, path + x) for x in "/0")  # "0" follows "/".
+        return [(at, self.names[at][len(path) + 1 :]) for at in range(first, end)]
+
+
+class _ZipEntries(Entries):
+    """The entries of an array. `found` has an `_ENTRY` for each cell."""
+
+    objects: File | RemoteFile
+
+    def __init__(self, keys: ChunkKeys, file: File | RemoteFile, found: Array, label: str) -> None:
+        self.keys, self.objects, self._found, self._label = keys, file, found, label
+        self.can_seek = bool((found["method"] == zipfile.ZIP_STORED).all())
+        self.can_index = bool(np.isin(found["method"], (0, zipfile.ZIP_DEFLATED)).all())
+        self.sizes, self._starts = found["size"].copy(), dict[int, int]()
+
+    def name(self, cell: int) -> str:
+        return f"{self._label}/{self.keys[cell]}"
+
+    def read(self, cell: int, offset: int, size: int) -> bytes:
+        entry = self._found[cell]
+        size = max(min(size, int(entry["size"]) - offset), 0)
+        if entry["method"] == zipfile.ZIP_STORED and size < entry["size"]:
+            return self.objects.read(0, self._start(cell) + offset, size)
+        return _read(self.objects, entry, offset + size, self.name(cell))[offset:]
+
+    def locate(self, cells: Array) -> tuple[Array, Array]:
+        starts = each(self._start, cells.tolist(), self.objects.is_local)
+        return np.zeros_like(cells), np.array(starts, np.int64)
+
+    def as_chunks(self, plain_bytes: int) -> tuple[Array, tuple[Codec, ...]]:
+        if self.can_seek and plain_bytes > (0 if self.objects.is_local else _MOST_PLAIN_BYTES):
+            return super().as_chunks(plain_bytes)
+        chunks, cells = unwritten(len(self.keys)), np.flatnonzero(self.sizes != ABSENT)
+        chunks["offset"][cells] = self._found["header"][cells]
+        chunks["size"] = self._found["end"] - self._found["header"]
+        return chunks, (Codec("zip-entry"),)
+
+    def _start(self, cell: int) -> int:
+        """Where the data of a stored entry starts."""
+        if cell not in self._starts:
+            entry = self._found[cell]
+            header = self.objects.read(0, int(entry["header"]), _LOCAL_HEADER.size)
+            self._starts[cell] = int(entry["header"]) + _header_size(header, entry, self.name(cell))
+        return self._starts[cell]
+
+
+def _directory(file: File | RemoteFile) -> tuple[list[zipfile.ZipInfo], Array]:
+    """What the archive lists, and an `_ENTRY` for each."""
+    with naming_errors(file.path):
+        stream = file.open(_BUFFER_BYTES) if isinstance(file, RemoteFile) else _open(file)
+    with stream, zipfile.ZipFile(stream) as archive:
+        listed, end = archive.infolist(), archive.start_dir
+    rows = [
+        (x.header_offset, 0, x.compress_size, x.file_size, x.CRC, x.compress_type) for x in listed
+    ]
+    entries = np.array(rows, _ENTRY)
+    headers, stored = entries["header"], entries["stored_size"]
+    if ((headers < 0) | (headers >= end) | (stored > end - headers)).any():
+        raise ValueError("it lists an entry outside itself")
+    if (stored != entries["size"])[entries["method"] == zipfile.ZIP_STORED].any():
+        raise ValueError("it gives an uncompressed entry two sizes")
+    bounds = np.append(np.sort(headers), end)
+    following = bounds[bounds.searchsorted(headers, side="right")]
+    entries["end"] = np.minimum(following, headers + stored + _MOST_OVERHEAD)
+    return listed, entries
+
+
+def _open(file: File) -> io.BufferedReader:
+    return Path(file.path).open("rb")
+
+
+def _common_folder(names: list[str]) -> str:
+    """The folder that holds all the sorted `names`, with its last slash."""
+    common = ""
+    while names:
+        first, slash, _ = names[0][len(common) :].partition("/")
+        if not (slash and names[-1].startswith(common + first + slash)):
+            break
+        common += first + slash
+    return common
+
+
+def _header_size(data: bytes, entry: Any, name: str) -> int:
+    """Of the local header with which `data` starts."""
+    if len(data) >= _LOCAL_HEADER.size:
+        signature, *lengths = _LOCAL_HEADER.unpack_from(data)
+        size = _LOCAL_HEADER.size + int(sum(lengths))
+        if (
+            signature == _SIGNATURE
+            and size + entry["stored_size"] <= entry["end"] - entry["header"]
+        ):
+            return size
+    raise DataError(f"{name} is damaged: its header in the zip file is wrong")
+
+
+def _read(file: File | RemoteFile, entry: Any, size: int, name: str) -> bytes:
+    """The first `size` bytes of an entry. Its CRC is verified if those are all."""
+    header, end, *sizes_and_method = entry.item()
+    data = file.read(0, header, end - header)
+    stream, listed = io.BytesIO(data), zipfile.ZipInfo(name)
+    stream.seek(_header_size(data, entry, name))
+    listed.compress_size, listed.file_size, listed.CRC, listed.compress_type = sizes_and_method
+    try:
+        with zipfile.ZipExtFile(stream, "r", listed) as unpacked:
+            return unpacked.read(min(size, listed.file_size + 1))
+    except _ZIP_ERRORS as error:
+        raise DataError(f"{name} cannot be unpacked: {error}") from error
