@@ -36,7 +36,7 @@ def listing(folder, query, page_size):
 def _keys(folder, prefix, delimiter):
     """With a delimiter, a folder stands for the files in it. As in S3, none is empty."""
     parent, slash, _ = prefix.rpartition("/")
-    for entry in os.scandir(folder / parent) if (folder / parent).is_dir() else ():
+    for entry in list(os.scandir(folder / parent)) if (folder / parent).is_dir() else ():
         if not (key := parent + slash + entry.name).startswith(prefix):
             continue
         if entry.is_file():

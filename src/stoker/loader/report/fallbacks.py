@@ -8,8 +8,8 @@ from stoker.codecs.images import jpeg
 from stoker.codecs.images.whole import NOT_JPEG, RARE_JPEG
 from stoker.errors import warn
 from stoker.fields import VARIES
-from stoker.io.file_list import FileList
 from stoker.loader.stages import FieldStages
+from stoker.sources.formats.image_folder import ImageFiles
 from stoker.sources.model.parts import Part
 from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
@@ -107,11 +107,10 @@ def _is_native(column: Column, part: Part) -> bool:
 
 def _image_sentences(view: View, name: str, kinds: set[str]) -> Sequence[str]:
     may_hold_jpegs = True
-    for files in view.layouts[name].members[0].column.parts[0].objects:
-        if isinstance(files, FileList):
-            jpegs = files.names.count_ending_in(_JPEG_SUFFIXES)
-            may_hold_jpegs = jpegs > 0 or RARE_JPEG in kinds
-            kinds = kinds | {NOT_JPEG} if jpegs < len(files) else kinds
+    if isinstance(files := view.layouts[name].members[0].column.parts[0], ImageFiles):
+        jpegs = files.names.count_ending_in(_JPEG_SUFFIXES)
+        may_hold_jpegs = jpegs > 0 or RARE_JPEG in kinds
+        kinds = kinds | {NOT_JPEG} if jpegs < len(files.names) else kinds
     sentences = []
     if may_hold_jpegs and (reason := jpeg.why_missing()):
         sentences.append(f"In {name!r}, JPEGs are decoded by Pillow, because {reason}.")

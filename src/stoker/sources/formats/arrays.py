@@ -8,8 +8,11 @@ import numpy as np
 
 from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import Array
-from stoker.io.file import File
+from stoker.io.remote.threads import in_parallel
+from stoker.io.remote.url import Url
+from stoker.io.storage import DEFAULT_CACHE_SIZE, PathOrUrl, Storage, StorageOptions
 from stoker.native.numbers import number_code
+from stoker.sources.formats.npy import NpyFile
 from stoker.sources.model.parts import ArrayPart, Part, check_shape
 from stoker.sources.model.table import Column, Member
 from stoker.sources.reading.stored import stored_view
@@ -21,12 +24,28 @@ _LAZY_LIBRARIES = {"dask", "h5netcdf", "h5py", "netCDF4", "zarr"}
 
 
 class Arrays(StoredSource):
-    """Arrays or .npy files of one length, whose rows are the samples. Nothing is copied."""
+    """Arrays or .npy files of one length, whose rows are the samples. Nothing is copied.
 
-    def __init__(self, arrays: Mapping[str, Any]) -> None:
+    A file may be at a URL: `storage_options` go to obstore, and the folder `cache` keeps up to
+    `cache_size` of fetched bytes.
+    """
+
+    def __init__(
+        self,
+        arrays: Mapping[str, Any],
+        *,
+        storage_options: StorageOptions = None,
+        cache: PathOrUrl | None = None,
+        cache_size: int | str = DEFAULT_CACHE_SIZE,
+    ) -> None:
         if not (isinstance(arrays, Mapping) and arrays and all(isinstance(k, str) for k in arrays)):
             raise ConfigError('Arrays needs a dict of names, such as {"x": array, "y": "y.npy"}')
-        parts = dict(part for name, value in arrays.items() for part in _parts(name, value))
+        files = _open_files(arrays, Storage(storage_options, cache, cache_size))
+        parts: dict[str, Part] = {}
+        for name, value in arrays.items():
+            parts.update(
+                _parts_of_file(name, files[name]) if name in files else _parts(name, value)
+            )
         if len({part.shape[0] for part in parts.values()}) > 1:
             lengths = ", ".join(f"{name!r} has {part.shape[0]}" for name, part in parts.items())
             raise DataError(f"the arrays differ in their number of rows: {lengths}")
@@ -35,13 +54,28 @@ class Arrays(StoredSource):
         super().__init__(stored_view([label or "the arrays"], members))
 
 
+def _open_files(arrays: Mapping[str, Any], storage: Storage) -> dict[str, NpyFile]:
+    """Of those that are paths or URLs. The latter are asked for all at once."""
+    named = {name: x for name, x in arrays.items() if isinstance(x, str | os.PathLike | Url)}
+    places = {name: storage.locate(x) for name, x in named.items()}
+    urls = [x for x in places.values() if isinstance(x, Url)]
+    remote = iter(in_parallel(NpyFile.at, urls))
+    return {
+        name: next(remote) if isinstance(x, Url) else NpyFile.at(x) for name, x in places.items()
+    }
+
+
+def _parts_of_file(name: str, stored: NpyFile) -> Iterator[tuple[str, Part]]:
+    _check_rows(stored.shape, f"{stored.file.path} {name!r}")
+    if number_code(stored.dtype) is None:
+        yield from _parts(name, stored.array())
+    else:
+        yield name, stored.part()
+
+
 def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
-    file = File.at(value) if isinstance(value, str | os.PathLike) else None
-    array = _map_npy(file) if file else _as_array(name, value)
-    what = f"{file.path if file else 'array'} {name!r}"
-    if not array.ndim or not len(array):
-        raise DataError(f"{what} has no rows: its shape is {array.shape}")
-    check_shape(array.shape, what)
+    array = _as_array(name, value)
+    _check_rows(array.shape, f"array {name!r}")
     if array.dtype.names:
         for member in array.dtype.names:
             yield from _parts(f"{name}.{member}", array[member])
@@ -49,11 +83,14 @@ def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
         yield name, ArrayPart(as_strings(array))
     elif number_code(array.dtype) is None:
         yield name, ArrayPart(array.astype(array.dtype.newbyteorder("="), copy=False))
-    elif file and isinstance(array, np.memmap):
-        strides = None if array.flags.c_contiguous else array.strides
-        yield name, Part.contiguous(file, array.offset, array.shape, array.dtype, strides)
     else:
         yield name, ArrayPart(array)
+
+
+def _check_rows(shape: tuple[int, ...], what: str) -> None:
+    if not shape or not shape[0]:
+        raise DataError(f"{what} has no rows: its shape is {shape}")
+    check_shape(shape, what)
 
 
 def _as_array(name: str, value: Any) -> Array:
@@ -68,18 +105,10 @@ def _as_array(name: str, value: Any) -> Array:
     if lazy := libraries & _LAZY_LIBRARIES:
         warn(
             f"{name!r} is an array of {min(lazy)}, which Arrays loads whole into memory; pass "
-            "np.asarray() of it if that is intended. stoker.HDF5 reads HDF5 and netCDF-4 files "
+            "np.asarray() of it if that is intended. stoker.HDF5 and stoker.Zarr read such files "
             "where they lie"
         )
     try:
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ConfigError(f"{name!r} cannot be made an array: {error}") from error
-
-
-def _map_npy(file: File) -> Array:
-    try:
-        mapped: Array = np.lib.format.open_memmap(file.path, "r")
-    except Exception as error:  # A damaged header fails in Python's parser, in many ways.
-        raise DataError(f"{file.path} is not a whole .npy file of plain values: {error}") from error
-    return mapped

@@ -1,10 +1,9 @@
 """CIFAR-10 and CIFAR-100, in their binary version."""
 
-import os
 import re
 import tarfile
 import zlib
-from pathlib import Path
+from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,13 +12,28 @@ from natsort import natsorted
 from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.io.failures import naming_errors
-from stoker.io.file import File
+from stoker.io.remote.probing import is_readable_file
+from stoker.io.remote.threads import in_parallel
+from stoker.io.remote.url import Url
+from stoker.io.remote.whole import PIECE_BYTES, read_whole
+from stoker.io.storage import (
+    DEFAULT_CACHE_SIZE,
+    Location,
+    PathOrUrl,
+    Storage,
+    StorageOptions,
+    file_at,
+)
 from stoker.sources.formats.downloads import (
     MAX_UNPACKED_BYTES,
     find_folder,
     label_column,
+    locate_root,
+    open_stream,
     parse_split,
+    size_of,
 )
+from stoker.sources.formats.fetched_part import FetchedPart
 from stoker.sources.model.parts import ArrayPart, Part
 from stoker.sources.model.table import Column, Member, StoredMember
 from stoker.sources.reading.stored import stored_view
@@ -56,6 +70,12 @@ _HUNDRED = _Edition(
     {"train": r"train\.bin", "test": r"test\.bin"},
     "fine_label_names.txt",
 )
+# What is asked for over plain HTTP. A sixth training file would show that there may be any number.
+_TRAINING_FILES = [f"data_batch_{number}.bin" for number in range(1, 7)]
+_USUAL_NAMES = [
+    *_TRAINING_FILES,
+    *("test_batch.bin", "train.bin", "test.bin", _TEN.names_file, _HUNDRED.names_file),
+]
 
 
 class _Unpacked(NamedTuple):
@@ -65,18 +85,31 @@ class _Unpacked(NamedTuple):
     content: bytes
 
 
-_Entry: TypeAlias = Path | _Unpacked
+_Entry: TypeAlias = Location | _Unpacked
 
 
 class Cifar(StoredSource):
-    """CIFAR-10 or CIFAR-100 from a folder, the downloaded .tar.gz, or one .bin file."""
+    """CIFAR-10 or CIFAR-100 from a folder, the downloaded .tar.gz, or one .bin file.
 
-    def __init__(self, path: str | os.PathLike[str], split: str = "train") -> None:
-        split, root = parse_split(split), Path(File.at(path).path)
+    From a URL it is loaded whole, since its labels lie among its images. `storage_options` go to
+    obstore, and the folder `cache` keeps up to `cache_size` of fetched bytes.
+    """
+
+    def __init__(
+        self,
+        path: PathOrUrl,
+        split: str = "train",
+        *,
+        storage_options: StorageOptions = None,
+        cache: PathOrUrl | None = None,
+        cache_size: int | str = DEFAULT_CACHE_SIZE,
+    ) -> None:
+        split = parse_split(split)
+        root = locate_root(path, Storage(storage_options, cache, cache_size))
         with naming_errors(root):
             edition, chosen, entries = _find(root, split)
             labels = [_label(entry) for entry in chosen]
-            parts, tables = zip(*(_open_records(x, edition.record) for x in chosen), strict=True)
+            parts, tables = zip(*_open_all(chosen, edition.record), strict=True)
             classes = _class_names(entries.get(edition.names_file), edition.labels["label"])
 
         records = Column("image", parts)
@@ -88,25 +121,38 @@ class Cifar(StoredSource):
         super().__init__(stored_view(labels, members), classes)
 
 
-def looks_like_cifar(path: Path) -> bool:
-    if not path.is_dir():
-        name = path.name.lower()
-        return name.endswith((".bin", ".tar", ".tar.gz", ".tgz")) or bool(_is_pickled(name))
-    nested = (*_FOLDERS, *_PICKLED_FOLDERS)
-    has_files = find_folder(path, (), lambda name: _is_binary(name) or _is_pickled(name))
-    return bool(has_files) or any((path / name).is_dir() for name in nested)
+def looks_like_cifar(path: Location) -> bool:
+    if not _is_folder(path):
+        return _is_file_name(path.name.lower())
+    if isinstance(path, Url) and not path.client.can_list:
+        return bool(find_folder(path, _FOLDERS, _is_binary, _USUAL_NAMES))
+    has_files = find_folder(path, (), lambda name: _is_binary(name) or _is_pickled(name), ())
+    return bool(has_files) or _has_folder(path, (*_FOLDERS, *_PICKLED_FOLDERS))
 
 
-def _find(root: Path, split: str) -> tuple[_Edition, list[_Entry], dict[str, _Entry]]:
+def _is_file_name(name: str) -> bool:
+    return name.endswith((".bin", ".tar", ".tar.gz", ".tgz")) or bool(_is_pickled(name))
+
+
+def _is_folder(path: Location) -> bool:
+    """A URL goes by its name, which saves a round trip."""
+    return not _is_file_name(path.name.lower()) if isinstance(path, Url) else path.is_dir()
+
+
+def _has_folder(root: Location, names: Collection[str]) -> bool:
+    if isinstance(root, Url):
+        return root.client.can_list and any(x.name in names for x in root.iterdir())
+    return any((root / name).is_dir() for name in names)
+
+
+def _find(root: Location, split: str) -> tuple[_Edition, list[_Entry], dict[str, _Entry]]:
     """The edition, the files of the split, and all the files by lower-case name."""
     entries: dict[str, _Entry]
-    if root.is_dir():
-        entries = dict(find_folder(root, _FOLDERS, _is_binary))
-        pickled = find_folder(root, (), _is_pickled) or any(
-            (root / name).is_dir() for name in _PICKLED_FOLDERS
-        )
+    if _is_folder(root):
+        entries, pickled = _search_folder(root, split)
     elif root.suffix.lower() == ".bin":
-        return _edition_of(root), [root], dict(find_folder(root.parent, (), bool))
+        edition = _edition_of(root)
+        return edition, [root], _beside(root, edition.names_file)
     elif _is_pickled(root.name.lower()):
         entries, pickled = {}, True
     else:
@@ -125,20 +171,54 @@ def _find(root: Path, split: str) -> tuple[_Edition, list[_Entry], dict[str, _En
     raise DataError(f"{root} has no CIFAR {split} split: there is no {wanted}")
 
 
-def _edition_of(file: Path) -> _Edition:
+def _search_folder(root: Location, split: str) -> tuple[dict[str, _Entry], bool]:
+    """Its files, and whether it has the pickled version."""
+    entries: dict[str, _Entry] = dict(find_folder(root, _FOLDERS, _is_binary, _USUAL_NAMES))
+    if isinstance(root, Url):
+        if not entries and is_readable_file(root):  # An archive, though its name does not say so.
+            return _unpack(root, split)
+        if not root.client.can_list and entries:
+            if split == "train":
+                _require_all_training_files(entries)
+            return entries, False
+    pickled = find_folder(root, (), _is_pickled, ("data_batch_1", "meta"))
+    return entries, bool(pickled) or _has_folder(root, _PICKLED_FOLDERS)
+
+
+def _require_all_training_files(entries: dict[str, _Entry]) -> None:
+    """Without a listing, one could be left out unnoticed."""
+    if not isinstance(first := entries.get(_TRAINING_FILES[0]), Url):
+        return
+    if _TRAINING_FILES[-1] in entries:
+        raise DataError(
+            f"{first.parent} has more than five training files, and cannot be listed over plain "
+            "HTTP; use the URL of its bucket, or download them"
+        )
+    # This raises if one of them is forbidden.
+    in_parallel(Url.is_file, [first.parent / x for x in _TRAINING_FILES[:-1] if x not in entries])
+
+
+def _beside(file: Location, name: str) -> dict[str, _Entry]:
+    if not isinstance(file, Url):
+        return dict(find_folder(file.parent, (), bool, ()))
+    # A signed link is good for its own file only.
+    return {name: other} if is_readable_file(other := file.parent / name) else {}
+
+
+def _edition_of(file: Location) -> _Edition:
     if _is_binary(name := file.name.lower()):
         return _TEN if "batch" in name else _HUNDRED
-    return _TEN if file.stat().st_size % _HUNDRED.record.itemsize else _HUNDRED
+    return _TEN if size_of(file) % _HUNDRED.record.itemsize else _HUNDRED
 
 
-def _unpack(archive: Path, split: str) -> tuple[dict[str, _Entry], bool]:
+def _unpack(archive: Location, split: str) -> tuple[dict[str, _Entry], bool]:
     """The files that the split needs, and whether the archive is the pickled version."""
     editions = (_TEN, _HUNDRED)
     wanted = "|".join(f"{x.splits[split]}|{re.escape(x.names_file)}" for x in editions)
     entries: dict[str, _Entry] = {}
     room = MAX_UNPACKED_BYTES
     try:
-        with tarfile.open(archive) as tar:
+        with open_stream(archive, PIECE_BYTES) as stored, tarfile.open(fileobj=stored) as tar:
             for member in tar:
                 name = member.name.rpartition("/")[2].lower()
                 if _is_pickled(name) or member.name.startswith(_PICKLED_FOLDERS):
@@ -156,27 +236,45 @@ def _unpack(archive: Path, split: str) -> tuple[dict[str, _Entry], bool]:
 
 
 def _label(entry: _Entry) -> str:
-    return str(entry) if isinstance(entry, Path) else entry.label
+    return entry.label if isinstance(entry, _Unpacked) else str(entry)
 
 
-def _open_records(entry: _Entry, record: np.dtype[np.void]) -> tuple[Part, Array]:
-    size = entry.stat().st_size if isinstance(entry, Path) else len(entry.content)
+def _open_all(entries: list[_Entry], record: np.dtype[np.void]) -> list[tuple[Part, Array]]:
+    """Each file's part, and its records."""
+    counts = [_count_records(entry, record) for entry in entries]
+    if not (files := [x.file() for x in entries if isinstance(x, Url)]):
+        return [_open_records(x, count, record) for x, count in zip(entries, counts, strict=True)]
+    if sum(x.size for x in files) > MAX_UNPACKED_BYTES:
+        raise DataError(
+            f"{entries[0]} is in a split of more than 4 GB, and from a URL, CIFAR is loaded whole; "
+            "download it first"
+        )
+    contents = zip(in_parallel(read_whole, files), counts, strict=True)
+    parts = [FetchedPart(content, (count,), record) for content, count in contents]
+    return [(part, part.values()) for part in parts]
+
+
+def _count_records(entry: _Entry, record: np.dtype[np.void]) -> int:
+    size = len(entry.content) if isinstance(entry, _Unpacked) else size_of(entry)
     count, rest = divmod(size, record.itemsize)
     if rest or not count:
         raise DataError(
             f"{_label(entry)} is cut off: record {count} has {rest} of its {record.itemsize} bytes"
         )
-    if isinstance(entry, Path):
-        part = Part.contiguous(File.at(entry), 0, (count,), record)
-        return part, np.memmap(entry, record, "r")
-    table = np.frombuffer(entry.content, record)
-    return ArrayPart(table), table
+    return count
+
+
+def _open_records(entry: _Entry, count: int, record: np.dtype[np.void]) -> tuple[Part, Array]:
+    if isinstance(entry, _Unpacked):
+        table = np.frombuffer(entry.content, record)
+        return ArrayPart(table), table
+    return Part.contiguous(file_at(entry), 0, (count,), record), np.memmap(str(entry), record, "r")
 
 
 def _class_names(entry: _Entry | None, count: int) -> list[str] | None:
     if entry is None:
         return None
-    content = entry.read_bytes() if isinstance(entry, Path) else entry.content
+    content = entry.content if isinstance(entry, _Unpacked) else entry.read_bytes()
     names = lines_of(content, _label(entry))
     if len(names) != count:
         raise DataError(f"{_label(entry)} must list {count} classes, one a line, not {len(names)}")

@@ -2,7 +2,6 @@
 
 import gzip
 import math
-import os
 import re
 import struct
 import zlib
@@ -13,12 +12,25 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.failures import naming_errors
-from stoker.io.file import File
+from stoker.io.remote.threads import in_background
+from stoker.io.remote.url import Url
+from stoker.io.remote.whole import PIECE_BYTES, read_whole
+from stoker.io.storage import (
+    DEFAULT_CACHE_SIZE,
+    Location,
+    PathOrUrl,
+    Storage,
+    StorageOptions,
+    file_at,
+)
 from stoker.sources.formats.downloads import (
     MAX_UNPACKED_BYTES,
     find_folder,
     label_column,
+    locate_root,
+    open_stream,
     parse_split,
+    size_of,
 )
 from stoker.sources.model.parts import ArrayPart, Part
 from stoker.sources.model.table import Column, Member
@@ -28,30 +40,46 @@ from stoker.sources.source import StoredSource
 _FOLDERS = ("raw", "MNIST/raw")  # Where torchvision downloads to.
 _PREFIXES = {"train": "train", "test": "t10k"}
 _match_name = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13]-ubyte(\.gz)?").fullmatch
+_USUAL_NAMES = [
+    f"{prefix}-{kind}-ubyte{suffix}"
+    for prefix in _PREFIXES.values()
+    for kind in ("images-idx3", "images.idx3", "labels-idx1", "labels.idx1")
+    for suffix in ("", ".gz")
+]
 
 
 class Mnist(StoredSource):
-    """MNIST from the folder that holds its idx files, gzipped or not."""
+    """MNIST from the folder that holds its idx files, gzipped or not.
 
-    def __init__(self, path: str | os.PathLike[str], split: str = "train") -> None:
-        split, root = parse_split(split), Path(File.at(path).path)
+    It may be at a URL: `storage_options` go to obstore, and the folder `cache` keeps up to
+    `cache_size` of fetched bytes.
+    """
+
+    def __init__(
+        self,
+        path: PathOrUrl,
+        split: str = "train",
+        *,
+        storage_options: StorageOptions = None,
+        cache: PathOrUrl | None = None,
+        cache_size: int | str = DEFAULT_CACHE_SIZE,
+    ) -> None:
+        split = parse_split(split)
+        root = locate_root(path, Storage(storage_options, cache, cache_size))
         with naming_errors(root):
             if match := _match_name(root.name.lower()):
                 prefix, root = match[1], root.parent
             else:
                 prefix = _PREFIXES[split]
-            files = find_folder(root, _FOLDERS, _match_name)
+            files = find_folder(root, _FOLDERS, _match_name, _USUAL_NAMES)
             images_file, labels_file = (_pick(root, files, prefix, x) for x in ("images", "labels"))
-            images, labels = _read_idx(images_file, 3), _read_idx(labels_file, 1)
-        if len(images) != len(labels):
+            images, labels = _read_both(images_file, labels_file)
+        if (count := images.shape[0]) != len(labels):
             raise DataError(
-                f"{images_file} has {len(images)} images, but {labels_file} {len(labels)} labels"
+                f"{images_file} has {count} images, but {labels_file} {len(labels)} labels"
             )
-        part: Part = ArrayPart(images[:, np.newaxis])
-        if isinstance(images, np.memmap):
-            part = Part.contiguous(File.at(images_file), images.offset, part.shape, part.dtype)
         columns = (
-            Column("image", (part,)),
+            Column("image", (images,)),
             label_column("label", [labels], [str(labels_file)], 10),
         )
         members = {column.name: Member.whole(column) for column in columns}
@@ -59,11 +87,13 @@ class Mnist(StoredSource):
         super().__init__(stored_view([str(images_file)], members), classes)
 
 
-def looks_like_mnist(path: Path) -> bool:
-    return bool(_match_name(path.name.lower()) or find_folder(path, _FOLDERS, _match_name))
+def looks_like_mnist(path: Location) -> bool:
+    if _match_name(path.name.lower()):
+        return True
+    return bool(find_folder(path, _FOLDERS, _match_name, _USUAL_NAMES))
 
 
-def _pick(root: Path, files: dict[str, Path], prefix: str, kind: str) -> Path:
+def _pick(root: Location, files: dict[str, Location], prefix: str, kind: str) -> Location:
     for name in sorted(files, key=len):  # An unpacked file before its .gz.
         if (match := _match_name(name)) and match.group(1, 2) == (prefix, kind):
             return files[name]
@@ -72,11 +102,43 @@ def _pick(root: Path, files: dict[str, Path], prefix: str, kind: str) -> Path:
     raise DataError(f"{root} has no {prefix}-{kind} idx file; it has {found}{hint}")
 
 
-def _read_idx(path: Path, rank: int) -> Array:
-    """Unsigned bytes, after a magic number and one big-endian length for each axis."""
-    zipped, header = path.suffix.lower() == ".gz", struct.Struct(f">{1 + rank}I")
+def _read_both(images: Location, labels: Location) -> tuple[Part, Array]:
+    if isinstance(images, Path):
+        return _read_images(images), _read_labels(labels)
+    coming = in_background(lambda: _read_labels(labels))
+    return _read_images(images), coming.result()
+
+
+def _read_images(path: Location) -> Part:
+    shape, values = _read_idx(path, 3)
+    if values is not None:
+        return ArrayPart(values[:, np.newaxis])
+    with_channel = (shape[0], 1, *shape[1:])
+    return Part.contiguous(file_at(path), _header(3).size, with_channel, np.dtype(np.uint8))
+
+
+def _read_labels(path: Location) -> Array:
+    (count,), values = _read_idx(path, 1)
+    if values is not None:
+        return values
+    if isinstance(path, Url):
+        return read_whole(path.file(), _header(1).size)
+    return np.memmap(path, np.uint8, "r", _header(1).size, (count,))
+
+
+def _header(rank: int) -> struct.Struct:
+    """A magic number, and one big-endian length for each axis. Unsigned bytes follow."""
+    return struct.Struct(f">{1 + rank}I")
+
+
+def _read_idx(path: Location, rank: int) -> tuple[tuple[int, ...], Array | None]:
+    """The shape, and the values if they had to be unpacked."""
+    zipped, header = path.suffix.lower() == ".gz", _header(rank)
     try:
-        with gzip.open(path) if zipped else path.open("rb") as stream:
+        with (
+            open_stream(path, PIECE_BYTES if zipped else header.size) as stored,
+            gzip.open(stored) if zipped else stored as stream,
+        ):
             magic, *shape = header.unpack(stream.read(header.size))
             size = math.prod(shape)
             if magic != 0x800 + rank or not size or (zipped and size > MAX_UNPACKED_BYTES):
@@ -84,10 +146,8 @@ def _read_idx(path: Path, rank: int) -> Array:
             content = stream.read(size + 1) if zipped else b""
     except (struct.error, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise DataError(f"{path} is damaged or cut off: {error}") from error
-    found = len(content) if zipped else path.stat().st_size - header.size
+    found = len(content) if zipped else size_of(path) - header.size
     if found != size:
         cause = "is cut off" if found < size else "is too long"
         raise DataError(f"{path} {cause}: its header promises {size} bytes in shape {tuple(shape)}")
-    if zipped:
-        return np.frombuffer(content, np.uint8).reshape(shape)
-    return np.memmap(path, np.uint8, "r", header.size, tuple(shape))
+    return tuple(shape), np.frombuffer(content, np.uint8).reshape(shape) if zipped else None
