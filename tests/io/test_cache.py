@@ -13,7 +13,6 @@ from stoker.io.cache import entries, folder, ledger
 from stoker.io.cache.batching import Batcher
 from stoker.io.file import File
 from stoker.io.objects import EXTENT, WHOLE, Traffic
-from stoker.io.remote.identity import Origin
 from stoker.io.storage import Storage
 from tests.io.support import check_fetch, contents, fetch, opened, unseen, write
 from tests.servers.http_server import HttpServer
@@ -162,7 +161,7 @@ def test_equal_names_and_versions_at_two_endpoints_differ(http_server, cache, mo
     ],
 )
 def test_a_query_counts_without_its_token(key, first, second, are_same):
-    one, other = (Origin(f"http://127.0.0.1/?{x}", {}).identity(key) for x in (first, second))
+    one, other = (Storage().locate(f"http://127.0.0.1/{key}?{x}") for x in (first, second))
     assert (one == other) == are_same
 
 

@@ -2,8 +2,6 @@
 
 import glob
 import os
-import re
-import urllib.parse
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import astuple
 from pathlib import Path
@@ -19,6 +17,7 @@ from stoker.io.file import File, status_of
 from stoker.io.remote.client import Client, tells_content
 from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.refusals import without_secrets
+from stoker.io.remote.roots import Root, is_url, split_url
 from stoker.io.remote.url import Url
 from stoker.units import parse_bytes
 
@@ -28,10 +27,6 @@ Paths: TypeAlias = PathOrUrl | Url | Iterable[PathOrUrl | Url]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 DEFAULT_CACHE_SIZE = "100GB"
-
-_SCHEMES = ("s3", "s3a", "gs", "az", "azure", "abfs", "abfss", "adl", "http", "https")
-# A `Path` made of a URL has lost one of its slashes.
-_URL = re.compile(rf"({'|'.join(_SCHEMES)})://?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class Storage:
@@ -49,7 +44,7 @@ class Storage:
         size = parse_bytes(cache_size, "cache_size")
         self._cache = None if cache is None else FolderCache(_cache_folder(cache), size)
         self._options = dict(storage_options or {})
-        self._clients: dict[str, Client] = {}
+        self._clients: dict[Root, Client] = {}
 
     def locate(self, given: PathOrUrl | Url) -> Location:
         """Nothing is looked at yet. A `Url` stays what it is."""
@@ -58,13 +53,9 @@ class Storage:
         if not isinstance(given, str | os.PathLike):
             raise ConfigError(f"a path or URL is needed, not {shown(given)}")
         text = os.fsdecode(given)
-        if not (match := _URL.fullmatch(text)) or os.path.lexists(text):
+        if not is_url(text) or os.path.lexists(text):
             return Path(os.path.expanduser(text))  # noqa: PTH111
-        scheme, host, key, query = match[1].lower(), match[2], match[3], ""
-        if scheme.startswith("http"):
-            key, mark, query = key.partition("#")[0].partition("?")
-            key, query = urllib.parse.unquote(key), mark and f"/?{query}"
-        root = f"{scheme}://{host}{query}"
+        root, key = split_url(text)
         if root not in self._clients:
             self._clients[root] = Client(root, self._options, self._cache)
         if self._cache:
@@ -93,7 +84,7 @@ class Storage:
 
 
 def _cache_folder(cache: object) -> Path:
-    if not isinstance(cache, str | os.PathLike) or not cache or _URL.fullmatch(os.fsdecode(cache)):
+    if not isinstance(cache, str | os.PathLike) or not cache or is_url(os.fsdecode(cache)):
         raise ConfigError(f"cache must be a local folder, not {shown(cache)}")
     folder = Path(os.path.expanduser(os.fsdecode(cache))).absolute()  # noqa: PTH111
     if os.path.isfile(folder):  # noqa: PTH113
@@ -135,4 +126,4 @@ def file_at(location: Location) -> File | RemoteFile:
 def shown(given: object) -> str:
     """An argument as a message may quote it: without the logins and queries of URLs."""
     text = repr(given)
-    return without_secrets(text, ()) if "http" in text.lower() else text
+    return without_secrets(text, ()) if ":/" in text else text

@@ -6,6 +6,7 @@ import urllib.parse
 from collections.abc import Mapping
 from typing import Any
 
+from stoker.io.remote.roots import Root
 from stoker.io.remote.stores import settings_of
 
 _PLACE_SETTINGS = re.compile(r"(?<!metadata_)(?<!sts_)(?<!msi_)endpoint|base_url|account_name|emul")
@@ -24,12 +25,13 @@ _PROGRAMS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
 class Origin:
     """A bucket at its endpoint, or a host with a query. It is only ever stored as a hash."""
 
-    def __init__(self, root: str, options: Mapping[str, Any]) -> None:
-        base, _, query = root.partition("?")
-        settings = {} if root.startswith("http") else settings_of(root, options)
+    def __init__(self, root: Root, options: Mapping[str, Any]) -> None:
+        settings = settings_of(root, options)
         places = sorted((x, str(y)) for x, y in settings.items() if _PLACE_SETTINGS.search(x))
-        self._place = (re.sub(r":[^/@]*@", "@", base).rstrip("/"), places)
-        pairs = [(urllib.parse.unquote(x.partition("=")[0]).lower(), x) for x in query.split("&")]
+        user, has_password, _ = root.login.partition(":")
+        self._place = (root.name, user if has_password else "", root.path, tuple(places))
+        parameters = root.query.split("&")
+        pairs = [(urllib.parse.unquote(x.partition("=")[0]).lower(), x) for x in parameters]
         signing = "|".join(_SIGNATURES[name] for name, _ in pairs if name in _SIGNATURES)
         self._query = [x for name, x in pairs if x and not (name and re.fullmatch(signing, name))]
         self._without_tokens = [x for x in self._query if x.partition("=")[0] not in _TOKENS]
@@ -37,4 +39,4 @@ class Origin:
     def identity(self, key: str) -> object:
         # Where the path names no file, as in /download?token=..., the token may choose one.
         names_file = posixpath.splitext(key)[1].lower() not in _PROGRAMS
-        return self._place, key, self._without_tokens if names_file else self._query
+        return self._place, key, *(self._without_tokens if names_file else self._query)

@@ -18,9 +18,9 @@ from stoker.io.objects import ABSENT, WHOLE, Fetched, Objects, Traffic
 from stoker.io.remote import threads
 from stoker.io.remote.arrivals import Arrivals
 from stoker.io.remote.cached import divide
-from stoker.io.remote.client import Client, RefusedError, Reply, Status, tells_content
+from stoker.io.remote.client import ByteRange, Client, RefusedError, Reply, Status, tells_content
+from stoker.io.remote.forks import require_no_fork
 from stoker.io.remote.merging import Span, merge
-from stoker.io.remote.stores import require_no_fork
 
 _UNSEEN = ANY_VERSION
 _OBJECTS_CHECKED = 16
@@ -48,15 +48,18 @@ class RemoteObjects(Objects):
         return f"{self.client.name}/{self._key(number)}"
 
     def read(self, number: int, offset: int, size: int) -> bytes:
-        if not size:
-            return b""
-        end, data = WHOLE if size == WHOLE else offset + size, None
+        return bytes(self.reply(number, offset, size).data) if size else b""
+
+    def reply(self, number: int, offset: int, size: int) -> Reply:
+        """What `read` gives for a size other than 0, with the object's status."""
+        end = WHOLE if size == WHOLE else offset + size
         if holding := self._find([Span(number, offset, end, [])]).get(number):
             last = holding.size if end == WHOLE else min(end, holding.size)
-            data = self._recall(number, holding, offset, last, Traffic())
-        if data is None and (data := self._get(number, offset, end, Traffic())) is None:
-            raise MissingError(f"{self.name(number)} does not exist")
-        return bytes(data)
+            if data := self._recall(number, holding, offset, last, Traffic()):
+                return Reply(Status(self._key(number), holding.size, holding.version), offset, data)
+        if reply := self._ask(number, None if end == WHOLE else (offset, end), Traffic(), bool):
+            return reply
+        raise MissingError(f"{self.name(number)} does not exist")
 
     def read_end(self, number: int, size: int) -> tuple[bytes, int] | None:
         """The last `size` bytes of an object, and its whole size. None if it is absent."""
@@ -100,14 +103,25 @@ class RemoteObjects(Objects):
     def _fetch_span(self, span: Span, arrivals: Arrivals, traffic: Traffic) -> None:
         if (is_cancelled := arrivals.future.cancelled)():
             return
-        outcome: memoryview | DataError | None
+        number, start, end, _ = span
+        outcome: memoryview | DataError | None = memoryview(b"")
         try:
-            outcome = self._get(span.number, span.start, span.end, traffic, is_cancelled)
-            if outcome is not None and len(outcome) < span.end - span.start:
-                outcome = DataError(f"{self.name(span.number)} ends before byte {span.end:,}")
+            if start != end:
+                reply = self._ask(
+                    number, None if end == WHOLE else (start, end), traffic, is_cancelled
+                )
+                outcome = reply and reply.data
         except BaseException as error:
             outcome = _detached(error)
-        arrivals.add(span, outcome, traffic)
+        if isinstance(outcome, memoryview) and len(outcome) < end - start:
+            ends = {x: sum(arrivals.extents[x].tolist()[1:]) for x in span.extents}
+            for index in (x for x in span.extents if ends[x] > start + len(outcome)):
+                short = DataError(f"{self.name(number)} ends before byte {ends.pop(index):,}")
+                arrivals.add(span._replace(extents=[index]), short, traffic)
+                traffic = Traffic()
+            span = span._replace(extents=list(ends))
+        if span.extents:
+            arrivals.add(span, outcome, traffic)
 
     def _fetch_through_cache(self, arrivals: Arrivals) -> None:
         if arrivals.future.cancelled():
@@ -183,7 +197,8 @@ class RemoteObjects(Objects):
             try:
                 status = self.client.head(self._key(number), traffic, is_cancelled)
             except RefusedError as error:
-                self._note_absence(number, error)
+                if not error.refusal.is_absent:  # That is believed only of the GET that follows.
+                    raise
             else:
                 self._require_version(number, status)
             if self._versions[number] != holding.version:
@@ -192,23 +207,10 @@ class RemoteObjects(Objects):
             return None
         return cache.read(holding, start, end)
 
-    def _get(
-        self,
-        number: int,
-        start: int,
-        end: int,
-        traffic: Traffic,
-        is_cancelled: Callable[[], bool] = bool,
-    ) -> memoryview | None:
-        if start == end:
-            return memoryview(b"")
-        reply = self._ask(number, None if end == WHOLE else (start, end), traffic, is_cancelled)
-        return reply and reply.data
-
     def _ask(
         self,
         number: int,
-        span: tuple[int, int] | int | None,
+        span: ByteRange,
         traffic: Traffic,
         is_cancelled: Callable[[], bool],
     ) -> Reply | None:
@@ -218,9 +220,11 @@ class RemoteObjects(Objects):
         try:
             reply = self.client.get(self._key(number), span, traffic, is_cancelled)
         except RefusedError as error:
-            if error.refusal.status == 416:  # It may have been replaced by a shorter one.
-                self._check(number)
-            self._note_absence(number, error)
+            if not error.refusal.is_absent:
+                raise
+            if self._versions[number] > _UNSEEN:
+                raise DataError(f"{self.name(number)} was deleted after opening") from None
+            self._versions[number] = ABSENT
             return None
         self._require_version(number, reply.status)
         self._keep(number, reply)
@@ -237,14 +241,6 @@ class RemoteObjects(Objects):
                 f"{self.client.name} gives neither ETags nor times, by which a changed file could "
                 "be told, so its files are not cached"
             )
-
-    def _note_absence(self, number: int, error: RefusedError) -> None:
-        """Any other refusal is raised."""
-        if not error.refusal.is_absent:
-            raise error
-        if self._versions[number] > _UNSEEN:
-            raise DataError(f"{self.name(number)} was deleted after opening") from None
-        self._versions[number] = ABSENT
 
     def _require_version(self, number: int, status: Status) -> None:
         if self._versions[number] == _UNSEEN:

@@ -10,6 +10,7 @@ from stoker.errors import DataError
 from stoker.io.failures import MissingError
 from stoker.io.remote.client import Client, RefusedError, Status
 from stoker.io.remote.file import RemoteFile
+from stoker.io.remote.objects import RemoteObjects
 from stoker.io.remote.threads import in_parallel
 
 
@@ -32,7 +33,10 @@ class Url:
         return f"Url({str(self)!r})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Url) and str(self) == str(other)
+        # Two queries at one path may choose different files.
+        return isinstance(other, Url) and (
+            self.client.origin.identity(self.key) == other.client.origin.identity(other.key)
+        )
 
     def __hash__(self) -> int:
         return hash(str(self))
@@ -86,6 +90,8 @@ class Url:
 
     def file(self) -> RemoteFile:
         if not self.is_file():
+            if self.client.can_list and self.key:  # Only a GET tells if the bucket is missing too.
+                RemoteObjects(self.client, "", [self.key]).read(0, 0, 1)
             raise MissingError(f"{self} does not exist")
         assert self._file
         return self._file
@@ -97,12 +103,7 @@ class Url:
         """Up to `size` bytes, in one request, after which `file` costs none."""
         if self._is_asked or not self.key:
             return self.file().read(0, 0, size)
-        try:
-            reply = self.client.get(self.key, (0, size))
-        except RefusedError as error:
-            if error.refusal.is_absent:
-                raise MissingError(f"{self} does not exist") from None
-            raise
+        reply = RemoteObjects(self.client, "", [self.key]).reply(0, 0, size)
         self._file, self._is_asked = RemoteFile(self.client, reply.status), True
         return bytes(reply.data)
 
