@@ -29,6 +29,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.servers import s3_documents
+from tests.servers.round_trips import RoundTrips
 from tests.servers.support import BACKLOG, BUCKET, HOST, QUICK_RETRIES, key_of
 
 _LONGEST_STALL_SECONDS = 60
@@ -69,30 +70,6 @@ class Fault:
         is_chosen = fnmatch.fnmatchcase(request.key, self.keys) and self.times > 0
         is_chosen = is_chosen and self.method in (None, request.method)
         return is_chosen and (self.when is None or self.when(request))
-
-
-class RoundTrips:
-    """Holds all requests until no more come, and then answers them together, as one round trip."""
-
-    def __init__(self, quiet_seconds):
-        self.sizes = []  # The requests in each.
-        self._quiet_seconds, self._held = quiet_seconds, 0
-        self._changed = threading.Condition()
-
-    @property
-    def count(self):
-        return len(self.sizes)
-
-    def hold(self):
-        with self._changed:
-            self._held += 1
-            trip, place = self.count, self._held
-            while self.count == trip:
-                self._changed.wait(self._quiet_seconds if place == self._held else None)
-                if (self.count, self._held) == (trip, place):
-                    self.sizes.append(place)
-                    self._held = 0
-                    self._changed.notify_all()
 
 
 class HttpServer:
@@ -152,7 +129,7 @@ class HttpServer:
             self._stalls_end = threading.Event()
 
     @contextlib.contextmanager
-    def round_trips(self, quiet_seconds=0.1):
+    def round_trips(self, quiet_seconds=0.06):
         """Count the round trips that follow each other. A pause in the client adds none."""
         self._trips = RoundTrips(quiet_seconds)
         try:

@@ -58,7 +58,7 @@ def test_listings_come_in_pages(http_server, tmp_path):
 
 
 def test_requests_at_once_are_one_round_trip(http_server):
-    with http_server.round_trips(0.3) as trips, ThreadPoolExecutor(5) as threads:
+    with http_server.round_trips() as trips, ThreadPoolExecutor(5) as threads:
         get(http_server)
         list(threads.map(get, [http_server] * 5))
     assert trips.sizes == [1, 5]
