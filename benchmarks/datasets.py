@@ -39,3 +39,29 @@ def write_hdf5(folder: Path, data: np.ndarray, files: int = 4, **storage: object
             file.create_dataset("data", data=data[rows], **storage)
             file["label"] = labels[rows]
     return paths
+
+
+def write_zarr_rows(path: Path, data: np.ndarray, *, sharded: bool) -> Path:
+    """Version 3: `data` in 64-row chunks of zstd 3, in shards of 4,096 rows or not, and `label`."""
+    import zarr
+
+    group, row = zarr.open_group(path, mode="w"), data.shape[1:]
+    layout = {"chunks": (64, *row), "shards": (4096, *row) if sharded else None}
+    group.create_array("data", data=data, compressors=zarr.codecs.ZstdCodec(level=3), **layout)
+    labels = np.random.default_rng(0).integers(CLASSES, size=len(data))
+    group.create_array("label", data=labels, chunks=labels.shape)
+    return path
+
+
+def write_zarr_weather(path: Path, names: list[str], steps: int = 2000) -> Path:
+    """Smooth float32 (steps, 128, 256) fields, a step to a chunk, in Blosc LZ4."""
+    import zarr
+
+    group, random = zarr.open_group(path, mode="w"), np.random.default_rng(0)
+    blosc = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")
+    for name in names:
+        coarse = Image.fromarray(random.normal(280, 15, (steps * 8, 16)).astype(np.float32))
+        values = np.asarray(coarse.resize((256, steps * 128), Image.Resampling.BICUBIC))
+        values = values.reshape(steps, 128, 256)
+        group.create_array(name, data=values, chunks=(1, 128, 256), compressors=blosc)
+    return path

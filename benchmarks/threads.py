@@ -1,5 +1,6 @@
 """Peers and limits that run in this process, on as many threads as the loader has."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -31,3 +32,17 @@ def shuffled_batches(count: int, batch_size: int) -> Callable[[], list[np.ndarra
 
 def epochs(loader: Any, field: str = "label") -> Contender:
     return lambda: sum(len(batch[field]) for batch in loader)
+
+
+def beside_python(epoch: Contender) -> Contender:
+    """The consumer does nothing, but the main thread never lets go of the GIL by itself."""
+
+    def disturbed() -> float:
+        counts: list[float] = []
+        consumer = threading.Thread(target=lambda: counts.append(epoch()))
+        consumer.start()
+        while consumer.is_alive():
+            sum(range(100))
+        return counts[0]
+
+    return disturbed

@@ -4,7 +4,6 @@ h5-gzip has 64-row chunks and h5-auto those that h5py picks. Streaming gives the
 of the decoded size, so that every epoch decodes everything.
 """
 
-import threading
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ import stoker
 from benchmarks import h5py_peers, measure
 from benchmarks.datasets import photo_like, write_hdf5
 from benchmarks.suites.h5_plain import gather_from_ram
-from benchmarks.threads import epochs, on_all_cores
+from benchmarks.threads import beside_python, epochs, on_all_cores
 
 BATCH = 512
 STREAMING, LIMIT = "Stoker, streaming", "Limit: libdeflate alone"
@@ -63,19 +62,8 @@ def _streaming(name: str, paths: list[Path], data: np.ndarray) -> None:
 
 
 def _beside_python(name: str, paths: list[Path], memory: int) -> None:
-    """The consumer does nothing, but another thread never lets go of the GIL by itself."""
-    epoch = epochs(_loader(paths, memory=memory))
-
-    def disturbed() -> float:
-        counts: list[float] = []
-        consumer = threading.Thread(target=lambda: counts.append(epoch()))
-        consumer.start()
-        while not counts:
-            sum(range(100))
-        return counts[0]
-
     contenders = {
-        "Stoker, while Python runs flat out": disturbed,
+        "Stoker, while Python runs flat out": beside_python(epochs(_loader(paths, memory=memory))),
         "Stoker, one worker, undisturbed": epochs(_loader(paths, memory=memory, threads=1)),
     }
     busy, calm = measure.race(f"{name}, streaming beside Python", contenders).values()

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from stoker.errors import ConfigError, warn
+from stoker.loader.order.costs import counted_spans
 from stoker.loader.order.memory_plan import MemoryPlan, MemoryPlanner
 from stoker.loader.order.row_groups import RowGroups
+from stoker.sources.model.spans import RowSpan, spread_bytes
 from stoker.units import format_bytes
 
 WELL_MIXED = 64
@@ -28,6 +30,7 @@ def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
             f'"{format_bytes(least_memory(planner, memory, works))}" or more, or a smaller '
             "batch_size"
         )
+    _require_room_for_spread_rows(planner, plan, memory)
     if planner.shuffle and plan.streaming and not mixes_well(plan, planner.batch_size):
         needed = least_memory(planner, memory, mixes_well)
         warn(
@@ -68,6 +71,24 @@ def least_memory(planner: MemoryPlanner, too_little: int, requirement: Requireme
         suffices = requirement(planner.divide(middle), planner.batch_size)
         low, high = (low, middle) if suffices else (middle, high)
     return high
+
+
+def _require_room_for_spread_rows(planner: MemoryPlanner, plan: MemoryPlan, memory: int) -> None:
+    """Streaming whole rows of that kind would fetch the array again for each block."""
+    spreads = {span: x for span in counted_spans(planner.view) if (x := spread_bytes(span))}
+
+    def fits(span: RowSpan, plan: MemoryPlan) -> bool:
+        is_refetched = span in plan.residency.streamed and not span.patch
+        return spreads[span] <= plan.fetch_bytes and not is_refetched
+
+    for span in (x for x in spreads if not fits(x, plan)):
+        while not fits(span, plan) or not works(plan, planner.batch_size):
+            plan = planner.divide(memory := _rounded_up(memory + memory // 8))
+        raise ConfigError(
+            f"what a sample takes of {span.column.name!r} is spread over "
+            f"{format_bytes(spreads[span])} of a remote array; pass "
+            f'memory="{format_bytes(memory)}" or more, download it, or store it in chunks'
+        )
 
 
 def _has_window(plan: MemoryPlan) -> bool:

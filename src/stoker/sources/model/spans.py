@@ -7,6 +7,8 @@ from typing import NamedTuple
 from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
 
+_SPREAD_FACTOR = 4
+
 
 class RowSpan(NamedTuple):
     """Consecutive rows of one column that every sample needs, or the same patch of each."""
@@ -46,3 +48,20 @@ def stored_row_bytes(span: RowSpan) -> int:
         return int(column.row_bytes.max())
     elements = column.shapes[:, -len(span.patch) :].prod(axis=1)
     return int((column.row_bytes // elements).max()) * math.prod(span.patch)
+
+
+def spread_bytes(span: RowSpan) -> int:
+    """The most that one request takes where the rows, or a patch, are a small part of it; else 0.
+
+    A box of an uncompressed remote chunk is fetched from its first byte to its last.
+    """
+    widest = 0
+    for part in span.column.parts if span.column.is_remote else ():
+        if (index := part.index) and not index.codecs and not part.is_local:
+            whole = part.shape[1 : len(part.shape) - len(span.patch)]
+            box = (span.row_count if span.patch else part.group_rows, *whole, *span.patch)
+            sides = [min(x) for x in zip(box, index.chunk_shape, part.shape, strict=True)]
+            reach = sum((n - 1) * stride for n, stride in zip(sides, index.strides, strict=True))
+            if reach > _SPREAD_FACTOR * math.prod(sides) * part.dtype.itemsize:
+                widest = max(widest, reach + part.dtype.itemsize)
+    return widest

@@ -7,21 +7,25 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stoker.errors import warn
+from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.io.fetch import Fetch, divide
 from stoker.io.fetch_queue import FetchQueue, fetch_size
 from stoker.io.objects import ABSENT, EXTENT, Fetched, Objects
 from stoker.native.records import entry_addresses, entry_indices
 from stoker.sources.model.ranges import ramps
+from stoker.sources.model.spans import RowSpan, spread_bytes
 from stoker.sources.model.table import Column
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
 from stoker.sources.reading.chunks import find_extents
 from stoker.sources.reading.span_reader import SpanReader
 from stoker.sources.reading.structs import READY
+from stoker.units import format_bytes
 
 # Rows that will be kept are fetched this many bytes at a time, since all are wanted in the end.
 RUN_BYTES = 1 << 20
+# Outside a loader, there is no `memory` to bound a request by.
+_MOST_SPREAD_BYTES = 256 * 10**6
 
 
 class ChunkFetcher:
@@ -30,7 +34,13 @@ class ChunkFetcher:
     def __init__(self, columns: Sequence[SpanReader], budget: int) -> None:
         self._size = fetch_size(budget or 1 << 40)
         self._kept = [column for column in columns if column.buffer]
-        self._runs = {x.buffer: _KeptRuns(x.buffer) for x in columns if x.buffer}
+        self._runs = {x.buffer: _KeptRuns(x.buffer, x.span) for x in columns if x.buffer}
+        for span in (column.span for column in columns if not budget):
+            if (nbytes := spread_bytes(span)) > _MOST_SPREAD_BYTES:
+                raise DataError(
+                    f"what a sample takes of {span.column.name!r} is spread over "
+                    f"{format_bytes(nbytes)} of a remote array; download it, or store it in chunks"
+                )
         self._owners = {x.span.column: _owners(x.span.column) for x in columns}
         self._absent = _AbsentChunks()
         self.warn_of_absent = self._absent.warn
@@ -70,9 +80,11 @@ class ChunkFetcher:
 class _KeptRuns:
     """The regions of a kept buffer in runs, and which of those have been asked for."""
 
-    def __init__(self, buffer: ChunkBuffer) -> None:
+    def __init__(self, buffer: ChunkBuffer, span: RowSpan) -> None:
         self._buffer, regions = buffer, buffer.regions
         run_of = (regions["address"] - regions["address"][0]) // RUN_BYTES
+        if spread_bytes(span._replace(patch=())):  # Each run would fetch all of its part.
+            run_of = buffer.parts
         self._firsts = np.flatnonzero(np.diff(run_of, prepend=-1, append=-1))
         self._end_rows = regions["end_row"][self._firsts[1:] - 1]
         self._claimed = np.zeros(len(self._end_rows), bool)
