@@ -11,6 +11,8 @@ from stoker.sources.model.table import StoredMember
 
 # A read costs as much as this many bytes, however small it is.
 _LEAST_BYTES = 4096
+# A search ends with the first remote variable, of which it reads at most this much.
+_REMOTE_BYTES = 1 << 20
 
 
 class MissingSearch:
@@ -29,8 +31,13 @@ class MissingSearch:
         packing = as_stored.packing
         if self._is_certain or packing is None or not packing.marks_missing:
             return
-        saw_all = variable.size * variable.dtype.itemsize <= self._budget
-        for box in [()] if saw_all else _some_boxes(variable, self._budget):
+        budget = self._budget
+        if not variable.is_local:
+            budget, self._budget = min(budget, _REMOTE_BYTES), -1
+        saw_all = variable.size * variable.dtype.itemsize <= budget
+        boxes: list[Box] = [()] if saw_all else _some_boxes(variable, budget)
+        variable.fetch_ahead(boxes)
+        for box in boxes:
             if (values := variable.try_read(box)) is None:
                 saw_all = False
                 break

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -100,6 +100,14 @@ class Variable(abc.ABC):
     def holds_booleans(self) -> bool:
         """Whether its integers stand for booleans."""
         return False
+
+    @property
+    def is_local(self) -> bool:
+        return True
+
+    def fetch_ahead(self, boxes: Sequence[Box]) -> None:
+        """These boxes are about to be read, so a remote variable may fetch them together."""
+        return
 
     @abc.abstractmethod
     def read(self, box: Box = ()) -> Array:

@@ -3,11 +3,12 @@
 import contextlib
 import errno
 import fnmatch
+import functools
 import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 from natsort import natsorted
@@ -27,6 +28,9 @@ _LOCK_ERRORS = (errno.EAGAIN, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)
 # What h5py raises when metadata makes no sense.
 H5PY_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError)
 _LISTED_NAMES = 30
+_HEADERS_AT_ONCE = 128
+
+Name = TypeVar("Name", str, bytes)
 
 
 @contextlib.contextmanager
@@ -76,6 +80,16 @@ def names_in(group: Any) -> list[str]:
         return [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in group]
 
 
+def with_headers(group: Any, names: list[Name]) -> Iterator[Name]:
+    """The same names. In a remote file, the headers of their objects are fetched many at a time."""
+    stream = stream_of(group)
+    for first in range(0, len(names), _HEADERS_AT_ONCE):
+        some = names[first : first + _HEADERS_AT_ONCE]
+        if stream:
+            stream.fetch_for(functools.partial(group.get, name) for name in some)
+        yield from some
+
+
 def names_like(group: Any, pattern: str) -> list[str]:
     """In natural order."""
     return natsorted(x for x in names_in(group) if x == pattern or fnmatch.fnmatchcase(x, pattern))
@@ -111,7 +125,7 @@ def follow(group: Any, path: str) -> Any:
 
 def walk_datasets(group: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Every dataset under a group, by path. Links that lead nowhere are left out."""
-    for name in natsorted(names_in(group)):
+    for name in with_headers(group, natsorted(names_in(group))):
         child = _get(group, name)
         if isinstance(child, h5py.Dataset):
             yield name, child

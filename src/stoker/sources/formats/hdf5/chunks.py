@@ -15,12 +15,15 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.file import File
 from stoker.io.remote.file import RemoteFile
+from stoker.io.storage import Storage
+from stoker.sources.formats.hdf5.access import file_of
 from stoker.sources.formats.hdf5.library import EXTENSIBLE_ARRAY, chunk_index_type
 from stoker.sources.formats.hdf5.remote.stream import stream_of
 from stoker.sources.model.parts import CHUNK, UNWRITTEN
 
 MAX_CHUNKS = 100_000_000
 _CHUNKS_COMPARED = 16
+_LEAST_CACHED_CHUNKS = 256
 
 
 def grid_of(dataset: Any, what: str) -> tuple[int, ...]:
@@ -32,22 +35,30 @@ def grid_of(dataset: Any, what: str) -> tuple[int, ...]:
     return grid
 
 
-def written_share(dataset: Any, what: str) -> float:
+def written_share(dataset: Any, what: str, cache: Storage | None = None) -> float:
     """The rest of the dataset holds no stored data, and reads as its fill value."""
     if dataset.chunks and dataset.size:
-        return float(min(dataset.id.get_num_chunks() / math.prod(grid_of(dataset, what)), 1))
+        cells, cached = math.prod(grid_of(dataset, what)), _cached_chunks(dataset, cache)
+        return float(min((len(cached[0]) if cached else dataset.id.get_num_chunks()) / cells, 1))
     return float(bool(dataset.id.get_storage_size()))
 
 
 def chunk_grid(
-    dataset: Any, file: File | RemoteFile, itemsize: int, filtered: bool, what: str
+    dataset: Any,
+    file: File | RemoteFile,
+    itemsize: int | None,
+    what: str,
+    cache: Storage | None = None,
 ) -> Array | None:
-    """A `CHUNK` for each cell of the dataset's grid, or None if they cannot be known."""
+    """A `CHUNK` for each cell of the dataset's grid, or None if they cannot be known.
+
+    `itemsize` is None for chunks that went through filters, and so may have any size.
+    """
     grid = np.zeros(grid_of(dataset, what), CHUNK)
     grid["offset"] = UNWRITTEN
-    plain_size = math.prod(dataset.chunks or dataset.shape) * itemsize
+    plain_size = math.prod(dataset.chunks or dataset.shape) * (itemsize or 0)
     if dataset.chunks:
-        if (written := _written_chunks(dataset)) is None:
+        if (written := _written_chunks(dataset, cache)) is None:
             return None
         corners, entries, strays = written
         shift = _address_shift(dataset, file, corners, entries)
@@ -66,14 +77,14 @@ def chunk_grid(
     is_written = grid["offset"] != UNWRITTEN
     offsets, sizes = grid["offset"][is_written], grid["size"][is_written]
     inside = (offsets >= 0) & (sizes >= 0) & (sizes <= file.size - offsets)
-    if not inside.all() or not (filtered or (sizes == plain_size).all()):
+    if not inside.all() or not (itemsize is None or (sizes == plain_size).all()):
         raise DataError(f"{what} is damaged or cut off: its data does not lie inside the file")
     return grid
 
 
-def _written_chunks(dataset: Any) -> tuple[Array, Array, int] | None:
+def _written_chunks(dataset: Any, cache: Storage | None) -> tuple[Array, Array, int] | None:
     """Each chunk's corner, and its offset, size and filter mask; then how many lie outside."""
-    corners, entries = _reported_chunks(dataset)
+    corners, entries = _cached_chunks(dataset, cache) or _reported_chunks(dataset)
     if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
         index = chunk_index_type(dataset)
         repair = _array_index_repair() if index == EXTENSIBLE_ARRAY else _as_reported
@@ -82,6 +93,23 @@ def _written_chunks(dataset: Any) -> tuple[Array, Array, int] | None:
         corners = repair(dataset, corners)
     inside = ((corners >= 0) & (corners < dataset.shape)).all(axis=1)
     return corners[inside], entries[inside], int((~inside).sum())
+
+
+def _cached_chunks(dataset: Any, cache: Storage | None) -> tuple[Array, Array] | None:
+    """As `_reported_chunks`. None without a cache, or if h5py lists them sooner than that would."""
+    if not cache or dataset.size < _LEAST_CACHED_CHUNKS * math.prod(dataset.chunks):
+        return None
+
+    def build() -> Array:
+        found = np.hstack(_reported_chunks(dataset))
+        if stream := stream_of(dataset):
+            stream.raise_failure()
+        return found
+
+    address = h5py.h5g.get_objinfo(dataset.id).objno
+    name = f"chunks at {address}, as HDF5 {h5py.version.hdf5_version} lists them"
+    found = cache.index(file_of(dataset), name, build)
+    return found[:, :-3], found[:, -3:]
 
 
 def _reported_chunks(dataset: Any) -> tuple[Array, Array]:

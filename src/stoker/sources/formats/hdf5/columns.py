@@ -4,6 +4,7 @@ import collections
 from typing import Any
 
 from stoker.errors import warn
+from stoker.io.storage import Storage
 from stoker.sources.formats.conventions.columns import ColumnJoiner
 from stoker.sources.formats.conventions.fields import Wanted
 from stoker.sources.formats.hdf5.dimensions import Dimensions
@@ -15,9 +16,16 @@ class ColumnBuilder:
     """Takes h5py's files or groups one by one, and gives the members of the source's fields."""
 
     def __init__(
-        self, wanted: list[Wanted], decode: bool, several: bool, searches: bool = True
+        self,
+        wanted: list[Wanted],
+        decode: bool,
+        several: bool,
+        cache: Storage | None,
+        *,
+        searches: bool = True,
     ) -> None:
         self._joiner = ColumnJoiner(wanted, decode, several, searches)
+        self._cache = cache
         self.labels = self._joiner.labels
         self._dimensions, self._file = Dimensions(), None
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
@@ -25,7 +33,7 @@ class ColumnBuilder:
     def add(self, group: Any, label: str) -> None:
         if group.id.fileno != self._file:
             self._dimensions, self._file = Dimensions(), group.id.fileno
-        for opened in self._joiner.add(H5Group(group, self._dimensions), label):
+        for opened in self._joiner.add(H5Group(group, self._dimensions, self._cache), label):
             path, variable = opened.path, opened.variable
             assert isinstance(variable, H5Variable)
             if share := variable.unwritten_share:

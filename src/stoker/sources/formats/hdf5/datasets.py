@@ -11,6 +11,7 @@ import numpy as np
 
 from stoker.codecs.chunks import find_decoder
 from stoker.errors import ConfigError, DataError
+from stoker.io.storage import Storage
 from stoker.sources.formats.conventions.dtypes import Leaf
 from stoker.sources.formats.hdf5 import chunks, heap
 from stoker.sources.formats.hdf5.access import file_of
@@ -22,9 +23,8 @@ from stoker.sources.formats.hdf5.library import leaves_edge_chunks_unfiltered
 from stoker.sources.formats.hdf5.matlab import refuse_matlab_object
 from stoker.sources.formats.hdf5.remote.fallback import RemoteH5pyFallback
 from stoker.sources.formats.hdf5.remote.stream import stream_of
-from stoker.sources.formats.hdf5.remote.values import require_own_values
 from stoker.sources.formats.hdf5.rows import has_heap_references, heap_rows, padded_strings
-from stoker.sources.formats.hdf5.virtual import Sources, sources_of
+from stoker.sources.formats.hdf5.virtual import Sources, refuse_other_files_at_url, sources_of
 from stoker.sources.model.parts import (
     UNWRITTEN,
     ChunkIndex,
@@ -51,13 +51,17 @@ def describe_storage(dataset: Any) -> str:
 
 
 class Dataset:
-    """An open dataset, seen with its sample axis first. `what` names it in messages."""
+    """An open dataset, seen with its sample axis first. `what` names it in messages.
 
-    def __init__(self, dataset: Any, sample_axis: int | None, what: str) -> None:
+    `cache` is the source's storage, if that keeps indexes.
+    """
+
+    def __init__(
+        self, dataset: Any, sample_axis: int | None, what: str, cache: Storage | None = None
+    ) -> None:
         self.h5, self.what = dataset, what
-        self._stream = stream_of(dataset)
-        if self._stream:
-            require_own_values(dataset, what)
+        self._stream, self._cache = stream_of(dataset), cache
+        refuse_other_files_at_url(dataset, what)
         self.attributes = Attributes(dataset)
         refuse_matlab_object(self.attributes, what)
         if dataset.shape is None or self.attributes.get("MATLAB_empty"):
@@ -79,7 +83,7 @@ class Dataset:
 
     @functools.cached_property
     def sources(self) -> Sources:
-        return sources_of(self.h5, self.what)
+        return sources_of(self.h5, self.what, cache=self._cache)
 
     @functools.cached_property
     def items(self) -> Part:
@@ -135,7 +139,9 @@ class Dataset:
             or (codecs := codecs_of(filters, is_heap=record is heap.REFERENCE)) is None
         ):
             return None
-        grid = chunks.chunk_grid(dataset, self._file, record.itemsize, bool(filters), self.what)
+        grid = chunks.chunk_grid(
+            dataset, self._file, None if filters else record.itemsize, self.what, self._cache
+        )
         if grid is None:
             return None
         chunk = dataset.chunks or dataset.shape

@@ -6,7 +6,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from stoker.sources.formats.hdf5.access import H5PY_ERRORS
+from stoker.sources.formats.hdf5.access import H5PY_ERRORS, with_headers
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 
@@ -70,5 +70,6 @@ def identity(dataset: Any) -> tuple[Any, Any]:
 
 
 def _names_by_identity(group: Any) -> dict[Any, str]:
-    statuses = {name: h5py.h5g.get_objinfo(group.id, name, follow_link=False) for name in group.id}
+    names = with_headers(group, list(group.id))
+    statuses = {name: h5py.h5g.get_objinfo(group.id, name, follow_link=False) for name in names}
     return {(x.fileno, x.objno): name.decode(errors="replace") for name, x in statuses.items()}

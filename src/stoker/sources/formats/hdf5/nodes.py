@@ -1,8 +1,9 @@
 """h5py's groups and datasets, as the conventions see them."""
 
+import contextlib
 import functools
 import posixpath
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import h5py
@@ -10,17 +11,21 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.storage import Storage
 from stoker.sources.formats.conventions.dtypes import Leaf, leaves
 from stoker.sources.formats.conventions.fields import FieldsNeeded
 from stoker.sources.formats.conventions.nodes import Group, Variable
 from stoker.sources.formats.conventions.packing import NOT_A_TIME
 from stoker.sources.formats.hdf5 import netcdf
-from stoker.sources.formats.hdf5.access import H5PY_ERRORS, contents, follow, names_in
+from stoker.sources.formats.hdf5.access import H5PY_ERRORS, contents, follow, names_in, with_headers
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
 from stoker.sources.formats.hdf5.dimensions import Dimensions, identity, scales_of
 from stoker.sources.formats.hdf5.dtypes import refuse_references
 from stoker.sources.formats.hdf5.matlab import refuse_matlab_group
+from stoker.sources.formats.hdf5.remote.stream import stream_of
+from stoker.sources.formats.hdf5.remote.values import Extents
+from stoker.sources.formats.hdf5.virtual import sources_of
 from stoker.sources.model.parts import Box, Fallback
 
 
@@ -38,8 +43,10 @@ class H5Group(Group):
 
     noun = "dataset"
 
-    def __init__(self, group: Any, known: Dimensions | None = None) -> None:
-        self._h5, self._known = group, known or Dimensions()
+    def __init__(
+        self, group: Any, known: Dimensions | None = None, cache: Storage | None = None
+    ) -> None:
+        self._h5, self._known, self._cache = group, known or Dimensions(), cache
 
     @functools.cached_property
     def attributes(self) -> Attributes:
@@ -59,7 +66,7 @@ class H5Group(Group):
         return _node(self._h5.get(path), self._known)
 
     def variable(self, label: str, path: str) -> Variable:
-        return H5Variable(find_dataset(self._h5, label, path), self._known)
+        return H5Variable(find_dataset(self._h5, label, path), self._known, self._cache)
 
     def default_fields(self, label: str) -> list[str]:
         children = ((name, self.get(name)) for name in self.names())
@@ -77,8 +84,8 @@ class H5Variable(Variable):
 
     library = "h5py"
 
-    def __init__(self, dataset: Any, known: Dimensions) -> None:
-        self._h5, self._known = dataset, known
+    def __init__(self, dataset: Any, known: Dimensions, cache: Storage | None = None) -> None:
+        self._h5, self._known, self._cache = dataset, known, cache
         self._rows: _Rows | None = None
 
     @property
@@ -125,8 +132,18 @@ class H5Variable(Variable):
         assert self._rows
         return 1 - self._rows.sources.written
 
+    @property
+    def is_local(self) -> bool:
+        return stream_of(self._h5) is None
+
+    def fetch_ahead(self, boxes: Sequence[Box]) -> None:
+        if boxes and (stream := stream_of(self._h5)):
+            stream.fetch(extent for box in boxes for extent in self._extents.of(box))
+
     def read(self, box: Box = ()) -> Array:
-        return np.asarray(self._h5[box])
+        stream = stream_of(self._h5)
+        with stream.reading_values(self._extents.of(box)) if stream else contextlib.nullcontext():
+            return np.asarray(self._h5[box])
 
     def try_read(self, box: Box = ()) -> Array | None:
         try:
@@ -135,7 +152,7 @@ class H5Variable(Variable):
             return None
 
     def rows(self, sample_axis: int | None, what: str) -> "_Rows":
-        self._rows = _Rows(self._h5, sample_axis, what)
+        self._rows = _Rows(self._h5, sample_axis, what, self._cache)
         return self._rows
 
     def axis_names(self) -> list[str]:
@@ -162,7 +179,8 @@ class H5Variable(Variable):
     def may_bound(self, path: str) -> Iterable[Variable]:
         if "DIMENSION_LIST" not in self.attributes and not path.endswith(("bnds", "bounds")):
             return ()
-        beside = self._h5.parent.values()
+        group = self._h5.parent
+        beside = map(group.get, with_headers(group, list(group)))
         return (H5Variable(x, self._known) for x in beside if isinstance(x, h5py.Dataset))
 
     def implied_fills(self, meant: np.dtype[Any]) -> list[float]:
@@ -189,6 +207,12 @@ class H5Variable(Variable):
 
     def padding(self) -> Any:
         return netcdf.padding(self._h5, self.attributes)
+
+    @functools.cached_property
+    def _extents(self) -> Extents:
+        what = f"a dataset that the fields need in {self._h5.file.filename}"
+        sources_of(self._h5, what)  # It refuses values that lie in other files.
+        return Extents(self._h5, what)
 
     @functools.cached_property
     def _scales(self) -> list[Any]:

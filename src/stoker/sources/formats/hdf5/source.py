@@ -50,14 +50,15 @@ class HDF5(StoredSource):
         files, builder = find_files(paths, storage), None
         several = len(files) > 1 or groups is not None
         places: list[tuple[Location, str]] = []
-        steps = OpeningSteps(fields, sample_axis, groups, bool(decode), several)
+        keeper = None if cache is None else storage
+        steps = OpeningSteps(fields, sample_axis, groups, bool(decode), several, keeper)
         for path, place in zip(files, fetched_ahead(files, steps.in_file), strict=True):
             with open_file(place) as file:
                 for name, group in [("", file)] if groups is None else find_groups(file, groups):
                     label = f"{path}:{name}" if name else str(path)
                     if builder is None:
                         wanted = resolve_fields(group, label, fields, sample_axis)
-                        builder = ColumnBuilder(wanted, bool(decode), several)
+                        builder = ColumnBuilder(wanted, bool(decode), several, keeper)
                     builder.add(group, label)
                     if len(builder.labels) > len(places):
                         places.append((path.absolute(), label))

@@ -1,7 +1,9 @@
 """Opens a source's files again, to see where their time jumps."""
 
-import contextlib
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from stoker.errors import DataError
 from stoker.fields import Array
@@ -10,6 +12,8 @@ from stoker.sources.formats.conventions.fields import Wanted
 from stoker.sources.formats.conventions.timeline import Times, find_jumps, times_of
 from stoker.sources.formats.hdf5.access import open_file
 from stoker.sources.formats.hdf5.nodes import H5Group
+from stoker.sources.formats.hdf5.remote.sparse_copy import FetchError
+from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +25,26 @@ class Timeline:
     starts: Array
 
     def jumps(self) -> dict[int, str]:
-        return find_jumps(map(self._read, range(len(self.files))), self.starts)
+        # If the first file has no times, the others are not looked at.
+        numbers = range(len(self.files))
+        times = itertools.chain(self._read(numbers[:1]), self._read(numbers[1:]))
+        return find_jumps(times, self.starts)
 
-    def _read(self, number: int) -> Times | None:
-        path, label = self.files[number]
+    def _read(self, numbers: range) -> Iterator[Times | None]:
+        def step(place: int, file: Any) -> None:
+            self._times_in(file, numbers[place])
+
+        places = fetched_ahead((self.files[k][0] for k in numbers), step)
+        for number, place in zip(numbers, places, strict=True):
+            try:
+                with open_file(place) as file:
+                    times = self._times_in(file, number)
+            except FetchError:
+                raise
+            except DataError:  # Reading the samples reports it, and those that are sound go on.
+                times = None
+            yield times
+
+    def _times_in(self, file: Any, number: int) -> Times | None:
         count = int(self.starts[number + 1] - self.starts[number])
-        # Damage is reported when samples are read, and need not stop those that are sound.
-        with contextlib.suppress(DataError), open_file(path) as file:
-            return times_of(H5Group(file), label, self.fields, count)
-        return None
+        return times_of(H5Group(file), self.files[number][1], self.fields, count)

@@ -14,11 +14,11 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.file import File
 from stoker.io.remote.file import RemoteFile
+from stoker.io.storage import Storage
 from stoker.sources.formats.hdf5.access import file_of, follow, open_file
 from stoker.sources.formats.hdf5.chunks import written_share
 from stoker.sources.formats.hdf5.filters import Filter, filters_of
 from stoker.sources.formats.hdf5.remote.stream import stream_of
-from stoker.sources.formats.hdf5.remote.values import require_own_values
 
 _DEEPEST_NESTING = 8
 # HDF5 keeps each source open until the virtual dataset is closed.
@@ -37,14 +37,29 @@ class Sources:
     bounds: Array | None = None
 
 
-def sources_of(dataset: Any, what: str, depth: int = 0) -> Sources:
-    if stream_of(dataset):
-        require_own_values(dataset, what)
+def sources_of(dataset: Any, what: str, depth: int = 0, cache: Storage | None = None) -> Sources:
+    refuse_other_files_at_url(dataset, what)
     if dataset.is_virtual:
         return _virtual_sources(dataset, what, depth)
-    return Sources(
-        _raw_files(dataset, what), filters_of(dataset), dataset.chunks, written_share(dataset, what)
-    )
+    files, written = _raw_files(dataset, what), written_share(dataset, what, cache)
+    return Sources(files, filters_of(dataset), dataset.chunks, written)
+
+
+def refuse_other_files_at_url(dataset: Any, what: str) -> None:
+    """HDF5 would look for them on this machine, by the names that the remote file gives."""
+    if not stream_of(dataset):
+        return
+    names = [name for name, _, _ in dataset.external or ()]
+    properties = dataset.id.get_create_plist()
+    for k in range(properties.get_virtual_count() if dataset.is_virtual else 0):
+        name, path = properties.get_virtual_filename(k), properties.get_virtual_dsetname(k)
+        if name != "." or "%b" in path:  # A series would end, unseen, at a link to another file.
+            names.append(path if name == "." else name)
+    if names:
+        raise DataError(
+            f"{what} keeps its values in other files or in a numbered series, such as {names[0]}; "
+            "at a URL those are not looked for, so open them themselves, or download the files"
+        )
 
 
 def split_among_sources(box: Array, bounds: Array) -> Iterator[Array]:

@@ -81,7 +81,9 @@ def test_any_bytes_may_look_like_a_node(signature, seed, most):
     content = np.random.default_rng(seed).integers(0, most, 2096, np.uint8).tobytes()
     nodes = [indexes.root_in(0, signature + content[len(signature) :]).node]
     for start in (signature, b"BTIN", b"BTIN"):
-        nodes = [y for x in nodes[:3] for y in indexes.children_of(x, start + content[len(start) :])]
+        nodes = [
+            y for x in nodes[:3] for y in indexes.children_of(x, start + content[len(start) :])
+        ]
     assert len(nodes) < len(content)
 
 
@@ -99,7 +101,7 @@ def test_other_files_are_refused_though_they_are_on_this_machine(
         file["labelled"] = np.zeros((2, 4))
         file["labelled"].dims[1].attach_scale(file["raw"])
     causes = {
-        ("virtual.h5", "x"): "in other files, such as part0.h5",
+        ("virtual.h5", "x"): "in other files.* such as part0.h5",
         ("a.h5", "link"): "links to other files are not followed",
         ("a.h5", "alias"): "links to /link",
         ("a.h5", "raw"): "in other files",

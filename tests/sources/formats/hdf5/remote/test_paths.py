@@ -49,7 +49,7 @@ def test_list_files(http_server, folder):
 def test_a_remote_list_stays_in_its_store(http_server, folder, monkeypatch, line):
     monkeypatch.chdir(folder.parent)
     listing = folder / "inner" / "list.txt"
-    listing.write_text(line.format(folder=folder, other=http_server.url("set/p2.h5?token=hush")))
+    listing.write_text(line.format(folder=folder, other=http_server.url("set/p2.h5") + "?t=hush"))
     with pytest.raises(stoker.DataError, match="neither beside the list nor") as refusal:
         rows(http_server, http_server.s3_url(listing))
     assert "hush" not in str(refusal.value)

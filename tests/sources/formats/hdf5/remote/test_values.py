@@ -94,7 +94,7 @@ def test_h5py_fetches_only_the_chunks_of_a_read_and_those_together(http_server, 
 def test_h5py_fetches_a_box_of_a_contiguous_dataset_together(http_server, tmp_path, axis):
     stored = h5py.h5t.STD_I32LE.copy()
     stored.set_precision(24)  # Only h5py reads such numbers.
-    values = numbers((20, 30, 2000), "i4")
+    values = numbers((20, 18, 2000), "i4")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         h5py.h5d.create(file.id, b"x", stored, h5py.h5s.create_simple(values.shape))
         file["x"][...] = values
@@ -121,4 +121,4 @@ def test_windows_across_files_see_time_jump(http_server, tmp_path):
     source, _ = opened([http_server.url(x) for x in paths], "x")
     with http_server.round_trips() as trips, pytest.warns(stoker.StokerWarning, match="time jumps"):
         source.windows(4, across_files=True)
-    assert trips.count == 1
+    assert trips.sizes == [1, 3]

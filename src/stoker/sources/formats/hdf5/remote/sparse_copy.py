@@ -29,7 +29,12 @@ class SparseCopy:
     def __init__(self, file: RemoteFile) -> None:
         self.file = file
         self.base = 0  # The offset of the superblock.
-        self.clear()
+        self.wanted: dict[int, Node] = {}  # By offset.
+        self.held_bytes = 0
+        self._starts: list[int] = []  # In order. No two pieces overlap.
+        self._pieces: list[bytes] = []
+        self._followed: set[int] = set()
+        self._room = 2 * file.size  # Only the nodes of a damaged index take more.
 
     @classmethod
     def with_head(cls, url: Url) -> "SparseCopy":
@@ -44,28 +49,17 @@ class SparseCopy:
     def __str__(self) -> str:
         return self.file.path
 
-    def clear(self) -> None:
-        self.wanted: dict[int, Node] = {}  # By offset.
-        self.held_bytes = 0
-        self._starts: list[int] = []  # In order. No two pieces overlap.
-        self._pieces: list[bytes] = []
-        self._followed: set[int] = set()
-        self._room = 2 * self.file.size  # Only the nodes of a damaged index take more.
-
     @property
     def wanted_bytes(self) -> int:
         return sum(node.size for node in self.wanted.values())
 
     def read(self, offset: int, size: int) -> bytes | None:
         """None unless all of them are here. There are zeros past the end, as HDF5 expects."""
-        found, at, end = [], offset, min(offset + size, self.file.size)
-        number = bisect.bisect_right(self._starts, at) - 1
-        while at < end:
-            if not 0 <= number < len(self._starts) or (start := self._starts[number]) > at:
-                return None
-            found.append(self._pieces[number][at - start : end - start])
-            at, number = at + len(found[-1]), number + 1
-        return b"".join(found).ljust(size, b"\0")
+        found = self._find(offset, size)
+        return None if found is None else b"".join(found).ljust(size, b"\0")
+
+    def holds(self, offset: int, size: int) -> bool:
+        return self._find(offset, size) is not None
 
     def want(self, offset: int, size: int) -> None:
         size = min(size, self.file.size - offset)
@@ -89,6 +83,16 @@ class SparseCopy:
                 self.wanted[offset] = self.wanted[offset]._replace(children=node.children)
             else:
                 stack += children_of(node, data)
+
+    def _find(self, offset: int, size: int) -> list[memoryview] | None:
+        found, at, end = [], offset, min(offset + size, self.file.size)
+        number = bisect.bisect_right(self._starts, at) - 1
+        while at < end:
+            if not 0 <= number < len(self._starts) or (start := self._starts[number]) > at:
+                return None
+            found.append(memoryview(self._pieces[number])[at - start : end - start])
+            at, number = at + len(found[-1]), number + 1
+        return found
 
     def _add(self, offset: int, data: bytes) -> None:
         at, end = offset, offset + len(data)

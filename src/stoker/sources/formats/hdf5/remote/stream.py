@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from stoker.sources.formats.hdf5.look_alikes import SIGNATURE
@@ -104,16 +104,36 @@ class Stream:
 
     @contextlib.contextmanager
     def reading_values(self, extents: Iterable[tuple[int, int]]) -> Iterator[None]:
-        """Their extents are fetched first, together, and without h5py's lock being held."""
-        if lacking := [extent for extent in extents if self.copy.read(*extent) is None]:
-            for extent in lacking:
-                self.copy.want(*extent)
-            self._wait()
+        """While h5py reads values, which are not kept as metadata, from these extents."""
+        self.fetch(extents)
         self._reads_values = True
         try:
             yield
         finally:
             self._reads_values = False
+
+    def fetch(self, extents: Iterable[tuple[int, int]]) -> None:
+        """Get those offsets and sizes together, and without holding h5py's lock."""
+        if lacking := [extent for extent in extents if not self.copy.holds(*extent)]:
+            for extent in lacking:
+                self.copy.want(*extent)
+            self._wait()
+
+    def fetch_for(self, reads: Iterable[Callable[[], object]]) -> None:
+        """Get together what some reads through h5py need, none of which depends on another."""
+        while reads := [read for read in reads if self.misses(read)]:
+            self._wait()
+
+    def misses(self, read: Callable[[], object]) -> bool:
+        """Try a read without waiting. If it fails for another cause, the real one will say so."""
+        self.raise_failure()
+        was_trial, self.is_trial = self.is_trial, True
+        try:
+            with contextlib.suppress(Exception):
+                read()
+            return self.failure is not None
+        finally:
+            self.is_trial, self.failure = was_trial, None
 
     def raise_failure(self) -> None:
         if self.failure:

@@ -5,6 +5,7 @@ each is tried on the bytes that are there, and what all the trials missed is fet
 """
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -46,24 +47,30 @@ class _Trial:
             waiting, self._steps = self._steps, []
             for step in waiting:
                 further: list[Step] = []
-                with contextlib.suppress(Exception):
-                    further += step(file) or ()
-                if stream.failure:
+                if stream.misses(functools.partial(_take, step, file, further)):
                     self._steps.append(step)
                 else:
                     waiting += further
-                stream.failure = None
         if not self.copy.wanted:
             self._steps.clear()
 
 
-def fetched_ahead(files: Iterable[Location], step: Step) -> Iterator[Path | Stream]:
-    """What `open_file` takes for each file, in order. A remote one has what `step` reads of it."""
-    waiting = iter(files)
+def _take(step: Step, file: Any, further: list[Step]) -> None:
+    further += step(file) or ()
+
+
+def fetched_ahead(
+    files: Iterable[Location], first_step: Callable[[int, Any], Iterable[Step] | None]
+) -> Iterator[Path | Stream]:
+    """What `open_file` takes for each file, in order. A remote one has what its steps read.
+
+    `first_step` also gets the number of the file.
+    """
+    waiting = enumerate(files)
     while some := list(itertools.islice(waiting, _MOST_FILES)):
-        urls = [x for x in some if isinstance(x, Url)]
-        trials = in_parallel(lambda url: _Trial(url, step), urls)
-        for location in some:
+        urls = [(x, functools.partial(first_step, k)) for k, x in some if isinstance(x, Url)]
+        trials = in_parallel(lambda pair: _Trial(*pair), urls)
+        for _, location in some:
             if isinstance(location, Url):
                 _finish_first(trials)
                 yield Stream(trials.pop(0).copy)

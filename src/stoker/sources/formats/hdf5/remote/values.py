@@ -1,8 +1,7 @@
-"""Fetches what h5py needs to read boxes of a dataset in a remote file."""
+"""Finds the bytes that h5py needs to read boxes of a dataset in a remote file."""
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,32 +16,17 @@ from stoker.sources.model.parts import UNWRITTEN, Box, dense_strides
 _MOST_RUNS = 4096
 
 
-def require_own_values(dataset: Any, what: str) -> None:
-    """HDF5 would look for the other files on this machine, by names that the remote file gives."""
-    names = [name for name, _, _ in dataset.external or ()]
-    if dataset.is_virtual:
-        properties = dataset.id.get_create_plist()
-        names = list(map(properties.get_virtual_filename, range(properties.get_virtual_count())))
-        names = [name for name in names if name != "."]
-    if names:
-        raise DataError(
-            f"{what} keeps its values in other files, such as {names[0]}, which are not looked "
-            "for at a URL; open those themselves, or download them all"
-        )
-
-
 class Extents:
     """Where the values of a dataset in a remote file lie, as far as that can be known."""
 
     def __init__(self, dataset: Any, what: str) -> None:
         stream = stream_of(dataset)
         assert stream
-        require_own_values(dataset, what)
         self._shape, self._chunk = dataset.shape, dataset.chunks
         self._grid, self._offset = None, None
         if self._chunk:
             with contextlib.suppress(DataError):  # h5py finds the boxes that the damage spoils.
-                self._grid = chunk_grid(dataset, stream.copy.file, 0, True, what)
+                self._grid = chunk_grid(dataset, stream.copy.file, None, what)
             stream.raise_failure()
         elif dataset.size and (size := dataset.id.get_storage_size()):
             self._offset, self._itemsize = dataset.id.get_offset(), size // dataset.size
@@ -71,14 +55,3 @@ class Extents:
             starts = np.add.outer(starts, np.array(side if axis < outer else side[:1]) * stride)
             size += 0 if axis < outer else (side[-1] - side[0]) * stride
         return [(start, size) for start in starts.ravel().tolist()]
-
-
-@contextlib.contextmanager
-def fetching(dataset: Any, boxes: Sequence[Box] = ((),)) -> Iterator[None]:
-    """For reading these boxes, by default all values. In a local file it does nothing."""
-    if (stream := stream_of(dataset)) is None:
-        yield
-        return
-    extents = Extents(dataset, f"{stream.copy}: {dataset.name!r}")
-    with stream.reading_values(extent for box in boxes for extent in extents.of(box)):
-        yield
