@@ -1,6 +1,7 @@
 """From the paths and URLs that users give to places that formats can open."""
 
 import glob
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import astuple
@@ -18,6 +19,7 @@ from stoker.io.remote.client import Client, tells_content
 from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.refusals import without_secrets
 from stoker.io.remote.roots import Root, is_url, split_url
+from stoker.io.remote.threads import in_parallel
 from stoker.io.remote.url import Url
 from stoker.units import parse_bytes
 
@@ -107,16 +109,29 @@ def is_pattern(location: Location) -> bool:
 
 
 def matches(location: Location) -> list[Location]:
-    if not is_pattern(location):
-        return [location]
     found: Iterable[Location]
     if isinstance(location, Url):
-        found = location.glob()
-    else:
+        found = _remote_matches(location)
+    elif is_pattern(location):
         found = map(Path, glob.glob(str(location), recursive=True))  # noqa: PTH207
+    else:
+        return [location]
     if not (ordered := natsorted(found, key=str)):
         raise DataError(f"no file matches {location}")
     return ordered
+
+
+def _remote_matches(url: Url) -> list[Url]:
+    """Whether the pattern is itself a name is asked beside the listing, in the same round trip."""
+    if glob.escape(url.key) == url.key:
+        return [url]
+    found: list[Url] = []
+    try:
+        in_parallel(operator.call, (url.is_file, url.is_dir, lambda: found.extend(url.glob())))
+    except DataError:  # An object with such a name can be read without any listing.
+        if not url.is_file():
+            raise
+    return [url] if url.exists() else found
 
 
 def file_at(location: Location) -> File | RemoteFile:
