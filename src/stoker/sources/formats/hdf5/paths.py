@@ -14,7 +14,7 @@ from stoker.io.failures import naming_errors
 from stoker.io.file import status_of
 from stoker.io.remote.threads import in_parallel
 from stoker.io.remote.url import Url
-from stoker.io.storage import Location, Paths, Storage, is_pattern, listed, matches, shown
+from stoker.io.storage import Location, Paths, Storage, listed, matches, shown
 from stoker.sources.formats.hdf5.list_files import files_listed
 from stoker.sources.formats.hdf5.look_alikes import SIGNATURE, other_format
 from stoker.sources.text import lines_of
@@ -71,8 +71,8 @@ def _has_suffix(path: Location) -> bool:
 
 def _expand(path: Location, storage: Storage) -> list[Location]:
     with naming_errors(path):
-        if is_pattern(path):
-            if files := [match for match in matches(path) if match.is_file()]:
+        if (found := matches(path)) != [path]:
+            if files := [match for match in found if match.is_file()]:
                 return files
             raise DataError(f"no file matches {path}")
         if isinstance(path, Url) and _has_suffix(path):  # Asking would cost a round trip.

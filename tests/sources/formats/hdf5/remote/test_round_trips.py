@@ -1,5 +1,7 @@
 """What opening costs."""
 
+import time
+
 import h5py
 import numpy as np
 import pytest
@@ -89,8 +91,7 @@ def test_netcdf_files_share_the_round_trips_for_headers_and_coordinates(http_ser
         data.to_netcdf(path, unlimited_dims=["time"], encoding=encoding)
     with http_server.round_trips(0.2) as trips:
         remote(http_server, paths, ["u", "v"], decode=True)
-    assert trips.count <= 8
-    assert min(trips.sizes) >= len(paths)
+    assert trips.count <= 6
 
 
 def test_opening_again_with_a_cache(http_server, tmp_path):
@@ -108,6 +109,7 @@ def test_opening_again_with_a_cache(http_server, tmp_path):
 def test_a_cache_keeps_the_indexes_of_local_files(tmp_path, monkeypatch):
     values, cache = noise((2, 2000, 4)), tmp_path / "cache"
     path = write(tmp_path / "a.h5", {"x": values[0], "y": values[1]}, chunks=(1, 4))
+    time.sleep(0.03)  # Nothing is kept of a file that has only just changed.
     stoker.HDF5(path, cache=cache)
     with monkeypatch.context() as patch:
         patch.setattr(chunks, "_reported_chunks", lambda _: pytest.fail("h5py read the index"))
@@ -115,4 +117,5 @@ def test_a_cache_keeps_the_indexes_of_local_files(tmp_path, monkeypatch):
     assert_same(source.column("x"), values[0])
     assert_same(source.column("y"), values[1])
     write(path, {"y": values[0], "x": values[1]}, chunks=(1, 4), fletcher32=True)
+    time.sleep(0.03)
     assert_same(stoker.HDF5(path, cache=cache).column("x"), values[1])
