@@ -113,7 +113,7 @@ class Dataset:
         has_own_fill = self._properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
         if not has_heap_references(self.h5) or (has_own_fill and self.sources.written < 1):
             return None
-        index = None if self._stream else self._index(heap.REFERENCE)
+        index = self._index(heap.REFERENCE)
         return index and heap_rows(self.h5, self._file, Part(self.shape, heap.REFERENCE, index))
 
     @functools.cached_property

@@ -21,15 +21,21 @@ from stoker.native.records import Record, struct
 
 # As they are in files with 8-byte addresses and lengths.
 REFERENCE = np.dtype([("length", "<u4"), ("collection", "<u8"), ("index", "<u4")])
+NOWHERE = np.array((1, 2**64 - 1, 0), REFERENCE)
 _REFERENCE_BYTES, _COLLECTION_AT, _INDEX_AT = REFERENCE.itemsize, 4, 12
 # A collection's header and an object's both end with a size. An object's starts with its index.
 _HEADER_BYTES, _SIZE_AT = 16, 8
 _SIGNATURE = int.from_bytes(b"GCOL\1", "little")
 _FREE_SPACE = 0  # The index of the last object.
 
+# A row in a remote file: an `EXTENT` that holds its collection, then its own bytes and index.
+_REMOTE_REFERENCE = struct("object", "offset", "size", "length", "index")
+# HDF5 lets a collection grow between these sizes. A larger one holds one object, and no more.
+_LEAST_BYTES, _MOST_SHARED_BYTES = 4096, 1 << 16
+
 _EXCERPT_BYTES = 16384
 _WALK = struct(
-    "files",
+    "files",  # Or 0, for a fetched collection, whose offsets are addresses.
     "collection",  # The offset of the collection that is being walked, or 0; then where it ends.
     "end",
     "next",  # The offset of the header after the object that was found last.
@@ -71,9 +77,68 @@ def _locate(
         row.offset, row.size = max(offset, 0), offset if offset < 0 else size
 
 
+def row_sizes(references: Array, itemsize: int, file_size: int) -> Array:
+    """The bytes of each row. One that cannot lie in the file has none."""
+    sizes = references["length"].astype(np.int64) * itemsize
+    return np.where((references["collection"] > 0) & (sizes <= file_size), sizes, 0)
+
+
+def remote_references(references: Array, itemsize: int, base: int, file_size: int) -> Array:
+    """What to fetch for each row. A collection's end is bounded without reading it."""
+    found = np.zeros(references.shape, _REMOTE_REFERENCE)
+    found["length"] = references["length"].astype(np.int64) * itemsize
+    found["length"][references["collection"] == 0] = 0
+    found["index"] = references["index"]
+    sizes = row_sizes(references, itemsize, file_size)
+    is_stored = (sizes > 0) & (references["collection"] < file_size - base)
+    starts, which = np.unique(references["collection"][is_stored], return_inverse=True)
+    starts = starts.astype(np.int64) + base
+    # Other writers may put more into a collection than HDF5 does, so its rows count too.
+    filled = np.full(len(starts), _HEADER_BYTES)
+    np.add.at(filled, which, _HEADER_BYTES + (sizes[is_stored] + 7) // 8 * 8)
+    ends = np.minimum(starts + np.maximum(filled, _MOST_SHARED_BYTES), file_size)
+    following = starts.searchsorted(starts + _LEAST_BYTES)
+    ends = np.minimum(ends, np.append(starts, file_size)[following])
+    found["offset"][is_stored], found["size"][is_stored] = starts[which], (ends - starts)[which]
+    return found
+
+
+def locate_fetched(program: Program, references: Array, rows: Record) -> None:
+    """A remote row index's `locate`."""
+    program.add(Meter.READ, _narrow, len(rows), references, rows, Record(_WALK))
+
+
+@Kernel
+def _narrow(count: int, references: Address, rows: int, walk_at: int) -> None:
+    walk = record(walk_at, _WALK)
+    for i in range(count):
+        row, reference = nth_record(rows, BYTE_ROW, i), nth_record(references, _REMOTE_REFERENCE, i)
+        if row.size < 0 or not reference.length:
+            continue
+        failure = 0
+        if row.address != walk.collection or row.address + row.size != walk.last:
+            failure = _enter_fetched(walk, row.address, row.size)
+        address = failure if failure else _find(walk, reference.index, reference.length)
+        row.address, row.size = max(address, 0), address if address < 0 else reference.length
+
+
+@helper
+def _enter_fetched(walk: Any, address: int, fetched: int) -> int:
+    """As `_enter`, for a collection that starts in memory."""
+    walk.collection = 0
+    if fetched < _HEADER_BYTES or little_endian(address, 5) != _SIGNATURE:
+        return NOT_FOUND
+    size = min(little_endian(address + _SIZE_AT, 8), fetched)
+    walk.last = address + fetched
+    walk.collection, walk.end, walk.next = address, address + max(size, 0), address + _HEADER_BYTES
+    return 0
+
+
 @helper
 def _header(walk: Any, offset: int) -> int:
     """The address of the header at `offset` of the file, or a failure."""
+    if not walk.files:
+        return offset
     files = record(walk.files, LOCAL_FILES)
     if not 0 < offset <= files.size - _HEADER_BYTES:
         return NOT_FOUND

@@ -3,13 +3,16 @@
 import bisect
 import ctypes
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 
 import numpy as np
 
 from stoker.errors import DataError
-from stoker.io.objects import EXTENT
+from stoker.fields import Array
+from stoker.io.objects import EXTENT, Fetched, Objects, Traffic
 from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.url import Url
+from stoker.native.records import address
 from stoker.sources.formats.hdf5.remote.indexes import Node, children_of
 
 # Most files have their groups, headers and the roots of their indexes in so many first bytes.
@@ -110,6 +113,27 @@ class SparseCopy:
             number += 1
 
 
+class HeldBytes(Objects):
+    """A copy as object 0, so that kernels can decode chunks that it holds."""
+
+    def __init__(self, copy: SparseCopy) -> None:
+        self._copy = copy
+
+    def name(self, number: int) -> str:
+        return str(self._copy)
+
+    def read(self, number: int, offset: int, size: int) -> bytes:
+        data = self._copy.read(offset, size)
+        assert data is not None
+        return data
+
+    def fetch(self, extents: Array) -> Future[Fetched]:
+        memory = [np.frombuffer(self.read(*extent), np.uint8) for extent in extents.tolist()]
+        addresses, future = np.array(list(map(address, memory)), np.int64), Future[Fetched]()
+        future.set_result(Fetched(addresses, extents["size"].copy(), memory, {}, Traffic()))
+        return future
+
+
 def fetch_wanted(copies: Sequence[SparseCopy]) -> None:
     """One round trip, for all that these copies want now."""
     asked = [sorted(copy.wanted.items()) for copy in copies]
@@ -123,8 +147,8 @@ def fetch_wanted(copies: Sequence[SparseCopy]) -> None:
             if fetched.errors:
                 raise FetchError(str(fetched.errors[min(fetched.errors)]))
             copy.wanted, below = {}, []
-            for (offset, node), address in zip(nodes, fetched.addresses.tolist(), strict=True):
-                copy._add(offset, data := bytes((ctypes.c_char * node.size).from_address(address)))
+            for (offset, node), at in zip(nodes, fetched.addresses.tolist(), strict=True):
+                copy._add(offset, data := bytes((ctypes.c_char * node.size).from_address(at)))
                 below += children_of(node, data)
             copy.follow(below)
     finally:
