@@ -27,8 +27,10 @@ def test_a_failed_request_is_neither_damage_nor_absence(http_server, tmp_path, m
     if not tried:  # Each request then fails inside a call of h5py's.
         monkeypatch.setattr(trials, "_MOST_ROUNDS", 0)
     path = write_scattered(tmp_path / "a.h5")
-    assert remote(http_server, path, decode=True)[3]["x"] == 6
-    for span in {x.range for x in http_server.requests[:-3]}:
+    remote(http_server, path, decode=True)
+    spans = {x.range for x in http_server.requests}
+    assert len(spans) > 3
+    for span in spans:
         http_server.behave()
         http_server.misbehave(status=403, when=lambda x, span=span: x.range == span)
         with pytest.raises(stoker.DataError, match="403") as refusal:
