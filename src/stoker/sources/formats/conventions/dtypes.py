@@ -18,7 +18,7 @@ class Leaf(NamedTuple):
 
     @property
     def is_variable(self) -> bool:
-        return self.dtype.kind in "OS"
+        return self.dtype.kind in "OSTU"
 
 
 def leaves(dtype: np.dtype[Any]) -> dict[tuple[str, ...], Leaf]:

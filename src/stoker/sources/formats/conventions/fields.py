@@ -31,9 +31,9 @@ def resolve_fields(
     """A compound variable gives one field for each member, named "table.member"."""
     paths = parse_fields(group.default_fields(label) if fields is None else fields, group.noun)
     axes = parse_axes(sample_axis, list(paths))
-    if fields is None:
-        _require_one_length(group, label, axes)
     try:
+        if fields is None:
+            _require_one_length(group, label, axes)
         found = [x for name in paths for x in _expand(group, label, name, paths[name], axes[name])]
     except DataError as error:
         if fields is None:

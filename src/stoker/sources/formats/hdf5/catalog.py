@@ -1,11 +1,12 @@
 """Lists what a file holds, for one who has yet to choose its fields."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 
 from stoker.io.storage import Location
+from stoker.sources.formats.conventions.catalog import Entry
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
 from stoker.sources.formats.hdf5.attributes import Attributes
 from stoker.sources.formats.hdf5.datasets import describe_storage
@@ -13,22 +14,12 @@ from stoker.sources.formats.hdf5.matlab import object_class
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 
 
-class DatasetEntry(NamedTuple):
-    """One dataset of a file, as a listing shows it."""
-
-    path: str
-    shape: tuple[int, ...] | None
-    kind: str
-    storage: str
-    has_values: bool
-
-
-def list_datasets(path: Location) -> Iterator[DatasetEntry]:
+def list_datasets(path: Location) -> Iterator[Entry]:
     with open_file(path.absolute()) as file:
         yield from (_entry(name, dataset) for name, dataset in walk_datasets(file))
 
 
-def _entry(path: str, dataset: Any) -> DatasetEntry:
+def _entry(path: str, dataset: Any) -> Entry:
     has_values = dataset.size and not (
         dataset.attrs.get("MATLAB_empty") or is_bare_dimension(dataset)
     )
@@ -48,4 +39,4 @@ def _entry(path: str, dataset: Any) -> DatasetEntry:
             kind = f"ragged {element}"
     if name := object_class(Attributes(dataset)):
         kind, has_values = f"MATLAB {name}", False
-    return DatasetEntry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))
+    return Entry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))

@@ -10,9 +10,10 @@ import h5py
 import numpy as np
 
 from stoker.codecs.chunks import find_decoder
-from stoker.errors import ConfigError, DataError
+from stoker.errors import DataError
 from stoker.io.storage import Storage
 from stoker.sources.formats.conventions.dtypes import Leaf
+from stoker.sources.formats.conventions.sample_axis import checked_axis, sample_first
 from stoker.sources.formats.hdf5 import chunks, heap
 from stoker.sources.formats.hdf5.access import file_of
 from stoker.sources.formats.hdf5.attributes import Attributes
@@ -66,15 +67,11 @@ class Dataset:
         refuse_matlab_object(self.attributes, what)
         if dataset.shape is None or self.attributes.get("MATLAB_empty"):
             raise DataError(f"{what} is empty, so it has no rows to give")
-        if sample_axis is not None and not dataset.ndim:
-            raise DataError(f"{what} is a single value, with no rows to give; see sample_axis=None")
-        if sample_axis is not None and not -dataset.ndim <= sample_axis < dataset.ndim:
-            raise ConfigError(f"{what} has shape {dataset.shape}, so no sample_axis {sample_axis}")
+        self._axis = checked_axis(dataset.shape, sample_axis, what)
         try:
             self.dtype: np.dtype[Any] = dataset.dtype
         except (TypeError, ValueError) as error:
             raise DataError(f"{what} has a type that NumPy lacks: {error}") from error
-        self._axis = None if sample_axis is None else sample_axis % dataset.ndim
         self._properties = properties = dataset.id.get_create_plist()
         self._layout = _LAYOUTS[properties.get_layout()]
         self._file = file_of(dataset)
@@ -189,6 +186,4 @@ class Dataset:
         )
 
     def _sample_first(self, values: tuple[int, ...], for_new_axis: int) -> tuple[int, ...]:
-        if self._axis is None:
-            return (for_new_axis, *values)
-        return (values[self._axis], *values[: self._axis], *values[self._axis + 1 :])
+        return sample_first(values, self._axis, for_new_axis)

@@ -1,3 +1,5 @@
-"""Zarr stores, in versions 2 and 3."""
+"""Zarr stores of versions 2 and 3. zarr-python reads their metadata, and what kernels cannot."""
 
-__all__: list[str] = []
+from stoker.sources.formats.zarr.source import Zarr
+
+__all__ = ["Zarr"]

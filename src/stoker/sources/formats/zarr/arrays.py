@@ -1,13 +1,14 @@
 """One array of a store, and the part that it makes."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import numpy as np
 
-from stoker.errors import ConfigError, DataError, warn
+from stoker.errors import DataError, warn
 from stoker.fields import Array
+from stoker.sources.formats.conventions.sample_axis import checked_axis, sample_first
 from stoker.sources.formats.zarr.chunks import Chunks
 from stoker.sources.formats.zarr.fallback import BoxReader, ZarrFallback
 from stoker.sources.formats.zarr.metadata import Document, Metadata
@@ -75,23 +76,17 @@ class ZarrArray:
 
     def read(self, box: Box = ()) -> Array:
         """The values in slices of the first axes, here and now, through zarr-python."""
-        if any(side.step not in (None, 1) for side in box):
-            raise ValueError(f"a box has no steps, unlike {box}")
-        (values,) = BoxReader(self._find_chunks(), as_objects=False).read([box])
-        if isinstance(values, DataError):
-            raise values
-        return values
+        return self.reader()(box)
+
+    def reader(self) -> Callable[[Box], Array]:
+        """What does the work of `read`. Once it is made, any thread may call it."""
+        return functools.partial(_read_box, BoxReader(self._find_chunks(), as_objects=False))
 
     def part(self, sample_axis: int | None) -> Part:
         """The array with its sample axis first. Text is `str` objects."""
-        rank, what = len(self.shape), self.what
-        if sample_axis is not None and not rank:
-            raise DataError(f"{what} is a single value, with no rows to give; see sample_axis=None")
-        if sample_axis is not None and not -rank <= sample_axis < rank:
-            raise ConfigError(f"{what} has shape {self.shape}, so no sample_axis {sample_axis}")
-        axis = None if sample_axis is None else sample_axis % rank
-        shape = _sample_first(self.shape, axis, 1)
-        check_shape(shape, what)
+        axis = checked_axis(self.shape, sample_axis, self.what)
+        shape = sample_first(self.shape, axis, 1)
+        check_shape(shape, self.what)
         chunks, is_variable = self._find_chunks(), self.dtype.kind in "OSTU"
         self._warn_of_lost_chunks(chunks)
         fallback = ZarrFallback(chunks, axis, is_variable)
@@ -132,6 +127,15 @@ def index_all(arrays: Iterable[ZarrArray]) -> None:
     each(lambda x: x._find_chunks().index, remote, is_local=False)
 
 
+def _read_box(reader: BoxReader, box: Box) -> Array:
+    if any(side.step not in (None, 1) for side in box):
+        raise ValueError(f"a box has no steps, unlike {box}")
+    (values,) = reader.read([box])
+    if isinstance(values, DataError):
+        raise values
+    return values
+
+
 class _ZarrPart(Part):
     """A part that is told apart without its index, which depends on where the store lies."""
 
@@ -144,12 +148,6 @@ class _ZarrPart(Part):
 def _sample_first_index(index: ChunkIndex, chunks: Chunks, axis: int | None) -> ChunkIndex:
     return index._replace(
         chunks=np.moveaxis(index.chunks.reshape(chunks.grid or 1), axis or 0, 0).ravel(),
-        chunk_shape=_sample_first(index.chunk_shape, axis, 1),
-        strides=_sample_first(index.strides, axis, chunks.nbytes),
+        chunk_shape=sample_first(index.chunk_shape, axis, 1),
+        strides=sample_first(index.strides, axis, chunks.nbytes),
     )
-
-
-def _sample_first(values: tuple[int, ...], axis: int | None, for_new_axis: int) -> tuple[int, ...]:
-    if axis is None:
-        return (for_new_axis, *values)
-    return (values[axis], *values[:axis], *values[axis + 1 :])

@@ -41,7 +41,7 @@ class Store:
 
     def __init__(self, place: Place, wanted: Iterable[str] = (), *, lists: bool = False) -> None:
         """With `lists`, the root's folders are asked for in the same round trip."""
-        self.label, self._place = place.label, place
+        self.label, self.is_local, self._place = place.label, place.is_local, place
         self._answers: dict[str, bytes | RefusedError | None] = {}
         self._nodes: dict[str, ZarrArray | ZarrGroup | None] = {}
         root = [*ROOT_DOCUMENTS, _ATTRIBUTES]
