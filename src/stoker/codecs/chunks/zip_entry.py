@@ -64,7 +64,7 @@ def _find_descriptor(start: int, end: int) -> tuple[int, int]:
 
     The descriptor may have a signature or not, and sizes of four bytes or of eight.
     """
-    for width in (4, 8):
+    for width in (8, 4):  # The other way round, a decoded size could pass for the stored one.
         crc_at = end - 2 * width - 4
         if crc_at >= start:
             size = little_endian(crc_at + 4, 4) if width == 4 else little_endian(crc_at + 4, 8)

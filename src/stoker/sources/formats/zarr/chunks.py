@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoker.errors import DataError
+from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.io.objects import ABSENT, WHOLE
 from stoker.sources.formats.zarr.encoding import encoding_of
@@ -38,6 +38,8 @@ class Chunks:
         self._require_sane(self.shape)
         self.grid = grid_of(metadata.shape, self.shape)
         self.encoding = encoding_of(metadata, self._codecs) if self.entries.can_index else None
+        self._proved_absent: set[int] = set()  # Of those that no listing had told of.
+        self._told_absent = 0
         self._in_shards = None
         if self._sharding:
             self._in_shards = chunks_in_shards(self.entries, self._sharding, self.grid).reshape(-1)
@@ -51,8 +53,10 @@ class Chunks:
     def absent(self) -> tuple[int, int]:
         """How many are known to be absent, and how many the grid has."""
         if self._in_shards is None:
-            return int((self.entries.sizes == ABSENT).sum()), math.prod(self.grid)
-        return int((self._in_shards["offset"] == UNWRITTEN).sum()), math.prod(self.grid)
+            count = (self.entries.sizes == ABSENT).sum() + len(self._proved_absent)
+        else:
+            count = (self._in_shards["offset"] == UNWRITTEN).sum()
+        return int(count), math.prod(self.grid)
 
     @functools.cached_property
     def one_chunk(self) -> Metadata:
@@ -100,7 +104,19 @@ class Chunks:
             self.entries.check(entry)
         if size != WHOLE and len(data or b"") != size:
             raise DataError(f"{self.name(cell)} is cut off")
+        if data is None:
+            self._proved_absent.add(cell)
         return data
+
+    def warn_of_absent(self) -> None:
+        """Count those that `read` has found absent: at first, and whenever they grow tenfold."""
+        if len(found := self._proved_absent.copy()) > 10 * self._told_absent:
+            self._told_absent = len(found)
+            warn(
+                f"chunks are missing: {len(found):,} of the {math.prod(self.grid):,} of "
+                f"{self.metadata.what} have been found absent so far, such as "
+                f"{self.entries.name(min(found))}, and read as the fill value"
+            )
 
     def check(self, cell: int) -> int:
         """As `Objects.check`, for one chunk."""

@@ -66,6 +66,7 @@ class BoxReader:
                     results[number] = values
                 else:
                     result[target or ...] = values[source or ...]
+        self._chunks.warn_of_absent()
         return results
 
     def _overlaps(self, box: list[range]) -> Iterator[tuple[int, Box, Box]]:

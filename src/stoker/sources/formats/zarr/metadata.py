@@ -16,6 +16,7 @@ Document: TypeAlias = dict[str, Any]
 
 MAX_CHUNKS = 100_000_000
 MAX_CHUNK_BYTES = 1 << 32
+MAX_ITEM_BYTES = 1 << 28
 
 SHARDING = "sharding_indexed"
 NUMCODECS = "numcodecs."
@@ -43,9 +44,12 @@ class Metadata:
         zarr = import_zarr()
         try:
             _refuse_unsafe(document, what)
+            given = copy.deepcopy(document)
+            # The axes of a shard's index, from the slowest to the fastest.
+            self.index_order = _move_transposes_into_shards(given)
             with warnings.catch_warnings(action="ignore"):  # They are meant for writers.
                 nowhere = zarr.storage.StorePath(zarr.storage.MemoryStore())
-                self._parsed = parsed = zarr.AsyncArray(copy.deepcopy(document), nowhere).metadata
+                self._parsed = parsed = zarr.AsyncArray(given, nowhere).metadata
             self.dtype: np.dtype[Any] = parsed.dtype.to_native_dtype()
             self.zarr_format: int = parsed.zarr_format
             self.shape: tuple[int, ...] = tuple(map(int, parsed.shape))
@@ -57,6 +61,8 @@ class Metadata:
         except Exception as error:  # zarr-python refuses documents in many ways.
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
             raise DataError(f"{what} has metadata that zarr-python refuses: {cause}") from error
+        if (size := self.dtype.itemsize) > MAX_ITEM_BYTES:
+            raise DataError(f"{what} has items of {size:,} bytes; the limit is {MAX_ITEM_BYTES:,}")
         self.fill_value: Any = parsed.fill_value
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,6 +97,8 @@ class Metadata:
 
     def of_one_chunk(self, shape: tuple[int, ...], codecs: list[Document]) -> "Metadata":
         """That of an array which is a single chunk of this one."""
+        if codecs == self.codecs and self.index_order != tuple(range(len(shape))):
+            raise DataError(f"{self.what} has transposed shards, which zarr-python cannot decode")
         document = self.document | {"shape": list(shape), "attributes": {}}
         if self.zarr_format == 3:
             grid = {"name": "regular", "configuration": {"chunk_shape": list(shape)}}
@@ -121,6 +129,24 @@ def checked_sides(sides: Sequence[int], shape: tuple[int, ...], what: str) -> tu
 def grid_of(shape: tuple[int, ...], sides: tuple[int, ...]) -> tuple[int, ...]:
     """The number of chunks along each axis."""
     return tuple(-(-length // side) for length, side in zip(shape, sides, strict=True))
+
+
+def _move_transposes_into_shards(document: Document) -> tuple[int, ...]:
+    """zarr-python misjudges transposed shards, so transpose each of their chunks instead.
+
+    All that this changes is the order of the axes in the index, which is returned.
+    """
+    order = tuple(range(len(document["shape"])))
+    *before, last = document["codecs"] if document["zarr_format"] == 3 else [""]
+    if _name_of(last) == SHARDING and {*map(_name_of, before)} == {"transpose"}:
+        for codec in before:
+            order = tuple(order[axis] for axis in codec["configuration"]["order"])
+        settings = last["configuration"]
+        sides = sorted(zip(order, settings["chunk_shape"], strict=True))
+        settings["chunk_shape"] = [side for _, side in sides]
+        settings["codecs"] = [*before, *settings["codecs"]]
+        document["codecs"] = [last]
+    return order
 
 
 def _refuse_unsafe(document: Document, what: str) -> None:

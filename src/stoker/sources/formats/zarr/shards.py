@@ -46,16 +46,10 @@ class Sharding(NamedTuple):
 def sharding_of(metadata: Metadata) -> Sharding | None:
     """None without shards, and for shards that can only be decoded whole."""
     codecs, what = metadata.codecs, metadata.what
-    if not codecs or codecs[-1]["name"] != SHARDING:
+    if [codec["name"] for codec in codecs] != [SHARDING]:
         return None
-    *before, settings = *codecs[:-1], codecs[-1]["configuration"]
-    order = tuple(range(len(metadata.shape)))
-    for codec in before:
-        if codec["name"] != "transpose":
-            return None
-        order = tuple(order[axis] for axis in codec["configuration"]["order"])
-    sides = [settings["chunk_shape"][order.index(axis)] for axis in range(len(order))]
-    chunk_shape = checked_sides(sides, metadata.shape, what)
+    settings = codecs[0]["configuration"]
+    chunk_shape = checked_sides(settings["chunk_shape"], metadata.shape, what)
     if any(whole % side for whole, side in zip(metadata.entry_shape, chunk_shape, strict=True)):
         raise DataError(f"{what} has shards {metadata.entry_shape}, so no chunks {chunk_shape}")
     grid = grid_of(metadata.entry_shape, chunk_shape)
@@ -70,8 +64,8 @@ def sharding_of(metadata: Metadata) -> Sharding | None:
     return Sharding(
         chunk_shape,
         grid,
-        order,
-        [*before, *settings["codecs"]],
+        metadata.index_order,
+        list(settings["codecs"]),
         word=">i8" if is_big else "<i8",
         has_crc=len(names) > 1,
         is_at_start=settings["index_location"] == "start",

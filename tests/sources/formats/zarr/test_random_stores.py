@@ -1,0 +1,163 @@
+"""Seeded stores from zarr-python and TensorStore, in every place and by both routes."""
+
+import json
+import math
+import os
+import pickle
+import random
+
+import numcodecs
+import numpy as np
+import pytest
+import zarr
+
+import stoker
+from stoker.sources.source import view_of
+from tests.sources.formats.zarr.storage_support import (
+    PLACES,
+    OneArray,
+    array_at,
+    assert_same,
+    both_routes,
+    put,
+)
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(no chunk at all|chunks are missing)", "ignore::zarr.errors.ZarrUserWarning"
+)
+
+SEEDS = range(int(os.environ.get("STOKER_RANDOM_STORES", "30")))
+TYPES = ["u1", "i2", "i4", "u8", "f4", "f8", "?", "c8"]
+
+
+def named(name, **configuration):
+    return {"name": name} | ({"configuration": configuration} if configuration else {})
+
+
+class Plan:
+    """A random array, and the document that describes it."""
+
+    def __init__(self, seed, is_tensorstore):
+        self.rng = rng = random.Random(seed)
+        self.is_tensorstore, self.is_tuned = is_tensorstore, True
+        self.shape = [rng.randint(1, 7) for _ in range(rng.choice([0, 1, 2, 2, 3, 3]))]
+        self.chunks = [rng.randint(2, 4) for _ in self.shape]
+        self.dtype, self.is_big = np.dtype(rng.choice(TYPES)), rng.random() < 0.3
+        self.is_tuned = not (self.is_big and self.dtype.kind == "c")
+        fills = {"f": [0.0, "NaN", -1.5], "c": [[1.0, 2.0]], "b": [False, True]}
+        self.fill, self.is_sharded = rng.choice(fills.get(self.dtype.kind, [0, 7])), False
+        self.has_transposed_shards = False
+        self.document = self._version_2() if rng.random() < 0.4 else self._version_3()
+        numbers = np.random.default_rng(seed).integers(0, 99, self.shape)
+        self.values = np.asarray(numbers % 2 if self.dtype == bool else numbers, self.dtype)
+        # Only this box is written, so the chunks beside it are absent.
+        self.box = tuple(slice(rng.choice([0, 0, n // 2]), n) for n in self.shape)
+        self.axis = rng.choice([None, *range(-len(self.shape), len(self.shape))])
+
+    def _version_2(self):
+        rng, dtype = self.rng, self.dtype.newbyteorder("<>"[self.is_big])
+        blosc = {"id": "blosc", "cname": rng.choice(["lz4", "zstd"]), "clevel": 3, "shuffle": 1}
+        compressors = [None, blosc, *({"id": x, "level": 1} for x in ("zlib", "gzip", "zstd", "bz2"))]
+        compressor = rng.choice(compressors + [{"id": "lz4"}] * (not self.is_tensorstore))
+        self.is_tuned &= compressor is None or compressor["id"] != "bz2"
+        filters = [] if self.is_tensorstore else [x.get_config() for x in self._filters(dtype)]
+        return {
+            "zarr_format": 2,
+            "shape": self.shape,
+            "chunks": self.chunks,
+            "dtype": dtype.str,
+            "fill_value": rng.choice([self.fill, self.fill, None]),
+            "order": rng.choice("CF"),
+            "dimension_separator": rng.choice("./"),
+            "filters": filters or None,
+            "compressor": compressor,
+        }
+
+    def _filters(self, dtype):
+        filters = [numcodecs.Delta(dtype.str)] * (dtype.kind in "iuf" and self.fill != "NaN")
+        filters = [numcodecs.BitRound(5)] if dtype == "<f4" else filters
+        filters += [numcodecs.Shuffle(dtype.itemsize), numcodecs.CRC32C()]
+        return [x for x in filters if self.shape and self.rng.random() < 0.4]
+
+    def _version_3(self):
+        rng, sides = self.rng, self.chunks
+        blosc = named("blosc", cname="lz4", clevel=3, shuffle="bitshuffle", typesize=4, blocksize=0)
+        zstd = named("zstd", level=1, checksum=rng.random() < 0.5)
+        others = [named("gzip", level=1), zstd, blosc, named("crc32c")]
+        codecs = self._transposes()
+        if not self.is_tensorstore:
+            others += [named(f"numcodecs.{x}", level=1) for x in ("zlib", "gzip", "zstd")]
+            others += [named("numcodecs.lz4", acceleration=1)]
+            if self.dtype.kind == "i" and self.shape and not (codecs or self.is_big):
+                codecs = [named("numcodecs.delta", dtype=self.dtype.str)]
+        codecs.append(named("bytes", endian="big" if self.is_big else "little"))
+        codecs += rng.sample(others, rng.choice([0, 1, 1, 2]))
+        if self.shape and rng.random() < 0.6:
+            self.is_sharded, sides = True, [side * rng.randint(1, 3) for side in sides]
+            before = self._transposes() if self.is_tensorstore else []
+            self.has_transposed_shards = bool(before)
+            order = before[0]["configuration"]["order"] if before else range(len(sides))
+            index = [named("bytes", endian="little"), *[named("crc32c")] * rng.randint(0, 1)]
+            sharding = named(
+                "sharding_indexed",
+                chunk_shape=[self.chunks[axis] for axis in order],
+                codecs=codecs,
+                index_codecs=index,
+                index_location=rng.choice(["start", "end"]),
+            )
+            codecs = [*before, sharding]
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": self.shape,
+            "data_type": self.dtype.name,
+            "chunk_grid": named("regular", chunk_shape=sides),
+            "chunk_key_encoding": named(rng.choice(["default", "v2"]), separator=rng.choice("./")),
+            "fill_value": self.fill,
+            "codecs": codecs,
+        }
+
+    def _transposes(self):
+        order = self.rng.sample(range(len(self.shape)), len(self.shape))
+        return [named("transpose", order=order)] if order and self.rng.random() < 0.4 else []
+
+    def write(self, folder):
+        """It gives what the writer reads back."""
+        version = self.document["zarr_format"]
+        if self.is_tensorstore:
+            tensorstore = pytest.importorskip("tensorstore")
+            spec = {"driver": "zarr3" if version == 3 else "zarr", "metadata": self.document}
+            spec |= {"kvstore": f"file://{folder}", "context": {"file_io_sync": False}}
+            array = tensorstore.open(spec, create=True).result()
+            array[self.box] = self.values[self.box]
+            return array.read().result()
+        folder.mkdir()
+        (folder / ("zarr.json" if version == 3 else ".zarray")).write_text(json.dumps(self.document))
+        array = zarr.open_array(folder, mode="r+")
+        array[self.box] = self.values[self.box]
+        return np.asarray(array[...])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("writer", ["zarr-python", "tensorstore"])
+def test_a_store_is_the_same_in_every_place_and_by_both_routes(tmp_path, http_server, writer, seed):
+    plan, folder = Plan(seed + 10**6 * (writer == "tensorstore"), writer == "tensorstore"), tmp_path / "a.zarr"
+    values = plan.write(folder)
+    expected = values[None] if plan.axis is None else np.moveaxis(values, plan.axis, 0)
+    digests = set()
+    for place in ["folder", PLACES[1 + seed % (len(PLACES) - 1)]]:
+        if plan.has_transposed_shards and place == "deflated zip":
+            continue  # It would take zarr-python to decode them whole.
+        array = array_at(put(folder, place, http_server), http_server)
+        part = array.part(plan.axis)
+        if not (plan.is_sharded and place == "deflated zip"):
+            assert bool(part.index) == plan.is_tuned
+            grid = [-(-n // side) for n, side in zip(plan.shape, plan.chunks, strict=True)]
+            assert array.absent[1] == math.prod(grid)
+        for found in both_routes(pickle.loads(pickle.dumps(part))):
+            assert_same(found, expected)
+        digests.add(view_of(OneArray(part)).table.digest)
+    assert len(digests) == 1
+    with stoker.Loader(OneArray(part), 2, shuffle=True, ids=True, threads=2) as loader:
+        for batch in loader:
+            assert_same(batch["x"], expected[batch["_id"]])
