@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import stoker
+from tests.sources.formats.remote_copies import bytes_sent
 
 VALUES = np.random.default_rng(0).integers(1, 2**31, (1024, 512), np.int32)
 KEPT, STREAMED = "1GB", "1500kB"
@@ -34,9 +35,9 @@ def write_zarr(folder, **layout):
 FORMATS = {
     "gzip": lambda x: write_hdf5(x, chunks=(16, 512), compression="gzip", compression_opts=1),
     "contiguous": write_hdf5,
+    "zarr": write_zarr,
+    "shards": lambda x: write_zarr(x, shards=(256, 512)),
 }
-if hasattr(stoker, "Zarr"):
-    FORMATS |= {"zarr": write_zarr, "shards": lambda x: write_zarr(x, shards=(256, 512))}
 
 
 @pytest.fixture(scope="module", params=FORMATS)
@@ -54,7 +55,9 @@ def open_source(http_server, stored):
 
 def loader_of(source, memory, **options):
     with warnings.catch_warnings(action="ignore"):
-        return stoker.Loader(source, 32, shuffle=True, ids=True, memory=memory, threads=2, **options)
+        return stoker.Loader(
+            source, 32, shuffle=True, ids=True, memory=memory, threads=2, **options
+        )
 
 
 def epoch(loader):
@@ -65,10 +68,6 @@ def epoch(loader):
         np.testing.assert_array_equal(batch["x"][valid], VALUES[batch["_id"][valid]])
         ids += batch["_id"][valid].tolist()
     return ids
-
-
-def sent(server):
-    return sum(x.sent for x in server.requests if x.method == "GET" and x.status < 300)
 
 
 @pytest.mark.parametrize(("memory", "url"), [(KEPT, "url"), (STREAMED, "s3_url")])
@@ -87,7 +86,7 @@ def test_a_cache_spares_all_later_requests_for_data_and_keeps_the_order(
     assert trips.count <= 2
     later = loader_of(pickle.loads(pickle.dumps(source)), memory)
     assert [epoch(later), epoch(later)] == expected
-    assert sent(http_server) == 0
+    assert bytes_sent(http_server) == 0
 
 
 def test_a_cache_that_is_too_small_keeps_the_order(open_source, tmp_path):

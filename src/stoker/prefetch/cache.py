@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 
 
 @dataclass
-class _Entry(Generic[Value]):
+class _Held(Generic[Value]):
     """A cached value, its size, and how many users have it pinned."""
 
     value: Value
@@ -30,7 +30,7 @@ class Cache(Generic[Key, Value]):
         self.budget = budget
         self.nbytes = 0
         self._on_evict = on_evict
-        self._entries: collections.OrderedDict[Key, _Entry[Value]] = collections.OrderedDict()
+        self._entries: collections.OrderedDict[Key, _Held[Value]] = collections.OrderedDict()
         self._pinned_bytes = 0
         self._lock = threading.RLock()
 
@@ -50,7 +50,7 @@ class Cache(Generic[Key, Value]):
                 if self._pinned_bytes + nbytes > self.budget and not overdraw:
                     return None
                 self._shrink_to(self.budget - nbytes)
-                entry = self._entries[key] = _Entry(make(), nbytes)
+                entry = self._entries[key] = _Held(make(), nbytes)
                 self.nbytes += nbytes
             self._entries.move_to_end(key)
             self._pinned_bytes += 0 if entry.pins else entry.nbytes

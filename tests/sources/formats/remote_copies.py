@@ -30,4 +30,4 @@ def _epoch(source, options):
 
 
 def bytes_sent(server):
-    return sum(x.sent for x in server.requests if x.method == "GET")
+    return sum(x.sent for x in server.requests if x.method == "GET" and x.status < 300)

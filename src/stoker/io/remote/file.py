@@ -31,10 +31,10 @@ class RemoteFile(RemoteObjects):
 
     def open(self, buffer_bytes: int = _STREAM_BUFFER_BYTES) -> IO[bytes]:
         """For libraries such as `zipfile`. Each refill of the buffer is one request."""
-        return io.BufferedReader(_Stream(self), buffer_bytes)
+        return io.BufferedReader(_RawFile(self), buffer_bytes)
 
 
-class _Stream(io.RawIOBase):
+class _RawFile(io.RawIOBase):
     """A position in a remote file, from which each read is a request."""
 
     def __init__(self, file: RemoteFile) -> None:

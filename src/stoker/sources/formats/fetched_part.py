@@ -31,6 +31,8 @@ class FetchedPart(ArrayPart):
 
 
 class _Bytes(Objects):
+    """Fetched bytes as one object."""
+
     def __init__(self, content: Array) -> None:
         self._content = content
 

@@ -11,7 +11,7 @@ _OWN = "CLASS DIMENSION_LIST DIMENSION_LABELS _Netcdf4Coordinates _Netcdf4Dimid 
 _CONVENTIONS = frozenset(f"{attributes.CONVENTIONS} {_OWN}".encode().split())
 
 
-class Attributes(attributes.Attributes):
+class H5Attributes(attributes.Attributes):
     """The attributes of one object. Their names are listed once, so a missing one costs nothing."""
 
     def __init__(self, holder: Any) -> None:

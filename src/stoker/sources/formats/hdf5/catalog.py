@@ -8,7 +8,7 @@ import h5py
 from stoker.io.storage import Location
 from stoker.sources.formats.conventions.catalog import Entry
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
-from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.attributes import H5Attributes
 from stoker.sources.formats.hdf5.datasets import describe_storage
 from stoker.sources.formats.hdf5.matlab import object_class
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
@@ -37,6 +37,6 @@ def _entry(path: str, dataset: Any) -> Entry:
             kind, has_values = "references", False
         elif element := h5py.check_vlen_dtype(dtype):
             kind = f"ragged {element}"
-    if name := object_class(Attributes(dataset)):
+    if name := object_class(H5Attributes(dataset)):
         kind, has_values = f"MATLAB {name}", False
     return Entry(path, dataset.shape, kind, describe_storage(dataset), bool(has_values))

@@ -16,7 +16,7 @@ from stoker.sources.formats.conventions.dtypes import Leaf
 from stoker.sources.formats.conventions.sample_axis import checked_axis, sample_first
 from stoker.sources.formats.hdf5 import chunks, heap
 from stoker.sources.formats.hdf5.access import file_of
-from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.attributes import H5Attributes
 from stoker.sources.formats.hdf5.dtypes import is_verbatim
 from stoker.sources.formats.hdf5.fallback import H5pyFallback
 from stoker.sources.formats.hdf5.filters import codecs_of, filters_of, require_filters
@@ -63,7 +63,7 @@ class Dataset:
         self.h5, self.what = dataset, what
         self._stream, self._cache = stream_of(dataset), cache
         refuse_other_files_at_url(dataset, what)
-        self.attributes = Attributes(dataset)
+        self.attributes = H5Attributes(dataset)
         refuse_matlab_object(self.attributes, what)
         if dataset.shape is None or self.attributes.get("MATLAB_empty"):
             raise DataError(f"{what} is empty, so it has no rows to give")

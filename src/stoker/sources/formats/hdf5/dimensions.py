@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from stoker.sources.formats.hdf5.access import H5PY_ERRORS, with_headers
-from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.attributes import H5Attributes
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 
 
@@ -23,7 +23,7 @@ class Dimensions:
         key = identity(scale)
         if key not in self._lengths:
             lengths = [0 if is_bare_dimension(scale) else scale.shape[0]]
-            users = Attributes(scale).get("REFERENCE_LIST")
+            users = H5Attributes(scale).get("REFERENCE_LIST")
             for reference, axis in () if users is None else users.tolist():
                 user = _dereference(reference, scale)
                 lengths += [] if user is None else user.shape[axis : axis + 1]
@@ -40,10 +40,10 @@ class Dimensions:
                 self._names[place] = _names_by_identity(user.file[folder])
             if key in self._names[place]:
                 return self._names[place][key]
-        return Attributes(scale).text("NAME")
+        return H5Attributes(scale).text("NAME")
 
 
-def scales_of(dataset: Any, attributes: Attributes) -> list[Any]:
+def scales_of(dataset: Any, attributes: H5Attributes) -> list[Any]:
     """The dimension scale of each axis, or None. A coordinate is that of its own first axis."""
     scales = [None] * dataset.ndim
     if attributes.text("CLASS") == "DIMENSION_SCALE" and scales:

@@ -3,17 +3,17 @@
 from typing import Any
 
 from stoker.errors import DataError
-from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.attributes import H5Attributes
 
 
-def object_class(attributes: Attributes) -> str:
+def object_class(attributes: H5Attributes) -> str:
     """The class of a string, table, datetime or other object, whose dataset is only a handle."""
     if "MATLAB_object_decode" not in attributes:
         return ""
     return attributes.text("MATLAB_class") or "object"
 
 
-def refuse_matlab_object(attributes: Attributes, what: str) -> None:
+def refuse_matlab_object(attributes: H5Attributes, what: str) -> None:
     if name := object_class(attributes):
         raise DataError(
             f"{what} is a MATLAB {name}, an object that only MATLAB can read; save its values as "
@@ -23,7 +23,7 @@ def refuse_matlab_object(attributes: Attributes, what: str) -> None:
 
 def refuse_matlab_group(group: Any, what: str) -> None:
     """Name the variables that are stored as groups, though MATLAB shows them as one array."""
-    attributes = Attributes(group)
+    attributes = H5Attributes(group)
     refuse_matlab_object(attributes, what)
     if "MATLAB_sparse" in attributes:
         raise DataError(f"{what} is a sparse MATLAB matrix, stored as no array; save full() of it")

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from stoker.sources.formats.hdf5.access import follow
-from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.attributes import H5Attributes
 
 # A variable that has the name of a dimension, but is not its coordinate, is stored under this.
 HIDDEN_PREFIX = "_nc4_non_coord_"
@@ -29,7 +29,7 @@ _DEFAULT_FILLS: dict[str, float] = {
 
 def is_bare_dimension(dataset: Any) -> bool:
     """netCDF stores a dimension that has no coordinates as a dataset that is never written."""
-    return h5py.h5a.exists(dataset.id, b"NAME") and _BARE in Attributes(dataset).text("NAME")
+    return h5py.h5a.exists(dataset.id, b"NAME") and _BARE in H5Attributes(dataset).text("NAME")
 
 
 def variable_named(group: Any, path: str, dataset: Any) -> Any:
@@ -41,7 +41,7 @@ def variable_named(group: Any, path: str, dataset: Any) -> Any:
     return hidden if isinstance(hidden, h5py.Dataset) else dataset
 
 
-def is_variable(dataset: Any, attributes: Attributes) -> bool:
+def is_variable(dataset: Any, attributes: H5Attributes) -> bool:
     """Whether netCDF wrote the dataset. Other writers use HDF5's dimension scales too."""
     if "_Netcdf4Coordinates" in attributes or "_Netcdf4Dimid" in attributes:
         return True
@@ -58,7 +58,7 @@ def default_fill(dataset: Any) -> float | None:
     return _DEFAULT_FILLS.get(dtype.str[1:]) if dtype.itemsize > 1 else None
 
 
-def padding(dataset: Any, attributes: Attributes) -> Any:
+def padding(dataset: Any, attributes: H5Attributes) -> Any:
     """What netCDF reads past the end of a variable that is shorter than its dimension."""
     if dataset.dtype.kind in "OS":
         return attributes.text("_FillValue")

@@ -18,7 +18,7 @@ from stoker.sources.formats.conventions.nodes import Group, Variable
 from stoker.sources.formats.conventions.packing import NOT_A_TIME
 from stoker.sources.formats.hdf5 import netcdf
 from stoker.sources.formats.hdf5.access import H5PY_ERRORS, contents, follow, names_in, with_headers
-from stoker.sources.formats.hdf5.attributes import Attributes
+from stoker.sources.formats.hdf5.attributes import H5Attributes
 from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
 from stoker.sources.formats.hdf5.dimensions import Dimensions, identity, scales_of
 from stoker.sources.formats.hdf5.dtypes import refuse_references
@@ -49,8 +49,8 @@ class H5Group(Group):
         self._h5, self._known, self._cache = group, known or Dimensions(), cache
 
     @functools.cached_property
-    def attributes(self) -> Attributes:
-        return Attributes(self._h5)
+    def attributes(self) -> H5Attributes:
+        return H5Attributes(self._h5)
 
     @property
     def parent(self) -> Group:
@@ -86,7 +86,7 @@ class H5Variable(Variable):
 
     def __init__(self, dataset: Any, known: Dimensions, cache: Storage | None = None) -> None:
         self._h5, self._known, self._cache = dataset, known, cache
-        self._rows: _Rows | None = None
+        self._rows: _DatasetAsRows | None = None
 
     @property
     def name(self) -> str:
@@ -101,8 +101,8 @@ class H5Variable(Variable):
         return H5Group(self._h5.parent, self._known)
 
     @functools.cached_property
-    def attributes(self) -> Attributes:
-        return self._rows.attributes if self._rows else Attributes(self._h5)
+    def attributes(self) -> H5Attributes:
+        return self._rows.attributes if self._rows else H5Attributes(self._h5)
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
@@ -151,8 +151,8 @@ class H5Variable(Variable):
         except H5PY_ERRORS:
             return None
 
-    def rows(self, sample_axis: int | None, what: str) -> "_Rows":
-        self._rows = _Rows(self._h5, sample_axis, what, self._cache)
+    def rows(self, sample_axis: int | None, what: str) -> "_DatasetAsRows":
+        self._rows = _DatasetAsRows(self._h5, sample_axis, what, self._cache)
         return self._rows
 
     def axis_names(self) -> list[str]:
@@ -219,7 +219,7 @@ class H5Variable(Variable):
         return scales_of(self._h5, self.attributes)
 
 
-class _Rows(Dataset):
+class _DatasetAsRows(Dataset):
     """A `Dataset`, with the rest of what the conventions ask of rows."""
 
     @property

@@ -15,7 +15,7 @@ from stoker.sources.formats.hdf5.fields import Fields, SampleAxis, resolve_field
 from stoker.sources.formats.hdf5.paths import find_files
 from stoker.sources.formats.hdf5.remote.opening import OpeningSteps
 from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
-from stoker.sources.formats.hdf5.timeline import Timeline
+from stoker.sources.formats.hdf5.timeline import FileTimeline
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 
@@ -66,6 +66,6 @@ class HDF5(StoredSource):
             others = f", nor has any of the other {len(files) - 1} files" * (len(files) > 1)
             raise DataError(f"{files[0]} has no rows to give in {fields or 'its datasets'}{others}")
         members = builder.finish()
-        timeline = Timeline(tuple(places), wanted, next(iter(members.values())).column.starts)
+        timeline = FileTimeline(tuple(places), wanted, next(iter(members.values())).column.starts)
         options = {"parts_are_groups": groups is not None, "may_map": bool(mmap)}
         super().__init__(stored_view(builder.labels, members, time_jumps=timeline.jumps, **options))

@@ -17,7 +17,7 @@ from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class FileTimeline:
     """The files of a source, whose times are read only when windows cross between them."""
 
     files: tuple[tuple[Location, str], ...]  # With their labels.

@@ -27,28 +27,28 @@ class Node(NamedTuple):
     children: Callable[[bytes], Iterator["Node"]] | None = None
 
 
-class Root(NamedTuple):
+class IndexTop(NamedTuple):
     """The top of an index: that of a dataset's chunks, or of a group's names."""
 
     node: Node
     is_of_chunks: bool
 
 
-def root_in(address: int, data: bytes) -> Root | None:
+def root_in(address: int, data: bytes) -> IndexTop | None:
     """The index that starts with `data`, which is all of one read of HDF5's, if any does."""
     node, signature = partial(Node, address, len(data)), data[:4]
     if len(data) < _TREE_PREFIX:
         return None
     if signature == b"TREE":
-        return Root(node(_below_tree_node), is_of_chunks=data[4] == 1)
+        return IndexTop(node(_below_tree_node), is_of_chunks=data[4] == 1)
     if signature == b"BTHD":
-        return Root(node(_below_tree_2_header), is_of_chunks=data[5] in _CHUNK_RECORDS)
+        return IndexTop(node(_below_tree_2_header), is_of_chunks=data[5] in _CHUNK_RECORDS)
     if signature == b"FAHD":
-        return Root(node(_below_fixed_array), is_of_chunks=True)
+        return IndexTop(node(_below_fixed_array), is_of_chunks=True)
     if signature == b"EAHD":
-        return Root(node(_below_extensible_array), is_of_chunks=True)
+        return IndexTop(node(_below_extensible_array), is_of_chunks=True)
     if signature == b"FRHP":
-        return Root(node(_below_fractal_heap), is_of_chunks=False)
+        return IndexTop(node(_below_fractal_heap), is_of_chunks=False)
     return None
 
 
