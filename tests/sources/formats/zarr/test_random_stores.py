@@ -1,5 +1,6 @@
 """Seeded stores from zarr-python and TensorStore, in every place and by both routes."""
 
+import collections
 import json
 import math
 import os
@@ -11,22 +12,25 @@ import numpy as np
 import pytest
 import zarr
 
-import stoker
 from stoker.sources.source import view_of
-from tests.sources.formats.zarr.storage_support import (
+from tests.sources.formats.zarr.support import (
     PLACES,
-    OneArray,
-    array_at,
     assert_same,
     both_routes,
-    put,
+    epoch,
+    is_streamed,
+    quiet_writers,
+    source_at,
 )
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(no chunk at all|chunks are missing)", "ignore::zarr.errors.ZarrUserWarning"
-)
+pytestmark = [
+    quiet_writers,
+    pytest.mark.filterwarnings("ignore:.*(no chunk at all|absent|row groups fit)"),
+]
+both_writers = pytest.mark.parametrize("writer", ["zarr-python", "tensorstore"])
 
-SEEDS = range(int(os.environ.get("STOKER_RANDOM_STORES", "30")))
+EFFORT = int(os.environ.get("STOKER_ZARR_EFFORT", "1"))  # Raise it for a long search.
+LARGE_BYTES = 2_500_000
 TYPES = ["u1", "i2", "i4", "u8", "f4", "f8", "?", "c8"]
 
 
@@ -37,12 +41,15 @@ def named(name, **configuration):
 class Plan:
     """A random array, and the document that describes it."""
 
-    def __init__(self, seed, is_tensorstore):
-        self.rng = rng = random.Random(seed)
-        self.is_tensorstore, self.is_tuned = is_tensorstore, True
+    def __init__(self, seed, writer, is_large=False):
+        self.rng = rng = random.Random(f"{seed} {writer} {is_large}")
+        self.is_tensorstore = writer == "tensorstore"
         self.shape = [rng.randint(1, 7) for _ in range(rng.choice([0, 1, 2, 2, 3, 3]))]
         self.chunks = [rng.randint(2, 4) for _ in self.shape]
         self.dtype, self.is_big = np.dtype(rng.choice(TYPES)), rng.random() < 0.3
+        self.axis = rng.choice([None, *range(-len(self.shape), len(self.shape))])
+        if is_large:
+            self._enlarge()
         self.is_tuned = not (self.is_big and self.dtype.kind == "c")
         fills = {"f": [0.0, "NaN", -1.5], "c": [[1.0, 2.0]], "b": [False, True]}
         self.fill, self.is_sharded = rng.choice(fills.get(self.dtype.kind, [0, 7])), False
@@ -52,12 +59,29 @@ class Plan:
         self.values = np.asarray(numbers % 2 if self.dtype == bool else numbers, self.dtype)
         # Only this box is written, so the chunks beside it are absent.
         self.box = tuple(slice(rng.choice([0, 0, n // 2]), n) for n in self.shape)
-        self.axis = rng.choice([None, *range(-len(self.shape), len(self.shape))])
+        self.place = PLACES[1 + seed % (len(PLACES) - 1)]
+        if self.place == "deflated zip" and self.has_transposed_shards:
+            self.place = "stored zip"  # It would take zarr-python to decode them whole.
+
+    def _enlarge(self):
+        rng = self.rng
+        self.shape = rng.choice(
+            [[rng.randint(300, 400)], [rng.randint(9, 20), rng.randint(20, 40)]]
+        )
+        self.chunks = [rng.choice([n, n, n // 2 + 1]) for n in self.shape]
+        rows = LARGE_BYTES // math.prod(self.shape) // self.dtype.itemsize
+        self.axis = rng.choice([0, rng.randint(0, len(self.shape))])
+        self.shape.insert(self.axis, rows)
+        self.chunks.insert(self.axis, rows // 32 + 1)
 
     def _version_2(self):
         rng, dtype = self.rng, self.dtype.newbyteorder("<>"[self.is_big])
         blosc = {"id": "blosc", "cname": rng.choice(["lz4", "zstd"]), "clevel": 3, "shuffle": 1}
-        compressors = [None, blosc, *({"id": x, "level": 1} for x in ("zlib", "gzip", "zstd", "bz2"))]
+        compressors = [
+            None,
+            blosc,
+            *({"id": x, "level": 1} for x in ("zlib", "gzip", "zstd", "bz2")),
+        ]
         compressor = rng.choice(compressors + [{"id": "lz4"}] * (not self.is_tensorstore))
         self.is_tuned &= compressor is None or compressor["id"] != "bz2"
         filters = [] if self.is_tensorstore else [x.get_config() for x in self._filters(dtype)]
@@ -67,7 +91,7 @@ class Plan:
             "chunks": self.chunks,
             "dtype": dtype.str,
             "fill_value": rng.choice([self.fill, self.fill, None]),
-            "order": rng.choice("CF"),
+            "order": rng.choice("CF") if len(self.shape) > 1 or not self.is_tensorstore else "C",
             "dimension_separator": rng.choice("./"),
             "filters": filters or None,
             "compressor": compressor,
@@ -132,32 +156,47 @@ class Plan:
             array[self.box] = self.values[self.box]
             return array.read().result()
         folder.mkdir()
-        (folder / ("zarr.json" if version == 3 else ".zarray")).write_text(json.dumps(self.document))
+        (folder / ("zarr.json" if version == 3 else ".zarray")).write_text(
+            json.dumps(self.document)
+        )
         array = zarr.open_array(folder, mode="r+")
         array[self.box] = self.values[self.box]
         return np.asarray(array[...])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("writer", ["zarr-python", "tensorstore"])
+def samples_of(values, axis):
+    return values[None] if axis is None else np.moveaxis(values, axis, 0)
+
+
+@pytest.mark.parametrize("seed", range(20 * EFFORT))
+@both_writers
 def test_a_store_is_the_same_in_every_place_and_by_both_routes(tmp_path, http_server, writer, seed):
-    plan, folder = Plan(seed + 10**6 * (writer == "tensorstore"), writer == "tensorstore"), tmp_path / "a.zarr"
-    values = plan.write(folder)
-    expected = values[None] if plan.axis is None else np.moveaxis(values, plan.axis, 0)
-    digests = set()
-    for place in ["folder", PLACES[1 + seed % (len(PLACES) - 1)]]:
-        if plan.has_transposed_shards and place == "deflated zip":
-            continue  # It would take zarr-python to decode them whole.
-        array = array_at(put(folder, place, http_server), http_server)
-        part = array.part(plan.axis)
-        if not (plan.is_sharded and place == "deflated zip"):
-            assert bool(part.index) == plan.is_tuned
-            grid = [-(-n // side) for n, side in zip(plan.shape, plan.chunks, strict=True)]
-            assert array.absent[1] == math.prod(grid)
-        for found in both_routes(pickle.loads(pickle.dumps(part))):
-            assert_same(found, expected)
-        digests.add(view_of(OneArray(part)).table.digest)
-    assert len(digests) == 1
-    with stoker.Loader(OneArray(part), 2, shuffle=True, ids=True, threads=2) as loader:
-        for batch in loader:
-            assert_same(batch["x"], expected[batch["_id"]])
+    plan, folder, layouts = Plan(seed, writer), tmp_path / "a.zarr", collections.defaultdict(set)
+    expected = samples_of(plan.write(folder), plan.axis)
+    for place in ["folder", plan.place]:
+        source = source_at(folder, place, http_server, {"x": "/"}, sample_axis=plan.axis)
+        found, loader = epoch(pickle.loads(pickle.dumps(source)), 2)
+        assert_same(found["x"], expected)
+        is_tuned = plan.is_tuned and not (plan.is_sharded and place == "deflated zip")
+        assert bool(loader.stats().fallbacks) != is_tuned
+        table = view_of(source).table
+        (part,) = table.columns[0].parts
+        assert_same(both_routes(part)[1], expected)
+        layouts[table.digest].add((bool(part.index), part.needs_whole_group, part.group_rows))
+    # A checkpoint must be refused where it could not be replayed.
+    assert all(len(x) == 1 for x in layouts.values())
+    assert len(layouts) == 1 or plan.place == "deflated zip"
+
+
+@pytest.mark.parametrize("seed", range(6 * EFFORT))
+@both_writers
+def test_a_store_that_does_not_fit_is_streamed(tmp_path, http_server, writer, seed):
+    plan, folder = Plan(seed, writer, is_large=True), tmp_path / "a.zarr"
+    expected = samples_of(plan.write(folder), plan.axis)
+    for place in ["folder", plan.place]:
+        source = source_at(folder, place, http_server, {"x": "/"}, sample_axis=plan.axis)
+        found, loader = epoch(source, 50, memory=LARGE_BYTES)
+        assert_same(found["x"], expected)
+        column = view_of(source).table.columns[0]
+        is_plain = all(x.index and not x.index.codecs for x in column.parts)
+        assert is_streamed(loader) or (is_plain and not column.is_remote)

@@ -12,7 +12,7 @@ import pytest
 
 import stoker
 from stoker.sources.formats.zarr import folders
-from tests.sources.formats.zarr.storage_support import (
+from tests.sources.formats.zarr.support import (
     PLACES,
     VALUES,
     OneArray,
@@ -21,12 +21,13 @@ from tests.sources.formats.zarr.storage_support import (
     both_routes,
     column,
     put,
+    quiet_writers,
     store_at,
     write,
     zipped,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+pytestmark = quiet_writers
 
 
 def edit(folder, **changes):
@@ -74,7 +75,10 @@ def shards(*sides, codecs=("bytes",)):
         ({"codecs": []}, "zarr-python refuses"),
         ({"codecs": 3}, "zarr-python refuses"),
         ({"chunk_grid": {"name": "rectilinear"}}, "chunk_grid 'rectilinear'"),
-        ({"chunk_key_encoding": {"name": "default", "configuration": {"separator": "/../"}}}, "refuses"),
+        (
+            {"chunk_key_encoding": {"name": "default", "configuration": {"separator": "/../"}}},
+            "refuses",
+        ),
         ({"storage_transformers": [{"name": "any"}]}, "storage transformers"),
         ({"data_type": "int7"}, "zarr-python refuses"),
         ({"fill_value": "a"}, "zarr-python refuses"),
@@ -205,7 +209,7 @@ def test_a_chunk_that_is_cut_off_fails_alone(tmp_path, http_server, place, size)
 @pytest.mark.parametrize("size", [95, 97])
 def test_a_plain_chunk_of_the_wrong_size_is_refused(tmp_path, http_server, place, size):
     os.truncate(write(tmp_path / "a", compressors=None) / "c/3/0", size)
-    with pytest.raises(stoker.DataError, match=f"c/3/0 is damaged.* {size} bytes|wrong size"):
+    with pytest.raises(stoker.DataError, match=f"c/3/0 is damaged.* {size} bytes"):
         column(array_at(put(tmp_path / "a", place, http_server), http_server).part(0))
 
 

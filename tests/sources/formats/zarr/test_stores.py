@@ -16,22 +16,23 @@ from stoker.sources.formats.zarr.arrays import ZarrArray, index_all
 from stoker.sources.formats.zarr.opening import looks_like_zarr, open_stores
 from stoker.sources.source import view_of
 from tests.codecs.chunks.test_zarr_codecs import Unseekable
-from tests.sources.formats.zarr.storage_support import (
+from tests.sources.formats.zarr.support import (
     PLACES,
     VALUES,
     OneArray,
     array_at,
     assert_same,
     both_routes,
+    both_versions,
     column,
     put,
+    quiet_writers,
     store_at,
     write,
     zipped,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
-both_versions = pytest.mark.parametrize("version", [2, 3])
+pytestmark = quiet_writers
 
 
 def write_group(path, version=3, consolidated=False, **options):
@@ -153,7 +154,9 @@ assert threading.active_count() == 1, threading.enumerate()
 @pytest.mark.filterwarnings("ignore:Duplicate name")
 @pytest.mark.parametrize("compressors", [None, "auto"])
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
-def test_a_zip_with_repeated_names_parents_and_descriptors(tmp_path, method, compressors):
+def test_a_zip_with_repeated_names_parents_and_descriptors(
+    tmp_path, http_server, method, compressors
+):
     old = write(tmp_path / "old", VALUES[:8] * 2, compressors=compressors)
     new = write(tmp_path / "new", compressors=compressors)
     with zipfile.ZipFile(stream := Unseekable(), "w", method) as archive:
@@ -162,10 +165,18 @@ def test_a_zip_with_repeated_names_parents_and_descriptors(tmp_path, method, com
             for file in folder.rglob("*"):
                 archive.write(file, f"a/b.zarr/{file.relative_to(folder)}")
     (tmp_path / "a.zip").write_bytes(b"a prefix" + stream.getvalue())
-    part = array_at(tmp_path / "a.zip").part(0)
-    assert (part.index is None) == (method == zipfile.ZIP_BZIP2)
-    for found in both_routes(part):
-        assert_same(found, VALUES)
+    for location in (tmp_path / "a.zip", http_server.url("a.zip")):
+        part = array_at(location, http_server).part(0)
+        assert (part.index is None) == (method == zipfile.ZIP_BZIP2)
+        for found in both_routes(part):
+            assert_same(found, VALUES)
+
+
+def test_plain_chunks_in_a_remote_zip_are_found_without_a_request_for_each(tmp_path, http_server):
+    url = http_server.url(zipped(write(tmp_path / "a", chunks=(1, 6), compressors=None)))
+    part = array_at(url, http_server).part(0)
+    assert len(http_server.requests) < 10
+    assert_same(column(part), VALUES)
 
 
 @both_versions
@@ -233,7 +244,8 @@ def test_chunks_that_resizing_left_behind_are_ignored(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("place", "shards", "trips"), [("s3", (8, 6), 2), ("http", (8, 6), 2), ("s3", None, 2), ("http", None, 1)]
+    ("place", "shards", "trips"),
+    [("s3", (8, 6), 2), ("http", (8, 6), 2), ("s3", None, 2), ("http", None, 1)],
 )
 def test_opening_many_stores_takes_few_round_trips(tmp_path, http_server, place, shards, trips):
     urls = [put(write_group(tmp_path / x, shards=shards), place, http_server) for x in "ab"]

@@ -23,6 +23,7 @@ class Arrangement(NamedTuple):
     shape: tuple[int, ...]  # With the full length of each unlimited dimension.
     fill: Any
     encoding: str  # Of text that is not read correctly as it is.
+    repacking: bytes
 
 
 def text_encoding(variable: Variable) -> str:
@@ -35,6 +36,15 @@ def text_encoding(variable: Variable) -> str:
     except (LookupError, ValueError):
         return ""
     return name if variable.dtype == "S1" or name not in ("utf-8", "ascii") else ""
+
+
+@dataclass(frozen=True, eq=False)
+class _ArrangedPart(Part):
+    repacking: bytes = b""
+
+    def excerpts(self) -> Iterator[bytes]:
+        yield self.repacking
+        yield from super().excerpts()
 
 
 class ArrangedRows:
@@ -56,7 +66,8 @@ class ArrangedRows:
     def member(self, path: tuple[str, ...], leaf: Leaf) -> Part:
         shape = self.shape + leaf.inner_shape
         dtype = np.dtype(object) if leaf.is_variable else leaf.dtype.newbyteorder("=")
-        return Part(shape[:-1] if self._joins else shape, dtype, fallback=self.library_reader(path))
+        shape, reader = shape[:-1] if self._joins else shape, self.library_reader(path)
+        return _ArrangedPart(shape, dtype, fallback=reader, repacking=self._how.repacking)
 
     def library_reader(self, path: tuple[str, ...]) -> Fallback:
         inner, how = self._inner, self._how

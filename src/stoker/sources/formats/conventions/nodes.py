@@ -105,6 +105,11 @@ class Variable(abc.ABC):
     def is_local(self) -> bool:
         return True
 
+    @property
+    def repacking(self) -> bytes:
+        """What tells a checkpoint that this copy has other row groups than the usual one."""
+        return b""
+
     def fetch_ahead(self, boxes: Sequence[Box]) -> None:
         """These boxes are about to be read, so a remote variable may fetch them together."""
         return

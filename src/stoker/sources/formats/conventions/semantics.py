@@ -182,7 +182,7 @@ class FieldSemantics:
             return opened
         if self._decode and not variable.dtype.names:
             fill = variable.padding() if is_short else None
-            how = Arrangement(order, places, shape, fill, encoding)
+            how = Arrangement(order, places, shape, fill, encoding, variable.repacking)
             return Opened(
                 path, variable, ArrangedRows(variable.rows(axis, what), axis, how), is_short
             )

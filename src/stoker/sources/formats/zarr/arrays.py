@@ -74,6 +74,10 @@ class ZarrArray:
         """How many chunks are known to be absent, and how many there should be."""
         return self._find_chunks().absent
 
+    @property
+    def repacking(self) -> bytes:
+        return self._find_chunks().repacking
+
     def read(self, box: Box = ()) -> Array:
         """The values in slices of the first axes, here and now, through zarr-python."""
         return self.reader()(box)

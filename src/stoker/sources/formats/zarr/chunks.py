@@ -12,7 +12,7 @@ from stoker.io.objects import ABSENT, WHOLE
 from stoker.sources.formats.zarr.encoding import encoding_of
 from stoker.sources.formats.zarr.keys import ChunkKeys
 from stoker.sources.formats.zarr.metadata import MAX_CHUNK_BYTES, Metadata, grid_of
-from stoker.sources.formats.zarr.places import Place, each, unwritten
+from stoker.sources.formats.zarr.places import Place, each, unwritten, wrong_size
 from stoker.sources.formats.zarr.shards import Sharding, chunks_in_shards, sharding_of
 from stoker.sources.model import excerpts
 from stoker.sources.model.parts import UNWRITTEN, ChunkIndex
@@ -57,6 +57,22 @@ class Chunks:
         else:
             count = (self._in_shards["offset"] == UNWRITTEN).sum()
         return int(count), math.prod(self.grid)
+
+    @property
+    def repacking(self) -> bytes:
+        """Empty, unless a zip's compression gives the array other row groups than in a folder.
+
+        A streamed order can be replayed only on the same ones, so checkpoints must tell them apart.
+        """
+        if self.entries.can_seek:
+            return b""
+        if self._declared:
+            return b"whole shards"
+        if not (encoding := encoding_of(self.metadata, self._codecs)):
+            return b""
+        if not self.entries.can_index:
+            return b"no index"
+        return b"" if encoding.codecs else b"not plain"
 
     @functools.cached_property
     def one_chunk(self) -> Metadata:
@@ -131,6 +147,7 @@ class Chunks:
         sides = sharding.chunk_shape if sharding else metadata.entry_shape
         kind = "O" if metadata.dtype.hasobject else metadata.dtype.descr
         yield repr((kind, sides, metadata.entry_shape, metadata.order)).encode()
+        yield self.repacking
         yield from excerpts.of_array(metadata.fill.reshape(1).astype("O" if kind == "O" else kind))
         # An index says little of the values. Its last byte is there even in an empty shard.
         offset = sharding.index_bytes - 1 if sharding and sharding.is_at_start else 0
@@ -174,7 +191,4 @@ class Chunks:
             )
         is_wrong = sizes != plain_bytes if plain_bytes else sizes > 2 * self.nbytes + _MOST_GROWTH
         for cell in np.flatnonzero(is_wrong & (sizes >= 0))[:1].tolist():
-            raise DataError(
-                f"{self.name(cell)} is damaged or cut off: it has {sizes[cell]:,} bytes, for "
-                f"values that take {self.nbytes:,}"
-            )
+            raise wrong_size(self.name(cell), sizes[cell], self.nbytes)

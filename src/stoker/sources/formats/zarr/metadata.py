@@ -53,9 +53,8 @@ class Metadata:
             self.dtype: np.dtype[Any] = parsed.dtype.to_native_dtype()
             self.zarr_format: int = parsed.zarr_format
             self.shape: tuple[int, ...] = tuple(map(int, parsed.shape))
-            sides = parsed.chunks if self.zarr_format == 2 else parsed.chunk_grid.chunk_shape
             # Of a chunk, or of a shard if there are shards.
-            self.entry_shape = checked_sides(sides, self.shape, what)
+            self.entry_shape = checked_sides(_declared_sides(document), self.shape, what)
         except DataError:
             raise
         except Exception as error:  # zarr-python refuses documents in many ways.
@@ -129,6 +128,13 @@ def checked_sides(sides: Sequence[int], shape: tuple[int, ...], what: str) -> tu
 def grid_of(shape: tuple[int, ...], sides: tuple[int, ...]) -> tuple[int, ...]:
     """The number of chunks along each axis."""
     return tuple(-(-length // side) for length, side in zip(shape, sides, strict=True))
+
+
+def _declared_sides(document: Document) -> list[int]:
+    """As they are written: newer versions of zarr-python take a side of 0 for 1."""
+    if document["zarr_format"] == 2:
+        return list(document["chunks"])
+    return list(document["chunk_grid"]["configuration"]["chunk_shape"])
 
 
 def _move_transposes_into_shards(document: Document) -> tuple[int, ...]:

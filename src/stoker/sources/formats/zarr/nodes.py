@@ -187,6 +187,10 @@ class StoreVariable(Variable):
     def holds_booleans(self) -> bool:
         return holds_booleans(self.array)
 
+    @property
+    def repacking(self) -> bytes:
+        return self.array.repacking
+
     def find_chunks(self) -> None:
         self._lookups.index(self.array)
 

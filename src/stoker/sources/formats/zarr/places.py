@@ -97,6 +97,12 @@ def unwritten(shape: int | tuple[int, ...]) -> Array:
     return chunks
 
 
+def wrong_size(name: str, size: int, decoded: int) -> DataError:
+    return DataError(
+        f"{name} is damaged or cut off: it has {size:,} bytes, for values that take {decoded:,}"
+    )
+
+
 def join(*paths: str) -> str:
     return "/".join(filter(None, paths))
 

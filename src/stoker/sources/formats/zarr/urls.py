@@ -5,15 +5,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from stoker.codecs.chunks import Codec
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.failures import MissingError
 from stoker.io.objects import ABSENT, WHOLE
-from stoker.io.remote.client import RefusedError
+from stoker.io.remote.client import RefusedError, Status
 from stoker.io.remote.objects import RemoteObjects
 from stoker.io.remote.url import Url
 from stoker.sources.formats.zarr.keys import ChunkKeys
-from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place
+from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place, wrong_size
 
 Listing = TypeVar("Listing")
 
@@ -61,7 +62,7 @@ class Prefix(Place):
         fewest = _FEWEST_SHARDS_LISTED if are_shards else 1
         listed = self._list(folder.list_all) if fewest <= len(keys) <= _MOST_LISTED else None
         if listed is None:
-            objects = RemoteObjects(folder.client, folder.prefix, keys)
+            objects = _ChunkObjects(folder.client, folder.prefix, keys)
             return _RemoteEntries(keys, objects, np.full(len(keys), WHOLE))
 
         sizes, versions = np.full((2, len(keys)), ABSENT)
@@ -73,7 +74,7 @@ class Prefix(Place):
             else:
                 sizes[cell], versions[cell] = status.size, status.version
         entries = _RemoteEntries(
-            keys, RemoteObjects(folder.client, folder.prefix, keys, versions), sizes
+            keys, _ChunkObjects(folder.client, folder.prefix, keys, versions), sizes
         )
         entries.stray = keys.find_stray(others) if ABSENT in sizes else None
         return entries
@@ -88,12 +89,23 @@ class Prefix(Place):
             return None
 
 
+class _ChunkObjects(RemoteObjects):
+    """Plain chunks are fetched in ranges, and a range of anything else would pass for values."""
+
+    plain_bytes = 0  # If not 0, the size that each object must have.
+
+    def _require_version(self, number: int, status: Status) -> None:
+        super()._require_version(number, status)
+        if self.plain_bytes not in (0, status.size):
+            raise wrong_size(f"the chunk {self.name(number)}", status.size, self.plain_bytes)
+
+
 class _RemoteEntries(Entries):
     """The objects of an array. Each has the number of its cell."""
 
-    objects: RemoteObjects
+    objects: _ChunkObjects
 
-    def __init__(self, keys: ChunkKeys, objects: RemoteObjects, sizes: Array) -> None:
+    def __init__(self, keys: ChunkKeys, objects: _ChunkObjects, sizes: Array) -> None:
         self.keys, self.objects, self.sizes = keys, objects, sizes
 
     def name(self, cell: int) -> str:
@@ -114,3 +126,7 @@ class _RemoteEntries(Entries):
 
     def locate(self, cells: Array) -> tuple[Array, int]:
         return cells, 0
+
+    def as_chunks(self, plain_bytes: int) -> tuple[Array, tuple[Codec, ...]]:
+        self.objects.plain_bytes = plain_bytes
+        return super().as_chunks(plain_bytes)

@@ -23,7 +23,8 @@ from stoker.sources.formats.zarr.keys import ChunkKeys
 from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place, each, unwritten
 
 # `header` is where an entry's local header starts, and `end` is at or after the end of its data.
-_ENTRY = records.struct("header", "end", "stored_size", "size", "crc", "method")
+# `start` is that of its data, or 0 if only that header can tell.
+_ENTRY = records.struct("header", "start", "end", "stored_size", "size", "crc", "method")
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Its signature, and the lengths of what follows it.
 _SIGNATURE, _ENCRYPTED = b"PK\x03\x04", 1
 # That header with the longest name and extra fields, and the descriptor after the data.
@@ -38,8 +39,6 @@ _ZIP_ERRORS = (
     OverflowError,
     ValueError,
 )
-# It is worth a request to find where a larger plain chunk starts, and so to read it in pieces.
-_MOST_PLAIN_BYTES = 4 << 20
 _BUFFER_BYTES = 64 << 10
 _MAC_FOLDER = "__MACOSX/"
 
@@ -99,7 +98,7 @@ class _ZipEntries(Entries):
         self.keys, self.objects, self._found, self._label = keys, file, found, label
         self.can_seek = bool((found["method"] == zipfile.ZIP_STORED).all())
         self.can_index = bool(np.isin(found["method"], (0, zipfile.ZIP_DEFLATED)).all())
-        self.sizes, self._starts = found["size"].copy(), dict[int, int]()
+        self.sizes = found["size"].copy()
 
     def name(self, cell: int) -> str:
         return f"{self._label}/{self.keys[cell]}"
@@ -112,11 +111,12 @@ class _ZipEntries(Entries):
         return _read(self.objects, entry, offset + size, self.name(cell))[offset:]
 
     def locate(self, cells: Array) -> tuple[Array, Array]:
-        starts = each(self._start, cells.tolist(), self.objects.is_local)
-        return np.zeros_like(cells), np.array(starts, np.int64)
+        starts = self._found["start"]
+        each(self._start, cells[starts[cells] == 0].tolist(), self.objects.is_local)
+        return np.zeros_like(cells), starts[cells]
 
     def as_chunks(self, plain_bytes: int) -> tuple[Array, tuple[Codec, ...]]:
-        if self.can_seek and plain_bytes > (0 if self.objects.is_local else _MOST_PLAIN_BYTES):
+        if self.can_seek and plain_bytes:
             return super().as_chunks(plain_bytes)
         chunks, cells = unwritten(len(self.keys)), np.flatnonzero(self.sizes != ABSENT)
         chunks["offset"][cells] = self._found["header"][cells]
@@ -125,11 +125,11 @@ class _ZipEntries(Entries):
 
     def _start(self, cell: int) -> int:
         """Where the data of a stored entry starts."""
-        if cell not in self._starts:
-            entry = self._found[cell]
+        entry = self._found[cell]
+        if not entry["start"]:
             header = self.objects.read(0, int(entry["header"]), _LOCAL_HEADER.size)
-            self._starts[cell] = int(entry["header"]) + _header_size(header, entry, self.name(cell))
-        return self._starts[cell]
+            entry["start"] = entry["header"] + _header_size(header, entry, self.name(cell))
+        return int(entry["start"])
 
 
 def _directory(file: File | RemoteFile) -> tuple[list[zipfile.ZipInfo], Array]:
@@ -139,7 +139,8 @@ def _directory(file: File | RemoteFile) -> tuple[list[zipfile.ZipInfo], Array]:
     with stream, zipfile.ZipFile(stream) as archive:
         listed, end = archive.infolist(), archive.start_dir
     rows = [
-        (x.header_offset, 0, x.compress_size, x.file_size, x.CRC, x.compress_type) for x in listed
+        (x.header_offset, 0, 0, x.compress_size, x.file_size, x.CRC, x.compress_type)
+        for x in listed
     ]
     entries = np.array(rows, _ENTRY)
     headers, stored = entries["header"], entries["stored_size"]
@@ -150,6 +151,9 @@ def _directory(file: File | RemoteFile) -> tuple[list[zipfile.ZipInfo], Array]:
     bounds = np.append(np.sort(headers), end)
     following = bounds[bounds.searchsorted(headers, side="right")]
     entries["end"] = np.minimum(following, headers + stored + _MOST_OVERHEAD)
+    if not file.is_local:  # Where there is room only for the shortest header, save a request.
+        starts = headers + _LOCAL_HEADER.size + [len(x.filename) for x in listed]
+        entries["start"] = np.where(starts + stored == following, starts, 0)
     return listed, entries
 
 
@@ -183,7 +187,7 @@ def _header_size(data: bytes, entry: Any, name: str) -> int:
 
 def _read(file: File | RemoteFile, entry: Any, size: int, name: str) -> bytes:
     """The first `size` bytes of an entry. Its CRC is verified if those are all."""
-    header, end, *sizes_and_method = entry.item()
+    header, _, end, *sizes_and_method = entry.item()
     data = file.read(0, header, end - header)
     stream, listed = io.BytesIO(data), zipfile.ZipInfo(name)
     stream.seek(_header_size(data, entry, name))

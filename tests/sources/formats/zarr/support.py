@@ -4,8 +4,10 @@ import warnings
 import zipfile
 
 import numpy as np
+import pytest
 import zarr
 
+import stoker
 from stoker.io.storage import Storage
 from stoker.sources.formats.zarr.opening import open_stores
 from stoker.sources.model.table import Column, Member
@@ -14,6 +16,9 @@ from stoker.sources.source import StoredSource
 
 VALUES = np.arange(1, 1 + 40 * 6, dtype=np.int32).reshape(40, 6)
 PLACES = ["folder", "stored zip", "deflated zip", "http", "s3", "stored zip at a URL"]
+
+both_versions = pytest.mark.parametrize("version", [2, 3])
+quiet_writers = pytest.mark.filterwarnings("ignore:.*(Zarr (format|version) 3|V3) specification")
 
 
 class OneArray(StoredSource):
@@ -46,6 +51,38 @@ def put(folder, place, server):
     if place == "s3":
         return server.s3_url(folder)
     return server.url(folder) if place == "http" or "URL" in place else folder
+
+
+def write_arrays(path, version=3, chunk_rows=4, **arrays):
+    group = zarr.open_group(path, zarr_format=version)
+    for name, values in arrays.items():
+        chunks = (chunk_rows, *values.shape[1:])
+        write(group.store, values, name, zarr_format=version, chunks=chunks)
+    return path
+
+
+def source_at(folder, place, server, *arguments, **options):
+    """The public source of a folder's copy in one of `PLACES`."""
+    location = put(folder, place, server)
+    return stoker.Zarr(location, *arguments, storage_options=server.storage_options, **options)
+
+
+def epoch(source, batch_size=7, **options):
+    """Every field of a shuffled epoch, put back in the samples' order, and the loader."""
+    with stoker.Loader(source, batch_size, shuffle=True, ids=True, threads=2, **options) as loader:
+        batches = [{name: values.copy() for name, values in batch.items()} for batch in loader]
+    joined = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    ids = joined.pop("_id")
+    assert sorted(ids) == list(range(len(source)))
+    return {name: values[ids.argsort()] for name, values in joined.items()}, loader
+
+
+def loaded(source, *arguments, **options):
+    return epoch(source, *arguments, **options)[0]
+
+
+def is_streamed(loader):
+    return loader._engine._plan.streaming is not None
 
 
 def store_at(location, server=None, wanted=None, **options):
