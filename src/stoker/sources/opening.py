@@ -2,45 +2,119 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-from stoker.errors import ConfigError, warn
-from stoker.io.failures import naming_errors
-from stoker.io.storage import Paths
+from stoker.errors import ConfigError, DataError, warn
+from stoker.io.failures import MissingError, naming_errors
+from stoker.io.remote.threads import in_parallel
+from stoker.io.remote.url import Url
+from stoker.io.storage import (
+    DEFAULT_CACHE_SIZE,
+    Location,
+    PathOrUrl,
+    Paths,
+    Storage,
+    StorageOptions,
+    listed,
+    matches,
+)
 from stoker.sources.formats.arrays import Arrays
-from stoker.sources.formats.cifar import Cifar, looks_like_cifar
+from stoker.sources.formats.cifar import Cifar, looks_like_cifar, looks_like_cifar_name
 from stoker.sources.formats.hdf5 import HDF5
-from stoker.sources.formats.hdf5.paths import is_hdf5
+from stoker.sources.formats.hdf5.look_alikes import SIGNATURE
+from stoker.sources.formats.hdf5.paths import is_hdf5, looks_like_hdf5_name
 from stoker.sources.formats.image_folder import ImageFolder
-from stoker.sources.formats.image_listing import holds_images
-from stoker.sources.formats.mnist import Mnist, looks_like_mnist
+from stoker.sources.formats.image_listing import SUFFIXES, holds_images
+from stoker.sources.formats.mnist import Mnist, looks_like_mnist, looks_like_mnist_name
+from stoker.sources.formats.zarr import Zarr
+from stoker.sources.formats.zarr.opening import (
+    ZIP_START,
+    has_root_document,
+    looks_like_zarr,
+    looks_like_zarr_name,
+)
 from stoker.sources.source import Source
 
+Kind: TypeAlias = Callable[..., Source]
+
 # A folder of HDF5 files may hold a few plots too.
-_ENTRIES_TRIED = 200
+_ENTRIES_TRIED, _OBJECTS_TRIED = 200, 8
+_START_BYTES = 64
 _TRAINING_SPLITS = {"train", "training"}
 _OTHER_SPLITS = {"val", "valid", "validation", "test", "testing", "eval", "dev"}
+_is_chunk_name = re.compile(r"c?[\d.]+").fullmatch
+
+
+class Recognised(NamedTuple):
+    """What opens some paths."""
+
+    kind: Kind
+    paths: Paths  # To be given to it. A `Url` remembers what has been asked of it.
+    label: str  # What messages call them, without logins or tokens.
+
+    def require(self, options: Mapping[str, Any]) -> None:
+        """Refuse options that this kind does not take."""
+        if unknown := _unknown_options(self.kind, options):
+            raise ConfigError(
+                f"{self.label} opens as {self.kind.__name__.strip('_')}, which takes "
+                f"{', '.join(_options_of(self.kind))}; not {unknown[0]}"
+            )
 
 
 def open(path: Paths, **options: Any) -> Source:
-    """The source that fits `path`, made with `options`."""
-    kind = kind_of(path)
-    accepted = list(inspect.signature(kind).parameters)[1:]
-    if unknown := [name for name in options if name not in accepted]:
-        raise ConfigError(
-            f"{path} opens as {kind.__name__.strip('_')}, which takes "
-            f"{', '.join(accepted) or 'no options'}; not {unknown[0]}"
-        )
+    """The source that fits `path`, made with `options`.
+
+    `path` is a file, a folder or a URL; for HDF5 and Zarr also a glob or a list.
+    """
+    kind, path, label = found = recognise(path, options)
+    found.require(options)
     source = kind(path, **options)
     if kind is ImageFolder:
-        _warn_of_splits(path, source.classes or ())
+        _warn_of_splits(label, source.classes or ())
+        if isinstance(path, Path) and looks_like_zarr(path):
+            warn(f"{label} opens as its images; for its arrays, name fields or use stoker.Zarr")
     return source
 
 
-def _warn_of_splits(root: Paths, classes: Sequence[str]) -> None:
+def recognise(paths: Paths, options: Mapping[str, Any]) -> Recognised:
+    """HDF5 explains whatever fits no format. A server's refusal is raised as it is."""
+    storage, given = storage_of(options), listed(paths)
+    if not given or not isinstance(given[0], str | os.PathLike | Url):
+        return Recognised(HDF5, given, "the first argument")
+    first = storage.locate(given[0])
+    with naming_errors(first):
+        if not isinstance(paths, str | os.PathLike | Url):
+            label = f"the list that starts with {first}"
+            return Recognised(Zarr if _means_stores(first) else HDF5, given, label)
+        kind = _kind_of_url(first) if isinstance(first, Url) else _kind_of_path(first)
+        if kind is ImageFolder and _unknown_options(kind, options) and looks_like_zarr(first):
+            kind = Zarr
+    # A source must reach its cache by its own means, to tell its entries from those of others.
+    keeps_own = isinstance(first, Url) and options.get("cache") is not None
+    return Recognised(kind, paths if keeps_own else first, str(first))
+
+
+def kind_of(path: Paths) -> Kind:
+    return recognise(path, {}).kind
+
+
+def storage_of(options: Mapping[str, Any]) -> Storage:
+    return Storage(**{name: options[name] for name in _options_of(_npy) if name in options})
+
+
+def _options_of(kind: Kind) -> list[str]:
+    return list(inspect.signature(kind).parameters)[1:]
+
+
+def _unknown_options(kind: Kind, options: Mapping[str, Any]) -> list[str]:
+    return [name for name in options if name not in _options_of(kind)]
+
+
+def _warn_of_splits(root: str, classes: Sequence[str]) -> None:
     names = {name.lower().rstrip("0123456789_-"): name for name in classes}
     training = names.keys() & _TRAINING_SPLITS
     # "train" alone may well be a class, beside "bus" and "car".
@@ -51,36 +125,147 @@ def _warn_of_splits(root: Paths, classes: Sequence[str]) -> None:
         )
 
 
-def kind_of(path: Paths) -> Callable[..., Source]:
-    """What opens `path`. HDF5 also takes lists and globs, and explains whatever is left."""
-    if not isinstance(path, str | os.PathLike):
+def _kind_of_path(path: Path) -> Kind:
+    if not path.exists():
+        return Zarr if _means_stores(path) else HDF5
+    if path.suffix.lower() == ".npz" and not is_hdf5(path):
+        raise _npz_refusal(path)
+    return next((kind for recognises, kind in _FORMATS if recognises(path)), HDF5)
+
+
+def _kind_of_url(url: Url) -> Kind:
+    kind = next((kind for recognises, kind in _NAMES if recognises(url)), None)
+    if kind not in (HDF5, Zarr) and (first := _first_match(url)) != url:
+        return Zarr if _means_stores(first) else HDF5
+    if url.suffix.lower() == ".npz":
+        raise _npz_refusal(url)
+    return kind or _kind_by_asking(url)
+
+
+def _means_stores(location: Location) -> bool:
+    """Whether a glob, or the first entry of a list, is of Zarr stores and not of HDF5 files."""
+    if isinstance(location, Url):
+        return _kind_of_url(location) is Zarr
+    return not looks_like_hdf5_name(location) and _is_zarr(_first_match(location))
+
+
+def _first_match(location: Location) -> Location:
+    """Files come before folders, since a glob of HDF5 files may match folders too."""
+    if len(found := matches(location)) == 1:
+        return found[0]
+    return next((x for x in found if x.is_file()), found[0])
+
+
+def _kind_by_asking(url: Url) -> Kind:
+    """One round trip tells whether it is a file, a store or a folder."""
+    can_list = url.client.can_list
+    questions = (
+        lambda: url.read_start(_START_BYTES),
+        lambda: can_list and bool(url.iterdir()),
+        lambda: has_root_document(url),
+        url.is_file,  # The source will ask this.
+    )
+    start, is_folder, is_store, _ = answers = in_parallel(_answer, questions)
+    if isinstance(start, bytes):
+        for signature, kind in _SIGNATURES.items():
+            if start.startswith(signature):
+                return kind
+    if is_store is True:
+        return Zarr
+    # A web server may answer for a folder with a page.
+    if isinstance(start, bytes) and start and not start.lstrip().startswith(b"<"):
         return HDF5
-    path = Path(path)
-    with naming_errors(path):
-        if not path.exists():
-            return HDF5
-        if path.suffix.lower() == ".npz" and not is_hdf5(path):
-            raise ConfigError(
-                f"{path} is an archive, which cannot be read in place; load it whole with "
-                "stoker.Arrays(numpy.load(path)), or save each array as a .npy file"
-            )
-        return next((kind for recognises, kind in _FORMATS if recognises(path)), HDF5)
+    if is_folder is True:
+        return next((kind for recognises, kind in _PREFIXES if recognises(url)), HDF5)
+    if not can_list and is_store is False:
+        found = in_parallel(_answer, (lambda: looks_like_mnist(url), lambda: looks_like_cifar(url)))
+        if True in found:
+            return Mnist if found[0] is True else Cifar
+        answers += found
+    if isinstance(start, bytes):
+        return HDF5
+    refusals = (x for x in answers if isinstance(x, DataError) and not isinstance(x, MissingError))
+    hint = ", or is a folder, which plain HTTP cannot list; name its files or stores"
+    raise next(refusals, MissingError(f"{url} does not exist{hint * (not can_list)}"))
+
+
+def _answer(question: Callable[[], object]) -> object:
+    """A refusal counts only if no other question finds the data."""
+    try:
+        return question()
+    except DataError as error:
+        return error
+
+
+def _npz_refusal(path: Location) -> ConfigError:
+    return ConfigError(
+        f"{path} is an archive, which cannot be read in place; load it whole with "
+        "stoker.Arrays(numpy.load(path)), or save each array as a .npy file"
+    )
 
 
 def _holds_hdf5(path: Path) -> bool:
     return path.is_dir() and any(map(is_hdf5, islice(path.iterdir(), _ENTRIES_TRIED)))
 
 
-def _npy(path: str | os.PathLike[str]) -> Source:
-    return Arrays({Path(path).stem: path})
+def _lists_hdf5(folder: Url) -> bool:
+    return any(x.is_file() and looks_like_hdf5_name(x) for x in folder.iterdir())
 
 
-# Each format's test of a path that exists, and what opens it. The first that fits wins.
-_FORMATS: list[tuple[Callable[[Path], bool], Callable[..., Source]]] = [
+def _lists_unnamed_hdf5(folder: Url) -> bool:
+    files = (x for x in folder.iterdir() if x.is_file() and x.suffix.lower() not in SUFFIXES)
+    return any(in_parallel(is_hdf5, islice(files, _OBJECTS_TRIED)))
+
+
+def _is_zarr(path: Location) -> bool:
+    """A local store, or a folder of them, unless it is or holds an HDF5 file."""
+    if is_hdf5(path) or not looks_like_zarr(path):
+        return False
+    inside = path.iterdir() if path.is_dir() else ()
+    return not any(is_hdf5(x) for x in inside if not _is_chunk_name(x.name))
+
+
+def _is_npy(path: Location) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def _npy(
+    path: PathOrUrl | Url,
+    *,
+    storage_options: StorageOptions = None,
+    cache: PathOrUrl | None = None,
+    cache_size: int | str = DEFAULT_CACHE_SIZE,
+) -> Source:
+    arrays = {Storage(storage_options).locate(path).stem: path}
+    return Arrays(arrays, storage_options=storage_options, cache=cache, cache_size=cache_size)
+
+
+# Each format's test of a local path that exists, and what opens it. The first that fits wins, so a
+# new format goes last, where it takes no path from another.
+_FORMATS: list[tuple[Callable[[Path], bool], Kind]] = [
     (is_hdf5, HDF5),
-    (lambda path: path.suffix.lower() == ".npy", _npy),
+    (_is_npy, _npy),
     (looks_like_mnist, Mnist),
     (looks_like_cifar, Cifar),
     (_holds_hdf5, HDF5),
     (holds_images, ImageFolder),
+    (_is_zarr, Zarr),
+]
+# At a URL: the tests of its name, which cost no request; of a file's start; and of a listing.
+_NAMES: list[tuple[Callable[[Url], bool], Kind]] = [
+    (looks_like_hdf5_name, HDF5),
+    (lambda url: looks_like_zarr_name(url) or url.suffix.lower() == ".zip", Zarr),
+    (_is_npy, _npy),
+    (looks_like_mnist_name, Mnist),
+    (looks_like_cifar_name, Cifar),
+]
+_SIGNATURES: dict[bytes, Kind] = {SIGNATURE: HDF5, ZIP_START: Zarr, b"\x93NUMPY": _npy}
+_PREFIXES: list[tuple[Callable[[Url], bool], Kind]] = [
+    (looks_like_mnist, Mnist),
+    (looks_like_cifar, Cifar),
+    (_lists_hdf5, HDF5),
+    (lambda url: any(map(looks_like_zarr_name, url.iterdir())), Zarr),
+    (_lists_unnamed_hdf5, HDF5),
+    (holds_images, ImageFolder),
+    (looks_like_zarr, Zarr),
 ]

@@ -121,6 +121,11 @@ class Cifar(StoredSource):
         super().__init__(stored_view(labels, members), classes)
 
 
+def looks_like_cifar_name(path: Location) -> bool:
+    """A name without a suffix, such as "meta", may be that of anything."""
+    return bool(path.suffix) and _is_file_name(path.name.lower())
+
+
 def looks_like_cifar(path: Location) -> bool:
     if not _is_folder(path):
         return _is_file_name(path.name.lower())

@@ -11,6 +11,8 @@ from rich.live import Live
 from rich.text import Text
 
 from stoker.errors import DataError, warn
+from stoker.io.remote.threads import in_parallel
+from stoker.io.remote.url import Url
 from stoker.io.storage import Location
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
@@ -22,6 +24,7 @@ SIGNATURE_BYTES = 12
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*")
 _QUIET_SECONDS = 1.0
 _ENTRIES_PER_REPORT = 4096
+_FOLDERS_AT_ONCE, _MOST_ROUND_TRIPS = 8, 32
 
 
 class Listing(NamedTuple):
@@ -88,10 +91,30 @@ def list_images(root: Path) -> Listing:
     return Listing.of(root, loose, by_class, walk.unsupported)
 
 
-def holds_images(root: Path) -> bool:
+def holds_images(root: Location) -> bool:
     """Whether there is an image anywhere below `root`. It stops at the first."""
-    names = (name for _, _, names in os.walk(root, followlinks=True) for name in names)
+    names = _some_remote_names(root) if isinstance(root, Url) else _local_names(root)
     return any(name.lower().endswith(SUFFIXES) for name in names)
+
+
+def _local_names(root: Path) -> Iterator[str]:
+    for _, folders, names in os.walk(root, followlinks=True):
+        yield from names
+        # The chunks of a Zarr array may fill millions of folders.
+        if ".zarray" in names:
+            folders[:] = [x for x in folders if not x.isdecimal()]
+        elif folders == ["c"] and "zarr.json" in names:
+            folders.clear()
+
+
+def _some_remote_names(root: Url) -> Iterator[str]:
+    """Depth first, and not without end, since a prefix may hold a whole bucket."""
+    waiting = [root]
+    for _ in range(_MOST_ROUND_TRIPS):
+        listings = in_parallel(Url.iterdir, waiting[:_FOLDERS_AT_ONCE])
+        found = [x for listing in listings for x in listing if not x.name.startswith(CLUTTER)]
+        yield from (x.name for x in found if x.is_file())
+        waiting[:_FOLDERS_AT_ONCE] = [x for x in found if not x.is_file()]
 
 
 def starts_like_an_image(start: bytes) -> bool:

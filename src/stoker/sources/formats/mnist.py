@@ -87,10 +87,18 @@ class Mnist(StoredSource):
         super().__init__(stored_view([str(images_file)], members), classes)
 
 
+def looks_like_mnist_name(path: Location) -> bool:
+    return bool(_match_name(path.name.lower()))
+
+
 def looks_like_mnist(path: Location) -> bool:
-    if _match_name(path.name.lower()):
+    if looks_like_mnist_name(path):
         return True
-    return bool(find_folder(path, _FOLDERS, _match_name, _USUAL_NAMES))
+    nested = list(_FOLDERS)
+    if isinstance(path, Url) and path.client.can_list:  # Its own listing may save a round trip.
+        names = {x.name for x in path.iterdir()}
+        nested = [x for x in nested if x.partition("/")[0] in names]
+    return bool(find_folder(path, nested, _match_name, _USUAL_NAMES))
 
 
 def _pick(root: Location, files: dict[str, Location], prefix: str, kind: str) -> Location:

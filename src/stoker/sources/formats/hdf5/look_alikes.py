@@ -6,6 +6,8 @@ from pathlib import Path
 
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location
+from stoker.sources.formats.zarr.opening import ZIP_START, has_root_document, looks_like_zarr
+from stoker.sources.formats.zarr.stores import ROOT_DOCUMENTS
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -39,7 +41,7 @@ _FORMATS = {
     (7, b'\0{"'): "it is safetensors, " + _CONVERT.format("safetensors"),
     **{(0, bytes([0x80, n])): "it is a pickle, " + _CONVERT.format("pickle") for n in range(2, 6)},
     (0, b"\x93NUMPY"): "it is a NumPy array; pass its path to stoker.Arrays",
-    (0, b"PK\x03\x04"): "it is a ZIP archive, as PyTorch's and NumPy's files are too" + _UNPACK,
+    (0, ZIP_START): "it is a ZIP archive, as PyTorch's and NumPy's files are too" + _UNPACK,
     (257, b"ustar"): "it is a tar archive" + _UNPACK,
     (0, _GZIP): "it is compressed with gzip" + _UNPACK,
     (4, b"1AY&SY"): "it is compressed with bzip2" + _UNPACK,
@@ -59,6 +61,10 @@ _FAMILY = (
 def other_format(path: Location) -> str:
     """What a file without HDF5's signature is, and what to do with it. Empty if unknown."""
     start = _start_of(path)
+    if _describes_zarr(path):
+        return f"it is part of the Zarr store {path.parent}; open that with stoker.Zarr"
+    if start.startswith(ZIP_START) and looks_like_zarr(path):
+        return "it is a Zarr store; open it with stoker.Zarr"
     if not start:
         return "it is empty"
     if start.startswith(_GZIP):  # NIfTI files mostly are.
@@ -84,6 +90,10 @@ def partial_file(path: Location) -> str:
     if second and second != path and second.is_file() and _follows_first_member(second):
         return _FAMILY
     return ""
+
+
+def _describes_zarr(path: Location) -> bool:
+    return path.name in (*ROOT_DOCUMENTS, ".zattrs") and has_root_document(path.parent)
 
 
 def _known_format(start: bytes) -> str:

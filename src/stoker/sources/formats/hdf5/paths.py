@@ -28,6 +28,10 @@ _MAX_LIST_BYTES = 64 * 10**6
 _LEAST_USER_BLOCK = 512
 
 
+def looks_like_hdf5_name(path: Location) -> bool:
+    return _has_suffix(path)
+
+
 def is_hdf5(path: Location) -> bool:
     if not path.is_file():
         return False
