@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from stoker.cli import sources
+from stoker.cli import sources, storage
 from stoker.fields import VARIES
 from stoker.loader import Loader
 from stoker.loader.container import DEFAULT_MEMORY
@@ -48,11 +48,14 @@ def bench(
     sample_axis: sources.SampleAxisOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
+    storage_option: storage.StorageOption = None,
+    cache: storage.CacheOption = None,
+    cache_size: storage.CacheSizeOption = None,
 ) -> None:
     """Measure how fast shuffled batches arrive, and say what limits them."""
-    source, transform = in_one_size(
-        sources.open_source(paths, field, groups, sample_axis, decode, split)
-    )
+    options = sources.options_of(field, groups, sample_axis, decode, split)
+    options |= storage.options_of(storage_option, cache, cache_size)
+    source, transform = in_one_size(sources.open_source(paths, options))
     batch_size = batch_size or fitting_batch_size(source)
     memory = DEFAULT_MEMORY if memory is None else memory
     with Loader(
@@ -60,7 +63,11 @@ def bench(
     ) as loader:
         for name, rate in measure_epochs(loader, seconds).items():
             print(f"{name}: {rate}")
-        print(*map(printable, str(loader.stats()).split("\n")), sep="\n")
+        stats = loader.stats()
+    if storage.remote_places(paths, source) and not stats.requests:  # Else the figures have them.
+        holder = "the cache" if view_of(source).table.is_remote else "memory since opening"
+        print(f"0 bytes fetched in 0 requests, 0 of them retries: the data was in {holder}")
+    print(*map(printable, str(stats).split("\n")), sep="\n")
 
 
 def in_one_size(source: Source) -> tuple[Source, Entries | None]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from stoker.cli import sources
+from stoker.cli import sources, storage
 from stoker.cli.pictures import save_grid
 from stoker.native.hashing import make_key, permute
 
@@ -20,9 +20,14 @@ def preview(
     sample_axis: sources.SampleAxisOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
+    storage_option: storage.StorageOption = None,
+    cache: storage.CacheOption = None,
+    cache_size: storage.CacheSizeOption = None,
 ) -> None:
     """Save a picture of some random samples."""
-    source = sources.open_source(paths, field, groups, sample_axis, decode, split)
+    options = sources.options_of(field, groups, sample_axis, decode, split)
+    options |= storage.options_of(storage_option, cache, cache_size)
+    source = sources.open_source(paths, options)
     ids = permute(np.arange(min(count, len(source))), len(source), make_key("preview"))
     drawn = save_grid([source[sample] for sample in ids], source.classes, output)
     print(f"{len(ids)} samples of {drawn!r} are in {output}")

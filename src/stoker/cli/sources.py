@@ -9,30 +9,27 @@ from stoker.sources.opening import open as open_path
 from stoker.sources.source import Source
 
 PathsArgument = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help="Files, a folder, a glob or a list file.")
+    list[str],
+    typer.Argument(metavar="PATH...", help="Files, folders or URLs, a glob or a list file."),
 ]
 FieldOption = Annotated[
-    list[str] | None, typer.Option("--field", "-f", help="An HDF5 dataset; repeat for more.")
+    list[str] | None,
+    typer.Option("--field", "-f", help="An HDF5 dataset or Zarr array; repeat for more."),
 ]
-GroupsOption = Annotated[str | None, typer.Option(help='HDF5 groups, such as "data/demo_*".')]
+GroupsOption = Annotated[str | None, typer.Option(help='Groups, such as "data/demo_*".')]
 SampleAxisOption = Annotated[
     str | None, typer.Option(help='The axis along which samples lie, or "none".')
 ]
-DecodeOption = Annotated[bool, typer.Option("--decode", help="Unpack netCDF values.")]
+DecodeOption = Annotated[
+    bool, typer.Option("--decode", help="Unpack netCDF's and xarray's values.")
+]
 SplitOption = Annotated[str | None, typer.Option(help="train or test, for CIFAR and MNIST.")]
 MemoryOption = Annotated[str, typer.Option(help="The loader's budget.")]
 BatchSizeOption = Annotated[int, typer.Option(min=1, help="Samples in a batch.")]
 
 
-def open_source(
-    paths: list[str],
-    field: list[str] | None = None,
-    groups: str | None = None,
-    sample_axis: str | None = None,
-    decode: bool = False,
-    split: str | None = None,
-) -> Source:
-    return open_path(one_or_all(paths), **options_of(field, groups, sample_axis, decode, split))
+def open_source(paths: list[str], options: dict[str, Any]) -> Source:
+    return open_path(one_or_all(paths), **options)
 
 
 def one_or_all(paths: list[str]) -> str | list[str]:
