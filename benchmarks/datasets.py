@@ -6,7 +6,10 @@ import h5py
 import numpy as np
 from PIL import Image
 
+import stoker
+
 CLASSES = 10
+REAL_CIFAR = Path(__file__).resolve().parents[2] / "shared" / "data" / "cifar10" / "from-jpeg"
 
 
 def photo_like(count: int, seed: int = 0) -> np.ndarray:
@@ -18,6 +21,15 @@ def photo_like(count: int, seed: int = 0) -> np.ndarray:
     grainy = smooth + random.integers(-3, 4, (count * 32, 32, 1), np.int16)
     images = grainy.clip(0, 255).astype(np.uint8).reshape(count, 32, 32, 3)
     return np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+
+
+def cifar_images(count: int) -> np.ndarray:
+    """Real ones, repeated to make the count. zstd treats generated ones quite differently."""
+    if not REAL_CIFAR.is_dir():
+        print(f"Generated images stand in for CIFAR-10, which is not in {REAL_CIFAR}")
+        return photo_like(count)
+    images = stoker.Cifar(REAL_CIFAR).column("image")
+    return images[np.arange(count) % len(images)]
 
 
 def write_cifar(folder: Path, count: int = 50_000) -> Path:

@@ -17,7 +17,7 @@ from obstore.store import HTTPStore
 
 import stoker
 from benchmarks import h5py_peers, measure, tensorstore_peers
-from benchmarks.datasets import photo_like, write_hdf5, write_zarr_rows
+from benchmarks.datasets import cifar_images, photo_like, write_hdf5, write_zarr_rows
 from benchmarks.suites.zarr import BATCH, FIELDS, mixing_memory, race_rows, with_opening
 from benchmarks.threads import beside_python, epochs
 from stoker.io.storage import Storage
@@ -36,15 +36,17 @@ Place = Callable[[Path], Any]
 
 def run(folder: Path) -> None:
     warnings.simplefilter("ignore", stoker.StokerWarning)
-    data = photo_like(_ROWS)
-    write_data(folder, data)
-    small(folder, data.nbytes)
-    write_data(folder, np.tile(data, (10, 1, 1, 1)), "10")
-    large(folder, data.nbytes)
+    nbytes = _ROWS * 3 * 32 * 32
+    write_data(folder, 1)
+    small(folder, nbytes)
+    write_data(folder, 10)
+    large(folder, nbytes)
 
 
-def write_data(folder: Path, data: np.ndarray, suffix: str = "") -> None:
+def write_data(folder: Path, times: int) -> None:
+    data, suffix = np.tile(photo_like(_ROWS), (times, 1, 1, 1)), f"{times}" * (times > 1)
     write_hdf5(folder / f"h5{suffix}", data, chunks=(64, 3, 32, 32), compression=4)
+    data = cifar_images(_ROWS * times)
     for name in ("plain", "sharded"):
         write_zarr_rows(folder / f"{name}{suffix}.zarr", data, sharded=name == "sharded")
 

@@ -11,21 +11,21 @@ import torch
 
 import stoker
 from benchmarks import measure
+from benchmarks.datasets import REAL_CIFAR
 from examples import train_cifar
 from stoker.loader.budget import mixed_groups
 from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.sources.source import view_of
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "cifar10" / "from-jpeg"
 SEEDS, EPOCHS, BATCH = 4, 5, train_cifar.BATCH_SIZE
 
 
 def run(folder: Path) -> None:
     _entropy(folder)
-    if not DATA.is_dir():
-        print(f"\nTraining is left out: it needs CIFAR-10 in {DATA}")
+    if not REAL_CIFAR.is_dir():
+        print(f"\nTraining is left out: it needs CIFAR-10 in {REAL_CIFAR}")
         return
-    cifar, test = stoker.Cifar(DATA), stoker.Cifar(DATA, "test")
+    cifar, test = stoker.Cifar(REAL_CIFAR), stoker.Cifar(REAL_CIFAR, "test")
     by_class = cifar.subset(cifar.column("label").argsort(kind="stable"))
     train = _write(folder / "sorted.h5", by_class.column("image"), by_class.column("label"), 4)
     memory = _memory_for(train, len(train) // 10 // 4, sample_bytes=4 * 3072 + 8)

@@ -1,6 +1,6 @@
 """Local Zarr stores, beside TensorStore. Each epoch opens the store anew.
 
-zarr-rows: 40,000 photo-like uint8 (3, 32, 32) rows in 64-row chunks of zstd 3, plain or in shards,
+zarr-rows: 40,000 CIFAR images in 64-row chunks of zstd 3, plain or in shards,
 in batches of 512 with 256 chunks mixed at once. zarr-weather: four float32 (2000, 128, 256) fields
 in Blosc LZ4; two steps and the next, in batches of 16, with 300 MB of memory.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import stoker
 from benchmarks import measure, tensorstore_peers
-from benchmarks.datasets import photo_like, write_zarr_rows, write_zarr_weather
+from benchmarks.datasets import cifar_images, write_zarr_rows, write_zarr_weather
 from benchmarks.threads import epochs
 from stoker.loader.budget import mixed_groups
 from stoker.loader.order.memory_plan import MemoryPlanner
@@ -25,7 +25,7 @@ _WEATHER = ["u", "v", "t", "z"]
 
 def run(folder: Path) -> None:
     warnings.simplefilter("ignore", stoker.StokerWarning)
-    data = photo_like(40_000)
+    data = cifar_images(40_000)
     for name in ("plain", "sharded"):
         store = write_zarr_rows(folder / f"{name}.zarr", data, sharded=name == "sharded")
         race_rows(f"zarr-rows, {name}", store, at_least=3)
