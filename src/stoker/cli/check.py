@@ -1,21 +1,13 @@
 """`stoker check`."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
 from stoker.cli import sources, storage
-from stoker.cli.store_damage import StoreSearch
-from stoker.io.storage import Paths
 from stoker.sources.damage import DamageSearch
-from stoker.sources.formats.hdf5 import HDF5
-from stoker.sources.formats.hdf5.paths import find_files
-from stoker.sources.formats.zarr import Zarr
-from stoker.sources.opening import recognise, storage_of
 from stoker.sources.text import printable
 from stoker.units import format_bytes
 
@@ -37,7 +29,7 @@ def check(
     bar = Progress(console=Console(stderr=True), redirect_stdout=Console().is_terminal)
     with bar as progress:
         advance = functools.partial(progress.advance, progress.add_task("Decoding", total=1))
-        search = _search(sources.one_or_all(paths), options, access, advance)
+        search = DamageSearch(sources.one_or_all(paths), options, access, advance)
         for problem in search:
             problems += 1
             print(printable(problem))
@@ -45,16 +37,3 @@ def check(
     arrays = f"{search.arrays:,} array{'s' * (search.arrays != 1)}"
     print(f"{found} in {arrays}, {format_bytes(search.decoded_bytes)} decoded")
     raise typer.Exit(1 if problems else 0)
-
-
-def _search(
-    paths: Paths, options: dict[str, Any], access: dict[str, Any], advance: Callable[[float], None]
-) -> DamageSearch:
-    """A search takes no `access`, so it gets URLs that have it in them."""
-    found, reach = recognise(paths, options | access), storage_of(access)
-    if found.kind is Zarr:
-        found.require(options)
-        return StoreSearch(reach.expand(paths), options, advance)
-    if access:
-        paths = find_files(paths, reach) if found.kind is HDF5 else reach.expand(paths)[0]
-    return DamageSearch(paths, options, advance)

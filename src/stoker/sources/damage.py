@@ -2,18 +2,22 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stoker.errors import DataError, StokerWarning
 from stoker.fields import Array
-from stoker.io.storage import Location, Paths
+from stoker.io.storage import Location, Paths, Storage
 from stoker.sources import opening
+from stoker.sources.formats.conventions.catalog import Entry
+from stoker.sources.formats.conventions.fields import FieldsNeeded
 from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.hdf5.catalog import list_datasets
-from stoker.sources.formats.hdf5.fields import FieldsNeeded
 from stoker.sources.formats.hdf5.paths import find_files
+from stoker.sources.formats.zarr import Zarr
+from stoker.sources.formats.zarr.catalog import list_arrays
+from stoker.sources.formats.zarr.opening import find_stores, open_stores
 from stoker.sources.model.view import View
 from stoker.sources.ops.sweep import sweep
 from stoker.sources.reading.immediate import read_now, try_reading
@@ -30,57 +34,77 @@ class _FailedRows(NamedTuple):
     last: int
 
 
+class _Container(NamedTuple):
+    """A format whose files, or stores, each hold arrays under any names."""
+
+    find: Callable[[Paths, Storage], list[Location]]
+    list_arrays: Callable[[Location], Iterable[Entry]]
+
+
+_CONTAINERS: dict[opening.Kind, _Container] = {
+    HDF5: _Container(find_files, list_datasets),
+    Zarr: _Container(find_stores, lambda x: list_arrays(open_stores(x, Storage(), None)[0])),
+}
+
+
 class DamageSearch:
     """A search of a source for damage. Iterating over it gives a line for each problem.
 
-    It tells `advance` of each share of the work that is done.
+    It tells `advance` of each share of the work that is done. `access` has `storage_options` and
+    the like, and `options` all the other arguments of the source.
     """
 
     def __init__(
-        self, paths: Paths, options: Mapping[str, Any], advance: Callable[[float], None]
+        self,
+        paths: Paths,
+        options: Mapping[str, Any],
+        access: Mapping[str, Any],
+        advance: Callable[[float], None],
     ) -> None:
-        self._paths, self._options, self._advance = paths, options, advance
+        self._paths, self._options, self._access, self._advance = paths, options, access, advance
         self.decoded_bytes = 0
         self.arrays = 0
 
     def __iter__(self) -> Iterator[str]:
-        if opening.kind_of(self._paths) is not HDF5:
-            yield from self._check_view(view_of(opening.open(self._paths, **self._options)), 1)
+        everything = {**self._options, **self._access}
+        found = opening.recognise(self._paths, everything)
+        found.require(everything)
+        if found.kind not in _CONTAINERS:
+            yield from self._check_view(view_of(opening.open(found.paths, **everything)), 1)
             return
         # File by file, so that one that cannot be opened hides no other.
-        files = find_files(self._paths)
+        files = _CONTAINERS[found.kind].find(self._paths, Storage(**self._access))
         told = set()
         for path in files:
-            for line in self._check_file(path, 1 / len(files)):
+            for line in self._check_file(found.kind, path, 1 / len(files)):
                 told.add(line)
                 yield line
-        yield from (line for line in self._disagreements(files) if line not in told)
+        yield from (x for x in self._disagreements(found.kind, files) if x not in told)
 
-    def _disagreements(self, files: list[Location]) -> Iterator[str]:
+    def _disagreements(self, kind: opening.Kind, files: list[Location]) -> Iterator[str]:
         try:
             with warnings.catch_warnings(action="ignore", category=StokerWarning):
-                HDF5(files, **self._options)
+                kind(files, **self._options)
         except FieldsNeeded:
             return
         except DataError as error:
             yield str(error)
 
-    def _check_file(self, path: Location, share: float) -> Iterator[str]:
-        """The fields that were asked for, or else every dataset."""
-        choices = [self._options]
-        if not self._options:
-            try:
-                entries = [x for x in list_datasets(path) if x.has_values]
-            except DataError as error:
-                entries = []
-                yield str(error)
-            choices = [{"fields": x.path, "sample_axis": 0 if x.shape else None} for x in entries]
+    def _check_file(self, kind: opening.Kind, path: Location, share: float) -> Iterator[str]:
+        """The fields that were asked for, or else every array."""
+        choices = [self._options] if self._options else []
+        try:
+            for x in () if choices else _CONTAINERS[kind].list_arrays(path):
+                if x.has_values:
+                    choices.append({"fields": x.path, "sample_axis": 0 if x.shape else None})
+        except DataError as error:
+            yield str(error)
         self._advance(0 if choices else share)
         for options in choices:
             try:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", ".*decode=True", StokerWarning)
-                    view = view_of(opening.open(path, **options))
+                    view = view_of(kind(path, **options))
             except DataError as error:
                 self._advance(share / len(choices))
                 yield str(error)

@@ -128,7 +128,8 @@ class Explanation:
         rows = min(part.group_rows, part.shape[0])
         chunk_bytes = min(PLAIN_GROUP_BYTES, self._plan.data_bytes // _GROUPS_IN_BUDGET)
         better = max(max(chunk_bytes, _SMALL_CHUNK_BYTES) // part.row_bytes, 1)
-        remedy = f"h5repack can rewrite it in chunks of {better:,} whole row{'s' * (better > 1)}."
+        tool = "rechunker" if _library([part]) == "zarr-python" else "h5repack"
+        remedy = f"{tool} can rewrite it in chunks of {better:,} whole row{'s' * (better > 1)}."
         streamed = stored.name in self._plan.for_reader.streamed
         poorly_mixed = streamed and not mixes_well(self._plan, self._batch_size)
         if rows > better and (poorly_mixed or rows * part.row_bytes > _LARGE_GROUP_BYTES):

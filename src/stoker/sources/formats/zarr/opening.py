@@ -38,8 +38,15 @@ def open_stores(paths: Paths, storage: Storage, wanted: Sequence[str] | None) ->
     return _open_all(locations, wanted, may_hold_stores=True)
 
 
+def find_stores(paths: Paths, storage: Storage) -> list[Location]:
+    """Where the stores in lists, globs and folders lie. None of them needs to be sound."""
+    places = storage.expand(paths)
+    is_local = all(isinstance(x, Path) for x in places)
+    return [store for found in each(locate_stores, places, is_local) for store in found]
+
+
 def locate_stores(location: Location) -> list[Location]:
-    """The stores in a folder of them, or else `location`. None of them needs to be sound."""
+    """The stores in a folder of them, or else `location`."""
     import_zarr()
     try:
         place = _place_at(location)
