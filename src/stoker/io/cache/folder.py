@@ -115,16 +115,27 @@ class FolderCache:
         self, identity: object, build: Callable[[], Array], holds: Callable[[], bool]
     ) -> Array:
         """The stored array, or else a built one, which is stored if `identity` then still holds."""
-        name = object_id(("index", identity))
-        if entries := self.find([Lookup(name, 0, NO_END, _INDEX_VERSION)])[0]:
+        if (array := self.recall(identity)) is None:
+            array = build()
+            if holds():
+                self.note(identity, array)
+        return array
+
+    def recall(self, identity: object) -> Array | None:
+        """The array that was last noted under `identity`, if it is still there."""
+        if entries := self.find([_lookup_of_note(identity)])[0]:
             holding = Holding(entries)
             if holding.covers(0, holding.size) and (data := self.read(holding, 0, holding.size)):
                 return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-        array, stream = build(), io.BytesIO()
+        return None
+
+    def note(self, identity: object, array: Array) -> None:
+        """Store an array in place of any other under `identity`."""
+        lookup, stream = _lookup_of_note(identity), io.BytesIO()
         np.lib.format.write_array(stream, array, allow_pickle=False)
-        if holds():
-            self.keep(name, _INDEX_VERSION, stream.tell(), 0, stream.getbuffer(), insists=True)
-        return array
+        if earlier := self.find([lookup], touches=False)[0]:
+            self.discard(earlier)
+        self.keep(lookup.object, lookup.version, stream.tell(), 0, stream.getbuffer(), insists=True)
 
     def _find(self, wanted: list[Lookup]) -> Sequence[Sequence[CacheEntry]]:
         return self._transact(self._ledger.find, wanted) or [()] * len(wanted)
@@ -172,3 +183,7 @@ class FolderCache:
                 f"the cache in {self._folder.parent} cannot be written "
                 f"({error.strerror or error}), so what it lacks is fetched each time"
             )
+
+
+def _lookup_of_note(identity: object) -> Lookup:
+    return Lookup(object_id(("index", identity)), 0, NO_END, _INDEX_VERSION)

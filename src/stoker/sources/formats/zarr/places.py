@@ -83,6 +83,13 @@ class Place(abc.ABC):
     def entries(self, path: str, keys: ChunkKeys, *, are_shards: bool) -> Entries:
         """Those of the array at `path`."""
 
+    def recall_keys(self, purpose: object) -> list[str]:
+        """The documents that an earlier run needed. Asking for them early saves round trips."""
+        return []
+
+    def note_keys(self, purpose: object, keys: list[str]) -> None:  # noqa: B027
+        """Tell later runs, if there is a cache."""
+
 
 def each(work: Callable[[Item], Result], items: Iterable[Item], is_local: bool) -> list[Result]:
     """`work(item)` for all the items: at once if that saves round trips."""

@@ -47,7 +47,9 @@ class Store:
         root = [*ROOT_DOCUMENTS, _ATTRIBUTES]
         paths = [inner_path(path, self.label) for path in wanted]
         keys = [join(path, name) for path in paths for name in (_NODE, _ARRAY, _ATTRIBUTES)]
-        self._ask(root + keys, lists=lists and not place.is_local)
+        self._purpose = (paths, lists)
+        recalled = place.recall_keys(self._purpose)
+        self._ask(root + keys + recalled, lists=lists and not place.is_local)
 
         self._formats: tuple[int, ...] = (3, 2)
         self.has_root = any(self._has(name) for name in ROOT_DOCUMENTS)
@@ -73,7 +75,10 @@ class Store:
         """Ask for the documents of many nodes at once, so that `node` needs no round trip."""
         paths = [x for x in (inner_path(x, self.label) for x in paths) if x not in self._nodes]
         names = [name for version in self._formats for name in _BY_FORMAT[version]]
+        asked = len(self._answers)
         self._ask([join(path, name) for path in paths for name in names])
+        if len(self._answers) > asked and not self.is_local:
+            self._place.note_keys(self._purpose, list(self._answers))
 
     def children(self, path: str) -> list[str]:
         names = self._place.folders(path)

@@ -24,6 +24,7 @@ _MOST_LISTED = 100_000
 MAX_REMOTE_SHARDS = 100_000
 # Fewer shards are asked for outright, which also tells which are absent.
 _FEWEST_SHARDS_LISTED = 2000
+_MOST_NOTED = 1024
 
 
 def is_forbidden(error: object) -> bool:
@@ -78,6 +79,18 @@ class Prefix(Place):
         )
         entries.stray = keys.find_stray(others) if ABSENT in sizes else None
         return entries
+
+    def recall_keys(self, purpose: object) -> list[str]:
+        cache = self._root.client.cache
+        keys = cache.recall(self._identity(purpose)) if cache else None
+        return [] if keys is None else list(map(str, keys))
+
+    def note_keys(self, purpose: object, keys: list[str]) -> None:
+        if (cache := self._root.client.cache) and len(keys) <= _MOST_NOTED:
+            cache.note(self._identity(purpose), np.array(keys))
+
+    def _identity(self, purpose: object) -> object:
+        return "Zarr documents", self._root.client.origin.identity(self._root.key), purpose
 
     def _list(self, listing: Callable[[], Listing]) -> Listing | None:
         """None where there are no listings, or only objects may be read."""
