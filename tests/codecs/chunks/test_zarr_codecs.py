@@ -111,8 +111,16 @@ def test_no_size_in_a_zip_entrys_descriptor_is_taken_for_the_other():
 
 @pytest.mark.parametrize(
     ("values", "differences"),
-    [("<i4", "<i4"), (">i4", ">i4"), ("<u8", "<u8"), ("<i8", ">i2"), ("<u4", "|i1")]
-    + [(">i2", "|u1"), ("<f4", "<f4"), (">f8", ">f8")],  # noqa: RUF005
+    [
+        ("<i4", "<i4"),
+        (">i4", ">i4"),
+        ("<u8", "<u8"),
+        ("<i8", ">i2"),
+        ("<u4", "|i1"),
+        (">i2", "|u1"),
+        ("<f4", "<f4"),
+        (">f8", ">f8"),
+    ],
 )
 def test_delta_adds_up_as_numpy_does(values, differences):
     assert delta.can_decode(np.dtype(values), np.dtype(differences))

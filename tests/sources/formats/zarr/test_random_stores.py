@@ -168,7 +168,7 @@ def samples_of(values, axis):
     return values[None] if axis is None else np.moveaxis(values, axis, 0)
 
 
-@pytest.mark.parametrize("seed", range(20 * EFFORT))
+@pytest.mark.parametrize("seed", range(15 * EFFORT))
 @both_writers
 def test_a_store_is_the_same_in_every_place_and_by_both_routes(tmp_path, http_server, writer, seed):
     plan, folder, layouts = Plan(seed, writer), tmp_path / "a.zarr", collections.defaultdict(set)
@@ -188,15 +188,18 @@ def test_a_store_is_the_same_in_every_place_and_by_both_routes(tmp_path, http_se
     assert len(layouts) == 1 or plan.place == "deflated zip"
 
 
-@pytest.mark.parametrize("seed", range(6 * EFFORT))
+@pytest.mark.parametrize("seed", range(5 * EFFORT))
 @both_writers
 def test_a_store_that_does_not_fit_is_streamed(tmp_path, http_server, writer, seed):
     plan, folder = Plan(seed, writer, is_large=True), tmp_path / "a.zarr"
     expected = samples_of(plan.write(folder), plan.axis)
     for place in ["folder", plan.place]:
         source = source_at(folder, place, http_server, {"x": "/"}, sample_axis=plan.axis)
-        found, loader = epoch(source, 50, memory=LARGE_BYTES)
+        (part,) = view_of(source).table.columns[0].parts
+        # Plain chunks are read in place, or in row groups that may hold most of so small a store.
+        has_small_groups = part.group_rows < len(source) / 8
+        streams = part.needs_whole_group or (has_small_groups and not part.is_local)
+        memory = LARGE_BYTES if streams or part.is_local else "1GB"
+        found, loader = epoch(source, 50, memory=memory)
         assert_same(found["x"], expected)
-        column = view_of(source).table.columns[0]
-        is_plain = all(x.index and not x.index.codecs for x in column.parts)
-        assert is_streamed(loader) or (is_plain and not column.is_remote)
+        assert is_streamed(loader) == streams

@@ -64,7 +64,8 @@ def test_every_array_is_what_zarr_python_reads(shared_data, tmp_path, name):
             if "sharded" in path:
                 check(folder, folder, path, slow)
         slow += "|sharding"  # The zip has deflated them.
-    assert len(paths := arrays_in(folder)) == ARRAY_COUNTS[name]
+    paths = arrays_in(folder)
+    assert len(paths) == ARRAY_COUNTS[name]
     for path in paths:
         check(store, folder, path, slow)
 

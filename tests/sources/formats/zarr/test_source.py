@@ -92,9 +92,9 @@ def test_volumes_of_any_shape_give_patches(tmp_path, http_server, place):
     paths = [put(tmp_path / x, place, http_server) for x in ("a.zarr", "b.zarr")]
     source = stoker.Zarr(paths, sample_axis=None)
     assert_same(source[1]["a"], volumes[1])
-    found = loaded(source.patches((5, 4, 4), per_sample=6))
+    found = loaded(source.patches((4, 4, 4), per_sample=6))
     for k, origin in enumerate(found["_origin"]):
-        assert_same(found["a"][k], volumes[k // 6][tuple(map(slice, origin, origin + (5, 4, 4)))])
+        assert_same(found["a"][k], volumes[k // 6][tuple(map(slice, origin, origin + 4))])
 
 
 def test_each_field_has_its_own_sample_axis(tmp_path):
@@ -283,7 +283,8 @@ def v3(name, **configuration):
 BLOSC = {"clevel": 1, "blocksize": 0}
 TUNED = {
     **{
-        f"2 {x}": {"compressors": {"id": x}} for x in "zstd gzip zlib lz4 crc32c fletcher32".split()
+        f"2 {x}": {"compressors": {"id": x}}
+        for x in ["zstd", "gzip", "zlib", "lz4", "crc32c", "fletcher32"]
     },
     **{
         f"2 blosc {x}": {"compressors": {"id": "blosc", "cname": x, "shuffle": k % 3} | BLOSC}
@@ -298,7 +299,7 @@ TUNED = {
     "3 blosc": {"compressors": v3("blosc", cname="zstd", shuffle="shuffle", typesize=4, **BLOSC)},
     **{
         f"3 numcodecs.{x}": {"compressors": v3(f"numcodecs.{x}")}
-        for x in "zstd gzip zlib lz4 blosc crc32c fletcher32 shuffle".split()
+        for x in ["zstd", "gzip", "zlib", "lz4", "blosc", "crc32c", "fletcher32", "shuffle"]
     },
     "3 delta": {"filters": [v3("numcodecs.delta", dtype="<f4")]},
     "3 bitround": {"filters": [v3("numcodecs.bitround", keepbits=3)], "shards": (8, 6)},
@@ -323,11 +324,15 @@ def test_another_codec_is_left_to_zarr_python_which_is_reported(tmp_path):
 
 def write_image(path, version, scale):
     axes = [{"name": name, "type": "space"} for name in "zyx"]
-    image = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}, {"path": "1"}]}]}
+    image = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}, {"path": "half"}]}]}
     for name in ("", "labels/nuclei"):
         attributes = image if version == 2 else {"ome": image}
         zarr.open_group(path, path=name, zarr_format=version, attributes=attributes)
-    levels = {"0": X % 5 * scale, "1": X[::2, ::2, ::2], "labels/nuclei/0": (X % 3).astype("u1")}
+    levels = {
+        "0": X % 5 * scale,
+        "half": X[::2, ::2, ::2] % 5,
+        "labels/nuclei/0": (X % 3).astype("u1"),
+    }
     for name, values in levels.items():
         axes = {"attributes": {"_ARRAY_DIMENSIONS": [*"zyx"]}}
         axes = axes if version == 2 else {"dimension_names": [*"zyx"]}
@@ -343,7 +348,7 @@ def test_ome_levels_are_fields_and_their_zeros_are_not_missing(tmp_path, http_se
     for decode, place in [(False, "folder"), (True, "http")]:
         options = {"sample_axis": None, "decode": decode}
         found = loaded(source_at(tmp_path / "a.ome.zarr", place, http_server, **options))
-        assert list(found) == ["0", "1"]
+        assert list(found) == ["0", "half"]
         fields = {"mask": "labels/nuclei/0"}
         found |= loaded(source_at(tmp_path / "a.ome.zarr", place, http_server, fields, **options))
         for values, expected in zip(found.values(), levels.values(), strict=True):

@@ -1,5 +1,6 @@
 """`decode=True` against xarray, on stores that xarray writes."""
 
+import shutil
 import warnings
 
 import numpy as np
@@ -225,3 +226,13 @@ def test_one_store_at_a_url_reads_no_chunk_on_opening(tmp_path, http_server):
     with pytest.warns(stoker.StokerWarning, match="marks some values as missing"):
         stoker.Zarr(url, "t")
     assert not [x for x in http_server.requests if "/c/" in x.key]
+
+
+def test_more_stores_are_compared_in_no_more_round_trips(tmp_path, http_server):
+    first, counts = save(weather(), tmp_path / "first", 3), []
+    urls = [http_server.url(shutil.copytree(first, tmp_path / str(k))) for k in range(6)]
+    for some in (urls[:2], urls):
+        with http_server.round_trips() as counted:
+            stoker.Zarr(some, ["t", "time"], decode=True)
+        counts.append(counted.count)
+    assert counts[1] <= counts[0] + 1 <= 6

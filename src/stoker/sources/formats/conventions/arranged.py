@@ -40,6 +40,8 @@ def text_encoding(variable: Variable) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _ArrangedPart(Part):
+    """A part that a checkpoint tells apart by its values, and by `Variable.repacking`."""
+
     repacking: bytes = b""
 
     def excerpts(self) -> Iterator[bytes]:

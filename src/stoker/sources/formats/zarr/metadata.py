@@ -62,6 +62,8 @@ class Metadata:
             raise DataError(f"{what} has metadata that zarr-python refuses: {cause}") from error
         if (size := self.dtype.itemsize) > MAX_ITEM_BYTES:
             raise DataError(f"{what} has items of {size:,} bytes; the limit is {MAX_ITEM_BYTES:,}")
+        if (separator := self.key_encoding[0]) not in (".", "/"):
+            raise DataError(f"{what} has the separator {separator!r}, which Zarr refuses")
         self.fill_value: Any = parsed.fill_value
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,7 +145,8 @@ def _move_transposes_into_shards(document: Document) -> tuple[int, ...]:
     All that this changes is the order of the axes in the index, which is returned.
     """
     order = tuple(range(len(document["shape"])))
-    *before, last = document["codecs"] if document["zarr_format"] == 3 else [""]
+    codecs: list[Any] = document["codecs"] if document["zarr_format"] == 3 else [""]
+    *before, last = codecs
     if _name_of(last) == SHARDING and {*map(_name_of, before)} == {"transpose"}:
         for codec in before:
             order = tuple(order[axis] for axis in codec["configuration"]["order"])

@@ -250,7 +250,9 @@ class StoreVariable(Variable):
         return [join(*folders[:depth], name) for depth in range(len(folders), -1, -1)]
 
     def _pyramid(self) -> ome.Pyramid | None:
-        pyramid = self.parent.pyramid if ome.may_be_level(self.name) else None
+        # The root's attributes are at hand, but those of another group may take a round trip.
+        looks = ome.may_be_level(self.name) or "/" not in self.array.path
+        pyramid = self.parent.pyramid if looks else None
         return pyramid if pyramid and self.name in pyramid.levels else None
 
     def _fill_marks_missing(self) -> bool:
