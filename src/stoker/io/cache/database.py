@@ -107,7 +107,7 @@ def _connection(path: Path) -> sqlite3.Connection:
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
     uri = f"{path.as_uri()}?mode={mode}"
     return sqlite3.connect(
-        uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
     )
 
 
