@@ -26,7 +26,7 @@ from tests.servers.http_server import HttpServer
 from tests.servers.nginx import Nginx
 
 _ROWS = 40_000
-_REQUESTS_AT_ONCE = 256
+_REQUESTS_AT_ONCE = 512
 _BLOCK_BYTES = 8 << 20
 _LOCAL, _OBSTORE = "Stoker, local", "Limit: obstore alone"
 

@@ -1,7 +1,7 @@
 """A few megabytes on their way from objects that are not local, as kernels see them."""
 
 import concurrent.futures
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 
 import numpy as np
@@ -88,8 +88,9 @@ class Fetch:
             fetched = future.result()
             self._on_arrival(fetched)
             self._memory = fetched.memory
-            self.record.set(addresses=fetched.addresses, sizes=fetched.sizes)
-            self.record.set(**vars(fetched.traffic))
+            self.record.set(
+                addresses=fetched.addresses, sizes=fetched.sizes, **vars(fetched.traffic)
+            )
             _publish(self.record)
 
 
@@ -105,6 +106,19 @@ def fetch_now(fetches: Sequence[Fetch], stopping: Array) -> None:
     finally:
         for fetch in fetches:
             fetch.cancel()
+
+
+def as_they_arrive(fetches: Iterable[Fetch], most_bytes: int) -> Iterator[list[Fetch]]:
+    """The unfinished ones, a few at a time. The list is empty while none of them has arrived."""
+    waiting = list(fetches)
+    while waiting := [x for x in waiting if not x.is_finished]:
+        arrived, room = [], most_bytes
+        for fetch in waiting:
+            if room > 0 and fetch.has_arrived:
+                arrived.append(fetch)
+                room -= fetch.nbytes
+        waiting = [x for x in waiting if x not in arrived]
+        yield arrived
 
 
 def divide(

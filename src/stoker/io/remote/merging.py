@@ -1,8 +1,7 @@
 """Joins extents that lie near each other into requests."""
 
+import itertools
 from typing import NamedTuple
-
-import numpy as np
 
 from stoker.fields import Array
 from stoker.io.objects import WHOLE
@@ -24,9 +23,9 @@ class Span(NamedTuple):
 
 def merge(extents: Array) -> list[Span]:
     """Requests that together hold all the extents, which may overlap and come in any order."""
-    order = np.lexsort((extents["offset"], extents["object"]))
     spans: list[Span] = []
-    for index, (number, offset, size) in zip(order.tolist(), extents[order].tolist(), strict=True):
+    # NumPy would let go of the GIL to sort them, and might then wait 5 ms to get it back.
+    for (number, offset, size), index in sorted(zip(extents.tolist(), itertools.count())):
         end = WHOLE if size == WHOLE else offset + size
         last = spans[-1] if spans and spans[-1].number == number else None
         if last and _belongs(last, offset, end):

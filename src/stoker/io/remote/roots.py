@@ -37,7 +37,7 @@ class Root:
 
     def route(self, key: str) -> tuple[str, str]:
         """The URL of the store that reaches an object, and the object's key in that."""
-        base, path = _key_of(self.path), ""
+        base, path = self.path and _key_of(self.path), ""
         if base and key == base:
             path, key = self.path, ""
         elif base and key.startswith(f"{base}/"):

@@ -47,6 +47,7 @@ FEWEST_VOLUMES = 3
 REMOTE_SHARE = 8
 LARGEST_FETCH_SHARE = 3
 AMPLE_FETCH_BYTES = 250_000_000
-# Remote row groups are joined up to this size, as long as the window still holds so many.
+# Remote row groups are joined up to this size, as long as the window still holds so many. About
+# 256 of those are then mixed at once, which is as good as a full shuffle.
 REMOTE_GROUP_BYTES = 4 << 20
-FEWEST_REMOTE_GROUPS = 512
+FEWEST_REMOTE_GROUPS = 320

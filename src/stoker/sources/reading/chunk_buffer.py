@@ -112,8 +112,12 @@ class ChunkBuffer:
     def block_bytes(self, number: int) -> int:
         return self._block_offsets[number + 1] - self._block_offsets[number]
 
-    def block_regions(self, number: int) -> Array:
-        return np.arange(*self._block_starts[number : number + 2])
+    def blocks_of_loads(self) -> Array:
+        of_regions = np.arange(len(self._block_starts) - 1).repeat(np.diff(self._block_starts))
+        blocks = np.zeros(len(self.loads), np.int64)
+        loads = entry_indices(self.loads, self._load_lists)
+        blocks[loads] = of_regions.repeat(self.regions["load_count"])
+        return blocks
 
     def block(self, number: int, first_sample: int, memory: Array) -> "ChunkBuffer":
         """The buffer of one block, in `memory`. It may be asked for only once.

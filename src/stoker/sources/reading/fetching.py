@@ -3,7 +3,7 @@
 import collections
 import functools
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -45,22 +45,14 @@ class ChunkFetcher:
         self._absent = _AbsentChunks()
         self.warn_of_absent = self._absent.warn
 
-    def of_regions(self, buffer: ChunkBuffer, regions: Array) -> Iterator[Fetch]:
-        """Those for whatever the regions still lack. The buffer need not have its memory yet."""
-        info, records, loads = buffer.info, buffer.loads, buffer.loads_of(regions)
-        parts = entry_indices(info.records, records["part"][loads])
-        extents, addresses = np.zeros(len(loads), EXTENT), entry_addresses(records, loads)
-        find_extents(len(loads), addresses, extents)
-        lacks = (records["state"][loads] != READY) & (info.records["files"][parts] == 0)
-        if not len(wanted := np.flatnonzero(lacks & (extents["offset"] >= 0))):
-            return
-        (objects, owner_of), parts = self._owners[info.column], parts[wanted]
-        owners, sizes = owner_of[parts], info.records["chunk_bytes"][parts]
-        for indices, nbytes in divide(owners, extents[wanted], sizes, self._size):
-            owner, picked = objects[owners[indices[0]]], wanted[indices]
-            ours = (buffer, loads[picked], owner, extents[picked])
-            on_arrival = functools.partial(_note_outcomes, self._absent, *ours)
-            yield Fetch(owner, extents[picked], nbytes, on_arrival, addresses[picked])
+    def of_blocks(self, buffers: Iterable[ChunkBuffer]) -> dict[int, list[Fetch]]:
+        """Those for each block of buffers that were planned together, and have no memory yet."""
+        fetches = collections.defaultdict(list)
+        for buffer in (x for x in buffers if x.info.has_fetches):
+            blocks = buffer.blocks_of_loads()
+            for block, fetch in self._of_loads(buffer, np.arange(len(blocks)), blocks):
+                fetches[block].append(fetch)
+        return fetches
 
     def of_kept(self, first_rows: Array, asked: tuple[FetchQueue, int] | None) -> Iterator[Fetch]:
         """Those for the kept rows of some samples.
@@ -71,10 +63,33 @@ class ChunkFetcher:
             assert column.buffer
             runs, first = self._runs[column.buffer], first_rows + column.span.offset
             if len(regions := runs.claim(first, first + column.span.row_count, asked)):
-                yield from self.of_regions(column.buffer, regions)
+                loads = column.buffer.loads_of(regions)
+                yield from (x for _, x in self._of_loads(column.buffer, loads, 0 * loads))
 
     def lacks_kept_rows(self, queue: FetchQueue, attempt: int) -> bool:
         return any(not runs.claimed(queue, attempt).all() for runs in self._runs.values())
+
+    def _of_loads(
+        self, buffer: ChunkBuffer, loads: Array, blocks: Array
+    ) -> Iterator[tuple[int, Fetch]]:
+        """Those for the loads that are still to be run, each with the one block that it serves."""
+        info, records = buffer.info, buffer.loads
+        parts = entry_indices(info.records, records["part"][loads])
+        extents, addresses = np.zeros(len(loads), EXTENT), entry_addresses(records, loads)
+        find_extents(len(loads), addresses, extents)
+        lacks = (records["state"][loads] != READY) & (info.records["files"][parts] == 0)
+        if not len(wanted := np.flatnonzero(lacks & (extents["offset"] >= 0))):
+            return
+        (objects, owner_of), parts = self._owners[info.column], parts[wanted]
+        owners = blocks[wanted] * len(objects) + owner_of[parts]
+        sizes = info.records["chunk_bytes"][parts]
+        for indices, nbytes in divide(owners, extents[wanted], sizes, self._size):
+            (block, number), picked = divmod(int(owners[indices[0]]), len(objects)), wanted[indices]
+            owner, own = objects[number], extents[picked]
+            note = functools.partial(
+                _note_outcomes, self._absent, buffer, loads[picked], owner, own
+            )
+            yield block, Fetch(owner, own, nbytes, note, addresses[picked])
 
 
 class _KeptRuns:
@@ -155,6 +170,7 @@ def _note_outcomes(
     extents: Array,
     fetched: Fetched,
 ) -> None:
-    buffer.fetch_errors.update({int(loads[k]): error for k, error in fetched.errors.items()})
-    if (is_absent := fetched.sizes == ABSENT).any():
-        absent.add(buffer.info.column, objects, extents["object"][is_absent].tolist())
+    for k, error in fetched.errors.items():
+        buffer.fetch_errors[int(loads[k])] = error
+    if ABSENT in fetched.sizes.tolist():
+        absent.add(buffer.info.column, objects, extents["object"][fetched.sizes == ABSENT].tolist())

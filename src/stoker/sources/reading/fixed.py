@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker.codecs.chunks import new_codec_state
 from stoker.fields import Array
-from stoker.io.fetch import Fetch, fetch_now
+from stoker.io.fetch import Fetch, as_they_arrive, fetch_now
 from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
@@ -120,11 +120,10 @@ class FixedReader(Reader):
         block_of = np.arange(len(sizes)).repeat(sizes)
         streamed = (column for column in self._columns if column.route is Route.STREAMED)
         planned = {column: column.plan_buffer(rows, origins, block_of) for column in streamed}
-        fetches: dict[int, list[Fetch]] = {}
+        fetches = self._fetcher.of_blocks(planned.values()) if self._fetcher else {}
 
         def fetch_block(number: int, queue: FetchQueue) -> None:
-            fetches[number] = self._fetches_of(planned, number)
-            queue.add(fetches[number])
+            queue.add(fetches.get(number, ()))
 
         def load_block(number: int, first_sample: int) -> LoadedBlock:
             buffers = _give_memory(planned, number, first_sample, self._block_memory)
@@ -150,12 +149,13 @@ class FixedReader(Reader):
     def warm_ups(
         self, block: LoadedBlock, stopping: Array, attempt: int
     ) -> Iterator[WarmUp | None]:
-        for fetch in block[Fetch]:
-            while not fetch.has_arrived:
+        for fetches in as_they_arrive(block[Fetch], _WARM_UP_BYTES):
+            if not fetches:
                 yield None
+                continue
             program, rows = Program(), np.zeros(0, np.int64)
             read = self._begin(program, Request(rows, rows, stopping, attempt), rows, None)
-            read.queue_fetches([fetch])
+            read.queue_fetches(fetches)
             yield program, (read, block)
         for column in self._columns:
             if column not in block or column.info.has_fallbacks or column.info.has_fetches:
@@ -205,7 +205,8 @@ class FixedReader(Reader):
         if self._is_fetched_ahead:
             read.queue_fetches(request.fetches)
         elif self._fetcher:
-            fetches = [*self._fetches_of(planned, 0), *self._fetcher.of_kept(rows, None)]
+            fetches = self._fetcher.of_blocks(planned.values())[0]
+            fetches += self._fetcher.of_kept(rows, None)
             with program.in_python(Meter.NETWORK):
                 fetch_now(fetches, request.stopping)
             read.queue_fetches(fetches)
@@ -221,12 +222,6 @@ class FixedReader(Reader):
                     choice = choice._replace(block_of=block_of, in_block=in_block)
                 read.buffers += buffers
             column.queue(program, read.record, read.where[column], rows, buffers, choice)
-
-    def _fetches_of(self, planned: Mapping[SpanReader, ChunkBuffer], block: int) -> list[Fetch]:
-        remote = [buffer for buffer in planned.values() if buffer.info.has_fetches]
-        if not (fetcher := self._fetcher):
-            return []
-        return [x for y in remote for x in fetcher.of_regions(y, y.block_regions(block))]
 
     def _queue_whole_rows(
         self, program: Program, read: FixedRead, name: str, target: SampleAddresses | None
