@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,12 +12,34 @@ from stoker.errors import DataError, StokerError
 from stoker.fields import VARIES
 from stoker.loader.host.batches import HostBatches, blank
 from stoker.loader.host.pipeline import HostPipeline
+from stoker.loader.host.slots import Slots
 from stoker.loader.stages import name_fault
 from stoker.native.program import Program, ProgramArgument
 from stoker.native.sample_addresses import NO_SAMPLES, SampleAddresses, overwrite
 from stoker.sources.reading.reader import Request
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.decoding import decode_together
+
+_Inputs: TypeAlias = dict[str, list[SampleAddresses | None]]
+
+
+class Share(NamedTuple):
+    """Where some of a job's samples lie before each stage of each field, and after the last."""
+
+    inputs: _Inputs
+    outputs: dict[str, SampleAddresses]
+
+    def starting_at(self, first: int) -> "Share":
+        def later(rows: SampleAddresses) -> SampleAddresses:
+            return replace(rows, offsets=rows.offsets[first:])
+
+        inputs = {name: [x and later(x) for x in stops] for name, stops in self.inputs.items()}
+        return Share(inputs, {name: later(x) for name, x in self.outputs.items()})
+
+
+def lease_inputs(slots: dict[str, list[Slots | None]], batches: HostBatches) -> _Inputs:
+    sizes = batches.job.sizes
+    return {name: [x.lease(sizes) if x else None for x in xs] for name, xs in slots.items()}
 
 
 class JobProgram:
@@ -31,9 +54,10 @@ class JobProgram:
         self._image_memory = pipeline.image_memory
         self._stage_faults: dict[str, dict[int, StokerError]] = {}
 
-    def queue(self, request: Request, batches: HostBatches) -> None:
+    def queue(self, request: Request, batches: HostBatches, share: Share | None = None) -> None:
         """Queue the kernels. A reader or stage that runs Python does its work here and now."""
-        stages, program, outputs = self._stages, self.program, batches.outputs
+        stages, program = self._stages, self.program
+        inputs, outputs = share or (lease_inputs(self._slots, batches), batches.outputs)
         self._ids, self._keys = request.ids, request.keys.copy()
         if program.repeats:
             self._bases = {name: ProgramArgument(rows.base) for name, rows in outputs.items()}
@@ -41,10 +65,7 @@ class JobProgram:
                 x: replace(outputs[x], base=at, memory=None) for x, at in self._bases.items()
             }
         # For each field, where its samples lie before each stage and after the last.
-        self._stops = {
-            name: [*(x.lease(batches.job.sizes) if x else None for x in inputs), outputs[name]]
-            for name, inputs in self._slots.items()
-        }
+        self._stops = {name: [*stops, outputs[name]] for name, stops in inputs.items()}
         targets = {name: stops[0] for name, stops in self._stops.items() if stops[0]}
         self._read = self._reader.read(program, request, targets)
         if stages.runs_users_python:

@@ -84,10 +84,14 @@ class HostPipeline:
         repeats = all(stage.is_repeatable for stage in all_stages) and not stages.unpadded
         # A job of this many samples can be filled by a program that filled another.
         self.repeated_samples = batches * batch_size if repeats else 0
+        # If memory allows fewer jobs than there are threads, several share the filling of each.
+        can_share = plan.streaming and self.is_quick_to_queue and not stages.unpadded
+        large_pieces = batches * batch_size * (costs.delivered + costs.between) // JOB_BYTES
+        self.pieces = max(min(threads // jobs, large_pieces), 1) if can_share else 1
         self.idle_programs: list[JobProgram] = []
         # Rises with each loop and epoch, so that a chunk that failed to load is tried again.
         self.attempt = 0
-        reader.prepare(jobs + threads * bool(plan.streaming), batches * batch_size)
+        reader.prepare(jobs * self.pieces + threads * bool(plan.streaming), batches * batch_size)
         for stage in all_stages:
             stage.compile()
 

@@ -2,12 +2,13 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.host.batches import HostBatches
-from stoker.loader.host.job_program import JobProgram
+from stoker.loader.host.job_program import JobProgram, Share, lease_inputs
 from stoker.loader.host.look_ahead import ComingJob, LookAhead
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.shuffle_buffer import ShuffleBuffer
@@ -18,12 +19,19 @@ from stoker.prefetch.work_queue import ProgramTask, Task
 from stoker.sources.reading.reader import LoadedBlock, Request
 
 
+class _Piece(NamedTuple):
+    """What one worker does of a job: usually all of it."""
+
+    program: JobProgram
+    task: Task[None] | ProgramTask
+    first: int = 0  # The index of its first sample in the job.
+
+
 class _Submitted(NamedTuple):
     """A job that the workers have."""
 
     batches: HostBatches
-    program: JobProgram
-    task: Task[None] | ProgramTask
+    pieces: list[_Piece]
 
 
 class HostPrefetcher:
@@ -52,15 +60,11 @@ class HostPrefetcher:
         if not self._submitted:
             self._pipeline.reader.warn_of_absent()
             return None
-        batches, program, task = self._submitted.popleft()
-        task.result()
-        batches.faults = program.finish()
-        self._counters.add(program.program.meters)
-        if program.program.repeats and not batches.faults:
-            self._pipeline.idle_programs.append(program)
+        batches, pieces = self._submitted.popleft()
+        while pieces:  # Each is let go of at once, since its memory may serve the next job.
+            self._collect(pieces.pop(), batches)
         if self._buffer and (places := batches.job.samples.places):
             self._buffer.release(places)
-        del program, task  # Their memory may serve the next job.
         if self._buffer or len(self._submitted) < self._pool.threads:
             self._fill_queue()
         return batches
@@ -71,11 +75,20 @@ class HostPrefetcher:
 
     def close(self) -> None:
         self._pool.close()
-        for job in self._submitted.copy():
-            if job.task.succeeded:
-                job.program.clear_errors()
+        for piece in [x for job in self._submitted.copy() for x in job.pieces]:
+            if piece.task.succeeded:
+                piece.program.clear_errors()
         if self._buffer:
             self._buffer.close()
+
+    def _collect(self, piece: _Piece, batches: HostBatches) -> None:
+        program, task, first = piece
+        task.result()
+        if faults := program.finish():
+            batches.faults.update({first + index: x for index, x in faults.items()})
+        elif program.program.repeats:
+            self._pipeline.idle_programs.append(program)
+        self._counters.add(program.program.meters)
 
     def _fill_queue(self) -> None:
         submitted, buffer, pipeline = self._submitted, self._buffer, self._pipeline
@@ -107,7 +120,9 @@ class HostPrefetcher:
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)
             work = functools.partial(program.queue_and_run, request, batches)
-            return _Submitted(batches, program, pool.submit(work))
+            return _Submitted(batches, [_Piece(program, pool.submit(work))])
+        if pipeline.pieces > 1:
+            return _Submitted(batches, list(self._submit_pieces(request, batches)))
 
         repeats, idle = len(ids) == pipeline.repeated_samples, pipeline.idle_programs
         if repeats and idle:
@@ -118,4 +133,14 @@ class HostPrefetcher:
             program = JobProgram(pipeline, repeats=repeats)
             program.queue(request, batches)
         task = pool.submit_program(program.program, (program, batches))
-        return _Submitted(batches, program, task)
+        return _Submitted(batches, [_Piece(program, task)])
+
+    def _submit_pieces(self, request: Request, batches: HostBatches) -> Iterator[_Piece]:
+        pipeline, samples = self._pipeline, len(request.ids)
+        whole = Share(lease_inputs(pipeline.inputs, batches), batches.outputs)
+        cuts = {samples * k // pipeline.pieces for k in range(pipeline.pieces + 1)}
+        for first, end in itertools.pairwise(sorted(cuts)):
+            program = JobProgram(pipeline, repeats=False)
+            program.queue(request.between(first, end), batches, whole.starting_at(first))
+            task = self._pool.submit_program(program.program, (program, batches))
+            yield _Piece(program, task, first)

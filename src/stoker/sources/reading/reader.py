@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -64,6 +64,17 @@ class Request:
     # If they were fetched ahead: all that must be finished first, and what `fetch_ahead` gave.
     fetches: Sequence[Fetch] = ()
     fetched: LoadedBlock | None = None
+
+    def between(self, first: int, end: int) -> "Request":
+        """The request for some of its streamed samples."""
+        assert self.block_of is not None and self.in_block is not None
+        return replace(
+            self,
+            ids=self.ids[first:end],
+            keys=self.keys[first:end],
+            block_of=self.block_of[first:end],
+            in_block=self.in_block[first:end],
+        )
 
 
 @dataclass(eq=False)
