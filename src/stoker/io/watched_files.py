@@ -39,6 +39,8 @@ def summary(status: os.stat_result) -> tuple[int, int, int, int]:
 class WatchedFiles(FileList):
     """`summaries` has a row for each file, taken no earlier than the time `since`."""
 
+    is_checked_by_reads = True
+
     def __init__(
         self, root: Path, names: Sequence[str], summaries: Array, since: int, *, checksums: bool
     ) -> None:

@@ -93,7 +93,7 @@ class LoaderEngine:
         options.memory_is_default = False  # A copy of the loader must keep the same order.
         self._plan, self._planner = checked_plan(planner, options.memory), planner
         self._pipeline: HostPipeline | DeviceUploader | None = None
-        for planned in ("config", "digest"):
+        for planned in ("config", "digest", "_checked_objects"):
             vars(self).pop(planned, None)
 
     @functools.cached_property
@@ -183,9 +183,23 @@ class LoaderEngine:
         fallbacks = fallbacks_of_loader(self._stages)
         return self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
 
+    @functools.cached_property
+    def _checked_objects(self) -> list[Objects]:
+        """A look at each of a million chunk files would hold up every epoch."""
+        streamed = self._plan.for_reader.streamed
+        return list(
+            dict.fromkeys(
+                objects
+                for column in self.view.table.columns
+                for part in column.parts
+                for objects in part.objects
+                if not (objects.is_checked_by_reads and part.index and column.name in streamed)
+            )
+        )
+
     def _check_files(self, *, raises: bool) -> _FileStates:
         start, states = time.perf_counter(), _FileStates()
-        for objects in self.view.table.objects:
+        for objects in self._checked_objects:
             try:
                 states[objects] = objects.check()
             except DataError as error:

@@ -94,7 +94,7 @@ class RemoteObjects(Objects):
             status = self.client.head(self._key(number), is_cancelled=lambda: True)
         except RefusedError:  # What is held of an object that is gone or out of reach is good.
             return
-        self._require_version(number, status)
+        self.require_status(number, status)
 
     def _request(self, spans: list[Span], arrivals: Arrivals) -> None:
         for span in spans:
@@ -200,7 +200,7 @@ class RemoteObjects(Objects):
                 if not error.refusal.is_absent:  # That is believed only of the GET that follows.
                     raise
             else:
-                self._require_version(number, status)
+                self.require_status(number, status)
             if self._versions[number] != holding.version:
                 cache.discard(holding.entries)
         if self._versions[number] != holding.version:
@@ -226,7 +226,7 @@ class RemoteObjects(Objects):
                 raise DataError(f"{self.name(number)} was deleted after opening") from None
             self._versions[number] = ABSENT
             return None
-        self._require_version(number, reply.status)
+        self.require_status(number, reply.status)
         self._keep(number, reply)
         return reply
 
@@ -242,7 +242,8 @@ class RemoteObjects(Objects):
                 "be told, so its files are not cached"
             )
 
-    def _require_version(self, number: int, status: Status) -> None:
+    def require_status(self, number: int, status: Status) -> None:
+        """Every answer passes here, so a subclass can ask more of it than the same version."""
         if self._versions[number] == _UNSEEN:
             self._versions[number] = status.version
         elif self._versions[number] != status.version:

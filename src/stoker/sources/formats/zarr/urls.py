@@ -107,8 +107,8 @@ class _ChunkObjects(RemoteObjects):
 
     plain_bytes = 0  # If not 0, the size that each object must have.
 
-    def _require_version(self, number: int, status: Status) -> None:
-        super()._require_version(number, status)
+    def require_status(self, number: int, status: Status) -> None:
+        super().require_status(number, status)
         if self.plain_bytes not in (0, status.size):
             raise wrong_size(f"the chunk {self.name(number)}", status.size, self.plain_bytes)
 
