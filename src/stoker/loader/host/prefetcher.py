@@ -19,7 +19,7 @@ from stoker.prefetch.work_queue import ProgramTask, Task
 from stoker.sources.reading.reader import LoadedBlock, Request
 
 
-class _Piece(NamedTuple):
+class _JobPiece(NamedTuple):
     """What one worker does of a job: usually all of it."""
 
     program: JobProgram
@@ -31,7 +31,7 @@ class _Submitted(NamedTuple):
     """A job that the workers have."""
 
     batches: HostBatches
-    pieces: list[_Piece]
+    pieces: list[_JobPiece]
 
 
 class HostPrefetcher:
@@ -81,7 +81,7 @@ class HostPrefetcher:
         if self._buffer:
             self._buffer.close()
 
-    def _collect(self, piece: _Piece, batches: HostBatches) -> None:
+    def _collect(self, piece: _JobPiece, batches: HostBatches) -> None:
         program, task, first = piece
         task.result()
         if faults := program.finish():
@@ -120,7 +120,7 @@ class HostPrefetcher:
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)
             work = functools.partial(program.queue_and_run, request, batches)
-            return _Submitted(batches, [_Piece(program, pool.submit(work))])
+            return _Submitted(batches, [_JobPiece(program, pool.submit(work))])
         if pipeline.pieces > 1:
             return _Submitted(batches, list(self._submit_pieces(request, batches)))
 
@@ -133,9 +133,9 @@ class HostPrefetcher:
             program = JobProgram(pipeline, repeats=repeats)
             program.queue(request, batches)
         task = pool.submit_program(program.program, (program, batches))
-        return _Submitted(batches, [_Piece(program, task)])
+        return _Submitted(batches, [_JobPiece(program, task)])
 
-    def _submit_pieces(self, request: Request, batches: HostBatches) -> Iterator[_Piece]:
+    def _submit_pieces(self, request: Request, batches: HostBatches) -> Iterator[_JobPiece]:
         pipeline, samples = self._pipeline, len(request.ids)
         whole = Share(lease_inputs(pipeline.inputs, batches), batches.outputs)
         cuts = {samples * k // pipeline.pieces for k in range(pipeline.pieces + 1)}
@@ -143,4 +143,4 @@ class HostPrefetcher:
             program = JobProgram(pipeline, repeats=False)
             program.queue(request.between(first, end), batches, whole.starting_at(first))
             task = self._pool.submit_program(program.program, (program, batches))
-            yield _Piece(program, task, first)
+            yield _JobPiece(program, task, first)
