@@ -240,7 +240,8 @@ def test_a_store_with_a_picture_in_it(tmp_path):
 
 
 def test_hdf5_points_to_zarr(root, server):
-    stores = [root / x for x in ("a.zarr", "v2", "v2.zip", "a.zarr/zarr.json")]
+    names = ("a.zarr", "v2", "v2.zip", "a.zarr/zarr.json", "stores", "stores/*", "bare-stores")
+    stores = [root / x for x in names]
     for path in (*stores, root / "v2/x", *map(server.s3_url, stores)):
         with pytest.raises(stoker.DataError, match=r"with stoker\.Zarr"):
             stoker.HDF5(path, storage_options=server.storage_options)

@@ -17,6 +17,7 @@ from stoker.io.remote.url import Url
 from stoker.io.storage import Location, Paths, Storage, listed, matches, shown
 from stoker.sources.formats.hdf5.list_files import files_listed
 from stoker.sources.formats.hdf5.look_alikes import SIGNATURE, other_format
+from stoker.sources.formats.zarr.opening import looks_like_zarr
 from stoker.sources.text import lines_of
 
 Result = TypeVar("Result")
@@ -78,6 +79,8 @@ def _expand(path: Location, storage: Storage) -> list[Location]:
         if (found := matches(path)) != [path]:
             if files := [match for match in found if match.is_file()]:
                 return files
+            if found:
+                _refuse_zarr(found[0])
             raise DataError(f"no file matches {path}")
         if isinstance(path, Url) and _has_suffix(path):  # Asking would cost a round trip.
             return [path]
@@ -99,10 +102,16 @@ def _list_folder(folder: Location) -> list[Location]:
     others = [x for x in visible if not _has_suffix(x)]
     files = [*filter(_has_suffix, visible), *itertools.compress(others, _for_each(is_hdf5, others))]
     if not files:
+        _refuse_zarr(folder)
         first = min((x for x in inside if x.is_file()), key=str, default=None)
         cause = f"; {not_hdf5(first)}" if first and other_format(first) else ""
         raise DataError(f"the folder {folder} holds no HDF5 files, and no other data set{cause}")
     return natsorted(files, key=str)
+
+
+def _refuse_zarr(folder: Location) -> None:
+    if looks_like_zarr(folder):
+        raise DataError(f"{folder} holds Zarr, not HDF5; open it with stoker.Zarr")
 
 
 def _is_folder(listed: Location) -> bool:
