@@ -57,7 +57,7 @@ def only_undelivered(groups: RowGroups, undelivered: Array) -> RowGroups:
     bounds = places.searchsorted(groups.bounds)
     return groups._replace(
         order=places if groups.order is None else groups.order[places],
-        bounds=np.unique(bounds),
+        bounds=_distinct(bounds),
         costs=groups.costs[np.diff(bounds) > 0],
     )
 
@@ -76,11 +76,11 @@ def _group(
 
     starts = _group_starts(spans, window if shuffle else 0)
     if samples.ascending:
-        bounds = np.unique(_first_samples(samples, starts))
+        bounds = _distinct(_first_samples(samples, starts))
     else:
         rows = samples.rows(np.arange(count))
         order = rows.argsort(kind="stable")
-        bounds = np.unique(rows[order].searchsorted(starts))
+        bounds = _distinct(rows[order].searchsorted(starts))
     # A volume's patches share one decoding if they fit together; else they make several groups.
     if view.patch and np.diff(bounds).max() * sample_bytes > window // constants.FEWEST_VOLUMES:
         pairs = itertools.pairwise(bounds.tolist())
@@ -92,6 +92,12 @@ def _group(
     for span in spans:
         costs = costs + costs_of_streaming(span, counts, first, last)
     return order, bounds, costs
+
+
+def _distinct(ascending: Array) -> Array:
+    """`np.unique` would hash or sort them, which takes seconds for millions."""
+    kept: Array = ascending[np.diff(ascending, prepend=-1) != 0]
+    return kept
 
 
 def _group_starts(spans: tuple[RowSpan, ...], window: int) -> Array:
