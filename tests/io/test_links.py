@@ -98,6 +98,9 @@ def test_no_error_shows_a_secret(http_server, scheme, fault):
         ("http://", "no valid host"),
         ("s3://", "name of a bucket"),
         ("ftp://me:hush@127.0.0.1/a", "ftp:// URLs cannot be read"),
+        (" http://127.0.0.1/a?token=hush", "must start with its scheme"),
+        ('"http://127.0.0.1/a?token=hush"', "must start with its scheme"),
+        ("simplecache::http://127.0.0.1/a?token=hush", "fsspec's prefixes"),
     ],
 )
 def test_a_url_that_cannot_work_is_refused_without_its_secret(http_server, url, cause):
@@ -120,6 +123,8 @@ def test_an_argument_is_shown_without_its_secrets(wrap):
         ({"key": "hush", "secret": "hush"}, '"access_key_id".*"secret_access_key"'),
         ({"client_kwargs": {"region_name": "x"}}, '"endpoint", "region"'),
         ({"endpoint": "127.0.0.1:9"}, "starts with http://"),
+        ({"session_token": "hush\n"}, '"session_token" .* has a line end'),
+        ({"config": {"aws_access_key_id": "hush\r\n"}}, '"access_key_id" .* has a line end'),
         ({"regoin": "x"}, "regoin"),
         ({"secret_access_key": ["hush"]}, "obstore refuses"),
         ({"client_options": {"timeuot": "1s"}}, "timeuot"),

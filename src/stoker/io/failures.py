@@ -40,4 +40,6 @@ def naming_errors(path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DataError(f"{error.filename or path}: {error.strerror or error}") from error
+        name = error.filename or path
+        name = os.fsdecode(name) if isinstance(name, bytes) else name
+        raise DataError(f"{name}: {error.strerror or error}") from error

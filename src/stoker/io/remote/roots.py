@@ -9,6 +9,7 @@ from stoker.errors import ConfigError
 _SCHEMES = ("s3", "s3a", "gs", "az", "azure", "abfs", "abfss", "adl", "http", "https")
 # A `Path` made of a URL has lost one of its slashes.
 _URL = re.compile(rf"(?:({'|'.join(_SCHEMES)}):/|([a-z][a-z\d+]+)://(?=.))/?(.*)", re.I | re.S)
+_URL_AFTER_TEXT = re.compile(rf"""(^[\s"']+|::)({"|".join(_SCHEMES)}):/""", re.IGNORECASE)
 _HOST_AND_PORT = re.compile(r"(\[[\w:.%]+]|[^\s:@\[\]]+)(:\d{1,5})?")
 _TOKEN = re.compile(r"\?(.*&)?[\w-]*(sig|signature|token)=", re.IGNORECASE)
 # What obstore leaves unescaped in a path.
@@ -46,13 +47,16 @@ class Root:
 
 
 def is_url(text: str) -> bool:
-    return bool(_URL.fullmatch(text))
+    return bool(_URL.fullmatch(text) or _URL_AFTER_TEXT.search(text))
 
 
 def split_url(text: str) -> tuple[Root, str]:
     """Its refusals do not quote the URL, since they could not tell what in it is secret."""
-    match = _URL.fullmatch(text)
-    assert match
+    if not (match := _URL.fullmatch(text)):
+        raise ConfigError(
+            "a URL must start with its scheme: no space, no quote, and none of fsspec's prefixes, "
+            'such as "simplecache::"'
+        )
     if not match[1]:
         raise ConfigError(
             f"{match[2]}:// URLs cannot be read; give a path, or an s3://, gs://, az://, http:// "

@@ -21,6 +21,8 @@ _SECRET_WORDS = ("secret", "token", "key", "password", "sas", "auth", "cookie", 
 _SHORTEST_SECRET = 4
 _MOST_STORES = 16
 _ENDPOINT = re.compile("endpoint(_url(_s3)?)?|storage_endpoint|base_url")
+# These go into headers, where a line end makes obstore panic, or into signatures.
+_ONE_LINE = re.compile("access_key_id|secret_access_key|(session_|bearer_)?token|(default_)?region")
 
 _FSSPEC_OPTIONS = {
     "anon": '{"skip_signature": True}',
@@ -52,6 +54,11 @@ def check_options(root: Root, options: Mapping[str, Any]) -> None:
             raise ConfigError(f'"{name}" in storage_options must be a dict')
     if not all(re.fullmatch(r"https?://[^\s/]\S*", x) for x in _endpoints(root, options)):
         raise ConfigError("an endpoint must be a URL that starts with http:// or https://")
+    for name, value in settings_of(root, options).items():
+        if _ONE_LINE.fullmatch(name) and isinstance(value, str) and not value.isprintable():
+            raise ConfigError(
+                f'"{name}" in storage_options or the environment has a line end or a tab; strip it'
+            )
 
 
 def store_for(root: Root, url: str, options: Mapping[str, Any]) -> Any:

@@ -118,6 +118,12 @@ def test_lists_globs_and_folders_of_stores(tmp_path, http_server, is_remote):
         names("nothing")
 
 
+def test_an_open_group_is_not_taken_for_a_list_of_paths(tmp_path):
+    (group := zarr.open_group(tmp_path)).create_array("x", data=np.arange(3))
+    with pytest.raises(stoker.ConfigError, match="a path or URL is needed"):
+        stoker.Zarr(group)
+
+
 @pytest.mark.parametrize("wanted", [None, ["y"]])
 def test_arrays_with_no_group_around_them_are_one_store(tmp_path, wanted):
     write(tmp_path / "x"), write(tmp_path / "y")

@@ -32,7 +32,8 @@ def open_stores(paths: Paths, storage: Storage, wanted: Sequence[str] | None) ->
 
     The metadata of the arrays at `wanted` comes in the same round trip.
     """
-    import_zarr()
+    if isinstance(paths, import_zarr().Group):  # It would pass for a list of its members' names.
+        raise ConfigError("a path or URL is needed, not an open Zarr group")
     if not (locations := storage.expand(paths)):
         raise ConfigError("the list of Zarr stores is empty")
     return _open_all(locations, wanted, may_hold_stores=True)
