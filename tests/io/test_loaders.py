@@ -151,3 +151,30 @@ def test_a_token_is_in_nothing_that_a_loader_shows_or_stores(http_server, open_s
     assert "hush" not in "".join(f"{x} {x!r}" for x in shown)
     assert not [x for x in tmp_path.rglob("*") if x.is_file() and b"hush" in x.read_bytes()]
     assert {x.method for x in http_server.requests} == {"GET"}
+
+
+@pytest.mark.parametrize("opener", [stoker.HDF5, stoker.open])
+def test_the_tokens_in_a_list_of_links_do_not_reach_the_cache(http_server, tmp_path, opener):
+    write_hdf5(http_server.folder)
+    line = f"{http_server.url('data.h5')}?token={'hush' * 200}\n"
+    (http_server.folder / "list.txt").write_text(line)
+    options = {"storage_options": http_server.storage_options, "cache": tmp_path / "cache"}
+    assert len(epoch(loader_of(opener(http_server.url("list.txt"), **options), KEPT))) == 1024
+    entries = [x.read_bytes() for x in (tmp_path / "cache").rglob("*") if x.is_file()]
+    assert sum(map(len, entries)) > VALUES.nbytes
+    assert not [x for x in entries if b"hush" in x]
+
+
+@pytest.mark.parametrize("memory", ["10MB", "3MB"], ids=["kept", "streamed"])
+def test_scattered_rows_of_uncompressed_data_share_requests(http_server, tmp_path, memory):
+    values = np.random.default_rng(0).integers(256, size=(30_000, 1000), dtype=np.uint8)
+    np.save(http_server.folder / "x.npy", values)
+    options = {"storage_options": http_server.storage_options, "cache": tmp_path / "cache"}
+    tenth = stoker.open(http_server.url("x.npy"), **options).subset(np.arange(0, 30_000, 10))
+    loader = loader_of(tenth, memory)
+    for most_requests, most_bytes in ((len(tenth) // 5, values.nbytes), (1, 0)):
+        http_server.clear()
+        for batch in loader:
+            np.testing.assert_array_equal(batch["x"], values[10 * batch["_id"]])
+        assert len(http_server.requests) <= most_requests
+        assert bytes_sent(http_server) <= most_bytes

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import stoker
+from stoker.io.fetch import divide
 from stoker.io.objects import EXTENT, WHOLE
 from stoker.io.remote import merging, threads
 from stoker.io.storage import Storage
@@ -51,6 +52,17 @@ def test_each_extent_lies_in_exactly_one_request_and_little_else_does(seed):
             x == number and start <= y <= y + z <= end for x, y, z in map(extents.__getitem__, held)
         )
     assert sum(end - start for _, start, end, _ in spans) < 1.1 * sizes.sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gaps_that_are_read_over_count_as_bytes_under_way(seed):
+    random, gap = np.random.default_rng(seed), 50_000
+    extents = np.zeros(500, EXTENT)
+    extents["object"], extents["offset"] = random.integers(0, [[3], [10**7]], (2, 500))
+    extents["size"] = 100
+    for indices, nbytes in divide(np.zeros(500, int), extents, 0, 1 << 20, gap):
+        requested = sum(x.end - x.start for x in merging.merge(extents[indices], gap))
+        assert 10 * 100 * len(indices) < requested <= nbytes < 2 * requested
 
 
 def test_all_items_run_at_once_and_the_first_error_in_order_is_raised():

@@ -45,8 +45,9 @@ class Fetch:
         nbytes: int,
         on_arrival: Callable[[Fetched], None],
         uses: Array | None = None,
+        gap: int = 0,
     ) -> None:
-        self.nbytes = nbytes
+        self.nbytes, self._gap = nbytes, gap
         self._objects, self._extents, self._on_arrival = objects, extents, on_arrival
         self._future: Future[Fetched] | None = None
         self._memory: object = None
@@ -74,7 +75,7 @@ class Fetch:
 
     def _request(self) -> Future[Fetched]:
         try:
-            future = self._objects.fetch(self._extents)
+            future = self._objects.fetch(self._extents, self._gap)
         except Exception as error:  # Whoever waits for the bytes must hear of it.
             future, nothing = Future(), np.zeros(len(self._extents), np.int64)
             errors = dict.fromkeys(range(len(nothing)), DataError(str(error)))
@@ -122,11 +123,12 @@ def as_they_arrive(fetches: Iterable[Fetch], most_bytes: int) -> Iterator[list[F
 
 
 def divide(
-    owners: Array, extents: Array, whole_sizes: Array | int, most_bytes: int
+    owners: Array, extents: Array, whole_sizes: Array | int, most_bytes: int, gap: int = 0
 ) -> Iterator[tuple[Array, int]]:
     """The indices of the extents of each fetch, and about how many bytes that takes.
 
     A fetch has extents of one owner that lie near each other. `whole_sizes` stand in for WHOLE.
+    Gaps of up to `gap` bytes count too, since they will be read over.
     """
     order = np.lexsort((extents["offset"], extents["object"], owners))
     sizes = np.where(extents["size"] == WHOLE, whole_sizes, extents["size"])[order]
@@ -136,7 +138,9 @@ def divide(
     starts = extents["offset"][order]
     starts = starts + is_new_object.cumsum() * int((starts + sizes).max())
     reach = np.maximum.accumulate(starts + sizes)
-    added = reach - np.maximum(starts, np.append(0, reach[:-1])) + is_new_object * _REQUEST_BYTES
+    before = np.append(0, reach[:-1])
+    is_joined = (starts - before <= gap) & ~is_new_object
+    added = reach - np.where(is_joined, before, starts) + is_new_object * _REQUEST_BYTES
     total = added.cumsum()
     firsts = np.flatnonzero(is_new_owner | (np.diff(total // most_bytes, prepend=0) != 0))
     yield from zip(

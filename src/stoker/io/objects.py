@@ -73,8 +73,11 @@ class Objects(abc.ABC):
         """
         return 0
 
-    def fetch(self, extents: Array) -> Future[Fetched]:
-        """Start getting an array of `EXTENT`s, and return at once. It can be cancelled."""
+    def fetch(self, extents: Array, gap: int = 0) -> Future[Fetched]:
+        """Start getting an array of `EXTENT`s, and return at once. It can be cancelled.
+
+        Memory has been set aside for reading over gaps of up to `gap` bytes.
+        """
         raise NotImplementedError
 
     def start_check(self) -> list[Future[None]]:

@@ -82,7 +82,8 @@ def open(path: Paths, **options: Any) -> Source:
 
 def recognise(paths: Paths, options: Mapping[str, Any]) -> Recognised:
     """HDF5 explains whatever fits no format. A server's refusal is raised as it is."""
-    storage, given = storage_of(options), listed(paths)
+    # No cache is used, since the file may prove to be a list of signed links.
+    storage, given = Storage(options.get("storage_options")), listed(paths)
     if not given or not isinstance(given[0], str | os.PathLike | Url):
         return Recognised(HDF5, given, "the first argument")
     first = storage.locate(given[0])
@@ -93,7 +94,6 @@ def recognise(paths: Paths, options: Mapping[str, Any]) -> Recognised:
         kind = _kind_of_url(first) if isinstance(first, Url) else _kind_of_path(first)
         if kind is ImageFolder and _unknown_options(kind, options) and looks_like_zarr(first):
             kind = Zarr
-    # A source must reach its cache by its own means, to tell its entries from those of others.
     keeps_own = isinstance(first, Url) and options.get("cache") is not None
     return Recognised(kind, paths if keeps_own else first, str(first))
 

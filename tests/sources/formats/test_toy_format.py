@@ -76,7 +76,7 @@ class FarAway(Objects):
     def read(self, number, offset, size):
         return self.paths[number].read_bytes()[offset : offset + size]
 
-    def fetch(self, extents):
+    def fetch(self, extents, gap=0):
         self.fetched_bytes.append(int(extents["size"].sum()))
         self.asked_by.append(threading.current_thread())
         return self.threads.submit(self._get, extents.tolist())

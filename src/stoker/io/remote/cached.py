@@ -11,7 +11,7 @@ from stoker.io.remote.merging import Span, merge
 
 
 def divide(
-    extents: Array, spans: list[Span], holdings: Mapping[int, Holding]
+    extents: Array, spans: list[Span], holdings: Mapping[int, Holding], gap: int
 ) -> tuple[list[Span], list[Span]]:
     """The spans that are held, and those to request. `holdings` goes by the objects' numbers.
 
@@ -37,6 +37,6 @@ def divide(
                 else:
                     runs.append(Span(span.number, start, start + size, [index]))
             held += runs
-    for span in merge(extents[np.array(leftovers, np.int64)]):
+    for span in merge(extents[np.array(leftovers, np.int64)], gap):
         missing.append(span._replace(extents=[leftovers[x] for x in span.extents]))
     return held, missing

@@ -43,6 +43,7 @@ class Reply(NamedTuple):
     status: Status
     start: int
     data: memoryview
+    written_at: float = 0.0  # In whole seconds, by the server's clock. 0 if unknown.
 
 
 class Client:
@@ -68,6 +69,9 @@ class Client:
 
     def __repr__(self) -> str:
         return f"<Client of {self.name}>"
+
+    def without_cache(self) -> "Client":
+        return Client(self._root, self._options) if self.cache else self
 
     def get(
         self,
@@ -219,4 +223,4 @@ def _reply(key: str, answer: Any) -> Reply:
         raise RefusedError(
             key, refusals.CUT_OFF if len(data) < end - start else refusals.OTHER_RANGE
         )
-    return Reply(status, start, data)
+    return Reply(status, start, data, answer.meta["last_modified"].timestamp())

@@ -21,14 +21,17 @@ class Span(NamedTuple):
     extents: list[int]  # The indices of those that it holds.
 
 
-def merge(extents: Array) -> list[Span]:
-    """Requests that together hold all the extents, which may overlap and come in any order."""
+def merge(extents: Array, gap: int = 0) -> list[Span]:
+    """Requests that together hold all the extents, which may overlap and come in any order.
+
+    Gaps of up to `gap` bytes are read over, however small the extents are.
+    """
     spans: list[Span] = []
     # NumPy would let go of the GIL to sort them, and might then wait 5 ms to get it back.
     for (number, offset, size), index in sorted(zip(extents.tolist(), itertools.count())):
         end = WHOLE if size == WHOLE else offset + size
         last = spans[-1] if spans and spans[-1].number == number else None
-        if last and _belongs(last, offset, end):
+        if last and _belongs(last, offset, end, gap):
             last.extents.append(index)
             spans[-1] = Span(number, last.start, max(end, last.end), last.extents)
         else:
@@ -36,9 +39,9 @@ def merge(extents: Array) -> list[Span]:
     return spans
 
 
-def _belongs(span: Span, start: int, end: int) -> bool:
+def _belongs(span: Span, start: int, end: int, gap: int) -> bool:
     if WHOLE in (span.end, end):
         return span.end == end
-    is_near = start - span.end <= _PAGE + (end - start) // _GAP_SHARE
+    is_near = start - span.end <= max(_PAGE + (end - start) // _GAP_SHARE, gap)
     mostly_overlaps = end - span.end < span.end - start
     return mostly_overlaps or (is_near and end - span.start <= _MOST_BYTES)

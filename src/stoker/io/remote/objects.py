@@ -71,13 +71,13 @@ class RemoteObjects(Objects):
         reply = self._ask(number, size, Traffic(), bool)
         return reply and (bytes(reply.data), reply.status.size)
 
-    def fetch(self, extents: Array) -> Future[Fetched]:
+    def fetch(self, extents: Array, gap: int = 0) -> Future[Fetched]:
         require_no_fork()
         arrivals = Arrivals(extents)
         if self.client.cache:
-            threads.submit(functools.partial(self._fetch_through_cache, arrivals))
+            threads.submit(functools.partial(self._fetch_through_cache, arrivals, gap))
         else:
-            self._request(merge(extents), arrivals)
+            self._request(merge(extents, gap), arrivals)
         return arrivals.future
 
     def check(self) -> int:
@@ -123,13 +123,13 @@ class RemoteObjects(Objects):
         if span.extents:
             arrivals.add(span, outcome, traffic)
 
-    def _fetch_through_cache(self, arrivals: Arrivals) -> None:
+    def _fetch_through_cache(self, arrivals: Arrivals, gap: int) -> None:
         if arrivals.future.cancelled():
             return
-        spans = merge(arrivals.extents)
+        spans = merge(arrivals.extents, gap)
         try:
             holdings = self._find(spans)
-            held, missing = divide(arrivals.extents, spans, holdings)
+            held, missing = divide(arrivals.extents, spans, holdings, gap)
         except Exception as error:
             for span in spans:
                 arrivals.add(span, _detached(error), Traffic())
@@ -224,8 +224,10 @@ class RemoteObjects(Objects):
                 raise
             if self._versions[number] > _UNSEEN:
                 raise DataError(f"{self.name(number)} was deleted after opening") from None
+            self.admit(None)
             self._versions[number] = ABSENT
             return None
+        self.admit(reply)
         self.require_status(number, reply.status)
         self._keep(number, reply)
         return reply
@@ -250,6 +252,9 @@ class RemoteObjects(Objects):
             raise ChangedError(
                 f"{self.name(number)} was replaced after opening; make the source again"
             )
+
+    def admit(self, reply: Reply | None) -> None:
+        """A subclass can refuse an answer here, or an absence, before it is remembered."""
 
     def _key(self, number: int) -> str:
         return self._prefix + self.keys[number]

@@ -70,6 +70,12 @@ class Url:
     def absolute(self) -> "Url":
         return self
 
+    def uncached(self) -> "Url":
+        """For reading what may be a list of signed links, which must not reach the cache."""
+        if not self.client.cache:
+            return self
+        return Url(self.client.without_cache(), self.key, self.file().status)
+
     def is_file(self) -> bool:
         """It costs one request at most. Any answer but "absent" is raised."""
         if not self._is_asked and self.key:

@@ -24,6 +24,9 @@ from stoker.units import format_bytes
 
 # Rows that will be kept are fetched this many bytes at a time, since all are wanted in the end.
 RUN_BYTES = 1 << 20
+# Rows that a view skips are read over up to this size, which takes about as long as a request.
+# It is less than any row group, so none that belongs to another block or rank is read.
+_SKIPPED_BYTES = 128 << 10
 # Outside a loader, there is no `memory` to bound a request by.
 _MOST_SPREAD_BYTES = 256 * 10**6
 
@@ -42,6 +45,7 @@ class ChunkFetcher:
                     f"{format_bytes(nbytes)} of a remote array; download it, or store it in chunks"
                 )
         self._owners = {x.span.column: _owners(x.span.column) for x in columns}
+        self._gaps = {column: min(_gap(column), self._size) for column in self._owners}
         self._absent = _AbsentChunks()
         self.warn_of_absent = self._absent.warn
 
@@ -82,14 +86,14 @@ class ChunkFetcher:
             return
         (objects, owner_of), parts = self._owners[info.column], parts[wanted]
         owners = blocks[wanted] * len(objects) + owner_of[parts]
-        sizes = info.records["chunk_bytes"][parts]
-        for indices, nbytes in divide(owners, extents[wanted], sizes, self._size):
+        sizes, gap = info.records["chunk_bytes"][parts], self._gaps[info.column]
+        for indices, nbytes in divide(owners, extents[wanted], sizes, self._size, gap):
             (block, number), picked = divmod(int(owners[indices[0]]), len(objects)), wanted[indices]
             owner, own = objects[number], extents[picked]
             note = functools.partial(
                 _note_outcomes, self._absent, buffer, loads[picked], owner, own
             )
-            yield block, Fetch(owner, own, nbytes, note, addresses[picked])
+            yield block, Fetch(owner, own, nbytes, note, addresses[picked], gap)
 
 
 class _KeptRuns:
@@ -160,6 +164,13 @@ def _owners(column: Column) -> tuple[list[Objects], Array]:
     numbers: dict[Objects, int] = {}
     owners = [numbers.setdefault(part.objects[0], len(numbers)) for part in column.parts]
     return list(numbers), np.array(owners)
+
+
+def _gap(column: Column) -> int:
+    """Between small or compressed chunks, a gap may well hold the data of other columns."""
+    parts = (part for part in column.parts if part.index and not part.is_local)
+    is_plain = all(x.index and not x.index.codecs and x.chunk_bytes > _SKIPPED_BYTES for x in parts)
+    return _SKIPPED_BYTES if is_plain else 0
 
 
 def _note_outcomes(

@@ -127,6 +127,6 @@ def _sibling(path: Location, number: int) -> Path | None:
 
 def _start_of(path: Location) -> bytes:
     if isinstance(path, Url):
-        return path.read_start(_START_BYTES)
+        return path.uncached().read_start(_START_BYTES)
     with path.open("rb") as stream:
         return stream.read(_START_BYTES)

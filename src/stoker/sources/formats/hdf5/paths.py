@@ -38,7 +38,7 @@ def is_hdf5(path: Location) -> bool:
         return False
     if isinstance(path, Path):
         return bool(h5py.is_hdf5(path))
-    file = path.file()
+    file = path.uncached().file()
 
     def starts_at(offset: int) -> bool:
         return file.read(0, offset, len(SIGNATURE)) == SIGNATURE
@@ -119,7 +119,7 @@ def _is_folder(listed: Location) -> bool:
 
 
 def _read_list(listing: Location, storage: Storage) -> list[Location]:
-    content = listing.read_bytes()
+    content = (listing.uncached() if isinstance(listing, Url) else listing).read_bytes()
     try:
         lines = [os.fsdecode(line.encode()) for line in lines_of(content, "it")]  # In any locale.
     except DataError as error:

@@ -1,20 +1,22 @@
 """A store in a bucket or on an HTTP server."""
 
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
 from stoker.codecs.chunks import Codec
-from stoker.errors import DataError
+from stoker.errors import DataError, warn_once
 from stoker.fields import Array
 from stoker.io.failures import MissingError
 from stoker.io.objects import ABSENT, WHOLE
-from stoker.io.remote.client import RefusedError, Status
+from stoker.io.remote.client import RefusedError, Reply, Status
 from stoker.io.remote.objects import RemoteObjects
 from stoker.io.remote.url import Url
+from stoker.io.remote.witnesses import Witnesses
 from stoker.sources.formats.zarr.keys import ChunkKeys
-from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place, wrong_size
+from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place, join, wrong_size
 
 Listing = TypeVar("Listing")
 
@@ -40,13 +42,17 @@ class Prefix(Place):
     def __init__(self, root: Url) -> None:
         self.label, self._root = str(root), root
         self._folders: dict[str, list[str] | None] = {}
+        self._documents: dict[str, Status] = {}
+        self._opened_at = time.time()
 
     def document(self, key: str) -> bytes | None:
         objects = RemoteObjects(self._root.client, self._root.prefix, [key])
         try:
-            return objects.read(0, 0, MAX_DOCUMENT_BYTES)
+            reply = objects.reply(0, 0, MAX_DOCUMENT_BYTES)
         except MissingError:
             return None
+        self._documents[key] = reply.status
+        return bytes(reply.data)
 
     def folders(self, path: str) -> list[str] | None:
         if path not in self._folders:
@@ -63,7 +69,11 @@ class Prefix(Place):
         fewest = _FEWEST_SHARDS_LISTED if are_shards else 1
         listed = self._list(folder.list_all) if fewest <= len(keys) <= _MOST_LISTED else None
         if listed is None:
-            objects = _ChunkObjects(folder.client, folder.prefix, keys)
+            objects = (
+                _ChunkObjects(folder.client, folder.prefix, keys)  # Opening asks for each.
+                if are_shards
+                else _UnlistedChunks(folder, keys, self._metadata_of(path), self._opened_at)
+            )
             return _RemoteEntries(keys, objects, np.full(len(keys), WHOLE))
 
         sizes, versions = np.full((2, len(keys)), ABSENT)
@@ -89,6 +99,11 @@ class Prefix(Place):
         if (cache := self._root.client.cache) and len(keys) <= _MOST_NOTED:
             cache.note(self._identity(purpose), np.array(keys))
 
+    def _metadata_of(self, path: str) -> list[Status]:
+        """The one document that described an array: its own, or the consolidated one."""
+        keys = (join(path, "zarr.json"), join(path, ".zarray"), "zarr.json", ".zmetadata")
+        return [self._documents[key] for key in keys if key in self._documents][:1]
+
     def _identity(self, purpose: object) -> object:
         return "Zarr documents", self._root.client.origin.identity(self._root.key), purpose
 
@@ -111,6 +126,37 @@ class _ChunkObjects(RemoteObjects):
         super().require_status(number, status)
         if self.plain_bytes not in (0, status.size):
             raise wrong_size(f"the chunk {self.name(number)}", status.size, self.plain_bytes)
+
+
+class _UnlistedChunks(_ChunkObjects):
+    """Chunks that are first seen when they are read.
+
+    One that is absent, or newer than the opening, may mean that the array was deleted or rewritten.
+    Its metadata and the first chunk that was read then decide, since clocks can be wrong.
+    """
+
+    def __init__(
+        self, folder: Url, keys: ChunkKeys, metadata: list[Status], opened_at: float
+    ) -> None:
+        super().__init__(folder.client, folder.prefix, keys)
+        self._label, self._opened_at, self._has_seen_chunk = str(folder), opened_at, False
+        self._witnesses = Witnesses(folder.client, metadata)
+
+    def admit(self, reply: Reply | None) -> None:
+        if reply is None:
+            self._witnesses.require_unchanged()
+        elif reply.written_at > self._opened_at:
+            self._witnesses.require_unchanged()
+            warn_once(
+                f"chunks of {self._label} were written after it was opened, unless the server's "
+                "clock is ahead; if they were, make the source again"
+            )
+
+    def require_status(self, number: int, status: Status) -> None:
+        super().require_status(number, status)
+        if not self._has_seen_chunk:
+            self._has_seen_chunk = True
+            self._witnesses.seen.append(status)
 
 
 class _RemoteEntries(Entries):

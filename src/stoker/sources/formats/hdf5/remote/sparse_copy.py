@@ -127,7 +127,7 @@ class HeldBytes(Objects):
         assert data is not None
         return data
 
-    def fetch(self, extents: Array) -> Future[Fetched]:
+    def fetch(self, extents: Array, gap: int = 0) -> Future[Fetched]:
         memory = [np.frombuffer(self.read(*extent), np.uint8) for extent in extents.tolist()]
         addresses, future = np.array(list(map(address, memory)), np.int64), Future[Fetched]()
         future.set_result(Fetched(addresses, extents["size"].copy(), memory, {}, Traffic()))
