@@ -43,16 +43,13 @@ class File(Objects):
 
     def check(self) -> int:
         status, opened = status_of(self.path), self.version
-        if (size := status.st_size) != opened.size:
-            verb = "was truncated" if size < opened.size else "grew"
-            raise ChangedError(
-                f"{self.path} {verb} from {opened.size} to {size} bytes after opening"
-            )
+        self._require_size(status.st_size)
         if status.st_ctime_ns == opened.changed or not stat.S_ISREG(status.st_mode):
             return status.st_ctime_ns
         with naming_errors(self.path):
             found = Version.of(self.path, status)
         if found.checksum != opened.checksum:
+            self._require_size(status_of(self.path).st_size)  # It may have been cut just now.
             raise ChangedError(f"{self.path} was rewritten after opening; make the source again")
         if found.modified != opened.modified:
             warn_of_doubt(self.path, opened)
@@ -63,6 +60,11 @@ class File(Objects):
 
     def map(self, open_files: OpenFiles) -> int:
         return open_files.map(self.path, self.version)
+
+    def _require_size(self, size: int) -> None:
+        if size != self.size:
+            verb = "was truncated" if size < self.size else "grew"
+            raise ChangedError(f"{self.path} {verb} from {self.size} to {size} bytes after opening")
 
 
 def status_of(path: str | os.PathLike[str]) -> os.stat_result:

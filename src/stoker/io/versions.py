@@ -98,8 +98,9 @@ def _checksum_in_kernel(descriptor: int, size: int) -> int:
     for piece in range(_PIECES + 1 if size > _HEAD_BYTES else 1):
         wanted = _PIECE_BYTES if piece else min(size, _HEAD_BYTES)
         end = _HEAD_BYTES + (size - _HEAD_BYTES) * piece // _PIECES if piece else wanted
-        if call("pread", (descriptor, buffer, wanted, end - wanted)) != wanted:
-            return UNREADABLE
+        got = call("pread", (descriptor, buffer, wanted, end - wanted))
+        if got != wanted:
+            return UNREADABLE if got < 0 else RESIZED
         for at in range(wanted):
             checksum ^= np.int64(pointer(buffer, np.uint8)[at])  # type: ignore[assignment]
             for _ in range(8):
