@@ -1,5 +1,7 @@
 """Damage, failures of the network, and files that draw on others."""
 
+import gc
+
 import h5py
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stoker
-from stoker.sources.formats.hdf5.remote import indexes, trials
+from stoker.sources.formats.hdf5.remote import indexes, sparse_copy, stream, trials
 from tests.sources.formats.hdf5.remote.support import noise, remote
 from tests.sources.formats.hdf5.support import run_python, write, write_virtual
 
@@ -36,6 +38,22 @@ def test_a_failed_request_is_neither_damage_nor_absence(http_server, tmp_path, m
         with pytest.raises(stoker.DataError, match="403") as refusal:
             remote(http_server, path, decode=True)
         assert "damaged" not in str(refusal.value)
+
+
+def test_no_thread_collects_garbage_while_h5py_waits_for_it(http_server, tmp_path, monkeypatch):
+    """To free an object of h5py's, it would need the lock that the waiting thread holds."""
+    monkeypatch.setattr(trials, "_MOST_ROUNDS", 0)
+    collects = []
+
+    def fetch_wanted(copies):
+        if h5py._objects.phil._is_owned():
+            collects.append(gc.isenabled())
+        sparse_copy.fetch_wanted(copies)
+
+    monkeypatch.setattr(stream, "fetch_wanted", fetch_wanted)
+    remote(http_server, write_scattered(tmp_path / "a.h5"), decode=True)
+    assert set(collects) == {False}
+    assert gc.isenabled()
 
 
 def test_times_that_cannot_be_fetched_are_not_passed_over(http_server, tmp_path):
