@@ -106,7 +106,7 @@ def test_faults_that_pass_are_only_counted(http_server, open_source, memory):
 
 def replace_all(server):
     for path in server.folder.rglob("*"):
-        os.utime(path, (path.stat().st_mtime + 2,) * 2)
+        os.utime(path, (path.stat().st_mtime - 2,) * 2)
 
 
 FAULTS = {
