@@ -174,7 +174,8 @@ class DeviceUploader:
                         self._added[name].batch(rows, index, 0, size)[:] = values
                 batches.append((size, batch))
         except StokerError as error:
-            return batches, error
+            # If it is never delivered, its traceback would hold this uploader in a cycle.
+            return batches, error.with_traceback(None)
         return batches, None
 
     def _blank_damaged(self, filled: HostBatches, slots: dict[str, Lease[ComputeMemory]]) -> None:
