@@ -94,6 +94,7 @@ def recognise(paths: Paths, options: Mapping[str, Any]) -> Recognised:
         kind = _kind_of_url(first) if isinstance(first, Url) else _kind_of_path(first)
         if kind is ImageFolder and _unknown_options(kind, options) and looks_like_zarr(first):
             kind = Zarr
+    # `first` has no cache, so a source that wants one must locate the path again.
     keeps_own = isinstance(first, Url) and options.get("cache") is not None
     return Recognised(kind, paths if keeps_own else first, str(first))
 

@@ -71,7 +71,7 @@ class Client:
         return f"<Client of {self.name}>"
 
     def without_cache(self) -> "Client":
-        return Client(self._root, self._options) if self.cache else self
+        return Client(self._root, self._options)
 
     def get(
         self,

@@ -168,8 +168,11 @@ def _owners(column: Column) -> tuple[list[Objects], Array]:
 
 def _gap(column: Column) -> int:
     """Between small or compressed chunks, a gap may well hold the data of other columns."""
-    parts = (part for part in column.parts if part.index and not part.is_local)
-    is_plain = all(x.index and not x.index.codecs and x.chunk_bytes > _SKIPPED_BYTES for x in parts)
+    is_plain = all(
+        not part.index.codecs and part.chunk_bytes > _SKIPPED_BYTES
+        for part in column.parts
+        if part.index and not part.is_local
+    )
     return _SKIPPED_BYTES if is_plain else 0
 
 

@@ -79,8 +79,7 @@ def _expand(path: Location, storage: Storage) -> list[Location]:
         if (found := matches(path)) != [path]:
             if files := [match for match in found if match.is_file()]:
                 return files
-            if found:
-                _refuse_zarr(found[0])
+            _refuse_zarr(found[0])
             raise DataError(f"no file matches {path}")
         if isinstance(path, Url) and _has_suffix(path):  # Asking would cost a round trip.
             return [path]
