@@ -159,7 +159,7 @@ def _describe(view: View, name: str, run: _FailedRows) -> str:
     table = view.table
     if table.rows_are_files:
         return f"{table.name_row(run.first)}: {run.cause}"
-    start = table.starts[run.part]
+    start = table.parts.starts[run.part]
     rows = f"rows {run.first - start} to {run.last - start}"
     cause = run.cause.replace(f" of {rows}", "")
     return f"{table.labels[run.part]}, {rows}, field {name!r}: {cause}"

@@ -10,10 +10,22 @@ import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import Part
-from stoker.sources.model.table import Column, Member, Table
+from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
-from stoker.sources.ops import patches, selection, statistics, subsets, windows
+from stoker.sources.ops import (
+    groups,
+    patches,
+    sampling,
+    selection,
+    slices,
+    splits,
+    statistics,
+    subsets,
+    windows,
+)
+from stoker.sources.ops.dates import as_dates
 from stoker.sources.ops.one_part import around
 from stoker.sources.reading.custom import CustomReader
 from stoker.sources.reading.immediate import read_now
@@ -63,23 +75,70 @@ class Source(abc.ABC):
         return self._derive(chosen)
 
     def split(
-        self, fractions: Sequence[float], seed: int = 0, *, by: str = "sample", shuffle: bool = True
+        self,
+        fractions: Sequence[float],
+        seed: int = 0,
+        *,
+        by: str = "sample",
+        shuffle: bool = True,
+        stratify: str | None = None,
     ) -> list["Source"]:
-        """Disjoint parts that cover the source. `by="file"` keeps each file or group whole."""
+        """Disjoint parts that cover the source. `by="file"` keeps each file or group whole.
+
+        `stratify` names a field of classes, each of which is split in proportion.
+        """
         view = view_of(self)
-        parts = subsets.split(view, fractions, seed, by, shuffle)
+        parts = splits.split(view, fractions, seed, by, shuffle, stratify)
         subsets.warn_if_patches_move(view, parts)
         return [self._derive(part) for part in parts]
 
-    def select(self, fields: Mapping[str, selection.Names] | selection.Names) -> "Source":
-        """Fields picked, renamed, repeated, or stacked: `{"a": "image", "x": ["t2m", "u10"]}`."""
-        return self._derive(selection.select(view_of(self), fields))
+    def sample(
+        self, size: int | None = None, *, weights: Any = None, balance: str | None = None
+    ) -> "Source":
+        """A new draw of `size` samples each epoch, by `weights` or evenly over a field's classes.
+
+        Each sample comes the floor or the ceiling of its expected count.
+        """
+        return self._derive(sampling.sample(view_of(self), size, weights, balance))
+
+    def select(
+        self,
+        fields: Mapping[str, selection.Names] | selection.Names,
+        *,
+        concatenate: bool = False,
+        axis: int = 0,
+    ) -> "Source":
+        """Fields picked, renamed, repeated, or stacked: `{"a": "image", "x": ["t2m", "u10"]}`.
+
+        With `concatenate`, a list is joined along `axis`, which a field may lack.
+        """
+        return self._derive(selection.select(view_of(self), fields, concatenate, axis))
+
+    def slice(self, fields: Mapping[str, Any]) -> "Source":
+        """Part of each sample: `{"z": np.s_[[7, 10], 8:24]}`. Each axis is indexed on its own."""
+        return self._derive(slices.sliced(view_of(self), fields))
+
+    def grouped(self, by: Any = None, *, ends: Any = None) -> "Source":
+        """The same samples in episodes: by a field, by an array of ids, or by where each ends."""
+        return self._derive(groups.grouped(view_of(self), by, ends))
+
+    def group_ids(self) -> Array:
+        """The number of each sample's file or group."""
+        return groups.group_ids(sampling.first_draw(view_of(self)))
 
     def windows(
-        self, size: windows.WindowSize, *, stride: int = 1, across_files: bool = False
+        self,
+        size: windows.WindowSize,
+        *,
+        stride: int = 1,
+        across_files: bool = False,
+        pad: str | None = None,
     ) -> "Source":
-        """Runs of `size` rows, or of row offsets: `{"x": ("t2m", [-1, 0]), "y": ("t2m", [1])}`."""
-        return self._derive(windows.windows(view_of(self), size, stride, across_files))
+        """Runs of `size` rows, or of row offsets: `{"x": ("t2m", [-1, 0]), "y": ("t2m", [1])}`.
+
+        With `pad="edge"` or `"zero"` there is one at every row, and "<field>_valid" marks its rows.
+        """
+        return self._derive(windows.windows(view_of(self), size, stride, across_files, pad))
 
     def patches(
         self,
@@ -87,20 +146,28 @@ class Source(abc.ABC):
         *,
         per_sample: int = 1,
         stride: int | Sequence[int] | None = None,
+        pad: Any = None,
+        around: str | None = None,
+        p: float = 1.0,
     ) -> "Source":
-        """Aligned crops of the last axes: random each epoch, or with `stride` a covering grid."""
-        return self._derive(patches.patches(view_of(self), size, per_sample, stride))
+        """Aligned crops of the last axes: random each epoch, or with `stride` a covering grid.
 
-    def column(self, field: str) -> Array:
-        """One field of every sample."""
-        return statistics.column(view_of(self), field)
+        `pad` fills out small samples. A share `p` lies on a non-zero element of the field `around`.
+        """
+        view = view_of(self)
+        return self._derive(patches.patches(view, size, per_sample, stride, pad, around, p))
+
+    def column(self, field: str, *, dates: bool = False) -> Array:
+        """One field of every sample. With `dates`, its times are given as dates."""
+        view = sampling.first_draw(view_of(self))
+        return as_dates(view, field) if dates else statistics.column(view, field)
 
     def moments(self, field: str, keep_axis: int | None = None) -> tuple[Any, Any]:
         """A field's mean and standard deviation in float64, without NaNs and fill values.
 
         With `keep_axis`, an axis of one sample, each is a vector along that axis.
         """
-        return statistics.moments(view_of(self), field, keep_axis)
+        return statistics.moments(sampling.first_draw(view_of(self)), field, keep_axis)
 
     def _derive(self, view: View) -> "Source":
         return StoredSource(view, self.classes)
@@ -129,7 +196,8 @@ class StoredSource(Source):
         self.classes = classes
 
     def __len__(self) -> int:
-        return len(self._view.samples)
+        view = self._view
+        return len(view.samples if view.draw is None else view.draw)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_reader"}

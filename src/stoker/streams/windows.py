@@ -11,10 +11,11 @@ import numpy as np
 from stoker.devices.protocol import Device
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part
-from stoker.sources.model.table import Column, Member, Table
+from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
-from stoker.sources.ops import subsets
+from stoker.sources.ops import splits, subsets
 from stoker.sources.ops.windows import windows
 from stoker.sources.source import Source, StoredSource
 from stoker.streams.clock import DAWN, Duration, Instant, format_time
@@ -68,7 +69,7 @@ class Windows(StoredSource):
         """Parts in time order. A window whose `future` would reach into the next is left out."""
         if by != "time" or shuffle:
             raise ConfigError("windows overlap, so they are split by time and never shuffled")
-        parts = subsets.split(self._view, fractions, seed, "sample", shuffle=False)
+        parts = splits.split(self._view, fractions, seed, "sample", shuffle=False)
         ends = np.cumsum([len(part.samples) for part in parts[:-1]], dtype=np.int64)
         first_targets = np.append(np.sort(self._targets()[0]), len(self._history.rows.times))
         return self._cut(first_targets[ends])

@@ -15,8 +15,8 @@ from stoker.io.objects import Objects
 from stoker.loader.order.checkpoint import Checkpoint
 from stoker.loader.order.cursor import Cursor
 from stoker.loader.order.jobs import jobs_from
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import Part
-from stoker.sources.model.table import Column, Member
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 

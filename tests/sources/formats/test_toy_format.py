@@ -18,6 +18,7 @@ from stoker.codecs.chunks import Codec
 from stoker.io.file_list import FileList
 from stoker.io.objects import EXTENT, Fetched, Objects, Traffic
 from stoker.native.records import address
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import (
     CHUNK,
     UNWRITTEN,
@@ -27,7 +28,6 @@ from stoker.sources.model.parts import (
     RowIndex,
     dense_strides,
 )
-from stoker.sources.model.table import Column, Member
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 

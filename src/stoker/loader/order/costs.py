@@ -9,10 +9,10 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.loader.order import constants
+from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import Part
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.spans import RowSpan, row_spans, stored_row_bytes
-from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
 
 

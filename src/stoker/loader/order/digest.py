@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import Part
 from stoker.sources.model.samples import digest_of
-from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
 
 
@@ -45,7 +45,7 @@ def without_codecs(view: View, missing: Collection[str]) -> View:
         parts = (replace(x, index=None) if _codecs(x) & {*missing} else x for x in column.parts)
         return replace(column, parts=tuple(parts))
 
-    return view.with_columns(hide_indexes, slice(None)) if missing else view
+    return view.with_columns(hide_indexes) if missing else view
 
 
 def _sets_of_codecs(view: View) -> Iterator[frozenset[str]]:

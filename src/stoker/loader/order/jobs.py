@@ -69,7 +69,7 @@ def _samplers(
 def _copy_with_remote(view: View, remote: tuple[int, ...]) -> View:
     """The same data, as it is counted where just those columns are remote."""
     was_remote = {column: k in remote for k, column in enumerate(view.table.columns)}
-    return view.with_columns(lambda x: replace(x, was_remote=was_remote[x]), slice(None))
+    return view.with_columns(lambda x: replace(x, was_remote=was_remote[x]))
 
 
 def _one_epoch(

@@ -7,9 +7,9 @@ import numpy as np
 
 from stoker.loader.order import constants
 from stoker.loader.order.costs import cost_of_keeping, counted_spans, gap_rows
+from stoker.sources.model.columns import Column
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.spans import RowSpan
-from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
 
 

@@ -20,8 +20,8 @@ from stoker.loader.order.epoch import Epoch, EpochConfig
 from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.loader.order.row_groups import RowGroups
 from stoker.loader.order.sampler import ShardedSampler
+from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import PLAIN_GROUP_BYTES, Part
-from stoker.sources.model.table import Column
 from stoker.sources.ops.statistics import column
 from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.routes import route_of

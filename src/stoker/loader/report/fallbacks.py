@@ -10,8 +10,8 @@ from stoker.errors import warn
 from stoker.fields import VARIES
 from stoker.loader.stages import FieldStages
 from stoker.sources.formats.image_folder import ImageFiles
+from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import Part
-from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
 from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.variable_column import kind_of_index

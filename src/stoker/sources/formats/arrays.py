@@ -13,8 +13,8 @@ from stoker.io.remote.url import Url
 from stoker.io.storage import DEFAULT_CACHE_SIZE, PathOrUrl, Storage, StorageOptions
 from stoker.native.numbers import number_code
 from stoker.sources.formats.npy import NpyFile
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part, check_shape
-from stoker.sources.model.table import Column, Member
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 from stoker.sources.text import as_strings

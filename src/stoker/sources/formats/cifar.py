@@ -34,8 +34,8 @@ from stoker.sources.formats.downloads import (
     size_of,
 )
 from stoker.sources.formats.fetched_part import FetchedPart
+from stoker.sources.model.columns import Column, Member, StoredMember
 from stoker.sources.model.parts import ArrayPart, Part
-from stoker.sources.model.table import Column, Member, StoredMember
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 from stoker.sources.text import lines_of

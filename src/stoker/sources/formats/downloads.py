@@ -14,8 +14,8 @@ from stoker.io.remote.probing import files_among
 from stoker.io.remote.threads import in_parallel
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location, PathOrUrl, Storage
+from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import ArrayPart
-from stoker.sources.model.table import Column
 
 # Compressed downloads cannot be read in place, so they are unpacked into memory.
 MAX_UNPACKED_BYTES = 4 * 10**9

@@ -21,8 +21,8 @@ from stoker.io.storage import DEFAULT_CACHE_SIZE, PathOrUrl, Storage, StorageOpt
 from stoker.sources.formats.image_listing import Listing, list_images
 from stoker.sources.formats.remote_image_listing import list_remote_images
 from stoker.sources.model import excerpts
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part, RowIndex
-from stoker.sources.model.table import Column, Member
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 

@@ -32,8 +32,8 @@ from stoker.sources.formats.downloads import (
     parse_split,
     size_of,
 )
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part
-from stoker.sources.model.table import Column, Member
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoker.fields import Array
+from stoker.sources.model.ranges import Ranges
 
 _SCANNED_AT_ONCE = 1 << 20
 
@@ -25,6 +26,14 @@ class Samples(abc.ABC):
     @abc.abstractmethod
     def origins(self, ids: Array, keys: Array) -> Array | None:
         """The corner of each sample's patch, if samples are patches."""
+
+    def limits(self, ids: Array) -> Ranges | None:
+        """The rows that each sample may use, if it is a window that may reach beyond them."""
+        return None
+
+    def groups(self, ids: Array) -> Array | None:
+        """The number of each sample's group, if they were grouped otherwise than by file."""
+        return None
 
     @abc.abstractmethod
     def describe(self) -> str:
@@ -86,6 +95,12 @@ class DerivedSamples(Samples):
 
     def origins(self, ids: Array, keys: Array) -> Array | None:
         return self.parent.origins(self.parent_ids(ids), keys)
+
+    def limits(self, ids: Array) -> Ranges | None:
+        return self.parent.limits(self.parent_ids(ids))
+
+    def groups(self, ids: Array) -> Array | None:
+        return self.parent.groups(self.parent_ids(ids))
 
     @property
     def ascending(self) -> bool:
@@ -153,6 +168,33 @@ class Runs(DerivedSamples):
     @property
     def is_subset(self) -> bool:
         return self._is_subset or self.parent.is_subset
+
+
+class Shifted(Samples):
+    """The rows of other samples, or else the ids themselves, plus a number."""
+
+    def __init__(self, inner: Samples | None, shift: int) -> None:
+        self._inner, self.shift = AllRows(0) if inner is None else inner, shift
+
+    def __len__(self) -> int:
+        return len(self._inner)
+
+    def rows(self, ids: Array) -> Array:
+        return self._inner.rows(ids) + self.shift
+
+    def origins(self, ids: Array, keys: Array) -> Array | None:
+        return self._inner.origins(ids, keys)
+
+    def limits(self, ids: Array) -> Ranges | None:
+        limits = self._inner.limits(ids)
+        return limits and Ranges(limits.first + self.shift, limits.end + self.shift)
+
+    def describe(self) -> str:
+        return f"{self._inner.describe()}; shifted {self.shift}"
+
+    @property
+    def ascending(self) -> bool:
+        return self._inner.ascending
 
 
 def digest_of(*integers: Array) -> str:

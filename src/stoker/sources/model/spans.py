@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stoker.sources.model.table import Column
+from stoker.sources.model.columns import Column
 from stoker.sources.model.view import View
 
 _SPREAD_FACTOR = 4

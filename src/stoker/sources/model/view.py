@@ -1,65 +1,21 @@
 """The one form that every source takes inside, however its methods were stacked."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
-from stoker.fields import VARIES, Array, Field
+from stoker.fields import Array, Field
+from stoker.sources.model.columns import Column, Member
+from stoker.sources.model.draws import Draw
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.samples import AllRows, Samples
-from stoker.sources.model.table import Column, Member, Table
+from stoker.sources.model.table import Table
 
 ORIGIN = "_origin"
-
-
-class RowCopy(NamedTuple):
-    """One copy that helps fill a field: consecutive rows of a member, to evenly spaced elements."""
-
-    member: Member
-    offset: int  # From the sample's first row.
-    rows: int
-    first_element: int
-    element_step: int
-
-
-@dataclass(frozen=True, eq=False)
-class FieldLayout:
-    """How a field is put together: an array of elements, each a row of a member or a patch of it.
-
-    A plain field has one element. Stacking and windows add axes to the array.
-    """
-
-    members: tuple[Member, ...]
-    which: Array  # For each element, an index into `members`.
-    offsets: Array  # For each element, its row counted from the sample's first.
-    element_shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    patched: bool = False
-
-    @classmethod
-    def of(cls, member: Member) -> "FieldLayout":
-        zero = np.zeros((), np.int64)
-        return cls((member,), zero, zero, member.shape, member.dtype)
-
-    @property
-    def field(self) -> Field:
-        return Field(self.which.shape + self.element_shape, self.dtype)
-
-    def copies(self) -> Iterator[RowCopy]:
-        """The fewest copies that fill all the elements."""
-        for index, member in enumerate(self.members):
-            places = np.flatnonzero(self.which == index)
-            offsets, steps = self.offsets.ravel()[places], np.diff(places)
-            broken = np.diff(offsets) != 1
-            broken[1:] |= (steps[1:] != steps[:-1]) & ~broken[:-1]
-            firsts = [0, *(np.flatnonzero(broken) + 1).tolist()]
-            for first, end in zip(firsts, [*firsts[1:], len(places)], strict=True):
-                step = int(steps[first]) if end - first > 1 else 1
-                yield RowCopy(member, int(offsets[first]), end - first, int(places[first]), step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +31,12 @@ class View:
     layouts: Mapping[str, FieldLayout]
     row_step: int = 1  # The stored rows between neighbouring samples.
     patch: tuple[int, ...] = ()
+    draw: Draw | None = None  # If set, an epoch has these of the samples, and not each once.
 
     @classmethod
     def of(cls, table: Table, members: Mapping[str, Member]) -> "View":
         layouts = {name: FieldLayout.of(member) for name, member in members.items()}
-        return cls(table, AllRows(int(table.starts[-1])), layouts)
+        return cls(table, AllRows(table.row_count), layouts)
 
     @functools.cached_property
     def fields(self) -> dict[str, Field]:
@@ -98,20 +55,58 @@ class View:
     def decoded_fields(self) -> dict[str, Field]:
         return self.fields | {name: encoding.field for name, encoding in self.encodings.items()}
 
-    def with_columns(self, change: Callable[[Column], Column], parts: slice) -> "View":
-        """This view of changed columns, which continue through those `parts` of the old ones."""
+    @property
+    def categories(self) -> dict[str, list[Hashable]]:
+        """The name of each code, for the fields whose members all agree on them."""
+        found = {n: {x.categories for x in y.members} for n, y in self.layouts.items()}
+        return {n: list(x) for n, (x, *others) in found.items() if x is not None and not others}
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Those that its fields use."""
+        return tuple(dict.fromkeys(x for layout in self.layouts.values() for x in layout.columns))
+
+    def with_columns(self, change: Callable[[Column], Column]) -> "View":
+        """This view of changed columns. Each has the old one's parts, or `only` one of them."""
         changed = {column: change(column) for column in self.table.columns}
-
-        def moved(member: Member) -> Member:
-            column = changed.get(member.column, member.column)
-            return replace(member, column=column, stored=member.stored[parts])
-
-        table = replace(self.table, labels=self.table.labels[parts], columns=(*changed.values(),))
+        members = {member for layout in self.layouts.values() for member in layout.members}
+        moved = {member: member.moved(changed) for member in members}
         layouts = {
-            name: replace(layout, members=tuple(map(moved, layout.members)))
-            for name, layout in self.layouts.items()
+            layout: replace(layout, members=tuple(moved[member] for member in layout.members))
+            for layout in self.layouts.values()
         }
-        return replace(self, table=table, layouts=layouts)
+        return replace(
+            self,
+            table=replace(self.table, columns=(*changed.values(),)),
+            layouts={name: layouts[layout] for name, layout in self.layouts.items()},
+        )
+
+    def with_layouts(self, layouts: Mapping[str, FieldLayout]) -> "View":
+        """This view with fields that may use new columns. The table keeps only those in use."""
+        view, taken = replace(self, layouts=layouts), set[str]()
+
+        def named_apart(column: Column) -> Column:
+            name, number = column.name, 1
+            while name in taken:
+                name = f"{column.name} ({(number := number + 1)})"
+            taken.add(name)
+            return column if name == column.name else replace(column, name=name)
+
+        table = replace(self.table, columns=view.columns)
+        return replace(view, table=table).with_columns(named_apart)
+
+    def boxing(self, names: Collection[str]) -> "View":
+        """This view with those of the fields that vary in shape as arrays of Python objects."""
+        boxed = {x: replace(x, boxed=True) for x in map(self.layout, names) if x.varies}
+        layouts = {
+            name: boxed.get(x, x) if name in names else x for name, x in self.layouts.items()
+        }
+        return replace(self, layouts=layouts) if boxed else self
+
+    def groups(self, ids: Array) -> Array:
+        """The number of each sample's group, or else of its file."""
+        found = self.samples.groups(ids)
+        return self.table.part_of(self.samples.rows(ids)) if found is None else found
 
     def layout(self, name: str) -> FieldLayout:
         if not isinstance(name, str) or name not in self.layouts:
@@ -120,6 +115,10 @@ class View:
 
     def name(self, sample: int) -> str:
         return self.table.name_row(int(self.samples.rows(np.array([sample]))[0]))
+
+    def require_no_draw(self, what: str) -> None:
+        if self.draw is not None:
+            raise ConfigError(f"{what} must come before sample(), which draws anew each epoch")
 
     def require_stored_arrays(self, what: str, names: Iterable[str]) -> None:
         if encoded := [name for name in names if name in self.encodings]:
@@ -130,12 +129,12 @@ class View:
 
     @property
     def shapes_vary(self) -> bool:
-        return any(VARIES in layout.element_shape for layout in self.layouts.values())
+        return any(layout.varies for layout in self.layouts.values())
 
     def require_fixed_shapes(self) -> None:
         for name, layout in self.layouts.items():
-            if VARIES in layout.element_shape:
-                shapes = layout.members[0].column.shapes[:, 1:]
+            if layout.varies:
+                shapes = self.table.shapes_of(layout.members[0].column)[:, 1:]
                 other = int((shapes != shapes[0]).any(axis=1).argmax())
                 raise ConfigError(
                     f"field {name!r} is {tuple(shapes[0].tolist())} in {self.table.labels[0]} but "

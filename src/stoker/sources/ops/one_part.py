@@ -4,34 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoker.fields import VARIES, Array
-from stoker.sources.model.samples import DerivedSamples, Samples
+from stoker.fields import VARIES
+from stoker.sources.model.columns import Column
 from stoker.sources.model.view import View
 
 
 def around(view: View, sample: int) -> View:
     """Samples keep their ids, but only those in the same part as `sample` can be read."""
-    part = view.table.part_of(view.samples.rows(np.array([sample]))[0])
-    only = slice(part, part + 1)
-    alone = view.with_columns(lambda column: replace(column, parts=column.parts[only]), only)
-    layouts = {}
+    table, row = view.table, view.samples.rows(np.array([sample]))
+
+    def only_its_part(column: Column) -> Column:
+        part = int(column.part_at(row)[0])
+        return replace(column.only(part), labels=(table.labels_of(column)[part],))
+
+    alone = view.with_columns(only_its_part)
+    layouts = dict(alone.layouts)
     for name, layout in alone.layouts.items():
-        lengths = zip(layout.element_shape, layout.members[0].shape, strict=True)
-        shape = tuple(stored if known == VARIES else known for known, stored in lengths)
-        layouts[name] = replace(layout, element_shape=shape)
-    samples = _CountedFrom(view.samples, int(view.table.starts[part]))
-    return replace(alone, samples=samples, layouts=layouts)
-
-
-class _CountedFrom(DerivedSamples):
-    """The same samples, with their rows counted from the start of one part."""
-
-    def __init__(self, parent: Samples, first_row: int) -> None:
-        super().__init__(parent)
-        self._first_row = first_row
-
-    def rows(self, ids: Array) -> Array:
-        return self.parent.rows(ids) - self._first_row
-
-    def describe(self) -> str:
-        return f"{self.parent.describe()}; from row {self._first_row}"
+        if layout.varies:
+            lengths = zip(layout.element_shape, layout.members[0].shape, strict=True)
+            shape = tuple(stored if known == VARIES else known for known, stored in lengths)
+            layouts[name] = replace(layout, element_shape=shape)
+    return replace(alone, table=replace(alone.table, own_parts=table.parts), layouts=layouts)

@@ -5,22 +5,30 @@ import itertools
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.native.hashing import draws, make_key
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.parts import Box
 from stoker.sources.model.samples import DerivedSamples, Samples
-from stoker.sources.model.view import ORIGIN, FieldLayout, View
+from stoker.sources.model.view import ORIGIN, View
 from stoker.units import parse_count, parse_list
 
 _WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
 
 
 def patches(
-    view: View, size: int | Sequence[int], per_sample: int, stride: int | Sequence[int] | None
+    view: View,
+    size: int | Sequence[int],
+    per_sample: int,
+    stride: int | Sequence[int] | None,
+    pad: Any = None,
+    around: str | None = None,
+    p: float = 1.0,
 ) -> View:
     if ORIGIN in view.layouts:
         raise ConfigError(f"patches add the field {ORIGIN!r}; rename yours with select()")
@@ -83,7 +91,9 @@ def _aligned_extents(view: View, patched: dict[str, FieldLayout], rank: int) -> 
     for name, member in members:
         if member.inner_shape:
             raise ConfigError(f"field {name!r} is an array inside a record, and has no patches")
-        extents, found = (m.column.shapes[:, -rank:] for m in (members[0][1], member))
+        extents, found = (
+            view.table.shapes_of(m.column)[:, -rank:] for m in (members[0][1], member)
+        )
         if (part := _first_in_use(view, (found != extents).any(axis=1))) is not None:
             raise ConfigError(
                 f"{view.table.labels[part]}: patches cannot be aligned, because the last axes are "

@@ -9,12 +9,15 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import VARIES
 from stoker.native.numbers import number_code
-from stoker.sources.model.view import ORIGIN, FieldLayout, View
+from stoker.sources.model.layouts import FieldLayout
+from stoker.sources.model.view import ORIGIN, View
 
 Names: TypeAlias = str | Sequence[str]
 
 
-def select(view: View, fields: Mapping[str, Names] | Names) -> View:
+def select(
+    view: View, fields: Mapping[str, Names] | Names, concatenate: bool = False, axis: int = 0
+) -> View:
     if not isinstance(fields, Mapping):
         listed = (
             list(fields)

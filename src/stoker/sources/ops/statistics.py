@@ -10,9 +10,10 @@ from stoker.errors import ConfigError, DataError
 from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import sample_keys
 from stoker.native.numbers import is_float, number_code
+from stoker.sources.model.columns import Member, StoredMember
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.packing import Packing
-from stoker.sources.model.table import Member, StoredMember
-from stoker.sources.model.view import ORIGIN, FieldLayout, View
+from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.ops.sweep import Piece, sweep_values
 from stoker.sources.reading.immediate import read_now, require_one_size
 from stoker.sources.reading.reader import open_reader

@@ -11,8 +11,9 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.prefetch.pool import Pool, usable_cores
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.parts import Box
-from stoker.sources.model.view import FieldLayout, View
+from stoker.sources.model.view import View
 from stoker.sources.ops.one_part import around
 from stoker.sources.ops.patches import tile
 from stoker.sources.reading.immediate import read_now
@@ -87,7 +88,8 @@ def _runs(
             last_group = group_starts[group_starts.searchsorted(rows[-1], side="right") - 1]
             ids = ids[: rows.searchsorted(last_group) or size]
         if by_part:
-            ids = ids[: rows.searchsorted(view.table.starts[view.table.part_of(rows[0]) + 1])]
+            starts = view.table.parts.starts
+            ids = ids[: rows.searchsorted(starts[starts.searchsorted(rows[0], side="right")])]
         yield current, ids
         first += len(ids)
 

@@ -9,10 +9,11 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import VARIES, Array, VaryingArrays
 from stoker.native.numbers import number_code
+from stoker.sources.model.columns import Column, Member
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.parts import ArrayPart
 from stoker.sources.model.samples import AllRows
-from stoker.sources.model.table import Column, Member
-from stoker.sources.model.view import FieldLayout, View
+from stoker.sources.model.view import View
 from stoker.sources.ops.one_part import around
 from stoker.sources.reading.immediate import read_now
 from stoker.sources.reading.reader import Reader, open_reader, row_fault
@@ -35,7 +36,7 @@ def defer_varying(view: View, names: Collection[str]) -> tuple[View, dict[str, V
     }
     if not deferred:
         return view, {}
-    starts = view.table.starts
+    starts = view.table.parts.starts
     parts = tuple(map(ArrayPart, np.split(np.arange(starts[-1]), starts[1:-1])))
     numbers = FieldLayout.of(Member.whole(Column("row", parts)))
     return replace(view, layouts={**view.layouts, **dict.fromkeys(deferred, numbers)}), deferred
@@ -46,18 +47,18 @@ class _VaryingRows:
 
     def __init__(self, view: View, name: str) -> None:
         self._name = name
-        rows = AllRows(int(view.table.starts[-1]))
+        rows = AllRows(view.table.row_count)
         self._view = replace(view, samples=rows, layouts={name: view.layouts[name]})
         self._reader = functools.lru_cache(_OPEN_READERS)(functools.partial(_open, self._view))
 
     def read(self, row: int) -> Array:
         table = self._view.table
-        first_row = int(table.starts[table.part_of(row)])
+        first_row = int(table.parts.first_rows()[table.part_of(row)])
         reader = self._reader(first_row)
         try:
             values: Array = read_now(reader, np.array([row]))[self._name][0]
         except DataError as error:  # The loader names the sample itself.
-            place = str(row_fault(reader.view, row - first_row, self._name, ""))
+            place = str(row_fault(reader.view, row, self._name, ""))
             raise DataError(str(error).removeprefix(place)) from error
         return values
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.samples import AllRows, Runs
-from stoker.sources.model.view import FieldLayout, View
+from stoker.sources.model.view import View
 from stoker.sources.ops.selection import Names, layout_of
 from stoker.units import parse_array, parse_count, parse_flag
 
@@ -20,7 +21,9 @@ WindowSize: TypeAlias = int | Mapping[str, tuple[Names, int | Sequence[int]]]
 _MOST_ROWS = 1 << 60
 
 
-def windows(view: View, size: WindowSize, stride: int, across_files: bool) -> View:
+def windows(
+    view: View, size: WindowSize, stride: int, across_files: bool, pad: str | None = None
+) -> View:
     stride, across_files = parse_count(stride, "stride"), parse_flag(across_files, "across_files")
     if stride * view.row_step > _MOST_ROWS:
         raise ConfigError(f"a stride of {stride} rows is larger than any data")
@@ -80,7 +83,7 @@ def _parse_offsets(
 def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:
     """The first id and the length of each stretch of samples that are neighbours in the data."""
     if isinstance(view.samples, AllRows):
-        firsts = view.table.starts[: 1 if across_files else -1]
+        firsts = view.table.parts.starts[: 1 if across_files else -1]
     else:
         found = [np.zeros(0, np.int64)]
         before = -1 - view.row_step

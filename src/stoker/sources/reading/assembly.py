@@ -6,8 +6,8 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.objects import own_objects
-from stoker.sources.model.table import Column
-from stoker.sources.model.view import FieldLayout
+from stoker.sources.model.columns import Column
+from stoker.sources.model.layouts import FieldLayout
 
 
 def rows_needed(layouts: list[FieldLayout], first_rows: Array) -> Array:

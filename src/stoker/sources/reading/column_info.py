@@ -9,8 +9,8 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
 from stoker.native.records import Record
+from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import UNWRITTEN, ChunkIndex, Part
-from stoker.sources.model.table import Column
 from stoker.sources.reading.chunks import decode_chunk, read_box, read_strided
 from stoker.sources.reading.structs import DECODER, PART, PART_AXIS
 

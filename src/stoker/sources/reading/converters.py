@@ -11,8 +11,8 @@ from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import Bytes, Float64s, intrinsic, pointer
 from stoker.native.numbers import convert, is_float, llvm_type, number_code
+from stoker.sources.model.columns import StoredMember
 from stoker.sources.model.packing import Packing
-from stoker.sources.model.table import StoredMember
 
 # The unpacker compares each value with this many fills, in a loop that vectorises.
 _FAST_FILLS = 4

@@ -13,9 +13,9 @@ from stoker.io.fetch import Fetch, divide
 from stoker.io.fetch_queue import FetchQueue, fetch_size
 from stoker.io.objects import ABSENT, EXTENT, Fetched, Objects
 from stoker.native.records import entry_addresses, entry_indices
+from stoker.sources.model.columns import Column
 from stoker.sources.model.ranges import ramps
 from stoker.sources.model.spans import RowSpan, spread_bytes
-from stoker.sources.model.table import Column
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
 from stoker.sources.reading.chunks import find_extents
 from stoker.sources.reading.span_reader import SpanReader

@@ -16,8 +16,9 @@ from stoker.native.program import Meter, Program
 from stoker.native.records import Record, address, entry_addresses
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.prefetch.ring import Ring
+from stoker.sources.model.layouts import FieldLayout, RowCopy
 from stoker.sources.model.spans import row_spans, stored_row_bytes
-from stoker.sources.model.view import ORIGIN, FieldLayout, RowCopy, View
+from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.reading.boxes import copy_box
 from stoker.sources.reading.chunk_buffer import ChunkBuffer, allocate
 from stoker.sources.reading.column_info import describe_column, scratch_capacity

@@ -20,9 +20,8 @@ from stoker.native.memory import (
     stack_words,
 )
 from stoker.native.records import Record, struct
-from stoker.sources.model.parts import dense_strides
-from stoker.sources.model.table import Member
-from stoker.sources.model.view import FieldLayout, RowCopy
+from stoker.sources.model.columns import Member
+from stoker.sources.model.layouts import FieldLayout, RowCopy
 from stoker.sources.reading.converters import converter_for
 from stoker.sources.reading.load import report_fault
 from stoker.sources.reading.structs import (
@@ -59,20 +58,18 @@ _BYTES_AHEAD, _MOST_SAMPLES_AHEAD, _LARGEST_PREFETCHED = 4096, 16, 16384
 def describe_copies(layout: FieldLayout, copies: Sequence[RowCopy], patch_rank: int) -> Record:
     """Tells `copy_elements` how to make some of a field's copies, converting and cropping."""
     records, itemsize = Record(_COPY, len(copies)), layout.dtype.itemsize
-    element_bytes = math.prod(layout.element_shape) * itemsize
     stored = {x: _describe_stored(x, layout.dtype) for x in {copy.member for copy in copies}}
     for number, copy in enumerate(copies):
-        lengths = layout.element_shape[: len(copy.member.column.row_shape)]
-        inner = math.prod(copy.member.inner_shape)
-        strides = (copy.element_step * element_bytes, *dense_strides(lengths, inner * itemsize))
-        axes = Record(_TARGET_AXIS, len(strides))
-        axes["length"][:], axes["stride"][:] = (copy.rows, *lengths), strides
+        first_byte, lengths, strides = layout.target_of(copy)
+        rank, inner = 1 + len(copy.member.column.row_shape), math.prod(copy.member.inner_shape)
+        axes = Record(_TARGET_AXIS, rank)
+        axes["length"][:], axes["stride"][:] = lengths[:rank], strides[:rank]
         records.set(
             number,
             offset=copy.offset,
             rows=copy.rows,
-            target_offset=copy.first_element * element_bytes,
-            rank=len(strides),
+            target_offset=first_byte,
+            rank=rank,
             patch_rank=patch_rank if layout.patched else 0,
             axes=axes,
             inner_values=inner,

@@ -161,4 +161,6 @@ def open_reader(view: View, plan: ReadPlan | None = None) -> Reader:
 
 
 def row_fault(view: View, row: int, name: str, cause: object) -> DataError:
-    return DataError(f"{view.table.name_row(row)}, field {name!r}: {cause}")
+    layout = view.layouts.get(name)
+    column = layout.columns[0] if layout and view.table.own_parts else None
+    return DataError(f"{view.table.name_row(row, column)}, field {name!r}: {cause}")

@@ -3,7 +3,8 @@
 import enum
 
 from stoker.io.open_files import MAX_MAPPED_FILES
-from stoker.sources.model.table import Column, Table
+from stoker.sources.model.columns import Column
+from stoker.sources.model.table import Table
 from stoker.sources.reading.reader import ReadPlan
 
 

@@ -16,9 +16,10 @@ from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.native.records import entry_addresses
 from stoker.native.sample_addresses import SampleAddresses
+from stoker.sources.model.columns import Column, Member, StoredMember
 from stoker.sources.model.parts import RowIndex
 from stoker.sources.model.ranges import Ranges
-from stoker.sources.model.table import Column, Member, StoredMember, Table
+from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.reader import ReadPlan, Request

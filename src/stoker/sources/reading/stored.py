@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from stoker.io.open_files import OpenFiles
-from stoker.sources.model.table import Member, Table
+from stoker.sources.model.columns import Member
+from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.reader import Reader, ReadPlan

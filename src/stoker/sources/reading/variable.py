@@ -10,8 +10,9 @@ from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.native.sample_addresses import SampleAddresses
-from stoker.sources.model.table import Column
-from stoker.sources.model.view import FieldLayout, View
+from stoker.sources.model.columns import Column
+from stoker.sources.model.layouts import FieldLayout
+from stoker.sources.model.view import View
 from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.fixed_read import FixedRead

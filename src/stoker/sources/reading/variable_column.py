@@ -11,8 +11,8 @@ from stoker.io.byte_rows import ByteRows
 from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
+from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import Part
-from stoker.sources.model.table import Column
 from stoker.sources.model.view import View
 from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.reader import LoadedBlock, ReadPlan, Request

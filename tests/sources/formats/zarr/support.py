@@ -10,7 +10,7 @@ import zarr
 import stoker
 from stoker.io.storage import Storage
 from stoker.sources.formats.zarr.opening import open_stores
-from stoker.sources.model.table import Column, Member
+from stoker.sources.model.columns import Column, Member
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 

@@ -10,8 +10,8 @@ import numpy as np
 from stoker.sources.formats.conventions.attributes import Attributes
 from stoker.sources.formats.conventions.frames import labels_in
 from stoker.sources.formats.conventions.nodes import Variable
+from stoker.sources.model.columns import StoredMember
 from stoker.sources.model.packing import Packing
-from stoker.sources.model.table import StoredMember
 
 CodeTable: TypeAlias = dict[int, Hashable]
 

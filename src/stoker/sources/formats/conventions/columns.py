@@ -11,8 +11,8 @@ from stoker.sources.formats.conventions.fields import Wanted
 from stoker.sources.formats.conventions.nodes import Group, Rows, Variable
 from stoker.sources.formats.conventions.packing import member_with_packing
 from stoker.sources.formats.conventions.semantics import FieldSemantics, Opened
+from stoker.sources.model.columns import Column, Member, StoredMember
 from stoker.sources.model.parts import Part
-from stoker.sources.model.table import Column, Member, StoredMember
 
 
 class _FieldInFile(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 
 from stoker.sources.formats.conventions.nodes import Variable
 from stoker.sources.formats.conventions.packing import declares_missing
+from stoker.sources.model.columns import StoredMember
 from stoker.sources.model.parts import Box
-from stoker.sources.model.table import StoredMember
 
 # A read costs as much as this many bytes, however small it is.
 _LEAST_BYTES = 4096

@@ -11,8 +11,8 @@ from stoker.fields import Array
 from stoker.native.numbers import number_code
 from stoker.sources.formats.conventions.attributes import Attributes
 from stoker.sources.formats.conventions.nodes import Variable
+from stoker.sources.model.columns import StoredMember
 from stoker.sources.model.packing import Packing
-from stoker.sources.model.table import StoredMember
 
 _FILL_NAMES = ("_FillValue", "missing_value")
 _LIMIT_NAMES = ("valid_range", "valid_min", "valid_max")

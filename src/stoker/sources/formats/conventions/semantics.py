@@ -24,7 +24,7 @@ from stoker.sources.formats.conventions.missing import MissingSearch
 from stoker.sources.formats.conventions.nodes import Group, Rows, Variable
 from stoker.sources.formats.conventions.packing import has_unclear_limits, meant_dtype
 from stoker.sources.formats.conventions.units import CommonUnits, units_of
-from stoker.sources.model.table import StoredMember
+from stoker.sources.model.columns import StoredMember
 
 # What opening may read, over all fields and files, to see whether any value is missing.
 _SEARCH_BYTES = 32 << 20

@@ -8,8 +8,8 @@ import numpy as np
 from stoker.fields import Array
 from stoker.sources.formats.conventions.nodes import Variable
 from stoker.sources.formats.conventions.times import TimeScale, calendar_name, parse_time_scale
+from stoker.sources.model.columns import StoredMember
 from stoker.sources.model.packing import Packing
-from stoker.sources.model.table import StoredMember
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 # More times than this in one file are not read to see which type holds them.

@@ -9,7 +9,7 @@ from stoker.sources.formats.conventions.columns import ColumnJoiner
 from stoker.sources.formats.conventions.fields import Wanted
 from stoker.sources.formats.hdf5.dimensions import Dimensions
 from stoker.sources.formats.hdf5.nodes import H5Group, H5Variable
-from stoker.sources.model.table import Member
+from stoker.sources.model.columns import Member
 
 
 class ColumnBuilder:

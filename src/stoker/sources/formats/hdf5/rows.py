@@ -17,8 +17,8 @@ from stoker.sources.formats.hdf5 import heap
 from stoker.sources.formats.hdf5.dtypes import is_verbatim
 from stoker.sources.formats.hdf5.remote.sparse_copy import HeldBytes
 from stoker.sources.formats.hdf5.remote.stream import stream_of
+from stoker.sources.model.columns import Column, Member, StoredMember
 from stoker.sources.model.parts import UNWRITTEN, ArrayPart, Part, RowIndex
-from stoker.sources.model.table import Column, Member, StoredMember
 from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.immediate import try_reading
 from stoker.sources.reading.stored import stored_view

@@ -11,7 +11,7 @@ from stoker.sources.formats.conventions.inquiries import inquiries
 from stoker.sources.formats.zarr.arrays import ZarrArray
 from stoker.sources.formats.zarr.lookups import MOST_AT_ONCE, run_ahead
 from stoker.sources.formats.zarr.nodes import StoreGroup, StoreVariable
-from stoker.sources.model.table import Member
+from stoker.sources.model.columns import Member
 
 
 def join_groups(
