@@ -229,6 +229,17 @@ class ArrayPart(Part):
         return excerpts.of_array(self._array)
 
 
+class RepeatedPart(ArrayPart):
+    """A part whose `count` rows are all the same `row`, which is held once."""
+
+    def __init__(self, row: Array, count: int) -> None:
+        self.row = np.asarray(row, row.dtype.newbyteorder("="), order="C")
+        super().__init__(np.broadcast_to(self.row, (count, *row.shape)))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return RepeatedPart, (self.row, self.shape[0])
+
+
 def _viewed_as(array: Array, dtype: np.dtype[Any]) -> ArrayPart:
     return ArrayPart(array.view(dtype))
 

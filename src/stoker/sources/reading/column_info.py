@@ -28,6 +28,7 @@ class ColumnInfo(NamedTuple):
     first_chunks: Array  # Numbering all the column's chunks, each part's first; then their count.
     is_encoded: Array  # For each of those chunks, whether `decode_chunk` loads it.
     uses_fallback: Array
+    in_memory: Array
     decode_kernel: int  # The addresses of kernels, or 0 for one that no chunk needs.
     read_kernel: int
     needs_box_copies: bool
@@ -74,7 +75,8 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
             raise DataError(f"{column.name!r} needs a codec that is missing in this process")
 
     is_encoded = np.concatenate(encoded)
-    uses_fallback = np.array([x is None for x in indexes]) & (not column.in_memory)
+    in_memory = np.array([part.in_memory for part in parts])
+    uses_fallback = np.array([x is None for x in indexes]) & ~in_memory
     decode_kernel = decode_chunk.address if is_encoded.any() else 0
     has_fetches = any(index and not index.objects.is_local for index in indexes)
     return ColumnInfo(
@@ -86,6 +88,7 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
         first_chunks=np.cumsum([0, *map(len, encoded)]),
         is_encoded=is_encoded,
         uses_fallback=uses_fallback,
+        in_memory=in_memory,
         decode_kernel=decode_kernel,
         read_kernel=0 if is_encoded.all() else read_box.address,
         needs_box_copies=bool(decode_kernel or has_fetches or records["read_strided"].any()),

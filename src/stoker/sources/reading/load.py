@@ -17,12 +17,11 @@ from stoker.native.memory import (
     pointer,
     record,
 )
+from stoker.sources.reading.patch_loads import load_under_patch
 from stoker.sources.reading.structs import (
     BUFFER,
     FAULT,
     LOAD,
-    PART,
-    PART_AXIS,
     PENDING,
     READ,
     READY,
@@ -68,24 +67,6 @@ def find_regions(
 
 
 @helper
-def _load_under_patch(region: Any, corner: Any, rank: int, shape: Any, nth: int) -> tuple[int, int]:
-    """Which of a region's loads is the nth that a patch touches, and how many it touches."""
-    if not rank:
-        return nth, region.load_count
-    part = record(record(pointer(region.loads, np.int64)[0], LOAD).part, PART)
-    place, stride, touched = 0, 1, 1
-    for k in range(rank - 1, -1, -1):
-        axis = nth_record(part.axes, PART_AXIS, part.rank - rank + k)
-        side = axis.chunk_length
-        low = corner[k] // side
-        across = (corner[k] + shape[k] - 1) // side - low + 1
-        place += (low + nth % across) * stride
-        nth, touched = nth // across, touched * across
-        stride *= (axis.length + side - 1) // side
-    return place + nth * stride, region.load_count // stride * touched
-
-
-@helper
 def _run_once(load: Any, read: Any, waits: int) -> int:
     """Run a load unless it is done or another thread has it. Returns its state."""
     state_at = member_address(load, "state")
@@ -124,12 +105,12 @@ def load_regions(
                     loads, state = pointer(region.loads, np.int64), READY
                     corner = pointer(read.origins + 8 * i * patch_rank, np.int64)
                     patch = (corner, patch_rank, patch_shape)
-                    _, wanted = _load_under_patch(region, *patch, 0)
+                    _, wanted = load_under_patch(region, *patch, 0)
                     for k in range(wanted):
                         if atomic_load(read.stopping):
                             return
                         # Threads start far apart: neighbouring chunks share cache lines.
-                        nth, _ = _load_under_patch(region, *patch, (k + rows[i]) % wanted)
+                        nth, _ = load_under_patch(region, *patch, (k + rows[i]) % wanted)
                         state = min(state, _run_once(record(loads[nth], LOAD), read, waits))
                     if state == RUNNING:
                         unready += 1

@@ -21,7 +21,7 @@ def plan_loads(
     sides, origins = info.chunk_shapes[parts], axes["origin"]
     low = origins // sides
     across = (origins + axes["length"] - 1) // sides - low + 1
-    counts = across.prod(axis=1) * ~info.uses_fallback[parts]
+    counts = across.prod(axis=1) * ~(info.uses_fallback | info.in_memory)[parts]
     # From here on, arrays have an entry for each pair of a region and a chunk under it.
     region = np.arange(len(counts)).repeat(counts)
     if not len(region):

@@ -53,7 +53,8 @@ BUFFER = struct("regions", "lookup", "shift")
 # What the kernels of one read share.
 READ = struct(
     "count",
-    "rows",  # Each sample's first row.
+    "rows",  # Each sample's row, from which its offsets count.
+    "limits",  # For each sample, the first row that it may use and the end of them. Or 0.
     "origins",  # The corner of each sample's patch.
     "faults",  # A FAULT for each sample.
     "fault_count",
@@ -75,4 +76,4 @@ BOX_WORDS = (MAX_AXES + 1) * BOX_AXIS.itemsize // 8
 
 # States of loads and regions. A negative state is a failure: a codec's, a read's or one of these.
 PENDING, RUNNING, READY = 0, 1, 2
-WRONG_SIZE, INEXACT, FALLBACK_FAILED = -201, -202, -203
+WRONG_SIZE, INEXACT, FALLBACK_FAILED, BAD_INDEX = -201, -202, -203, -204
