@@ -5,6 +5,7 @@ Every shape, stride and chunk grid here has the sample axis first.
 
 import abc
 import functools
+import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,21 @@ PLAIN_GROUP_BYTES = 256 * 1024
 _PAGE = 4096
 
 
+# Evenly spaced places along one axis of a chunk, whose values have neighbouring indices in the
+# part. `direction` is 1 if those rise from `index`, and -1 if they fall.
+RUN = struct("place", "step", "count", "index", "direction")
+
+
+class Scattered(NamedTuple):
+    """An axis of a grid whose cells each take any values of their chunk, to any indices."""
+
+    runs: Array  # The `RUN`s of each cell in turn, by rising place.
+    first_runs: Array  # Each cell's first, then their number.
+    # For each index, the lowest cell of it and those after, and the highest of it and those before.
+    cell_bounds: Array
+    reach: int  # The most places from the first value of a cell to its last.
+
+
 class ChunkIndex(NamedTuple):
     """Where the chunks of a fixed-size array lie. A contiguous array is one chunk."""
 
@@ -45,6 +61,11 @@ class ChunkIndex(NamedTuple):
     strides: tuple[int, ...]  # Inside a decoded chunk, in bytes.
     codecs: tuple[Codec, ...] = ()  # In the order in which they were applied on writing.
     fill: bytes = b""
+    # The rest is for a part that is only some of what its chunks hold; see `picking.py`.
+    start: int = 0  # The byte of a decoded chunk from which `strides` count.
+    decoded_bytes: int = 0
+    # For each axis, if any is scattered. On those, `chunk_shape` is that of the stored chunk.
+    scattered: tuple[Scattered | None, ...] = ()
 
 
 class RowIndex(NamedTuple):
@@ -120,7 +141,18 @@ class Part:
     @property
     def chunk_bytes(self) -> int:
         """The size of a decoded chunk, or 0 without an index."""
-        return math.prod(self.index.chunk_shape) * self.dtype.itemsize if self.index else 0
+        if not (index := self.index):
+            return 0
+        return index.decoded_bytes or math.prod(index.chunk_shape) * self.dtype.itemsize
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """How many cells its chunk index has along each axis."""
+        index = self.index
+        assert index
+        scattered = index.scattered or [None] * len(self.shape)
+        axes = zip(self.shape, index.chunk_shape, scattered, strict=True)
+        return tuple(len(x.first_runs) - 1 if x else -(-n // side) for n, side, x in axes)
 
     @property
     def objects(self) -> tuple[Objects, ...]:
@@ -164,13 +196,13 @@ class Part:
         if not (index := self.index) or index.codecs or not index.objects.can_map:
             return False
         sides = zip(index.chunk_shape[1:], self.shape[1:], strict=True)
-        whole_rows = all(side >= length for side, length in sides)
+        whole_rows = not index.scattered and all(side >= length for side, length in sides)
         return whole_rows and bool((index.chunks["offset"] != UNWRITTEN).all())
 
     @property
     def has_dense_rows(self) -> bool:
         """Whether a chunk is whole rows, back to back, each in C order."""
-        if not (index := self.index):
+        if not (index := self.index) or index.scattered:
             return False
         dense = dense_strides(self.shape, self.dtype.itemsize)
         return index.chunk_shape[1:] == self.shape[1:] and index.strides == dense
@@ -179,12 +211,18 @@ class Part:
         """For a part that is in memory or can be mapped: each chunk's address, rows and strides."""
         index = self.index
         assert index
-        addresses = index.objects.map(open_files) + index.chunks["offset"]
+        addresses = index.objects.map(open_files) + index.chunks["offset"] + index.start
         return addresses, index.chunk_shape[0], index.strides
 
     def values(self) -> Array:
         """The whole array, if it is in memory."""
         raise NotImplementedError
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        """Of its shape and excerpts, which are read once however many parts are picked from it."""
+        content = b"".join([repr(self.shape).encode(), *self.excerpts()])
+        return hashlib.blake2b(content, digest_size=16).digest()
 
     def excerpts(self) -> Iterator[bytes]:
         """A little of the content, by which a checkpoint tells this data from other data."""

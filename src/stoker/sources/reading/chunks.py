@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker.io.failures import NOT_FETCHED
-from stoker.io.local import LOCAL_FILES, announce_read, read_then_check
+from stoker.io.local import LOCAL_FILES, announce_read
 from stoker.io.objects import EXTENT, WHOLE
 from stoker.native.clock import nanoseconds
 from stoker.native.compile import Kernel, helper
@@ -22,6 +21,7 @@ from stoker.native.memory import (
 )
 from stoker.native.program import Meter
 from stoker.sources.model.parts import CHUNK, UNWRITTEN
+from stoker.sources.reading.stored_bytes import GAP_FACTOR, PAGE, read_bytes
 from stoker.sources.reading.structs import (
     BOX_AXIS,
     BOX_WORDS,
@@ -33,34 +33,13 @@ from stoker.sources.reading.structs import (
     READY,
     REGION,
     REGION_AXIS,
+    SCATTERED,
     WRONG_SIZE,
 )
 
 _READ, _DECODE = int(Meter.READ), int(Meter.DECODE)
 _CHUNKS, _BYTES = int(Meter.DECODED_CHUNKS), int(Meter.DECODED_BYTES)
-# Reading over a gap beats another system call, up to a page plus this many times the useful bytes.
-_GAP_FACTOR, _PAGE = 8, 4096
 _BOX_AXIS_BYTES = BOX_AXIS.itemsize
-
-
-@helper
-def _read_bytes(load: Any, first: int, skipped: int, size: int, target: int) -> int:
-    """Get stored bytes of a load's chunk. Returns READY or a failure.
-
-    The load needs the chunk from its byte `first` on, and these start `skipped` bytes later.
-    """
-    part = record(load.part, PART)
-    if part.files:
-        chunk = nth_record(part.chunks, CHUNK, load.chunk)
-        files, offset = record(part.files, LOCAL_FILES), chunk.offset + first + skipped
-        failure = read_then_check(
-            files, chunk.object, offset, size, target, not part.is_checked_later
-        )
-        return failure if failure else READY
-    if not load.fetched:
-        return NOT_FETCHED
-    copy_bytes(target, load.fetched + skipped, size)
-    return READY
 
 
 @helper
@@ -72,12 +51,11 @@ def _overlap(load: Any, nth_region: int, box: int) -> tuple[int, int, int]:
     """
     part, chunk = record(load.part, PART), load.chunk
     region = record(pointer(load.regions, np.int64)[nth_region], REGION)
-    offset, address, dense = 0, region.address, part.itemsize
+    offset, address, dense = part.start, region.address, part.itemsize
     for k in range(part.rank - 1, -1, -1):
         stored, held = nth_record(part.axes, PART_AXIS, k), nth_record(region.axes, REGION_AXIS, k)
         side = stored.chunk_length
-        across = (stored.length + side - 1) // side
-        start, chunk = chunk % across * side, chunk // across
+        start, chunk = chunk % stored.cells * side, chunk // stored.cells
         low = max(start, held.origin)
         length = min(start + side, held.origin + held.length) - low
         axis = nth_record(box, BOX_AXIS, k)
@@ -100,7 +78,7 @@ def decode_chunk(load_at: int, read_at: int) -> int:
     if size > read.capacity:
         return WRONG_SIZE
     before = nanoseconds()
-    state = _read_bytes(load, 0, 0, size, data)
+    state = read_bytes(load, 0, 0, size, data)
     elapsed = nanoseconds() - before
     meters[_READ] += elapsed
     meters[_DECODE] -= elapsed  # The program counts this whole kernel as decoding.
@@ -109,7 +87,7 @@ def decode_chunk(load_at: int, read_at: int) -> int:
 
     # The last codec writes straight into the region, if the whole chunk goes there as it is.
     _, destination, dense = _overlap(load, 0, box)
-    fits_in_place = load.region_count == 1 and dense == part.chunk_bytes
+    fits_in_place = load.region_count == 1 and dense == part.chunk_bytes and not part.scattered
     for k in range(part.decoder_count - 1, -1, -1):
         if chunk.skipped >> k & 1:
             continue
@@ -126,6 +104,8 @@ def decode_chunk(load_at: int, read_at: int) -> int:
     meters[_CHUNKS] += 1
     meters[_BYTES] += size
 
+    if part.scattered:
+        return int(call(record(part.scattered, SCATTERED).copy, (load_at, read_at, data)))
     for nth_region in range(0 if data == destination else load.region_count):
         offset, target, _ = _overlap(load, nth_region, box)
         call(read.copy_box, (box, part.rank, target, data + offset, part.itemsize, 0, 0))
@@ -137,9 +117,11 @@ def read_box(load_at: int, read_at: int) -> int:
     """Also loads a chunk that was never written, whatever the part's codecs."""
     load, box = record(load_at, LOAD), address_of(stack_words(BOX_WORDS))
     part = record(load.part, PART)
+    if part.scattered:
+        return int(call(record(part.scattered, SCATTERED).read, (load_at, read_at)))
     offset, target, dense = _overlap(load, 0, box)
     if dense and nth_record(part.chunks, CHUNK, load.chunk).offset != UNWRITTEN:
-        return _read_bytes(load, offset, 0, dense, target)
+        return read_bytes(load, offset, 0, dense, target)
     return int(call(part.read_strided, (load_at, read_at, box, offset, target)))
 
 
@@ -153,9 +135,12 @@ def _fill_box(part: Any, read: Any, box: int, target: int) -> None:
 @helper
 def fill_absent(load: Any, read: Any) -> int:
     """Load a chunk that proved absent when it was fetched."""
-    box = address_of(stack_words(BOX_WORDS))
+    part, box = record(load.part, PART), address_of(stack_words(BOX_WORDS))
+    if part.scattered:
+        copy = record(part.scattered, SCATTERED).copy
+        return int(call(copy, (address_of(load), address_of(read), 0)))
     for nth_region in range(load.region_count):
-        _fill_box(record(load.part, PART), read, box, _overlap(load, nth_region, box)[1])
+        _fill_box(part, read, box, _overlap(load, nth_region, box)[1])
     return READY
 
 
@@ -187,7 +172,7 @@ def read_strided(load_at: int, read_at: int, box: int, offset: int, target: int)
         cut -= 1
         cut_axis = nth_record(box, BOX_AXIS, cut)
         length, stride = cut_axis.length, cut_axis.source_stride
-        worthwhile = stride <= _GAP_FACTOR * useful + _PAGE
+        worthwhile = stride <= GAP_FACTOR * useful + PAGE
         step = min((read.capacity - reach) // stride + 1, length) if worthwhile else 1
         if step < length or cut == 0:
             break
@@ -206,7 +191,7 @@ def read_strided(load_at: int, read_at: int, box: int, offset: int, target: int)
         for first in range(0, length, step):
             count = min(step, length - first)
             size = reach + (count - 1) * stride
-            state = _read_bytes(load, offset, source + first * stride, size, read.scratch)
+            state = read_bytes(load, offset, source + first * stride, size, read.scratch)
             if state != READY:
                 return state
             copy_bytes(piece, address_of(cut_axis), piece_rank * _BOX_AXIS_BYTES)
@@ -225,7 +210,11 @@ def find_extents(count: int, loads: Int64s, extents: Address) -> None:
         part = record(load.part, PART)
         chunk = nth_record(part.chunks, CHUNK, load.chunk)
         extent.object, extent.offset, extent.size = chunk.object, chunk.offset, chunk.size
-        if chunk.offset != UNWRITTEN and not part.decoder_count:
+        if chunk.offset == UNWRITTEN or part.decoder_count:
+            continue
+        if part.scattered:
+            call(record(part.scattered, SCATTERED).narrow_extent, (loads[i], address_of(extent)))
+        else:
             extent.offset += _overlap(load, 0, box)[0]
             extent.size = part.itemsize
             for k in range(part.rank):
@@ -242,5 +231,5 @@ def announce_loads(loads: int, count: int) -> None:
         part = record(load.part, PART)
         start = nth_record(part.chunks, CHUNK, load.chunk).offset
         offset, _, dense = _overlap(load, 0, box)
-        if dense and start != UNWRITTEN:
+        if dense and start != UNWRITTEN and not part.scattered:
             announce_read(record(part.files, LOCAL_FILES), start + offset, dense)

@@ -19,8 +19,14 @@ def plan_loads(
     """
     parts = regions["part"]
     sides, origins = info.chunk_shapes[parts], axes["origin"]
-    low = origins // sides
-    across = (origins + axes["length"] - 1) // sides - low + 1
+    lasts = origins + axes["length"] - 1
+    low, high = origins // sides, lasts // sides
+    if len(info.cell_bounds):
+        at = info.first_bounds[parts]
+        scattered = at >= 0
+        low[scattered] = info.cell_bounds[(at + origins)[scattered], 0]
+        high[scattered] = info.cell_bounds[(at + lasts)[scattered], 1]
+    across = high - low + 1
     counts = across.prod(axis=1) * ~(info.uses_fallback | info.in_memory)[parts]
     # From here on, arrays have an entry for each pair of a region and a chunk under it.
     region = np.arange(len(counts)).repeat(counts)

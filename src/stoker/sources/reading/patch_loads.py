@@ -18,10 +18,14 @@ def load_under_patch(region: Any, corner: Any, rank: int, shape: Any, nth: int) 
     place, stride, touched = 0, 1, 1
     for k in range(rank - 1, -1, -1):
         axis = nth_record(part.axes, PART_AXIS, part.rank - rank + k)
-        side = axis.chunk_length
-        low = corner[k] // side
-        across = (corner[k] + shape[k] - 1) // side - low + 1
+        last = min(corner[k] + shape[k], axis.length) - 1  # A padded patch reaches further.
+        if axis.runs:
+            bounds = pointer(axis.cell_bounds, np.int64)
+            low, high = bounds[2 * corner[k]], bounds[2 * last + 1]
+        else:
+            low, high = corner[k] // axis.chunk_length, last // axis.chunk_length
+        across = high - low + 1
         place += (low + nth % across) * stride
         nth, touched = nth // across, touched * across
-        stride *= (axis.length + side - 1) // side
+        stride *= axis.cells
     return place + nth * stride, region.load_count // stride * touched

@@ -10,6 +10,8 @@ PART = struct(
     "axes",  # A PART_AXIS for each.
     "chunks",  # Its CHUNK records.
     "chunk_bytes",
+    "start",  # The byte of a decoded chunk from which strides count.
+    "scattered",  # A SCATTERED record, if any axis is.
     "decoders",  # A DECODER for each codec.
     "decoder_count",
     "fill",
@@ -17,7 +19,17 @@ PART = struct(
     "files",  # A LOCAL_FILES record, or 0 if the chunks are fetched.
     "is_checked_later",  # Set if the file is checked for changes after a whole read, not each load.
 )
-PART_AXIS = struct("length", "chunk_length", "stride")  # The stride is that inside a chunk.
+PART_AXIS = struct(
+    "length",
+    "chunk_length",
+    "stride",  # Inside a chunk.
+    "cells",  # Of the grid.
+    "runs",  # The arrays of a `Scattered` axis, or 0.
+    "first_runs",
+    "cell_bounds",
+)
+# The kernels of `scattered.py`. Being called by address, they are compiled only if needed.
+SCATTERED = struct("copy", "read", "narrow_extent", "share", "copy_at_hand")
 DECODER = struct("kernel", "parameters")
 
 # A box of one part, in memory. A buffer's regions follow each other in row order.
