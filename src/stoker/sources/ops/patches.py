@@ -13,9 +13,9 @@ from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.native.hashing import draws, make_key
 from stoker.sources.model.layouts import FieldLayout
-from stoker.sources.model.parts import Box
-from stoker.sources.model.samples import DerivedSamples, Samples
+from stoker.sources.model.samples import DerivedSamples
 from stoker.sources.model.view import ORIGIN, View
+from stoker.sources.ops.tiles import tile as tile
 from stoker.units import parse_count, parse_list
 
 _WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
@@ -58,14 +58,6 @@ def patches(
     for name, layout in patched.items():
         element_shape = layout.element_shape[: -len(shape)] + shape
         layouts[name] = replace(layout, element_shape=element_shape, patched=True)
-    return replace(view, samples=samples, layouts=layouts, patch=shape)
-
-
-def tile(view: View, box: Box) -> View:
-    """The same box of every row, in fields that all have its number of axes."""
-    shape = tuple(cut.stop - cut.start for cut in box)
-    layouts = {n: replace(x, element_shape=shape, patched=True) for n, x in view.layouts.items()}
-    samples = _Tiles(view.samples, [cut.start for cut in box])
     return replace(view, samples=samples, layouts=layouts, patch=shape)
 
 
@@ -136,20 +128,6 @@ def _first_in_use(view: View, flagged: Array) -> int | None:
         if (found := parts[flagged[parts]]).size:
             return int(found[0])
     return None
-
-
-class _Tiles(DerivedSamples):
-    """Patches that all have the same corner."""
-
-    def __init__(self, parent: Samples, corner: list[int]) -> None:
-        super().__init__(parent)
-        self._corner = corner
-
-    def origins(self, ids: Array, keys: Array) -> Array:
-        return np.tile(self._corner, (len(ids), 1))
-
-    def describe(self) -> str:
-        return f"{self.parent.describe()}; tile at {self._corner}"
 
 
 class _Patches(DerivedSamples):
