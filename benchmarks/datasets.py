@@ -1,5 +1,11 @@
 """Generated data for the loader's workloads."""
 
+import itertools
+import os
+import shutil
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -10,6 +16,43 @@ import stoker
 
 CLASSES = 10
 REAL_CIFAR = Path(__file__).resolve().parents[2] / "shared" / "data" / "cifar10" / "from-jpeg"
+
+
+def made(folder: Path, write: Callable[[Path], object]) -> Path:
+    """`folder`, filled by `write`. If STOKER_BENCH_DATA names a folder, it is made there, once."""
+    if kept := os.environ.get("STOKER_BENCH_DATA"):
+        folder = Path(kept, folder.name)
+    if not (folder / ".complete").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        write(folder)
+        (folder / ".complete").touch()
+    return folder
+
+
+def write_gzip(group: h5py.Group, name: str, values: np.ndarray, chunks: object) -> None:
+    """What h5py writes with `compression="gzip"`, on all cores. Chunks hold whole rows."""
+    dataset = group.create_dataset(name, values.shape, values.dtype, chunks=chunks, compression=4)
+    firsts = range(0, len(values), dataset.chunks[0])
+    shape = dataset.chunks
+
+    def compress(first: int) -> bytes:
+        return zlib.compress(np.resize(values[first : first + shape[0]], shape), 4)
+
+    with ThreadPoolExecutor() as pool:
+        for first, chunk in zip(firsts, pool.map(compress, firsts), strict=True):
+            dataset.id.write_direct_chunk((first, *[0] * (values.ndim - 1)), chunk)
+
+
+def write_repeated(
+    group: h5py.Group, name: str, shape: tuple[int, ...], chunks: Sequence[np.ndarray]
+) -> None:
+    """A large gzip dataset in little time: it holds `chunks` over and over."""
+    first = chunks[0]
+    dataset = group.create_dataset(name, shape, first.dtype, chunks=first.shape, compression=4)
+    compressed = itertools.cycle([zlib.compress(chunk.tobytes(), 4) for chunk in chunks])
+    for box in dataset.iter_chunks():
+        dataset.id.write_direct_chunk([axis.start for axis in box], next(compressed))
 
 
 def photo_like(count: int, seed: int = 0) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The usual ways to train from HDF5 files that hold `data` and `label`."""
 
+from collections.abc import Callable, Sized
 from pathlib import Path
 
 import h5py
@@ -74,3 +75,20 @@ def data_loader(paths: list[Path], batch_size: int) -> Contender:
         return sum(len(labels) for _, labels in loader)
 
     return turn
+
+
+def random_batches(
+    dataset: Sized, batch_size: int, batches: int, collate: Callable[..., object] | None = None
+) -> Contender:
+    """An epoch would take too long, so a turn is so many batches of random items."""
+    from torch.utils.data import DataLoader, RandomSampler
+
+    loader = DataLoader(
+        dataset,
+        batch_size,
+        sampler=RandomSampler(dataset, num_samples=batch_size * batches),
+        num_workers=usable_cores(),
+        persistent_workers=True,
+        collate_fn=collate,
+    )
+    return lambda: sum(len(first) for first, *_ in loader)

@@ -1,5 +1,6 @@
 """Peers and limits that run in this process, on as many threads as the loader has."""
 
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,12 @@ def shuffled_batches(count: int, batch_size: int) -> Callable[[], list[np.ndarra
 
 def epochs(loader: Any, field: str = "label") -> Contender:
     return lambda: sum(len(batch[field]) for batch in loader)
+
+
+def stretches(endless: Any, field: str, batches: int) -> Contender:
+    """For a loader with `loop=True` whose epoch would take too long: so many batches a turn."""
+    running = iter(endless)
+    return lambda: sum(len(batch[field]) for batch in itertools.islice(running, batches))
 
 
 def beside_python(epoch: Contender) -> Contender:

@@ -13,37 +13,41 @@ from pathlib import Path
 from benchmarks.measure import Contender
 from stoker.prefetch.pool import usable_cores
 
-# By environment. The module `with_<environment>` holds one function for each workload.
+# Each has an environment of its name. The module `with_<name>` has a function for each workload.
 PEERS = {"torch": "DataLoader", "dali": "DALI on CPU", "tf": "tf.data", "ffcv": "FFCV"}
+# These two share the environment "cells".
+CELL_PEERS = {"annbatch": "annbatch, on its converted copy", "scdataset": "scDataset, in place"}
 
 _PROJECT = Path(__file__).resolve().parents[2]
 
 
 @contextlib.contextmanager
 def contenders(
-    workload: str, data: Path, environments: Iterable[str] = tuple(PEERS)
+    workload: str, data: Path, peers: Iterable[str] = tuple(PEERS)
 ) -> Iterator[dict[str, Contender]]:
-    """The installed peers, by the names in PEERS. A call runs one epoch.
+    """The installed peers, by their full names. A call runs one epoch.
 
-    For "cifar", `data` holds `data_batch_*.bin`; for "jpeg", class folders.
+    For "cifar", `data` holds `data_batch_*.bin`; for "jpeg", class folders; for "cells",
+    `cells.h5ad`.
     """
     root = Path(os.environ.get("STOKER_PEERS") or _PROJECT / ".peers").absolute()
     with contextlib.ExitStack() as stack:
         found = {}
-        for environment in environments:
-            name = PEERS[environment]
+        for peer in peers:
+            name = (PEERS | CELL_PEERS)[peer]
+            environment = "cells" if peer in CELL_PEERS else peer
             if (root / environment / "installed").exists():
                 python = root / environment / "bin" / "python"
-                found[name] = stack.enter_context(_serving(python, environment, workload, data))
+                found[name] = stack.enter_context(_serving(python, peer, workload, data))
             else:
                 print(f"{name} is not installed, and is left out: make peers ONLY={environment}")
         yield found
 
 
 @contextlib.contextmanager
-def _serving(python: Path, environment: str, workload: str, data: Path) -> Iterator[Contender]:
+def _serving(python: Path, peer: str, workload: str, data: Path) -> Iterator[Contender]:
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
-        arguments = [environment, workload, str(data.absolute()), scratch, str(usable_cores())]
+        arguments = [peer, workload, str(data.absolute()), scratch, str(usable_cores())]
         with subprocess.Popen(
             [python, "-m", "benchmarks.peers.serve", *arguments],
             cwd=_PROJECT,
@@ -59,6 +63,6 @@ def _serving(python: Path, environment: str, workload: str, data: Path) -> Itera
                 if reply := process.stdout.readline():
                     return float(reply)
                 log.seek(0)
-                raise RuntimeError(f"{PEERS[environment]} failed on {workload}:\n{log.read()}")
+                raise RuntimeError(f"{peer} failed on {workload}:\n{log.read()}")
 
             yield epoch

@@ -2,6 +2,7 @@
 
 cifar: shuffle, pad 4 and crop 32, flip, normalise to float32 NCHW.
 jpeg: shuffle, RandomResizedCrop 224, flip, normalise to float32.
+cells: shuffle, dense float32 rows and their labels.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 
 CIFAR_BATCH, CIFAR_SIDE, CIFAR_PADDING = 512, 32, 4
 JPEG_BATCH, JPEG_SIDE = 64, 224
+CELLS_BATCH, GENES = 512, 20_000
 SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BYTE_MEAN, BYTE_STD = [255 * value for value in MEAN], [255 * value for value in STD]

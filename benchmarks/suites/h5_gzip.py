@@ -51,7 +51,7 @@ def _streaming(name: str, paths: list[Path], data: np.ndarray) -> None:
         opening: lambda: epochs(_loader(paths))(),
         h5py_peers.CAFFE: h5py_peers.caffe_way(paths, BATCH),
         "DataLoader": h5py_peers.data_loader(paths, BATCH),
-        LIMIT: _inflate(paths),
+        LIMIT: inflate_alone(paths, ["data"], len(data)),
     }
     rates = measure.race(name, contenders)
     caffe = rates[h5py_peers.CAFFE]
@@ -70,15 +70,15 @@ def _beside_python(name: str, paths: list[Path], memory: int) -> None:
     measure.verdict("share of one undisturbed worker", busy / calm, at_least=0.6)
 
 
-def _inflate(paths: list[Path]) -> measure.Contender:
-    """The chunks are in memory already, and are decoded into one reused buffer."""
-    chunks, rows = [], 0
+def inflate_alone(paths: list[Path], names: list[str], rows: int) -> measure.Contender:
+    """The datasets' chunks are in memory already, and are decoded into one reused buffer."""
+    chunks, size = [], 0
     for path in paths:
         with h5py.File(path) as file:
-            dataset = file["data"]
-            corners = [tuple(x.start for x in box) for box in dataset.iter_chunks()]
-            chunks += [dataset.id.read_direct_chunk(corner)[1] for corner in corners]
-            rows, size = rows + len(dataset), np.prod(dataset.chunks)
+            for dataset in map(file.get, names):
+                corners = [tuple(x.start for x in box) for box in dataset.iter_chunks()]
+                chunks += [dataset.id.read_direct_chunk(corner)[1] for corner in corners]
+                size = max(size, np.prod(dataset.chunks) * dataset.dtype.itemsize)
 
     def inflate(share: Sequence[bytes]) -> int:
         out = np.empty(size, np.uint8)

@@ -86,7 +86,7 @@ def _race_rows(data: Path, path: Path) -> None:
 
 def write_workload(folder: Path, real: Sequence[Path]) -> Path:
     folder.mkdir()
-    photos = (Image.open(path).convert("RGB") for path in real) if real else _generated(100)
+    photos = (Image.open(path).convert("RGB") for path in real) if real else generated_photos(100)
     files = []
     for number, photo in enumerate(photos):
         files.append(folder / f"{number}.jpg")
@@ -94,7 +94,7 @@ def write_workload(folder: Path, real: Sequence[Path]) -> Path:
     return _repeat(files, folder / "classes")
 
 
-def _generated(count: int) -> Iterable[Image.Image]:
+def generated_photos(count: int) -> Iterable[Image.Image]:
     """Detail at every scale, in amounts that give a photo's file size."""
     random = np.random.default_rng(0)
     for _ in range(count):

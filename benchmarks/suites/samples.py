@@ -7,10 +7,9 @@ import h5py
 import numpy as np
 
 import stoker
-from benchmarks import measure
+from benchmarks import h5py_peers, measure
 from benchmarks.datasets import photo_like, write_hdf5
 from benchmarks.threads import epochs
-from stoker.prefetch.pool import usable_cores
 
 WINDOW, WINDOW_BATCH = 16, 64
 SIDE, PATCH_BATCH, PER_VOLUME, SUBJECTS = 96, 2, 8, 24
@@ -41,7 +40,7 @@ def windows(folder: Path, name: str, data: np.ndarray) -> None:
 
 
 def patches(folder: Path) -> None:
-    paths, nbytes = _write_subjects(folder)
+    paths, nbytes = write_subjects(folder)
     subjects = stoker.HDF5(paths, sample_axis=None)
     contenders = {
         f"Stoker, {count} a volume": epochs(
@@ -82,7 +81,7 @@ def stacked_members(path: Path) -> None:
     measure.race(f"A table of {MEMBERS} float32 members, in memory", contenders, rounds=3)
 
 
-def _write_subjects(folder: Path) -> tuple[list[Path], int]:
+def write_subjects(folder: Path) -> tuple[list[Path], int]:
     """Smooth tissue with grain, and a ball for a mask."""
     folder.mkdir()
     random, nbytes = np.random.default_rng(0), 0
@@ -154,14 +153,5 @@ class _Patches(_Files):
 
 
 def _turns(dataset: _Windows | _Patches, batch_size: int, batches: int) -> measure.Contender:
-    """An epoch would take too long, so a turn is so many batches of random items."""
-    from torch.utils.data import DataLoader, RandomSampler
-
-    loader = DataLoader(
-        dataset,
-        batch_size,
-        sampler=RandomSampler(dataset, num_samples=batch_size * batches),
-        num_workers=usable_cores(),
-        persistent_workers=True,
-    )
-    return lambda: sum(len(first) for first, _ in loader) * dataset.samples_each
+    turn = h5py_peers.random_batches(dataset, batch_size, batches)
+    return lambda: turn() * dataset.samples_each
