@@ -62,7 +62,7 @@ def first_bad_amount(values: Array) -> int | None:
     """The place of one that is negative, infinite or NaN."""
     for piece in _pieces(values):
         if not 0 <= values[piece].min() <= values[piece].max() < np.inf:
-            return piece.start + int(np.argmin(np.isfinite(values[piece]) & (values[piece] >= 0)))
+            return int(piece.start + np.argmin(np.isfinite(values[piece]) & (values[piece] >= 0)))
     return None
 
 

@@ -9,6 +9,8 @@ from stoker.fields import Array
 from stoker.native.hashing import make_key, permute
 from stoker.sources.model.samples import AllRows
 from stoker.sources.model.view import View
+from stoker.sources.ops.labels import classes_of
+from stoker.sources.ops.strata import deal_by_class
 from stoker.sources.ops.subsets import runs, subset
 from stoker.units import parse_array, parse_count, parse_flag
 
@@ -26,24 +28,50 @@ def split(
         raise ConfigError(f'by must be "sample" or "file", not {by!r}')
     shuffle = parse_flag(shuffle, "shuffle")
     key = make_key("split", parse_count(seed, "seed", minimum=0)) if shuffle else None
-    if by == "file" and not view.table.rows_are_files:
-        return _split_files(view, fractions, key)
+    if by == "file" and (not view.table.rows_are_files or _is_grouped(view)):
+        return _split_files(view, fractions, key, stratify)
     sizes = _apportion(fractions, len(view.samples), "samples")
+    if stratify is not None:
+        codes = classes_of(view, stratify, "stratify").codes
+        return [subset(view, ids) for ids in deal_by_class(codes, sizes, key)]
     if key is not None:
         return [subset(view, ids) for ids in _deal(sizes, key)]
     firsts = np.cumsum(sizes) - sizes
     return [runs(view, firsts[k : k + 1], sizes[k : k + 1]) for k in range(len(sizes))]
 
 
-def _split_files(view: View, fractions: Sequence[float], key: int | None) -> list[View]:
+def _is_grouped(view: View) -> bool:
+    return view.samples.groups(np.arange(min(len(view.samples), 1))) is not None
+
+
+def _split_files(
+    view: View, fractions: Sequence[float], key: int | None, stratify: str | None
+) -> list[View]:
     table, starts = view.table, view.table.parts.starts
-    if isinstance(view.samples, AllRows) and table.parts.numbers is None:
+    if isinstance(view.samples, AllRows) and table.parts.numbers is None and stratify is None:
         groups = _deal(_apportion(fractions, len(table.labels), "files or groups"), key)
         return [runs(view, starts[g], np.diff(starts)[g]) for g in groups]
     parts = view.groups(np.arange(len(view.samples)))
     used = np.unique(parts)
-    groups = _deal(_apportion(fractions, len(used), "files or groups"), key)
+    sizes = _apportion(fractions, len(used), "files or groups")
+    if stratify is None:
+        groups = _deal(sizes, key)
+    else:
+        groups = deal_by_class(_class_of_each(view, parts, stratify), sizes, key)
     return [subset(view, np.isin(parts, used[g])) for g in groups]
+
+
+def _class_of_each(view: View, groups: Array, name: str) -> Array:
+    """Of each group in use, where `groups` has that of each sample."""
+    codes = classes_of(view, name, "stratify").codes
+    _, firsts, which = np.unique(groups, return_index=True, return_inverse=True)
+    found: Array = codes[firsts]
+    if len(others := np.flatnonzero(codes != found[which])):
+        raise ConfigError(
+            f'field {name!r}: by="file" with stratify= needs one class in each file or group, but '
+            f"{view.name(firsts[which[others[0]]])} and {view.name(others[0])} differ"
+        )
+    return found
 
 
 def _deal(sizes: Array, key: int | None) -> list[Array]:
