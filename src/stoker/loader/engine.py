@@ -11,6 +11,7 @@ from stoker.cleanup import LaterInterrupt
 from stoker.devices import device
 from stoker.devices.protocol import ComputeDevice
 from stoker.errors import ConfigError, DataError, warn
+from stoker.fields import Array
 from stoker.io.failures import ChangedError
 from stoker.io.objects import Objects
 from stoker.loader.budget import checked_plan
@@ -28,6 +29,7 @@ from stoker.loader.order.digest import digest, without_codecs
 from stoker.loader.order.epoch import EpochConfig
 from stoker.loader.order.jobs import jobs_from
 from stoker.loader.order.memory_plan import MemoryPlanner
+from stoker.loader.order.pools import holding_pools
 from stoker.loader.outputs import hand_over
 from stoker.loader.report.fallbacks import fallbacks_of_loader, warn_of_costly_fallbacks
 from stoker.loader.report.remedies import remedies_for
@@ -35,6 +37,7 @@ from stoker.loader.report.stats import Counters, Stats
 from stoker.loader.sharding import default_threads, resolve_shard
 from stoker.loader.stages import plan_stages
 from stoker.sources.model.view import View
+from stoker.sources.ops.sizes import sizes_of
 
 # An endless loop checks its files between epochs, but spends only this share of its time on it.
 _CHECKING_SHARE = 0.005
@@ -53,13 +56,15 @@ class LoaderEngine:
 
     def __init__(self, view: View, options: Options) -> None:
         self._options = options
-        self.total = len(view.samples)
+        self.total = len(view.samples if view.draw is None else view.draw)
         if not self.total:
             raise ConfigError("the source has no samples")
         for name, added in ((ID, options.ids), (VALID, options.marks_valid)):
             if added and name in view.fields:
                 raise ConfigError(f"the loader adds the field {name!r}; rename yours with select()")
         self.device = device(options.device)
+        self._given_view, self._sizes = view, dict[str, Array]()
+        self.measure(options.bucket_by)
         self._stages = plan_stages(view, options.transform)
         self.view = self._stages.view
         size = options.batch_size
@@ -92,9 +97,16 @@ class LoaderEngine:
         options.memory = fitted_memory(planner, options.memory, options.memory_is_default)
         options.memory_is_default = False  # A copy of the loader must keep the same order.
         self._plan, self._planner = checked_plan(planner, options.memory), planner
+        if options.bucket_by is not None:
+            self._plan = holding_pools(self._plan)
         self._pipeline: HostPipeline | DeviceUploader | None = None
         for planned in ("config", "digest", "_checked_objects"):
             vars(self).pop(planned, None)
+
+    def measure(self, name: str | None) -> None:
+        """Find the samples' sizes in a field that this loader, or a restored state, buckets by."""
+        if name is not None and name not in self._sizes:
+            self._sizes[name] = sizes_of(self._given_view, name)
 
     @functools.cached_property
     def shard(self) -> tuple[int, int]:
@@ -105,7 +117,9 @@ class LoaderEngine:
         options, plan = self._options, self._plan
         window = plan.data_bytes if plan.streaming else 0
         remote = tuple(k for k, x in enumerate(self.view.table.columns) if window and x.is_remote)
-        config = EpochConfig(self.shard[1], options.batch_size, window, options.ending, remote)
+        config = EpochConfig(
+            self.shard[1], options.batch_size, window, options.ending, remote, options.bucket_by
+        )
         config.require_no_empty_batch(self.total)
         if not config.length(self.total):
             warn(f'last="drop" leaves no batch of these {self.total} samples')
@@ -125,6 +139,8 @@ class LoaderEngine:
         if self._pipeline and self._is_outdated(states):
             self.release()
         checks = self._start_remote_checks()
+        for segment in cursor.past:  # A copy of a loader has yet to measure them.
+            self.measure(segment.config.bucket_by)
         pipeline, epoch = self._open_pipeline(states), cursor.epoch
         asked = marked = time.perf_counter()
         jobs = jobs_from(
@@ -135,6 +151,7 @@ class LoaderEngine:
             shuffle=options.shuffle,
             rank=self.shard[0],
             batches=pipeline.concurrency.batches,
+            sizes=self._sizes,
         )
         prefetcher = (
             HostPrefetcher(pipeline, jobs, counters, options.masks_errors)

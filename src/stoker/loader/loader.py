@@ -78,6 +78,7 @@ class Loader:
         threads: int | None = None,
         prefetch: int | None = None,
         on_error: Literal["raise", "mask"] = "raise",
+        bucket_by: str | None = None,
     ) -> None:
         options = Options(
             batch_size=batch_size,
@@ -96,6 +97,7 @@ class Loader:
             threads=threads,
             prefetch=prefetch,
             on_error=on_error,
+            bucket_by=bucket_by,
             memory_is_default=memory is DEFAULT_MEMORY,
         )
         self.__setstate__((source, options, _Iteration(0)))
@@ -191,6 +193,8 @@ class Loader:
         """Have the next `for` go on from `state`, at any world size, batch size or `memory`."""
         checkpoint, options = Checkpoint.from_dict(state), self._options
         missing_codecs = checkpoint.match(self._engine.view, options.shuffle)
+        for segment in checkpoint.segments:
+            self._engine.measure(segment.config.bucket_by)
         self._suspend()
         if missing_codecs != options.missing_codecs:
             self._engine.plan_memory(missing_codecs)

@@ -34,6 +34,7 @@ class Options:
     threads: int | None
     prefetch: int | None
     on_error: str
+    bucket_by: str | None = None
     memory_is_default: bool = False  # If so, it is yet to be fitted to the container.
     # A restored state brings these, as it does the seed: see `order.digest`.
     missing_codecs: frozenset[str] = frozenset()
@@ -55,6 +56,8 @@ class Options:
         _require_one_of(ENDINGS, "last", self.last)
         _require_one_of((None, *OUTPUTS), "output", self.output)
         _require_one_of(("raise", "mask"), "on_error", self.on_error)
+        if not isinstance(self.bucket_by, str | None):
+            raise ConfigError(f"bucket_by must be a field's name, not {self.bucket_by!r}")
         if self.prefetch is not None:
             self.prefetch = parse_count(self.prefetch, "prefetch")
         if self.threads is not None:

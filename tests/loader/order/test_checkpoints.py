@@ -150,7 +150,7 @@ def test_moved_files_are_accepted_and_other_data_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade"),
+        ({"version": 4}, "upgrade"),
         ({"format": "other"}, "not a state"),
         ({"epoch": -1}, "damaged"),
         ({"segments": [{"progress": 1}]}, "damaged"),

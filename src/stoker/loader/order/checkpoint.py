@@ -11,8 +11,9 @@ from stoker.sources.model.view import View
 from stoker.units import parse_count
 
 FORMAT = "stoker.loader"
-# Version 2 only adds "remote" to a segment. A state that has no use for it stays in version 1.
-VERSIONS = (1, 2)
+# Each later version only adds a key to a segment. A state has the first version that can hold it.
+VERSIONS = (1, 2, 3)
+_ADDED_IN = {"remote": 2, "bucket_by": 3}
 MAX_WORLD_SIZE = 1 << 20
 
 
@@ -28,7 +29,7 @@ class Checkpoint(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         segments = [_stored(segment) for segment in self.segments]
-        version = 2 if any("remote" in segment for segment in segments) else 1
+        version = max((_ADDED_IN.get(key, 1) for x in segments for key in x), default=1)
         return {"format": FORMAT, "version": version, **self._asdict(), "segments": segments}
 
     @classmethod
@@ -51,7 +52,7 @@ class Checkpoint(NamedTuple):
 
     def match(self, view: View, shuffle: bool) -> frozenset[str]:
         """Refuse another loader's state. Returns what `codecs_missing_for` does."""
-        samples = len(view.samples)
+        samples = len(view.samples if view.draw is None else view.draw)
         missing = codecs_missing_for(view, self.data) if self.samples == samples else None
         if missing is None:
             raise ConfigError(
@@ -65,8 +66,9 @@ class Checkpoint(NamedTuple):
 
 def _stored(segment: Segment) -> dict[str, Any]:
     stored = {**segment.config._asdict(), "progress": segment.progress}
-    remote = stored.pop("remote")
-    return stored | {"remote": list(remote)} if remote else stored
+    remote, bucket_by = stored.pop("remote"), stored.pop("bucket_by")
+    stored |= {"remote": list(remote)} if remote else {}
+    return stored if bucket_by is None else stored | {"bucket_by": bucket_by}
 
 
 def _parse_segments(stored: Any, count: int) -> list[Segment]:
@@ -78,9 +80,11 @@ def _parse_segments(stored: Any, count: int) -> list[Segment]:
             parse_count(entry["window"], "window", minimum=0),
             entry["last"],
             tuple(parse_count(x, "remote", minimum=0) for x in entry.get("remote", ())),
+            entry.get("bucket_by"),
         )
         progress = parse_count(entry["progress"], "progress")
         known = config.last in (*ENDINGS, LOOP) and config.world_size <= MAX_WORLD_SIZE
+        known = known and isinstance(config.bucket_by, str | None)
         if not known or progress > config.length(count):
             raise ConfigError(f"no loader can have reached {entry}")
         config.require_no_empty_batch(count)

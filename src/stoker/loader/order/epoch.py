@@ -38,6 +38,7 @@ class EpochConfig(NamedTuple):
     window: int  # The bytes that hold data, if some is streamed through them; else 0.
     last: str  # One of ENDINGS, or LOOP.
     remote: tuple[int, ...] = ()  # With a window: the places of the table's remote columns.
+    bucket_by: str | None = None
 
     def share(self, count: int, rank: int) -> int:
         """How many of `count` samples go to a rank."""
@@ -57,6 +58,10 @@ class EpochConfig(NamedTuple):
         # A rank that would run out a step early holds one sample back for its last batch.
         held_back = self.length(count) - progress if self.last == "partial" else 0
         return min(progress * self.batch_size, self.share(count, rank) - held_back)
+
+    def phase(self, progress: int) -> int:
+        """For a loop that stopped at `progress`: what its epoch's first step took from earlier."""
+        return -progress % (self.world_size * self.batch_size) if self.last == LOOP else 0
 
     def left(self, count: int, progress: int) -> int:
         """The samples that no rank has received."""

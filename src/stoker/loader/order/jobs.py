@@ -1,17 +1,19 @@
 """One rank's batches from a cursor on, several to a job."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from stoker.loader.order.cursor import Cursor
-from stoker.loader.order.epoch import LOOP, Epoch
+from stoker.fields import Array
+from stoker.loader.order.buckets import BucketSampler
+from stoker.loader.order.cursor import Cursor, Segment
+from stoker.loader.order.epoch import LOOP, Epoch, EpochConfig
 from stoker.loader.order.residency import plan_residency
 from stoker.loader.order.row_groups import RowGroups, plan_row_groups
-from stoker.loader.order.sampler import SampleIds, ShardedSampler, joined
+from stoker.loader.order.sampler import SampleIds, Sampler, ShardedSampler, joined
 from stoker.sources.model.view import View
 
 
@@ -24,6 +26,13 @@ class Job(NamedTuple):
     epoch: int  # That of the last sample.
 
 
+class _Plan(NamedTuple):
+    """The data as a segment counted it, and its row groups if that streamed them."""
+
+    view: View
+    groups: RowGroups | None
+
+
 def jobs_from(
     cursor: Cursor,
     view: View,
@@ -33,37 +42,54 @@ def jobs_from(
     shuffle: bool,
     rank: int,
     batches: int,
+    sizes: Mapping[str, Array] | None = None,
 ) -> Iterator[Job]:
     """Jobs of up to so many `batches`. Moving `cursor` later does not change them.
 
-    `groups` is the loader's present plan for streaming, if it streams.
+    `groups` is the loader's present plan for streaming, if it streams. `sizes` has those of the
+    samples in each field that the cursor's segments are bucketed by.
     """
     start, first = replace(cursor), Epoch(seed, cursor.epoch, shuffle)
-    if start.config.last == LOOP:
-        return _endless(start, _samplers(start, view, groups, first), rank, batches)
-    return _one_epoch(start, _samplers(start, view, groups, first), rank, batches)
+    samplers = _samplers(start, view, groups, first, sizes or {})
+    return (_endless if start.config.last == LOOP else _one_epoch)(start, samplers, rank, batches)
 
 
 def _samplers(
-    cursor: Cursor, view: View, groups: RowGroups | None, first: Epoch
-) -> Iterator[tuple[int, ShardedSampler]]:
+    cursor: Cursor, view: View, groups: RowGroups | None, first: Epoch, sizes: Mapping[str, Array]
+) -> Iterator[tuple[int, Sampler]]:
     """The number and sampler of what is left of the cursor's epoch, then of each later one."""
+
+    def sampler(epoch: Epoch, at: Segment, plan: _Plan, undelivered: Array | None) -> Sampler:
+        config = at.config
+        arguments = (epoch, config, plan.groups, cursor.total, undelivered, plan.view)
+        if config.bucket_by is None:
+            return ShardedSampler(*arguments)
+        phase = config.phase(at.progress)
+        return BucketSampler(*arguments, sizes=sizes[config.bucket_by], phase=phase)
+
+    present, now = _Plan(view, groups), Segment(cursor.config, cursor.progress)
     if cursor.count:
         undelivered = None
         # Earlier segments of the epoch are replayed on ids alone, each with its own window.
-        for config, progress in cursor.past:
-            own_groups = None
-            if config.window:
-                copy = _copy_with_remote(view, config.remote)
-                residency = plan_residency(copy, config.window)
-                own_groups = plan_row_groups(copy, residency, config.batch_size, first.shuffle)
-            sampler = ShardedSampler(first, config, own_groups, cursor.total, undelivered)
+        for past in cursor.past:
+            replayed = sampler(first, past, _plan_of(view, past.config, first.shuffle), undelivered)
             undelivered = np.ones(cursor.total, bool) if undelivered is None else undelivered
-            sampler.strike_delivered(undelivered, progress)
-        yield first.number, ShardedSampler(first, cursor.config, groups, cursor.total, undelivered)
+            replayed.strike_delivered(undelivered, past.progress)
+            del replayed
+        yield first.number, sampler(first, now, present, undelivered)
+    passed = cursor.count
     for number in itertools.count(first.number + 1):
-        epoch = first._replace(number=number)
-        yield number, ShardedSampler(epoch, cursor.config, groups, cursor.total)
+        later = now._replace(progress=now.progress - passed)
+        yield number, sampler(first._replace(number=number), later, present, None)
+        passed += cursor.total
+
+
+def _plan_of(view: View, config: EpochConfig, shuffle: bool) -> _Plan:
+    if not config.window:
+        return _Plan(view, None)
+    copy = _copy_with_remote(view, config.remote)
+    residency = plan_residency(copy, config.window)
+    return _Plan(copy, plan_row_groups(copy, residency, config.batch_size, shuffle))
 
 
 def _copy_with_remote(view: View, remote: tuple[int, ...]) -> View:
@@ -73,7 +99,7 @@ def _copy_with_remote(view: View, remote: tuple[int, ...]) -> View:
 
 
 def _one_epoch(
-    cursor: Cursor, samplers: Iterator[tuple[int, ShardedSampler]], rank: int, batches: int
+    cursor: Cursor, samplers: Iterator[tuple[int, Sampler]], rank: int, batches: int
 ) -> Iterator[Job]:
     if cursor.finished:
         return
@@ -99,7 +125,7 @@ def _one_epoch(
 
 
 def _endless(
-    cursor: Cursor, samplers: Iterator[tuple[int, ShardedSampler]], rank: int, batches: int
+    cursor: Cursor, samplers: Iterator[tuple[int, Sampler]], rank: int, batches: int
 ) -> Iterator[Job]:
     config, samples = cursor.config, batches * cursor.config.batch_size
     epoch, sampler = next(samplers)
@@ -110,6 +136,7 @@ def _endless(
         while wanted:
             while turn >= sampler.count:
                 turn -= sampler.count
+                del sampler  # Two epochs' draws need not be held at once.
                 epoch, sampler = next(samplers)
             # Where epochs do not divide evenly, our turns fall in another rank's share of one.
             first, owner = divmod(turn, config.world_size)

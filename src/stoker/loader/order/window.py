@@ -15,9 +15,10 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.loader.order.epoch import Epoch, epoch_key, shuffled
+from stoker.loader.order.roster import Roster
 from stoker.loader.order.row_groups import RowGroups
 from stoker.native.compile import Kernel
-from stoker.native.hashing import draw, sample_keys, shuffle_values
+from stoker.native.hashing import draw, shuffle_values
 from stoker.native.memory import Int64s, address_of, call, nth_record, pointer, record
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record, struct
@@ -32,7 +33,7 @@ _BLOCK = struct("size", "enters", "life", "first_group")
 _WINDOW = struct(
     "blocks",
     "group_starts",  # Where each group starts among the shuffled groups' samples.
-    "group_firsts",  # Each group's first sample, as an index into `RowGroups.order`.
+    "group_firsts",  # Each group's first sample, as the roster numbers it.
     "round_starts",  # The position at which each round starts.
     "live",  # For each round, its first block and the one after its last.
     "key",
@@ -72,12 +73,10 @@ class WindowPlaces(NamedTuple):
 class WindowOrder:
     """The order of one share of an epoch: samples `first` to `end` of the shuffled row groups."""
 
-    def __init__(self, epoch: Epoch, groups: RowGroups, first: int, end: int) -> None:
-        self._epoch, self._order = epoch, groups.order
-        total = len(groups.costs)
-        drawn = shuffled(epoch, np.arange(total), total, "groups", int(groups.bounds[-1]))
-        sizes = np.diff(groups.bounds)[drawn]
-        starts = sizes.cumsum() - sizes
+    def __init__(self, epoch: Epoch, roster: Roster, first: int, end: int) -> None:
+        self._roster, groups = roster, roster.groups
+        assert groups
+        drawn, sizes, starts = shuffled_groups(epoch, groups)
         low, high = starts.clip(first, end), (starts + sizes).clip(first, end)
         ours = high > low
         self._group_firsts = (groups.bounds[drawn] + low - starts)[ours]
@@ -103,13 +102,13 @@ class WindowOrder:
         self._first_listed, self._listed = 0, list[WindowBlock]()
 
     def samples_at(self, positions: Array) -> tuple[Array, Array, Array]:
-        """For `positions` that never fall: each sample's id, its block, and its index in that."""
+        """For `positions` that never fall: each sample's slot, its block, and its index there."""
         ids, block_of, in_block = np.empty((3, len(positions)), np.int64)
         program, scratch = Program(), np.empty(self._width + 1, np.int64)
         results = (ids, block_of, in_block)
         program.add(Meter.READ, _find_samples, self._window, positions, len(ids), *results, scratch)
         program.run()
-        return ids if self._order is None else self._order[ids], block_of, in_block
+        return self._roster.slots(ids), block_of, in_block
 
     def places(self, first: int, last: int, block_of: Array, in_block: Array) -> WindowPlaces:
         """For the samples from position `first` to `last`. Neither may fall from call to call."""
@@ -138,10 +137,17 @@ class WindowOrder:
         count = max(int(starts.searchsorted(starts[0] + _PLANNED_SAMPLES, side="right")), 2)
         first, end = cuts[0], cuts[count - 1]
         sizes = np.diff(self._group_starts[first : end + 1])
-        places = self._group_firsts[first:end].repeat(sizes) + ramps(sizes)
-        ids = places if self._order is None else self._order[places]
-        keys = sample_keys(self._epoch.seed, self._epoch.number, ids)
+        slots = self._roster.slots(self._group_firsts[first:end].repeat(sizes) + ramps(sizes))
+        ids, keys = self._roster.ids(slots), self._roster.keys(slots)
         return BlockSamples(ids, keys, np.diff(starts[:count]).tolist())
+
+
+def shuffled_groups(epoch: Epoch, groups: RowGroups) -> tuple[Array, Array, Array]:
+    """The groups in the epoch's order, the samples in each, and those before each."""
+    total = len(groups.costs)
+    drawn = shuffled(epoch, np.arange(total), total, "groups", int(groups.bounds[-1]))
+    sizes = np.diff(groups.bounds)[drawn]
+    return drawn, sizes, sizes.cumsum() - sizes
 
 
 def _cut_into_blocks(costs: Array, block_bytes: int) -> Array:
@@ -181,7 +187,7 @@ def _find_samples(
     in_block: Int64s,
     shares: Int64s,
 ) -> None:
-    """`ids` gets indices into `RowGroups.order`. `shares` is scratch, one longer than the width."""
+    """`ids` gets the roster's numbers. `shares` is scratch, one longer than the width."""
     window = record(window_at, _WINDOW)
     round_starts, live = pointer(window.round_starts, np.int64), pointer(window.live, np.int64)
     starts, firsts = pointer(window.group_starts, np.int64), pointer(window.group_firsts, np.int64)
