@@ -5,6 +5,7 @@ from stoker.devices import device
 from stoker.errors import ConfigError, DataError, DeviceError, StokerError, StokerWarning
 from stoker.fields import Field
 from stoker.loader import Loader
+from stoker.sources.combined import concat, join
 from stoker.sources.formats.arrays import Arrays
 from stoker.sources.formats.cifar import Cifar
 from stoker.sources.formats.hdf5 import HDF5
@@ -31,7 +32,9 @@ __all__ = [
     "StokerError",
     "StokerWarning",
     "Zarr",
+    "concat",
     "device",
+    "join",
     "open",
     "transforms",
 ]

@@ -45,6 +45,12 @@ class Source(abc.ABC):
     fields: Mapping[str, Field]
     classes: Sequence[str] | None = None
 
+    # Unlike a plain property, it can be assigned to, and a subclass may have its own.
+    @functools.cached_property
+    def categories(self) -> dict[str, Any]:
+        """For each field of codes, the name of every code."""
+        return {}
+
     @abc.abstractmethod
     def __len__(self) -> int: ...
 
@@ -65,7 +71,7 @@ class Source(abc.ABC):
 
     def name(self, index: int) -> str:
         """The file and row of a sample."""
-        return view_of(self).name(self._checked(index))
+        return _indexed(self).name(self._checked(index))
 
     def subset(self, indices: Any) -> "Source":
         """The samples at `indices`, a slice or a mask. A repeated index is a sample of its own."""
@@ -124,7 +130,7 @@ class Source(abc.ABC):
 
     def group_ids(self) -> Array:
         """The number of each sample's file or group."""
-        return groups.group_ids(sampling.first_draw(view_of(self)))
+        return groups.group_ids(_indexed(self))
 
     def windows(
         self,
@@ -159,7 +165,7 @@ class Source(abc.ABC):
 
     def column(self, field: str, *, dates: bool = False) -> Array:
         """One field of every sample. With `dates`, its times are given as dates."""
-        view = sampling.first_draw(view_of(self))
+        view = _indexed(self)
         return as_dates(view, field) if dates else statistics.column(view, field)
 
     def moments(self, field: str, keep_axis: int | None = None) -> tuple[Any, Any]:
@@ -167,10 +173,14 @@ class Source(abc.ABC):
 
         With `keep_axis`, an axis of one sample, each is a vector along that axis.
         """
-        return statistics.moments(sampling.first_draw(view_of(self)), field, keep_axis)
+        return statistics.moments(_indexed(self), field, keep_axis)
 
     def _derive(self, view: View) -> "Source":
-        return StoredSource(view, self.classes)
+        derived = StoredSource(view, self.classes)
+        derived.categories |= {
+            x: y for x, y in assigned_categories(self).items() if x in view.fields
+        }
+        return derived
 
     def _reader_for(self, sample: int) -> Reader:
         return open_reader(view_of(self))
@@ -199,24 +209,41 @@ class StoredSource(Source):
         view = self._view
         return len(view.samples if view.draw is None else view.draw)
 
+    @functools.cached_property
+    def categories(self) -> dict[str, Any]:
+        return self._view.categories
+
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_reader"}
 
     def read(self, ids: Array, out: dict[str, Array]) -> None:
-        self._view.require_fixed_shapes()
-        batch = read_now(self._reader, subsets.parse_ids(ids, len(self._view.samples)))
+        view = self._reader.view
+        view.require_fixed_shapes()
+        batch = read_now(self._reader, subsets.parse_ids(ids, len(view.samples)))
         for name in out.keys() & batch.keys():
             out[name][...] = batch[name]
 
     @functools.cached_property
     def _reader(self) -> Reader:
-        return open_reader(self._view)
+        return open_reader(sampling.first_draw(self._view))
 
     def _reader_for(self, sample: int) -> Reader:
         view = view_of(self)
         if view.shapes_vary:
-            return open_reader(around(view, sample))
+            return open_reader(around(sampling.first_draw(view), sample))
         return self._reader if view is self._view else open_reader(view)
+
+
+def assigned_categories(source: Source) -> dict[str, Any]:
+    """Those that a user gave, and that no view carries along."""
+    given = source.categories if isinstance(source.categories, Mapping) else {}
+    found = view_of(source).categories if given else {}
+    return {name: x for name, x in given.items() if name not in found or list(x) != found[name]}
+
+
+def _indexed(source: Source) -> View:
+    """The view whose ids are the source's indices."""
+    return sampling.first_draw(view_of(source))
 
 
 def view_of(source: Source) -> View:

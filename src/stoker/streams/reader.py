@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from stoker.native.program import Program
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.view import View
-from stoker.sources.reading.custom import CustomReader, ReadRows
+from stoker.sources.reading.custom import CustomReader, ReadRows, takes_whole_rows
 from stoker.sources.reading.reader import PendingRead, Reader, ReadPlan, Request
 from stoker.streams.samples import SampleWriter
 
@@ -14,9 +14,7 @@ def open_reader(
     read_rows: ReadRows, writer: SampleWriter | None, view: View, plan: ReadPlan | None
 ) -> Reader:
     """A `writer` fills each field once and whole, so stacks and the like go through `read_rows`."""
-    layouts = view.layouts.values()
-    is_whole = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
-    if writer and is_whole and len({layout.members[0].name for layout in layouts}) == len(layouts):
+    if writer and takes_whole_rows(view):
         return _WriterReader(writer, view)
     return CustomReader(read_rows, view)
 

@@ -116,7 +116,8 @@ class Windows(StoredSource):
 
     def _derive(self, view: View) -> Source:
         """A subset or a selection is still split by time."""
-        if view.patch or any(layout.offsets.any() for layout in view.layouts.values()):
+        is_other = view.patch or view.draw is not None or view.table is not self._view.table
+        if is_other or any(layout.offsets.any() for layout in view.layouts.values()):
             return super()._derive(view)
         return self._with_view(view)
 

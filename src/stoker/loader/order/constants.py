@@ -39,6 +39,10 @@ LARGEST_BLOCK_SHARE = 3
 OVERHANG_FACTOR = 4
 # Row groups are joined for that only while the shuffle window still holds this many.
 FEWEST_JOINED_GROUPS = 4
+# Ragged rows that are stored flat make row groups of up to so many chunks, as long as the shuffle
+# window still holds so many groups.
+MOST_RAGGED_CHUNKS = 32
+FEWEST_RAGGED_GROUPS = 96
 # A volume's patches stay in one group only if the shuffle window holds this many volumes.
 FEWEST_VOLUMES = 3
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from stoker.fields import Array
+from stoker.fields import VARIES, Array
 from stoker.loader.order import constants
 from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import Part
@@ -42,7 +42,7 @@ def cost_of_keeping(column: Column, ranges: Ranges) -> int:
     if column.is_variable:
         data = _variable_bytes(column, pieces).sum()
     else:
-        data = (pieces.end - pieces.first) @ column.row_bytes[column.part_of(pieces.first)]
+        data = (pieces.end - pieces.first) @ _held_row_bytes(column)[column.part_of(pieces.first)]
     overhead = constants.RUN_OVERHEAD + constants.CHUNK_OVERHEAD * _chunks_per_group(column)
     return int(data) + len(pieces.first) * overhead
 
@@ -62,8 +62,35 @@ def cost_of_unstreamed(column: Column) -> int:
     return cost
 
 
+def is_uneven(span: RowSpan) -> bool:
+    """Whether its samples cost too differently to be counted as the largest, or lie out of step."""
+    column = span.column
+    varies = VARIES in column.row_shape and not span.patch
+    return varies or column.offsets is not None or column.row_map is not None
+
+
 def cost_of_one_sample(span: RowSpan) -> int:
     return span.row_count * largest_row_bytes(span) + _overhead(span)
+
+
+def costs_of_ranges(span: RowSpan, rows: Ranges) -> Array:
+    """Of holding each run of a span's stored rows, or its patch of them."""
+    column = span.column
+    if span.patch:
+        return (rows.end - rows.first) * largest_row_bytes(span) + _overhead(span)
+    if column.is_variable:
+        return _variable_bytes(column, rows) + _overhead(span)
+    row_bytes = _held_row_bytes(column)
+    before = np.append(0, (row_bytes * column.shapes[:, 0]).cumsum())
+
+    def bytes_before(rows: Array) -> Array:
+        parts = column.part_of(rows).clip(max=len(row_bytes) - 1)
+        counted: Array = before[parts] + (rows - column.starts[parts]) * row_bytes[parts]
+        return counted
+
+    regions = 1 + (rows.end - rows.first) // min(map(group_rows, column.parts))
+    costs: Array = bytes_before(rows.end) - bytes_before(rows.first) + regions * _overhead(span)
+    return costs
 
 
 def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) -> Array:
@@ -81,9 +108,11 @@ def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) 
 
 
 def largest_row_bytes(span: RowSpan) -> int:
+    """Ragged rows that are stored flat count as their average."""
     if span.column.is_variable:
         return max(max(int(part.row_sizes.max()) for part in span.column.parts), 1)
-    return stored_row_bytes(span)
+    column = span.column
+    return stored_row_bytes(span) * int(-(-column.starts[-1] // column.row_starts[-1]))
 
 
 def gap_rows(column: Column) -> int:
@@ -106,6 +135,12 @@ def scratch_bytes(column: Column) -> int:
 
 def _competes(column: Column) -> bool:
     return column.is_stored and (column.needs_whole_group or not column.is_variable)
+
+
+def _held_row_bytes(column: Column) -> Array:
+    """For each part. One that is in memory already is used where it lies."""
+    held: Array = column.row_bytes * [not part.in_memory for part in column.parts]
+    return held
 
 
 def _first_group_rows(column: Column) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from stoker.sources.model.columns import Column
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.parts import Part
 from stoker.sources.model.samples import digest_of
 from stoker.sources.model.view import View
@@ -19,10 +20,12 @@ def digest(view: View) -> str:
             layout.field.shape,
             "int64" if name in view.encodings else layout.dtype.name,  # As version 1 has it.
             digest_of(layout.which, layout.offsets),
+            *_beyond_the_first_release(layout),
         )
         for name, layout in sorted(view.layouts.items())
     ]
-    text = repr((view.table.digest, view.samples.describe(), layouts))
+    draw = () if view.draw is None else (view.draw.describe(),)
+    text = repr((view.table.digest, view.samples.describe(), layouts, *draw))
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
@@ -46,6 +49,18 @@ def without_codecs(view: View, missing: Collection[str]) -> View:
         return replace(column, parts=tuple(parts))
 
     return view.with_columns(hide_indexes) if missing else view
+
+
+def _beyond_the_first_release(layout: FieldLayout) -> Iterator[object]:
+    """Nothing for a layout that the first release had, whose digest must stay as it is."""
+    if layout.joint:
+        yield layout.joint.axis, layout.joint.lengths
+    if layout.fill is not None:
+        yield layout.fill.tobytes()
+    if layout.pads_with_zero:
+        yield "zero"
+    for sparse in (member.sparse for member in layout.members if member.sparse):
+        yield digest_of(*(places for places in sparse.places if places is not None))
 
 
 def _sets_of_codecs(view: View) -> Iterator[frozenset[str]]:

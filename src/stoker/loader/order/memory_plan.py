@@ -35,8 +35,7 @@ class MemoryPlanner:
         encoded = (span.column for span in counted_spans(view) if span.column.needs_whole_group)
         chunk = max(map(scratch_bytes, encoded), default=0)
         self._least_ring = constants.FEWEST_BATCHES * batch_bytes + constants.SCRATCH_CHUNKS * chunk
-        used = {member.column for layout in view.layouts.values() for member in layout.members}
-        self._remote = [column for column in used if column.is_remote]
+        self._remote = [column for column in view.columns if column.is_remote]
         self._least_fetch = chunk
 
     def divide(self, memory: int) -> MemoryPlan:

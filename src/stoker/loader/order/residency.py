@@ -8,6 +8,7 @@ import numpy as np
 from stoker.loader.order import constants
 from stoker.loader.order.costs import cost_of_keeping, counted_spans, gap_rows
 from stoker.sources.model.columns import Column
+from stoker.sources.model.positions import Positions
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.spans import RowSpan
 from stoker.sources.model.view import View
@@ -26,8 +27,8 @@ def plan_residency(view: View, budget: int) -> Residency:
     spans = counted_spans(view)
     ranges = {x.column: Ranges(x.column.starts[:1], x.column.starts[-1:]) for x in spans}
     costs = {column: cost_of_keeping(column, rows) for column, rows in ranges.items()}
-    if sum(costs.values()) > budget and view.samples.is_subset:
-        for column in ranges:
+    if sum(costs.values()) > budget:
+        for column in (x for x in ranges if view.samples.is_subset or x.row_map is not None):
             rows = _rows_used(view, [span for span in spans if span.column is column])
             if (cost := cost_of_keeping(column, rows)) < costs[column]:
                 ranges[column], costs[column] = rows, cost
@@ -46,8 +47,8 @@ def plan_residency(view: View, budget: int) -> Residency:
 def _rows_used(view: View, spans: list[RowSpan]) -> Ranges:
     gap = gap_rows(spans[0].column)
     pieces = [
-        Ranges(rows + span.offset, rows + span.offset + span.row_count).merged(gap)
-        for _, rows in view.samples.scan()
+        span.stored_rows(Positions.of(view.samples, ids)).merged(gap)
+        for ids in view.samples.scan_ids()
         for span in spans
     ]
     return Ranges(*map(np.concatenate, zip(*pieces, strict=True))).merged(gap)

@@ -9,14 +9,21 @@ from stoker.fields import Array
 from stoker.loader.order import constants
 from stoker.loader.order.costs import (
     cost_of_one_sample,
+    costs_of_ranges,
     costs_of_streaming,
     group_rows,
+    is_uneven,
     largest_row_bytes,
 )
 from stoker.loader.order.residency import Residency
+from stoker.sources.model.composed import Through
+from stoker.sources.model.positions import Positions
+from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.samples import AllRows, Samples
 from stoker.sources.model.spans import RowSpan
 from stoker.sources.model.view import View
+
+_FAR = 1 << 62  # Beyond any row.
 
 
 class RowGroups(NamedTuple):
@@ -67,14 +74,20 @@ def _group(
 ) -> tuple[Array | None, Array, Array]:
     """The `order`, `bounds` and `costs` of the groups."""
     spans, window = residency.streamed, residency.free_bytes
-    samples, count, order = view.samples, len(view.samples), None
+    main = _main_span(view, spans, window)
+    # Samples are grouped by the rows that they have in the main column.
+    row_map, count, order = main.column.row_map, len(view.samples), None
+    samples = view.samples if row_map is None else Through(view.samples, row_map)
+    even = [span for span in spans if not is_uneven(span) and row_map is None]
+    uneven = [span for span in spans if span not in even]
     sample_bytes = sum(map(cost_of_one_sample, spans)) + constants.SAMPLE_OVERHEAD
     most_samples = max(step_bytes // sample_bytes, 1)
     if not (samples.ascending or shuffle):  # They must come in the order given, however scattered.
         bounds = np.append(np.arange(0, count, most_samples), count)
-        return None, bounds, np.diff(bounds) * sample_bytes
+        each = sum(map(cost_of_one_sample, even)) + constants.SAMPLE_OVERHEAD
+        return None, bounds, np.diff(bounds) * each + _measured(view, uneven, None, bounds)
 
-    starts = _group_starts(spans, window if shuffle else 0)
+    starts = _group_starts(main, spans, window if shuffle else 0)
     if samples.ascending:
         bounds = _distinct(_first_samples(samples, starts))
     else:
@@ -88,10 +101,27 @@ def _group(
     ends = (bounds[:-1], bounds[1:] - 1)
     first, last = (samples.rows(at if order is None else order[at]) for at in ends)
     counts = np.diff(bounds)
-    costs = counts * constants.SAMPLE_OVERHEAD
-    for span in spans:
+    costs = counts * constants.SAMPLE_OVERHEAD + _measured(view, uneven, order, bounds)
+    for span in even:
         costs = costs + costs_of_streaming(span, counts, first, last)
     return order, bounds, costs
+
+
+def _measured(view: View, spans: list[RowSpan], order: Array | None, bounds: Array) -> Array:
+    """What each group takes of some spans, by going through all of its samples' rows."""
+    groups, total = len(bounds) - 1, np.zeros(len(bounds) - 1, np.int64)
+    for span in spans:
+        apart, hull = np.zeros_like(total), Ranges(np.full(groups, _FAR), np.zeros_like(total))
+        for places in view.samples.scan_ids():
+            ids = places if order is None else order[places]
+            rows = span.stored_rows(Positions.of(view.samples, ids))
+            low, high = bounds.searchsorted(places[[0, -1]], side="right") - 1
+            ours, cuts = slice(low, high + 1), (bounds[low : high + 1] - places[0]).clip(min=0)
+            apart[ours] += np.add.reduceat(costs_of_ranges(span, rows), cuts)
+            hull.first[ours] = np.minimum(hull.first[ours], np.minimum.reduceat(rows.first, cuts))
+            hull.end[ours] = np.maximum(hull.end[ours], np.maximum.reduceat(rows.end, cuts))
+        total += apart if span.patch else np.minimum(apart, costs_of_ranges(span, hull))
+    return total
 
 
 def _distinct(ascending: Array) -> Array:
@@ -100,9 +130,57 @@ def _distinct(ascending: Array) -> Array:
     return kept
 
 
-def _group_starts(spans: tuple[RowSpan, ...], window: int) -> Array:
-    """The row groups of the largest field, joined where windows would straddle too many."""
-    main = max(spans, key=lambda span: span.row_count * largest_row_bytes(span))
+def _main_span(view: View, spans: tuple[RowSpan, ...], window: int) -> RowSpan:
+    """The one whose row groups all samples are sorted into: that of the largest field.
+
+    Sources that were joined may be chunked quite differently. There the longest row groups that
+    the window holds enough of come first, since each group decodes such a chunk in full.
+    """
+    largest = max(spans, key=lambda span: span.row_count * largest_row_bytes(span))
+    if view.table.own_parts is None or largest.patch or largest.column.offsets:
+        return largest
+    fitting = window // constants.FEWEST_JOINED_GROUPS // sum(map(largest_row_bytes, spans))
+    rows = {x: max(map(group_rows, x.column.parts)) for x in spans if x.column.offsets is None}
+    longer = [
+        x
+        for x in rows
+        if rows[largest] < rows[x] <= fitting and x.column.row_map is largest.column.row_map
+    ]
+    return max([largest, *longer], key=lambda x: max(x.row_count, rows[x]) * largest_row_bytes(x))
+
+
+def _ragged_group_starts(main: RowSpan, spans: tuple[RowSpan, ...], window: int) -> Array:
+    """Chunks ignore such rows, so each group shares a chunk with the next, and should span many."""
+    column = main.column
+    assert column.offsets
+    values = [group_rows(part) for part in column.parts]
+    mean = int(column.starts[-1]) / int(column.row_starts[-1])
+    chunk_bytes = max(values) / mean * sum(map(largest_row_bytes, spans))
+    mixing, fitting = (
+        int(window / groups / chunk_bytes)
+        for groups in (constants.FEWEST_RAGGED_GROUPS, constants.FEWEST_JOINED_GROUPS)
+    )
+    least = constants.OVERHANG_FACTOR * max(int(main.row_count * mean / min(values)), 1)
+    joined = max(min(mixing, constants.MOST_RAGGED_CHUNKS), min(least, fitting), 1)
+    parts = zip(column.offsets, values, column.row_starts, strict=False)
+    starts = [
+        first + np.flatnonzero(np.diff(offsets[:-1] // (joined * length), prepend=-1))
+        for offsets, length, first in parts
+    ]
+    return np.concatenate([*starts, column.row_starts[-1:]])
+
+
+def _group_starts(main: RowSpan, spans: tuple[RowSpan, ...], window: int) -> Array:
+    """The rows at which the samples of each group start, and then the number of rows."""
+    find = _ragged_group_starts if main.column.offsets else _fixed_group_starts
+    starts = find(main, spans, window)
+    shifted: Array = np.append(starts[:-1] - main.offset, starts[-1]).clip(max=starts[-1])
+    shifted[0] = min(shifted[0], 0)  # A padded window's offset may be negative.
+    return shifted
+
+
+def _fixed_group_starts(main: RowSpan, spans: tuple[RowSpan, ...], window: int) -> Array:
+    """The main span's row groups, joined where windows would straddle too many."""
     rows = [group_rows(part) for part in main.column.parts]
     overhang = -(-(main.row_count - 1) // min(rows))
     rows_that_fit = window // constants.FEWEST_JOINED_GROUPS // sum(map(largest_row_bytes, spans))
@@ -111,8 +189,7 @@ def _group_starts(spans: tuple[RowSpan, ...], window: int) -> Array:
     if main.column.is_remote and not main.patch:  # Each group takes a request.
         wanted = min(window // constants.FEWEST_REMOTE_GROUPS, constants.REMOTE_GROUP_BYTES)
         joined = max(joined, wanted // (max(rows) * largest_row_bytes(main)))
-    starts = main.column.cut([joined * length for length in rows])
-    return np.append(starts[:-1] - main.offset, starts[-1])
+    return main.column.cut([joined * length for length in rows])
 
 
 def _first_samples(samples: Samples, rows: Array) -> Array:

@@ -186,6 +186,14 @@ class Member:
         )
 
     @property
+    def has_packing(self) -> bool:
+        """Whether being `unpacked` changes its values."""
+        packings = (as_stored.packing for as_stored in set(self.stored))
+        return any(
+            x and (x.is_scaled or x.marks_missing or x.rescale != (1, 0, 1)) for x in packings
+        )
+
+    @property
     def columns(self) -> tuple[Column, ...]:
         return (self.column, self.sparse.indices.column) if self.sparse else (self.column,)
 

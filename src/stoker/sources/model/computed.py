@@ -1,6 +1,6 @@
 """Parts whose rows another view gives, such as those of a user's source in a join."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -25,7 +25,7 @@ class ComputedPart(RepeatedPart):
         self.view, self.name, self.first, self._picks = view, name, first, picks
         field = view.fields[name]
         zero = np.zeros((), field.dtype)
-        shape = self.take(np.broadcast_to(zero, (0, *field.shape))).shape[1:]
+        shape = self.values_in({name: np.broadcast_to(zero, (0, *field.shape))}).shape[1:]
         super().__init__(np.zeros(shape, field.dtype), count)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
@@ -34,8 +34,9 @@ class ComputedPart(RepeatedPart):
     def picked(self, picks: Picks) -> "ComputedPart":
         return ComputedPart(self.view, self.name, self.first, self.shape[0], (*self._picks, picks))
 
-    def take(self, rows: Array) -> Array:
-        """This part's share of some rows of the field."""
+    def values_in(self, samples: Mapping[str, Array]) -> Array:
+        """This part's share of some samples of its view."""
+        rows = samples[self.name]
         for picks in self._picks:
             for axis, indices in reversed(list(enumerate(picks, 1))):
                 rows = rows.take(indices, axis)

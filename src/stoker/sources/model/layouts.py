@@ -86,8 +86,15 @@ class FieldLayout:
     def columns(self) -> tuple[Column, ...]:
         return tuple(dict.fromkeys(x for member in self.members for x in member.columns))
 
-    def copies(self) -> Iterator[RowCopy]:
+    def copies(self) -> tuple[RowCopy, ...]:
         """The fewest copies that fill all the elements."""
+        return self._copies
+
+    @functools.cached_property
+    def _copies(self) -> tuple[RowCopy, ...]:
+        return tuple(self._find_copies())
+
+    def _find_copies(self) -> Iterator[RowCopy]:
         pieces = len(self.joint.lengths) if self.joint else 1
         which, all_offsets = self.which.reshape(-1, pieces), self.offsets.reshape(-1, pieces)
         for piece in range(pieces):
@@ -102,16 +109,26 @@ class FieldLayout:
                     rows = (int(offsets[first]), end - first)
                     yield RowCopy(self.members[index], *rows, int(places[first]), step, piece)
 
+    def axes_of(self, member: Member) -> list[int]:
+        """The axis of an element that each of the member's axes goes to."""
+        axes = list(range(len(self.element_shape)))
+        if self.joint and len(member.shape) < len(axes):
+            del axes[self.joint.axis]
+        return axes
+
     def target_of(self, copy: RowCopy) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
         """Where a copy goes in a sample: its first byte, its shape and its strides, rows first."""
-        size = self.dtype.itemsize
-        shape, strides = list(self.element_shape), list(dense_strides(self.element_shape, size))
+        size, axes = self.dtype.itemsize, self.axes_of(copy.member)
+        shape, strides = list(self.element_shape), dense_strides(self.element_shape, size)
         element_bytes = math.prod(shape) * size
         first = copy.first_element * element_bytes
         if self.joint:
             axis, lengths = self.joint
             first += sum(lengths[: copy.piece]) * strides[axis]
             shape[axis] = lengths[copy.piece]
-            if len(copy.member.shape) < len(shape):
-                del shape[axis], strides[axis]
-        return first, (copy.rows, *shape), (copy.element_step * element_bytes, *strides)
+        row_stride = copy.element_step * element_bytes
+        return (
+            first,
+            (copy.rows, *(shape[x] for x in axes)),
+            (row_stride, *(strides[x] for x in axes)),
+        )

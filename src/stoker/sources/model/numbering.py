@@ -44,6 +44,13 @@ class Numbering(NamedTuple):
         joined = np.concatenate([*starts, [row]])
         return cls(joined, None if counts_runs else np.concatenate(numbers))
 
+    @classmethod
+    def crossed(cls, numberings: Sequence["Numbering"]) -> "Numbering":
+        """Of the same rows. Those share a number that do so in every one of `numberings`."""
+        starts = np.unique(np.concatenate([each.starts for each in numberings]))
+        of_runs = cls.of([np.stack([each.at(starts[:-1]) for each in numberings], axis=1)])
+        return cls(starts[of_runs.starts], of_runs.numbers)
+
     def at(self, rows: Any) -> Any:
         runs = np.searchsorted(self.starts, rows, side="right") - 1
         return runs if self.numbers is None else self.numbers[runs]

@@ -49,14 +49,22 @@ class Samples(abc.ABC):
         return False
 
     @property
+    def has_limits(self) -> bool:
+        """Whether `limits` gives any."""
+        return False
+
+    @property
     def has_random_origins(self) -> bool:
         """Whether `origins` depends on the keys."""
         return False
 
     def scan(self) -> Iterator[tuple[int, Array]]:
         """The first id and the rows of many samples at a time, in bounded memory."""
+        return ((int(ids[0]), self.rows(ids)) for ids in self.scan_ids())
+
+    def scan_ids(self) -> Iterator[Array]:
         for first in range(0, len(self), _SCANNED_AT_ONCE):
-            yield first, self.rows(np.arange(first, min(first + _SCANNED_AT_ONCE, len(self))))
+            yield np.arange(first, min(first + _SCANNED_AT_ONCE, len(self)))
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,10 @@ class DerivedSamples(Samples):
     @property
     def is_subset(self) -> bool:
         return self.parent.is_subset
+
+    @property
+    def has_limits(self) -> bool:
+        return self.parent.has_limits
 
     @property
     def has_random_origins(self) -> bool:
@@ -195,6 +207,10 @@ class Shifted(Samples):
     @property
     def ascending(self) -> bool:
         return self._inner.ascending
+
+    @property
+    def has_limits(self) -> bool:
+        return self._inner.has_limits
 
 
 def digest_of(*integers: Array) -> str:

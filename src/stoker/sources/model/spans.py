@@ -4,7 +4,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from stoker.sources.model.columns import Column
+from stoker.sources.model.positions import Positions
+from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.view import View
 
 _SPREAD_FACTOR = 4
@@ -14,9 +18,28 @@ class RowSpan(NamedTuple):
     """Consecutive rows of one column that every sample needs, or the same patch of each."""
 
     column: Column
-    offset: int  # From the sample's first row.
+    offset: int  # From the sample's row.
     row_count: int
     patch: tuple[int, ...]
+
+    def stored_rows(self, positions: Positions) -> Ranges:
+        """Those that each sample needs, given its position in the table. None is empty."""
+        column = self.column
+        rows = positions.in_column(column).run(self.offset, self.row_count)
+        if column.offsets is None:
+            return rows
+        first, end = column.stored_rows(rows.first).first, column.stored_rows(rows.end - 1).end
+        # An empty ragged row gets a neighbour's value, so that every sample has a region.
+        part_ends = column.starts[column.row_starts.searchsorted(rows.first, side="right")]
+        first = np.minimum(first, part_ends - 1)
+        return Ranges(first, np.maximum(end, first + 1))
+
+    @property
+    def usual_row_bytes(self) -> int:
+        """What one row takes as it is stored: ragged ones on average, and others at most."""
+        column = self.column
+        values = 1 if column.offsets is None else -(-column.starts[-1] // column.row_starts[-1])
+        return int(values) * stored_row_bytes(self)
 
 
 def row_spans(view: View, widest_gap: Callable[[Column], int]) -> list[RowSpan]:
@@ -27,11 +50,12 @@ def row_spans(view: View, widest_gap: Callable[[Column], int]) -> list[RowSpan]:
     needs: dict[tuple[Column, bool], list[tuple[int, int]]] = {}
     for layout in view.layouts.values():
         for copy in layout.copies():
-            ranges = needs.setdefault((copy.member.column, layout.patched), [])
-            ranges.append((copy.offset, copy.offset + copy.rows))
+            for column in copy.member.columns:
+                ranges = needs.setdefault((column, layout.patched), [])
+                ranges.append((copy.offset, copy.offset + copy.rows))
     spans = []
     for (column, patched), ranges in needs.items():
-        gap, joined = widest_gap(column), [list(min(ranges))]
+        gap, joined = 0 if column.offsets else widest_gap(column), [list(min(ranges))]
         for first, end in sorted(ranges):
             if first > joined[-1][1] + gap:
                 joined.append([first, end])

@@ -97,7 +97,11 @@ class View:
 
     def boxing(self, names: Collection[str]) -> "View":
         """This view with those of the fields that vary in shape as arrays of Python objects."""
-        boxed = {x: replace(x, boxed=True) for x in map(self.layout, names) if x.varies}
+        boxed = {
+            x: replace(x, boxed=True)
+            for x in map(self.layout, names)
+            if x.varies and not x.dtype.hasobject
+        }
         layouts = {
             name: boxed.get(x, x) if name in names else x for name, x in self.layouts.items()
         }

@@ -34,6 +34,13 @@ def group_ids(view: View) -> Array:
     return view.groups(np.arange(len(view.samples))).astype(np.int64, copy=False)
 
 
+def own_groups(view: View) -> Numbering | None:
+    """Those of its samples, if it was grouped otherwise than by file."""
+    if view.samples.groups(np.zeros(0, np.int64)) is None:
+        return None
+    return Numbering.of(map(view.groups, view.samples.scan_ids()))
+
+
 class Grouped(DerivedSamples):
     """The same samples, each in the group that `numbering` gives for its id."""
 

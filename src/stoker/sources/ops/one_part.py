@@ -21,7 +21,11 @@ def around(view: View, sample: int) -> View:
     layouts = dict(alone.layouts)
     for name, layout in alone.layouts.items():
         if layout.varies:
-            lengths = zip(layout.element_shape, layout.members[0].shape, strict=True)
-            shape = tuple(stored if known == VARIES else known for known, stored in lengths)
+            stored = dict(
+                zip(layout.axes_of(layout.members[0]), layout.members[0].shape, strict=True)
+            )
+            shape = tuple(
+                stored[k] if n == VARIES else n for k, n in enumerate(layout.element_shape)
+            )
             layouts[name] = replace(layout, element_shape=shape)
     return replace(alone, table=replace(alone.table, own_parts=table.parts), layouts=layouts)

@@ -1,23 +1,26 @@
-"""Fields renamed, repeated or stacked."""
+"""Fields picked, renamed, repeated or combined."""
 
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-import numpy as np
-
 from stoker.errors import ConfigError
-from stoker.fields import VARIES
-from stoker.native.numbers import number_code
 from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.view import ORIGIN, View
+from stoker.sources.ops.combining import concatenated, stacked
+from stoker.units import parse_flag
 
 Names: TypeAlias = str | Sequence[str]
 
 
-def select(
-    view: View, fields: Mapping[str, Names] | Names, concatenate: bool = False, axis: int = 0
-) -> View:
+def select(view: View, fields: Mapping[str, Names] | Names, concatenate: bool, axis: int) -> View:
+    if not isinstance(axis, numbers.Integral):
+        raise ConfigError(f"axis must be an integer, not {axis!r}")
+    if not parse_flag(concatenate, "concatenate") and axis:
+        raise ConfigError("axis goes with concatenate=True; a stack is made on a new first axis")
+    if concatenate and not isinstance(fields, Mapping):
+        raise ConfigError('concatenate=True needs a name for the result, as in {"x": ["a", "b"]}')
     if not isinstance(fields, Mapping):
         listed = (
             list(fields)
@@ -30,7 +33,7 @@ def select(
             )
         fields = {name: name for name in listed}
     layouts = {
-        name: layout_of(view, names)
+        name: layout_of(view, names, int(axis) if concatenate else None)
         for name, names in fields.items()
         if not (view.patch and name == names == ORIGIN)
     }
@@ -39,35 +42,10 @@ def select(
     return replace(view, layouts=layouts)
 
 
-def layout_of(view: View, names: Names) -> FieldLayout:
-    """One field, or a list of them stacked on a new first axis."""
+def layout_of(view: View, names: Names, axis: int | None = None) -> FieldLayout:
+    """One field, or a list of them: concatenated along `axis`, or stacked on a new first one."""
     if not isinstance(names, list | tuple) or not names:
         return view.layout(names)  # type: ignore[arg-type]
-    layouts = [view.layout(name) for name in names]
+    operands = [(name, view.layout(name)) for name in names]
     view.require_stored_arrays("a stack", names)
-    first = layouts[0]
-    for name, layout in zip(names, layouts, strict=True):
-        if not _stackable(first, layout):
-            raise ConfigError(
-                f"cannot stack {names[0]!r}, which is {first.field}, with {name!r}, which is "
-                f"{layout.field}: their shapes must agree in every file, and both be numbers"
-            )
-    bases = np.cumsum([0, *(len(layout.members) for layout in layouts)])
-    return replace(
-        first,
-        members=tuple(member for layout in layouts for member in layout.members),
-        which=np.stack([layout.which + bases[k] for k, layout in enumerate(layouts)]),
-        offsets=np.stack([layout.offsets for layout in layouts]),
-        dtype=np.result_type(*(layout.dtype for layout in layouts)),
-    )
-
-
-def _stackable(one: FieldLayout, other: FieldLayout) -> bool:
-    if (one.which.shape, one.element_shape) != (other.which.shape, other.element_shape):
-        return False
-    for axis, length in enumerate(one.element_shape):
-        if length == VARIES:
-            lengths = [layout.members[0].column.shapes[:, 1 + axis] for layout in (one, other)]
-            if not np.array_equal(lengths[0], lengths[1]):
-                return False
-    return one.dtype == other.dtype or all(number_code(x.dtype) for x in (one, other))
+    return stacked(view, operands) if axis is None else concatenated(view, operands, axis)

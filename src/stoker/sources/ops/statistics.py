@@ -68,8 +68,11 @@ def column(view: View, name: str) -> Array:
 
 def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
     layout = view.layout(name)
-    shape = view.decoded_fields[name].shape
-    if number_code(view.decoded_fields[name].dtype) is None:
+    field, content = view.decoded_fields[name], layout.content
+    if content:
+        field = Field(layout.outer_shape + content.shape, content.dtype)
+    shape = field.shape
+    if number_code(field.dtype) is None:
         raise ConfigError(f"field {name!r} is {layout.field}; moments need real numbers")
     if keep_axis is not None and (
         not isinstance(keep_axis, numbers.Integral)
@@ -80,7 +83,11 @@ def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
 
     def add_up(piece: Piece) -> tuple[slice, _Sums]:
         where, lines = slice(None), piece.values.reshape(1, -1)
-        if keep_axis is not None:
+        if content:
+            lines = _lines_of_ragged(
+                piece.values, None if keep_axis is None else keep_axis % len(shape)
+            )
+        elif keep_axis is not None:
             moved = np.moveaxis(piece.values, keep_axis % len(shape) + 1, 0)
             lines = moved.reshape(len(moved), -1)
             where = piece.box[keep_axis] if piece.box else where
@@ -98,6 +105,20 @@ def moments(view: View, name: str, keep_axis: int | None) -> tuple[Any, Any]:
         raise DataError(f"field {name!r} has no values{at} that are not missing")
     mean, deviation = total.means, np.sqrt(total.squares / total.counts)
     return (mean[0], deviation[0]) if keep_axis is None else (mean, deviation)
+
+
+def _lines_of_ragged(boxes: Array, axis: int | None) -> Array:
+    """All the values of some samples' arrays, in a line for each entry of a sample's `axis`."""
+    if axis is None:
+        return np.concatenate(boxes.ravel().tolist(), axis=None)[np.newaxis]
+    if (inner := axis + 1 - boxes.ndim) >= 0:
+        lines = (np.moveaxis(x, inner, 0).reshape(x.shape[inner], -1) for x in boxes.flat)
+        return np.concatenate(list(lines), axis=1)
+    entries = [_lines_of_ragged(x, None)[0] for x in np.moveaxis(boxes, axis + 1, 0)]
+    padded = np.full((len(entries), max(map(len, entries))), np.nan)
+    for line, values in zip(padded, entries, strict=True):
+        line[: len(values)] = values
+    return padded
 
 
 def _with_missing_as_nan(layout: FieldLayout) -> FieldLayout:

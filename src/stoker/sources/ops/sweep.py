@@ -13,9 +13,11 @@ from stoker.fields import Array
 from stoker.prefetch.pool import Pool, usable_cores
 from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.parts import Box
+from stoker.sources.model.spans import RowSpan
 from stoker.sources.model.view import View
 from stoker.sources.ops.one_part import around
 from stoker.sources.ops.patches import tile
+from stoker.sources.reading.computed import computed_fields
 from stoker.sources.reading.immediate import read_now
 from stoker.sources.reading.reader import Reader, open_reader
 
@@ -24,6 +26,7 @@ Result = TypeVar("Result")
 _PIECE_BYTES = 4 << 20
 _PIECE_SAMPLES = 1 << 17
 _MOST_THREADS = 16
+_RAGGED_GROUPS = 4
 
 
 class Piece(NamedTuple):
@@ -75,7 +78,8 @@ def _runs(
     order = None
     if not view.samples.ascending:
         order = view.samples.rows(np.arange(count)).argsort(kind="stable")
-    group_starts = _largest(view).members[0].column.group_starts
+    column = _largest(view).columns[0]
+    is_aligned = column.offsets is None and column.row_map is None
     while first < count:
         if current is None or by_part:
             sample = first if order is None else order[first]
@@ -84,7 +88,10 @@ def _runs(
         ids = np.arange(first, min(first + size + 1, count))
         ids = ids if order is None else order[ids]
         rows = view.samples.rows(ids)
-        if len(ids) > size:  # End where a row group does, lest it be decoded twice.
+        if len(ids) > size and not is_aligned:
+            ids = ids[:size]
+        elif len(ids) > size:  # End where a row group does, lest it be decoded twice.
+            group_starts = column.group_starts
             last_group = group_starts[group_starts.searchsorted(rows[-1], side="right") - 1]
             ids = ids[: rows.searchsorted(last_group) or size]
         if by_part:
@@ -95,11 +102,17 @@ def _runs(
 
 
 def _largest(view: View) -> FieldLayout:
-    return max(view.layouts.values(), key=lambda layout: layout.field.nbytes)
+    return max(view.layouts.values(), key=_bytes_of)
 
 
 def _sample_bytes(view: View) -> int:
-    return sum(field.nbytes for field in view.fields.values())
+    return sum(map(_bytes_of, view.layouts.values()))
+
+
+def _bytes_of(layout: FieldLayout) -> int:
+    if not layout.boxed:
+        return abs(layout.field.nbytes)
+    return layout.which.size * RowSpan(layout.columns[0], 0, 1, ()).usual_row_bytes
 
 
 def _piece_size(view: View, sample_bytes: int) -> int:
@@ -111,7 +124,12 @@ def _piece_size(view: View, sample_bytes: int) -> int:
 def _decoded_together(view: View) -> int:
     """As many samples as hold a row group's worth of rows."""
     layout = _largest(view)
-    part, rows_each = layout.members[0].column.parts[0], layout.which.size // len(layout.members)
+    column, rows_each = layout.columns[0], max(layout.which.size // len(layout.members), 1)
+    part = column.parts[0]
+    if column.offsets:  # Chunks ignore its rows, so a piece spans several.
+        return int(
+            max(_RAGGED_GROUPS * part.group_rows * column.row_starts[-1] // column.starts[-1], 1)
+        )
     is_grouped = part.needs_whole_group or (part.dtype.hasobject and part.fallback)
     return max(part.group_rows // rows_each, 1) if is_grouped and not view.patch else 1
 
@@ -120,9 +138,10 @@ def _tile_of(view: View) -> tuple[tuple[int, ...], int]:
     """How much of each row to read at once, in whole chunks, and its bytes for one sample."""
     (layout,) = view.layouts.values()
     part = layout.members[0].column.parts[0]
-    sides, nbytes = list(layout.element_shape), layout.field.nbytes
-    whole = view.patch or layout.dtype.hasobject or not (part.in_memory or part.objects)
-    if not whole and not any(member.inner_shape for member in layout.members):
+    sides, nbytes = list(layout.element_shape), _bytes_of(layout)
+    whole = view.patch or layout.field.dtype.hasobject or layout.joint or computed_fields(view)
+    is_plain = not any(member.inner_shape or member.sparse for member in layout.members)
+    if is_plain and not whole and (part.in_memory or part.objects):
         steps = part.index.chunk_shape[1:] if part.index and part.index.codecs else [1] * len(sides)
         for axis, (length, step) in enumerate(zip(layout.element_shape, steps, strict=True)):
             fitting = _PIECE_BYTES * length // (_decoded_together(view) * nbytes)

@@ -10,9 +10,12 @@ import numpy as np
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.sources.model.layouts import FieldLayout
-from stoker.sources.model.samples import AllRows, Runs
+from stoker.sources.model.positions import Positions
+from stoker.sources.model.samples import Runs
 from stoker.sources.model.view import View
+from stoker.sources.ops.padded_windows import PaddedWindows, padded, require_paddable
 from stoker.sources.ops.selection import Names, layout_of
+from stoker.sources.ops.stretches import stretches
 from stoker.units import parse_array, parse_count, parse_flag
 
 WindowSize: TypeAlias = int | Mapping[str, tuple[Names, int | Sequence[int]]]
@@ -27,39 +30,50 @@ def windows(
     stride, across_files = parse_count(stride, "stride"), parse_flag(across_files, "across_files")
     if stride * view.row_step > _MOST_ROWS:
         raise ConfigError(f"a stride of {stride} rows is larger than any data")
+    view.require_no_draw("windows")
     view.require_stored_arrays("windows", view.layouts)
     if view.patch:
         raise ConfigError("take windows before patches, so that a window's rows share one place")
     if across_files and view.table.parts_are_groups:
         raise ConfigError("a window never crosses a group, so across_files cannot go with groups=")
-    if across_files:
-        view.require_fixed_shapes()
-    firsts, lengths = _stretches(view, across_files)
+    firsts, lengths = stretches(view, across_files)
 
     if isinstance(size, Mapping):
         wanted = _parse_offsets(view, size)
-        span = max(int(offsets.max()) for _, offsets in wanted.values()) + 1
+        lowest = min(int(offsets.min()) for _, offsets in wanted.values())
+        span = max(int(offsets.max()) for _, offsets in wanted.values()) - lowest + 1
+    else:
+        lowest, span = 0, parse_count(size, "size")
+    if pad is None:
         _check_fit(view, span, firsts, lengths)
     else:
-        span = parse_count(size, "size")
-        _check_fit(view, span, firsts, lengths)
+        require_paddable(view, pad, span)
+    if not isinstance(size, Mapping):
         wanted = {name: (layout, np.arange(span)) for name, layout in view.layouts.items()}
+    if across_files:
+        replace(view, layouts={name: x for name, (x, _) in wanted.items()}).require_fixed_shapes()
 
-    long_enough = lengths >= span
-    counts = (lengths[long_enough] - span) // stride + 1
-    samples = Runs(view.samples, firsts[long_enough], counts, stride, is_subset=stride > span)
+    samples: Runs
+    if pad is None:
+        long_enough = lengths >= span
+        counts = (lengths[long_enough] - span) // stride + 1
+        samples = Runs(view.samples, firsts[long_enough], counts, stride, is_subset=stride > span)
+        wanted = {name: (layout, offsets - lowest) for name, (layout, offsets) in wanted.items()}
+    else:
+        samples = PaddedWindows(view.samples, firsts, lengths, stride, is_subset=stride > span)
     if across_files and span > 1:
-        _check_times(view, samples, (span - 1) * view.row_step)
+        _check_times(view, samples, 0 if pad is None else lowest, (span - 1) * view.row_step + 1)
     layouts = {
         name: _repeat(layout, offsets * view.row_step) for name, (layout, offsets) in wanted.items()
     }
-    return replace(view, samples=samples, layouts=layouts, row_step=view.row_step * stride)
+    result = replace(view, samples=samples, layouts=layouts, row_step=view.row_step * stride)
+    return result if pad is None else padded(result, {x: y for x, (_, y) in wanted.items()}, pad)
 
 
 def _parse_offsets(
     view: View, size: Mapping[str, tuple[Names, int | Sequence[int]]]
 ) -> dict[str, tuple[FieldLayout, Array]]:
-    """Each field's layout and row offsets, counted from the lowest offset of all."""
+    """Each field's layout and row offsets."""
     form = 'size must be an int or look like {"x": ("field", [-1, 0]), "y": ("field", [1])}'
     wanted = {}
     for name, entry in size.items():
@@ -77,29 +91,12 @@ def _parse_offsets(
     lowest, highest = min(every), max(every)
     if max(-lowest, highest) > _MOST_ROWS:
         raise ConfigError(f"a window of offsets {lowest} to {highest} is larger than its data")
-    return {name: (x, offsets.astype(np.int64) - lowest) for name, (x, offsets) in wanted.items()}
-
-
-def _stretches(view: View, across_files: bool) -> tuple[Array, Array]:
-    """The first id and the length of each stretch of samples that are neighbours in the data."""
-    if isinstance(view.samples, AllRows):
-        firsts = view.table.parts.starts[: 1 if across_files else -1]
-    else:
-        found = [np.zeros(0, np.int64)]
-        before = -1 - view.row_step
-        for first, rows in view.samples.scan():
-            rows = np.concatenate([[before], rows])
-            broken = np.diff(rows) != view.row_step
-            if not across_files:
-                broken |= np.diff(view.table.part_of(rows)) != 0
-            found.append(first + np.flatnonzero(broken))
-            before = rows[-1]
-        firsts = np.concatenate(found)
-    return firsts, np.diff(firsts, append=len(view.samples))
+    return {name: (x, offsets.astype(np.int64)) for name, (x, offsets) in wanted.items()}
 
 
 def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
-    kind = "groups" if view.table.parts_are_groups else "files or runs of neighbouring rows"
+    is_grouped = view.table.parts_are_groups or view.samples.groups(firsts[:0]) is not None
+    kind = "groups" if is_grouped else "files or runs of neighbouring rows"
     short = np.flatnonzero(lengths < span)
     if len(short) == len(lengths):
         hint = "; a window never spans the rows that a subset or a shuffled split leaves out"
@@ -114,13 +111,14 @@ def _check_fit(view: View, span: int, firsts: Array, lengths: Array) -> None:
         )
 
 
-def _check_times(view: View, samples: Runs, reach: int) -> None:
-    """Warn if a window, which ends `reach` rows after its first, spans a jump in time."""
+def _check_times(view: View, samples: Runs, offset: int, rows: int) -> None:
+    """Warn if a window, of so many `rows` from `offset` on, spans a jump in time."""
     jumps = view.table.time_jumps() if view.table.time_jumps else {}
     places = np.array(sorted(jumps), np.int64)
-    for _, rows in samples.scan() if jumps else ():
-        following = places.searchsorted(rows, side="right")
-        spanned = following[places.searchsorted(rows + reach, side="right") > following]
+    for ids in samples.scan_ids() if jumps else ():
+        first, end = Positions.of(samples, ids).run(offset, rows)
+        following = places.searchsorted(first, side="right")
+        spanned = following[places.searchsorted(end) > following]
         if len(spanned):
             row = int(places[spanned[0]])
             others = f", and at {len(jumps) - 1} more places" * (len(jumps) > 1)

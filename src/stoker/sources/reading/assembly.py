@@ -1,45 +1,105 @@
 """Builds fields out of whole rows with NumPy, for what kernels cannot read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker.fields import Array
-from stoker.objects import own_objects
-from stoker.sources.model.columns import Column
+from stoker.sources.model.columns import Member
 from stoker.sources.model.layouts import FieldLayout
+from stoker.sources.model.positions import Positions
 
 
-def rows_needed(layouts: list[FieldLayout], first_rows: Array) -> Array:
-    offsets = np.unique(np.concatenate([layout.offsets.ravel() for layout in layouts]))
-    return np.unique(np.add.outer(first_rows, offsets))
+class RowUses(NamedTuple):
+    """Rows of one member, each with the sample and the element of a field that it goes to."""
+
+    member: Member
+    piece: int
+    rows: Array  # The column's own.
+    samples: Array
+    elements: Array
+    is_blank: Array  # Whether the element is zeros instead, shaped like that row.
+
+    def only(self, chosen: Array) -> "RowUses":
+        arrays = (self.rows, self.samples, self.elements, self.is_blank)
+        return RowUses(self.member, self.piece, *(x[chosen] for x in arrays))
 
 
-def assemble(
+def row_uses(layout: FieldLayout, positions: Positions) -> Iterator[RowUses]:
+    """One for each of the layout's copies."""
+    count = len(positions.rows)
+    for copy in layout.copies():
+        rows, is_padding = positions.in_column(copy.member.column).each(copy.offset, copy.rows)
+        elements = copy.first_element + copy.element_step * np.arange(copy.rows)
+        places = np.arange(count).repeat(copy.rows), np.tile(elements, count)
+        is_blank = is_padding.ravel() & layout.pads_with_zero
+        yield RowUses(copy.member, copy.piece, rows.ravel(), *places, is_blank)
+
+
+def rows_of(uses: Iterable[RowUses]) -> Array:
+    """Sorted and distinct."""
+    return np.unique(np.concatenate([x.rows for x in uses]))
+
+
+def put_rows(
     layout: FieldLayout,
+    uses: RowUses,
     target: Array,
-    first_rows: Array,
     origins: Array | None,
-    rows: Array,
-    values: Mapping[Column, Array],
+    values: Array,
+    found: Array,
 ) -> None:
-    """Fill `target`, given the `values` of each column at the sorted `rows`."""
-    elements = target.reshape(len(target), -1, *layout.element_shape)
-    found = rows.searchsorted(np.add.outer(first_rows, layout.offsets.ravel()))
-    for index, member in enumerate(layout.members):
-        places = np.flatnonzero(layout.which == index)
-        stored, picked = values[member.column], found[:, places]
-        if origins is None or not layout.patched:
-            elements[:, places] = stored[picked]
-            continue
-        axes = tuple(range(-origins.shape[1], 0))
-        patches = np.lib.stride_tricks.sliding_window_view(stored, elements.shape[axes[0] :], axes)
-        # Put the corner's axes next to the row's, where one index array each can pick them.
-        patches = np.moveaxis(patches, [a + axes[0] for a in axes], range(1, 1 + len(axes)))
-        elements[:, places] = patches[(picked, *origins.T[..., np.newaxis])]
-    own_objects(target)
+    """Fill those elements of `target`. The row of use `k` is `values[found[k]]`."""
+    if layout.patched:
+        assert origins is not None
+        picked = _patches(layout, values, found, origins[uses.samples], uses.is_blank)
+    else:
+        picked = values[found]
+        if uses.is_blank.any():
+            picked[uses.is_blank] = _blank(picked[uses.is_blank])
+    if layout.boxed:
+        boxes = target.reshape(len(target), -1)[uses.samples, uses.elements]
+        for box, row in zip(boxes, picked, strict=True):
+            _piece_of(layout, uses, box, 0)[...] = row
+    else:
+        elements = target.reshape(len(target), -1, *layout.element_shape)
+        _piece_of(layout, uses, elements, 2)[uses.samples, uses.elements] = picked
 
 
-def samples_using(row: int, layout: FieldLayout, first_rows: Array) -> list[int]:
-    samples: list[int] = np.flatnonzero(np.isin(row - first_rows, layout.offsets)).tolist()
-    return samples
+def _piece_of(layout: FieldLayout, uses: RowUses, elements: Array, leading: int) -> Array:
+    if not layout.joint:
+        return elements
+    axis, lengths = layout.joint
+    first = sum(lengths[: uses.piece])
+    whole = (slice(None),) * (leading + axis)
+    piece = elements[(*whole, slice(first, first + lengths[uses.piece]))]
+    lacks_axis = len(uses.member.shape) < len(layout.element_shape)
+    return piece.squeeze(leading + axis) if lacks_axis else piece
+
+
+def _patches(
+    layout: FieldLayout, values: Array, found: Array, corners: Array, is_blank: Array
+) -> Array:
+    axes = tuple(range(-corners.shape[1], 0))
+    shape = layout.element_shape[axes[0] :]
+    sides = np.minimum(shape, values.shape[axes[0] :]).tolist()
+    patches = np.lib.stride_tricks.sliding_window_view(values, sides, axes)
+    # Put the corner's axes next to the row's, where one index array each can pick them.
+    patches = np.moveaxis(patches, [a + axes[0] for a in axes], range(1, 1 + len(axes)))
+    picked: Array = patches[(found, *corners.T)]
+    if is_blank.any():
+        picked[is_blank] = _blank(picked[is_blank])
+    if tuple(sides) == shape:
+        return picked
+    filled = np.full((*picked.shape[: axes[0]], *shape), layout.fill, layout.dtype)
+    filled[(..., *map(slice, sides))] = picked
+    return filled
+
+
+def _blank(values: Array) -> Array:
+    """Zeros, or for text and ragged rows, empty ones."""
+    if values.dtype != object:
+        return np.zeros_like(values)
+    emptied = (x[:0] if isinstance(x, str | bytes | np.ndarray) else None for x in values.flat)
+    return np.fromiter(emptied, object, values.size).reshape(values.shape)

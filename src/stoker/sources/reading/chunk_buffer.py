@@ -102,8 +102,9 @@ class ChunkBuffer:
         else:
             pieces, counts = ranges.cut_at(column.group_starts)
             buffer, blocks = cls(info, pieces), block_of.repeat(counts)
-            buffer.axes["origin"][:, -len(patch) :] = origins.repeat(counts, axis=0)
-            buffer.axes["length"][:, -len(patch) :] = patch
+            cropped = buffer.axes[:, -len(patch) :]
+            cropped["origin"] = origins.repeat(counts, axis=0)
+            cropped["length"] = np.minimum(cropped["length"], patch)
             lookup = counts.cumsum() - counts
         buffer._lay_out(blocks)
         buffer._lookup, buffer._shift = lookup, 0
@@ -127,7 +128,8 @@ class ChunkBuffer:
         block = copy.copy(self)
         first, end = self._block_starts[number : number + 2]
         block.own, block.memory = range(first, end), memory
-        self.regions["address"][first:end] += address(memory) - self._block_offsets[number]
+        shift = address(memory) - self._block_offsets[number]
+        self.regions["address"][first:end] += shift * ~self.info.in_memory[self.parts[first:end]]
         block._describe(self._lookup[first_sample:])
         return block
 
@@ -163,12 +165,24 @@ class ChunkBuffer:
         for axis in reversed(range(lengths.shape[1])):
             strides[:, axis] = sizes
             sizes = sizes * lengths[:, axis]
-        offsets = np.append(0, sizes.cumsum())
+        in_memory = self.info.in_memory[self.parts]
+        offsets = np.append(0, (sizes * ~in_memory).cumsum())
         starts = blocks.searchsorted(np.arange(blocks[-1] + 2))
         self._block_starts: list[int] = starts.tolist()
         self._block_offsets: list[int] = offsets[starts].tolist()
         self.regions["address"][:] = offsets[:-1]
+        if in_memory.any():
+            self._point_at_arrays(np.flatnonzero(in_memory))
         self.loads, self._load_lists = plan_loads(self.info, self.regions, self.axes, blocks)
+
+    def _point_at_arrays(self, regions: Array) -> None:
+        """Parts that are in memory already are used where they lie, beside the stored ones."""
+        numbers, places = np.unique(self.parts[regions], return_inverse=True)
+        arrays = [self.info.column.parts[number].values() for number in numbers]
+        self.axes["stride"][regions] = strides = np.array([x.strides for x in arrays])[places]
+        corners = (self.axes["origin"][regions] * strides).sum(axis=1)
+        self.regions["address"][regions] = np.array([*map(address, arrays)])[places] + corners
+        self.regions["state"][regions] = READY
 
     def _look_up_by_row(self) -> None:
         rows = int(self.info.column.starts[-1])

@@ -1,6 +1,6 @@
 """Reads a view of a user's own source, through its `read` method."""
 
-import itertools
+import operator
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
@@ -11,14 +11,20 @@ from stoker.fields import Array
 from stoker.native.program import Meter, Program
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.objects import own_objects
+from stoker.sources.model.positions import Positions
 from stoker.sources.model.view import ORIGIN, View
-from stoker.sources.reading.assembly import assemble, rows_needed, samples_using
+from stoker.sources.reading.assembly import row_uses
+from stoker.sources.reading.computed import STEP_BYTES, Need, fill_needs
 from stoker.sources.reading.reader import PendingRead, Reader, ReadPlan, Request
 
-# Rows that go into no batch as they are, such as volumes to crop, are read this much at a time.
-_STEP_BYTES = 4 << 20
-
 ReadRows: TypeAlias = Callable[[Array, dict[str, Array]], None]
+
+
+def takes_whole_rows(view: View) -> bool:
+    """Whether each field is the sample's own row of a column of its own."""
+    layouts = view.layouts.values()
+    is_plain = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
+    return is_plain and len(view.columns) == len(layouts)
 
 
 class CustomReader(Reader):
@@ -38,15 +44,13 @@ class CustomReader(Reader):
         self.view, self._read_rows = view, read_rows
         layouts = view.layouts.values()
         used = [member.name for layout in layouts for member in layout.members]
-        plain = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
-        # Then the user's method can write into the batch itself.
-        self._writes_targets = plain and len(used) == len(set(used))
+        self._writes_targets = takes_whole_rows(view)
         unused = (x for x in view.table.columns if not (self._writes_targets and x.name in used))
-        rows = len(rows_needed(list(layouts), np.zeros(1, np.int64)))
-        self._sample_bytes = rows * sum(column.parts[0].row_bytes for column in unused)
+        self._row_bytes = sum(column.parts[0].row_bytes for column in unused)
+        self._sample_rows = len({x for layout in layouts for x in layout.offsets.flat})
 
     def scratch_bytes(self, samples: int) -> int:
-        return min(samples * self._sample_bytes, max(_STEP_BYTES, self._sample_bytes))
+        return min(samples * self._sample_rows * self._row_bytes, max(STEP_BYTES, self._row_bytes))
 
     def read(
         self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
@@ -55,47 +59,30 @@ class CustomReader(Reader):
         with program.in_python(Meter.READ):
             count = len(request.ids)
             arrays = {name: t.as_array(view.fields[name], count) for name, t in targets.items()}
-            first_rows = view.samples.rows(request.ids)
+            positions = Positions.of(view.samples, request.ids)
             origins = view.samples.origins(request.ids, request.keys)
             if origins is not None:
                 arrays[ORIGIN][...] = origins
-            errors: dict[int, DataError] = {}
-            for step in self._steps(first_rows):
-                corners = None if origins is None else origins[step]
-                pieces = {name: values[step] for name, values in arrays.items()}
-                errors |= self._fill(pieces, first_rows[step], corners)
-        for row, error in errors.items():
-            for layout in view.layouts.values():
-                read.failed |= dict.fromkeys(samples_using(row, layout, first_rows), error)
+            if self._writes_targets:
+                out = {x.members[0].name: arrays[name] for name, x in view.layouts.items()}
+                read.failed = self._call(positions.rows, out)
+            else:
+                needs = [
+                    Need(layout, arrays[name], uses, operator.itemgetter(uses.member.name))
+                    for name, layout in view.layouts.items()
+                    for uses in row_uses(layout, positions)
+                ]
+                read.failed = fill_needs(needs, origins, self._compute, self._row_bytes)
+            for values in arrays.values():
+                own_objects(values)
         return read
 
-    def _steps(self, first_rows: Array) -> list[slice]:
-        """Neighbouring samples of one row stay together, so that it is read once."""
-        if len(first_rows) * self._sample_bytes <= _STEP_BYTES:
-            return [slice(None)]
-        starts = np.flatnonzero(np.diff(first_rows, prepend=-1))
-        cuts = [*starts[:: max(_STEP_BYTES // self._sample_bytes, 1)].tolist(), None]
-        return list(itertools.starmap(slice, itertools.pairwise(cuts)))
-
-    def _fill(
-        self, targets: dict[str, Array], first_rows: Array, origins: Array | None
-    ) -> dict[int, DataError]:
-        layouts = self.view.layouts
-        if self._writes_targets:
-            out = {layout.members[0].name: targets[name] for name, layout in layouts.items()}
-            errors = self._call(first_rows, out)
-            for target in targets.values():
-                own_objects(target)
-            return errors
-        rows, out = rows_needed(list(layouts.values()), first_rows), {}
-        errors = self._call(rows, out)
-        values = {column: out[column.name] for column in self.view.table.columns}
-        for name, layout in layouts.items():
-            assemble(layout, targets[name], first_rows, origins, rows, values)
-        return errors
+    def _compute(self, rows: Array) -> tuple[dict[str, Array], dict[int, DataError]]:
+        out: dict[str, Array] = {}
+        return out, self._call(rows, out)
 
     def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
-        """Complete and fill `out`. After a failure, read row by row to name the rows at fault."""
+        """Complete and fill `out`. After a failure, read row by row to find those at fault."""
         for column in self.view.table.columns:
             if column.name not in out:
                 out[column.name] = np.empty((len(rows), *column.row_shape), column.parts[0].dtype)
@@ -104,12 +91,12 @@ class CustomReader(Reader):
             return {}
         failures = {}
         # No comprehension: its frame would stay in the errors' tracebacks, and keep this reader.
-        for at, row in enumerate(rows.tolist()):
+        for at in range(len(rows)):
             one_row = {name: values[at : at + 1] for name, values in out.items()}
-            failures[row] = self._try(rows[at : at + 1], one_row)
-        blamed = {row: cause for row, cause in failures.items() if cause}
+            failures[at] = self._try(rows[at : at + 1], one_row)
+        blamed = {at: cause for at, cause in failures.items() if cause}
         blamed = blamed or dict.fromkeys(failures, failure)
-        return {row: self._blame(row, cause) for row, cause in blamed.items()}
+        return {at: self._blame(int(rows[at]), cause) for at, cause in blamed.items()}
 
     def _try(self, rows: Array, out: dict[str, Array]) -> Exception | None:
         given = dict(out)

@@ -14,6 +14,7 @@ from stoker.io.fetch_queue import FetchQueue, fetch_size
 from stoker.io.objects import ABSENT, EXTENT, Fetched, Objects
 from stoker.native.records import entry_addresses, entry_indices
 from stoker.sources.model.columns import Column
+from stoker.sources.model.positions import Positions
 from stoker.sources.model.ranges import ramps
 from stoker.sources.model.spans import RowSpan, spread_bytes
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
@@ -58,15 +59,17 @@ class ChunkFetcher:
                 fetches[block].append(fetch)
         return fetches
 
-    def of_kept(self, first_rows: Array, asked: tuple[FetchQueue, int] | None) -> Iterator[Fetch]:
+    def of_kept(
+        self, positions: Positions, asked: tuple[FetchQueue, int] | None
+    ) -> Iterator[Fetch]:
         """Those for the kept rows of some samples.
 
         `asked` is the queue that they go to, and the attempt. It gets no rows twice.
         """
         for column in self._kept:
             assert column.buffer
-            runs, first = self._runs[column.buffer], first_rows + column.span.offset
-            if len(regions := runs.claim(first, first + column.span.row_count, asked)):
+            runs, rows = self._runs[column.buffer], column.span.stored_rows(positions)
+            if len(regions := runs.claim(rows.first, rows.end, asked)):
                 loads = column.buffer.loads_of(regions)
                 yield from (x for _, x in self._of_loads(column.buffer, loads, 0 * loads))
 
@@ -162,7 +165,9 @@ class _AbsentChunks:
 def _owners(column: Column) -> tuple[list[Objects], Array]:
     """The distinct objects of a column, and which of them each part lies in."""
     numbers: dict[Objects, int] = {}
-    owners = [numbers.setdefault(part.objects[0], len(numbers)) for part in column.parts]
+    owners = [
+        numbers.setdefault(x.objects[0], len(numbers)) if x.objects else 0 for x in column.parts
+    ]
     return list(numbers), np.array(owners)
 
 

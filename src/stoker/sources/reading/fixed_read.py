@@ -1,6 +1,7 @@
 """One read of fixed-size columns: the record that its kernels share, and their faults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +15,41 @@ from stoker.native.program import Meter, Program, ProgramArgument
 from stoker.native.records import Record, address, entry_indices
 from stoker.native.sample_addresses import overwrite
 from stoker.prefetch.ring import Lease
+from stoker.sources.model.columns import Column
+from stoker.sources.model.positions import Positions
 from stoker.sources.model.view import View
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
 from stoker.sources.reading.fetched import finish_fetches
-from stoker.sources.reading.reader import LoadedBlock, PendingRead, Request, row_fault
+from stoker.sources.reading.reader import LoadedBlock, PendingRead, Request, own_fault
 from stoker.sources.reading.routes import Route
 from stoker.sources.reading.span_reader import BufferChoice, SpanReader
-from stoker.sources.reading.structs import FALLBACK_FAILED, FAULT, INEXACT, READ, WRONG_SIZE
+from stoker.sources.reading.structs import (
+    BAD_INDEX,
+    FALLBACK_FAILED,
+    FAULT,
+    INEXACT,
+    READ,
+    WRONG_SIZE,
+)
 
 _CAUSES = {
     WRONG_SIZE: "the chunk is damaged: it decodes to the wrong size",
     INEXACT: "an integer is too large to be stacked with floats exactly",
+    BAD_INDEX: "the sparse row has an index that is out of range",
 }
 
 
+class _Track(NamedTuple):
+    """The READ record of the spans that find their rows alike, and the arrays that it points at."""
+
+    locate: Callable[[Positions], Positions] | None  # None keeps the table's rows.
+    record: Record
+    rows: Array
+    limits: Array | None
+
+
 class FixedRead(PendingRead):
-    """The state of one read by a `FixedReader`, for samples that start at `rows`.
+    """The state of one read by a `FixedReader`, for the samples at `positions`.
 
     `scratch` leases the memory that it decodes through, and its codecs' contexts.
     """
@@ -40,16 +60,18 @@ class FixedRead(PendingRead):
         columns: Sequence[SpanReader],
         program: Program,
         request: Request,
-        rows: Array,
+        positions: Positions,
         origins: Array | None,
         scratch: Lease[tuple[Array, Array]],
         copy_box: int,
         open_files: OpenFiles,
     ) -> None:
         super().__init__()
-        self.rows, self.origins = rows, origins
+        self.positions, self.origins, count = positions, origins, len(positions.rows)
+        # What else `repeat` must tell of the new positions.
+        self.on_repeat: list[Callable[[Positions], None]] = []
         # For each column reader, the address of each sample's first region.
-        self.where = dict(zip(columns, np.empty((len(columns), len(rows)), np.int64), strict=True))
+        self.where = dict(zip(columns, np.empty((len(columns), count), np.int64), strict=True))
         # The buffers in use, other than those of the shuffle window.
         self.buffers: list[ChunkBuffer] = []
         self._view, self._program, self._scratch = view, program, scratch
@@ -60,22 +82,36 @@ class FixedRead(PendingRead):
         self._buffer_lists: dict[SpanReader, Array] = {}
         self._fetch_arguments: tuple[ProgramArgument, ...] = ()
         self._fetches: object = None
-        self._faults = Record(FAULT, len(rows))
+        self._faults = Record(FAULT, count)
         memory, codec_state = scratch.slot
-        self.record = Record(
-            READ,
-            count=len(rows),
-            rows=rows,
-            origins=0 if origins is None else origins,
-            faults=self._faults,
-            stopping=request.stopping,
-            attempt=request.attempt,
-            meters=program.meters_address,
-            scratch=memory,
-            capacity=len(memory) // 2,
-            codec_state=codec_state,
-            copy_box=copy_box,
-        )
+
+        def track(locate: Callable[[Positions], Positions] | None) -> _Track:
+            own = locate(positions) if locate else positions
+            # The read has its own copies of all that `repeat` overwrites.
+            rows, limits = own.rows.copy(), np.stack(own.limits, axis=1) if own.limits else None
+            record = Record(
+                READ,
+                count=count,
+                rows=rows,
+                limits=0 if limits is None else limits,
+                origins=0 if origins is None else origins,
+                faults=self._faults,
+                stopping=request.stopping,
+                attempt=request.attempt,
+                meters=program.meters_address,
+                scratch=memory,
+                capacity=len(memory) // 2,
+                codec_state=codec_state,
+                copy_box=copy_box,
+            )
+            return _Track(locate, record, rows, limits)
+
+        tracks: dict[Hashable, _Track] = {None: track(None)}
+        for column in columns:
+            if column.track not in tracks:
+                tracks[column.track] = track(column.locate)
+        self._tracks, self.record = list(tracks.values()), tracks[None].record
+        self.records = {column: tracks[column.track].record for column in columns}
 
     def queue_fetches(self, fetches: Sequence[Fetch]) -> None:
         """Have them finished before anything else, in a way that `repeat` can change."""
@@ -95,12 +131,20 @@ class FixedRead(PendingRead):
 
     def repeat(self, request: Request) -> None:
         samples = self._view.samples
-        overwrite(self.rows, samples.rows(request.ids))
+        self.positions = positions = Positions.of(samples, request.ids)
+        for locate, _, rows, limits in self._tracks:
+            own = locate(positions) if locate else positions
+            overwrite(rows, own.rows)
+            if limits is not None and own.limits:
+                overwrite(limits, np.stack(own.limits, axis=1))
+        for tell in self.on_repeat:
+            tell(positions)
         if self.origins is not None:
             self.origins[:] = samples.origins(request.ids, request.keys)
         if request.stopping is not self._stopping or request.attempt != self._attempt:
             self._stopping, self._attempt = request.stopping, request.attempt
-            self.record.set(stopping=request.stopping, attempt=request.attempt)
+            for track in self._tracks:
+                track.record.set(stopping=request.stopping, attempt=request.attempt)
         if self._fetch_arguments:
             for pair in zip(
                 self._fetch_arguments, self._list_fetches(request.fetches), strict=True
@@ -122,16 +166,20 @@ class FixedRead(PendingRead):
         # The last page of a file that was cut meanwhile reads as zeros.
         for column, where in self.where.items():
             if column.route is Route.MAPPED:
-                column.queue_file_check(program, self.record, where)
+                column.queue_file_check(program, self.records[column], where)
 
     def faults(self) -> dict[int, DataError]:
         self._open_files.warn_of_doubts()
-        for sample, row, name, cause in self.causes() if self.record.get("fault_count") else ():
-            self.failed[sample] = row_fault(self._view, row, name, cause)
+        for track in self._tracks:
+            if track.record.get("fault_count"):
+                for sample, column, row, cause in self.causes():
+                    name = next(n for n, x in self._view.layouts.items() if column in x.columns)
+                    self.failed[sample] = own_fault(self._view, column, row, name, cause)
+                break
         return self.failed
 
-    def causes(self) -> Iterator[tuple[int, int, str, str]]:
-        """For each sample that kernels failed to read: its index, the row, the field and why."""
+    def causes(self) -> Iterator[tuple[int, Column, int, str]]:
+        """For each sample that kernels failed to read: its index, the column, its row and why."""
         for sample in np.flatnonzero(self._faults["code"]).tolist():
             yield sample, *self._explain(sample, *self._faults.array[sample].item())
 
@@ -146,10 +194,13 @@ class FixedRead(PendingRead):
         self._fetches = listed, fetches
         return address(listed), len(listed)
 
-    def _explain(self, sample: int, code: int, region_address: int) -> tuple[int, str, str]:
+    def _explain(self, sample: int, code: int, region_address: int) -> tuple[Column, int, str]:
         buffer, region = self._region_at(region_address)
         column = buffer.info.column
-        row = max(int(self.rows[sample]), int(buffer.regions["first_row"][region]))
+        row = int(self.positions.in_column(column).rows[sample])
+        stored_row = int(buffer.regions["first_row"][region])
+        if column.offsets is None:
+            row = stored_row = min(max(row, stored_row), int(buffer.regions["end_row"][region]) - 1)
         cause: object = _CAUSES.get(code) or explain_read(code)
         if code == FALLBACK_FAILED:
             cause = buffer.errors[region]
@@ -157,10 +208,8 @@ class FixedRead(PendingRead):
             loads = buffer.loads_of(np.array([region]))
             failed = loads[buffer.loads["state"][loads] == NOT_FETCHED].tolist()
             cause = next(filter(None, map(buffer.fetch_errors.get, failed)), cause)
-        cause = cause or f"the chunk of {column.name_group(row)} is damaged: {explain(code)}"
-        layouts = self._view.layouts.items()
-        name = next(n for n, x in layouts if any(member.column is column for member in x.members))
-        return row, name, str(cause)
+        cause = cause or f"the chunk of {column.name_group(stored_row)} is damaged: {explain(code)}"
+        return column, row, str(cause)
 
     def _region_at(self, region_address: int) -> tuple[ChunkBuffer, int]:
         streamed = [block[column] for block in self._blocks for column in self._streamed]

@@ -40,6 +40,17 @@ def report_fault(read: Any, sample: int, code: int, region: Any) -> None:
         read.fault_count += 1
 
 
+@helper
+def rows_of_sample(read: Any, sample: int, offset: int, count: int) -> tuple[int, int]:
+    """The first and the end of the rows that a sample needs, to have `count` from `offset` on."""
+    first = pointer(read.rows, np.int64)[sample] + offset
+    if not read.limits:
+        return first, first + count
+    limits = pointer(read.limits, np.int64)
+    low, high = limits[2 * sample], limits[2 * sample + 1]
+    return min(max(first, low), high - 1), min(max(first + count, low + 1), high)
+
+
 @Kernel
 def find_regions(
     read_at: int,
@@ -55,10 +66,9 @@ def find_regions(
     `buffers` has a BUFFER for each block. If `block_of` is 0, it has one for all the rows.
     """
     read = record(read_at, READ)
-    rows = pointer(read.rows, np.int64)
     in_blocks = address_of(block_of) != 0
     for i in range(read.count):
-        row = rows[i] + offset
+        row, _ = rows_of_sample(read, i, offset, 1)
         buffer = record(buffers[block_of[i] - first_block if in_blocks else 0], BUFFER)
         number = pointer(buffer.lookup, np.int64)[in_block[i] if in_blocks else row >> buffer.shift]
         while nth_record(buffer.regions, REGION, number).end_row <= row:
@@ -93,12 +103,11 @@ def load_regions(
     With a `patch_rank`, only the chunks under each sample's patch are loaded.
     """
     read = record(read_at, READ)
-    rows = pointer(read.rows, np.int64)
     # First run every load that nobody else has taken; only then wait for the others' loads.
     for waits in range(2):
         unready = 0
         for i in range(read.count):
-            region = record(where[i], REGION)
+            region, (first, end) = record(where[i], REGION), rows_of_sample(read, i, offset, length)
             while True:
                 state = atomic_load(member_address(region, "state"))
                 if state == PENDING:
@@ -110,7 +119,7 @@ def load_regions(
                         if atomic_load(read.stopping):
                             return
                         # Threads start far apart: neighbouring chunks share cache lines.
-                        nth, _ = load_under_patch(region, *patch, (k + rows[i]) % wanted)
+                        nth, _ = load_under_patch(region, *patch, (k + first) % wanted)
                         state = min(state, _run_once(record(loads[nth], LOAD), read, waits))
                     if state == RUNNING:
                         unready += 1
@@ -118,7 +127,7 @@ def load_regions(
                         atomic_store(member_address(region, "state"), READY)
                 if state < 0:
                     report_fault(read, i, state, region)
-                if region.end_row >= rows[i] + offset + length:
+                if region.end_row >= end:
                     break
                 region = nth_record(address_of(region), REGION, 1)
         if not unready:

@@ -2,8 +2,6 @@
 
 import mmap
 
-import numpy as np
-
 from stoker.io.failures import UNREADABLE
 from stoker.io.local import LOCAL_FILES, read_local
 from stoker.native.compile import Kernel
@@ -14,12 +12,11 @@ from stoker.native.memory import (
     call,
     member_address,
     nth_record,
-    pointer,
     record,
     stack_words,
 )
 from stoker.prefetch.limits import usable_memory
-from stoker.sources.reading.load import report_fault
+from stoker.sources.reading.load import report_fault, rows_of_sample
 from stoker.sources.reading.structs import PART, PENDING, READ, READY, REGION, REGION_AXIS
 
 _PAGE = mmap.PAGESIZE
@@ -35,7 +32,13 @@ def read_ahead_bytes(data_bytes: int) -> int:
 
 @Kernel
 def check_files(
-    read_at: int, where: Int64s, end_offset: int, parts: int, part_count: int, states: Int64s
+    read_at: int,
+    where: Int64s,
+    offset: int,
+    length: int,
+    parts: int,
+    part_count: int,
+    states: Int64s,
 ) -> None:
     """Fail the samples whose file has changed, or whose mapping failed.
 
@@ -44,9 +47,8 @@ def check_files(
     for number in range(part_count):
         states[number] = PENDING
     read = record(read_at, READ)
-    rows = pointer(read.rows, np.int64)
     for i in range(read.count):
-        region = record(where[i], REGION)
+        region, (_, end) = record(where[i], REGION), rows_of_sample(read, i, offset, length)
         while True:
             if states[region.part] == PENDING:
                 files = record(nth_record(parts, PART, region.part).files, LOCAL_FILES)
@@ -56,7 +58,7 @@ def check_files(
                 states[region.part] = failure if failure else READY
             if states[region.part] != READY:
                 report_fault(read, i, states[region.part], region)
-            if region.end_row >= rows[i] + end_offset:
+            if region.end_row >= end:
                 break
             region = nth_record(address_of(region), REGION, 1)
 
@@ -65,13 +67,14 @@ def check_files(
 def read_ahead(read_at: int, where: Int64s, offset: int, length: int, unit: int) -> None:
     """If any of a few samples is not in the page cache, start reading all of them at once."""
     read = record(read_at, READ)
-    rows, resident = pointer(read.rows, np.int64), stack_words(1)
+    resident = stack_words(1)
     for probing in range(1, -1, -1):
         cold = False
         for i in range(0, read.count, read.count // _PROBES + 1 if probing else 1):
             region = record(where[i], REGION)
             stride = record(region.axes, REGION_AXIS).stride
-            start = region.address + (rows[i] + offset - region.first_row) * stride
+            row, end_row = rows_of_sample(read, i, offset, length)
+            start = region.address + (row - region.first_row) * stride
             if probing:
                 resident[0] = 0
                 call("mincore", (start & -_PAGE, 1, address_of(resident)))
@@ -79,7 +82,7 @@ def read_ahead(read_at: int, where: Int64s, offset: int, length: int, unit: int)
             else:
                 region_end = region.address + (region.end_row - region.first_row) * stride
                 first = max(start & -unit, region.address & -_PAGE)
-                end = min((start + length * stride + unit - 1) & -unit, region_end)
+                end = min((start + (end_row - row) * stride + unit - 1) & -unit, region_end)
                 call("madvise", (first, end - first, _WILL_NEED))
         if not cold:
             return

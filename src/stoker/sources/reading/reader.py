@@ -15,6 +15,7 @@ from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Program
 from stoker.native.sample_addresses import SampleAddresses
+from stoker.sources.model.columns import Column
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.view import View
 
@@ -160,7 +161,13 @@ def open_reader(view: View, plan: ReadPlan | None = None) -> Reader:
     return reader
 
 
+def own_fault(view: View, column: Column, row: int, name: str, cause: object) -> DataError:
+    """For one of a column's own rows."""
+    return DataError(f"{view.table.name_own_row(row, column)}, field {name!r}: {cause}")
+
+
 def row_fault(view: View, row: int, name: str, cause: object) -> DataError:
+    """For one of the table's rows."""
     layout = view.layouts.get(name)
     column = layout.columns[0] if layout and view.table.own_parts else None
     return DataError(f"{view.table.name_row(row, column)}, field {name!r}: {cause}")

@@ -1,6 +1,6 @@
 """Queues the steps that bring one span's rows into memory, whichever its route."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ from stoker.io.guard import CAN_GUARD, claim_signal, our_action
 from stoker.io.local import CAN_ANNOUNCE
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record
-from stoker.sources.model.ranges import Ranges
+from stoker.sources.model.positions import Positions
+from stoker.sources.model.samples import Samples
 from stoker.sources.model.spans import RowSpan
 from stoker.sources.reading import mapped
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
@@ -21,6 +22,7 @@ from stoker.sources.reading.load import find_regions, load_regions
 from stoker.sources.reading.routes import Route
 
 _IN_PLACE = (Route.MEMORY, Route.MAPPED)
+_ANY_NUMBER = 1 << 60
 
 
 class BufferChoice(NamedTuple):
@@ -40,11 +42,22 @@ class SpanReader:
     """
 
     def __init__(
-        self, span: RowSpan, route: Route, info: ColumnInfo, buffer: ChunkBuffer | None
+        self,
+        span: RowSpan,
+        route: Route,
+        info: ColumnInfo,
+        buffer: ChunkBuffer | None,
+        samples: Samples,
     ) -> None:
         self.span, self.route, self.info, self.buffer = span, route, info, buffer
         column = span.column
-        self.has_dense_rows = route not in _IN_PLACE or all(x.has_dense_rows for x in column.parts)
+        in_place = (x for x in column.parts if route in _IN_PLACE or x.in_memory)
+        self.has_dense_rows = all(x.has_dense_rows for x in in_place)
+        self.has_limits = any(x is not None and x.has_limits for x in (samples, column.row_map))
+        # Spans with equal tracks find their rows alike, and so share a READ record.
+        self.track: Hashable = span if column.offsets else column.row_map
+        # The offset and the number of a sample's rows. Ragged rows end at their limits.
+        self._rows = (0, _ANY_NUMBER) if column.offsets else (span.offset, span.row_count)
         # Kept regions hold whole rows; the others are cut to their patch already.
         patch = span.patch if route is Route.KEPT else ()
         self._patch = len(patch), np.array(patch, np.int64)
@@ -70,11 +83,19 @@ class SpanReader:
         }
         _ = [kernel.address for kernel, needed in is_needed.items() if needed]
 
-    def plan_buffer(self, first_rows: Array, origins: Array | None, block_of: Array) -> ChunkBuffer:
-        """A buffer for just the samples that start at `first_rows`."""
+    def locate(self, positions: Positions) -> Positions:
+        """From the table's rows to those that kernels count in."""
+        if self.span.column.offsets is None:
+            return positions.in_column(self.span.column)
+        stored = self.span.stored_rows(positions)
+        return Positions(stored.first, stored)
+
+    def plan_buffer(
+        self, positions: Positions, origins: Array | None, block_of: Array
+    ) -> ChunkBuffer:
+        """A buffer for just the samples at `positions`."""
         span = self.span
-        ranges = Ranges(first_rows + span.offset, first_rows + span.offset + span.row_count)
-        origins = origins if span.patch else None
+        ranges, origins = span.stored_rows(positions), origins if span.patch else None
         return ChunkBuffer.for_samples(self.info, ranges, origins, span.patch, block_of)
 
     def queue(
@@ -82,32 +103,27 @@ class SpanReader:
         program: Program,
         read: Record,
         where: Array,
-        first_rows: Array,
+        positions: Positions,
         buffers: Sequence[ChunkBuffer],
         choice: BufferChoice,
     ) -> None:
         """Have `where` hold each sample's first region, with its rows ready or its fault known."""
-        span = self.span
-        program.add(Meter.READ, find_regions, read, where, span.offset, *choice)
+        program.add(Meter.READ, find_regions, read, where, self._rows[0], *choice)
         if self.route is Route.MAPPED:
             self._queue_guards(program, read, where)
         elif self.route is not Route.MEMORY:
             if self._announces:
                 program.add(Meter.READ, announce_loads, buffers[0].loads, len(buffers[0].loads))
             if self.info.has_fallbacks:
-                self._use_fallback(
-                    program, buffers, where, first_rows + span.offset + span.row_count
-                )
-            program.add(
-                self._meter, load_regions, read, where, span.offset, span.row_count, *self._patch
-            )
+                self._use_fallback(program, buffers, where, self.span.stored_rows(positions).end)
+            program.add(self._meter, load_regions, read, where, *self._rows, *self._patch)
             if self._checks_later:
                 self.queue_file_check(program, read, where)
 
     def queue_file_check(self, program: Program, read: Record, where: Array) -> None:
-        parts, end = self.info.records, self.span.offset + self.span.row_count
-        states = np.empty(len(parts), np.int64)
-        program.add(Meter.READ, mapped.check_files, read, where, end, parts, len(parts), states)
+        parts = self.info.records
+        arguments = (read, where, *self._rows, parts, len(parts), np.empty(len(parts), np.int64))
+        program.add(Meter.READ, mapped.check_files, *arguments)
 
     def queue_warm_up(self, program: Program, read: Record, where: Array) -> None:
         """Fill the regions in `where`, for a read whose rows are their first ones."""
@@ -119,8 +135,7 @@ class SpanReader:
         else:
             self.queue_file_check(program, read, where)
         if self._read_ahead_bytes:
-            span = self.span
-            arguments = (read, where, span.offset, span.row_count, self._read_ahead_bytes)
+            arguments = (read, where, *self._rows, self._read_ahead_bytes)
             program.add(Meter.READ, mapped.read_ahead, *arguments)
 
     def _use_fallback(

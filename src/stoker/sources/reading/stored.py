@@ -8,6 +8,7 @@ from stoker.io.open_files import OpenFiles
 from stoker.sources.model.columns import Member
 from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
+from stoker.sources.reading.computed import ComputedReader, computed_fields
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.reader import Reader, ReadPlan
 from stoker.sources.reading.variable import VariableReader
@@ -18,14 +19,18 @@ def stored_view(labels: Sequence[str], members: Mapping[str, Member], **options:
 
     `labels` name the parts, and `options` go to the `Table`.
     """
-    columns = tuple(dict.fromkeys(member.column for member in members.values()))
-    return View.of(Table(tuple(labels), columns, _open_stored, **options), members)
+    columns = tuple(dict.fromkeys(x for member in members.values() for x in member.columns))
+    return View.of(Table(tuple(labels), columns, open_stored, **options), members)
 
 
-def _open_stored(view: View, plan: ReadPlan | None) -> Reader:
+def open_stored(view: View, plan: ReadPlan | None) -> Reader:
     open_files = OpenFiles(holds=plan is not None)
     layouts = {name: x for name, x in view.layouts.items() if not x.dtype.hasobject}
+    reader: Reader
     if len(layouts) == len(view.layouts):
-        return FixedReader(view, plan, open_files)
-    fixed = FixedReader(replace(view, layouts=layouts), plan, open_files)
-    return VariableReader(view, plan, open_files, fixed)
+        reader = FixedReader(view, plan, open_files)
+    else:
+        fixed = FixedReader(replace(view, layouts=layouts), plan, open_files)
+        reader = VariableReader(view, plan, open_files, fixed)
+    computed = computed_fields(view)
+    return ComputedReader(view, reader, computed) if computed else reader

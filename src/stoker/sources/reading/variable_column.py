@@ -48,8 +48,9 @@ class VariableColumnReader:
             self._reader_of[numbers] = len(self.indexed)
             self.indexed.append(RowIndexReader(view, column, numbers, plan, open_files, earlier))
             plan = _less(plan, self.indexed[-1].held_bytes)
-        self.gives_bytes = not self._reader_of.any()
-        self.uses_fallback = not column.in_memory and bool((self._reader_of < 0).any())
+        self.gives_bytes = bool((self._reader_of >= 0).all())
+        unindexed = (column.parts[k] for k in np.flatnonzero(self._reader_of < 0))
+        self.uses_fallback = not all(part.in_memory for part in unindexed)
 
     def prepare(self, reads: int, samples: int) -> None:
         for reader in self.indexed:
@@ -68,7 +69,15 @@ class VariableColumnReader:
 
     def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
         """The bytes of `rows`, once `program` has run. It needs `gives_bytes`."""
-        return self.indexed[0].byte_rows(program, request, rows)
+        if len(self.indexed) == 1:
+            return self.indexed[0].byte_rows(program, request, rows)
+        found, readers = ByteRows(len(rows)), self._reader_of[self._column.part_of(rows)]
+        for number in np.unique(readers).tolist():
+            ours = np.flatnonzero(readers == number)
+            some = self.indexed[number].byte_rows(program, request, rows[ours])
+            with program.in_python(Meter.READ):
+                found.put(ours, some)
+        return found
 
     def values(self, program: Program, request: Request, rows: Array) -> tuple[Array, _Errors]:
         """The Python objects at sorted, distinct `rows`, and the errors of the rows that failed."""
@@ -92,8 +101,8 @@ def open_variable_columns(
 ) -> dict[Column, VariableColumnReader]:
     """A reader for each variable-length column in use. The first get the plan's spare bytes."""
     readers: dict[Column, VariableColumnReader] = {}
-    for column in (member.column for x in view.layouts.values() for member in x.members):
-        if column.is_variable and column not in readers:
+    for column in view.columns:
+        if column.is_variable:
             earlier = [x for reader in readers.values() for x in reader.indexed]
             readers[column] = VariableColumnReader(view, column, plan, open_files, earlier)
             plan = _less(plan, sum(reader.held_bytes for reader in readers[column].indexed))

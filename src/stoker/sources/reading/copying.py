@@ -23,7 +23,7 @@ from stoker.native.records import Record, struct
 from stoker.sources.model.columns import Member
 from stoker.sources.model.layouts import FieldLayout, RowCopy
 from stoker.sources.reading.converters import converter_for
-from stoker.sources.reading.load import report_fault
+from stoker.sources.reading.load import report_fault, rows_of_sample
 from stoker.sources.reading.structs import (
     BOX_AXIS,
     BOX_WORDS,
@@ -35,20 +35,23 @@ from stoker.sources.reading.structs import (
 )
 
 # A `RowCopy`, as `copy_elements` follows it.
-_COPY = struct(
+COPY = struct(
     "offset",
     "rows",
     "target_offset",
     "rank",
     "patch_rank",
-    "axes",  # A _TARGET_AXIS for each of the column's axes.
+    "axes",  # A TARGET_AXIS for each of the column's axes.
     "inner_values",  # Those of a member that is itself an array.
     "value_size",
-    "stored",  # A _STORED for each part.
+    "stored",  # A STORED for each part.
+    "pad",  # The kernel `_pad_piece`, if either of the next two is set.
+    "fill",  # A line of the value for what a patch has beyond its data.
+    "zeros",  # A line of them, if they stand for rows beyond a sample's limits.
 )
-_TARGET_AXIS = struct("length", "stride")
+TARGET_AXIS = struct("length", "stride")
 # Where the member lies in a part's items, and the kernel that converts it, if it needs one.
-_STORED = struct("offset", "value_size", "converter", "parameters")
+STORED = struct("offset", "value_size", "converter", "parameters")
 
 _CACHE_LINE = 64
 _SAMPLES_AHEAD = 4
@@ -57,12 +60,12 @@ _BYTES_AHEAD, _MOST_SAMPLES_AHEAD, _LARGEST_PREFETCHED = 4096, 16, 16384
 
 def describe_copies(layout: FieldLayout, copies: Sequence[RowCopy], patch_rank: int) -> Record:
     """Tells `copy_elements` how to make some of a field's copies, converting and cropping."""
-    records, itemsize = Record(_COPY, len(copies)), layout.dtype.itemsize
-    stored = {x: _describe_stored(x, layout.dtype) for x in {copy.member for copy in copies}}
+    records, itemsize = Record(COPY, len(copies)), layout.dtype.itemsize
+    stored = {x: describe_stored(x, layout.dtype) for x in {copy.member for copy in copies}}
     for number, copy in enumerate(copies):
         first_byte, lengths, strides = layout.target_of(copy)
         rank, inner = 1 + len(copy.member.column.row_shape), math.prod(copy.member.inner_shape)
-        axes = Record(_TARGET_AXIS, rank)
+        axes = Record(TARGET_AXIS, rank)
         axes["length"][:], axes["stride"][:] = lengths[:rank], strides[:rank]
         records.set(
             number,
@@ -76,6 +79,15 @@ def describe_copies(layout: FieldLayout, copies: Sequence[RowCopy], patch_rank: 
             value_size=itemsize,
             stored=stored[copy.member],
         )
+        if layout.fill is not None or layout.pads_with_zero:
+            longest = max(lengths[rank - 1], int(copy.member.column.shapes[:, -1].max()))
+            line = inner * (longest if rank > 1 else 1)
+            records.set(
+                number,
+                pad=_pad_piece,
+                fill=0 if layout.fill is None else np.full(line, layout.fill, layout.dtype),
+                zeros=np.zeros(line, layout.dtype) if layout.pads_with_zero else 0,
+            )
     return records
 
 
@@ -86,10 +98,10 @@ def is_verbatim(member: Member, dtype: np.dtype[Any]) -> bool:
     return not converts and len({kind.offset for kind in kinds}) == 1
 
 
-def _describe_stored(member: Member, dtype: np.dtype[Any]) -> Record:
+def describe_stored(member: Member, dtype: np.dtype[Any]) -> Record:
     # Parts are many, and nearly always alike.
     numbers = {kind: number for number, kind in enumerate(dict.fromkeys(member.stored))}
-    kinds, records = Record(_STORED, len(numbers)), Record(_STORED, len(member.stored))
+    kinds, records = Record(STORED, len(numbers)), Record(STORED, len(member.stored))
     for kind, number in numbers.items():
         kinds.set(number, offset=kind.offset, value_size=kind.dtype.itemsize)
         if converter := converter_for(kind, dtype, member.unpacked):
@@ -105,11 +117,11 @@ def _copy_piece(
 ) -> int:
     """Copy the `length` rows that lie in one region. Returns how many values were inexact."""
     rank, row_stride = copy.rank, record(region.axes, REGION_AXIS).stride
-    stored = nth_record(copy.stored, _STORED, region.part)
+    stored = nth_record(copy.stored, STORED, region.part)
     source = region.address + stored.offset + (row - region.first_row) * row_stride
     if rank == 1 and copy.inner_values == 1:  # Rows of one number, as in tables, need no box.
         if stored.converter:
-            line = (target, record(copy.axes, _TARGET_AXIS).stride, source, row_stride, length)
+            line = (target, record(copy.axes, TARGET_AXIS).stride, source, row_stride, length)
             return int(call(stored.converter, (*line, stored.parameters)))
         if length == 1 and copy.value_size == 4:
             copy_bytes(target, source, 4)
@@ -120,12 +132,13 @@ def _copy_piece(
     origins, first_patched = pointer(read.origins, np.int64), rank - copy.patch_rank
     for k in range(rank):
         held = nth_record(region.axes, REGION_AXIS, k)
-        wanted, axis = nth_record(copy.axes, _TARGET_AXIS, k), nth_record(box, BOX_AXIS, k)
+        wanted, axis = nth_record(copy.axes, TARGET_AXIS, k), nth_record(box, BOX_AXIS, k)
         axis.length = wanted.length if k else length
         axis.source_stride, axis.target_stride = held.stride, wanted.stride
         if k >= first_patched:
             corner = origins[sample * copy.patch_rank + k - first_patched]
             source += (corner - held.origin) * held.stride
+            axis.length = min(wanted.length, held.origin + held.length - corner)
     inner = nth_record(box, BOX_AXIS, rank)
     inner.length = copy.inner_values
     inner.source_stride, inner.target_stride = stored.value_size, copy.value_size
@@ -134,11 +147,63 @@ def _copy_piece(
 
 
 @Kernel
+def _pad_piece(
+    read_at: int, copy_at: int, region_at: int, length: int, target: int, is_blank: int
+) -> None:
+    """Write the fill where a patch is larger than its data, and zeros for blank rows' data."""
+    read, copy, region = record(read_at, READ), record(copy_at, COPY), record(region_at, REGION)
+    rank, box = copy.rank, address_of(stack_words(BOX_WORDS))
+    for writes_zeros in range(1 + is_blank):
+        is_cut_short = False
+        for k in range(rank):
+            wanted, axis = nth_record(copy.axes, TARGET_AXIS, k), nth_record(box, BOX_AXIS, k)
+            axis.length = wanted.length if k else length
+            axis.source_stride, axis.target_stride = 0, wanted.stride
+            held = nth_record(region.axes, REGION_AXIS, k).length
+            if k and held < wanted.length:
+                axis.length, is_cut_short = held if writes_zeros else wanted.length, True
+        if rank > 1:
+            nth_record(box, BOX_AXIS, rank - 1).source_stride = copy.inner_values * copy.value_size
+        inner = nth_record(box, BOX_AXIS, rank)
+        inner.length = copy.inner_values
+        inner.source_stride = inner.target_stride = copy.value_size
+        if writes_zeros or is_cut_short:
+            line = copy.zeros if writes_zeros else copy.fill
+            call(read.copy_box, (box, rank + 1, target, line, copy.value_size, 0, 0))
+
+
+@helper
+def copy_run(
+    read: Any,
+    sample: int,
+    copy: Any,
+    region: Any,
+    row: int,
+    end_row: int,
+    target: int,
+    is_blank: bool,
+    box: int,
+) -> None:
+    """Copy consecutive rows, the first of which lies in `region` or a later one."""
+    while row < end_row:
+        length = min(region.end_row, end_row) - row
+        if length > 0:
+            if copy.pad:
+                places = (address_of(read), address_of(copy), address_of(region))
+                call(copy.pad, (*places, length, target, np.int64(is_blank)))
+            if not is_blank and _copy_piece(read, sample, copy, region, row, length, target, box):
+                report_fault(read, sample, INEXACT, region)
+            row += length
+            target += length * record(copy.axes, TARGET_AXIS).stride
+        region = nth_record(address_of(region), REGION, 1)
+
+
+@Kernel
 def copy_elements(
     read_at: int, where: Int64s, copies: int, copy_count: int, base: int, offsets: Int64s
 ) -> None:
     """Make the copies from one span, sample by sample, so that each row leaves memory once."""
-    read, first_copy = record(read_at, READ), record(copies, _COPY)
+    read, first_copy = record(read_at, READ), record(copies, COPY)
     rows, box = pointer(read.rows, np.int64), address_of(stack_words(BOX_WORDS))
     for i in range(read.count):
         later = min(i + _SAMPLES_AHEAD, read.count - 1)
@@ -150,19 +215,16 @@ def copy_elements(
         if nth_record(read.faults, FAULT, i).code:
             continue
         for number in range(copy_count):
-            copy, region = nth_record(copies, _COPY, number), record(where[i], REGION)
-            target, row = base + offsets[i] + copy.target_offset, rows[i] + copy.offset
-            end_row = row + copy.rows
-            while True:
-                length = min(region.end_row, end_row) - row
-                if length > 0:
-                    if _copy_piece(read, i, copy, region, row, length, target, box):
-                        report_fault(read, i, INEXACT, region)
-                    row += length
-                    target += length * record(copy.axes, _TARGET_AXIS).stride
-                if row >= end_row:
-                    break
-                region = nth_record(address_of(region), REGION, 1)
+            copy, region, done = nth_record(copies, COPY, number), record(where[i], REGION), 0
+            while done < copy.rows:
+                first, end = rows_of_sample(read, i, copy.offset + done, copy.rows - done)
+                # Rows beyond the sample's limits are made one by one, from the nearest.
+                is_padding = first != rows[i] + copy.offset + done
+                end, is_blank = first + 1 if is_padding else end, is_padding and copy.zeros != 0
+                target = base + offsets[i] + copy.target_offset
+                target += done * record(copy.axes, TARGET_AXIS).stride
+                copy_run(read, i, copy, region, first, end, target, is_blank, box)
+                done += end - first
 
 
 @Kernel

@@ -1,0 +1,53 @@
+"""Sources that are made of several others."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from stoker.errors import ConfigError, DataError
+from stoker.sources.model.view import View
+from stoker.sources.ops.concatenation import concatenated
+from stoker.sources.ops.joins import joined
+from stoker.sources.source import Source, StoredSource, assigned_categories, view_of
+
+
+def join(sources: Iterable[Source]) -> Source:
+    """The fields of sources of one length side by side, however each is cut into files."""
+    listed = _listed(sources, "join")
+    classes = next((x.classes for x in listed if x.classes is not None), None)
+    source = StoredSource(joined([*map(view_of, listed)]), classes)
+    for each in listed:
+        source.categories |= assigned_categories(each)
+    return source
+
+
+def concat(sources: Iterable[Source]) -> Source:
+    """One source after the other. They must have the same fields, and may be of any formats."""
+    listed = _listed(sources, "concat")
+    views = [*map(view_of, listed)]
+    whole = concatenated(views)
+    has_labels = any(x.dtype.kind in "iu" and not x.shape for x in whole.fields.values())
+    classes = _agreed(views, [x.classes for x in listed], "classes") if has_labels else None
+    source, assigned = StoredSource(whole, classes), [*map(assigned_categories, listed)]
+    for name in dict.fromkeys(name for each in assigned for name in each):
+        tables = [each.get(name) for each in assigned]
+        source.categories[name] = _agreed(views, tables, f"categories of {name!r}")
+    return source
+
+
+def _listed(sources: Iterable[Source], function: str) -> list[Source]:
+    is_list = isinstance(sources, Iterable) and not isinstance(sources, str | Mapping | Source)
+    if not (listed := list(sources) if is_list else []):
+        raise ConfigError(f"{function} needs a list of sources, as in stoker.{function}([a, b])")
+    return listed
+
+
+def _agreed(views: Sequence[View], names: Sequence[Any], what: str) -> Any:
+    """The names of some codes, if all the sources that have any have the same."""
+    given = [(view, x) for view, x in zip(views, names, strict=True) if x is not None]
+    for view, own in given:
+        if list(own) != list(given[0][1]):
+            raise DataError(
+                f"the {what} of {given[0][0].table.labels[0]} and {view.table.labels[0]} differ, "
+                "so one code would stand for two of them"
+            )
+    return given[0][1] if given else None
