@@ -51,6 +51,7 @@ class ByteRows:
         self.records = Record(BYTE_ROW, count)
         # Failures that were found in Python. Those that kernels find are in the rows' sizes.
         self.errors: dict[int, DataError] = {}
+        self.shapes: Array | None = None  # Of each row, if they are arrays and these are known.
         self._is_measured = False
 
     @classmethod

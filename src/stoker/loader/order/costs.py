@@ -77,7 +77,8 @@ def costs_of_ranges(span: RowSpan, rows: Ranges) -> Array:
     """Of holding each run of a span's stored rows, or its patch of them."""
     column = span.column
     if span.patch:
-        return (rows.end - rows.first) * largest_row_bytes(span) + _overhead(span)
+        patches: Array = (rows.end - rows.first) * largest_row_bytes(span) + _overhead(span)
+        return patches
     if column.is_variable:
         return _variable_bytes(column, rows) + _overhead(span)
     row_bytes = _held_row_bytes(column)
@@ -172,5 +173,5 @@ def _chunks_under(patch: tuple[int, ...], part: Part) -> int:
     if not part.index:
         return 0
     box = (group_rows(part), *part.shape[1 : -len(patch)], *patch)
-    sides = zip(box, part.shape, part.index.chunk_shape, strict=True)
-    return math.prod(min((n + 2 * c - 2) // c, -(-length // c)) for n, length, c in sides)
+    sides = zip(box, part.grid, part.index.chunk_shape, strict=True)
+    return math.prod(min((n + 2 * c - 2) // c, cells) for n, cells, c in sides)

@@ -1,9 +1,10 @@
 """The samples and row maps that joins and concatenations are made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.samples import DerivedSamples, Samples
@@ -28,6 +29,13 @@ class Chained(Samples):
         if self._pieces[0].origins(ids[:0], keys[:0]) is None:
             return None
         return self._each(ids, lambda piece, own, at: np.asarray(piece.origins(own, keys[at])))
+
+    def origin_errors(self, ids: Array, keys: Array) -> dict[int, DataError]:
+        errors: dict[int, DataError] = {}
+        for number, own, places in self._by_piece(ids):
+            found = self._pieces[number].origin_errors(own, keys[places])
+            errors |= {int(places[at]): error for at, error in found.items()}
+        return errors
 
     def limits(self, ids: Array) -> Ranges | None:
         def both(piece: Samples, own: Array, _: Array) -> Array:
@@ -63,17 +71,21 @@ class Chained(Samples):
         self, ids: Array, find: Callable[[Samples, Array, Array], Array], *, shifted: bool = False
     ) -> Array:
         """`find` takes a piece, some of its own ids, and their places in `ids`."""
+        found = None
+        for number, own, places in self._by_piece(ids):
+            values = find(self._pieces[number], own, places) + self._shifts[number] * shifted
+            found = np.empty((len(ids), *values.shape[1:]), np.int64) if found is None else found
+            found[places] = values
+        assert found is not None
+        return found
+
+    def _by_piece(self, ids: Array) -> Iterator[tuple[int, Array, Array]]:
+        """For each piece that has any: its number, its own ids, and their places in `ids`."""
         numbers = self._starts.searchsorted(ids, side="right") - 1
-        order = numbers.argsort(kind="stable")
-        runs = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-        found = []
-        for places in runs:
-            number = numbers[places[0]] if len(places) else 0
-            own = find(self._pieces[number], ids[places] - self._starts[number], places)
-            found.append(own + self._shifts[number] * shifted)
-        joined = np.concatenate(found)
-        joined[order] = joined.copy()
-        return joined
+        order = numbers.astype(np.min_scalar_type(len(self._pieces))).argsort(kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            number = int(numbers[places[0]]) if len(places) else 0
+            yield number, ids[places] - self._starts[number], places
 
 
 class Through(DerivedSamples):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.sources.model.ranges import Ranges
 
@@ -26,6 +27,10 @@ class Samples(abc.ABC):
     @abc.abstractmethod
     def origins(self, ids: Array, keys: Array) -> Array | None:
         """The corner of each sample's patch, if samples are patches."""
+
+    def origin_errors(self, ids: Array, keys: Array) -> dict[int, DataError]:
+        """Why some patches could not be placed, by their index in `ids`."""
+        return {}
 
     def limits(self, ids: Array) -> Ranges | None:
         """The rows that each sample may use, if it is a window that may reach beyond them."""
@@ -103,6 +108,9 @@ class DerivedSamples(Samples):
 
     def origins(self, ids: Array, keys: Array) -> Array | None:
         return self.parent.origins(self.parent_ids(ids), keys)
+
+    def origin_errors(self, ids: Array, keys: Array) -> dict[int, DataError]:
+        return self.parent.origin_errors(self.parent_ids(ids), keys)
 
     def limits(self, ids: Array) -> Ranges | None:
         return self.parent.limits(self.parent_ids(ids))

@@ -85,7 +85,9 @@ def spread_bytes(span: RowSpan) -> int:
             whole = part.shape[1 : len(part.shape) - len(span.patch)]
             box = (span.row_count if span.patch else part.group_rows, *whole, *span.patch)
             sides = [min(x) for x in zip(box, index.chunk_shape, part.shape, strict=True)]
-            reach = sum((n - 1) * stride for n, stride in zip(sides, index.strides, strict=True))
+            scattered = index.scattered or [None] * len(sides)
+            steps = [x.reach if x else n - 1 for n, x in zip(sides, scattered, strict=True)]
+            reach = sum(n * stride for n, stride in zip(steps, index.strides, strict=True))
             if reach > _SPREAD_FACTOR * math.prod(sides) * part.dtype.itemsize:
                 widest = max(widest, reach + part.dtype.itemsize)
     return widest

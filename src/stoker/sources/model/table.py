@@ -90,7 +90,7 @@ class Table:
     def name_row(self, row: int, column: Column | None = None) -> str:
         """Where a row lies: in one column, or else in all."""
         columns = (column,) if column else self.columns if self.own_parts else self.columns[:1]
-        columns = tuple(x for x in columns if x.is_stored) or columns
+        columns = tuple(x for x in columns if x.is_stored) or columns[:1]
         names = (self.name_own_row(int(x.own_rows(np.array([row]))[0]), x) for x in columns)
         return " and ".join(dict.fromkeys(names))
 

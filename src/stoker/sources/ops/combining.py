@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -113,6 +113,7 @@ def _cuts_on(layout: FieldLayout, axis: int) -> bool:
 def _along(
     layouts: Sequence[FieldLayout], axis: int, shape: tuple[int, ...], joint: Joint | None
 ) -> FieldLayout:
+    dtype = np.result_type(*(layout.dtype for layout in layouts))
     bases = np.cumsum([0, *(len(layout.members) for layout in layouts)])
     return replace(
         layouts[0],
@@ -122,19 +123,23 @@ def _along(
         ),
         offsets=np.concatenate([layout.offsets for layout in layouts], axis),
         element_shape=shape,
-        dtype=np.result_type(*(layout.dtype for layout in layouts)),
+        dtype=dtype,
         joint=joint,
+        fill=_common_fill(layouts, dtype),
     )
+
+
+def _common_fill(layouts: Sequence[FieldLayout], dtype: np.dtype[Any]) -> Array | None:
+    fills = {x.fill.astype(dtype).tobytes(): x.fill for x in layouts if x.fill is not None}
+    if len(fills) > 1:
+        values = " and ".join(map(str, fills.values()))
+        raise ConfigError(f"patches that are padded with {values} cannot make one field")
+    return next((fill.astype(dtype) for fill in fills.values()), None)
 
 
 def _agree(view: View, one: FieldLayout, other: FieldLayout) -> bool:
     """In all but their fixed shapes."""
     if any(getattr(one, x) != getattr(other, x) for x in ("patched", "pads_with_zero", "boxed")):
-        return False
-    if (one.fill is None) != (other.fill is None) or (
-        one.fill is not None
-        and not np.array_equal(one.fill, np.asarray(other.fill), equal_nan=True)
-    ):
         return False
     for axis in (k for k, length in enumerate(one.element_shape) if length == VARIES):
         if not np.array_equal(_lengths(view, one, axis), _lengths(view, other, axis)):

@@ -59,7 +59,7 @@ def column(view: View, name: str) -> Array:
         first = read_now(open_reader(view), np.arange(min(len(view.samples), 1)))[name]
         field = Field(first.shape[1:], field.dtype)
     whole = np.empty((len(view.samples), *field.shape), field.dtype)
-    for ids, box, values in sweep_values(view, name, lambda piece: piece):
+    for ids, box, values, _ in sweep_values(view, name, lambda piece: piece):
         if view.encodings:
             require_one_size(view, name, ids[0], values.shape[1:], field.shape)
         whole[:, *box][ids] = values

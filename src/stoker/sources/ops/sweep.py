@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.prefetch.pool import Pool, usable_cores
 from stoker.sources.model.layouts import FieldLayout
@@ -16,9 +17,9 @@ from stoker.sources.model.parts import Box
 from stoker.sources.model.spans import RowSpan
 from stoker.sources.model.view import View
 from stoker.sources.ops.one_part import around
-from stoker.sources.ops.patches import tile
+from stoker.sources.ops.tiles import tile
 from stoker.sources.reading.computed import computed_fields
-from stoker.sources.reading.immediate import read_now
+from stoker.sources.reading.immediate import read_now, try_reading
 from stoker.sources.reading.reader import Reader, open_reader
 
 Result = TypeVar("Result")
@@ -35,6 +36,7 @@ class Piece(NamedTuple):
     ids: Array
     box: Box
     values: Array
+    faults: Mapping[int, DataError] = {}  # By index in `ids`. Only a tolerant sweep has any.
 
 
 def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Result, None, None]:
@@ -43,10 +45,15 @@ def sweep(view: View, visit: Callable[[Reader, Array], Result]) -> Generator[Res
     return _in_parallel(view, visit, runs)
 
 
-def sweep_values(view: View, name: str, visit: Callable[[Piece], Result]) -> Iterator[Result]:
+def sweep_values(
+    view: View, name: str, visit: Callable[[Piece], Result], *, tolerant: bool = False
+) -> Iterator[Result]:
     """What `visit` gives for each piece of one field. Large rows come in several."""
 
     def read(reader: Reader, ids: Array, box: Box) -> Result:
+        if tolerant:
+            arrays, _, faults = try_reading(reader, ids)
+            return visit(Piece(ids, box, arrays[name], faults))
         return visit(Piece(ids, box, read_now(reader, ids)[name]))
 
     layout = view.layout(name)

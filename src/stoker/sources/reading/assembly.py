@@ -93,7 +93,7 @@ def _patches(
     if tuple(sides) == shape:
         return picked
     filled = np.full((*picked.shape[: axes[0]], *shape), layout.fill, layout.dtype)
-    filled[(..., *map(slice, sides))] = picked
+    filled[(slice(None),) * (filled.ndim - len(sides)) + tuple(map(slice, sides))] = picked
     return filled
 
 

@@ -63,10 +63,11 @@ class BoxedRows(Gather):
             program.add(Meter.READ, _copy_runs, *arguments)
         if target is None:
             read.byte_rows[name] = ByteRows.in_memory(addresses.ravel(), sizes.ravel(), memory)
+            read.byte_rows[name].shapes = shapes.reshape(len(starts), -1)
             return
         with program.in_python(Meter.READ):
-            places = zip(shapes.reshape(len(starts), -1).tolist(), starts.tolist(), strict=True)
-            arrays = (np.ndarray(shape, layout.dtype, memory, start) for shape, start in places)
+            pairs = zip(shapes.reshape(len(starts), -1).tolist(), starts.tolist(), strict=True)
+            arrays = (np.ndarray(shape, layout.dtype, memory, start) for shape, start in pairs)
             boxes = target.as_array(layout.field, count)
             boxes[...] = np.fromiter(arrays, object, len(starts)).reshape(boxes.shape)
 

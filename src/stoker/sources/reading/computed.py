@@ -63,7 +63,7 @@ def computed_fields(view: View) -> list[str]:
 class ComputedReader(ReaderWrapper):
     """The reader of a view with computed parts, which `inner` reads as zeros."""
 
-    runs_python = True
+    runs_python = needs_one_batch = True
 
     def __init__(self, view: View, inner: Reader, names: Sequence[str]) -> None:
         super().__init__(view, inner)

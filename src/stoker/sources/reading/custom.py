@@ -33,7 +33,7 @@ class CustomReader(Reader):
     It keeps and streams nothing, so it has no use for a `plan`.
     """
 
-    runs_python = True
+    runs_python = needs_one_batch = True
 
     def __init__(
         self,
@@ -64,8 +64,7 @@ class CustomReader(Reader):
             if origins is not None:
                 arrays[ORIGIN][...] = origins
             if self._writes_targets:
-                out = {x.members[0].name: arrays[name] for name, x in view.layouts.items()}
-                read.failed = self._call(positions.rows, out)
+                read.failed = self._write_targets(positions.rows, arrays)
             else:
                 needs = [
                     Need(layout, arrays[name], uses, operator.itemgetter(uses.member.name))
@@ -73,9 +72,21 @@ class CustomReader(Reader):
                     for uses in row_uses(layout, positions)
                 ]
                 read.failed = fill_needs(needs, origins, self._compute, self._row_bytes)
+            if origins is not None:
+                read.failed |= view.samples.origin_errors(request.ids, request.keys)
             for values in arrays.values():
                 own_objects(values)
         return read
+
+    def _write_targets(self, rows: Array, targets: Mapping[str, Array]) -> dict[int, DataError]:
+        """In steps, if the source has other fields, which it fills too."""
+        layouts, failed = self.view.layouts.items(), dict[int, DataError]()
+        step = max(STEP_BYTES // self._row_bytes, 1) if self._row_bytes else len(rows)
+        for first in range(0, len(rows), step):
+            some = slice(first, first + step)
+            out = {layout.members[0].name: targets[name][some] for name, layout in layouts}
+            failed |= {first + at: error for at, error in self._call(rows[some], out).items()}
+        return failed
 
     def _compute(self, rows: Array) -> tuple[dict[str, Array], dict[int, DataError]]:
         out: dict[str, Array] = {}

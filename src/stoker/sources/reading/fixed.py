@@ -168,6 +168,7 @@ class FixedReader(Reader):
             gather.queue(program, read, name, targets.get(name))
         if origins is not None:
             addresses = entry_addresses(origins, np.arange(len(ids)))
+            read.failed |= samples.origin_errors(ids, request.keys)
             queue_copy(program, addresses, origins.strides[0], targets[ORIGIN])
         return read
 

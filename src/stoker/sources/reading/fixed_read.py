@@ -141,6 +141,7 @@ class FixedRead(PendingRead):
             tell(positions)
         if self.origins is not None:
             self.origins[:] = samples.origins(request.ids, request.keys)
+            self.failed |= samples.origin_errors(request.ids, request.keys)
         if request.stopping is not self._stopping or request.attempt != self._attempt:
             self._stopping, self._attempt = request.stopping, request.attempt
             for track in self._tracks:

@@ -115,8 +115,9 @@ class Reader(abc.ABC):
     zero_copy: frozenset[str] = frozenset()
     # The fields that need no target if their consumer takes `ByteRows`.
     byte_fields: frozenset[str] = frozenset()
-    # A reader that runs Python gets one batch at a time, in memory that `as_array` can show.
     runs_python = False
+    # Whether it must get one batch at a time, in memory that `as_array` can show.
+    needs_one_batch = False
     # Whether `read` only queues kernels, in microseconds. Then its reads can `repeat`.
     is_quick_to_queue = False
 

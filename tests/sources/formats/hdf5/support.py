@@ -80,7 +80,7 @@ def tight_loader(source, batch_size, **options):
 def routes_of(loader):
     """The names of the routes that a loader which has given a batch reads by."""
     reader = loader._engine._pipeline.reader
-    return {column.route.name for column in getattr(reader, "_fixed", reader)._columns}
+    return {column.route.name for column in getattr(reader, "inner", reader)._columns}
 
 
 def epoch(loader):
