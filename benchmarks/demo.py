@@ -15,7 +15,7 @@ from benchmarks.datasets import photo_like, write_hdf5
 from stoker.cli.bench import fitting_batch_size, in_one_size, measure_epochs
 from stoker.cli.pictures import save_grid
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
-from stoker.sources.formats.hdf5.fields import find_dataset
+from stoker.sources.formats.hdf5.nodes import find_dataset
 from stoker.sources.formats.hdf5.paths import find_files
 from stoker.sources.opening import kind_of
 

@@ -79,7 +79,7 @@ def test_an_array_that_lies_in_a_file_is_loaded_with_a_warning(tmp_path):
     assert source.column("x").tolist() == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("kind", ["csr_matrix", "coo_array", "dok_array"])
+@pytest.mark.parametrize("kind", ["csc_matrix", "coo_array", "dok_array"])
 def test_a_sparse_matrix_is_refused_as_such(kind):
     matrix = getattr(pytest.importorskip("scipy.sparse"), kind)(np.eye(3))
     with pytest.raises(stoker.ConfigError, match=r"'x' is a sparse matrix.*toarray"):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from stoker.io.remote.url import Url
 from stoker.io.storage import DEFAULT_CACHE_SIZE, PathOrUrl, Storage, StorageOptions
 from stoker.native.numbers import number_code
 from stoker.sources.formats.npy import NpyFile
+from stoker.sources.formats.uneven_arrays import content_of, flattened, sparse_member
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part, check_shape
 from stoker.sources.reading.stored import stored_view
@@ -26,8 +28,9 @@ _LAZY_LIBRARIES = {"dask", "h5netcdf", "h5py", "netCDF4", "zarr"}
 class Arrays(StoredSource):
     """Arrays or .npy files of one length, whose rows are the samples. Nothing is copied.
 
-    A file may be at a URL: `storage_options` go to obstore, and the folder `cache` keeps up to
-    `cache_size` of fetched bytes.
+    An array may also be a SciPy CSR matrix, or a list of arrays that differ in length, which are
+    copied. A file may be at a URL: `storage_options` go to obstore, and the folder `cache` keeps
+    up to `cache_size` of fetched bytes.
     """
 
     def __init__(
@@ -41,16 +44,16 @@ class Arrays(StoredSource):
         if not (isinstance(arrays, Mapping) and arrays and all(isinstance(k, str) for k in arrays)):
             raise ConfigError('Arrays needs a dict of names, such as {"x": array, "y": "y.npy"}')
         files = _open_files(arrays, Storage(storage_options, cache, cache_size))
-        parts: dict[str, Part] = {}
+        members: dict[str, Member] = {}
         for name, value in arrays.items():
-            parts.update(
-                _parts_of_file(name, files[name]) if name in files else _parts(name, value)
-            )
-        if len({part.shape[0] for part in parts.values()}) > 1:
-            lengths = ", ".join(f"{name!r} has {part.shape[0]}" for name, part in parts.items())
+            found = _members_of_file(name, files[name]) if name in files else _members(name, value)
+            members.update((member.name, member) for member in found)
+        counts = {name: int(member.column.row_starts[-1]) for name, member in members.items()}
+        if len(set(counts.values())) > 1:
+            lengths = ", ".join(f"{name!r} has {count}" for name, count in counts.items())
             raise DataError(f"the arrays differ in their number of rows: {lengths}")
-        label = " and ".join(file.name(0) for part in parts.values() for file in part.objects)
-        members = {name: Member.whole(Column(name, (part,))) for name, part in parts.items()}
+        parts = (member.column.parts[0] for member in members.values())
+        label = " and ".join(file.name(0) for part in parts for file in part.objects)
         super().__init__(stored_view([label or "the arrays"], members))
 
 
@@ -65,16 +68,26 @@ def _open_files(arrays: Mapping[str, Any], storage: Storage) -> dict[str, NpyFil
     }
 
 
-def _parts_of_file(name: str, stored: NpyFile) -> Iterator[tuple[str, Part]]:
+def _members_of_file(name: str, stored: NpyFile) -> Iterator[Member]:
     _check_rows(stored.shape, f"{stored.file.path} {name!r}")
     if number_code(stored.dtype) is None:
-        yield from _parts(name, stored.array())
+        yield from _members(name, stored.array())
     else:
-        yield name, stored.part()
+        yield Member.whole(Column(name, (stored.part(),)))
 
 
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Part]]:
-    array = _as_array(name, value)
+def _members(name: str, value: Any) -> Iterator[Member]:
+    if hasattr(value, "nnz") and hasattr(value, "toarray"):
+        _check_rows(value.shape, f"array {name!r}")
+        yield sparse_member(name, value)
+        return
+    array, offsets = flattened(name, value) or (_as_array(name, value), None)
+    for field, part in _parts(name, array):
+        member = Member.whole(Column(field, (part,), offsets=offsets))
+        yield replace(member, ragged=content_of(part.values())) if part.dtype.hasobject else member
+
+
+def _parts(name: str, array: Array) -> Iterator[tuple[str, Part]]:
     _check_rows(array.shape, f"array {name!r}")
     if array.dtype.names:
         for member in array.dtype.names:
@@ -96,11 +109,6 @@ def _check_rows(shape: tuple[int, ...], what: str) -> None:
 def _as_array(name: str, value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.count_nonzero(value.mask):
         raise DataError(f"{name!r} has masked values; say what stands for them, with .filled(nan)")
-    if hasattr(value, "nnz") and hasattr(value, "toarray"):
-        raise ConfigError(
-            f"{name!r} is a sparse matrix, and Arrays takes dense ones; pass its .toarray(), or "
-            "if that is too large, fill in the rows in the read() of a Source of your own"
-        )
     libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
     if lazy := libraries & _LAZY_LIBRARIES:
         warn(

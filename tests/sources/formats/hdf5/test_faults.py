@@ -292,8 +292,8 @@ def test_h15_batches_mix_the_files(tmp_path, memory):
 
 def test_h16_rows_that_disagree_in_shape(tmp_path):
     write(tmp_path / "a.h5", {"x": np.ones((4, 3, 2))})
-    write(tmp_path / "b.h5", {"x": np.ones((4, 3, 5))})
-    with pytest.raises(stoker.DataError, match=r"'x'.*\(3, 2\) in .*a\.h5 but \(3, 5\) in .*b\.h5"):
+    write(tmp_path / "b.h5", {"x": np.ones((4, 3))})
+    with pytest.raises(stoker.DataError, match=r"'x'.*\(3, 2\) in .*a\.h5 but \(3,\) in .*b\.h5"):
         stoker.HDF5(tmp_path)
 
 

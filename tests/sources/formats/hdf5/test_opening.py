@@ -118,7 +118,7 @@ def test_paths_that_lead_to_no_file(tmp_path):
         ({"sample_axis": 1}, r"shape \(1,\), so no sample_axis 1"),
         ({"sample_axis": "0"}, "sample_axis must be"),
         ({"sample_axis": {"y": 0}}, "sample_axis must be"),
-        ({"groups": ["a"]}, "groups must be"),
+        ({"groups": [1]}, "groups must be"),
     ],
     ids=str,
 )

@@ -161,7 +161,7 @@ def test_a_store_that_is_one_array_is_named_after_the_first(tmp_path):
     [
         ({"z": X}, r"b has no array 'x'; it has z \(40, 6, 8\)"),
         ({"x/z": X}, "b: 'x' is a group, not an array"),
-        ({"x": X[:, :5]}, r"shape \(6, 8\) in .*a but \(5, 8\) in .*b"),
+        ({"x": X[:, 5]}, r"shape \(6, 8\) in .*a but \(8,\) in .*b"),
         ({"x": X.astype("u8")}, "no type holds all of that"),
     ],
 )

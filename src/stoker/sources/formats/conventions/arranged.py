@@ -72,11 +72,13 @@ class ArrangedRows:
         return _ArrangedPart(shape, dtype, fallback=reader, repacking=self._how.repacking)
 
     def library_reader(self, path: tuple[str, ...]) -> Fallback:
+        return self.arranging(self._inner.library_reader(path), path)
+
+    def arranging(self, reader: Fallback, path: tuple[str, ...]) -> Fallback:
+        """What arranges the stored rows that `reader` gives."""
         inner, how = self._inner, self._how
         shape = self.shape + leaves(self.dtype)[path].inner_shape
-        arranged = _Arranged(
-            inner.library_reader(path), inner.shape, shape, self._order, self._places, how.fill
-        )
+        arranged = _Arranged(reader, inner.shape, shape, self._order, self._places, how.fill)
         return _Text(arranged, how.encoding, self._joins) if how.encoding else arranged
 
     def require_values(self, leaf: Leaf) -> None:

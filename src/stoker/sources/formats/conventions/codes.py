@@ -18,10 +18,8 @@ CodeTable: TypeAlias = dict[int, Hashable]
 _NAMES_LISTED = 20
 
 
-def code_table(
-    variable: Variable, path: str, member: tuple[str, ...], dtype: np.dtype[Any]
-) -> CodeTable:
-    """The name of each code, from an enum, CF's flags, AnnData or pandas. Empty if it has none."""
+def code_table(variable: Variable, member: tuple[str, ...], dtype: np.dtype[Any]) -> CodeTable:
+    """The name of each code, from an enum or CF's flags. Empty if it has none."""
     if dtype.kind not in "iuf":
         return {}
     if table := variable.type_codes(member):
@@ -29,8 +27,7 @@ def code_table(
     attributes = variable.attributes
     if "flag_values" in attributes and "flag_masks" not in attributes and not member:
         return _flags(attributes, dtype)
-    categories = _categories(variable, posixpath.basename(path), member)
-    return {} if categories is None else dict(enumerate(categories))
+    return {}
 
 
 def bit_names(attributes: Attributes) -> list[tuple[Any, ...]]:
@@ -52,7 +49,13 @@ def _flags(attributes: Attributes, dtype: np.dtype[Any]) -> CodeTable:
     return dict(zip(codes.tolist(), names, strict=True))
 
 
-def _categories(variable: Variable, name: str, member: tuple[str, ...]) -> list[Hashable] | None:
+def categories_of(
+    variable: Variable, path: str, member: tuple[str, ...], dtype: np.dtype[Any]
+) -> list[Hashable] | None:
+    """The name of each code from 0 on, if it is a categorical of AnnData or pandas."""
+    name = posixpath.basename(path)
+    if dtype.kind not in "iuf":
+        return None
     if member and name in ("obs", "var"):  # AnnData before 0.7.
         return labels_in(variable.parent.get(f"uns/{member[0]}_categories"))
     if member and name == "table":  # pandas' to_hdf(format="table").
@@ -68,6 +71,7 @@ class CommonCodes:
     def __init__(self) -> None:
         # Each distinct table, with the first file that has it and all the parts that do.
         self._tables: dict[tuple[tuple[int, Hashable], ...], tuple[str, list[int]]] = {}
+        self.names: CodeTable = {}  # The common table, once it has been applied.
 
     def add(self, number: int, label: str, table: CodeTable) -> None:
         if table:
@@ -76,13 +80,14 @@ class CommonCodes:
     def apply(self, by_part: list[StoredMember], decode: bool) -> tuple[list[StoredMember], str]:
         """The field in each part with its codes renumbered, and what the user must know of that."""
         if len(self._tables) < 2:
+            self.names = dict(next(iter(self._tables), ()))
             return by_part, ""
         fills = {
             fill for as_stored in by_part if as_stored.packing for fill in as_stored.packing.fills
         }
         tables = iter(self._tables.items())
         first, (first_label, _) = next(tables)
-        names = dict(first)
+        names = self.names = dict(first)
         codes = {name: code for code, name in first}
         # Flags often leave the codes below their own unnamed, and use them all the same.
         unused = (x for x in itertools.count(min(names)) if x not in names and x not in fills)

@@ -1,122 +1,199 @@
 """Joins each field's variables, file after file, into columns that agree with each other."""
 
 import collections
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
 from stoker.errors import DataError
-from stoker.sources.formats.conventions.dtypes import leaves, promote
-from stoker.sources.formats.conventions.fields import Wanted
-from stoker.sources.formats.conventions.nodes import Group, Rows, Variable
-from stoker.sources.formats.conventions.packing import member_with_packing
+from stoker.fields import Array
+from stoker.sources.formats.conventions.constants import (
+    Constants,
+    RepeatedRows,
+    in_one_type,
+    read_attribute,
+)
+from stoker.sources.formats.conventions.dtypes import promote
+from stoker.sources.formats.conventions.fields import Kind, Wanted, as_stored_in, naming_constant
+from stoker.sources.formats.conventions.nodes import Group
+from stoker.sources.formats.conventions.offsets import read_offsets, require_inside
+from stoker.sources.formats.conventions.pieces import (
+    Piece,
+    group_place,
+    piece_of,
+    split_into_groups,
+    summarise,
+)
 from stoker.sources.formats.conventions.semantics import FieldSemantics, Opened
+from stoker.sources.formats.conventions.sparse import SparseJoiner, mixed_storage
 from stoker.sources.model.columns import Column, Member, StoredMember
-from stoker.sources.model.parts import Part
-
-
-class _FieldInFile(NamedTuple):
-    """One field in one file. `inner_shape` is that of an array inside a record."""
-
-    part: Part
-    as_stored: StoredMember
-    inner_shape: tuple[int, ...] = ()
-
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        return self.part.shape[1:] + self.inner_shape
-
-
-def _summarise(storage: collections.Counter[str]) -> str:
-    if len(storage) == 1:
-        return next(iter(storage))
-    common = [f"{words} ({n} of {storage.total()})" for words, n in storage.most_common(2)]
-    return "; ".join(common + ["others"] * (len(storage) > len(common)))
+from stoker.sources.model.parts import Part, RepeatedPart
 
 
 class ColumnJoiner:
-    """Collects each field's variable from file after file, and joins them into columns."""
+    """Collects each field's variable from file after file, and joins them into columns.
+
+    A group that `groups` names is a file here. Those along a `group_axis` are split off at the end.
+    """
 
     def __init__(self, wanted: list[Wanted], decode: bool, several: bool, searches: bool) -> None:
-        self.labels: list[str] = []
-        self._wanted = wanted
-        self._decode = decode
-        self._semantics = FieldSemantics(wanted, decode, several, searches)
-        self._pieces: dict[Wanted, list[_FieldInFile]] = {field: [] for field in wanted}
-        self._storage = {field: collections.Counter[str]() for field in wanted}
-
-    def add(self, group: Group, label: str) -> list[Opened]:
-        """Continue every field with the rows of one file or group. Returns their variables."""
-        opened = {
-            (path, axis): self._semantics.open(group, label, path, axis)
-            for path, axis in dict.fromkeys((x.path, x.sample_axis) for x in self._wanted)
+        self._wanted, self._decode = wanted, decode
+        self._variables = [x for x in wanted if x.kind in (Kind.ROWS, Kind.CONSTANT)]
+        self._sparse = {
+            x: SparseJoiner(x, decode, several) for x in wanted if x.kind is Kind.SPARSE
         }
-        lengths = {x.path: x.rows.shape[0] for x in opened.values()}
-        if len({x.rows.shape[0] for x in opened.values()}) > 1:
-            found = " but ".join(f"{path!r} has {count}" for path, count in lengths.items())
-            hint = self._semantics.hint(label)
-            raise DataError(f"{label}: the fields differ in their number of rows: {found}{hint}")
-        if not any(lengths.values()):
-            return []
-        self.labels.append(label)
-        for field in self._wanted:
-            source = opened[field.path, field.sample_axis]
-            self._pieces[field].append(self._piece(source.variable, source.rows, field))
-            self._check_shape(field)
-            self._semantics.add(field, label, source, self._pieces[field][-1].as_stored)
+        self._attributes: dict[Wanted, list[Array]] = {
+            x: [] for x in wanted if x.kind is Kind.ATTRIBUTE
+        }
+        self._semantics = FieldSemantics(self._variables, decode, several, searches)
+        self._constants = Constants()
+        self._pieces: dict[Wanted, list[Piece]] = {field: [] for field in wanted}
+        self._storage = {field: collections.Counter[str]() for field in wanted}
+        self._offsets: dict[str, list[Array]] = collections.defaultdict(list)
+        self.files: list[str] = []  # The labels of those that have rows.
+        self._row_counts: list[int] = []
+        self._group_counts: list[int] = []  # Only with a group axis.
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each part."""
+        pairs = zip(self.files, self._group_counts, strict=False)
+        return [f"{label}[{k}]" for label, count in pairs for k in range(count)] or self.files
+
+    def add(self, group: Group, label: str) -> list[Opened] | None:
+        """Continue every field with one file or group. Returns its variables, if it has rows."""
+        stored = {x: as_stored_in(group, x) for x in self._variables}
+        opened = self._open(group, label, {x: y for x, y in stored.items() if x.kind is Kind.ROWS})
+        ragged = {x.offsets: x.name for x in reversed(opened) if x.offsets}
+        offsets = {path: read_offsets(group, label, path, name) for path, name in ragged.items()}
+        matrices = {field: joiner.open(group, label) for field, joiner in self._sparse.items()}
+
+        lengths = [(repr(x.path), len(matrix.offsets) - 1) for x, matrix in matrices.items()]
+        for field, source in opened.items():
+            if field.offsets:
+                require_inside(cuts := offsets[field.offsets], source.rows, field.name)
+                lengths.append((f"{field.name!r}, with {len(cuts)} offsets,", len(cuts) - 1))
+            else:
+                lengths.append((repr(field.path), source.rows.shape[0]))
+        if not (count := self._agreed(label, "rows", lengths)):
+            return None
+        constants = {x: y for x, y in stored.items() if x.kind is Kind.CONSTANT}
+        for field, source in self._open(group, label, constants).items():
+            opened[field] = self._constants.repeated(source, count)
+        self._count_groups(label, opened)
+
+        self.files.append(label)
+        self._row_counts.append(count)
+        for field, source in opened.items():
+            self._add_piece(field, piece_of(source, stored[field], self._decode))
+            self._semantics.add(stored[field], label, source, self._pieces[field][-1].as_stored)
             self._storage[field][source.rows.storage] += 1
-        return list(opened.values())
+        for path, cuts in offsets.items():
+            self._offsets[path].append(cuts)
+        for field, matrix in matrices.items():
+            self._sparse[field].add(matrix, label)
+        for field, values in self._attributes.items():
+            values.append(read_attribute(group, label, field))
+        found = [*opened.values(), *(y for x in matrices.values() for y in (x.data, x.indices))]
+        return list({id(x.variable): x for x in found if x.variable.size}.values())
 
     def finish(self) -> dict[str, Member]:
-        columns: dict[tuple[Part, ...], Column] = {}
+        for field, values in self._attributes.items():
+            for value, count in zip(in_one_type(values), self._row_counts, strict=True):
+                part = RepeatedPart(value, count)
+                self._add_piece(field, Piece(part, StoredMember(0, part.dtype)))
+                self._storage[field][RepeatedRows.storage] += 1
+        columns: dict[Hashable, Column] = {}
         members = {}
         for field, pieces in self._pieces.items():
-            parts = tuple(piece.part for piece in pieces)
-            storage = _summarise(self._storage[field])
-            column = columns.setdefault(parts, Column(field.name, parts, storage))
-            members[field.name] = self._member(field, column, pieces)
+            if field in self._sparse:
+                members[field.name] = self._sparse[field].finish()
+                continue
+            # The members of a compound share one column.
+            key = tuple(piece.part for piece in pieces), field.offsets, field.group_axis
+            if key not in columns:
+                columns[key] = self._column(field, key[0])
+            members[field.name] = self._member(field, columns[key], pieces)
         self._semantics.warn()
         return members
 
-    def _piece(self, variable: Variable, rows: Rows, field: Wanted) -> _FieldInFile:
-        leaf = leaves(rows.dtype).get(field.member)
-        if leaf is None:
-            wanted = ".".join(field.member)
-            cause = (
-                f"has no member {wanted!r}" if wanted else "is compound, unlike the first file's"
-            )
-            raise DataError(f"{rows.what} {cause}")
-        rows.require_values(leaf)
-        if leaf.is_variable or rows.dtype.hasobject:
-            part = rows.member(field.member, leaf)
-            return _FieldInFile(part, StoredMember(0, part.dtype))
-        part = rows.items
-        if not field.member:
-            as_stored = member_with_packing(variable, rows.what, part.dtype, self._decode)
-            return _FieldInFile(part, as_stored)
-        leaf = leaves(part.dtype)[field.member]
-        return _FieldInFile(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
+    def _open(self, group: Group, label: str, fields: dict[Wanted, Wanted]) -> dict[Wanted, Opened]:
+        """Takes how the file stores each field. A variable that several use is opened once."""
+        once: dict[Hashable, Opened] = {}
+        for field, stored in fields.items():
+            if stored.kind is Kind.SPARSE:
+                raise mixed_storage(field.name, label, next(iter(self.files), "the first file"))
+            if (key := (stored.path, stored.sample_axis)) not in once:
+                with naming_constant(field):
+                    once[key] = self._semantics.open(group, label, stored)
+        return {field: once[x.path, x.sample_axis] for field, x in fields.items()}
 
-    def _check_shape(self, field: Wanted) -> None:
-        first, last = self._pieces[field][0], self._pieces[field][-1]
-        agree = first.inner_shape == last.inner_shape and len(first.row_shape) == len(
-            last.row_shape
-        )
-        if not agree or (field.sample_axis is not None and first.row_shape != last.row_shape):
+    def _agreed(self, label: str, what: str, counts: list[tuple[str, int]]) -> int:
+        """The number of `what` that each of the named fields has."""
+        if len({count for _, count in counts}) > 1:
+            found = " but ".join(f"{name} has {count}" for name, count in dict.fromkeys(counts))
+            hint = self._semantics.hint(label)
+            raise DataError(f"{label}: the fields differ in their number of {what}: {found}{hint}")
+        return counts[0][1] if counts else 1
+
+    def _count_groups(self, label: str, opened: dict[Wanted, Opened]) -> None:
+        counts = []
+        for field, source in opened.items():
+            if field.group_axis is not None:
+                if group_place(field) >= len(source.rows.shape):
+                    raise DataError(f"{source.rows.what} has fewer axes than in the first file")
+                counts.append((repr(field.path), source.rows.shape[group_place(field)]))
+        if counts:
+            self._group_counts.append(self._agreed(label, "groups", counts))
+
+    def _add_piece(self, field: Wanted, last: Piece) -> None:
+        pieces = self._pieces[field]
+        pieces.append(last)
+        first, label = pieces[0], self.files[len(pieces) - 1]
+        hint = self._semantics.hint(label)
+        # Rows may differ in their lengths, unless that is only because they are not decoded.
+        is_mendable = hint and field.sample_axis is not None and first.row_shape != last.row_shape
+        ranks = len(first.row_shape), len(last.row_shape)
+        if first.inner_shape != last.inner_shape or ranks[0] != ranks[1] or is_mendable:
             raise DataError(
-                f"the rows of {field.name!r} have shape {first.row_shape} in {self.labels[0]} but "
-                f"{last.row_shape} in {self.labels[-1]}"
-                + "; if each is one sample, such as a volume, pass sample_axis=None" * agree
-                + self._semantics.hint(self.labels[-1])
+                f"the rows of {field.name!r} have shape {first.row_shape} in {self.files[0]} but "
+                f"{last.row_shape} in {label}{hint}"
             )
 
-    def _member(self, field: Wanted, column: Column, pieces: list[_FieldInFile]) -> Member:
-        by_part = self._semantics.reconcile(field, [piece.as_stored for piece in pieces])
+    def _for_each_group(self, by_file: tuple[Any, ...]) -> tuple[Any, ...]:
+        pairs = zip(by_file, self._group_counts, strict=False)
+        return tuple(value for value, count in pairs for _ in range(count)) or by_file
+
+    def _column(self, field: Wanted, parts: tuple[Part, ...]) -> Column:
+        if field.group_axis is None:
+            parts = self._for_each_group(parts)
+        else:
+            parts = tuple(x for part in parts for x in split_into_groups(part, group_place(field)))
+        offsets = tuple(self._offsets[field.offsets]) if field.offsets else None
+        return Column(field.name, parts, summarise(self._storage[field]), offsets=offsets)
+
+    def _member(self, field: Wanted, column: Column, pieces: list[Piece]) -> Member:
+        by_file, categories = tuple(piece.as_stored for piece in pieces), None
+        if field.kind is not Kind.ATTRIBUTE:
+            by_file = self._semantics.reconcile(field, list(by_file))
+            categories = self._semantics.categories(field)
         found: dict[np.dtype[Any], str] = {}
-        for as_stored, label in zip(by_part, self.labels, strict=True):
+        for as_stored, label in zip(by_file, self.files, strict=True):
             packing = as_stored.packing
             converted = packing and (self._decode or packing.codes)
             found.setdefault(packing.dtype if packing and converted else as_stored.dtype, label)
         dtype = promote(found, field.name)
-        self._semantics.check_missing(field, dtype)
-        return Member(field.name, column, dtype, by_part, pieces[0].inner_shape, self._decode)
+        if field.kind is not Kind.ATTRIBUTE:
+            self._semantics.check_missing(field, dtype)
+        ragged, *others = {piece.ragged for piece in pieces}
+        return Member(
+            field.name,
+            column,
+            dtype,
+            self._for_each_group(by_file),
+            pieces[0].inner_shape,
+            self._decode,
+            ragged=None if others else ragged,
+            categories=categories,
+        )

@@ -18,7 +18,7 @@ def labels_in(stored: Variable | Group | None, member: str = "") -> list[Hashabl
         return None
     if member not in (stored.dtype.names or ("",)):
         return None
-    values = stored.read()
+    values = stored.load()
     labels: list[Hashable] = as_strings(np.ravel(values[member] if member else values)).tolist()
     return labels
 
@@ -29,16 +29,22 @@ def column_names(variable: Variable, path: str) -> list[Hashable] | None:
     if (block := re.fullmatch(r"(block\d+)_values", name)) and variable.ndim == 2:
         names = labels_in(variable.parent.get(f"{block[1]}_items"))
         return names if names and len(names) == variable.shape[1] else None
+    return gene_names(variable, path, variable.shape[1]) if variable.ndim == 2 else None
+
+
+def gene_names(matrix: Variable | Group, path: str, width: int) -> list[Hashable] | None:
+    """What AnnData calls the columns of its main matrix or a layer, dense or sparse."""
+    name = posixpath.basename(path)
     in_layers = posixpath.basename(posixpath.dirname(path)) == "layers"
-    if not (in_layers or name in ("X", "raw.X")) or variable.ndim != 2:
+    if not (in_layers or name in ("X", "raw.X")):
         return None
-    holder = variable.parent.parent if in_layers else variable.parent
+    holder = matrix.parent.parent if in_layers else matrix.parent
     var = holder.peek("raw.var" if name == "raw.X" else "var")
     if isinstance(var, Group):
         names = labels_in(var.get(var.attributes.text("_index") or "_index"))
     else:  # Before AnnData 0.7, a table.
         names = labels_in(var, "index")
-    return names if names and len(names) == variable.shape[1] else None
+    return names if names and len(names) == width else None
 
 
 def has_masked_values(variable: Variable) -> bool:

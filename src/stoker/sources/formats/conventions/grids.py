@@ -1,5 +1,6 @@
 """Compares the axes of a variable with those that it has in the first file."""
 
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,17 +36,20 @@ class Alignment(NamedTuple):
 
 
 def grid_of(
-    variable: Variable, path: str, sample_axis: int | None, known: Coordinates
+    variable: Variable,
+    path: str,
+    sample_axis: int | None,
+    group_axis: int | None,
+    known: Coordinates,
 ) -> Grid | None:
     """None if nothing says what the axes stand for."""
     if labels := column_names(variable, path):
-        columns = None if sample_axis == 1 else Coordinate(np.array([str(x) for x in labels]))
-        return Grid(["obs", "var"], [None, columns], {})
+        return grid_of_columns(None if 1 in (sample_axis, group_axis) else labels)
     if not variable.attributes.follow_conventions:
         return None
     names = variable.axis_names()
     coordinates = [
-        None if scale is None or axis == sample_axis else known.of(scale)
+        None if scale is None or axis in (sample_axis, group_axis) else known.of(scale)
         for axis, scale in enumerate(variable.axis_coordinates())
     ]
     others = {}
@@ -54,10 +58,18 @@ def grid_of(
         # Whatever varies with the samples differs between files by right.
         if sample_axis is None or names[sample_axis] in axes or name in names:
             continue
+        if group_axis is not None and names[group_axis] in axes:
+            continue
         coordinate = known.of(other)
         if coordinate and (axes or " since " not in coordinate.units.text):
             others[name] = (axes, coordinate)
     return Grid(names, coordinates, others) if any(names) or others else None
+
+
+def grid_of_columns(labels: Sequence[Hashable] | None) -> Grid:
+    """That of a matrix whose columns have names."""
+    columns = None if labels is None else Coordinate(np.array([str(x) for x in labels]))
+    return Grid(["obs", "var"], [None, columns], {})
 
 
 def axis_order(first: list[str], names: list[str]) -> list[int]:

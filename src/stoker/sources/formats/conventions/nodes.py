@@ -84,6 +84,11 @@ class Variable(abc.ABC):
     def chunks(self) -> tuple[int, ...] | None: ...
 
     @property
+    def stored_attributes(self) -> Attributes:
+        """All that its writer gave it, where `attributes` has only what its readers heed."""
+        return self.attributes
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
@@ -117,6 +122,10 @@ class Variable(abc.ABC):
     @abc.abstractmethod
     def read(self, box: Box = ()) -> Array:
         """The stored values, now."""
+
+    @abc.abstractmethod
+    def load(self, what: str = "") -> Array:
+        """All the stored values, or an error that starts with `what`, or else names the file."""
 
     @abc.abstractmethod
     def try_read(self, box: Box = ()) -> Array | None:

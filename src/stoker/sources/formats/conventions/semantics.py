@@ -1,16 +1,17 @@
 """Gives variables as their users know them, and checks that all files mean the same by them."""
 
 import re
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.errors import warn
+from stoker.errors import DataError, warn
 from stoker.sources.formats.conventions.arranged import ArrangedRows, Arrangement, text_encoding
-from stoker.sources.formats.conventions.codes import CommonCodes, code_table
+from stoker.sources.formats.conventions.codes import CommonCodes, categories_of, code_table
 from stoker.sources.formats.conventions.coordinates import Coordinates
 from stoker.sources.formats.conventions.descriptions import describe
-from stoker.sources.formats.conventions.fields import Wanted
+from stoker.sources.formats.conventions.fields import Kind, Wanted
 from stoker.sources.formats.conventions.frames import has_masked_values
 from stoker.sources.formats.conventions.grids import (
     Alignment,
@@ -58,6 +59,8 @@ class _FieldState:
         self.codes = CommonCodes()
         self.units = CommonUnits(decode)
         self.missing = MissingSearch(search_bytes)
+        self.is_named_categorical = False  # By the user, who then expects common codes.
+        self.first_by_categorical: dict[bool, str] = {}  # The first file that is one, and is not.
         self.descriptions: dict[str, tuple[Any, str]] = {}
 
 
@@ -71,33 +74,39 @@ class FieldSemantics:
 
     def __init__(self, wanted: list[Wanted], decode: bool, several: bool, searches: bool) -> None:
         self._decode, self._several = decode, several
-        budget = _SEARCH_BYTES // len(wanted) if searches else -1
-        self._fields = {x: _FieldState(decode, budget) for x in wanted}
+        budget = _SEARCH_BYTES // max(len(wanted), 1) if searches else -1
+        self._fields = {x.name: _FieldState(decode, budget) for x in wanted}
         self._grids: dict[tuple[str, int | None], tuple[Grid, str]] = {}
         self._coordinates = Coordinates()
         self._doubts: dict[tuple[str, str], str] = {}
         self._hint = ("", "")
 
-    def open(self, group: Group, label: str, path: str, axis: int | None) -> Opened:
+    def open(self, group: Group, label: str, field: Wanted) -> Opened:
+        path, axis = field.path, field.sample_axis
         variable = group.variable(label, path)
         opened = Opened(path, variable, variable.rows(axis, f"{label}: {path!r}"))
         if is_plain(variable, path):
             return opened
-        alignment = self._align(opened, label, axis) if self._several else None
+        alignment = self._align(opened, label, field) if self._several else None
         return self._arranged(opened, label, axis, alignment)
 
     def add(self, field: Wanted, label: str, opened: Opened, as_stored: StoredMember) -> None:
-        variable, state = opened.variable, self._fields[field]
+        variable, state = opened.variable, self._fields[field.name]
         number, state.parts = state.parts, state.parts + 1
         if as_stored.packing and not (self._decode and as_stored.packing.dtype.kind == "f"):
             state.missing.add(variable, opened.rows.what, as_stored, opened.is_padded)
+        state.is_named_categorical |= field.kind is Kind.CATEGORICAL
         if is_plain(variable, field.path):
+            state.first_by_categorical.setdefault(False, label)
             return
-        if self._several:
-            table = code_table(variable, field.path, field.member, as_stored.dtype)
-            state.codes.add(number, label, table)
-            if not field.member:
-                self._compare_attributes(field, number, label, variable, as_stored, bool(table))
+        table = code_table(variable, field.member, as_stored.dtype) if self._several else {}
+        names = (
+            None if table else categories_of(variable, field.path, field.member, as_stored.dtype)
+        )
+        state.first_by_categorical.setdefault(names is not None, label)
+        state.codes.add(number, label, table := table or dict(enumerate(names or ())))
+        if self._several and not field.member:
+            self._compare_attributes(field, number, label, variable, as_stored, bool(table))
         if not field.member:
             self._check_encoding(field.name, label, variable, as_stored)
 
@@ -107,16 +116,27 @@ class FieldSemantics:
 
     def reconcile(self, field: Wanted, by_part: list[StoredMember]) -> tuple[StoredMember, ...]:
         """The field in each part, with its times on one scale and its codes in one table."""
-        state = self._fields[field]
+        state = self._fields[field.name]
         if problem := state.units.lacking(len(by_part)):
             self._doubt(field.name, "units", f"field {field.name!r} {problem}")
         by_part, renumbered = state.codes.apply(state.units.apply(by_part), self._decode)
-        if renumbered:
+        if renumbered and not state.is_named_categorical:
             self._doubt(field.name, "codes", f"field {field.name!r} {renumbered}")
         return tuple(by_part)
 
+    def categories(self, field: Wanted) -> tuple[Hashable, ...] | None:
+        """After `reconcile`: the name of each code, if it is a categorical in every file."""
+        state = self._fields[field.name]
+        first, names = state.first_by_categorical, state.codes.names
+        if len(first) > 1 and state.is_named_categorical:
+            raise DataError(
+                f"field {field.name!r} is a categorical in {first[True]} but not in "
+                f"{first[False]}; store it as one in every file"
+            )
+        return None if False in first else tuple(names[code] for code in range(len(names)))
+
     def check_missing(self, field: Wanted, dtype: np.dtype[Any]) -> None:
-        finding = self._fields[field].missing.finding
+        finding = self._fields[field.name].missing.finding
         if not finding or (self._decode and dtype.kind == "f"):
             return
         remedy = (
@@ -138,14 +158,19 @@ class FieldSemantics:
         self._doubt(path, kind, message)
         self._hint = (label, message)
 
-    def _align(self, opened: Opened, label: str, axis: int | None) -> Alignment | None:
+    def _align(self, opened: Opened, label: str, field: Wanted) -> Alignment | None:
         """Compare the variable's axes with the first file's. None if they need no change."""
         path, variable, rows = opened.path, opened.variable, opened.rows
+        axis, own_group_axis = field.sample_axis, field.group_axis
         first, first_label = self._grids.get((path, axis), (None, ""))
+        if first and len(first.names) != variable.ndim:  # The shapes are refused later.
+            return None
+        if first and own_group_axis is not None:
+            own_group_axis = axis_order(first.names, variable.axis_names())[own_group_axis]
         own_axis = first_axis = None if axis is None else axis % variable.ndim
         if first and first_axis is not None:
             own_axis = axis_order(first.names, variable.axis_names())[first_axis]
-        grid = grid_of(variable, path, own_axis, self._coordinates)
+        grid = grid_of(variable, path, own_axis, own_group_axis, self._coordinates)
         if grid is None or not rows.shape[0]:
             return None
         if first is None:
@@ -208,7 +233,7 @@ class FieldSemantics:
         as_stored: StoredMember,
         has_code_table: bool,
     ) -> None:
-        state, units = self._fields[field], units_of(variable, field.path)
+        state, units = self._fields[field.name], units_of(variable, field.path)
         if problem := state.units.add(number, label, variable, units, as_stored):
             self._doubt(field.name, "units", f"field {field.name!r} {problem}")
         for key, value in describe(variable, has_code_table).items():

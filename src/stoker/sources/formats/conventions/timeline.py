@@ -9,7 +9,7 @@ import numpy as np
 from stoker.errors import StokerError
 from stoker.fields import Array
 from stoker.sources.formats.conventions.coordinates import other_coordinates
-from stoker.sources.formats.conventions.fields import Wanted
+from stoker.sources.formats.conventions.fields import Kind, Wanted
 from stoker.sources.formats.conventions.nodes import Group, Variable
 from stoker.sources.formats.conventions.units import Units, units_of
 
@@ -68,7 +68,10 @@ def times_of(group: Group, label: str, fields: list[Wanted], count: int) -> Time
 def _candidates(group: Group, label: str, fields: list[Wanted]) -> Iterator[Variable]:
     """Those that say that they are times, and then those that are only named so."""
     seen = []
-    for path, axis in dict.fromkeys((x.path, x.sample_axis) for x in fields):
+    with_rows = (x for x in fields if x.kind is Kind.ROWS and not x.offsets)
+    for path, axis in dict.fromkeys((x.path, x.sample_axis) for x in with_rows):
+        if not isinstance(group.get(path), Variable):  # A categorical.
+            continue
         variable = group.variable(label, path)
         coordinates = variable.axis_coordinates()
         own = coordinates if axis is None else [coordinates[axis]]

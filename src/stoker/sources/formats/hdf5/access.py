@@ -95,8 +95,14 @@ def names_like(group: Any, pattern: str) -> list[str]:
     return natsorted(x for x in names_in(group) if x == pattern or fnmatch.fnmatchcase(x, pattern))
 
 
-def find_groups(file: Any, pattern: str) -> Iterator[tuple[str, Any]]:
-    """The groups that match a pattern such as "data/demo_*", by path, in natural order."""
+def find_groups(file: Any, pattern: str | list[str]) -> Iterator[tuple[str, Any]]:
+    """By path: those that are listed, or that match a pattern such as "data/demo_*"."""
+    if isinstance(pattern, list):
+        for path in pattern:
+            if not isinstance(group := follow(file, path), h5py.Group):
+                raise ConfigError(f"{file.filename} has no group {path!r}; {contents(file)}")
+            yield f"/{path.strip('/')}", group
+        return
     matches = _matching_groups(file, "", [x for x in pattern.split("/") if x])
     if (first := next(matches, None)) is None:
         raise ConfigError(f"{file.filename} has no group like {pattern!r}; {contents(file)}")

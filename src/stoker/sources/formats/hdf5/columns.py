@@ -26,19 +26,25 @@ class ColumnBuilder:
     ) -> None:
         self._joiner = ColumnJoiner(wanted, decode, several, searches)
         self._cache = cache
-        self.labels = self._joiner.labels
         self._dimensions, self._file = Dimensions(), None
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
 
-    def add(self, group: Any, label: str) -> None:
+    @property
+    def labels(self) -> list[str]:
+        return self._joiner.labels
+
+    def add(self, group: Any, label: str) -> bool:
+        """Says whether it has rows."""
         if group.id.fileno != self._file:
             self._dimensions, self._file = Dimensions(), group.id.fileno
-        for opened in self._joiner.add(H5Group(group, self._dimensions, self._cache), label):
+        found = self._joiner.add(H5Group(group, self._dimensions, self._cache), label)
+        for opened in found or ():
             path, variable = opened.path, opened.variable
             assert isinstance(variable, H5Variable)
             if share := variable.unwritten_share:
                 bare = ", a dimension that is no variable," * variable.is_placeholder
                 self._unwritten[path].append(f"{share:.1%} of {path!r} in {label}{bare}")
+        return found is not None
 
     def finish(self) -> dict[str, Member]:
         for places in self._unwritten.values():

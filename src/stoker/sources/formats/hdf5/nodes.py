@@ -22,6 +22,7 @@ from stoker.sources.formats.hdf5.attributes import H5Attributes
 from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
 from stoker.sources.formats.hdf5.dimensions import Dimensions, identity, scales_of
 from stoker.sources.formats.hdf5.dtypes import refuse_references
+from stoker.sources.formats.hdf5.filters import require_filters
 from stoker.sources.formats.hdf5.matlab import refuse_matlab_group
 from stoker.sources.formats.hdf5.remote.stream import stream_of
 from stoker.sources.formats.hdf5.remote.values import Extents
@@ -145,6 +146,18 @@ class H5Variable(Variable):
         with stream.reading_values(self._extents.of(box)) if stream else contextlib.nullcontext():
             return np.asarray(self._h5[box])
 
+    def load(self, what: str = "") -> Array:
+        what = what or self._what
+        require_filters(sources_of(self._h5, what, cache=self._cache).filters, what)
+        try:
+            if self.dtype.kind == "O" and not self.shape:  # h5py unwraps one ragged row.
+                values = np.empty((), self.dtype)
+                values[()] = self._h5[()]
+                return values
+            return self.read()
+        except H5PY_ERRORS as error:
+            raise DataError(f"{what} cannot be read: {error}") from error
+
     def try_read(self, box: Box = ()) -> Array | None:
         try:
             return self.read(box)
@@ -208,11 +221,14 @@ class H5Variable(Variable):
     def padding(self) -> Any:
         return netcdf.padding(self._h5, self.attributes)
 
+    @property
+    def _what(self) -> str:
+        return f"a dataset that the fields need in {self._h5.file.filename}"
+
     @functools.cached_property
     def _extents(self) -> Extents:
-        what = f"a dataset that the fields need in {self._h5.file.filename}"
-        sources_of(self._h5, what)  # It refuses values that lie in other files.
-        return Extents(self._h5, what)
+        sources_of(self._h5, self._what)  # It refuses values that lie in other files.
+        return Extents(self._h5, self._what)
 
     @functools.cached_property
     def _scales(self) -> list[Any]:

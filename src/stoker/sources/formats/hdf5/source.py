@@ -1,6 +1,6 @@
 """The HDF5 source."""
 
-from stoker.errors import ConfigError, DataError
+from stoker.errors import DataError
 from stoker.io.storage import (
     DEFAULT_CACHE_SIZE,
     Location,
@@ -9,9 +9,18 @@ from stoker.io.storage import (
     Storage,
     StorageOptions,
 )
+from stoker.sources.formats.conventions.arguments import (
+    Fields,
+    Groups,
+    PathsByName,
+    Request,
+    SampleAxis,
+    parse_groups,
+)
 from stoker.sources.formats.hdf5.access import find_groups, open_file
 from stoker.sources.formats.hdf5.columns import ColumnBuilder
-from stoker.sources.formats.hdf5.fields import Fields, SampleAxis, resolve_fields
+from stoker.sources.formats.hdf5.fields import resolve_fields
+from stoker.sources.formats.hdf5.nodes import H5Group
 from stoker.sources.formats.hdf5.paths import find_files
 from stoker.sources.formats.hdf5.remote.opening import OpeningSteps
 from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
@@ -25,8 +34,10 @@ class HDF5(StoredSource):
 
     `paths` is a file, list, glob, folder or Caffe list file. `fields` lists datasets, or maps
     names in the batch to them; "table.member" is a member of a compound. `sample_axis` is an int
-    or one for each field; None makes each dataset one sample. Each group that matches `groups`
-    acts as a file. `decode` gives netCDF's variables as their users see them, on the first file's
+    or one for each field; None makes each dataset one sample. Each group that `groups` matches or
+    lists acts as a file, as does each index on `group_axis`. `constants` names attributes ("@max")
+    and datasets that are repeated for a file's rows, and `offsets` what cuts a flat field into
+    ragged rows. `decode` gives netCDF's variables as their users see them, on the first file's
     axes and time scale. `mmap=False` maps no file. Any path may be a URL: `storage_options` go to
     obstore, and the folder `cache` keeps up to `cache_size` of fetched bytes and of indexes.
     """
@@ -37,35 +48,39 @@ class HDF5(StoredSource):
         fields: Fields = None,
         *,
         sample_axis: SampleAxis = 0,
-        groups: str | None = None,
+        groups: Groups = None,
+        group_axis: int | None = None,
+        constants: Fields = None,
+        offsets: PathsByName = None,
         decode: bool = False,
         mmap: bool = True,
         storage_options: StorageOptions = None,
         cache: PathOrUrl | None = None,
         cache_size: int | str = DEFAULT_CACHE_SIZE,
     ) -> None:
-        if not isinstance(groups, str | None):
-            raise ConfigError(f'groups must be a pattern such as "data/demo_*", not {groups!r}')
+        request = Request.of(H5Group.noun, fields, sample_axis, group_axis, offsets, constants)
+        named = parse_groups(groups)
         storage = Storage(storage_options, cache, cache_size)
         files, builder = find_files(paths, storage), None
         several = len(files) > 1 or groups is not None
         places: list[tuple[Location, str]] = []
         keeper = None if cache is None else storage
-        steps = OpeningSteps(fields, sample_axis, groups, bool(decode), several, keeper)
+        steps = OpeningSteps(request, named, bool(decode), several, keeper)
         for path, place in zip(files, fetched_ahead(files, steps.in_file), strict=True):
             with open_file(place) as file:
-                for name, group in [("", file)] if groups is None else find_groups(file, groups):
+                for name, group in [("", file)] if named is None else find_groups(file, named):
                     label = f"{path}:{name}" if name else str(path)
                     if builder is None:
-                        wanted = resolve_fields(group, label, fields, sample_axis)
+                        wanted = resolve_fields(group, label, request)
                         builder = ColumnBuilder(wanted, bool(decode), several, keeper)
-                    builder.add(group, label)
-                    if len(builder.labels) > len(places):
+                    if builder.add(group, label):
                         places.append((path.absolute(), label))
-        if builder is None or not builder.labels:
+        if builder is None or not places:
             others = f", nor has any of the other {len(files) - 1} files" * (len(files) > 1)
             raise DataError(f"{files[0]} has no rows to give in {fields or 'its datasets'}{others}")
         members = builder.finish()
-        timeline = FileTimeline(tuple(places), wanted, next(iter(members.values())).column.starts)
-        options = {"parts_are_groups": groups is not None, "may_map": bool(mmap)}
-        super().__init__(stored_view(builder.labels, members, time_jumps=timeline.jumps, **options))
+        starts = next(iter(members.values())).column.row_starts
+        jumps = FileTimeline(tuple(places), wanted, starts).jumps if group_axis is None else None
+        has_groups = groups is not None or group_axis is not None
+        options = {"parts_are_groups": has_groups, "may_map": bool(mmap)}
+        super().__init__(stored_view(builder.labels, members, time_jumps=jumps, **options))

@@ -5,19 +5,27 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from stoker.errors import DataError, warn
+from stoker.sources.formats.conventions.anndata import SPARSE_MEMBERS
+from stoker.sources.formats.conventions.arguments import Request
 from stoker.sources.formats.conventions.columns import ColumnJoiner
-from stoker.sources.formats.conventions.fields import Wanted
-from stoker.sources.formats.conventions.inquiries import inquiries
+from stoker.sources.formats.conventions.fields import Kind, Wanted
+from stoker.sources.formats.conventions.inquiries import inquiries, readings, variables_of
 from stoker.sources.formats.zarr.arrays import ZarrArray
 from stoker.sources.formats.zarr.lookups import MOST_AT_ONCE, run_ahead
 from stoker.sources.formats.zarr.nodes import StoreGroup, StoreVariable
 from stoker.sources.model.columns import Member
 
 
+def look_up(groups: list[StoreGroup], request: Request) -> None:
+    """Fetch together the metadata at the paths that are named, in the first of the groups."""
+    paths, some = [*(request.fields or {}).values(), *request.helpers], groups[:MOST_AT_ONCE]
+    run_ahead((x.lookups for x in some), (partial(x.get, path) for x in some for path in paths))
+
+
 def join_groups(
     groups: list[StoreGroup], wanted: list[Wanted], decode: bool
-) -> tuple[list[StoreGroup], dict[str, Member]]:
-    """Those of the groups that have rows, and the members of their fields."""
+) -> tuple[list[StoreGroup], list[str], dict[str, Member]]:
+    """Those of the groups that have rows, the name of each part, and the fields' members."""
     # At a URL, a warning that may be needless costs less than a search for missing values.
     searches = all(group.lookups.store.is_local for group in groups)
     joiner = ColumnJoiner(wanted, decode, len(groups) > 1, searches)
@@ -26,7 +34,7 @@ def join_groups(
         some = groups[start : start + MOST_AT_ONCE]
         _fetch_ahead(some, groups[0] if len(groups) > 1 else None, wanted, decode)
         for group in some:
-            if opened := joiner.add(group, group.label):
+            if (opened := joiner.add(group, group.label)) is not None:
                 with_rows.append(group)
                 arrays += [
                     x.variable.array for x in opened if isinstance(x.variable, StoreVariable)
@@ -34,7 +42,7 @@ def join_groups(
         for group in some:
             group.lookups.forget()
     _warn_of_absent_chunks(list(dict.fromkeys(arrays)))
-    return with_rows, joiner.finish() if with_rows else {}
+    return with_rows, joiner.labels, joiner.finish() if with_rows else {}
 
 
 def _fetch_ahead(
@@ -43,22 +51,34 @@ def _fetch_ahead(
     remote = [group for group in groups if not group.lookups.store.is_local]
     stores = [group.lookups for group in remote]
     places = [(group, field) for group in remote for field in wanted]
-    run_ahead(stores, (partial(_open, group, field.path) for group, field in places))
+    run_ahead(stores, (partial(_open, group, field) for group, field in places))
     run_ahead(stores, (x for group, field in places for x in _calls(group, first, field, decode)))
 
 
-def _open(group: StoreGroup, path: str) -> object:
-    return (found := group.get(path)) and found.attributes
+def _open(group: StoreGroup, field: Wanted) -> object:
+    """Asks for the metadata of all the field's arrays together."""
+    if field.offsets:
+        group.ask_for([field.path, field.offsets])
+    elif field.kind is not Kind.ATTRIBUTE and isinstance(
+        found := group.get(field.path), StoreGroup
+    ):
+        found.ask_for(SPARSE_MEMBERS if field.kind is Kind.SPARSE else ("codes", "categories"))
+    return [(x := group.get(stored.path)) and x.attributes for stored in variables_of(group, field)]
 
 
 def _calls(
     group: StoreGroup, first: StoreGroup | None, field: Wanted, decode: bool
 ) -> Iterator[Callable[[], object]]:
     with contextlib.suppress(DataError):  # Joining the group reports it.
-        if isinstance(variable := group.get(field.path), StoreVariable):
-            yield variable.find_chunks
-            reference = first.variable(first.label, field.path) if first else None
-            yield from inquiries(field, variable, reference, decode)
+        yield from (partial(x, group) for x in readings(group, field, first is not None))
+        references = variables_of(first, field) if first else []
+        for number, stored in enumerate(variables_of(group, field)):
+            if isinstance(variable := group.get(stored.path), StoreVariable):
+                yield variable.find_chunks
+                reference = None
+                if first and number < len(references):
+                    reference = first.variable(first.label, references[number].path)
+                yield from inquiries(stored, variable, reference, decode)
 
 
 def _warn_of_absent_chunks(arrays: list[ZarrArray]) -> None:

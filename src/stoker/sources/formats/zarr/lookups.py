@@ -25,10 +25,10 @@ class _NotFetched(Exception):
 
 
 class Lookups:
-    """All that is asked of one store. The metadata of the nodes at `known` has been fetched."""
+    """All that is asked of one store. The store has looked for arrays at `known` already."""
 
     def __init__(self, store: Store, known: Iterable[str] = ()) -> None:
-        self.store, self._known = store, {"", *known}
+        self.store, self._known = store, {"", *filter(store.is_described, known)}
         self._answers: dict[Hashable, Any] = {}
         self._postponed: dict[Hashable, Callable[[], object]] | None = None
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.remote.client import RefusedError
 from stoker.sources.formats.conventions.fields import FieldsNeeded
 from stoker.sources.formats.conventions.nodes import Group, Variable
 from stoker.sources.formats.conventions.packing import NOT_A_TIME
@@ -75,11 +76,14 @@ class StoreGroup(Group):
         return self.lookups.children(self.path)
 
     def get(self, path: str) -> "StoreVariable | StoreGroup | None":
-        whole = path if path.startswith("/") else join(self.path, path)
-        (node,) = self.lookups.nodes([inner_path(whole, self.label)])
+        (node,) = self.lookups.nodes([self._whole(path)])
         if isinstance(node, ZarrGroup):
             return StoreGroup(self.lookups, node.path)
         return None if node is None else StoreVariable(self.lookups, node)
+
+    def ask_for(self, paths: Iterable[str]) -> None:
+        """Have the metadata at these paths fetched together."""
+        self.lookups.nodes([self._whole(path) for path in paths])
 
     def variable(self, label: str, path: str) -> "StoreVariable":
         if isinstance(found := self.get(path), StoreVariable):
@@ -124,6 +128,9 @@ class StoreGroup(Group):
         shapes[_LISTED_NAMES:] = ["and more"] * (len(shapes) > _LISTED_NAMES)
         return f"it has {', '.join(shapes) or 'no arrays'}"
 
+    def _whole(self, path: str) -> str:
+        return inner_path(path if path.startswith("/") else join(self.path, path), self.label)
+
     @property
     def _attrs(self) -> Document:
         (node,) = self.lookups.nodes([self.path])
@@ -136,6 +143,11 @@ class _OneArray(StoreGroup):
     def __init__(self, lookups: Lookups, alias: str) -> None:
         super().__init__(lookups, "")
         self._name, self._alias = name_of(lookups.store), alias
+
+    @property
+    def attributes(self) -> JsonAttributes:
+        (array,) = self.lookups.nodes([""])
+        return JsonAttributes(array.attrs if array else {})
 
     def names(self) -> list[str]:
         return [self._name]
@@ -172,6 +184,10 @@ class StoreVariable(Variable):
         return JsonAttributes(attributes_of(self.array, self._fill_marks_missing()), has_axes)
 
     @property
+    def stored_attributes(self) -> JsonAttributes:
+        return JsonAttributes(self.array.attrs)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.array.shape
 
@@ -197,6 +213,14 @@ class StoreVariable(Variable):
     def read(self, box: Box = ()) -> Array:
         values = self._lookups.read(self.array, box)
         return as_strings(values) if values.dtype.kind in "TU" else values
+
+    def load(self, what: str = "") -> Array:
+        try:
+            return self.read()
+        except RefusedError:
+            raise
+        except DataError as error:
+            raise DataError(f"{what or self.array.what} cannot be read: {error}") from error
 
     def try_read(self, box: Box = ()) -> Array | None:
         try:

@@ -71,6 +71,11 @@ class Store:
             self._nodes[path] = self._find(path) or (None if path else ZarrGroup("", {}, self))
         return self._nodes[path]
 
+    def is_described(self, path: str) -> bool:
+        """Whether what has been fetched is enough for `node`. A group of version 2 needs more."""
+        path = inner_path(path, self.label)
+        return self._has(join(path, _NODE)) or self._has(join(path, _ARRAY))
+
     def prefetch(self, paths: Iterable[str]) -> None:
         """Ask for the documents of many nodes at once, so that `node` needs no round trip."""
         paths = [x for x in (inner_path(x, self.label) for x in paths) if x not in self._nodes]
@@ -94,7 +99,7 @@ class Store:
         return natsorted(name for name in names if self.node(join(path, name)))
 
     def _find(self, path: str) -> ZarrArray | ZarrGroup | None:
-        if not (self._has(join(path, _NODE)) or self._has(join(path, _ARRAY))):
+        if not self.is_described(path):
             self.prefetch([path])
         for look_up in (self._own, self._from_consolidated):
             if 3 in self._formats and (document := look_up(key := join(path, _NODE))) is not None:
