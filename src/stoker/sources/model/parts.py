@@ -271,7 +271,7 @@ class RepeatedPart(ArrayPart):
     """A part whose `count` rows are all the same `row`, which is held once."""
 
     def __init__(self, row: Array, count: int) -> None:
-        self.row = np.asarray(row, row.dtype.newbyteorder("="), order="C")
+        self.row = row.astype(row.dtype.newbyteorder("="), order="C", copy=False)
         super().__init__(np.broadcast_to(self.row, (count, *row.shape)))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:

@@ -32,14 +32,14 @@ class _Axis(NamedTuple):
         return self.scattered.reach if self.scattered else (self.side - 1) * self.step
 
 
-def picked_index(part: Part, picks: tuple[Pick, ...]) -> ChunkIndex:
+def picked_index(part: Part, picks: tuple[Pick, ...], *, cut_at_gaps: bool) -> ChunkIndex:
     index = part.index
     assert index
     assert not index.scattered
-    axes = []
+    axes, is_cut = [], cut_at_gaps and not index.codecs
     stored = (part.shape[1:], index.chunk_shape[1:], index.strides[1:])
     for pick, length, side, stride in zip(picks, *stored, strict=True):
-        gap = length if index.codecs else _GAP_BYTES // stride + 1
+        gap = max(_GAP_BYTES // stride, 1) if is_cut else length
         if isinstance(pick, int):
             axes.append(_Axis(np.array([pick // side]), 1, pick % side))
         elif isinstance(pick, range) and pick == range(length):
@@ -52,7 +52,7 @@ def picked_index(part: Part, picks: tuple[Pick, ...]) -> ChunkIndex:
     rows, row_stride = index.chunk_shape[0], index.strides[0]
     with_strides = list(zip(axes, index.strides[1:], strict=True))
     reach = sum(axis.reach * stride for axis, stride in with_strides)
-    if not index.codecs and rows > 1 and row_stride - reach > _GAP_BYTES:
+    if is_cut and rows > 1 and row_stride - reach > _GAP_BYTES:
         chunks, rows = _row_by_row(chunks, part.shape[0], rows, row_stride), 1
     kept = [x for x, pick in zip(with_strides, picks, strict=True) if not isinstance(pick, int)]
     scattered = (None, *(axis.scattered for axis, _ in kept))
@@ -78,7 +78,7 @@ def _row_by_row(chunks: Array, count: int, rows: int, stride: int) -> Array:
 def _axis_of(pick: range | bytes, side: int, gap: int) -> _Axis:
     """`gap` is the most places that may lie between neighbouring values of one cell."""
     if isinstance(pick, range):
-        if pick.step > 0 and pick[0] // side == pick[-1] // side:
+        if 0 < pick.step <= gap and pick[0] // side == pick[-1] // side:
             return _Axis(np.array([pick[0] // side]), len(pick), pick[0] % side, pick.step)
         indices = np.arange(pick.start, pick.stop, pick.step)
     else:
@@ -90,7 +90,7 @@ def _axis_of(pick: range | bytes, side: int, gap: int) -> _Axis:
     start, step = int(places[0]), int(places[1] - places[0]) if count > 1 else 1
     cell, nth = np.divmod(np.arange(len(indices)), count)
     firsts = chunks[::count]
-    is_even = step > 0 and (indices == firsts[cell] * side + start + nth * step).all()
+    is_even = 0 < step <= gap and (indices == firsts[cell] * side + start + nth * step).all()
     if is_even and (chunks == firsts[cell]).all() and len(np.unique(firsts)) == len(firsts):
         return _Axis(firsts, count, start, step)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.open_files import OpenFiles
 from stoker.sources.model.parts import ArrayPart, Box, Fallback, Part, RepeatedPart
 from stoker.sources.model.picked_chunks import Pick, picked_index
 
@@ -43,7 +44,7 @@ def picked(part: Part, picks: Sequence[Pick]) -> Part:
         sizes = rows.sizes and functools.partial(_take_sizes, rows.sizes, part.shape, picks)
         rows = rows._replace(references=picked(rows.references, picks), sizes=sizes)
     shape = (part.shape[0], *(len(x) for x in picks if not isinstance(x, int)))
-    index = part.index and picked_index(part, picks)
+    index = part.index and picked_index(part, picks, cut_at_gaps=True)
     fallback = part.fallback and _PickedFallback(part.fallback, part, picks)
     return _PickedPart(shape, part.dtype, index, rows, fallback, part, picks)
 
@@ -107,6 +108,20 @@ class _PickedPart(Part):
 
     whole: Part | None = None
     picks: tuple[Pick, ...] = ()
+
+    @property
+    def can_map(self) -> bool:
+        index = self.index
+        return bool(index and not index.codecs and index.objects.can_map and self._uncut.can_map)
+
+    def chunk_addresses(self, open_files: OpenFiles) -> tuple[Array, int, tuple[int, ...]]:
+        return self._uncut.chunk_addresses(open_files)
+
+    @functools.cached_property
+    def _uncut(self) -> Part:
+        """In a mapped file, gaps cost nothing."""
+        assert self.whole
+        return Part(self.shape, self.dtype, picked_index(self.whole, self.picks, cut_at_gaps=False))
 
     def excerpts(self) -> Iterator[bytes]:
         assert self.whole

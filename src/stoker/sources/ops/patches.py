@@ -1,7 +1,7 @@
 """Samples that are N-dimensional crops."""
 
-import abc
 import itertools
+import numbers
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +11,11 @@ import numpy as np
 
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
-from stoker.native.hashing import draws, make_key
 from stoker.sources.model.layouts import FieldLayout
-from stoker.sources.model.samples import DerivedSamples
 from stoker.sources.model.view import ORIGIN, View
-from stoker.sources.ops.tiles import tile as tile
+from stoker.sources.ops.foreground import Foreground
+from stoker.sources.ops.patch_fills import parse_fills
+from stoker.sources.ops.patch_places import ForegroundPatches, GridPatches, Patches, RandomPatches
 from stoker.units import parse_count, parse_list
 
 _WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
@@ -34,16 +34,25 @@ def patches(
         raise ConfigError(f"patches add the field {ORIGIN!r}; rename yours with select()")
     view.require_stored_arrays("patches", view.layouts)
     shape = _parse_size(view, size)
-    patched = {name: x for name, x in view.layouts.items() if len(x.element_shape) >= len(shape)}
+    patched = {name: x for name, x in _arrays(view).items() if len(x.element_shape) >= len(shape)}
+    _check_croppable(patched, len(shape))
+    fills = parse_fills(view, patched, pad)
     slack = _aligned_extents(view, patched, len(shape)) - shape
-    _check_fit(view, slack, shape)
+    is_padded = _check_fit(view, slack, shape, [name for name in patched if name not in fills], pad)
+    slack = np.maximum(slack, 0)
 
     per_sample = parse_count(per_sample, "per_sample")
     if len(view.samples) * per_sample > sys.maxsize:
         raise ConfigError(f"per_sample={per_sample} gives more patches than 63 bits can count")
-    samples: _Patches
-    if stride is None:
-        samples = _RandomPatches(view, slack, per_sample)
+    share = _parse_share(p, around, stride)
+    samples: Patches
+    if around is not None:
+        foreground = Foreground(view, around, shape)
+        samples = RandomPatches(view, slack, per_sample)
+        if share:
+            samples = ForegroundPatches(view, slack, per_sample, foreground, share)
+    elif stride is None:
+        samples = RandomPatches(view, slack, per_sample)
     else:
         strides = np.array([parse_count(step, "stride") for step in parse_list(stride, "stride")])
         if per_sample != 1 or len(strides) not in (1, len(shape)) or (strides > shape).any():
@@ -51,24 +60,54 @@ def patches(
                 f"a grid covers everything, so it takes no per_sample, and one stride, or one for "
                 f"each axis, of at most the size {shape}; got stride={stride!r}"
             )
-        samples = _GridPatches(view, slack, strides)
+        samples = GridPatches(view, slack, strides)
 
     _warn_of_uncropped_maps(view, patched, shape)
     layouts = dict(view.layouts)
     for name, layout in patched.items():
         element_shape = layout.element_shape[: -len(shape)] + shape
-        layouts[name] = replace(layout, element_shape=element_shape, patched=True)
-    return replace(view, samples=samples, layouts=layouts, patch=shape)
+        fill = fills[name] if is_padded else None
+        layouts[name] = replace(layout, element_shape=element_shape, patched=True, fill=fill)
+    draw = None if view.draw is None else view.draw.for_children(samples.children)
+    return replace(view, samples=samples, layouts=layouts, patch=shape, draw=draw)
+
+
+def _arrays(view: View) -> dict[str, FieldLayout]:
+    """The fields that a patch may crop. Ragged rows stay whole."""
+    return {name: layout for name, layout in view.layouts.items() if not layout.boxed}
+
+
+def _parse_share(p: Any, around: str | None, stride: Any) -> float:
+    if not isinstance(p, numbers.Real) or isinstance(p, bool) or not 0 <= float(p) <= 1:
+        raise ConfigError(f"p must be a share from 0 to 1, not {p!r}")
+    if around is None and p != 1:
+        raise ConfigError("p is the share of patches that lie on foreground, so it needs around=")
+    if around is not None and stride is not None:
+        raise ConfigError("a grid covers everything, so stride= cannot go with around=")
+    return float(p)
+
+
+def _check_croppable(patched: dict[str, FieldLayout], rank: int) -> None:
+    for name, layout in patched.items():
+        if any(member.sparse for member in layout.members):
+            raise ConfigError(f"field {name!r} is sparse, and has no patches; use slice()")
+        if layout.joint and layout.joint.axis >= len(layout.element_shape) - rank:
+            raise ConfigError(
+                f"field {name!r} was concatenated along an axis that a patch of {rank} axes would "
+                f"crop; {_WHICH_AXES}"
+            )
+        if layout.fill is not None:
+            raise ConfigError(f"field {name!r} is padded patches, which have no patches themselves")
 
 
 def _parse_size(view: View, size: int | Sequence[int]) -> tuple[int, ...]:
     shape = tuple(parse_count(side, "size") for side in parse_list(size, "size"))
-    ranks = [len(x.element_shape) for x in view.layouts.values() if x.element_shape]
+    ranks = [len(x.element_shape) for x in _arrays(view).values() if x.element_shape]
     if np.ndim(size) == 0:
         # Beside images, a vector is a label, and a mask may lack their channel axis.
         shape *= len(view.patch) or min((rank for rank in ranks if rank > 1), default=1)
     if not shape or len(shape) > max(ranks, default=0):
-        fields = {name: layout.element_shape for name, layout in view.layouts.items()}
+        fields = {name: layout.element_shape for name, layout in _arrays(view).items()}
         raise ConfigError(f"a patch of {shape} has more axes than any field's rows: {fields}")
     if view.patch and len(view.patch) != len(shape):
         raise ConfigError(f"patches of patches need the same {len(view.patch)} axes, not {shape}")
@@ -95,12 +134,21 @@ def _aligned_extents(view: View, patched: dict[str, FieldLayout], rank: int) -> 
     return extents
 
 
-def _check_fit(view: View, slack: Array, shape: tuple[int, ...]) -> None:
-    if (part := _first_in_use(view, slack.min(axis=1) < 0)) is not None:
+def _check_fit(
+    view: View, slack: Array, shape: tuple[int, ...], unfilled: list[str], pad: Any
+) -> bool:
+    """Returns whether any sample is smaller than a patch."""
+    if (part := _first_in_use(view, slack.min(axis=1) < 0)) is None:
+        return False
+    if view.patch or unfilled:
+        advice = f"{_WHICH_AXES}, and pad= fills out small samples"
+        if pad is not None:
+            advice = "patches are not padded" if view.patch else f"pad has no value for {unfilled}"
         raise ConfigError(
             f"{view.table.labels[part]}: a patch of {shape} is larger than its data, "
-            f"which is {tuple((slack[part] + shape).tolist())}; {_WHICH_AXES}"
+            f"which is {tuple((slack[part] + shape).tolist())}; {advice}"
         )
+    return True
 
 
 def _warn_of_uncropped_maps(
@@ -113,7 +161,7 @@ def _warn_of_uncropped_maps(
         for a, b in itertools.permutations(range(len(shape)), 2)
         if (extents[a], extents[b]) != (shape[a], shape[b])
     }
-    for name, layout in view.layouts.items():
+    for name, layout in _arrays(view).items():
         if name not in patched and layout.element_shape[-2:] in cropped_planes:
             warn(
                 f"field {name!r} has fewer axes than a patch of {shape}, so it is left whole and "
@@ -128,78 +176,3 @@ def _first_in_use(view: View, flagged: Array) -> int | None:
         if (found := parts[flagged[parts]]).size:
             return int(found[0])
     return None
-
-
-class _Patches(DerivedSamples):
-    """Samples that are crops. `slack` has, by part and axis, the last place where one can start."""
-
-    def __init__(self, view: View, slack: Array) -> None:
-        super().__init__(view.samples)
-        self._table = view.table
-        self._slack = slack
-
-    def origins(self, ids: Array, keys: Array) -> Array:
-        slack = self._slack[self._table.part_of(self.rows(ids))]
-        outer = super().origins(ids, keys)
-        return self._place(ids, keys, slack) + (0 if outer is None else outer)
-
-    @abc.abstractmethod
-    def _place(self, ids: Array, keys: Array, slack: Array) -> Array: ...
-
-
-class _RandomPatches(_Patches):
-    """Patches whose corners are drawn from each sample's key, so that they move every epoch."""
-
-    def __init__(self, view: View, slack: Array, per_sample: int) -> None:
-        super().__init__(view, slack)
-        self._per_sample = per_sample
-        self._salts = [make_key("patch", *view.patch, axis) for axis in range(slack.shape[1])]
-
-    def __len__(self) -> int:
-        return len(self.parent) * self._per_sample
-
-    def parent_ids(self, ids: Array) -> Array:
-        return ids // self._per_sample
-
-    def describe(self) -> str:
-        return f"{self.parent.describe()}; random patches {self._per_sample}"
-
-    @property
-    def has_random_origins(self) -> bool:
-        return bool(self._slack.any()) or self.parent.has_random_origins
-
-    def _place(self, ids: Array, keys: Array, slack: Array) -> Array:
-        drawn = np.stack([draws(keys, salt) for salt in self._salts], axis=1)
-        places: Array = (drawn >> np.uint64(1)).astype(np.int64) % (slack + 1)
-        return places
-
-
-class _GridPatches(_Patches):
-    """Patches on a grid that covers everything. The last on each axis ends where the data does."""
-
-    def __init__(self, view: View, slack: Array, strides: Array) -> None:
-        super().__init__(view, slack)
-        self._strides = strides
-        parts = view.table.part_of(view.samples.rows(np.arange(len(view.samples))))
-        self._firsts = np.concatenate([[0], np.cumsum(self._grid(slack).prod(axis=1)[parts])])
-
-    def __len__(self) -> int:
-        return int(self._firsts[-1])
-
-    def parent_ids(self, ids: Array) -> Array:
-        return self._firsts.searchsorted(ids, side="right") - 1
-
-    def describe(self) -> str:
-        return f"{self.parent.describe()}; grid {self._strides.tolist()}"
-
-    def _grid(self, slack: Array) -> Array:
-        counts: Array = -(-slack // self._strides) + 1
-        return counts
-
-    def _place(self, ids: Array, keys: Array, slack: Array) -> Array:
-        grid, cells = self._grid(slack), np.empty_like(slack)
-        rest = ids - self._firsts[self.parent_ids(ids)]
-        for axis in reversed(range(slack.shape[1])):
-            rest, cells[:, axis] = np.divmod(rest, grid[:, axis])
-        places: Array = np.minimum(cells * self._strides, slack)
-        return places
