@@ -119,4 +119,5 @@ def _as_array(name: str, value: Any) -> Array:
     try:
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise ConfigError(f"{name!r} cannot be made an array: {error}") from error
+        advice = " For ragged rows, make each row an array." * isinstance(value, list | tuple)
+        raise ConfigError(f"{name!r} cannot be made an array: {error}{advice}") from error

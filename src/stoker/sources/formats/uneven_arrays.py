@@ -20,6 +20,8 @@ def flattened(name: str, value: Any) -> tuple[Array, tuple[Array] | None] | None
     """
     if not isinstance(value, list | tuple) or not all(map(_has_length, value)):
         return None
+    if all(isinstance(row, list | tuple) for row in value):
+        return None
     try:
         rows = [np.asarray(row) for row in value]
     except (TypeError, ValueError, RuntimeError):

@@ -1,11 +1,23 @@
 """How stored numbers become real values."""
 
 import math
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker.fields import Array
+
+
+class TimeUnits(NamedTuple):
+    """What one file's times count, such as "hours since 1900-01-01"."""
+
+    text: str  # With the calendar, for messages.
+    calendar: str
+    # A time is `origin + value * unit` seconds after the start of 1970. None if no real days follow
+    # from the units and the calendar.
+    unit: Fraction | None = None
+    origin: Fraction = Fraction(0)
 
 
 class Packing(NamedTuple):
@@ -24,6 +36,8 @@ class Packing(NamedTuple):
     codes: tuple[tuple[int, int], ...] = ()
     # (a, b, c): `(real * a + b) / c` brings times onto a scale common to all files.
     rescale: tuple[int, int, int] = (1, 0, 1)
+    # Those of the real value before it is rescaled, if it is a time. No kernel uses them.
+    time_units: TimeUnits | None = None
 
     @property
     def is_scaled(self) -> bool:

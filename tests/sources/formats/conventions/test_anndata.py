@@ -146,13 +146,13 @@ def test_files_of_anndata_0_7(shared_data, name):
 @pytest.mark.filterwarnings("ignore:Duplicate name")
 def test_real_cells(shared_data):
     path = shared_data / "cells/pbmc68k_reduced.zarr.zip"
-    source = stoker.Zarr(path, {"x": "raw/X", "y": "obs/bulk_labels"})
+    source = stoker.Zarr(path, {"x": "layers/counts", "y": "obs/bulk_labels"})
     with zarr.storage.ZipStore(path) as store:
 
         def read(name):
             return zarr.open_array(store, path=name, mode="r")[:]
 
-        arrays = tuple(read(f"raw/X/{x}") for x in ("data", "indices", "indptr"))
+        arrays = tuple(read(f"layers/counts/{x}") for x in ("data", "indices", "indptr"))
         expected = scipy.sparse.csr_array(arrays, (700, 765)).toarray()
         np.testing.assert_array_equal(source.column("x"), expected)
         np.testing.assert_array_equal(source.column("y"), read("obs/bulk_labels/codes"))

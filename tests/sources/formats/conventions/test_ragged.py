@@ -126,7 +126,10 @@ def test_arrays_takes_lists_of_arrays_that_differ():
     _, _, rows = ragged(4, 8, (3,))
     objects = np.empty(8, object)
     objects[:] = rows
-    words, images = [[1, 2], [], [3]] * 2 + [[4], [5]], [np.ones((k + 1, 9 - k)) for k in range(8)]
+    words, images = (
+        [np.array([1, 2]), [], [3]] * 2 + [[4], [5]],
+        [np.ones((k + 1, 9 - k)) for k in range(8)],
+    )
     source = stoker.Arrays({"list": rows, "objects": objects, "words": words, "images": images})
     assert content_of(source, "list") == content_of(source, "objects") == Field((-1, 3), "f4")
     assert content_of(source, "words") == Field((-1,), "i8")
@@ -136,7 +139,9 @@ def test_arrays_takes_lists_of_arrays_that_differ():
     assert stoker.Arrays({"x": [np.ones(3), np.ones(3)]}).fields["x"] == Field((3,), "f8")
 
 
-@pytest.mark.parametrize("rows", [[["a"], ["b", "c"]], [[1], [[1], [2]]], [[1], 2]])
+@pytest.mark.parametrize(
+    "rows", [[np.array(["a"]), ["b", "c"]], [np.ones(1), [[1], [2]]], [[1], 2]]
+)
 def test_arrays_refuses_lists_that_make_no_rows(rows):
     with pytest.raises(stoker.ConfigError, match="'x' cannot be made an array"):
         stoker.Arrays({"x": rows})

@@ -24,6 +24,7 @@ from stoker.sources.formats.conventions.pieces import (
     piece_of,
     split_into_groups,
     summarise,
+    with_time_units,
 )
 from stoker.sources.formats.conventions.semantics import FieldSemantics, Opened
 from stoker.sources.formats.conventions.sparse import SparseJoiner, mixed_storage
@@ -186,6 +187,7 @@ class ColumnJoiner:
         dtype = promote(found, field.name)
         if field.kind is not Kind.ATTRIBUTE:
             self._semantics.check_missing(field, dtype)
+        by_file = tuple(map(with_time_units, by_file, (piece.time_units for piece in pieces)))
         ragged, *others = {piece.ragged for piece in pieces}
         return Member(
             field.name,

@@ -12,7 +12,9 @@ from stoker.sources.formats.conventions.dtypes import Leaf, leaves
 from stoker.sources.formats.conventions.fields import Wanted
 from stoker.sources.formats.conventions.packing import member_with_packing
 from stoker.sources.formats.conventions.semantics import Opened
+from stoker.sources.formats.conventions.units import time_units_of
 from stoker.sources.model.columns import StoredMember
+from stoker.sources.model.packing import Packing, TimeUnits
 from stoker.sources.model.parts import Part
 from stoker.sources.model.picking import picked
 
@@ -24,6 +26,7 @@ class Piece(NamedTuple):
     as_stored: StoredMember
     inner_shape: tuple[int, ...] = ()
     ragged: Field | None = None
+    time_units: TimeUnits | None = None
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -47,9 +50,17 @@ def piece_of(opened: Opened, field: Wanted, decode: bool) -> Piece:
         return Piece(part, StoredMember(0, part.dtype), ragged=ragged_content(leaf))
     part = rows.items
     if not field.member:
-        return Piece(part, member_with_packing(opened.variable, rows.what, part.dtype, decode))
+        as_stored = member_with_packing(opened.variable, rows.what, part.dtype, decode)
+        return Piece(part, as_stored, time_units=time_units_of(opened.variable, opened.path))
     leaf = leaves(part.dtype)[field.member]
     return Piece(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
+
+
+def with_time_units(as_stored: StoredMember, units: TimeUnits | None) -> StoredMember:
+    if units is None:
+        return as_stored
+    packing = as_stored.packing or Packing(as_stored.dtype.newbyteorder("="))
+    return as_stored._replace(packing=packing._replace(time_units=units))
 
 
 def ragged_content(leaf: Leaf) -> Field | None:

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 _DAY = 86400
+UNIX_EPOCH = 719_530 * _DAY  # The start of 1970, as the origin of a `TimeScale`.
 _MONTH_DAYS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _SPELLINGS = {
     "nanosecond nanosec nsec ns": Fraction(1, 10**9),

@@ -7,9 +7,14 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.sources.formats.conventions.nodes import Variable
-from stoker.sources.formats.conventions.times import TimeScale, calendar_name, parse_time_scale
+from stoker.sources.formats.conventions.times import (
+    UNIX_EPOCH,
+    TimeScale,
+    calendar_name,
+    parse_time_scale,
+)
 from stoker.sources.model.columns import StoredMember
-from stoker.sources.model.packing import Packing
+from stoker.sources.model.packing import Packing, TimeUnits
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 # More times than this in one file are not read to see which type holds them.
@@ -58,11 +63,29 @@ class Units(NamedTuple):
         return same_calendar and _spelling(self.text) == _spelling(other.text)
 
 
-def units_of(variable: Variable, path: str = "") -> Units:
-    """A variable that holds the bounds of a coordinate takes what it lacks from that."""
+def time_units_of(variable: Variable, path: str) -> TimeUnits | None:
+    """None unless its numbers count from a date."""
+    may_inherit = path.endswith(("bnds", "bounds"))
+    if variable.dtype.kind not in "iuf" or not (may_inherit or _own_units(variable).text):
+        return None
+    if " since " not in (units := units_of(variable, path)).text:
+        return None
+    found, scale = TimeUnits(str(units), calendar_name(units.calendar)), units.time_scale
+    if scale is None or found.calendar not in ("standard", "proleptic_gregorian"):
+        return found
+    return found._replace(unit=scale.unit, origin=scale.origin - UNIX_EPOCH)
+
+
+def _own_units(variable: Variable) -> Units:
     attributes = variable.attributes
     text = next(filter(None, map(attributes.text, ("units", "unit", "Units", "UNITS"))), "")
-    own = Units(text, attributes.text("calendar"))
+    return Units(text, attributes.text("calendar"))
+
+
+def units_of(variable: Variable, path: str = "") -> Units:
+    """A variable that holds the bounds of a coordinate takes what it lacks from that."""
+    own = _own_units(variable)
+    text = own.text
     may_inherit = not text or (" since " in text and not own.calendar)
     if may_inherit and variable.shape[-1:] == (2,):
         for other in variable.may_bound(path):
