@@ -69,5 +69,4 @@ def test_bench_fits_large_samples_into_memory(tmp_path):
 
 
 def test_volumes_taken_for_rows_name_the_way_out(data_sets):
-    with pytest.raises(stoker.StokerError, match=r"\(90, 12\) in .*\(89, 12\).*sample_axis=None"):
-        run("bench", data_sets / "volumes")
+    assert "pass sample_axis=None" in str(run("inspect", data_sets / "volumes"))

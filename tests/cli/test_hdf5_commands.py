@@ -123,7 +123,7 @@ def test_check_lists_damage_by_file_and_row(tmp_path):
 
 def test_check_finds_files_that_disagree(tmp_path):
     write(tmp_path / "a.h5", {"x": numbers((4, 2))})
-    write(tmp_path / "b.h5", {"x": numbers((4, 3))})
+    write(tmp_path / "b.h5", {"x": numbers((4, 2, 3))})
     assert "(2,) in" in run("check", tmp_path, status=1)[0]
 
 

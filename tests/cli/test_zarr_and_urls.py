@@ -90,8 +90,8 @@ def test_check_lists_damage_by_store_and_row(tmp_path, s3):
 
 
 def test_check_finds_stores_that_disagree(tmp_path):
-    for width in (2, 3):
-        write_store(tmp_path / f"{width}.zarr", {"x": numbers((4, width))})
+    for shape in [(4, 2), (4, 2, 3)]:
+        write_store(tmp_path / f"{len(shape)}.zarr", {"x": numbers(shape)})
     assert "(2,) in" in run("check", tmp_path, status=1)[0]
 
 

@@ -5,12 +5,13 @@ import time
 import warnings
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
 from stoker.cli import sources, storage
-from stoker.fields import VARIES
+from stoker.fields import VARIES, Array
 from stoker.loader import Loader
 from stoker.loader.container import DEFAULT_MEMORY
 from stoker.sources.source import Source, view_of
@@ -46,6 +47,9 @@ def bench(
     field: sources.FieldOption = None,
     groups: sources.GroupsOption = None,
     sample_axis: sources.SampleAxisOption = None,
+    group_axis: sources.GroupAxisOption = None,
+    constant: sources.ConstantOption = None,
+    offsets: sources.OffsetsOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
     storage_option: storage.StorageOption = None,
@@ -54,6 +58,7 @@ def bench(
 ) -> None:
     """Measure how fast shuffled batches arrive, and say what limits them."""
     options = sources.options_of(field, groups, sample_axis, decode, split)
+    options |= sources.layout_of(group_axis, constant, offsets)
     options |= storage.options_of(storage_option, cache, cache_size)
     source, transform = in_one_size(sources.open_source(paths, options))
     batch_size = batch_size or fitting_batch_size(source)
@@ -81,7 +86,7 @@ def in_one_size(source: Source) -> tuple[Source, Entries | None]:
             (
                 (layout.element_shape, layout.members[0].column)
                 for layout in view.layouts.values()
-                if VARIES in layout.element_shape
+                if layout.varies
             ),
             key=lambda found: len(found[0]) - found[0].index(VARIES),
         )
@@ -112,7 +117,7 @@ def measure_epochs(loader: Loader, seconds: float) -> dict[str, Rate]:
             for batch in loader:
                 before, now = now, time.perf_counter()
                 total[0] += len(next(iter(batch.values())))
-                total[1] += sum(values.nbytes for values in batch.values())
+                total[1] += sum(map(_bytes_in, batch.values()))
                 total[2] += now - before
                 if now - redrawn > _REDRAW_SECONDS:
                     progress.update(bar, completed=(redrawn := now) - started)
@@ -120,3 +125,10 @@ def measure_epochs(loader: Loader, seconds: float) -> dict[str, Rate]:
                     break
         progress.update(bar, completed=seconds or 1)
     return {name: Rate(n / spent, size / spent) for name, (n, size, spent) in totals.items()}
+
+
+def _bytes_in(values: Array) -> int:
+    """Ragged rows count with their own sizes."""
+    if values.dtype.hasobject and isinstance(values.flat[0], np.ndarray):
+        return sum(row.nbytes for row in values.flat)
+    return values.nbytes

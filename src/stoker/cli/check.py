@@ -17,6 +17,9 @@ def check(
     field: sources.FieldOption = None,
     groups: sources.GroupsOption = None,
     sample_axis: sources.SampleAxisOption = None,
+    group_axis: sources.GroupAxisOption = None,
+    constant: sources.ConstantOption = None,
+    offsets: sources.OffsetsOption = None,
     split: sources.SplitOption = None,
     storage_option: storage.StorageOption = None,
     cache: storage.CacheOption = None,
@@ -24,6 +27,7 @@ def check(
 ) -> None:
     """Decode everything, and list what is damaged. The exit status is 1 if anything is."""
     options, problems = sources.options_of(field, groups, sample_axis, False, split), 0
+    options |= sources.layout_of(group_axis, constant, offsets)
     access = storage.options_of(storage_option, cache, cache_size)
     # Rich moves printed lines above the bar, to standard error, which would empty a pipe.
     bar = Progress(console=Console(stderr=True), redirect_stdout=Console().is_terminal)

@@ -1,8 +1,7 @@
 """`stoker inspect`."""
 
-import itertools
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich import box
@@ -10,22 +9,20 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from stoker.cli import sources, storage
-from stoker.fields import VARIES
+from stoker.cli.contents import LISTED_ATTRIBUTES, LISTED_VARIABLES, Contents, contents_of
+from stoker.fields import VARIES, Array
 from stoker.loader.report.explanation import Explanation
 from stoker.loader.report.fallbacks import fallbacks_of_source
+from stoker.sources.formats.conventions.catalog import Entry
 from stoker.sources.formats.conventions.fields import FieldsNeeded
-from stoker.sources.formats.hdf5.catalog import list_datasets
-from stoker.sources.formats.hdf5.paths import find_files
+from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.zarr import Zarr
-from stoker.sources.formats.zarr.catalog import list_arrays
-from stoker.sources.formats.zarr.opening import locate_stores, open_stores
-from stoker.sources.opening import recognise, storage_of
 from stoker.sources.source import Source, view_of
 from stoker.sources.text import printable
 from stoker.units import format_bytes, parse_bytes
 
-_LISTED_CLASSES = 12
-_LISTED_DATASETS = 200
+_LISTED_NAMES = 12
+_VALUE_WIDTH = 60
 
 
 def inspect(
@@ -36,6 +33,9 @@ def inspect(
     field: sources.FieldOption = None,
     groups: sources.GroupsOption = None,
     sample_axis: sources.SampleAxisOption = None,
+    group_axis: sources.GroupAxisOption = None,
+    constant: sources.ConstantOption = None,
+    offsets: sources.OffsetsOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
     storage_option: storage.StorageOption = None,
@@ -44,29 +44,40 @@ def inspect(
 ) -> None:
     """Show what a source holds, how it would be read, and how well it would be shuffled."""
     budget = parse_bytes(memory, "--memory")
-    field = [*dict.fromkeys([*field, label])] if field and label else field
+    layout = sources.layout_of(group_axis, constant, offsets)
+    if field and label and label not in layout.get("constants", ()):
+        field = [*dict.fromkeys([*field, label])]
     options = sources.options_of(field, groups, sample_axis, decode, split)
-    options |= storage.options_of(storage_option, cache, cache_size)
+    options |= layout | storage.options_of(storage_option, cache, cache_size)
     try:
         source = sources.open_source(paths, options)
     except FieldsNeeded:
-        _show_contents(paths, options)
+        contents = contents_of(paths, options, must_list=True)
+        _show_variables(contents, contents.entries, "")
+        _show_attributes(contents)
+        print(
+            "Name those whose rows belong together with --field, the offsets of flat ones with "
+            "--offsets, and repeated groups with --groups."
+        )
         return
     explanation = Explanation(source, batch_size, budget)
     _show_overview(source)
     if places := storage.remote_places(paths, source):
         print(printable(f"Remote: {', '.join(places)}; {_remote_route(source, cache)}"))
     rows = [
-        (
-            name,
-            _shape(x.shape),
-            str(x.dtype),
-            explanation.storage(name),
-            explanation.read_path(name),
-        )
-        for name, x in source.fields.items()
+        (name, *_describe(source, name), explanation.storage(name), explanation.read_path(name))
+        for name in source.fields
     ]
     _show_table(("Field", "Shape", "Type", "Layout and codec", "Read path"), rows)
+    for name, categories in source.categories.items():
+        print(printable(f"{len(categories):,} categories of {name!r}: {_some_of(categories)}"))
+    if isinstance(source, HDF5 | Zarr):
+        contents = contents_of(paths, options, must_list=False)
+        # Most of what AnnData holds lies in groups, where no default field is looked for.
+        if not field and not groups and any(x.is_anndatas for x in contents.entries):
+            others = [x for x in contents.entries if x.path not in source.fields]
+            _show_variables(contents, others, "other ")
+        _show_attributes(contents)
     print(f"Shuffle with {format_bytes(budget)} of memory: {explanation.shuffle()}")
     if label:
         ours, full = explanation.entropies(label)
@@ -86,8 +97,21 @@ def _show_overview(source: Source) -> None:
     parts = f" in {len(table.labels):,} {noun}"
     print(f"{type(source).__name__}: {len(source):,} samples{parts * (len(table.labels) > 1)}")
     if classes := source.classes:
-        names = [*classes[:_LISTED_CLASSES], *["..."] * (len(classes) > _LISTED_CLASSES)]
-        print(printable(f"{len(classes):,} classes: {', '.join(names)}"))
+        print(printable(f"{len(classes):,} classes: {_some_of(classes)}"))
+
+
+def _some_of(names: Sequence[object]) -> str:
+    return ", ".join([*map(str, names[:_LISTED_NAMES]), *["..."] * (len(names) > _LISTED_NAMES)])
+
+
+def _describe(source: Source, name: str) -> tuple[str, str]:
+    """A field's shape and type. Those of ragged rows are what each of them has."""
+    layout, field = view_of(source).layout(name), source.fields[name]
+    if content := layout.content:
+        return _shape(field.shape + content.shape), f"ragged {content.dtype}"
+    member = layout.members[0]
+    kind = "sparse " if member.sparse else "categorical " * (member.categories is not None)
+    return _shape(field.shape), f"{kind}{field.dtype}"
 
 
 def _remote_route(source: Source, cache: str | None) -> str:
@@ -98,21 +122,28 @@ def _remote_route(source: Source, cache: str | None) -> str:
     return "fetched as it is needed, and again in each epoch unless it is kept in memory"
 
 
-def _show_contents(paths: list[str], options: dict[str, Any]) -> None:
-    """Those of the first file or store."""
-    reach = storage_of(options)
-    if recognise(sources.one_or_all(paths), options).kind is Zarr:
-        store = open_stores(locate_stores(reach.expand(paths)[0])[0], reach, None)[0]
-        noun, label, found = "array", store.label, list_arrays(store)
-    else:
-        path = find_files(paths, reach)[0]
-        noun, label, found = "dataset", str(path), list_datasets(path)
-    entries = list(itertools.islice(found, _LISTED_DATASETS + 1))
-    which = f"The first {_LISTED_DATASETS}" if len(entries) > _LISTED_DATASETS else "The"
-    print(printable(f"{which} {noun}s of {label}:"))
-    rows = [(x.path, str(x.shape), x.kind, x.storage) for x in entries[:_LISTED_DATASETS]]
-    _show_table((noun.title(), "Shape", "Type", "Layout and codec"), rows)
-    print("Name those whose rows belong together with --field, and repeated groups with --groups.")
+def _show_variables(contents: Contents, entries: list[Entry], other: str) -> None:
+    first = f"first {LISTED_VARIABLES} " * (len(contents.entries) > LISTED_VARIABLES)
+    print(printable(f"The {first}{other}{contents.noun}s of {contents.label}:"))
+    rows = [(x.path, str(x.shape), x.kind, x.storage) for x in entries[:LISTED_VARIABLES]]
+    _show_table((contents.noun.title(), "Shape", "Type", "Layout and codec"), rows)
+
+
+def _show_attributes(contents: Contents) -> None:
+    if not contents.attributes:
+        return
+    first = f"first {LISTED_ATTRIBUTES} " * (len(contents.attributes) > LISTED_ATTRIBUTES)
+    print(printable(f"The {first}attributes in {contents.label}, which --constant takes:"))
+    rows = [
+        (path, str(x.shape), "str" if x.dtype.hasobject else x.dtype.name, _value(x))
+        for path, x in contents.attributes[:LISTED_ATTRIBUTES]
+    ]
+    _show_table(("Attribute", "Shape", "Type", "Value"), rows)
+
+
+def _value(values: Array) -> str:
+    text = _some_of(list(values.flat[: _LISTED_NAMES + 1]))
+    return text[:_VALUE_WIDTH] + "..." * (len(text) > _VALUE_WIDTH)
 
 
 def _shape(shape: tuple[int, ...]) -> str:

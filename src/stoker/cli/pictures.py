@@ -18,16 +18,23 @@ _CHANNELS = (1, 3, 4)
 
 
 def save_grid(
-    samples: Sequence[Mapping[str, Any]], classes: Sequence[str] | None, path: Path
+    samples: Sequence[Mapping[str, Any]],
+    classes: Sequence[str] | None,
+    path: Path,
+    categories: Mapping[str, Sequence[object]] | None = None,
 ) -> str:
     """Draw the largest field of numbers, over each sample's label. Returns that field's name."""
+    names = {"label": classes or (), **(categories or {})}
     fields = {name: Field(np.shape(x), np.asarray(x).dtype) for name, x in samples[0].items()}
     numeric = {name: field for name, field in fields.items() if number_code(field.dtype)}
     if not numeric:
         raise ConfigError(f"none of the fields {list(fields)} holds real numbers to draw")
-    drawn = max(numeric, key=lambda name: math.prod(numeric[name].shape))
+    sizes = {name: max(np.size(sample[name]) for sample in samples) for name in fields}
+    drawn = max(numeric, key=sizes.__getitem__)
     scalars = [
-        name for name, field in fields.items() if name != drawn and field.shape in ((), (1,))
+        name
+        for name in fields
+        if name != drawn and all(np.shape(sample[name]) in ((), (1,)) for sample in samples)
     ]
     label = "label" if "label" in scalars else next(iter(scalars), None)
 
@@ -39,7 +46,7 @@ def save_grid(
         left, top = _GAP + place % columns * width, _GAP + place // columns * height
         sheet.paste(_tile(np.asarray(sample[drawn])), (left, top))
         if label:
-            caption = _caption(np.ravel(sample[label])[0], classes if label == "label" else None)
+            caption = _caption(np.ravel(sample[label])[0], names.get(label))
             ImageDraw.Draw(sheet).text((left, top + _TILE + 1), caption, _INK)
     try:
         sheet.save(path)
@@ -48,12 +55,14 @@ def save_grid(
     return drawn
 
 
-def _caption(value: Any, classes: Sequence[str] | None) -> str:
-    text = classes[int(value)] if classes else str(value)
+def _caption(value: Any, names: Sequence[object] | None) -> str:
+    text = str(names[int(value)] if names and 0 <= value < len(names) else value)
     return ascii(text)[1:-1][:16]
 
 
 def _tile(values: Array) -> Image.Image:
+    if not values.size:  # A ragged row may be empty.
+        return Image.new("RGB", (_TILE, _TILE), _PAPER)
     if values.ndim < 2:
         return _curve(_levels(values.ravel()))
     while values.ndim > 3:

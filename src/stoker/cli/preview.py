@@ -18,6 +18,9 @@ def preview(
     field: sources.FieldOption = None,
     groups: sources.GroupsOption = None,
     sample_axis: sources.SampleAxisOption = None,
+    group_axis: sources.GroupAxisOption = None,
+    constant: sources.ConstantOption = None,
+    offsets: sources.OffsetsOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
     storage_option: storage.StorageOption = None,
@@ -26,8 +29,9 @@ def preview(
 ) -> None:
     """Save a picture of some random samples."""
     options = sources.options_of(field, groups, sample_axis, decode, split)
+    options |= sources.layout_of(group_axis, constant, offsets)
     options |= storage.options_of(storage_option, cache, cache_size)
     source = sources.open_source(paths, options)
     ids = permute(np.arange(min(count, len(source))), len(source), make_key("preview"))
-    drawn = save_grid([source[sample] for sample in ids], source.classes, output)
+    drawn = save_grid([source[sample] for sample in ids], source.classes, output, source.categories)
     print(f"{len(ids)} samples of {drawn!r} are in {output}")

@@ -16,7 +16,18 @@ FieldOption = Annotated[
     list[str] | None,
     typer.Option("--field", "-f", help="An HDF5 dataset or Zarr array; repeat for more."),
 ]
-GroupsOption = Annotated[str | None, typer.Option(help='Groups, such as "data/demo_*".')]
+GroupsOption = Annotated[
+    list[str] | None, typer.Option(help='Groups, such as "data/demo_*"; or repeat it with names.')
+]
+GroupAxisOption = Annotated[int | None, typer.Option(help="The axis whose indices are groups.")]
+ConstantOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=PATH", help="A constant, such as max=@max; repeat for more."),
+]
+OffsetsOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FIELD=PATH", help="What cuts a flat field into rows; repeat for more."),
+]
 SampleAxisOption = Annotated[
     str | None, typer.Option(help='The axis along which samples lie, or "none".')
 ]
@@ -38,16 +49,40 @@ def one_or_all(paths: list[str]) -> str | list[str]:
 
 def options_of(
     field: list[str] | None,
-    groups: str | None,
+    groups: list[str] | None,
     sample_axis: str | None,
     decode: bool,
     split: str | None,
 ) -> dict[str, Any]:
-    given = {"fields": field, "groups": groups, "decode": decode, "split": split}
+    given = {
+        "fields": field,
+        "groups": groups and one_or_all(groups),
+        "decode": decode,
+        "split": split,
+    }
     options: dict[str, Any] = {name: value for name, value in given.items() if value}
     if sample_axis is not None:
         options["sample_axis"] = _parse_axis(sample_axis)
     return options
+
+
+def layout_of(
+    group_axis: int | None, constant: list[str] | None, offsets: list[str] | None
+) -> dict[str, Any]:
+    """The options of HDF5 and Zarr that say how else samples lie in a file."""
+    given = {
+        "group_axis": group_axis,
+        "constants": constant and _parse_pairs(constant, "--constant", "max=@max"),
+        "offsets": offsets and _parse_pairs(offsets, "--offsets", "hits=hit_offsets"),
+    }
+    return {name: value for name, value in given.items() if value not in (None, [])}
+
+
+def _parse_pairs(texts: list[str], flag: str, example: str) -> dict[str, str]:
+    pairs = [text.partition("=")[::2] for text in texts]
+    if not all(map(all, pairs)):
+        raise ConfigError(f"{flag} takes a name and a path, such as {example}")
+    return dict(pairs)
 
 
 def _parse_axis(text: str) -> int | None:

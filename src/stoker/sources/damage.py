@@ -129,7 +129,9 @@ class DamageSearch:
 
 def _read_piece(name: str, reader: Reader, ids: Array) -> tuple[int, int, list[_FailedRows]]:
     try:
-        return len(ids), read_now(reader, ids)[name].nbytes, []
+        values = read_now(reader, ids)[name]
+        arrays = values.flat if reader.view.layout(name).boxed else [values]
+        return len(ids), sum(array.nbytes for array in arrays), []
     except DataError as error:
         # Image files come one to a piece, and fail only when they are decoded.
         faults = try_reading(reader, ids, as_bytes=reader.view.encodings).faults or {0: error}

@@ -97,9 +97,19 @@ class Explanation:
                 f"Batches are poorly mixed; {format_bytes(needed)} of memory would mix "
                 f"{WELL_MIXED} row groups, or hold all."
             )
-        for name in self._view.fields:
-            if VARIES in self._view.fields[name].shape:
-                yield f"The samples of {name!r} differ in shape, so batches need .patches(size)."
+        for name, layout in self._view.layouts.items():
+            if layout.varies and not layout.dtype.hasobject:
+                yield (
+                    f"The samples of {name!r} differ in shape, so batches need .patches(size), or "
+                    "the transform PadTo or Resize."
+                    + " If each file is one sample, such as a volume, pass sample_axis=None."
+                    * bool(layout.members[0].column.shapes[:, 0].max() > 1)
+                )
+            elif layout.content:
+                yield (
+                    f'The rows of {name!r} arrive as an array each; PadTo("longest") makes one of '
+                    f"a batch, and bucket_by={name!r} keeps its padding small."
+                )
         for stored in self._view.table.columns:
             yield from self._advice_on(stored)
 
@@ -129,12 +139,16 @@ class Explanation:
         chunk_bytes = min(PLAIN_GROUP_BYTES, self._plan.data_bytes // _GROUPS_IN_BUDGET)
         better = max(max(chunk_bytes, _SMALL_CHUNK_BYTES) // part.row_bytes, 1)
         tool = "rechunker" if _library([part]) == "zarr-python" else "h5repack"
-        remedy = f"{tool} can rewrite it in chunks of {better:,} whole row{'s' * (better > 1)}."
+        # A stored row of a ragged or sparse column is only one of a sample's values.
+        unit, whole = ("value", "") if stored.offsets else ("row", "whole ")
+        remedy = f"{tool} can rewrite it in chunks of {better:,} {whole}{unit}{'s' * (better > 1)}."
+        is_shared = rows > stored.starts[-1] / stored.row_starts[-1]
         streamed = stored.name in self._plan.for_reader.streamed
         poorly_mixed = streamed and not mixes_well(self._plan, self._batch_size)
-        if rows > better and (poorly_mixed or rows * part.row_bytes > _LARGE_GROUP_BYTES):
+        is_costly = poorly_mixed or rows * part.row_bytes > _LARGE_GROUP_BYTES
+        if rows > better and is_shared and is_costly:
             yield (
-                f"One row of {name} costs the decoding of {rows:,} rows "
+                f"One row of {name} costs the decoding of {rows:,} {unit}s "
                 f"({format_bytes(rows * part.row_bytes)}), which mixes poorly once the data "
                 f"outgrows memory; {remedy}"
             )
@@ -154,6 +168,10 @@ def _library(parts: Iterable[Part]) -> str | None:
 
 def _has_tiny_chunks(part: Part, stored: Column, columns: tuple[Column, ...]) -> bool:
     """Labels are small, and so are their chunks; only the largest field is worth rewriting."""
-    largest = stored.row_bytes.max() == max(x.row_bytes.max() for x in columns)
+    largest = _sample_bytes(stored) == max(map(_sample_bytes, columns))
     is_many = part.index is not None and len(part.index.chunks) > _MANY_CHUNKS
     return largest and is_many and part.chunk_bytes < _SMALL_CHUNK_BYTES
+
+
+def _sample_bytes(stored: Column) -> float:
+    return float(stored.row_bytes.max() * (stored.starts[-1] / stored.row_starts[-1]))

@@ -93,8 +93,7 @@ def _sentences(view: View, left_to_pillow: dict[str, set[str]]) -> tuple[str, ..
 
 
 def _slow_columns(view: View) -> Iterator[_SlowColumn]:
-    members = (member for layout in view.layouts.values() for member in layout.members)
-    for column in dict.fromkeys(member.column for member in members):
+    for column in view.columns:
         if parts := [x for x in column.parts if x.fallback and not _is_native(column, x)]:
             yield _SlowColumn(column, parts)
 

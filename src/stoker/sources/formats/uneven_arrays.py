@@ -60,11 +60,10 @@ def content_of(objects: Array) -> Field | None:
             first.dtype,
         ):
             return None
-        shapes.add(value.shape[1:])
-    inner = (
-        lengths[0] if len({*lengths}) == 1 else VARIES for lengths in zip(*shapes, strict=True)
-    )
-    return Field((VARIES, *inner), first.dtype)
+        shapes.add(value.shape)
+    shape = [x[0] if len(set(x)) == 1 else VARIES for x in zip(*shapes, strict=True)]
+    # Arrays of one shape were made objects because others like them differ in length.
+    return Field((*shape,) if VARIES in shape else (VARIES, *shape[1:]), first.dtype)
 
 
 def sparse_member(name: str, matrix: Any) -> Member:

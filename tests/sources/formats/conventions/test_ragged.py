@@ -128,12 +128,12 @@ def test_arrays_takes_lists_of_arrays_that_differ():
     objects[:] = rows
     words, images = (
         [np.array([1, 2]), [], [3]] * 2 + [[4], [5]],
-        [np.ones((k + 1, 9 - k)) for k in range(8)],
+        [np.ones((3, k + 1, 9 - k)) for k in range(8)],
     )
     source = stoker.Arrays({"list": rows, "objects": objects, "words": words, "images": images})
     assert content_of(source, "list") == content_of(source, "objects") == Field((-1, 3), "f4")
     assert content_of(source, "words") == Field((-1,), "i8")
-    assert content_of(source, "images") == Field((-1, -1), "f8")
+    assert content_of(source, "images") == Field((3, -1, -1), "f8")
     for name, expected in {"list": rows, "objects": rows, "words": words, "images": images}.items():
         assert_rows(source, name, expected)
     assert stoker.Arrays({"x": [np.ones(3), np.ones(3)]}).fields["x"] == Field((3,), "f8")

@@ -128,11 +128,13 @@ class FieldSemantics:
         """After `reconcile`: the name of each code, if it is a categorical in every file."""
         state = self._fields[field.name]
         first, names = state.first_by_categorical, state.codes.names
-        if len(first) > 1 and state.is_named_categorical:
-            raise DataError(
-                f"field {field.name!r} is a categorical in {first[True]} but not in "
-                f"{first[False]}; store it as one in every file"
+        if len(first) > 1:
+            found = (
+                f"field {field.name!r} is a categorical in {first[True]} but not in {first[False]}"
             )
+            if state.is_named_categorical:
+                raise DataError(f"{found}; store it as one in every file")
+            self._doubt(field.name, "categorical", f"{found}; its numbers are joined as they are")
         return None if False in first else tuple(names[code] for code in range(len(names)))
 
     def check_missing(self, field: Wanted, dtype: np.dtype[Any]) -> None:

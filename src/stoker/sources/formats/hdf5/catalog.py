@@ -6,17 +6,24 @@ from typing import Any
 import h5py
 
 from stoker.io.storage import Location
-from stoker.sources.formats.conventions.catalog import Entry
+from stoker.sources.formats.conventions.catalog import Entry, as_fields
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
 from stoker.sources.formats.hdf5.attributes import H5Attributes
 from stoker.sources.formats.hdf5.datasets import describe_storage
 from stoker.sources.formats.hdf5.matlab import object_class
 from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
+from stoker.sources.formats.hdf5.nodes import H5Group
 
 
 def list_datasets(path: Location) -> Iterator[Entry]:
     with open_file(path.absolute()) as file:
-        yield from (_entry(name, dataset) for name, dataset in walk_datasets(file))
+        yield from datasets_in(file)
+
+
+def datasets_in(file: Any) -> Iterator[Entry]:
+    return as_fields(
+        H5Group(file), (_entry(name, dataset) for name, dataset in walk_datasets(file))
+    )
 
 
 def _entry(path: str, dataset: Any) -> Entry:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stoker.errors import DataError
-from stoker.sources.formats.conventions.catalog import Entry
+from stoker.sources.formats.conventions.catalog import Entry, as_fields
 from stoker.sources.formats.zarr.arrays import ZarrArray
 from stoker.sources.formats.zarr.lookups import Lookups
 from stoker.sources.formats.zarr.nodes import root_of
@@ -12,7 +12,8 @@ from stoker.sources.formats.zarr.stores import Store
 
 def list_arrays(store: Store) -> Iterator[Entry]:
     """Every array, by the path that `fields` takes. Opening one that has no shape says why."""
-    return (_entry(path, variable.array) for path, variable in root_of(Lookups(store)).walk())
+    root = root_of(Lookups(store))
+    return as_fields(root, (_entry(path, variable.array) for path, variable in root.walk()))
 
 
 def _entry(path: str, array: ZarrArray) -> Entry:
