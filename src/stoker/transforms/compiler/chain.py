@@ -129,13 +129,13 @@ class Chain:
         fusion, rank = self._fusion, len(self.field.shape)
         channels = fusion.axes[-3] if rank >= 3 else None
         cropped = any(move.kind == MoveKind.SHIFT for move in fusion.moves)
-        if cropped or (fusion.scaling and fusion.scaling.axis not in (None, channels)):
+        if cropped or fusion.scaled_axes - {channels}:
             self._end_pass()
         fusion = self._fusion
         if fusion.changes_values:
             fill = fill.astype(np.float64) * fusion.divisor
         if fusion.scaling:
-            fill = fill / fusion.scaling.scale + fusion.scaling.shift
+            fill = fill / fusion.scaling.scale.ravel() + fusion.scaling.shift.ravel()
         by_source_axis = {fusion.axes[axis]: width for axis, width in widths.items()}
         padding = Padding(
             tuple(by_source_axis.get(axis, 0) for axis in range(rank)),
@@ -181,21 +181,14 @@ class Chain:
         output = Field(self.field.shape, np.float32 if self._narrow_to else dtype)
         self._fusion = replace(self._fusion, output=output, divisor=self._fusion.divisor * divisor)
 
-    def scale(self, shift: Array, scale: Array, axis: int | None) -> None:
-        """Apply `(value - shift) * scale`, with vectors along `axis`, or of length 1."""
+    def scale(self, shift: Array, scale: Array) -> None:
+        """Apply `(value - shift) * scale`. Both have the axes of `field`, some of length 1."""
         if self.field.dtype.itemsize == 2:
             self.cast(self.field.dtype)
-        earlier = self._fusion.scaling
-        if axis is not None and earlier and earlier.axis not in (None, self._fusion.axes[axis]):
+        axes = {self._fusion.axes[axis] for axis in Scaling(shift, scale).axes}
+        if axes and self._fusion.scaled_axes - axes:
             self._end_pass()
-        fusion = self._fusion
-        earlier = fusion.scaling or Scaling(np.zeros(1), np.full(1, 1 / fusion.divisor), None)
-        scaling = Scaling(
-            earlier.shift + shift / earlier.scale,
-            earlier.scale * scale,
-            earlier.axis if axis is None else fusion.axes[axis],
-        )
-        self._fusion = replace(fusion, scaling=scaling, divisor=1)
+        self._fusion = self._fusion.scaled(shift, scale)
 
     def append(self, stage: Stage) -> None:
         """Add a stage of its own, whose input is `field`."""
@@ -248,9 +241,8 @@ class Chain:
             raise ConfigError(f"it works on axes of up to {_LONGEST_MOVED_AXIS:,} elements")
         self.draw_ranges.append((move.amount, move.odds))
         # Vectors of means and of fills follow the output, so they would not move with the values.
-        scaling, padding = self._fusion.scaling, self._fusion.padding
-        axis = self._fusion.axes[move.axis]
-        if (scaling and scaling.axis == axis) or (padding and padding.fill_axis == axis):
+        padding, axis = self._fusion.padding, self._fusion.axes[move.axis]
+        if axis in self._fusion.scaled_axes or (padding and padding.fill_axis == axis):
             self._end_pass()
         move = move._replace(axis=self._fusion.axes[move.axis])
         self._fusion = replace(self._fusion, moves=(*self._fusion.moves, move))

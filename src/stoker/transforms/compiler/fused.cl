@@ -5,7 +5,8 @@
 typedef struct {
     INDEX length, stride;
     int64_t places;
-    int32_t scaled, filled;
+    INDEX scaled;
+    int32_t filled;
 } Loop;
 
 #ifdef REAL
@@ -65,7 +66,7 @@ KERNEL void fused_pass(WORK_PARAMETERS) {
                 outside |= place < 0;
             }
             at += place * loops[k].stride;
-            if (loops[k].scaled) scaled = index;
+            scaled += index * loops[k].scaled;
             if (loops[k].filled) filled = index;
         }
         const INDEX i = run * RUN + within;

@@ -1,7 +1,7 @@
 """The description of one fused pass: padding, crops, flips, an axis order and a scaling."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +44,17 @@ class Padding:
 class Scaling:
     """The arithmetic of a fused pass: `(value - shift) * scale`.
 
-    Both are float64 vectors along source axis `axis`, or of length 1.
+    Both are float64, of one shape. They have the source's axes, each as long as it is in the
+    output, or of length 1.
     """
 
     shift: Array
     scale: Array
-    axis: int | None
+
+    @property
+    def axes(self) -> set[int]:
+        """The source axes along which it varies."""
+        return {axis for axis, length in enumerate(self.shift.shape) if length > 1}
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,10 @@ class Fusion:
         return scales or self.input.dtype != self.output.dtype
 
     @property
+    def scaled_axes(self) -> set[int]:
+        return self.scaling.axes if self.scaling else set()
+
+    @property
     def is_identity(self) -> bool:
         return not (self.moves or self.changes_values) and self.axes == tuple(sorted(self.axes))
 
@@ -90,6 +99,13 @@ class Fusion:
             sizes = np.abs(self.scaling.scale)
             wide |= bool(sizes.max() > 1e30 or sizes.min() < 1e-30)
         return np.dtype(np.float64 if wide else np.float32)
+
+    def scaled(self, shift: Array, scale: Array) -> "Fusion":
+        """This pass, and then `(value - shift) * scale`. Both have the output's axes."""
+        shift, scale = (x.transpose(np.argsort(self.axes)) for x in (shift, scale))
+        earlier = self.scaling or Scaling(np.zeros(()), np.array(1 / self.divisor))
+        both = np.broadcast_arrays(earlier.shift + shift / earlier.scale, earlier.scale * scale)
+        return replace(self, scaling=Scaling(*both), divisor=1)
 
 
 def float_for(dtype: np.dtype[Any]) -> type:

@@ -20,8 +20,8 @@ class Loop(NamedTuple):
     # If padded, the offset of int32s that map a position to a source index, or to -1 for the fill.
     # It points at position 0; those in the padding before it are negative.
     places: int = 0
-    scaled: bool = False  # Whether the shift and scale vary along it.
-    filled: bool = False  # Whether the fill does.
+    scaled: int = 0  # Its stride in the shifts and scales, or 0 if they do not vary along it.
+    filled: bool = False  # Whether the fill varies along it.
 
     @property
     def is_plain(self) -> bool:
@@ -61,8 +61,8 @@ def build_loops(fusion: Fusion, constants: Constants) -> FusedLoops:
     moves = tuple(move._replace(axis=source_axes.index(move.axis)) for move in fusion.moves)
     shifts = scales = fills = limits = 0
     if scaling := fusion.scaling:
-        vectors = np.broadcast_arrays(scaling.shift, scaling.scale)
-        shifts, scales = (constants.add(v.astype(fusion.arithmetic_dtype)) for v in vectors)
+        tables = (x.transpose(fusion.axes) for x in (scaling.shift, scaling.scale))
+        shifts, scales = (constants.add(x.astype(fusion.arithmetic_dtype)) for x in tables)
     if fusion.padding and fusion.padding.mode == "constant":
         dtype = fusion.arithmetic_dtype if fusion.changes_values else fusion.input.dtype
         fills = constants.add(fusion.padding.fill.astype(dtype))
@@ -90,8 +90,17 @@ def _loop(fusion: Fusion, axis: int, length: int, constants: Constants) -> Loop:
         math.prod(fusion.input.shape[axis + 1 :]),
         moved=any(move.axis == axis for move in fusion.moves),
         places=places,
-        scaled=fusion.scaling is not None and fusion.scaling.axis == axis,
+        scaled=_stride_in_scaling(fusion, axis),
         filled=padding is not None and padding.fill_axis == axis,
+    )
+
+
+def _stride_in_scaling(fusion: Fusion, axis: int) -> int:
+    """The shifts and scales lie in the order of the output's axes."""
+    if not fusion.scaling or axis not in fusion.scaled_axes:
+        return 0
+    return math.prod(
+        fusion.scaling.shift.shape[k] for k in fusion.axes[fusion.axes.index(axis) + 1 :]
     )
 
 

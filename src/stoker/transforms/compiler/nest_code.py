@@ -165,7 +165,7 @@ class _NestWriter:
         builder, nest, elements = self._builder, self._nest, self._elements
         value = convert(builder, value, nest.source, nest.arithmetic)
         if nest.fills:
-            fill = self._constant(nest.fills, [loop.filled for loop in nest.loops], indices)
+            fill = self._constant(nest.fills, [int(loop.filled) for loop in nest.loops], indices)
             value = builder.select(shown, value, fill)
         if nest.scales:
             scaled = [loop.scaled for loop in nest.loops]
@@ -187,12 +187,13 @@ class _NestWriter:
         up, down = builder.add(WORD(padded.up), start), builder.sub(WORD(padded.down), start)
         return builder.add(builder.select(self._walks_down(), down, up), index)
 
-    def _constant(self, offset: int, varies: list[bool], indices: tuple[Any, ...]) -> Any:
-        """A vector from a constant array that runs along the loop that `varies` marks, if any."""
-        address, code = self._address(offset), self._nest.arithmetic
-        if varies[self._nest.line]:
-            return self._elements.load(address, indices[self._nest.line], code)
-        index = indices[varies.index(True)] if any(varies) else WORD(0)
+    def _constant(self, offset: int, strides: list[int], indices: tuple[Any, ...]) -> Any:
+        """A vector from a constant array that has one of `strides` for each loop."""
+        address, code, index = self._address(offset), self._nest.arithmetic, WORD(0)
+        for stride, steps in zip(strides, indices, strict=False):
+            index = self._advance(index, steps, stride)
+        if stride := strides[self._nest.line]:
+            return self._elements.gather(address, index, code, stride, self._nest.lanes)
         return self._elements.load_splat(address, index, code)
 
     def _look_up(self, offset: int, index: Any) -> Any:

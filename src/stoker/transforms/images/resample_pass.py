@@ -66,7 +66,7 @@ class ResamplePass:
             fusion.padding
             or fusion.axes != tuple(range(rank))
             or any(move.axis < rank - 2 for move in fusion.moves)
-            or (fusion.scaling and fusion.scaling.axis not in (None, rank - 3))
+            or fusion.scaled_axes - {rank - 3}
             or (fusion.changes_values and (self.values or not is_float(fusion.output.dtype)))
         ):
             return None
@@ -108,7 +108,9 @@ class CompiledPass:
         )
         self.resample = resampler(str(number_code(resampling.dtype)), finish)
         shifts, scales, fills = np.broadcast_arrays(
-            scaling.shift if scaling else 0, scaling.scale if scaling else 1, resampling.fill
+            scaling.shift.ravel() if scaling else 0,
+            scaling.scale.ravel() if scaling else 1,
+            resampling.fill,
         )
         self.options = Record(
             RESAMPLE_OPTIONS,
@@ -136,5 +138,7 @@ def _converted(fill: Array, fusion: Fusion) -> Array:
     dtype = fusion.arithmetic_dtype
     values: Array = fill.astype(dtype) / dtype.type(fusion.divisor)
     if scaling := fusion.scaling:
-        values = (values - scaling.shift.astype(dtype)) * scaling.scale.astype(dtype)
+        values = (values - scaling.shift.ravel().astype(dtype)) * scaling.scale.ravel().astype(
+            dtype
+        )
     return values

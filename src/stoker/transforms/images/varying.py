@@ -53,6 +53,6 @@ class VaryingImages:
         return DecodeStage(self._stored, self._images, self._earlier, last, output)
 
     def _with_arithmetic(self, values: Fusion) -> ResamplePass:
-        if values.scaling and values.scaling.axis not in (None, len(values.axes) - 3):
+        if values.scaled_axes - {len(values.axes) - 3}:
             raise ConfigError("Normalize along another axis than -3 must follow it")
         return replace(self._last, values=values if values.changes_values else None)

@@ -1,6 +1,7 @@
 """Transforms that change values without moving them."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,6 +42,7 @@ class ToFloat(Transform):
 class Normalize(Transform):
     """Subtract `mean` and divide by `std`: scalars, or one value for each entry of `axis`.
 
+    With several axes longer than 1, they broadcast against a sample as in NumPy.
     `inplace` is accepted as in torchvision, and changes nothing.
     """
 
@@ -53,28 +55,42 @@ class Normalize(Transform):
         inplace: bool = False,
     ) -> None:
         try:
-            self._mean, self._std = np.broadcast_arrays(_vector(mean), _vector(std))
+            both = [parse_array(x, "mean and std", np.float64).copy() for x in (mean, std)]
+            if max(x.squeeze().ndim for x in both) < 2:
+                both = list(np.broadcast_arrays(*(x.ravel() for x in both)))
         except (TypeError, ValueError):
-            raise ConfigError("mean and std must be numbers, or vectors of one length") from None
-        if not (np.isfinite([self._mean, self._std]).all() and self._std.all()):
+            both = []
+        if not (both and all(x.size for x in both)):
+            raise ConfigError("mean and std must be numbers, or vectors of one length")
+        self._mean, self._std = both
+        if not (all(np.isfinite(x).all() for x in both) and self._std.all()):
             raise ConfigError(f"mean and std must be finite and std not 0; got {mean} and {std}")
         self._axis = parse_axis(axis)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        field, count = chain.field, len(self._mean)
+        field = chain.field
         if not (is_float(field.dtype) and number_code(field.dtype)):
             raise ConfigError("it needs floats; put ToFloat() before it")
-        rank = len(field.shape)
-        if count > 1 and not (-rank <= self._axis < rank and field.shape[self._axis] == count):
-            raise ConfigError(
-                f"it has {count} means for axis {self._axis}; pass the right axis=, or put "
-                "ChannelsFirst() before it"
-            )
-        chain.scale(self._mean, 1 / self._std, self._axis if count > 1 else None)
+        mean, std = np.broadcast_arrays(
+            self._aligned(self._mean, "mean", field.shape),
+            self._aligned(self._std, "std", field.shape),
+        )
+        chain.scale(mean, np.asarray(1 / std))
 
-
-def _vector(values: Any) -> Array:
-    vector = np.atleast_1d(parse_array(values, "mean and std", np.float64).squeeze())
-    if vector.ndim != 1 or not vector.size:
-        raise ValueError(values)
-    return vector
+    def _aligned(self, values: Array, name: str, shape: tuple[int, ...]) -> Array:
+        """`values` with the sample's axes, each of its length or of 1."""
+        rank, lengths = len(shape), [1] * len(shape)
+        if values.ndim > 1:
+            # Statistics that were taken with keepdims=True still have the batch's axis.
+            lengths = [*lengths, *values.shape][values.ndim :]
+            fits = all(ours in (1, theirs) for ours, theirs in zip(lengths, shape, strict=True))
+            if not fits or math.prod(lengths) != values.size:
+                raise ConfigError(f"its {name} of shape {values.shape} does not broadcast to that")
+        elif values.size > 1:
+            if not (-rank <= self._axis < rank and shape[self._axis] == values.size):
+                raise ConfigError(
+                    f"it has {values.size} {name}s for axis {self._axis}; pass the right axis=, "
+                    "or put ChannelsFirst() before it"
+                )
+            lengths[self._axis] = values.size
+        return values.reshape(lengths)
