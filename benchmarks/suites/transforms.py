@@ -70,7 +70,7 @@ def compare(title, images, batch_size, chains):
 
 def stage_of(chain, images):
     fields = {"image": Field(images.shape[1:], images.dtype)}
-    (stage,) = build_chains({"image": chain}, fields, lambda *_: None, {})["image"].finish()
+    (stage,) = build_chains({0: {"image": chain}}, fields, lambda *_: None, {})["image"].finish()
     return stage
 
 

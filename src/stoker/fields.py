@@ -34,8 +34,11 @@ class Field:
 
 
 class VaryingArrays(NamedTuple):
-    """Samples whose shapes vary. `read` gives the one that a stored number stands for."""
+    """Arrays whose shapes vary. `read` gives the one that a stored number stands for.
+
+    Without it, the stored values are the arrays themselves, as Python objects.
+    """
 
     field: Field
-    read: Callable[[int], Array]
+    read: Callable[[int], Array] | None
     is_channels_last: bool = False  # Whether `read` has axis -3 of `field` last.

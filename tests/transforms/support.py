@@ -7,7 +7,7 @@ from stoker import transforms as T
 from stoker.fields import Field
 from stoker.native.program import Program
 from stoker.native.sample_addresses import SampleAddresses
-from stoker.transforms.compiler.entries import build_chains
+from stoker.transforms.compiler.entries import build_chains, split_steps
 from stoker.transforms.compiler.pipeline import DevicePipeline, split_stages
 from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Work
 from tests.devices.support import get, put
@@ -41,7 +41,12 @@ def samples(shape, dtype, count=12):
 
 def stages_for(entries, batches):
     fields = {name: Field(batch.shape[1:], batch.dtype) for name, batch in batches.items()}
-    chains = build_chains(entries, fields, lambda x, stages: on_host(stages, batches[x][:2]), {})
+    (dicts,) = split_steps(entries, next(iter(fields)))
+
+    def probe(name, stages):
+        yield on_host(stages, batches[name][:2])
+
+    chains = build_chains(dicts, fields, probe, {})
     return {name: chain.finish() for name, chain in chains.items()}
 
 

@@ -20,9 +20,9 @@ from stoker.loader.device.outputs import device_output
 from stoker.loader.device.placement import Placement, place
 from stoker.loader.device.prefetcher import DevicePrefetcher
 from stoker.loader.device.uploader import DeviceUploader
-from stoker.loader.host.batches import ID, VALID
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.prefetcher import HostPrefetcher
+from stoker.loader.marks import ID, VALID
 from stoker.loader.options import Options
 from stoker.loader.order.cursor import Cursor
 from stoker.loader.order.digest import digest, without_codecs
@@ -65,10 +65,11 @@ class LoaderEngine:
         self.device = device(options.device)
         self._given_view, self._sizes = view, dict[str, Array]()
         self.measure(options.bucket_by)
-        self._stages = plan_stages(view, options.transform)
-        self.view = self._stages.view
         size = options.batch_size
         self._largest_batch = size if options.ending in ("pad", "loop") else min(size, self.total)
+        marks = (options.ids, options.marks_valid)
+        self._stages = plan_stages(view, options.transform, self._largest_batch, *marks)
+        self.view = self._stages.view
         self._counters = Counters()
         self._states_on_opening, self._next_check = _FileStates(), 0.0
         self.plan_memory(options.missing_codecs)
@@ -88,7 +89,7 @@ class LoaderEngine:
 
     def plan_memory(self, missing_codecs: frozenset[str]) -> None:
         """Divide `memory`, which decides the order. See `order.digest` for `missing_codecs`."""
-        options, sample_bytes = self._options, sum(x.nbytes for x in self._stages.outputs.values())
+        options, sample_bytes = self._options, self._stages.sample_bytes
         view, batch_bytes = (
             without_codecs(self.view, missing_codecs),
             self._largest_batch * sample_bytes,

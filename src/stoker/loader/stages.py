@@ -1,118 +1,101 @@
-"""What is done to each field between the source and the batch."""
+"""What is done to each field, and to each batch, between the source and the consumer."""
 
 import functools
 from collections.abc import Hashable
-from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from stoker.errors import ConfigError, StokerError
-from stoker.fields import Array, Field
-from stoker.native.hashing import sample_keys
-from stoker.native.program import Program
-from stoker.native.sample_addresses import SampleAddresses
-from stoker.sources.model.view import ORIGIN, View
-from stoker.sources.ops.varying import defer_varying
-from stoker.sources.reading.immediate import try_reading
-from stoker.sources.reading.reader import open_reader
-from stoker.transforms.compiler.entries import Entries, build_chains, named_fields
-from stoker.transforms.compiler.stage import Stage, Work
+from stoker.fields import VARIES, Field
+from stoker.loader.examples import example_batches, probe
+from stoker.loader.varying_fields import open_varying
+from stoker.native.hashing import make_key
+from stoker.sources.model.view import View
+from stoker.transforms.batch.field_step import FieldStep
+from stoker.transforms.batch.stage import BatchStage, Examples
+from stoker.transforms.compiler.entries import Entries, build_chains, split_steps
+from stoker.transforms.compiler.plan import FieldPlan
 from stoker.transforms.images.decoding import DecodeStage
-from stoker.transforms.images.loading import Images
 
-_PROBED_SAMPLES = 2
-_PROBED_PLACES = 8
-
-# For each field that PadTo pads, its (height, width) before that, which may be VARIES.
-Unpadded: TypeAlias = dict[str, tuple[int, ...]]
+# To tell which axes vary in what a step makes of ragged rows.
+_VARYING_EXAMPLES = 3
 
 
-class FieldStages(NamedTuple):
-    """The stages that each field of a view goes through, and what the loader must know of them."""
+@dataclass(frozen=True, eq=False)
+class FieldStages:
+    """The stages that each field of a view goes through, and then the steps of each whole batch."""
 
     view: View
-    by_field: dict[str, list[Stage]]
-    outputs: dict[str, Field]  # Each field after its stages.
-    unpadded: Unpadded
-    # Fields that share a crop, with each one's (height, width) before it, where some are VARIES.
-    shared_crops: list[dict[str, tuple[int, ...]]]
-    # The first stages that decode, by field, in sets that decode the same images.
-    decoded_together: list[dict[str, DecodeStage]]
-    runs_users_python: bool
+    plan: FieldPlan
+    steps: list[BatchStage] = field(default_factory=list)
+    after_steps: dict[str, Field] | None = None  # The fields, at the sizes that are planned for.
+    # Whether the steps get, and give, the loader's "_id" and its "_valid".
+    marks: tuple[bool, bool] = (False, False)
+
+    @functools.cached_property
+    def filled(self) -> dict[str, Field]:
+        """Each field after its own stages. A loose one has the size that is planned for."""
+        return self.plan.planned(self.view.fields)
+
+    @property
+    def outputs(self) -> dict[str, Field]:
+        return self.after_steps or self.filled
+
+    @functools.cached_property
+    def loose(self) -> set[str]:
+        """Those of `filled` whose shape differs from batch to batch."""
+        return {name for name, x in self.plan.by_field.items() if x and x[-1].is_loose}
+
+    @property
+    def sample_bytes(self) -> int:
+        """What a batch holds for each sample."""
+        buffers = (x for step in self.steps for x in step.buffers.values())
+        return sum(x.nbytes for x in (*self.filled.values(), *buffers))
+
+    @functools.cached_property
+    def decoded_together(self) -> list[dict[str, DecodeStage]]:
+        """The first stages that decode, by field, in sets that decode the same images."""
+        decoded: dict[Hashable, dict[str, DecodeStage]] = {}
+        for name, stages in self.plan.by_field.items():
+            if stages and isinstance(first := stages[0], DecodeStage):
+                decoded.setdefault((self.view.layouts[name], first.decoding), {})[name] = first
+        return list(decoded.values())
+
+    @functools.cached_property
+    def runs_users_python(self) -> bool:
+        """Whether any field's own stages do."""
+        return any(stage.runs_users_python for stage in self.plan.stages)
 
 
-def plan_stages(view: View, transform: Entries | None) -> FieldStages:
-    view, arrays = defer_varying(view, named_fields(transform))
-    view.require_fixed_shapes()
-    varying: dict[str, Images] = {**view.encodings, **arrays}
-    chains = build_chains(transform, view.fields, functools.partial(_probe, view), varying)
-    unpadded = {name: chain.unpadded for name, chain in chains.items() if chain.unpadded}
-    if taken := [size_field(name) for name in unpadded if size_field(name) in view.fields]:
-        raise ConfigError(f"PadTo adds the field {taken[0]!r}; rename yours with select()")
-    shared_crops = {tuple(x.cropped_with): x.cropped_with for x in chains.values()}
-    by_field = {name: chain.finish() for name, chain in chains.items()}
-    return field_stages(view, by_field, unpadded, [x for x in shared_crops.values() if x])
-
-
-def field_stages(
+def plan_stages(
     view: View,
-    by_field: dict[str, list[Stage]],
-    unpadded: Unpadded,
-    shared_crops: list[dict[str, tuple[int, ...]]],
+    transform: Entries | None,
+    batch_size: int = 2,
+    with_ids: bool = False,
+    with_valid: bool = False,
 ) -> FieldStages:
-    outputs = {name: x[-1].output if x else view.fields[name] for name, x in by_field.items()}
-    decoded: dict[Hashable, dict[str, DecodeStage]] = {}
-    for name, stages in by_field.items():
-        if stages and isinstance(first := stages[0], DecodeStage):
-            decoded.setdefault((view.layouts[name], first.decoding), {})[name] = first
-    others = (x for stages in by_field.values() for x in stages if not isinstance(x, DecodeStage))
-    runs_users_python = any(stage.runs_python for stage in others)
-    together = list(decoded.values())
-    return FieldStages(view, by_field, outputs, unpadded, shared_crops, together, runs_users_python)
+    """The last three arguments describe the batches that steps on whole batches will get."""
+    dicts, *later = split_steps(transform, next(iter(view.fields)))
+    assert not isinstance(dicts, tuple)
+    view, contents = open_varying(view, dicts, batch_size, boxes_all=bool(later))
+    chains = build_chains(dicts, view.fields, functools.partial(probe, view), contents)
+    plan = FieldPlan.of(chains, keeps_boxes=bool(later))
+    if not later:
+        return FieldStages(view, plan)
 
-
-def size_field(name: str) -> str:
-    return f"{name}_size"
-
-
-def name_fault(view: View, sample: int, name: str, fault: StokerError) -> StokerError:
-    """A stage's `fault`, with the sample and field that it is about."""
-    named = type(fault)(f"{view.name(sample)}, field {name!r}: {fault}")
-    named.__cause__ = fault.__cause__
-    return named
-
-
-def _probe(view: View, name: str, stages: list[Stage]) -> Array:
-    """A small batch of one field after `stages`, from the first place that is not damaged."""
-    reader = open_reader(
-        view if name == ORIGIN else replace(view, layouts={name: view.layout(name)})
+    fields, marks = plan.outputs(view.fields) | plan.size_fields, (with_ids, with_valid)
+    may_vary = any(VARIES in x.shape or x.dtype == np.object_ for x in fields.values())
+    count = _VARYING_EXAMPLES if may_vary and len(later) > 1 else 1
+    examples = Examples(
+        example_batches(view, plan, count, batch_size, *marks),
+        fields,
+        plan.planned(view.fields) | plan.size_fields,
+        {name: chain.boxes for name, chain in chains.items() if chain.boxes},
     )
-    as_bytes = reader.byte_fields if stages and stages[0].takes_bytes else ()
-    count = len(view.samples)
-    errors: list[StokerError] = []
-    for first in range(0, count, count // _PROBED_PLACES + 1):
-        ids = np.arange(first, first + _PROBED_SAMPLES) % count
-        arrays, byte_rows, faults = try_reading(reader, ids, as_bytes=as_bytes)
-        if faults:
-            errors.append(faults[min(faults)])
-            continue
-        values, program = arrays.get(name, np.empty(0)), Program()
-        for stage in stages:
-            source, values = values, np.empty((len(ids), *stage.output.shape), stage.output.dtype)
-            work = Work(
-                len(ids),
-                sample_keys(0, 0, ids),
-                SampleAddresses.of(source),
-                SampleAddresses.of(values),
-            )
-            work.byte_rows = byte_rows.pop(name, None)
-            stage.add_to(program, work)
-            program.run()
-            if 0 in work.faults:
-                errors.append(name_fault(view, first, name, work.faults[0]))
-                break
-            values[list(work.faults)] = values[0]
+    steps: list[BatchStage] = []
+    for step in later:
+        if isinstance(step, tuple):
+            steps.append(step[1]._stage(examples, make_key("batch", step[0])))
         else:
-            return values
-    raise errors[0]
+            steps.append(FieldStep.of(step, examples, is_last=step is later[-1]))
+    return FieldStages(view, plan, steps, examples.planned, marks)

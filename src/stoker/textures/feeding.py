@@ -10,8 +10,8 @@ import numpy as np
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
-from stoker.loader.host.batches import VALID
 from stoker.loader.loader import Loader, named_batches
+from stoker.loader.marks import VALID
 from stoker.prefetch.pool import Pool
 from stoker.textures.arguments import parse_device, parse_units
 from stoker.textures.tensors import packing

@@ -14,10 +14,11 @@ from stoker.transforms.ops.geometry import (
     RandomVerticalFlip,
 )
 from stoker.transforms.ops.kernel_transform import KernelTransform
-from stoker.transforms.ops.mapping import Map
+from stoker.transforms.ops.mapping import Map, MapBatch
 from stoker.transforms.ops.noise import GaussianNoise
+from stoker.transforms.ops.padding import PadTo
 from stoker.transforms.ops.random_apply import RandomApply
-from stoker.transforms.ops.sizing import Decode, PadTo, RandomResizedCrop, Resize
+from stoker.transforms.ops.sizing import Decode, RandomResizedCrop, Resize
 from stoker.transforms.ops.values import Normalize, ToFloat
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "GaussianNoise",
     "KernelTransform",
     "Map",
+    "MapBatch",
     "Normalize",
     "PadTo",
     "RandomApply",

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from stoker.devices.protocol import ComputeMemory, ComputeQueue, Event
 from stoker.errors import StokerError
-from stoker.fields import Array
-from stoker.loader.device.field_upload import FieldUpload
+from stoker.fields import Array, Field
 from stoker.loader.device.outputs import DeviceOutput
 from stoker.prefetch.ring import Lease
 
@@ -15,7 +14,7 @@ from stoker.prefetch.ring import Lease
 class FieldSlot(NamedTuple):
     """The device memory that holds one field of a job."""
 
-    upload: FieldUpload
+    places: list[tuple[int, Field]]  # Where each batch starts, and its samples' type.
     lease: Lease[ComputeMemory]
 
 
@@ -55,8 +54,8 @@ class DeviceBatches:
                 if field is None:
                     batch[name] = on_host[name]
                 else:
-                    upload, lease = field
-                    batch[name] = take(lease, index * upload.pitch, size, upload.output, ready)
+                    offset, kind = field.places[index]
+                    batch[name] = take(field.lease, offset, size, kind, ready)
             yield size, batch
         if self._error:
             raise self._error

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stoker.devices.protocol import ComputeMemory, ComputeQueue
-from stoker.fields import Array
+from stoker.fields import Array, Field
 from stoker.loader.device.placement import TransferSpec
 from stoker.loader.host.slots import HELD_SLOTS, pitch_of
 from stoker.prefetch.ring import Lease, Ring
@@ -18,6 +18,8 @@ from stoker.transforms.compiler.stage import DevicePointer, DeviceWork
 JOBS_IN_FLIGHT = HELD_SLOTS
 # One more waits for the consumer's queued work.
 _SLOTS = JOBS_IN_FLIGHT + HELD_SLOTS + 1
+# A slot that must grow takes this part more, so that it seldom has to again.
+_SPARE_SHARE = 4
 
 
 class Queues(NamedTuple):
@@ -44,6 +46,8 @@ class FieldUpload:
         device = queues.kernels.device
         self.input, self.output = transfer.field, transfer.output
         self.pitch = pitch_of(self.output, batch_size, device)
+        # Where each batch starts in a slot, and its samples' type.
+        self.places = [(index * self.pitch, self.output) for index in range(batches)]
         self._input_pitch = pitch_of(self.input, batch_size, device)
         self._queues, self._batch_size, self._resident = queues, batch_size, resident
         self._has_gaps = self.pitch != batch_size * self.output.nbytes or (
@@ -59,7 +63,9 @@ class FieldUpload:
         )
         self._transforms: DevicePipeline | None = None
         if transfer.stages or resident:
-            self._transforms = DevicePipeline(queues.kernels, *transfer, batches * batch_size)
+            self._transforms = DevicePipeline(
+                queues.kernels, self.input, transfer.stages, batches * batch_size
+            )
 
     @property
     def runs_kernels(self) -> bool:
@@ -102,3 +108,26 @@ class FieldUpload:
         """Queue zeroing one sample of batch `index`."""
         nbytes = self.output.nbytes
         self._queues.kernels.fill(slot, 0, index * self.pitch + sample * nbytes, nbytes)
+
+
+class LooseUpload:
+    """The device memory and the copies of a field whose batches each have their own shape.
+
+    A slot grows when a job needs more, and stays that large, since freeing stalls a device.
+    """
+
+    def __init__(self, queue: ComputeQueue, planned: Field, batch_size: int, batches: int) -> None:
+        self._queue, device = queue, queue.device
+        shape = (batches, pitch_of(planned, batch_size, device))
+        self.slots = Ring(functools.partial(device.allocate, shape, np.uint8), _SLOTS)
+
+    def upload(self, batches: list[Array], lease: Lease[ComputeMemory]) -> list[tuple[int, Field]]:
+        """Queue the copies. Returns where each batch starts in the slot, and its samples' type."""
+        device, fields = self._queue.device, [Field(x.shape[1:], x.dtype) for x in batches]
+        room = (pitch_of(x, len(y), device) for x, y in zip(fields, batches, strict=True))
+        *starts, end = itertools.accumulate(room, initial=0)
+        if end > lease.slot.nbytes:
+            lease.substitute(device.allocate((end + end // _SPARE_SHARE,), np.uint8))
+        for values, start in zip(batches, starts, strict=True):
+            self._queue.upload(lease.slot, values, start)
+        return list(zip(starts, fields, strict=True))

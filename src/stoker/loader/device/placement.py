@@ -6,9 +6,10 @@ from typing import NamedTuple
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.loader.outputs import tensor_kind
-from stoker.loader.stages import FieldStages, Unpadded, field_stages
+from stoker.loader.stages import FieldStages
 from stoker.sources.model.view import View
 from stoker.transforms.compiler.pipeline import split_stages
+from stoker.transforms.compiler.plan import FieldPlan
 from stoker.transforms.compiler.stage import Stage
 
 
@@ -17,6 +18,7 @@ class TransferSpec(NamedTuple):
 
     field: Field
     stages: list[Stage]
+    is_loose: bool = False  # If so, each batch may have another shape, and there are no stages.
 
     @property
     def output(self) -> Field:
@@ -33,17 +35,21 @@ class Placement:
     host: FieldStages | None  # What workers fill for each batch.
     resident: View | None  # What is uploaded once.
     bytes_to_reside: int  # The `device_memory` that this takes, or 0 if none would do.
-    unpadded: Unpadded
+    reports: FieldPlan  # What reports the sizes that are added to each batch.
 
 
 def place(planned: FieldStages, device: ComputeDevice, device_memory: int, room: int) -> Placement:
     """`room` is what the host's ring has for one sample, in bytes."""
-    view, outputs = planned.view, planned.outputs
-    on_host, transfers = dict(planned.by_field), {}
-    for name, stages in planned.by_field.items():
+    if planned.steps:
+        return _place_after_steps(planned, device)
+    view, outputs, plan = planned.view, planned.outputs, planned.plan
+    on_host, transfers = dict(plan.by_field), {}
+    for name, stages in plan.by_field.items():
         if tensor_kind(outputs[name].dtype):
             on_host[name], rest = split_stages(stages, device)
-            transfers[name] = TransferSpec(rest[0].input if rest else outputs[name], rest)
+            transfers[name] = TransferSpec(
+                rest[0].input if rest else outputs[name], rest, name in planned.loose
+            )
 
     # Patches move from epoch to epoch, and so may what a host stage gives.
     fixed = [] if view.patch else [name for name in transfers if not on_host[name]]
@@ -58,12 +64,12 @@ def place(planned: FieldStages, device: ComputeDevice, device_memory: int, room:
         for name in on_host.keys() & transfers.keys():
             if outputs[name].nbytes < size[name]:  # Small crops of large samples.
                 on_host[name], transfers[name] = (
-                    planned.by_field[name],
+                    plan.by_field[name],
                     TransferSpec(outputs[name], []),
                 )
 
     rest_of_view = _with_only(view, list(on_host)) if resident else view
-    host = field_stages(rest_of_view, on_host, planned.unpadded, planned.shared_crops)
+    host = FieldStages(rest_of_view, plan._replace(by_field=on_host))
     return Placement(
         device,
         tuple(outputs),
@@ -71,7 +77,23 @@ def place(planned: FieldStages, device: ComputeDevice, device_memory: int, room:
         host if on_host else None,
         _with_only(view, resident) if resident else None,
         needed,
-        planned.unpadded,
+        plan,
+    )
+
+
+def _place_after_steps(planned: FieldStages, device: ComputeDevice) -> Placement:
+    """A step on whole batches may use any field, so none is resident or left to the device."""
+    numbers = {name: x for name, x in planned.outputs.items() if tensor_kind(x.dtype)}
+    last, trailing = planned.steps[-1].split(device, numbers)
+    transfers = {
+        name: TransferSpec(rest[0].input, rest)
+        if (rest := trailing.get(name))
+        else TransferSpec(x, [], True)
+        for name, x in numbers.items()
+    }
+    host = replace(planned, steps=[*planned.steps[:-1], last])
+    return Placement(
+        device, tuple(planned.outputs), transfers, host, None, 0, FieldPlan({}, {}, [])
     )
 
 

@@ -39,7 +39,7 @@ class DevicePrefetcher:
             upload = functools.partial(_upload_next, uploader, filled, self._pool.stopping)
             self._uploaded = self._pool.ordered(itertools.repeat(upload), ahead=JOBS_IN_FLIGHT)
         else:  # Resident data comes so fast that passing the GIL to and fro would halve its rate.
-            empty = (HostBatches(job, {}, uploader.unpadded, masks_errors) for job in jobs)
+            empty = (HostBatches(job, {}, uploader.reports, masks_errors) for job in jobs)
             upload = functools.partial(_upload_next, uploader, empty, self._pool.stopping)
             uploaded = itertools.pairwise(upload() for _ in itertools.count())
             self._uploaded = map(operator.itemgetter(0), uploaded)

@@ -46,7 +46,10 @@ class ResidentData:
         self.memory = {name: held[layout] for name, layout in view.layouts.items()}
         self._rows = None if view.samples.ascending else np.empty(count, np.int64)
         self._faults: dict[int, DataError] = {}
-        distinct, first = replace(view, layouts={name: x for x, name in names.items()}), 0
+        distinct, first = (
+            replace(view, layouts={name: x for x, name in names.items()}, draw=None),
+            0,
+        )
         self._view, self._queue, self._output = distinct, queue, output
         with contextlib.closing(sweep(distinct, _read)) as pieces:
             for ids, batch, faults, program in pieces:

@@ -12,18 +12,18 @@ from stoker.devices.protocol import ComputeDevice, ComputeMemory, Timestamp
 from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.loader.device.batches import DeviceBatches, FieldSlot
-from stoker.loader.device.field_upload import JOBS_IN_FLIGHT, FieldUpload, Queues
+from stoker.loader.device.field_upload import JOBS_IN_FLIGHT, FieldUpload, LooseUpload, Queues
 from stoker.loader.device.outputs import DeviceOutput
 from stoker.loader.device.placement import Placement, TransferSpec
 from stoker.loader.device.resident import ResidentData
-from stoker.loader.host.batches import ID, VALID, HostBatches
+from stoker.loader.host.batches import HostBatches
 from stoker.loader.host.concurrency import JOB_SAMPLES, Concurrency
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.slots import Slots, staging_of
+from stoker.loader.marks import ID, VALID
 from stoker.loader.options import Options
 from stoker.loader.order.memory_plan import MemoryPlan
 from stoker.loader.report.stats import Counters
-from stoker.loader.stages import size_field
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.prefetch.ring import Lease, Ring
 
@@ -65,8 +65,8 @@ class DeviceUploader:
         # A closed prefetcher's thread may still be in here, or may be the one that collects it.
         self._lock = threading.RLock()
 
-        self.unpadded = placement.unpadded
-        added = {size_field(name): Field((2,), np.int64) for name in placement.unpadded}
+        self.reports = placement.reports
+        added = self.reports.size_fields
         added |= {ID: Field((), np.int64)} if options.ids else {}
         added |= {VALID: Field((), np.bool_)} if options.marks_valid else {}
         transfers = placement.transfers | {name: TransferSpec(x, []) for name, x in added.items()}
@@ -89,7 +89,14 @@ class DeviceUploader:
         self._uploads = {
             name: FieldUpload(queues, transfer, batch_size, batches, held.get(name))
             for name, transfer in transfers.items()
+            if not transfer.is_loose
         }
+        self._loose = {
+            name: LooseUpload(queues.uploads, transfer.field, batch_size, batches)
+            for name, transfer in transfers.items()
+            if transfer.is_loose
+        }
+        self._from_host = [name for name in transfers if name not in held]
         self._added = {
             n: Slots(x, batch_size, batches, JOBS_IN_FLIGHT, device) for n, x in added.items()
         }
@@ -112,6 +119,7 @@ class DeviceUploader:
     def _upload(self, filled: HostBatches) -> DeviceBatches:
         start = time.perf_counter()
         slots = {name: upload.slots.lease() for name, upload in self._uploads.items()}
+        loose_slots = {name: upload.slots.lease() for name, upload in self._loose.items()}
         self.held_up.append((start, time.perf_counter()))
 
         keys = self._write_keys(filled) if self._runs_kernels else None
@@ -122,20 +130,28 @@ class DeviceUploader:
             filled.faults |= self._resident.faults(filled.job.samples.ids)
         staged = {name: rows for name, rows in filled.outputs.items() if name in slots}
         staged |= {name: x.lease(filled.job.sizes) for name, x in self._added.items()}
-        on_host, error = self._split_fields(filled, staged)
+        on_host, unstaged, error = self._split_fields(filled, staged)
+        sources = {name: staging_of(rows) for name, rows in staged.items()}
+        # What a step on the whole batch has made for the device's stages.
+        sources |= {
+            x: y[0].reshape(-1).view(np.uint8) for x, y in unstaged.items() if x in slots and y
+        }
 
         sizes, (uploads, kernels) = filled.job.sizes, self._queues
         started = uploads.timestamp()
         if keys:
             uploads.upload(keys.slot[1], keys.slot[0][: sum(sizes) * (1 + bool(self._resident))])
         inputs = {
-            name: self._uploads[name].upload(staging_of(rows), sizes, slots[name])
-            for name, rows in staged.items()
+            name: self._uploads[name].upload(source, sizes, slots[name])
+            for name, source in sources.items()
         }
+        fields = {name: FieldSlot(self._uploads[name].places, x) for name, x in slots.items()}
+        for name, lease in loose_slots.items():
+            fields[name] = FieldSlot(self._loose[name].upload(unstaged[name], lease), lease)
         uploaded = uploads.timestamp()
         kernels.wait_for(uploaded)
         launched = kernels.timestamp()
-        if keys:
+        if keys and on_host:
             for name, upload in self._uploads.items():
                 upload.transform(inputs.get(name), sizes, slots[name].slot, keys.slot[1])
         self._blank_damaged(filled, slots)
@@ -143,11 +159,9 @@ class DeviceUploader:
 
         scratch = [lease for name, lease in inputs.items() if lease is not slots[name]]
         times = {"transfer": (started, uploaded), "transform": (launched, ready)}
-        self._in_flight.append(_JobInFlight(times, needs=(staged, keys, scratch)))
-        fields = {
-            n: FieldSlot(self._uploads[n], slots[n]) if n in slots else None for n in self._names
-        }
-        return DeviceBatches(fields, on_host, error, ready, self._output)
+        self._in_flight.append(_JobInFlight(times, needs=(staged, unstaged, keys, scratch)))
+        ordered = {name: fields.get(name) for name in self._names}
+        return DeviceBatches(ordered, on_host, error, ready, self._output)
 
     def _write_keys(self, filled: HostBatches) -> Lease[tuple[Array, ComputeMemory]]:
         samples, lease = filled.job.samples, self._keys.lease()
@@ -159,12 +173,16 @@ class DeviceUploader:
 
     def _split_fields(
         self, filled: HostBatches, staged: dict[str, SampleAddresses]
-    ) -> tuple[list[tuple[int, dict[str, Array]]], StokerError | None]:
+    ) -> tuple[list[tuple[int, dict[str, Array]]], dict[str, list[Array]], StokerError | None]:
         """Split the batches into the fields that are uploaded and those that stay on the host.
 
-        Returns each batch's size and host fields, and the error that ends the batches, if any.
+        Returns each batch's size and host fields, the batches to upload that are not `staged`, and
+        the error that ends the batches, if any.
         """
         options, batches = self._options, []
+        unstaged: dict[str, list[Array]] = {
+            name: [] for name in self._from_host if name not in staged
+        }
         try:
             for index, (size, batch) in enumerate(filled.batches(options.ids, options.marks_valid)):
                 for name, rows in staged.items():
@@ -172,17 +190,20 @@ class DeviceUploader:
                     self._output.require_fit(name, values)
                     if name in self._added:
                         self._added[name].batch(rows, index, 0, size)[:] = values
+                for name, arrays in unstaged.items():
+                    self._output.require_fit(name, batch[name])
+                    arrays.append(batch.pop(name))
                 batches.append((size, batch))
         except StokerError as error:
             # If it is never delivered, its traceback would hold this uploader in a cycle.
-            return batches, error.with_traceback(None)
-        return batches, None
+            return batches, unstaged, error.with_traceback(None)
+        return batches, unstaged, None
 
     def _blank_damaged(self, filled: HostBatches, slots: dict[str, Lease[ComputeMemory]]) -> None:
         if not filled.faults:
             return
         starts = np.cumsum([0, *filled.job.sizes])
-        for place in filled.faults:
+        for place in filled.damaged:
             index = int(starts.searchsorted(place, side="right")) - 1
             for name in slots.keys() - self._added.keys():
                 self._uploads[name].blank(slots[name].slot, index, place - int(starts[index]))

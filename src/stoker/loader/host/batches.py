@@ -8,10 +8,10 @@ import numpy as np
 from stoker.errors import DataError, StokerError
 from stoker.fields import Array
 from stoker.loader.host.slots import Slots
+from stoker.loader.marks import ID, VALID, blank
 from stoker.loader.order.jobs import Job
-from stoker.loader.stages import Unpadded, size_field
-
-ID, VALID = "_id", "_valid"
+from stoker.transforms.compiler.entries import size_field
+from stoker.transforms.compiler.plan import FieldPlan
 
 _NO_MARKS = np.zeros(0, bool)
 _log = logging.getLogger("stoker")
@@ -24,33 +24,51 @@ class HostBatches:
     """
 
     def __init__(
-        self, job: Job, slots: Mapping[str, Slots], unpadded: Unpadded, masks_errors: bool
+        self, job: Job, slots: Mapping[str, Slots], plan: FieldPlan, masks_errors: bool
     ) -> None:
         self.job, self.masks_errors, self._slots = job, masks_errors, slots
         self.outputs = {name: x.lease(job.sizes) for name, x in slots.items()}
         self.faults: dict[int, StokerError] = {}  # By the sample's index in the job.
-        self.unpadded = {
-            name: np.full((len(job.samples.ids), 2), sides, np.int64)
-            for name, sides in unpadded.items()
-        }
+        self.unpadded = plan.new_unpadded(len(job.samples.ids))
+        # After steps on whole batches: the job's one batch, and where its damaged samples now lie.
+        self.stepped: dict[str, Array] | None = None
+        self.moved_faults: list[int] = []
+
+    @property
+    def damaged(self) -> list[int]:
+        """The indices of the samples that must be zeros when they are delivered."""
+        return list(self.faults) if self.stepped is None else self.moved_faults
+
+    def can_mask(self, fault: StokerError) -> bool:
+        return self.masks_errors and isinstance(fault, DataError)
+
+    def cut(self, number: int, first: int, size: int) -> dict[str, Array]:
+        """One batch as its fields' own stages left it. It starts with the job's sample `first`."""
+        rows = self.outputs
+        batch = {name: x.batch(rows[name], number, first, size) for name, x in self._slots.items()}
+        for name, sides in self.unpadded.items():
+            batch[size_field(name)] = sides[first : first + size]
+        return batch
 
     def batches(self, with_ids: bool, with_valid: bool) -> Iterator[tuple[int, dict[str, Array]]]:
         """Each batch with its size, up to the first with a damaged sample that is not masked."""
         job, faults, first = self.job, self.faults, 0
-        fields = [(name, x.batch, self.outputs[name]) for name, x in self._slots.items()]
+        if self.stepped is not None:
+            for index in sorted(x for x in faults if x < job.real):
+                _log_masked(faults[index])
+            yield job.sizes[0], self.stepped
+            return
         ids = job.samples.ids
         if job.real < len(ids):
             ids[job.real :] = -1
         valid = ids >= 0 if with_valid else _NO_MARKS
         for number, size in enumerate(job.sizes):
-            batch = {name: cut(rows, number, first, size) for name, cut, rows in fields}
-            for name, sides in self.unpadded.items():
-                batch[size_field(name)] = sides[first : first + size]
+            batch = self.cut(number, first, size)
             for index in sorted(x for x in faults if 0 <= x - first < size) if faults else ():
-                if not (self.masks_errors and isinstance(faults[index], DataError)):
+                if not self.can_mask(faults[index]):
                     raise faults[index]
                 if valid[index]:
-                    _log.warning("masked a damaged sample: %s", faults[index])
+                    _log_masked(faults[index])
                 valid[index] = False
                 for values in batch.values():
                     blank(values, index - first)
@@ -62,5 +80,5 @@ class HostBatches:
             yield size, batch
 
 
-def blank(values: Array, index: int) -> None:
-    values[index] = None if values.dtype.hasobject else np.zeros((), values.dtype)
+def _log_masked(fault: StokerError) -> None:
+    _log.warning("masked a damaged sample: %s", fault)

@@ -1,19 +1,16 @@
 """The kernel calls that fill one job's batches."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from stoker.cleanup import clear_own_frames
-from stoker.errors import DataError, StokerError
-from stoker.fields import VARIES
-from stoker.loader.host.batches import HostBatches, blank
+from stoker.errors import StokerError
+from stoker.loader.host.batch_steps import run_steps
+from stoker.loader.host.batches import HostBatches
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.slots import Slots
-from stoker.loader.stages import name_fault
+from stoker.loader.marks import blank, blank_rows, name_fault
 from stoker.native.program import Program, ProgramArgument
 from stoker.native.sample_addresses import NO_SAMPLES, SampleAddresses, overwrite
 from stoker.sources.reading.reader import Request
@@ -70,22 +67,19 @@ class JobProgram:
         self._read = self._reader.read(program, request, targets)
         if stages.runs_users_python:
             self._keep_damage_from_python(targets, batches.masks_errors)
-        self._uncropped = {
-            name: np.full((len(request.ids), 2), sides)
-            for sizes in stages.shared_crops
-            for name, sides in sizes.items()
-            if VARIES in sides
-        }
-        steps = {name: self._steps(name, request, batches) for name in stages.by_field}
+        self._uncropped = stages.plan.new_uncropped(len(request.ids))
+        steps = {name: self._steps(name, request, batches) for name in stages.plan.by_field}
         for together in stages.decoded_together:
             decode_together(program, [(x, steps[name].pop(0)[1]) for name, x in together.items()])
         for stage, work in itertools.chain(*steps.values()):
             stage.add_to(program, work)
         self._read.add_last_checks(program)
 
-    def queue_and_run(self, request: Request, batches: HostBatches) -> None:
+    def queue_and_run(self, pipeline: HostPipeline, request: Request, batches: HostBatches) -> None:
         self.queue(request, batches)
         self.program.run()
+        if pipeline.stages.steps and not request.stopping[0]:
+            run_steps(pipeline, self.program, request, batches, self._faults())
 
     def repeat(self, request: Request, batches: HostBatches) -> None:
         """Aim the program at as many other samples, and at other slots."""
@@ -97,11 +91,7 @@ class JobProgram:
 
     def finish(self) -> dict[int, StokerError]:
         """Once the program has run: the errors of the damaged samples, by their index."""
-        faults = dict(self._misaligned())
-        for name, failed in self._stage_faults.items():
-            for index, cause in failed.items():
-                faults[index] = name_fault(self._stages.view, self._ids[index], name, cause)
-        faults.update(self._read.faults())
+        faults = self._faults()
         self._read.release_blocks()
         if faults:
             self.clear_errors()
@@ -113,11 +103,23 @@ class JobProgram:
         for error in (*self._read.failed.values(), *in_stages):
             clear_own_frames(error)
 
+    def _faults(self) -> dict[int, StokerError]:
+        view, misaligned = self._stages.view, self._stages.plan.misaligned(self._uncropped)
+        faults = {index: name_fault(view, self._ids[index], None, x) for index, x in misaligned}
+        for name, failed in self._stage_faults.items():
+            for index, cause in failed.items():
+                faults[index] = name_fault(view, self._ids[index], name, cause)
+        faults.update(self._read.faults())
+        return faults
+
     def _steps(self, name: str, request: Request, batches: HostBatches) -> list[tuple[Stage, Work]]:
         steps, (source, *targets) = [], self._stops[name]
         byte_rows, faults = self._read.byte_rows.get(name), self._stage_faults.setdefault(name, {})
         source = source or self._read.zero_copy.get(name, NO_SAMPLES)
-        for stage, target in zip(self._stages.by_field[name], targets, strict=True):
+        stages = self._stages.plan.by_field[name]
+        is_read_in_python = stages and stages[0].runs_python
+        blanks = blank_rows(self._stages.view, name, request.ids) if is_read_in_python else None
+        for stage, target in zip(stages, targets, strict=True):
             assert target
             work = Work(
                 len(request.ids),
@@ -130,21 +132,12 @@ class JobProgram:
                 unpadded=batches.unpadded.get(name),
                 uncropped=self._uncropped.get(name),
                 image_memory=self._image_memory,
+                sizes=batches.job.sizes,
+                blank=blanks,
             )
             steps.append((stage, work))
-            source, byte_rows = target, None
+            source, byte_rows, blanks = target, None, None
         return steps
-
-    def _misaligned(self) -> Iterator[tuple[int, StokerError]]:
-        """The samples whose fields share a crop, but differed in size before it."""
-        for sizes in self._stages.shared_crops:
-            found = np.broadcast_arrays(
-                *(self._uncropped.get(name, fixed) for name, fixed in sizes.items())
-            )
-            for index in np.flatnonzero(np.ptp(found, axis=0).any(axis=1)).tolist():
-                sides = {x: tuple(y[index].tolist()) for x, y in zip(sizes, found, strict=True)}
-                cause = f"fields that share a crop must have one height and width, not {sides}"
-                yield index, DataError(f"{self._stages.view.name(self._ids[index])}: {cause}")
 
     def _keep_damage_from_python(
         self, targets: dict[str, SampleAddresses], masks_errors: bool

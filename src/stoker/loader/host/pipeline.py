@@ -1,7 +1,7 @@
 """The reader, the stages and the memory that fill batches on the host."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from stoker.codecs.images.semaphore import OWN_BYTES, ByteSemaphore
 from stoker.devices.protocol import ComputeDevice
@@ -14,11 +14,12 @@ from stoker.loader.host.concurrency import (
     fit_concurrency,
     slot_bytes,
 )
-from stoker.loader.host.slots import HELD_SLOTS, Slots
+from stoker.loader.host.slots import HELD_SLOTS, LooseSlots, Slots
 from stoker.loader.order.memory_plan import MemoryPlan
 from stoker.loader.outputs import tensor_kind
 from stoker.loader.stages import FieldStages
 from stoker.sources.reading.reader import Reader, open_reader
+from stoker.transforms.batch.stage import BatchStage
 from stoker.transforms.compiler.stage import Stage
 
 if TYPE_CHECKING:
@@ -45,62 +46,88 @@ class HostPipeline:
         self.pid = os.getpid()
         self.stages, self.plan = stages, plan
         self.reader = reader = open_reader(stages.view, plan.for_reader)
-        all_stages = [stage for listed in stages.by_field.values() for stage in listed]
-        runs_python = reader.runs_python or any(stage.runs_python for stage in all_stages)
+        by_field, all_stages, steps = stages.plan.by_field, stages.plan.stages, stages.steps
+        runs_python = reader.runs_python or any(x.runs_python for x in all_stages) or bool(steps)
         # If not, each job is queued by the worker that runs it.
         self.is_quick_to_queue = reader.is_quick_to_queue and not runs_python
 
-        inputs = {name: _inputs(reader, name, listed) for name, listed in stages.by_field.items()}
-        stage_scratch = sum(stage.scratch_bytes for stage in all_stages)
+        inputs = {name: _inputs(reader, name, listed) for name, listed in by_field.items()}
+        workers: list[Stage | BatchStage] = [*all_stages, *steps]
+        stage_scratch = sum(x.scratch_bytes for x in workers)
+        between = sum(x.field.nbytes for fields in inputs.values() for x in fields if x)
         costs = JobCosts(
             batch_size,
-            delivered=sum(field.nbytes for field in stages.outputs.values()),
-            between=sum(x.nbytes for fields in inputs.values() for x in fields if x),
+            delivered=stages.sample_bytes,
+            between=between + sum(x.working_bytes for x in workers),
             scratch=lambda samples: reader.scratch_bytes(samples) + stage_scratch,
         )
+        view = stages.view
         self.concurrency = threads, jobs, batches = fit_concurrency(
             plan,
             costs,
             threads=threads,
             prefetch=prefetch,
-            steps=len(stages.view.samples) // batch_size,
-            most_batches=1 if runs_python else most_batches,
+            steps=len(view.samples if view.draw is None else view.draw) // batch_size,
+            most_batches=1 if _needs_one_batch(reader, stages) else most_batches,
             job_bytes=DEVICE_JOB_BYTES if device else JOB_BYTES,
         )
         # Large images are decoded in what the slots leave.
         spare = max(plan.ring_bytes - slot_bytes(costs, jobs, batches), threads * OWN_BYTES)
         self.image_memory = ByteSemaphore(spare, warns=True) if runs_python else None
 
-        def slots(field: Field, count: int, device: ComputeDevice | None = None) -> Slots:
-            return Slots(field, batch_size, batches, count, device)
+        def delivered(field: Field) -> tuple[Field, int, int, int, ComputeDevice | None]:
+            staging = device if tensor_kind(field.dtype) else None
+            return field, batch_size, batches, jobs + HELD_SLOTS, staging
 
         self.inputs = {
-            name: [slots(x, jobs) if x else None for x in xs] for name, xs in inputs.items()
+            name: [x and x.kind(x.field, batch_size, batches, jobs) for x in stops]
+            for name, stops in inputs.items()
         }
         self.outputs = {
-            name: slots(x, jobs + HELD_SLOTS, device if tensor_kind(x.dtype) else None)
-            for name, x in stages.outputs.items()
+            name: (LooseSlots if name in stages.loose else Slots)(*delivered(field))
+            for name, field in stages.filled.items()
         }
-        repeats = all(stage.is_repeatable for stage in all_stages) and not stages.unpadded
+        self.buffers = {
+            key: LooseSlots(*delivered(field)) for x in steps for key, field in x.buffers.items()
+        }
+        is_unpadded = not stages.plan.unpadded
+        repeats = all(stage.is_repeatable for stage in all_stages) and is_unpadded
         # A job of this many samples can be filled by a program that filled another.
         self.repeated_samples = batches * batch_size if repeats else 0
         # If memory allows fewer jobs than there are threads, several share the filling of each.
-        can_share = plan.streaming and self.is_quick_to_queue and not stages.unpadded
+        can_share = plan.streaming and self.is_quick_to_queue and is_unpadded
         large_pieces = batches * batch_size * (costs.delivered + costs.between) // JOB_BYTES
         self.pieces = max(min(threads // jobs, large_pieces), 1) if can_share else 1
         self.idle_programs: list[JobProgram] = []
         # Rises with each loop and epoch, so that a chunk that failed to load is tried again.
         self.attempt = 0
         reader.prepare(jobs * self.pieces + threads * bool(plan.streaming), batches * batch_size)
-        for stage in all_stages:
-            stage.compile()
+        for worker in workers:
+            worker.compile()
 
 
-def _inputs(reader: Reader, name: str, stages: list[Stage]) -> list[Field | None]:
+class _Stop(NamedTuple):
+    """The memory that a stage reads from."""
+
+    field: Field
+    kind: type[Slots] = Slots
+
+
+def _inputs(reader: Reader, name: str, stages: list[Stage]) -> list[_Stop | None]:
     """What goes into each stage. None if the first can take the samples as the reader has them."""
-    inputs: list[Field | None] = [stage.input for stage in stages]
-    if stages:
-        takes_rows = name in reader.zero_copy and not stages[0].runs_python
-        if takes_rows or (name in reader.byte_fields and stages[0].takes_bytes):
-            inputs[0] = None
-    return inputs
+    if not stages:
+        return []
+    takes_rows = name in reader.zero_copy and not stages[0].runs_python
+    takes_bytes = name in reader.byte_fields and stages[0].takes_bytes
+    later = [_Stop(x.planned, LooseSlots if x.is_loose else Slots) for x in stages[:-1]]
+    return [None if takes_rows or takes_bytes else _Stop(stages[0].input), *later]
+
+
+def _needs_one_batch(reader: Reader, stages: FieldStages) -> bool:
+    """Python takes one batch at a time, unless it only pads rows, whose sizes are planned for."""
+    plan = stages.plan
+    if stages.steps or any(x.runs_python and not x.takes_several_batches for x in plan.stages):
+        return True
+    objects = [plan.by_field[name] for name, x in stages.view.fields.items() if x.dtype.hasobject]
+    only_pads = bool(objects) and all(objects) and not reader.needs_one_batch
+    return reader.runs_python and not only_pads

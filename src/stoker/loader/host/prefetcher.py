@@ -116,10 +116,10 @@ class HostPrefetcher:
         if places:
             request.blocks, request.first_block = blocks, places.first_block
             request.block_of, request.in_block = places.block_of, places.in_block
-        batches = HostBatches(job, pipeline.outputs, pipeline.stages.unpadded, self._masks_errors)
+        batches = HostBatches(job, pipeline.outputs, pipeline.stages.plan, self._masks_errors)
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)
-            work = functools.partial(program.queue_and_run, request, batches)
+            work = functools.partial(program.queue_and_run, pipeline, request, batches)
             return _Submitted(batches, [_JobPiece(program, pool.submit(work))])
         if pipeline.pieces > 1:
             return _Submitted(batches, list(self._submit_pieces(request, batches)))

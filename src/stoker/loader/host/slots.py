@@ -11,6 +11,7 @@ from stoker.fields import Array, Field
 from stoker.native.records import address
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.prefetch.ring import Lease, Ring
+from stoker.transforms.compiler.loose import LooseBatches, new_bytes
 
 # The consumer holds one batch while it gets the next, and they may lie in different slots.
 HELD_SLOTS = 2
@@ -59,6 +60,25 @@ class Slots:
             return rows.as_array(self.field, size, first)
         field = self.field
         return np.ndarray((size, *field.shape), field.dtype, rows.memory, index * self._pitch)
+
+
+class LooseSlots(Slots):
+    """The slots of a field whose batches each have their own shape, of about the size of `field`.
+
+    A job that needs more gets memory for itself alone, so that an outlier enlarges no slot.
+    """
+
+    def lease(self, sizes: list[int]) -> LooseBatches:
+        return LooseBatches.empty(self._allocate)
+
+    def batch(self, rows: SampleAddresses, index: int, first: int, size: int) -> Array:
+        return cast(LooseBatches, rows).arrays[index]
+
+    def _allocate(self, nbytes: int) -> Array:
+        if self._ring is None or nbytes > self._nbytes:
+            return new_bytes(nbytes)
+        lease = self._ring.lease()
+        return lease.array(lease.slot[1], self._nbytes)
 
 
 def pitch_of(field: Field, batch_size: int, device: ComputeDevice | None) -> int:

@@ -30,6 +30,10 @@ def remedies_for(
     )
     if stages.runs_users_python:
         remedies["transform"] = "replace Map with built-in transforms, which hold no GIL"
+    elif any(step.runs_users_python for step in stages.steps):
+        remedies["transform"] = (
+            "do less in MapBatch and Map, which hold the GIL between NumPy's calls"
+        )
     if placement and placement.bytes_to_reside and not placement.resident:
         enough = format_bytes(placement.bytes_to_reside)
         remedies["transfer"] = f'pass device_memory="{enough}" to upload the data only once'

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from stoker.errors import DataError
-from stoker.fields import VARIES, Array, VaryingArrays
+from stoker.fields import Array, VaryingArrays
 from stoker.native.numbers import number_code
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.layouts import FieldLayout
@@ -21,19 +21,25 @@ from stoker.sources.reading.reader import Reader, open_reader, row_fault
 _OPEN_READERS = 16
 
 
+def can_defer(view: View, name: str) -> bool:
+    """Whether a field is of the kind that earlier releases deferred: an array for each sample.
+
+    Their checkpoints replay the order of that view. For all else, `View.boxing` does better.
+    """
+    table, layout = view.table, view.layouts[name]
+    is_plain = table.own_parts is None and view.draw is None and not layout.joint
+    has_rows_alone = all(not x.offsets and (x.shapes[:, 0] == 1).all() for x in layout.columns)
+    is_unpadded = not view.samples.has_limits
+    return is_plain and has_rows_alone and is_unpadded and number_code(layout.dtype) is not None
+
+
 def defer_varying(view: View, names: Collection[str]) -> tuple[View, dict[str, VaryingArrays]]:
-    """Leave the fields in `names` whose shapes vary to their transforms.
+    """Leave the fields in `names`, whose shapes vary, to their transforms.
 
     In the new view such a field holds row numbers, and its `VaryingArrays` reads one such row.
     """
-    rows = {
-        layout: _VaryingRows(view, name) for name, layout in view.layouts.items() if name in names
-    }
-    deferred = {
-        name: VaryingArrays(field, rows[view.layouts[name]].read)
-        for name, field in view.fields.items()
-        if name in names and VARIES in field.shape and number_code(field.dtype)
-    }
+    rows = {view.layouts[name]: _VaryingRows(view, name) for name in names}
+    deferred = {x: VaryingArrays(view.fields[x], rows[view.layouts[x]].read) for x in names}
     if not deferred:
         return view, {}
     starts = view.table.parts.starts

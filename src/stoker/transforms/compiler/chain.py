@@ -1,6 +1,6 @@
 """Turns one field's transforms into stages, fusing each into the pass before it where it can."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,21 +12,24 @@ from stoker.fields import VARIES, Array, Field, VaryingArrays
 from stoker.native.numbers import is_float
 from stoker.transforms.compiler.fused import FusedStage
 from stoker.transforms.compiler.fusion import Fusion, Move, MoveKind, Padding, Scaling
+from stoker.transforms.compiler.loose import LooseStage
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.series import join_stages
 from stoker.transforms.compiler.stage import Stage
+from stoker.transforms.images.decoding import StoredImages
 from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, to_size
 from stoker.transforms.images.loading import Images
 from stoker.transforms.images.passes import MakeInPlaceStage
-from stoker.transforms.images.varying import VaryingImages
+from stoker.transforms.images.varying import VaryingImages, is_image
+from stoker.transforms.ragged.boxes import BoxedStage, Boxes, survey
 
 # Kernels hold an index for each element of a padded axis. They multiply the number of a crop's
 # choices by 32 random bits, which must fit an int64.
 _LONGEST_PADDED_AXIS = 2**20
 _LONGEST_MOVED_AXIS = 2**31 - 1
 
-# Gives a small real batch of the field, after the stages so far.
-Probe = Callable[[list[Stage]], Array]
+# Gives small real batches of the field, from place after place, after the stages so far.
+Probe = Callable[[list[Stage]], Iterator[Array]]
 
 
 class Chain:
@@ -36,7 +39,14 @@ class Chain:
     something needs a pass of its own. Axes are those of `field`, and may be negative.
     """
 
-    def __init__(self, name: str, field_names: list[str], field: Field, probe: Probe) -> None:
+    def __init__(
+        self,
+        name: str,
+        field_names: list[str],
+        field: Field,
+        probe: Probe,
+        planned: Field | None = None,
+    ) -> None:
         self.name, self.field_names = name, field_names
         # Whether the field was decoded as a mask, whose values must not be blended.
         self.is_mask = False
@@ -45,48 +55,94 @@ class Chain:
         # Images that do not have one size yet. Work on them goes through `add_geometry`.
         self.varying: VaryingImages | None = None
         # Stored arrays that vary on other axes than a height and width that come last.
-        self.ragged: VaryingArrays | None = None
+        self.ragged: VaryingImages | None = None
+        # If the last stage, or the source, gives arrays as Python objects: what is known of them.
+        self.boxes: Boxes | None = None
 
         # What the next transform must know of those around it.
         # The probabilities of the RandomApply transforms that enclose it.
         self.conditions: tuple[Probability, ...] = ()
         # Whether a transform after it has `_sets_size`.
         self.is_sized_later = False
+        # The shapes of all the fields that share it.
+        self.shared_shapes: Sequence[tuple[int, ...]] = ()
 
         # What transforms leave for `build_chains` and the loader. Sizes may be VARIES.
         # The range of each random draw. Fields that share their draws must agree on these.
         self.draw_ranges: list[tuple[int, int]] = []
         # If other fields share a crop of `varying` images: each one's (height, width) before it.
         self.cropped_with: dict[str, tuple[int, ...]] = {}
-        # If PadTo pads the field: its (height, width) before that.
-        self.unpadded: tuple[int, ...] | None = None
+        # If PadTo pads the field: one sample's lengths before that.
+        self.unpadded: Array | None = None
 
-        self._probe = probe
+        self._probe, self._planned = probe, planned or field
         self._stages: list[Stage] = []
         self._fusion = Fusion.identity(field)
         self._narrow_to: np.dtype[Any] | None = None
 
     @property
     def field(self) -> Field:
-        return self.ragged.field if self.ragged else self._fusion.output
+        return self._fusion.output
+
+    @property
+    def planned(self) -> Field:
+        """What memory is planned for after the last stage."""
+        return self._stages[-1].planned if self._stages else self._planned
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether the samples of a batch have one shape, but each batch its own."""
+        return VARIES in self.field.shape and not (self.varying or self.ragged)
+
+    @property
+    def changes_values(self) -> bool:
+        """Whether arithmetic waits for the next pass."""
+        return self._fusion.changes_values
 
     @property
     def is_before_sizing(self) -> bool:
         """Whether images still have their own sizes, and a later transform brings them to one."""
         return bool(self.varying) and self.is_sized_later
 
-    def decode(self, images: Images) -> None:
-        """Treat the values of `field` as standing for `images`."""
-        shape, self.ragged = images.field.shape, None
-        if isinstance(images, VaryingArrays) and (len(shape) < 2 or VARIES in shape[:-2]):
-            self.ragged = images
-            return
-        self._end_pass()
-        self.is_mask = isinstance(images, Encoding) and images.mode == "MASK"
-        self.varying, self._fusion = (
-            VaryingImages(self.field, images),
-            Fusion.identity(images.field),
+    def decode(self, images: Images, outer: tuple[int, ...] = ()) -> None:
+        """Treat each sample's stored values as standing for `images`, in an array of `outer`."""
+        if not (earlier := self.varying or self.ragged):
+            self._end_pass()
+        builder = VaryingImages(
+            StoredImages(earlier.stored.field if earlier else self.field, images, outer)
         )
+        shape = images.field.shape
+        self.varying, self.ragged = (builder, None) if is_image(shape) else (None, builder)
+        if isinstance(images, Encoding):
+            self.is_mask, self.boxes = images.mode == "MASK", None
+        self._fusion = Fusion.identity(Field((*outer, *shape), images.field.dtype))
+
+    def unbox(self) -> None:
+        """Treat a field of objects as the arrays that they are."""
+        if self.field.dtype == object:
+            self.boxes = self.boxes or survey(self.examples())
+            self.decode(VaryingArrays(self.boxes.content, None), self.field.shape)
+
+    def rebox(self, *, leaves_values: bool = False) -> Fusion | None:
+        """Make objects again of arrays whose sizes vary, with the work on them done.
+
+        With `leaves_values`, it returns the arithmetic instead, where that saves a stage.
+        """
+        builder, values = self.varying or self.ragged, self._fusion
+        assert builder
+        stored, content = builder.stored, Field(builder.shape, values.output.dtype)
+        self.varying = self.ragged = None
+        self._fusion = Fusion.identity(Field(stored.outer, object))
+        if not (self.boxes and builder.is_untouched):
+            self.append(builder.stage(values, None))
+            self.boxes = Boxes(content)
+        elif leaves_values:
+            return values
+        elif values.changes_values:
+            boxes = self.boxes._replace(content=content, as_bytes=False)
+            self.append(BoxedStage(stored.field, stored.images.field, values))
+            self.boxes = boxes
+        return None
 
     def add_geometry(
         self, ops: Sequence[GeometryOp], size: tuple[int, int] | None, **options: Any
@@ -101,19 +157,25 @@ class Chain:
         if size:
             self._stages.append(self.varying.stage(self._fusion, size))
             self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
+            self.boxes = None
 
     def refuse_ragged(self) -> None:
         if self.ragged:
             raise ConfigError(
-                f"field {self.name!r} is {self.field}, where -1 varies. Transforms even out only "
-                "the last two axes: start with Decode() for the bytes of files, or with "
-                "ChannelsFirst(), or crop the other axes with .patches(size)"
+                f"field {self.name!r} is {self.field}, where -1 varies. Only PadTo evens out other "
+                "axes than the last two: start with that, with Decode() for the bytes of files, "
+                "or with ChannelsFirst(), or crop the other axes with .patches(size)"
             )
 
-    def require_axes(self, count: int) -> None:
+    def require_axes(self, count: int, *, may_be_loose: bool = False) -> None:
         self._require_one_size()
         if self.field.dtype.hasobject:
             raise ConfigError("it needs numbers; for the bytes of images, put Decode() before it")
+        if self.is_loose and not may_be_loose:
+            raise ConfigError(
+                'it needs one shape in every batch; put it before PadTo("longest"), or give '
+                "PadTo a size"
+            )
         if len(self.field.shape) < count:
             raise ConfigError(f"it needs samples of at least {count} axes")
 
@@ -186,7 +248,7 @@ class Chain:
         if self.field.dtype.itemsize == 2:
             self.cast(self.field.dtype)
         axes = {self._fusion.axes[axis] for axis in Scaling(shift, scale).axes}
-        if axes and self._fusion.scaled_axes - axes:
+        if axes and self._fusion.scaled_axes - axes and not self.boxes:
             self._end_pass()
         self._fusion = self._fusion.scaled(shift, scale)
 
@@ -194,7 +256,7 @@ class Chain:
         """Add a stage of its own, whose input is `field`."""
         self._end_pass()
         self._stages.append(stage)
-        self._fusion = Fusion.identity(stage.output)
+        self._fusion, self.boxes = Fusion.identity(stage.output), None
 
     def append_in_place(self, make_stage: MakeInPlaceStage) -> None:
         """Add a stage that changes `field` as floats. They stay floats for as long as they can."""
@@ -204,7 +266,7 @@ class Chain:
             self.varying.add_in_place(self._fusion, make_stage)
             self._fusion = Fusion.identity(self.field)
             return
-        self._require_one_size()
+        self.require_axes(0)
         field = self.field
         stage = make_stage(field)
         self._fusion = replace(self._fusion, output=stage.input)
@@ -221,15 +283,20 @@ class Chain:
         branch.draw_ranges, branch.is_mask = self.draw_ranges, self.is_mask
         return branch
 
-    def example(self) -> Array:
-        """A small batch of real samples, as they are at this point."""
+    def examples(self) -> Iterator[Array]:
+        """Small batches of real samples, as they are at this point."""
         self._end_pass()
         return self._probe(join_stages(self._stages))
 
-    def finish(self) -> list[Stage]:
-        self.refuse_ragged()
+    def finish(self, *, keeps_boxes: bool = False) -> list[Stage]:
+        """With `keeps_boxes`, stored arrays that no transform has evened out stay objects."""
         if self._narrow_to and is_float(self.field.dtype):
             self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
+        if self.boxes and keeps_boxes and (self.varying or self.ragged):
+            self.rebox()
+        elif self.boxes and self.boxes.by_file and not keeps_boxes:
+            self.unbox()
+        self.refuse_ragged()
         self._end_pass()
         stages = join_stages(self._stages)
         if len(stages) > 1 and (merged := stages[-2].merged_with(stages[-1])):
@@ -256,11 +323,14 @@ class Chain:
     def _first_size(self) -> tuple[int, int]:
         assert self.varying
         stages = [*join_stages(self._stages), self.varying.measuring_stage()]
-        height, width = self._probe(stages)[0].tolist()
+        height, width = next(self._probe(stages))[0].tolist()
         return height, width
 
     def _end_pass(self) -> None:
         self._require_one_size()
         if not self._fusion.is_identity:
-            self._stages.append(FusedStage(self._fusion))
+            fusion = self._fusion
+            self._stages.append(
+                LooseStage(fusion, self.planned) if self.is_loose else FusedStage(fusion)
+            )
         self._fusion = Fusion.identity(self.field)

@@ -27,7 +27,7 @@ class ConditionalStage(Stage):
 
     def __init__(self, stages: list[Stage], condition: Probability) -> None:
         self.input = self.output = stages[0].input
-        self.runs_python = any(stage.runs_python for stage in stages)
+        self.runs_python = self.runs_users_python = any(x.runs_python for x in stages)
         self.scratch_bytes = sum(stage.scratch_bytes for stage in stages)
         self._gate = condition
         self._copy = copying_stage(self.input)

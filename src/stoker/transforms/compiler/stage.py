@@ -5,6 +5,7 @@ part on its workers, and hands the rest to a `pipeline.DevicePipeline`.
 """
 
 import abc
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from stoker.codecs.images.semaphore import ByteSemaphore
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue
 from stoker.errors import StokerError
-from stoker.fields import Array, Field
+from stoker.fields import VARIES, Array, Field
 from stoker.io.byte_rows import ByteRows
 from stoker.native.compile import Kernel
 from stoker.native.program import Meter, Program
@@ -37,12 +38,16 @@ class Work:
     stopping: Array = field(default_factory=lambda: _NEVER_STOPPING)
     # A stage that runs Python puts here the samples that it could not make, by their indices.
     faults: dict[int, StokerError] = field(default_factory=dict)
-    # Where a stage that pads images of varying sizes writes each one's (height, width).
+    # Where a stage that pads samples of varying sizes writes each one's lengths before that.
     unpadded: Array | None = None
-    # The same for a stage that crops them.
+    # Where a stage that crops such images writes each one's (height, width).
     uncropped: Array | None = None
     # Where a stage finds room to decode a large image.
     image_memory: ByteSemaphore | None = None
+    # The size of each batch, if there may be several.
+    sizes: Sequence[int] = ()
+    # For each row of each sample, whether it only pads a window with zeros. None if none can.
+    blank: Array | None = None
 
     def arguments(self) -> tuple[int | Array, ...]:
         """The first arguments of a `NativeStage`'s kernel."""
@@ -93,6 +98,10 @@ class Stage(abc.ABC):
     output: Field
     # A stage that runs Python gets one batch at a time, in memory that `as_array` can show.
     runs_python = False
+    # Whether that Python can do with several batches all the same.
+    takes_several_batches = False
+    # Whether it is a user's, and so must be kept from memory that nothing was read into.
+    runs_users_python = False
     # Whether it can take variable-length rows as bytes, without Python objects being made of them.
     takes_bytes = False
     # Whether the calls that `add_to` queues can be run again for other samples and another slot.
@@ -101,6 +110,18 @@ class Stage(abc.ABC):
     mutates_input = False
     # What one run needs beside its source and target.
     scratch_bytes = 0
+    # What it needs beside them for each sample.
+    working_bytes = 0
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether each batch has its own shape. Its target is then a `LooseBatches`."""
+        return VARIES in self.output.shape
+
+    @property
+    def planned(self) -> Field:
+        """The output that memory is planned for, in which no axis varies."""
+        return self.output
 
     @abc.abstractmethod
     def add_to(self, program: Program, work: Work) -> None:

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Sequence
 
 from stoker.errors import ConfigError
+from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.compiler.chain import Chain
 
 
@@ -17,8 +18,10 @@ class Transform(abc.ABC):
     _can_be_conditional_before_sizing = False
     # It can bring images of varying sizes to one size, as Resize and the crops do.
     _sets_size = False
-    # It can turn `Chain.ragged` arrays into images, as Decode and ChannelsFirst do.
+    # It can work on `Chain.ragged` arrays, or turn them into images.
     _accepts_ragged = False
+    # It takes a field of Python objects as that, and not as the arrays that they may be.
+    _takes_objects = False
 
     @abc.abstractmethod
     def _extend(self, chain: Chain, salt: int) -> None:
@@ -43,4 +46,9 @@ def require_transform(transform: object) -> None:
     advice = "wrap a function in Map() if it works on NumPy batches"
     if is_from_torchvision(transform):
         advice = "torchvision's do not work on NumPy batches, so use those of stoker.transforms"
+    if isinstance(transform, BatchTransform):
+        raise ConfigError(
+            f"{transform!r} works on all fields, so it is a step of its own, as in "
+            f"transform=[{{...}}, {transform!r}]"
+        )
     raise ConfigError(f"{transform!r} is not a Stoker transform; {advice}")

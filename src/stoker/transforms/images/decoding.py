@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from stoker.codecs.images import Encoding, jpeg
 from stoker.codecs.images.semaphore import OWN_BYTES, one_image
 from stoker.errors import DataError, StokerError
-from stoker.fields import VARIES, Array, Field
+from stoker.fields import Array, Field
 from stoker.io.byte_rows import ByteRows
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record
 from stoker.transforms.compiler.fused import FusedStage
 from stoker.transforms.compiler.stage import Stage, Work
-from stoker.transforms.images.geometry import AXIS
-from stoker.transforms.images.jpegs import OUTPUT, SETTINGS, decode_jpegs
+from stoker.transforms.images.frames import Frames
+from stoker.transforms.images.geometry import AXIS, GeometryKind
+from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs
 from stoker.transforms.images.loading import Images, is_encoded, load_image, stored_images
 from stoker.transforms.images.passes import ImagePass, InPlacePass, geometry_of, run_passes
 from stoker.transforms.images.resample_pass import ResamplePass
@@ -25,28 +26,52 @@ from stoker.transforms.images.resample_pass import ResamplePass
 _AUGMENTED_BYTES_PER_VALUE = 9
 
 
+class StoredImages(NamedTuple):
+    """A field's stored values, and the array of images that each sample's stand for."""
+
+    field: Field
+    images: Images
+    outer: tuple[int, ...] = ()
+
+    @property
+    def frames(self) -> int:
+        return math.prod(self.outer)
+
+    def of(self, program: Program, work: Work) -> ByteRows | Array:
+        return stored_images(program, self.images, self.field, self.frames, work)
+
+    def blank(self, work: Work) -> Array:
+        """Whether each frame only pads a window with zeros."""
+        count = work.count * self.frames
+        if work.blank is None:
+            return np.zeros(count, bool)
+        return work.blank.repeat(count // len(work.blank))
+
+    def named(self, frame: int, error: StokerError) -> StokerError:
+        """The error of one frame, for its sample."""
+        if not self.outer:
+            return error.with_traceback(None)
+        place = ", ".join(map(str, np.unravel_index(frame % self.frames, self.outer)))
+        return type(error)(f"frame {place}: {error}")
+
+
 class DecodeStage(Stage):
     """The stage that decodes or reads images of any sizes, and brings them to one.
 
     Each image goes through the passes `earlier`, then `last`. With `last` alone, common JPEGs never
-    reach Python.
+    reach Python. If `output` is of objects, each image keeps the size that its passes give it.
     """
 
     runs_python = True
     scratch_bytes = OWN_BYTES
 
     def __init__(
-        self,
-        stored: Field,
-        images: Images,
-        earlier: Sequence[ImagePass],
-        last: ResamplePass,
-        output: Field,
+        self, stored: StoredImages, earlier: Sequence[ImagePass], last: ResamplePass, output: Field
     ) -> None:
-        self.input, self.output = stored, output
-        self.images, self.earlier, self.last = images, earlier, last
-        self.takes_bytes = is_encoded(images)
-        self.decodes_files = isinstance(images, Encoding)
+        self.input, self.output, self.stored = stored.field, output, stored
+        self.images, self.earlier, self.last = stored.images, earlier, last
+        self.takes_bytes = is_encoded(stored.images)
+        self.decodes_files = isinstance(stored.images, Encoding)
         self.left_to_pillow: set[str] = set()  # The kinds of image that Pillow has decoded.
         self._merged: tuple[Stage, ...] = ()
 
@@ -61,9 +86,11 @@ class DecodeStage(Stage):
     def merged_with(self, following: Stage) -> Stage | None:
         if not isinstance(following, FusedStage):
             return None
+        if following.fusion.scaled_axes and len(self.images.field.shape) < 3:
+            return None  # Its means are not for channels, but for frames.
         if (last := self.last.followed_by(following.fusion)) is None:
             return None
-        merged = DecodeStage(self.input, self.images, self.earlier, last, following.output)
+        merged = DecodeStage(self.stored, self.earlier, last, following.output)
         merged._merged, merged.left_to_pillow = (self, following), self.left_to_pillow
         return merged
 
@@ -78,6 +105,24 @@ class DecodeStage(Stage):
     def add_to(self, program: Program, work: Work) -> None:
         decode_together(program, [(self, work)])
 
+    def frames_of(self, work: Work) -> Frames:
+        image = Field(self.images.field.shape, self.last.output_dtype)
+        return Frames(work, self.output, self.stored.outer, image)
+
+    def finish(self, work: Work, frames: Frames, blank: Array) -> None:
+        """Make the `blank` frames black, and report the sizes."""
+        if blank.any():
+            black = np.zeros(1, self.images.field.dtype)
+            for resampling in (*self.earlier, self.last):
+                black = (
+                    resampling.converted(black) if isinstance(resampling, ResamplePass) else black
+                )
+            frames.clear(np.flatnonzero(blank), black)
+        if work.unpadded is not None and any(x.kind == GeometryKind.PAD_TO for x in self.last.ops):
+            work.unpadded[...] = frames.sizes.reshape(work.unpadded.shape)
+        if work.uncropped is not None:
+            work.uncropped[...] = frames.sizes.reshape(work.count, -1, 2).max(axis=1)
+
 
 # The fields that are made of the same images, such as two crops of each.
 Outputs: TypeAlias = Sequence[tuple[DecodeStage, Work]]
@@ -86,33 +131,35 @@ Outputs: TypeAlias = Sequence[tuple[DecodeStage, Work]]
 def decode_together(program: Program, outputs: Outputs) -> None:
     """Run stages with the same `decoding` and stored values, so that each image is decoded once."""
     first, shared = outputs[0]
-    # Each output's size before its crop or padding. It stays 0 until the image is delivered.
-    sizes = np.zeros((len(outputs), shared.count, 2), np.int64)
-    stored = stored_images(program, first.images, first.input, shared)
+    places = [stage.frames_of(work) for stage, work in outputs]
+    stored, blank = first.stored.of(program, shared), first.stored.blank(shared)
+    # All the frames of a sample share its random draws.
+    keys = shared.keys.repeat(first.stored.frames)
     if isinstance(stored, ByteRows):
         if not any(stage.earlier for stage, _ in outputs):
-            _decode_jpegs(program, outputs, stored, sizes)
+            _decode_jpegs(program, outputs, places, stored, keys)
         program.run()
-        sizes[:, list(stored.errors)] = 0
+        places[0].sizes[list(stored.errors)] = 0
     with program.in_python(Meter.DECODE):
-        for sample in np.flatnonzero(~sizes[..., 0].all(axis=0)).tolist():
+        is_done = np.all([x.sizes[:, 0] for x in places], axis=0) | blank
+        for frame in np.flatnonzero(~is_done).tolist():
             if shared.stopping[0]:
                 return
             with one_image(shared.image_memory) as reserve:
-                _deliver(outputs, stored, sample, sizes[:, sample], reserve)
-        for (_, work), found in zip(outputs, sizes, strict=True):
-            for report in (work.unpadded, work.uncropped):
-                if report is not None and report[0, 0] == VARIES:
-                    report[...] = found
+                _deliver(outputs, places, stored, frame, reserve)
+        for (stage, work), frames in zip(outputs, places, strict=True):
+            stage.finish(work, frames, blank)
 
 
-def _decode_jpegs(program: Program, outputs: Outputs, rows: ByteRows, sizes: Array) -> None:
+def _decode_jpegs(
+    program: Program, outputs: Outputs, places: list[Frames], rows: ByteRows, keys: Array
+) -> None:
     """Deliver what the kernel can: all that fits a thread's own memory, then the rest singly."""
     encoding, shared = outputs[0][0].images, outputs[0][1]
     assert isinstance(encoding, Encoding)
-    records, needs = Record(OUTPUT, len(outputs)), np.zeros(shared.count, np.int64)
-    for k, (stage, work) in enumerate(outputs):
-        records.set(k, base=work.target.base, offsets=work.target.offsets, sizes=sizes[k])
+    records, needs = Record(OUTPUT, len(outputs)), np.zeros(len(rows), np.int64)
+    for k, ((stage, _), frames) in enumerate(zip(outputs, places, strict=True)):
+        records.set(k, addresses=frames.addresses, lengths=frames.lengths, sizes=frames.sizes)
         records.set(k, compiled=stage.last.compiled.record, geometry=Record(AXIS, 2))
     settings = Record(
         SETTINGS,
@@ -125,27 +172,31 @@ def _decode_jpegs(program: Program, outputs: Outputs, rows: ByteRows, sizes: Arr
     )
 
     def run(first: int, end: int, room: int) -> None:
-        arguments = (first, end, shared.keys, rows.records, settings, room, needs)
+        arguments = (first, end, keys, rows.records, settings, room, needs)
         program.add(Meter.DECODE, decode_jpegs, *arguments)
         program.run()
 
-    run(0, shared.count, OWN_BYTES)
-    for sample in np.flatnonzero(needs > OWN_BYTES).tolist():
+    if boxed := [frames for frames in places if frames.is_boxed]:
+        run(0, len(rows), MEASURE)
+        for frames in boxed:
+            frames.make_room()
+    run(0, len(rows), OWN_BYTES)
+    for frame in np.flatnonzero(needs > OWN_BYTES).tolist():
         with one_image(shared.image_memory) as reserve:
-            reserve(int(needs[sample]))
-            run(sample, sample + 1, int(needs[sample]))
+            reserve(int(needs[frame]))
+            run(frame, frame + 1, int(needs[frame]))
 
 
 def _deliver(
     outputs: Outputs,
+    places: list[Frames],
     stored: ByteRows | Array,
-    sample: int,
-    sizes: Array,
+    frame: int,
     reserve: Callable[[int], None],
 ) -> None:
-    """Make one sample's outputs in Python. A fault in any of them fails the whole sample."""
-    targets = [work.target.as_array(stage.output, work.count)[sample] for stage, work in outputs]
+    """Make one image's outputs in Python. A fault in any of them fails the whole sample."""
     stage, work = outputs[0]
+    sample = frame // stage.stored.frames
     augments = any(isinstance(x, InPlacePass) for other, _ in outputs for x in other.earlier)
     extra = augments * _AUGMENTED_BYTES_PER_VALUE * math.prod(stage.images.field.shape[:-2])
 
@@ -153,35 +204,38 @@ def _deliver(
         reserve(nbytes + pixels * extra)
 
     try:
-        image = load_image(stage.images, stored, sample, announce, stage.left_to_pillow)
+        image = load_image(stage.images, stored, frame, announce, stage.left_to_pillow)
         key = int(work.keys[sample].astype(np.int64))
-        for k, (stage, work) in enumerate(outputs):  # noqa: B007
-            sizes[k] = run_passes(image, (*stage.earlier, stage.last), key, targets[k])
+        for (stage, work), frames in zip(outputs, places, strict=True):  # noqa: B007
+            passes = (*stage.earlier, stage.last)
+            frames.put(frame, *run_passes(image, passes, key, frames.target(frame)))
     except StokerError as error:
-        for target in targets:
-            target[...] = 0
-        work.faults[sample] = error.with_traceback(None)
+        for frames in places:
+            frames.clear([frame])
+        work.faults.setdefault(sample, stage.stored.named(frame, error))
 
 
 class MeasuringStage(Stage):
-    """A stage that gives each image's (height, width) after `passes`, instead of the image."""
+    """A stage that gives the (height, width) of each sample's first image after `passes`."""
 
     runs_python = True
 
-    def __init__(self, stored: Field, images: Images, passes: Sequence[ImagePass]) -> None:
-        self.input, self.output = stored, Field((2,), np.int64)
-        self.takes_bytes = is_encoded(images)
-        self._images = images
+    def __init__(self, stored: StoredImages, passes: Sequence[ImagePass]) -> None:
+        self.input, self.output = stored.field, Field((2,), np.int64)
+        self.takes_bytes = is_encoded(stored.images)
+        self._stored = stored
         self._passes = [x for x in passes if isinstance(x, ResamplePass)]
 
     def add_to(self, program: Program, work: Work) -> None:
-        stored = stored_images(program, self._images, self.input, work)
+        stored = self._stored.of(program, work)
+        firsts = self._stored.blank(work).reshape(work.count, -1).argmin(axis=1).tolist()
         with program.in_python(Meter.DECODE):
             for sample, size in enumerate(work.target.as_array(self.output, work.count)):
+                frame = sample * self._stored.frames + firsts[sample]
                 try:
-                    size[:] = load_image(self._images, stored, sample).shape[-2:]
+                    size[:] = load_image(self._stored.images, stored, frame).shape[-2:]
                 except DataError as error:
-                    work.faults[sample] = error
+                    work.faults[sample] = self._stored.named(frame, error)
                     continue
                 for resample in self._passes:
                     size[:] = geometry_of(resample, size.tolist(), 0)["length"]

@@ -34,11 +34,13 @@ SETTINGS = struct("decoder", "channels", "upright", "outputs", "output_count", "
 # One field that is made of the images.
 OUTPUT = struct(
     "compiled",  # Its RESAMPLE_PASS.
-    "base",  # Sample `i` goes to `base + offsets[i]`.
-    "offsets",
+    "addresses",  # Where each image goes.
+    "lengths",  # The height and width that each has room for there.
     "geometry",  # Room for two AXIS records.
     "sizes",  # Gets their `original` lengths, for each image that was delivered.
 )
+
+MEASURE = -1
 
 # A row of more bytes is read only if it starts like a JPEG.
 _SURELY_READ_BYTES = 1 << 18
@@ -56,7 +58,7 @@ def decode_jpegs(
     """Decode the BYTE_ROWs from `first` to `end`, each once for all the outputs.
 
     `needs` gets the bytes that decoding each one takes. If they exceed `room`, or if anything is
-    odd about the image, it is left out.
+    odd about the image, it is left out. With a `room` of MEASURE, it only fills in `lengths`.
     """
     settings = record(settings_at, SETTINGS)
     session_at = address_of(stack_words(SESSION_WORDS))
@@ -74,6 +76,8 @@ def decode_jpegs(
         )
         if opened == jpeg.DONE and _find_crop(session_at, keys[i], settings):
             needs[i] = jpeg.crop_bytes(session_at)
+            for number in range(settings.output_count if room == MEASURE else 0):
+                _measure(nth_record(settings.outputs, OUTPUT, number), i)
             if needs[i] <= room and jpeg.read_crop(session_at) == jpeg.DONE:
                 for number in range(settings.output_count):
                     _deliver(session_at, nth_record(settings.outputs, OUTPUT, number), i)
@@ -129,9 +133,19 @@ def _find_crop(session_at: int, key: int, settings: Any) -> bool:
 
 
 @helper
+def _measure(output: Any, sample: int) -> None:
+    lengths = pointer(output.lengths, np.int64)
+    lengths[2 * sample] = nth_record(output.geometry, AXIS, Y).length
+    lengths[2 * sample + 1] = nth_record(output.geometry, AXIS, X).length
+
+
+@helper
 def _deliver(session_at: int, output: Any, sample: int) -> None:
     session, compiled = record(session_at, jpeg.SESSION), record(output.compiled, RESAMPLE_PASS)
     rows, columns = nth_record(output.geometry, AXIS, Y), nth_record(output.geometry, AXIS, X)
+    lengths = pointer(output.lengths, np.int64)
+    if lengths[2 * sample] != rows.length or lengths[2 * sample + 1] != columns.length:
+        return  # Its file was replaced after it was measured.
     image = record(address_of(stack_words(SOURCE_IMAGE_WORDS)), SOURCE_IMAGE)
     image.pixels, image.row_bytes = session.pixels, session.row_bytes
     image.channels, image.planes, image.plane_bytes = session.channels, 1, 0
@@ -140,7 +154,7 @@ def _deliver(session_at: int, output: Any, sample: int) -> None:
     needed += workspace_bytes(columns.extent, columns.scaled, columns.length, session.channels)
     workspace: int = call("malloc", (needed,))
     if workspace:
-        target = output.base + pointer(output.offsets, np.int64)[sample]
+        target = pointer(output.addresses, np.int64)[sample]
         source = (address_of(image), output.geometry)
         call(compiled.resample, (*source, compiled.options, target, workspace))
         call("free", (workspace,))

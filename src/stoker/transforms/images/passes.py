@@ -54,22 +54,24 @@ class InPlacePass:
 ImagePass: TypeAlias = ResamplePass | InPlacePass
 
 
-def run_passes(image: Array, passes: Sequence[ImagePass], key: int, target: Array) -> Array:
-    """Fill `target` from `image`. The last pass is a `ResamplePass`.
+def run_passes(
+    image: Array, passes: Sequence[ImagePass], key: int, target: Array | None
+) -> tuple[Array, Array]:
+    """Fill `target`, or else a new array, from `image`. The last pass is a `ResamplePass`.
 
-    Returns the image's height and width before that pass cropped or padded it.
+    Returns that array, and the image's height and width before that pass cropped or padded it.
     """
     for work in passes:
         if isinstance(work, InPlacePass):
             image = work.apply(image, key)
             continue
         geometry, resampled = geometry_of(work, image.shape[-2:], key), target
-        if work is not passes[-1]:
+        if work is not passes[-1] or resampled is None:
             check_pixel_limit(*geometry["length"].tolist())
             resampled = np.empty((*image.shape[:-2], *geometry["length"]), work.output_dtype)
         _resample(work, image, geometry, resampled)
         image = resampled
-    return geometry["original"]
+    return image, geometry["original"]
 
 
 def geometry_of(resampling: ResamplePass, size: Sequence[int], key: int) -> Array:

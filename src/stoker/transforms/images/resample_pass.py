@@ -55,9 +55,13 @@ class ResamplePass:
     @property
     def working_dtype(self) -> np.dtype[Any]:
         """What values are blended in: it holds each of them exactly, or as well as can be."""
-        if self.dtype.itemsize == 8 and self.dtype.kind in "iu" and self.method == NEAREST:
-            return self.dtype
+        if self.dtype.itemsize == 8 and self.dtype.kind in "iuc" and self.method == NEAREST:
+            return _as_real(self.dtype)
         return np.dtype(float_for(self.dtype))
+
+    def converted(self, values: Array) -> Array:
+        """What this pass makes of pixels that have these values, by channel."""
+        return _converted(values, self.values) if self.values else values
 
     def followed_by(self, fusion: Fusion) -> "ResamplePass | None":
         """This pass with a fused one in it, if that is possible."""
@@ -104,9 +108,9 @@ class CompiledPass:
             str(number_code(arithmetic)),
             values.divisor if values else 1,
             scaling is not None,
-            str(number_code(target)),
+            str(number_code(_as_real(target))),
         )
-        self.resample = resampler(str(number_code(resampling.dtype)), finish)
+        self.resample = resampler(str(number_code(_as_real(resampling.dtype))), finish)
         shifts, scales, fills = np.broadcast_arrays(
             scaling.shift.ravel() if scaling else 0,
             scaling.scale.ravel() if scaling else 1,
@@ -131,6 +135,15 @@ class CompiledPass:
             resample=self.resample,
             options=self.options,
         )
+
+
+def can_resample(dtype: np.dtype[Any]) -> bool:
+    return number_code(_as_real(dtype)) is not None
+
+
+def _as_real(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """complex64 is only ever moved, which its bits can be as an integer."""
+    return np.dtype(np.uint64) if dtype == np.complex64 else dtype
 
 
 def _converted(fill: Array, fusion: Fusion) -> Array:

@@ -5,26 +5,46 @@ from dataclasses import replace
 from typing import Any
 
 from stoker.errors import ConfigError
-from stoker.fields import Field
+from stoker.fields import VARIES, Field, VaryingArrays
 from stoker.transforms.compiler.fusion import Fusion
-from stoker.transforms.images.decoding import DecodeStage, MeasuringStage
+from stoker.transforms.images.decoding import DecodeStage, MeasuringStage, StoredImages
 from stoker.transforms.images.geometry import GeometryOp
-from stoker.transforms.images.loading import Images
 from stoker.transforms.images.passes import ImagePass, InPlacePass, MakeInPlaceStage
-from stoker.transforms.images.resample_pass import ResamplePass
+from stoker.transforms.images.resample_pass import ResamplePass, can_resample
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether no axis varies but a height and a width that come last."""
+    return len(shape) >= 2 and VARIES not in shape[:-2]
 
 
 class VaryingImages:
     """The builder of a `DecodeStage`: it collects passes until the images have one size."""
 
-    def __init__(self, stored: Field, images: Images) -> None:
-        self._stored, self._images = stored, images
+    def __init__(self, stored: StoredImages) -> None:
+        self.stored = stored
         self._earlier: list[ImagePass] = []
-        self._last = ResamplePass(images.field.dtype)
+        self._last = ResamplePass(stored.images.field.dtype)
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether the images are stored arrays, as they lie."""
+        images = self.stored.images
+        is_as_stored = isinstance(images, VaryingArrays) and not images.is_channels_last
+        return is_as_stored and not (self._earlier or self._last.ops)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one image after the passes."""
+        shape, passes = self.stored.images.field.shape, (*self._earlier, self._last)
+        is_resized = any(isinstance(x, ResamplePass) and x.resizes for x in passes)
+        return (*shape[:-2], VARIES, VARIES) if is_resized else shape
 
     def add(self, ops: Sequence[GeometryOp], **changes: Any) -> None:
         """Go on with `ops`, and those changes to the `ResamplePass`."""
         last = self._last
+        if not can_resample(last.dtype):
+            raise ConfigError(f"while sizes vary, it cannot take {last.dtype}; put PadTo before it")
         alone = ResamplePass(last.dtype, tuple(ops), **changes)
         if alone.resizes and last.resizes:
             self._earlier.append(last)
@@ -44,15 +64,22 @@ class VaryingImages:
         self._last = ResamplePass(last.output_dtype)
 
     def measuring_stage(self) -> MeasuringStage:
-        return MeasuringStage(self._stored, self._images, [*self._earlier, self._last])
+        return MeasuringStage(self.stored, [*self._earlier, self._last])
 
-    def stage(self, values: Fusion, size: tuple[int, int]) -> DecodeStage:
-        """The finished stage, whose ops end at `size`. It does the arithmetic of `values`."""
-        output = Field((*self._images.field.shape[:-2], *size), values.output.dtype)
-        last = self._with_arithmetic(values)
-        return DecodeStage(self._stored, self._images, self._earlier, last, output)
+    def stage(self, values: Fusion, size: tuple[int, int] | None) -> DecodeStage:
+        """The finished stage, which does the arithmetic of `values`.
+
+        Its ops end at `size`. Without one, it gives each image as a Python object.
+        """
+        output = Field(self.stored.outer, object)
+        if size:
+            output = Field((*values.output.shape[:-2], *size), values.output.dtype)
+        return DecodeStage(self.stored, self._earlier, self._with_arithmetic(values), output)
 
     def _with_arithmetic(self, values: Fusion) -> ResamplePass:
-        if values.scaled_axes - {len(values.axes) - 3}:
+        has_channels = len(self.shape) >= 3
+        if values.scaled_axes - ({len(values.axes) - 3} if has_channels else set()):
             raise ConfigError("Normalize along another axis than -3 must follow it")
+        if len(self._last.fill) > 1 and not has_channels:
+            raise ConfigError("a fill for each channel needs images, of (channels, height, width)")
         return replace(self._last, values=values if values.changes_values else None)

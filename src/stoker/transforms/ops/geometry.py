@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stoker.errors import ConfigError
-from stoker.fields import VARIES, Field
+from stoker.fields import VARIES, Field, VaryingArrays
 from stoker.native.hashing import make_key
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.transform import Transform
@@ -155,13 +155,17 @@ class ChannelsFirst(Transform):
     _accepts_ragged = True
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        arrays, shape = chain.ragged, chain.field.shape
-        if arrays and len(shape) >= 3 and VARIES not in (*shape[:-3], shape[-1]):
-            field = Field((*shape[:-3], shape[-1], *shape[-3:-1]), arrays.field.dtype)
-            chain.decode(arrays._replace(field=field, is_channels_last=True))
-            return
+        builder = chain.ragged or (chain.varying if chain.boxes else None)
+        if builder and builder.is_untouched and not chain.changes_values:
+            _, arrays, outer = builder.stored
+            assert isinstance(arrays, VaryingArrays)
+            shape = arrays.field.shape
+            if len(shape) >= 3 and VARIES not in (*shape[:-3], shape[-1]):
+                field = Field((*shape[:-3], shape[-1], *shape[-3:-1]), arrays.field.dtype)
+                chain.decode(arrays._replace(field=field, is_channels_last=True), outer)
+                return
         chain.refuse_ragged()
-        chain.require_axes(3)
+        chain.require_axes(3, may_be_loose=True)
         chain.move_axis(-1, -3)
 
 
@@ -169,7 +173,7 @@ class ChannelsLast(Transform):
     """Turn (..., C, H, W) into (..., H, W, C)."""
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        chain.require_axes(3)
+        chain.require_axes(3, may_be_loose=True)
         chain.move_axis(-3, -1)
 
 

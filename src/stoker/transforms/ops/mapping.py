@@ -1,4 +1,4 @@
-"""A user's own function on whole batches."""
+"""A user's own functions, on a batch of one field or of all."""
 
 import inspect
 import re
@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stoker.errors import ConfigError, warn
+from stoker.transforms.batch.map_batch import MapBatchStage
+from stoker.transforms.batch.stage import BatchStage, BatchTransform, Examples
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.map_stage import MapStage
 from stoker.transforms.compiler.transform import Transform, is_from_torchvision
@@ -22,6 +24,8 @@ class Map(Transform):
     learn those, the loader calls it once on opening, with two samples.
     """
 
+    _accepts_ragged = _takes_objects = True
+
     def __init__(self, fn: Callable[..., Any]) -> None:
         if not callable(fn):
             raise ConfigError(f"Map needs a function, not {fn!r}")
@@ -34,10 +38,15 @@ class Map(Transform):
         second = _second_parameter(self._fn)
         if second in chain.field_names:
             self._warn_of_seeds()
-        example = chain.example()
+        if chain.boxes and (chain.varying or chain.ragged):
+            chain.rebox()
+        chain.refuse_ragged()
+        example = next(chain.examples())
         before = example.tobytes()
         label = f"{self!r} on field {chain.name!r}"
-        stage = MapStage(self._fn, second is not None, label, salt, example)
+        stage = MapStage(
+            self._fn, second is not None, label, salt, chain.field, chain.planned, example
+        )
         if stage.returned_its_argument and example.size and example.tobytes() == before:
             self._report_no_change(label)
         chain.append(stage)
@@ -68,6 +77,26 @@ class Map(Transform):
             raise ConfigError(f"it returned its batch unchanged. {advice}")
         if "torchvision.transforms.v2" in sys.modules:
             warn(f"{label} returned its first batch unchanged. {advice}")
+
+
+class MapBatch(BatchTransform):
+    """A step that runs `fn(batch)` or `fn(batch, seeds)` on the workers, from a dict to a dict.
+
+    `fn` may change, add and drop fields, but always gives the same names and dtypes, and as many
+    samples. To learn those, the loader calls it on opening, with a batch that is not delivered.
+    """
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        if not callable(fn):
+            raise ConfigError(f"MapBatch needs a function, not {fn!r}")
+        self._fn = fn
+
+    def __repr__(self) -> str:
+        return f"MapBatch({getattr(self._fn, '__name__', self._fn)})"
+
+    def _stage(self, examples: Examples, salt: int) -> BatchStage:
+        takes_seeds = _second_parameter(self._fn) is not None
+        return MapBatchStage(self._fn, takes_seeds, repr(self), salt, examples)
 
 
 def _second_parameter(fn: Callable[..., Any]) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
-from stoker.fields import VARIES
+from stoker.fields import VARIES, VaryingArrays
 from stoker.native.numbers import number_code
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.transform import Transform
@@ -24,7 +24,7 @@ from stoker.transforms.images.geometry import (
 )
 from stoker.transforms.images.resample_pass import ResamplePass
 from stoker.transforms.images.resize import ResizeStage
-from stoker.transforms.ops.arguments import image_size, parse_fill, parse_size
+from stoker.transforms.ops.arguments import image_size, parse_size
 from stoker.units import parse_count, parse_flag, parse_list
 
 _LONGEST_SIDE = 2**20
@@ -39,10 +39,10 @@ class Decode(Transform):
     """Turn the bytes of an image file into uint8 (channels, height, width).
 
     `mode` is "RGB", "GRAY", or "MASK" for the stored values of one channel, such as a palette's
-    indices.
+    indices. A stack or window of files keeps its axes, before those three.
     """
 
-    _accepts_ragged = True
+    _accepts_ragged = _takes_objects = True
 
     def __init__(self, mode: str = "RGB", apply_exif_orientation: bool = True) -> None:
         self._encoding = Encoding(
@@ -53,12 +53,17 @@ class Decode(Transform):
         if chain.varying:
             raise ConfigError("it is decoded already; ImageFolder takes Decode's arguments")
         shape, dtype = chain.field.shape, chain.field.dtype
-        is_row = len(shape) == 1 and dtype.kind in "iu" and dtype.itemsize == 1
-        if not (is_row or (not shape and dtype.kind in "OSV")):
-            raise ConfigError("it needs the bytes of one image file in each sample")
-        chain.decode(
-            replace(self._encoding, rows=chain.ragged.read) if chain.ragged else self._encoding
-        )
+        if chain.boxes and not chain.ragged and len(chain.boxes.content.shape) > 1:
+            shape, dtype = (*shape, *chain.boxes.content.shape), chain.boxes.content.dtype
+        is_row = bool(shape) and dtype.kind in "iu" and dtype.itemsize == 1
+        if not (is_row or dtype.kind in "OSV") or chain.is_loose:
+            raise ConfigError("it needs the bytes of one image file in each row")
+        outer = shape[:-1] if is_row else shape
+        if VARIES in outer:
+            raise ConfigError("each sample must have as many frames; take them with .windows()")
+        arrays = chain.ragged and chain.ragged.stored.images
+        rows = arrays.read if isinstance(arrays, VaryingArrays) else None
+        chain.decode(replace(self._encoding, rows=rows), outer)
 
 
 class _Resizing(Transform):
@@ -82,8 +87,6 @@ class _Resizing(Transform):
             chain.add_geometry(ops, size, method=method, **more)
             return
         sides, field = image_size(chain), chain.field
-        if number_code(field.dtype) is None:
-            raise ConfigError("it needs real numbers of at most 64 bits")
         if not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
             raise ConfigError(f"it needs sides of 1 to {_LONGEST_SIDE:,} pixels")
         if before:
@@ -99,6 +102,8 @@ class _Resizing(Transform):
                 f"interpolation names {unknown[0]!r}; the fields are {chain.field_names}"
             )
         dtype = chain.field.dtype
+        if number_code(dtype) is None and not dtype.hasobject:
+            raise ConfigError("it needs real numbers of at most 64 bits")
         is_integer = dtype.kind in "iu"
         is_named = is_integer and _MASK_NAME.search(chain.name)
         chosen = self._by_field.get(chain.name)
@@ -166,39 +171,6 @@ class RandomResizedCrop(_Resizing):
     def _extend(self, chain: Chain, salt: int) -> None:
         box = GeometryOp(GeometryKind.RANDOM_BOX, 0, 0, salt=salt)
         self._resize(chain, self._size, box, boxes=box_quantiles(self._scale, self._ratio))
-
-
-class PadTo(Transform):
-    """Pad the last two axes, below and on the right, to `size`.
-
-    The batch gains the int64 field "<field>_size": each image's height and width before padding.
-    """
-
-    _sets_size = True
-
-    def __init__(self, size: int | Sequence[int], fill: float | Sequence[float] = 0) -> None:
-        self._size = parse_size(size)
-        self._fill = fill
-
-    def _extend(self, chain: Chain, salt: int) -> None:
-        if chain.unpadded is not None:
-            raise ConfigError("the field is padded already")
-        if chain.varying:
-            chain.unpadded = (VARIES, VARIES)
-            chain.add_geometry(
-                to_size(GeometryKind.PAD_TO, self._size),
-                self._size,
-                fill=parse_fill(self._fill, chain.field),
-            )
-            return
-        chain.unpadded = sides = image_size(chain)
-        lacking = {axis: self._size[axis] - sides[axis] for axis in (-2, -1)}
-        if min(lacking.values()) < 0:
-            raise ConfigError(f"it is larger than {self._size}; put Resize before it")
-        if any(lacking.values()):
-            chain.pad(lacking, "constant", parse_fill(self._fill, chain.field))
-            for axis in lacking:
-                chain.crop(axis, self._size[axis], 0)
 
 
 def _check_sides(*sides: int) -> None:

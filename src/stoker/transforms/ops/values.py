@@ -21,6 +21,8 @@ _FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 class ToFloat(Transform):
     """Convert to a float type. Unsigned integers are scaled to [0, 1]; others keep their values."""
 
+    _accepts_ragged = True
+
     def __init__(self, dtype: Any = "float32") -> None:
         name = str(dtype).removeprefix("torch.")
         if name == "bfloat16":
@@ -35,7 +37,8 @@ class ToFloat(Transform):
     def _extend(self, chain: Chain, salt: int) -> None:
         stored = chain.field.dtype
         if number_code(stored) is None:
-            raise ConfigError("it needs real numbers of at most 64 bits")
+            advice = "; for ragged rows, add PadTo" * stored.hasobject
+            raise ConfigError(f"it needs real numbers of at most 64 bits{advice}")
         chain.cast(self._dtype, int(np.iinfo(stored).max) if stored.kind == "u" else 1)
 
 
@@ -45,6 +48,8 @@ class Normalize(Transform):
     With several axes longer than 1, they broadcast against a sample as in NumPy.
     `inplace` is accepted as in torchvision, and changes nothing.
     """
+
+    _accepts_ragged = True
 
     def __init__(
         self,

@@ -1,0 +1,89 @@
+"""Reads a few real samples as the loader is made, from which transforms learn their types."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from stoker.errors import StokerError
+from stoker.fields import Array
+from stoker.loader.marks import ID, VALID, blank_rows, name_fault
+from stoker.native.hashing import sample_keys
+from stoker.native.program import Program
+from stoker.native.sample_addresses import NO_SAMPLES
+from stoker.sources.model.view import ORIGIN, View
+from stoker.sources.reading.immediate import try_reading
+from stoker.sources.reading.reader import Reader, open_reader
+from stoker.transforms.batch.stage import Batch
+from stoker.transforms.compiler.entries import size_field
+from stoker.transforms.compiler.plan import FieldPlan
+from stoker.transforms.compiler.runner import run_stages, stand_in_for_failed
+from stoker.transforms.compiler.stage import Stage, Work
+
+_PROBED_SAMPLES = 2
+_PROBED_PLACES = 8
+# Of the places between those, for whoever wants more.
+_PLACES_BETWEEN = 3
+
+
+def probe(view: View, name: str, stages: list[Stage]) -> Iterator[Array]:
+    """Small batches of one field after `stages`, from each place that is not damaged."""
+    reader = open_reader(
+        view if name == ORIGIN else replace(view, layouts={name: view.layout(name)})
+    )
+    count, errors, is_any = len(view.samples), [], False
+    step = count // _PROBED_PLACES + 1
+    shifts = sorted({step * k // (_PLACES_BETWEEN + 1) for k in range(_PLACES_BETWEEN + 1)})
+    for first in (x for shift in shifts for x in range(shift, count, step)):
+        ids = np.arange(first, first + _PROBED_SAMPLES) % count
+        arrays, faults = _read(reader, FieldPlan({name: stages}, {}, []), ids)
+        if 0 in faults:
+            errors.append(faults[0])
+        else:
+            is_any = True
+            yield arrays[name]
+    if not is_any:
+        raise errors[0]
+
+
+def example_batches(
+    view: View, plan: FieldPlan, wanted: int, size: int, with_ids: bool, with_valid: bool
+) -> list[Batch]:
+    """Up to so many whole batches after `plan`, with good samples in place of damaged ones."""
+    reader, count = open_reader(view), len(view.samples)
+    batches, errors = [], []
+    for first in range(0, count, count // _PROBED_PLACES + 1):
+        ids = np.arange(first, first + size) % count
+        arrays, faults = _read(reader, plan, ids)
+        if len(faults) == size:
+            errors.append(faults[0])
+            continue
+        arrays |= {ID: ids} if with_ids else {}
+        arrays |= {VALID: np.ones(size, bool)} if with_valid else {}
+        batches.append(Batch(arrays, sample_keys(0, 0, ids)))
+        if len(batches) == wanted:
+            break
+    if not batches:
+        raise errors[0]
+    return batches
+
+
+def _read(
+    reader: Reader, plan: FieldPlan, ids: Array
+) -> tuple[dict[str, Array], dict[int, StokerError]]:
+    view, count = reader.view, len(ids)
+    as_bytes = reader.byte_fields & {x for x, y in plan.by_field.items() if y and y[0].takes_bytes}
+    arrays, byte_rows, unread = try_reading(reader, ids, as_bytes=as_bytes)
+    faults: dict[int, StokerError] = dict(unread)
+    if len(faults) == count:
+        return {}, faults
+    stand_in_for_failed(arrays.values(), faults)
+    made, unpadded = {}, plan.new_unpadded(count)
+    for name, stages in plan.by_field.items():
+        work = Work(count, sample_keys(0, 0, ids), NO_SAMPLES, NO_SAMPLES, byte_rows.get(name))
+        work.unpadded, work.blank = unpadded.get(name), blank_rows(view, name, ids)
+        made[name] = run_stages(Program(), stages, arrays.get(name, np.empty(0)), work)
+        faults = {k: name_fault(view, ids[k], name, x) for k, x in work.faults.items()} | faults
+    made |= {size_field(name): sizes for name, sizes in unpadded.items()}
+    stand_in_for_failed(made.values(), faults)
+    return made, faults

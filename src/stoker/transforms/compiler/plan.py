@@ -1,0 +1,69 @@
+"""The stages of all fields, with the sizes that their transforms report on the way."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.errors import ConfigError, DataError
+from stoker.fields import VARIES, Array, Field
+from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.entries import size_field
+from stoker.transforms.compiler.stage import Stage
+
+
+class FieldPlan(NamedTuple):
+    """What some dicts of transforms have become."""
+
+    by_field: dict[str, list[Stage]]
+    # For each field that PadTo pads, one sample's lengths before that. Stages fill in VARIES.
+    unpadded: dict[str, Array]
+    # Fields that share a crop, with each one's (height, width) before it, where some are VARIES.
+    shared_crops: list[dict[str, tuple[int, ...]]]
+
+    @classmethod
+    def of(cls, chains: Mapping[str, Chain], *, keeps_boxes: bool) -> "FieldPlan":
+        unpadded = {name: x.unpadded for name, x in chains.items() if x.unpadded is not None}
+        if taken := [size_field(name) for name in unpadded if size_field(name) in chains]:
+            raise ConfigError(f"PadTo adds the field {taken[0]!r}; rename yours with select()")
+        shared_crops = {tuple(x.cropped_with): x.cropped_with for x in chains.values()}
+        by_field = {name: chain.finish(keeps_boxes=keeps_boxes) for name, chain in chains.items()}
+        return cls(by_field, unpadded, [x for x in shared_crops.values() if x])
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for stages in self.by_field.values() for stage in stages]
+
+    @property
+    def size_fields(self) -> dict[str, Field]:
+        return {size_field(name): Field(x.shape, np.int64) for name, x in self.unpadded.items()}
+
+    def outputs(self, inputs: Mapping[str, Field]) -> dict[str, Field]:
+        return {**inputs, **{name: x[-1].output for name, x in self.by_field.items() if x}}
+
+    def planned(self, inputs: Mapping[str, Field]) -> dict[str, Field]:
+        return {**inputs, **{name: x[-1].planned for name, x in self.by_field.items() if x}}
+
+    def new_unpadded(self, count: int) -> dict[str, Array]:
+        """The `Work.unpadded` of each field that has one."""
+        return {name: np.full((count, *x.shape), x, np.int64) for name, x in self.unpadded.items()}
+
+    def new_uncropped(self, count: int) -> dict[str, Array]:
+        """The `Work.uncropped` of each field that has one."""
+        return {
+            name: np.full((count, 2), sides)
+            for sizes in self.shared_crops
+            for name, sides in sizes.items()
+            if VARIES in sides
+        }
+
+    def misaligned(self, uncropped: Mapping[str, Array]) -> Iterator[tuple[int, DataError]]:
+        """The samples whose fields share a crop, but differed in size before it."""
+        for sizes in self.shared_crops:
+            found = np.broadcast_arrays(*(uncropped.get(x, fixed) for x, fixed in sizes.items()))
+            # A window that is all padding has no size.
+            differs = np.ptp(found, axis=0).any(axis=1) & np.all(found, axis=(0, 2))
+            for index in np.flatnonzero(differs).tolist():
+                sides = {x: tuple(y[index].tolist()) for x, y in zip(sizes, found, strict=True)}
+                cause = f"fields that share a crop must have one height and width, not {sides}"
+                yield index, DataError(cause)
