@@ -83,7 +83,8 @@ class Foreground:
         if not found.is_searched[ids].all():
             with found.lock():
                 if len(missing := ids[~found.is_searched[ids]]):
-                    self._search(self._with_neighbours(missing))
+                    wanted = self._with_neighbours(missing)
+                    self._search(wanted[~found.is_searched[wanted]])
         return found
 
     def _with_neighbours(self, ids: Array) -> Array:
