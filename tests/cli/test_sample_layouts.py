@@ -65,6 +65,14 @@ def test_the_commands_take_groups_by_name_and_along_an_axis(files):
         run("inspect", path, "--offsets", "u")
 
 
+def test_a_csc_matrix_is_listed_and_is_no_damage(files):
+    path = files.write("a", sparse("X", MATRIX.tocsc()))
+    assert "(CSC)" in line(run("inspect", path), "X ")
+    assert run("check", path)[0].startswith("No problems in 3 arrays")
+    with pytest.raises(stoker.ConfigError, match=r"'X' is a CSC matrix.*tocsr"):
+        stoker.open(path)
+
+
 def test_check_finds_an_index_out_of_range(files):
     assert run("check", files.write("a", CELLS))[0].startswith("No problems in 3 arrays")
     indices = MATRIX.indices.copy()

@@ -121,6 +121,12 @@ def test_old_and_new_categoricals_are_joined(tmp_path):
     assert source.column("obs/y").tolist() == [0, 1, 2, -1, 0]
 
 
+def test_codes_without_categories_in_one_file_are_named(local):
+    files = [categorical("y", [5, 7], [0, 1]), {"y/codes": np.int8([5, 7])}]
+    with pytest.warns(stoker.StokerWarning, match="is a categorical in .* but not in"):
+        assert not local.of(files, "y/codes").categories
+
+
 def test_codes_are_not_mixed_with_plain_numbers(local):
     with pytest.raises(stoker.DataError, match=r"'obs/y' is a categorical in .*/b.* not in .*/a"):
         local.of([{"obs/y": [5, 7]}, categorical("obs/y", [5, 7], [0, 1])], "obs/y")

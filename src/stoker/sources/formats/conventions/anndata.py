@@ -16,6 +16,13 @@ def sparse_format(group: Group) -> str:
     return attributes.text("h5sparse_format")  # Before AnnData 0.7.
 
 
+def format_refusal(what: str, stored_as: str) -> str:
+    return (
+        f"{what} is a {stored_as.upper()} matrix, in which one row is spread over all the data; "
+        "save it as CSR, as with adata.X = adata.X.tocsr()"
+    )
+
+
 def sparse_shape(group: Group) -> tuple[int, int] | None:
     """None if its attributes give none."""
     attributes = group.attributes

@@ -121,10 +121,13 @@ def _default_fields(group: Group, label: str, request: Request) -> list[str]:
     try:
         return group.default_fields(label)
     except FieldsNeeded:
-        if isinstance(matrix := group.get("X"), Group) and anndata.sparse_format(matrix):
-            return ["X"]  # As if AnnData had stored it dense.
         if request.offsets:
             return []
+        matrix = group.get("X")
+        if stored_as := isinstance(matrix, Group) and anndata.sparse_format(matrix):
+            if stored_as == "csr":
+                return ["X"]  # As if AnnData had stored it dense.
+            raise FieldsNeeded(anndata.format_refusal(f"{label}: 'X'", stored_as)) from None
         raise
 
 

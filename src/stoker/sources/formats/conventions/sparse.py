@@ -10,7 +10,7 @@ import numpy as np
 from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.native.numbers import number_code
-from stoker.sources.formats.conventions.anndata import sparse_format, sparse_shape
+from stoker.sources.formats.conventions.anndata import format_refusal, sparse_format, sparse_shape
 from stoker.sources.formats.conventions.constants import RepeatedRows
 from stoker.sources.formats.conventions.dtypes import promote
 from stoker.sources.formats.conventions.fields import Wanted
@@ -66,10 +66,7 @@ class SparseJoiner:
         if found is None or not (stored_as := sparse_format(found)):
             raise DataError(f"{label} has no sparse matrix {path!r}, unlike {self._first_label}")
         if stored_as != "csr":
-            raise DataError(
-                f"{what} is a {stored_as.upper()} matrix, in which one row is spread over all the "
-                "data; save it as CSR, as with adata.X = adata.X.tocsr()"
-            )
+            raise DataError(format_refusal(what, stored_as))
         if not (shape := sparse_shape(found)) or not shape[1]:
             raise DataError(f"{what} is a sparse matrix without a shape, or without columns")
         offsets = read_offsets(group, label, posixpath.join(path, "indptr"), name)
