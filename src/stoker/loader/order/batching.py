@@ -5,8 +5,6 @@ to the step of the lowest level, and so on up. A small pool has too few large sa
 batch with their like, so the top steps of all these pools and ranks then share theirs.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from stoker.fields import Array
@@ -20,6 +18,8 @@ JITTER_BATCHES = 2
 # this part of the data, or else to the least there can be and this part of the batches more.
 AMPLE_PADDING_SHARE = 8
 EXCESS_PADDING_SHARE = 32
+# A step lasts as long as its largest batch. All steps may last this part longer than they must.
+EXCESS_WAIT_SHARE = 16
 
 
 def size_order(sizes: Array, batch_size: int, key: int | None) -> Array:
@@ -65,11 +65,15 @@ class Batching:
 
     def shared_as_needed(self, sizes: Array) -> Array:
         rising = sizes[self._order].astype(np.float64)
-        least = self._padded(self._sharing(self._steps), rising)
+        least, shortest = self._costs(self._sharing(self._steps), rising)
         data = rising.cumsum()[-1]  # `sum` may add in another order on another machine.
         enough = max(data + data / AMPLE_PADDING_SHARE, least + least / EXCESS_PADDING_SHARE)
-        tried = map(self._sharing, _growing())
-        return self._listed(next(x for x in tried if self._padded(x, rising) <= enough))
+        depth = 0
+        while True:
+            padded, duration = self._costs(batches := self._sharing(depth), rising)
+            if padded <= enough and duration <= shortest + shortest / EXCESS_WAIT_SHARE:
+                return self._listed(batches)
+            depth += depth // 4 + 1
 
     def _sharing(self, depth: int) -> Array:
         """Each sample's batch, if so many top steps of each pool share their samples."""
@@ -82,18 +86,13 @@ class Batching:
         found[is_shared[found % self._steps]] = batches.repeat(self._lengths[batches])
         return found
 
-    def _padded(self, batches: Array, sizes: Array) -> float:
+    def _costs(self, batches: Array, sizes: Array) -> tuple[float, float]:
+        """The padded size of all the batches, and that of each step's largest."""
         largest = np.zeros(len(self._lengths))
         np.maximum.at(largest, batches, sizes)
-        return float((largest * self._lengths).cumsum()[-1])
+        padded = (largest * self._lengths).reshape(self._ranks, self._steps)
+        return padded.cumsum()[-1], padded.max(axis=0).cumsum()[-1]
 
     def _listed(self, batches: Array) -> Array:
         listed: Array = self._order[batches.argsort(kind="stable")]
         return listed
-
-
-def _growing() -> Iterator[int]:
-    number = 0
-    while True:
-        yield number
-        number += number // 4 + 1
