@@ -12,6 +12,7 @@ from stoker.loader.order.costs import cost_of_one_sample, counted_spans
 from stoker.loader.order.row_groups import RowGroups
 from stoker.sources.model.drawn import Drawn
 from stoker.sources.model.ranges import ramps
+from stoker.sources.model.spans import stored_row_bytes
 from stoker.sources.model.view import View
 
 # A group gets a visit for each time that it holds so many times its share of the draw. All further
@@ -72,9 +73,13 @@ def _sort_by_group(groups: RowGroups, drawn: Drawn, total: int) -> tuple[Array |
 
 
 def _costs_of_a_sample(view: View) -> tuple[int, int]:
-    """Alone in a block, and as a repeat. That shares the first's rows, but has its own patch."""
-    spans = [span for span in counted_spans(view) if span.column.needs_whole_group]
-    alone, repeat = (
-        sum(map(cost_of_one_sample, x)) for x in (spans, [y for y in spans if y.patch])
-    )
-    return constants.SAMPLE_OVERHEAD + alone, constants.SAMPLE_OVERHEAD + repeat
+    """The most alone in a block, and as a repeat, which shares its rows but has its own patch."""
+    alone = repeat = constants.SAMPLE_OVERHEAD
+    for span in counted_spans(view):
+        if span.column.needs_whole_group:
+            cost = cost_of_one_sample(span)
+            if offsets := span.column.offsets:  # Weights may favour the longest rows.
+                longest = max(int(np.diff(x).max(initial=0)) for x in offsets)
+                cost += span.row_count * longest * stored_row_bytes(span)
+            alone, repeat = alone + cost, repeat + cost * bool(span.patch)
+    return alone, repeat

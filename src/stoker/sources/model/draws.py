@@ -4,6 +4,7 @@ import abc
 import functools
 import hashlib
 import math
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,9 +12,13 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.hashing import make_key
-from stoker.sources.model import lottery
+from stoker.sources.model import even
 from stoker.sources.model.drawn import Chain, Children, Drawn
 from stoker.sources.model.samples import digest_of
+from stoker.sources.model.weighted import Expected, Weighted
+
+# Kernels list ids as int32, and a larger draw would leave too few bits for parts of a count.
+_MOST_SAMPLES, _MOST_DRAWN = (1 << 31) - 1, 1 << 30
 
 
 class Draw(abc.ABC):
@@ -67,7 +72,7 @@ class EvenDraw(Draw):
     """All samples are as likely."""
 
     def __init__(self, count: int, size: int) -> None:
-        looks_at_all = size % count and size >= count // lottery.SPARSE_SHARE
+        looks_at_all = size % count and size >= count // even.SPARSE_SHARE
         _require_countable(count if looks_at_all else 0, 0 if size == count else size)
         super().__init__(count, size)
 
@@ -79,7 +84,7 @@ class EvenDraw(Draw):
         return EvenDraw(count, (count * len(self) + self.count // 2) // self.count)
 
     def _draw(self, key: int) -> Drawn:
-        return lottery.draw_evenly(self.count, len(self), key)
+        return even.draw_evenly(self.count, len(self), key)
 
     def _expected(self) -> Array:
         return np.full(self.count, len(self) / self.count)
@@ -91,21 +96,20 @@ class WeightedDraw(Draw):
     def __init__(self, weights: Array, size: int) -> None:
         _require_countable(len(weights), size)
         super().__init__(len(weights), size)
-        self._counts = lottery.Expected.of(weights, size)
+        self._counts = Expected.of(weights, size)
 
     def describe(self) -> str:
         return f"{len(self)} of {self.count} by weights {self._digest}"
 
     @functools.cached_property
     def _digest(self) -> str:
-        return digest_of(self._counts.counts)
+        return digest_of(self._counts.sums) + _digest_of_bytes(self._counts.counts)
 
     def _draw(self, key: int) -> Drawn:
-        return lottery.draw_weighted(self._counts, self.count, key)
+        return Weighted(self._counts, key)
 
     def _expected(self) -> Array:
-        expected: Array = self._counts.counts[: self.count] / (1 << self._counts.bits)
-        return expected
+        return self._counts.as_floats()[: self.count]
 
 
 class BalancedDraw(Draw):
@@ -121,11 +125,10 @@ class BalancedDraw(Draw):
 
     @functools.cached_property
     def _digest(self) -> str:
-        codes = self._codes.astype("<i4", copy=False)
-        return hashlib.blake2b(codes.data, digest_size=16).hexdigest()
+        return _digest_of_bytes(self._codes)
 
     def _draw(self, key: int) -> Drawn:
-        return lottery.draw_balanced(self._codes, self._members, len(self), key)
+        return even.draw_balanced(self._codes, self._members, len(self), key)
 
     def _expected(self) -> Array:
         expected: Array = (len(self) / (len(self._members) * self._members))[self._codes]
@@ -136,7 +139,8 @@ class _WithChildren(Draw):
     """Each drawn sample brings all its children, of which all have the same number."""
 
     def __init__(self, parents: Draw, each: int) -> None:
-        _require_countable(0, len(parents) * each)
+        if len(parents) * each > sys.maxsize:
+            raise ConfigError("this draw gives more patches than 63 bits can count")
         super().__init__(parents.count * each, len(parents) * each)
         self._parents, self._each = parents, each
 
@@ -173,14 +177,19 @@ class _Chained(Draw):
         return np.concatenate([x._expected() for x in self._links])
 
 
+def _digest_of_bytes(values: Array) -> str:
+    stored = values.astype(values.dtype.newbyteorder("<"), copy=False)
+    return hashlib.blake2b(stored.data, digest_size=16).hexdigest()
+
+
 def _require_countable(count: int, size: int) -> None:
-    if count > lottery.MOST_SAMPLES:
+    if count > _MOST_SAMPLES:
         raise ConfigError(
-            f"sample() can make this draw from at most {lottery.MOST_SAMPLES:,} samples, not from "
+            f"sample() can make this draw from at most {_MOST_SAMPLES:,} samples, not from "
             f"{count:,}; draw from each part, and concat() those"
         )
-    if size > lottery.MOST_DRAWN:
+    if size > _MOST_DRAWN:
         raise ConfigError(
-            f"an epoch can draw at most {lottery.MOST_DRAWN:,} samples, not {size:,}; for endless "
+            f"an epoch can draw at most {_MOST_DRAWN:,} samples, not {size:,}; for endless "
             "batches, give the loader loop=True"
         )
