@@ -159,35 +159,44 @@ def naming(seed):
         raise
 
 
+def check_indexing(rng, source, model):
+    for index in rng.integers(len(source), size=2):
+        assert_right(model, index, source[index])
+    units = [sample.unit for sample in model.samples]
+    numbers = {unit: k for k, unit in enumerate(sorted({*units}))}
+    found = np.unique(source.group_ids(), return_inverse=True)[1]
+    assert found.tolist() == [numbers[unit] for unit in units]
+
+
+def check_an_epoch(made, seed, tight):
+    """Returns whether some of the data did not fit `memory`."""
+    rng, source, model = made.rng, made.source, made.model
+    assert len(source) == round(model.counts.sum())
+    if model.expected_counts is None:
+        check_indexing(rng, source, model)
+    if varies(source):
+        return False
+    options = {"shuffle": rng.random() < 0.8, "seed": seed, "last": "pad", "ids": True}
+    options |= some_buckets(rng, model)
+    seen, memory = epoch_across_a_resize(rng, source, model, tight, threads=2, **options)
+    if model.expected_counts is None:
+        assert sorted(seen) == list(range(len(source)))
+    else:
+        counts = np.bincount(seen, minlength=len(model.samples))
+        assert len(seen) == len(source) and (np.abs(counts - model.counts) < 1 + 1e-6).all()
+        assert sorted(seen) == sorted(take(stoker.Loader(source, 64, **options), model))
+    kept, wanted = (
+        (plan_residency(view_of(source), x).kept for x in (memory, 1 << 40)) if tight else ((), ())
+    )
+    return len(kept) < len(wanted)
+
+
 @pytest.mark.parametrize(("kind", "route"), CASES)
 def test_each_sample_is_right_and_comes_once_across_a_change_of_world_size(data, kind, route):
     not_kept, tight = 0, route in TIGHT_ROUTES
     for seed in range(ROUNDS):
         with naming(seed):
-            made = Composition(data, kind, route, seed)
-            rng, source, model = made.rng, made.source, made.model
-            assert len(source) == round(model.counts.sum())
-            if model.expected_counts is None:
-                for index in rng.integers(len(source), size=2):
-                    assert_right(model, index, source[index])
-                units = [sample.unit for sample in model.samples]
-                numbers = {unit: k for k, unit in enumerate(sorted({*units}))}
-                found = np.unique(source.group_ids(), return_inverse=True)[1]
-                assert found.tolist() == [numbers[unit] for unit in units]
-            if varies(source):
-                continue
-            options = {"shuffle": rng.random() < 0.8, "seed": seed, "last": "pad", "ids": True}
-            options |= some_buckets(rng, model)
-            seen, memory = epoch_across_a_resize(rng, source, model, tight, threads=2, **options)
-            counts = np.bincount(seen, minlength=len(model.samples))
-            assert len(seen) == len(source) and (np.abs(counts - model.counts) < 1 + 1e-6).all()
-            if model.expected_counts is None:
-                assert counts.all()
-            else:
-                assert sorted(seen) == sorted(take(stoker.Loader(source, 64, **options), model))
-            if tight:
-                kept, wanted = (plan_residency(view_of(source), x).kept for x in (memory, 1 << 40))
-                not_kept += len(kept) < len(wanted)
+            not_kept += check_an_epoch(Composition(data, kind, route, seed), seed, tight)
     assert not tight or not_kept > ROUNDS // 4
 
 
@@ -197,26 +206,29 @@ def test_refusals_leave_every_step_tested(data):
     assert min(taken[x] for x in [*ON_SAMPLES, *ON_FIELDS, *ON_ROWS, steps.some_draw]) >= 3, taken
 
 
+def check_statistics(made):
+    rng, source, model = made.rng, made.source, made.model
+    if model.expected_counts is not None or varies(source):
+        return
+    name = str(rng.choice(list(model.ranks)))
+    origins = source.column("_origin") if model.patch else [None] * len(source)
+    expected = np.stack([model.expected(k, x)[name] for k, x in enumerate(origins)])
+    assert_same(source.column(name), expected)
+    if expected.dtype == object:
+        return
+    expected = expected.astype(np.float64)
+    np.testing.assert_allclose(source.moments(name), (expected.mean(), expected.std()))
+    if expected.ndim > 1:
+        kept = int(rng.integers(expected.ndim - 1))
+        others = tuple(axis for axis in range(expected.ndim) if axis != kept + 1)
+        wanted = (expected.mean(others), expected.std(others))
+        np.testing.assert_allclose(source.moments(name, kept), wanted, atol=1e-9)
+
+
 @pytest.mark.parametrize(("kind", "route"), [x for x in CASES if "mapped" not in x[1]])
 def test_columns_and_moments_equal_the_models(data, kind, route, monkeypatch):
     if route in ("streamed", "own", "joined", "concatenated"):
         monkeypatch.setattr("stoker.sources.ops.sweep._PIECE_BYTES", 2000)
     for seed in range(ROUNDS // 4):
         with naming(seed):
-            made = Composition(data, kind, route, seed)
-            rng, source, model = made.rng, made.source, made.model
-            if model.expected_counts is not None or varies(source):
-                continue
-            name = str(rng.choice(list(model.ranks)))
-            origins = source.column("_origin") if model.patch else [None] * len(source)
-            expected = np.stack([model.expected(k, x)[name] for k, x in enumerate(origins)])
-            assert_same(source.column(name), expected)
-            if expected.dtype == object:
-                continue
-            expected = expected.astype(np.float64)
-            np.testing.assert_allclose(source.moments(name), (expected.mean(), expected.std()))
-            if expected.ndim > 1:
-                kept = int(rng.integers(expected.ndim - 1))
-                others = tuple(axis for axis in range(expected.ndim) if axis != kept + 1)
-                wanted = (expected.mean(others), expected.std(others))
-                np.testing.assert_allclose(source.moments(name, kept), wanted, atol=1e-9)
+            check_statistics(Composition(data, kind, route, seed))
