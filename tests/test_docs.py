@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import stoker
+from tests.sources.real_jobs import files
+from tests.sources.real_jobs.support import RECIPES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -29,11 +31,19 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(code_of(page))
     monkeypatch.chdir(tmp_path)
+    if page.name == "recipes.md":
+        files.write_all()
     try:
         names = runpy.run_path(str(script))
     except (stoker.DeviceError, ModuleNotFoundError) as error:
         pytest.skip(str(error))
     assert any(not name.startswith("__") for name in names)
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_a_recipe_has_ten_lines_or_fewer(title):
+    lines = RECIPES[title].splitlines()
+    assert len(lines) <= 10 and max(map(len, lines)) <= 100 and ";" not in RECIPES[title]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
