@@ -155,7 +155,7 @@ class Model:
 
     def _patch_of(self, values, origin):
         slack = np.subtract(values.shape[-len(origin) :], self.patch)
-        assert (0 <= np.array(origin)).all() and (origin <= slack.clip(min=0)).all()
+        assert (np.array(origin) >= 0).all() and (origin <= slack.clip(min=0)).all()
         inside = crop(values, origin, self.patch)
         patch = np.full((*values.shape[: -len(origin)], *self.patch), self.fill, values.dtype)
         crop(patch, [0] * len(origin), inside.shape[-len(origin) :])[...] = inside
