@@ -92,6 +92,11 @@ def why_missing() -> str | None:
     return decoder if isinstance(decoder, str) else None
 
 
+def asked_channels(encoding: Encoding) -> int:
+    """The `channels` for `open_jpeg`."""
+    return 0 if encoding.mode == "STORED" else encoding.channels
+
+
 def decode_whole(data: bytes, encoding: Encoding, announce: Announce) -> Array | None:
     """uint8 (height, width, channels), or None for a file that is left to Pillow."""
     return _decode_whole(decoder_address(), data, encoding, announce)
@@ -99,7 +104,10 @@ def decode_whole(data: bytes, encoding: Encoding, announce: Announce) -> Array |
 
 @helper
 def open_jpeg(at: int, decoder: int, data: int, size: int, channels: int, upright: int) -> int:
-    """Start a session in the SESSION_WORDS at `at`, and find the image's `height` and `width`."""
+    """Start a session in the SESSION_WORDS at `at`, and find the image's `height` and `width`.
+
+    With 0 for `channels`, the session gets those of the image.
+    """
     session = record(at, SESSION)
     session.decoder, session.memory = 0, 0
     start = pointer(data, np.uint8)
@@ -178,6 +186,8 @@ def _read_header(at: int) -> int:
     )
     if session.height * session.width > MAX_PIXELS:
         return DECLINED
+    if not session.channels:
+        session.channels = 1 if info.num_components == 1 else 3
     if info.num_components != 1 and info.num_components != session.channels:
         return DECLINED
 
@@ -301,13 +311,13 @@ def _decode_whole(
     decoder: int, data: bytes, encoding: Encoding, announce: Announce
 ) -> Array | None:
     session, source = Record(SESSION), np.frombuffer(data, np.uint8)
-    outcome = _open(session, decoder, source, len(data), encoding.channels, encoding.upright)
+    outcome = _open(session, decoder, source, len(data), asked_channels(encoding), encoding.upright)
     pixels = None
     try:
         if outcome == DONE:
-            height, width = int(session["height"][0]), int(session["width"][0])
-            announce(height * width, _ask_for_whole(session) + height * width * encoding.channels)
-            pixels = np.empty((height, width, encoding.channels), np.uint8)
+            height, width, channels = map(session.get, ("height", "width", "channels"))
+            announce(height * width, _ask_for_whole(session) + height * width * channels)
+            pixels = np.empty((height, width, channels), np.uint8)
     finally:
         outcome = _read_and_close.without_gil(session, 0 if pixels is None else pixels)
     if outcome == DAMAGED:

@@ -50,6 +50,9 @@ def _pixels(image: Image.Image, encoding: Encoding) -> Array:
         ImageOps.exif_transpose(image, in_place=True)
     elif image.format == "TIFF" and (turn := _UNDONE.get(image.getexif().get(_ORIENTATION, 1))):
         image = image.transpose(Image.Transpose[turn])
+    if encoding.mode == "STORED":
+        values = np.asarray(image)
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
     if encoding.mode == "MASK":
         return _stored_values(image)
     if image.mode in ("I", "F"):

@@ -30,9 +30,11 @@ def decode_image(
     if start == jpeg.SIGNATURE and size <= jpeg.LARGEST_FILE:
         stream.seek(0)
         if (pixels := jpeg.decode_whole(stream.read(), encoding, announce)) is not None:
+            encoding.check(pixels)
             return pixels
     stream.seek(0)
     pixels = decode_with_pillow(stream, encoding, announce)
+    encoding.check(pixels)
     if left_to_pillow is not None:
         left_to_pillow.add(RARE_JPEG if start == jpeg.SIGNATURE else NOT_JPEG)
     return pixels

@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
-from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError, DataError
 from stoker.io.file_list import FileList, locate_whole_files
 from stoker.io.objects import EXTENT
@@ -23,6 +21,7 @@ from stoker.sources.formats.remote_image_listing import list_remote_images
 from stoker.sources.model import excerpts
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part, RowIndex
+from stoker.sources.reading.images import as_images
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 
@@ -48,13 +47,14 @@ class ImageFolder(StoredSource):
         if not isinstance(root, str | os.PathLike | Url):
             raise ConfigError(f"root must be the path or URL of one folder, not {shown(root)}")
         folder = Storage(storage_options, cache, cache_size).locate(root).absolute()
-        encoding = Encoding(mode, bool(apply_exif_orientation))
         (_, classes, counts), part = _remote(folder) if isinstance(folder, Url) else _local(folder)
-        members = {"image": replace(Member.whole(Column("image", (part,))), encoding=encoding)}
+        members = {"image": Member.whole(Column("image", (part,)))}
         if classes:
             labels = np.repeat(np.arange(len(classes), dtype=np.int64), counts)
             members["label"] = Member.whole(Column("label", (ArrayPart(labels),)))
-        super().__init__(stored_view([str(folder)], members), classes or None)
+        view = stored_view([str(folder)], members)
+        view = as_images(view, ["image"], mode, bool(apply_exif_orientation))
+        super().__init__(view, classes or None)
 
 
 class ImageFiles(Part):

@@ -71,4 +71,6 @@ def _decoded(view: View, name: str, ids: Array, encoded: ByteRows) -> Array:
         except DataError as error:
             raise row_fault(view, row, name, error) from error
         require_one_size(view, name, sample, images[-1].shape, images[0].shape)
-    return np.array(images, order="C") if images else np.empty((0, encoding.channels, 0, 0), "u1")
+    if not images:
+        return np.empty((0, encoding.channels, 0, 0), encoding.field.dtype)
+    return np.array(images, order="C")

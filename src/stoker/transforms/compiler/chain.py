@@ -19,6 +19,7 @@ from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.images.decoding import StoredImages
 from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, to_size
 from stoker.transforms.images.loading import Images
+from stoker.transforms.images.measuring import TypingStage
 from stoker.transforms.images.passes import MakeInPlaceStage
 from stoker.transforms.images.varying import VaryingImages, is_image
 from stoker.transforms.ragged.boxes import BoxedStage, Boxes, survey
@@ -108,9 +109,12 @@ class Chain:
         """Treat each sample's stored values as standing for `images`, in an array of `outer`."""
         if not (earlier := self.varying or self.ragged):
             self._end_pass()
-        builder = VaryingImages(
-            StoredImages(earlier.stored.field if earlier else self.field, images, outer)
-        )
+        stored = StoredImages(earlier.stored.field if earlier else self.field, images, outer)
+        if isinstance(images, Encoding) and images.mode == "STORED" and not images.first:
+            stages = [*join_stages(self._stages), TypingStage(stored)]
+            channels, character = next(self._probe(stages))[0].tolist()
+            images = images.like(channels, np.dtype(chr(character)))
+        builder = VaryingImages(stored._replace(images=images))
         shape = images.field.shape
         self.varying, self.ragged = (builder, None) if is_image(shape) else (None, builder)
         if isinstance(images, Encoding):

@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.codecs.images import Encoding, jpeg
 from stoker.codecs.images.semaphore import OWN_BYTES, one_image
-from stoker.errors import DataError, StokerError
+from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.io.byte_rows import ByteRows
 from stoker.native.program import Meter, Program
@@ -19,7 +19,7 @@ from stoker.transforms.images.frames import Frames
 from stoker.transforms.images.geometry import AXIS, GeometryKind
 from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs
 from stoker.transforms.images.loading import Images, is_encoded, load_image, stored_images
-from stoker.transforms.images.passes import ImagePass, InPlacePass, geometry_of, run_passes
+from stoker.transforms.images.passes import ImagePass, InPlacePass, run_passes
 from stoker.transforms.images.resample_pass import ResamplePass
 
 # An augmentation before the sizing holds each value as a float, a scratch float and a result.
@@ -78,10 +78,7 @@ class DecodeStage(Stage):
     @property
     def decoding(self) -> Hashable:
         """Equal for stages that make the same image of the same stored value."""
-        images = self.images
-        return (
-            (images.mode, images.upright, images.rows) if isinstance(images, Encoding) else images
-        )
+        return self.images
 
     def merged_with(self, following: Stage) -> Stage | None:
         if not isinstance(following, FusedStage):
@@ -136,7 +133,7 @@ def decode_together(program: Program, outputs: Outputs) -> None:
     # All the frames of a sample share its random draws.
     keys = shared.keys.repeat(first.stored.frames)
     if isinstance(stored, ByteRows):
-        if not any(stage.earlier for stage, _ in outputs):
+        if first.images.field.dtype == np.uint8 and not any(x.earlier for x, _ in outputs):
             _decode_jpegs(program, outputs, places, stored, keys)
         program.run()
         places[0].sizes[list(stored.errors)] = 0
@@ -164,6 +161,7 @@ def _decode_jpegs(
     settings = Record(
         SETTINGS,
         decoder=jpeg.decoder_address(),
+        asked=jpeg.asked_channels(encoding),
         channels=encoding.channels,
         upright=encoding.upright,
         outputs=records,
@@ -213,29 +211,3 @@ def _deliver(
         for frames in places:
             frames.clear([frame])
         work.faults.setdefault(sample, stage.stored.named(frame, error))
-
-
-class MeasuringStage(Stage):
-    """A stage that gives the (height, width) of each sample's first image after `passes`."""
-
-    runs_python = True
-
-    def __init__(self, stored: StoredImages, passes: Sequence[ImagePass]) -> None:
-        self.input, self.output = stored.field, Field((2,), np.int64)
-        self.takes_bytes = is_encoded(stored.images)
-        self._stored = stored
-        self._passes = [x for x in passes if isinstance(x, ResamplePass)]
-
-    def add_to(self, program: Program, work: Work) -> None:
-        stored = self._stored.of(program, work)
-        firsts = self._stored.blank(work).reshape(work.count, -1).argmin(axis=1).tolist()
-        with program.in_python(Meter.DECODE):
-            for sample, size in enumerate(work.target.as_array(self.output, work.count)):
-                frame = sample * self._stored.frames + firsts[sample]
-                try:
-                    size[:] = load_image(self._stored.images, stored, frame).shape[-2:]
-                except DataError as error:
-                    work.faults[sample] = self._stored.named(frame, error)
-                    continue
-                for resample in self._passes:
-                    size[:] = geometry_of(resample, size.tolist(), 0)["length"]

@@ -30,7 +30,15 @@ from stoker.transforms.images.resampler import (
 )
 from stoker.transforms.images.taps import ANTIALIASED, pixels_needed
 
-SETTINGS = struct("decoder", "channels", "upright", "outputs", "output_count", "stopping")
+SETTINGS = struct(
+    "decoder",
+    "asked",  # The channels that the decoder is asked for.
+    "channels",  # Those that it must give.
+    "upright",
+    "outputs",
+    "output_count",
+    "stopping",
+)
 # One field that is made of the images.
 OUTPUT = struct(
     "compiled",  # Its RESAMPLE_PASS.
@@ -72,9 +80,10 @@ def decode_jpegs(
         if not data:
             continue
         opened = jpeg.open_jpeg(
-            session_at, settings.decoder, data, row.size, settings.channels, settings.upright
+            session_at, settings.decoder, data, row.size, settings.asked, settings.upright
         )
-        if opened == jpeg.DONE and _find_crop(session_at, keys[i], settings):
+        is_alike = record(session_at, jpeg.SESSION).channels == settings.channels
+        if opened == jpeg.DONE and is_alike and _find_crop(session_at, keys[i], settings):
             needs[i] = jpeg.crop_bytes(session_at)
             for number in range(settings.output_count if room == MEASURE else 0):
                 _measure(nth_record(settings.outputs, OUTPUT, number), i)

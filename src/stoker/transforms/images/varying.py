@@ -7,8 +7,9 @@ from typing import Any
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Field, VaryingArrays
 from stoker.transforms.compiler.fusion import Fusion
-from stoker.transforms.images.decoding import DecodeStage, MeasuringStage, StoredImages
+from stoker.transforms.images.decoding import DecodeStage, StoredImages
 from stoker.transforms.images.geometry import GeometryOp
+from stoker.transforms.images.measuring import MeasuringStage
 from stoker.transforms.images.passes import ImagePass, InPlacePass, MakeInPlaceStage
 from stoker.transforms.images.resample_pass import ResamplePass, can_resample
 

@@ -36,10 +36,11 @@ _MASK_NAME = re.compile("(mask|label)(?!l?ed)|seg", re.IGNORECASE)
 
 
 class Decode(Transform):
-    """Turn the bytes of an image file into uint8 (channels, height, width).
+    """Turn the bytes of an image file into (channels, height, width).
 
     `mode` is "RGB", "GRAY", or "MASK" for the stored values of one channel, such as a palette's
-    indices. A stack or window of files keeps its axes, before those three.
+    indices: all uint8. "STORED" keeps the images' own type and channels, which must be those of
+    the first. A stack or window of files keeps its axes, before those three.
     """
 
     _accepts_ragged = _takes_objects = True
