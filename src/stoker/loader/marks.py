@@ -16,7 +16,7 @@ ID, VALID = "_id", "_valid"
 def name_fault(view: View, sample: int, name: str | None, fault: StokerError) -> StokerError:
     """A stage's `fault`, with the sample and the field, if any, that it is about."""
     field = "" if name is None else f", field {name!r}"
-    named = type(fault)(f"{view.name(sample)}{field}: {fault}")
+    named = type(fault)(f"{view.name(sample, name)}{field}: {fault}")
     named.__cause__ = fault.__cause__
     return named
 

@@ -1,6 +1,7 @@
 """One stored array through all of a source's files, and the values that fields take from it."""
 
 import functools
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from stoker.codecs.images import Encoding
 from stoker.fields import VARIES, Array, Field
+from stoker.sources.model.faults import KnownFaults
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.parts import Part
 from stoker.sources.model.ranges import Ranges
@@ -141,6 +143,7 @@ class StoredMember(NamedTuple):
     offset: int
     dtype: np.dtype[Any]
     packing: Packing | None = None
+    faults: KnownFaults | None = None
 
 
 class Sparse(NamedTuple):
@@ -173,8 +176,10 @@ class Member:
     categories: tuple[Hashable, ...] | None = None  # If its values are codes: the name of each.
 
     @classmethod
-    def whole(cls, column: Column) -> "Member":
-        stored = tuple(StoredMember(0, part.dtype) for part in column.parts)
+    def whole(cls, column: Column, faults: Sequence[KnownFaults | None] = ()) -> "Member":
+        """`faults`, if given, has an entry for each part."""
+        pairs = itertools.zip_longest(column.parts, faults)
+        stored = tuple(StoredMember(0, part.dtype, faults=known) for part, known in pairs)
         return cls(column.name, column, stored[0].dtype.newbyteorder("="), stored)
 
     @property

@@ -90,6 +90,13 @@ class RowIndex(NamedTuple):
     sizes: Callable[[], Array] | None = None
 
 
+class RowNames(NamedTuple):
+    """What messages call a part's rows, where a number would not do: a key, or a file's name."""
+
+    prefix: str
+    names: Sequence[str]
+
+
 class Fallback(abc.ABC):
     """A way to read an array through its format's own library, for what kernels cannot read."""
 
@@ -116,6 +123,7 @@ class Part:
     index: ChunkIndex | None = None
     row_index: RowIndex | None = None  # In place of `index`, if `dtype` is `object`.
     fallback: Fallback | None = None
+    row_names: RowNames | None = None
 
     in_memory = False
 
@@ -243,14 +251,14 @@ class ArrayPart(Part):
 
     in_memory = True
 
-    def __init__(self, array: Array) -> None:
-        super().__init__(array.shape, array.dtype)
+    def __init__(self, array: Array, row_names: RowNames | None = None) -> None:
+        super().__init__(array.shape, array.dtype, row_names=row_names)
         self._array = array
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         # NumPy unpickles an array in native byte order, which would change the stored bytes.
         if self.dtype.isnative:
-            return ArrayPart, (self._array,)
+            return ArrayPart, (self._array, self.row_names)
         return _viewed_as, (self._array.view(self.dtype.newbyteorder("=")), self.dtype)
 
     @property

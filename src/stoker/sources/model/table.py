@@ -97,6 +97,8 @@ class Table:
     def name_own_row(self, row: int, column: Column) -> str:
         part = int(column.row_starts.searchsorted(row, side="right")) - 1
         row -= int(column.row_starts[part])
+        if named := column.parts[part].row_names:
+            return named.prefix + named.names[row]
         if _rows_are_files(column.parts[part]):
             return column.parts[part].objects[0].name(row)
         return f"{self.labels_of(column)[part]}, row {row}"

@@ -117,8 +117,15 @@ class View:
             raise ConfigError(f"there is no field {name!r}; the fields are {list(self.layouts)}")
         return self.layouts[name]
 
-    def name(self, sample: int) -> str:
-        return self.table.name_row(int(self.samples.rows(np.array([sample]))[0]))
+    def name(self, sample: int, field: str | None = None) -> str:
+        """Where a sample lies, or one of its fields if each has a file of its own."""
+        row = int(self.samples.rows(np.array([sample]))[0])
+        return self.table.name_row(row, self.named_column(field))
+
+    def named_column(self, field: str | None) -> Column | None:
+        """The field's first column, if it has its own names for its rows."""
+        layout = self.layouts.get(field or "")
+        return layout.columns[0] if layout and layout.columns[0].parts[0].row_names else None
 
     def require_no_draw(self, what: str) -> None:
         if self.draw is not None:

@@ -92,7 +92,7 @@ def _bits_and_rules(
         number = rules.setdefault(rule, (len(rules) + 1, label))[0]
         as_bits = np.dtype(f"{as_stored.dtype.str[0]}i{as_stored.dtype.itemsize}")
         parts.append(part)
-        stored.append(StoredMember(as_stored.offset, as_bits))
+        stored.append(as_stored._replace(dtype=as_bits, packing=None))
         row = np.full(part.shape[1:] + member.inner_shape, number, _INT32)
         numbers.append(RepeatedPart(row, part.shape[0]))
     bits = replace(own, parts=tuple(parts))

@@ -170,5 +170,5 @@ def own_fault(view: View, column: Column, row: int, name: str, cause: object) ->
 def row_fault(view: View, row: int, name: str, cause: object) -> DataError:
     """For one of the table's rows."""
     layout = view.layouts.get(name)
-    column = layout.columns[0] if layout and view.table.own_parts else None
+    column = layout.columns[0] if layout and view.table.own_parts else view.named_column(name)
     return DataError(f"{view.table.name_row(row, column)}, field {name!r}: {cause}")

@@ -10,6 +10,7 @@ from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
 from stoker.sources.reading.computed import ComputedReader, computed_fields
 from stoker.sources.reading.fixed import FixedReader
+from stoker.sources.reading.known_faults import KnownFaultsReader, damaged_rows
 from stoker.sources.reading.reader import Reader, ReadPlan
 from stoker.sources.reading.variable import VariableReader
 
@@ -33,4 +34,6 @@ def open_stored(view: View, plan: ReadPlan | None) -> Reader:
         fixed = FixedReader(replace(view, layouts=layouts), plan, open_files)
         reader = VariableReader(view, plan, open_files, fixed)
     computed = computed_fields(view)
-    return ComputedReader(view, reader, computed) if computed else reader
+    reader = ComputedReader(view, reader, computed) if computed else reader
+    damaged = damaged_rows(view)
+    return KnownFaultsReader(view, reader, damaged) if damaged else reader
