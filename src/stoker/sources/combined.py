@@ -13,8 +13,8 @@ from stoker.sources.source import Source, StoredSource, assigned_categories, vie
 def join(sources: Iterable[Source]) -> Source:
     """The fields of sources of one length side by side, however each is cut into files."""
     listed = _listed(sources, "join")
-    classes = next((x.classes for x in listed if x.classes is not None), None)
-    source = StoredSource(joined([*map(view_of, listed)]), classes)
+    whole = joined([*map(view_of, listed)])
+    source = StoredSource(whole, next((x.classes for x in listed if x.classes is not None), None))
     for each in listed:
         source.categories |= assigned_categories(each)
     return source

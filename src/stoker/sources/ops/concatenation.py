@@ -102,7 +102,7 @@ def _require_same_field(views: Sequence[View], name: str) -> None:
         (
             x.dtype,
             [VARIES if k in free else n for k, n in enumerate(x.shape)],
-            y.encodings.get(name),
+            vars(y.encodings[name]) if name in y.encodings else None,
         )
         for x, y in zip(fields, views, strict=True)
     ]
