@@ -6,6 +6,7 @@ import stoker
 from stoker.loader.order import constants
 from stoker.sources.model import excerpts, parts
 from stoker.sources.reading import chunk_buffer, column_info, fixed
+from tests.loader.order import test_version_3
 from tests.loader.order.test_version_1 import check_resuming
 from tests.loader.order.test_version_2 import check_recorded
 from tests.loader.order.version_1.cases import CASES, STREAMED
@@ -49,21 +50,27 @@ NOTICED_IN_VERSION_2 = {
     "REMOTE_GROUP_BYTES": "much memory",
     "FEWEST_REMOTE_GROUPS": "ample memory",
 }
+NOTICED_IN_VERSION_3 = {
+    "MOST_RAGGED_CHUNKS": "ragged rows in small chunks",
+    "FEWEST_RAGGED_GROUPS": "ragged rows",
+}
 
 
-def check_case_for(name):
-    if name in NOTICED_IN_VERSION_2:
+def check_case_for(name, folder):
+    if name in NOTICED_IN_VERSION_3:
+        test_version_3.check_recorded(NOTICED_IN_VERSION_3[name], test_version_3.write(folder))
+    elif name in NOTICED_IN_VERSION_2:
         check_recorded(NOTICED_IN_VERSION_2[name])
     else:
         check_resuming(NOTICED_BY[name], CASES[NOTICED_BY[name]])
 
 
 @pytest.mark.parametrize("name", FROZEN)
-def test_a_fixture_fails_if_a_frozen_number_is_doubled(monkeypatch, name):
-    check_case_for(name)
+def test_a_fixture_fails_if_a_frozen_number_is_doubled(monkeypatch, name, tmp_path_factory):
+    check_case_for(name, tmp_path_factory.mktemp("before"))
     monkeypatch.setattr(FROZEN[name], name, 2 * getattr(FROZEN[name], name))
     with pytest.raises((AssertionError, stoker.ConfigError)):
-        check_case_for(name)
+        check_case_for(name, tmp_path_factory.mktemp("after"))
 
 
 def test_the_readers_own_numbers_can_be_tuned(monkeypatch):
