@@ -8,7 +8,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -123,7 +123,7 @@ class Part:
     index: ChunkIndex | None = None
     row_index: RowIndex | None = None  # In place of `index`, if `dtype` is `object`.
     fallback: Fallback | None = None
-    row_names: RowNames | None = None
+    row_names: RowNames | None = field(default=None, kw_only=True)
 
     in_memory = False
 
