@@ -1,12 +1,14 @@
 """Image files to test with, and what Pillow makes of them."""
 
 import io
+import zlib
 
 import numpy as np
 from PIL import Image, ImageOps
 
 import stoker
 from stoker import transforms as T
+from stoker.codecs.images import Encoding, decode_image
 
 MEAN, STD = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
 NORMALISE = [T.ToFloat(), T.Normalize(MEAN, STD)]
@@ -24,6 +26,15 @@ def encode(image, kind="JPEG", **options):
     stream = io.BytesIO()
     image.save(stream, kind, **options)
     return stream.getvalue()
+
+
+def chunk(kind, content):
+    """One of a PNG's."""
+    return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+
+def decoded(data, mode="RGB", upright=True):
+    return decode_image(io.BytesIO(data), Encoding(mode, upright))
 
 
 def oriented(orientation, endian="<"):

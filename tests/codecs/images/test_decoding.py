@@ -16,7 +16,7 @@ import stoker
 from stoker import errors
 from stoker import transforms as T
 from stoker.codecs.chunks import symbols
-from stoker.codecs.images import Encoding, decode_image, jpeg, pillow, whole
+from stoker.codecs.images import Encoding, decode_image, jpeg, png, whole
 from tests.codecs.images.support import (
     encode,
     epoch,
@@ -35,9 +35,10 @@ JPEG = encode(PHOTO, quality=95)
 
 @pytest.fixture
 def without_pillow(monkeypatch):
-    monkeypatch.setattr(whole, "decode_with_pillow", lambda *_: pytest.fail("Pillow was used"))
+    monkeypatch.setattr(whole, "decode_rare_jpeg", lambda *_: pytest.fail("Pillow was used"))
 
 
+@pytest.mark.filterwarnings("ignore:.*few of its levels")  # A depth map.
 def test_every_real_file_matches_pillow(shared_data):
     for folder in ("odd", "photos"):
         source = stoker.ImageFolder(shared_data / "images" / folder)
@@ -183,7 +184,7 @@ def test_i5_one_huge_image_stays_within_the_budget(tmp_path):
 
 @pytest.mark.parametrize("memory, most", [("30MB", 1), ("50MB", 2)])
 def test_i5_large_images_take_turns_within_memory(tmp_path, monkeypatch, memory, most):
-    active, counts, decode = [], [], pillow._pixels
+    active, counts, decode = [], [], png._read_raster
 
     def watched(*arguments):
         active.append(None)
@@ -193,7 +194,7 @@ def test_i5_large_images_take_turns_within_memory(tmp_path, monkeypatch, memory,
         active.pop()
         return pixels
 
-    monkeypatch.setattr(pillow, "_pixels", watched)
+    monkeypatch.setattr(png, "_read_raster", watched)
     write(tmp_path, [encode(Image.new("L", (2000, 1000), 99), "PNG")] * 6)
     found = images_of(tmp_path, [T.Resize((8, 8))], batch_size=1, threads=3, memory=memory)
     assert (found == 99).all() and max(counts) == most
@@ -214,11 +215,11 @@ def test_i5_an_image_that_memory_cannot_hold_is_delivered_with_a_warning(tmp_pat
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [10_000, 60_000])
 def test_an_image_past_the_pixel_limit_is_refused_by_its_header(tmp_path, side):
-    at, png = JPEG.index(b"\xff\xc0") + 5, encode(PHOTO, "PNG")
-    header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
+    at, small = JPEG.index(b"\xff\xc0") + 5, encode(PHOTO, "PNG")
+    header = b"IHDR" + struct.pack(">II", side, side) + small[24:29]
     files = [
         JPEG[:at] + struct.pack(">HH", side, side) + JPEG[at + 4 :],
-        png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:],
+        small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:],
     ]
     source = stoker.ImageFolder(write(tmp_path, files))
     for number in range(2):

@@ -114,7 +114,7 @@ def test_pngs_get_a_line_and_no_warning(tmp_path):
     images.write(tmp_path, {"a.JPG": images.encode(PHOTO)})
     assert after_an_epoch(stoker.ImageFolder(tmp_path), transform=CROP) == inspected(tmp_path) == ()
     images.write(tmp_path, {"b.png": images.encode(PHOTO, "PNG")})
-    expected = ("In 'image', images that are not JPEG are decoded by Pillow.",)
+    expected = ("In 'image', images that are not JPEG are decoded whole, through Python.",)
     assert after_an_epoch(stoker.ImageFolder(tmp_path), transform=CROP) == expected
     assert inspected(tmp_path) == expected
 

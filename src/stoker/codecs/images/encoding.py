@@ -52,13 +52,13 @@ class Encoding:
         found = pixels.shape[-1], pixels.dtype
         if self.first and found != (first := (self.channels, self.first.dtype)):
             raise DataError(
-                f"it has {_kind(*found)}, but the first image has {_kind(*first)}; "
-                'mode="STORED" needs them all alike'
+                f"it has {describe_channels(*found)}, but the first image has "
+                f'{describe_channels(*first)}; mode="STORED" needs them all alike'
             )
 
 
-def _kind(channels: int, dtype: np.dtype[Any]) -> str:
-    return f"{channels} channel{'s' * (channels != 1)} of {dtype}"
+def describe_channels(channels: int, dtype: np.dtype[Any]) -> str:
+    return f"{channels} channel{'s' * (channels != 1)} of {dtype.name}"
 
 
 def check_pixel_limit(height: int, width: int) -> None:

@@ -15,6 +15,7 @@ from stoker.codecs.chunks.symbols import Unavailable
 from stoker.codecs.images import exif, libjpeg
 from stoker.codecs.images.encoding import MAX_PIXELS, Announce, Encoding
 from stoker.codecs.images.libjpeg import DECOMPRESSOR, DECOMPRESSOR_BYTES, ERRORS, LIBRARY
+from stoker.codecs.images.orientation import SWAPPED, X_REVERSED, Y_REVERSED
 from stoker.errors import DataError, warn_once
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
@@ -114,8 +115,10 @@ def open_jpeg(at: int, decoder: int, data: int, size: int, channels: int, uprigh
     if not decoder or not 4 <= size <= LARGEST_FILE or start[0] != 0xFF or start[1] != 0xD8:
         return DECLINED
     steps = record(decoder, _DECODER)
-    session.decoder, session.data, session.size, session.channels = decoder, data, size, channels
     session.turn = call(steps.find_turn, (data, size)) if upright else 0
+    if session.turn == exif.ODD:
+        return DECLINED
+    session.decoder, session.data, session.size, session.channels = decoder, data, size, channels
     return _guard(at, steps.read_header)
 
 
@@ -177,7 +180,7 @@ def _read_header(at: int) -> int:
     call(library.jpeg_read_header, (info_at, 1))
 
     session.height, session.width = info.image_height, info.image_width
-    if session.turn & exif.SWAPPED:
+    if session.turn & SWAPPED:
         session.height, session.width = session.width, session.height
     # A progressive image is held whole, as coefficients, whatever the crop.
     held_whole = np.int32(call(library.jpeg_has_multiple_scans, (info_at,)))
@@ -216,10 +219,10 @@ def _read_rows(at: int) -> int:
     turn, reduction, channels = session.turn, session.reduction, session.channels
     height, width = np.int64(info.image_height), np.int64(info.image_width)
     top, bottom, left, right = session.top, session.bottom, session.left, session.right
-    if turn & exif.SWAPPED:
+    if turn & SWAPPED:
         top, bottom, left, right = left, right, top, bottom
-    top, bottom = _stored_range(top, bottom, height, turn & exif.Y_REVERSED)
-    left, right = _stored_range(left, right, width, turn & exif.X_REVERSED)
+    top, bottom = _stored_range(top, bottom, height, turn & Y_REVERSED)
+    left, right = _stored_range(left, right, width, turn & X_REVERSED)
     top, bottom = top // reduction, -(-bottom // reduction)
     full_width = -(-width // reduction)
     left = max(left // reduction - _MARGIN, 0)
@@ -252,10 +255,10 @@ def _read_rows(at: int) -> int:
             return DAMAGED
         done += int(got)
 
-    top, _ = _stored_range(top * reduction, bottom * reduction, height, turn & exif.Y_REVERSED)
+    top, _ = _stored_range(top * reduction, bottom * reduction, height, turn & Y_REVERSED)
     right = (left + row_pixels) * reduction
-    left, _ = _stored_range(left * reduction, right, width, turn & exif.X_REVERSED)
-    session.top, session.left = (left, top) if turn & exif.SWAPPED else (top, left)
+    left, _ = _stored_range(left * reduction, right, width, turn & X_REVERSED)
+    session.top, session.left = (left, top) if turn & SWAPPED else (top, left)
     session.pixels, session.row_bytes = session.memory, row_bytes
     if turn:
         call(record(session.decoder, _DECODER).turn, (at, rows, row_pixels))
@@ -268,11 +271,11 @@ def _turn_upright(at: int, rows: int, row_pixels: int) -> None:
     channels, source, target = session.channels, session.pixels, session.pixels
     down, across = session.row_bytes, channels
     target += rows * down
-    if session.turn & exif.Y_REVERSED:
+    if session.turn & Y_REVERSED:
         source, down = source + (rows - 1) * down, -down
-    if session.turn & exif.X_REVERSED:
+    if session.turn & X_REVERSED:
         source, across = source + (row_pixels - 1) * across, -across
-    if session.turn & exif.SWAPPED:
+    if session.turn & SWAPPED:
         rows, row_pixels, down, across = row_pixels, rows, across, down
     session.pixels, session.row_bytes = target, row_pixels * channels
     for row in range(rows):

@@ -1,40 +1,45 @@
-"""Any supported format, decoded whole by Pillow, which releases the GIL while it works."""
+"""WebP, BMP and the rare kinds of other formats, decoded by Pillow, which releases the GIL."""
 
-from typing import IO
+import io
+import re
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from stoker.codecs.images import orientation
 from stoker.codecs.images.encoding import MAX_PIXELS, Announce, Encoding, check_pixel_limit
+from stoker.codecs.images.raster import Raster, convert
 from stoker.errors import DataError, StokerWarning
 from stoker.fields import Array
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-_ORIENTATION = ExifTags.Base.Orientation
-# Pillow turns a TIFF upright unasked. These undo that, by orientation.
-_UNDONE = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_90",
-    7: "TRANSVERSE",
-    8: "ROTATE_270",
-}
-_BAND_PIXELS = 1 << 20
 # At the peak. The WebP decoder holds several copies of its own.
-_BYTES_PER_PIXEL, _WEBP_BYTES_PER_PIXEL = 10, 20
+BYTES_PER_PIXEL, _WEBP_BYTES_PER_PIXEL = 10, 20
+
+_SEGMENT = re.compile(rb"\xff([\xc0-\xfe])(..)", re.DOTALL)
+_START_OF_SCAN, _APP0, _APP1, _ADOBE = 0xDA, 0xE0, 0xE1, 0xEE
+_EXIF, _XMP = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
+# A JFIF or Adobe segment says what the channels are, unless it is shorter than this.
+_LEAST_COLOUR_SEGMENT = 12
 
 
 def decode_with_pillow(stream: IO[bytes], encoding: Encoding, announce: Announce) -> Array:
-    """uint8 (height, width, channels)."""
+    """(height, width, channels). Any error of Pillow's becomes a `DataError`."""
     try:
         with Image.open(stream, formats=_FORMATS) as image:
             check_pixel_limit(image.height, image.width)
-            pixels = image.height * image.width
-            each = _WEBP_BYTES_PER_PIXEL if image.format == "WEBP" else _BYTES_PER_PIXEL
-            announce(pixels, pixels * each)
-            return np.atleast_3d(_pixels(image, encoding))
+            count = image.height * image.width
+            each = _WEBP_BYTES_PER_PIXEL if image.format == "WEBP" else BYTES_PER_PIXEL
+            announce(count, count * each)
+            if image.format != "TIFF":
+                pixels = _pixels(image, encoding)
+                return orientation.upright(
+                    pixels, encoding.upright and orientation.turn_in(image.info)
+                )
+            # Pillow turns a TIFF upright unasked.
+            turn = orientation.turn_for(image.getexif().get(ExifTags.Base.Orientation))
+            return orientation.as_stored(_pixels(image, encoding), 0 if encoding.upright else turn)
     except (DataError, StokerWarning):
         raise
     except UnidentifiedImageError:
@@ -45,38 +50,32 @@ def decode_with_pillow(stream: IO[bytes], encoding: Encoding, announce: Announce
         raise DataError(f"the image is damaged: {error}") from error
 
 
+def decode_rare_jpeg(data: bytes, encoding: Encoding, announce: Announce) -> Array:
+    """Pillow gets the file without its metadata, which it would refuse if that were odd."""
+    pieces, metadata, at = [data[:2]], dict[str, Any](), 2
+    while (found := _SEGMENT.search(data, at)) and (kind := found[1][0]) != _START_OF_SCAN:
+        at = found.end() + max(int.from_bytes(found[2]) - 2, 0)
+        content = data[found.end() : at]
+        if kind == _APP1 and content.startswith(_EXIF):  # It may go on in further segments.
+            metadata["exif"] = metadata.get("exif", _EXIF) + content.removeprefix(_EXIF)
+        elif kind == _APP1 and content.startswith(_XMP):
+            metadata["xmp"] = content.removeprefix(_XMP)
+        elif kind < _APP0 or (kind in (_APP0, _ADOBE) and len(content) >= _LEAST_COLOUR_SEGMENT):
+            pieces.append(data[found.start() : at])
+    bare = b"".join([*pieces, memoryview(data)[found.start() if found else at :]])
+    pixels = decode_with_pillow(io.BytesIO(bare), encoding, announce)
+    return orientation.upright(pixels, encoding.upright and orientation.turn_in(metadata))
+
+
 def _pixels(image: Image.Image, encoding: Encoding) -> Array:
-    if encoding.upright:
-        ImageOps.exif_transpose(image, in_place=True)
-    elif image.format == "TIFF" and (turn := _UNDONE.get(image.getexif().get(_ORIENTATION, 1))):
-        image = image.transpose(Image.Transpose[turn])
-    if encoding.mode == "STORED":
-        values = np.asarray(image)
-        return values.astype(values.dtype.newbyteorder("="), copy=False)
-    if encoding.mode == "MASK":
-        return _stored_values(image)
-    if image.mode in ("I", "F"):
-        raise DataError("its pixels are signed, of 32 bits or floats, with no range to scale from")
+    image.load()
+    if encoding.mode in ("STORED", "MASK") or image.mode[0] in "IF":
+        values = np.atleast_3d(np.asarray(image))
+        values = values != 0 if image.mode == "1" else values  # Pillow's True is the byte 255.
+        return Raster(values, "L", 8 * values.itemsize).in_mode(encoding)
     image.info.pop("transparency", None)
-    # Band by band, because converting a whole image makes several copies of it.
-    pixels = np.empty((image.height, image.width, encoding.channels), np.uint8)
-    step = max(_BAND_PIXELS // image.width, 1)
-    for top in range(0, image.height, step):
-        box = (0, top, image.width, min(top + step, image.height))
-        band = image if step >= image.height else image.crop(box)
-        pixels[top : top + step] = np.atleast_3d(_converted(band, encoding))
-    return pixels
 
+    def strip(top: int, bottom: int) -> Image.Image:
+        return image if bottom - top == image.height else image.crop((0, top, image.width, bottom))
 
-def _converted(image: Image.Image, encoding: Encoding) -> Array:
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip.
-        return (np.asarray(image, np.uint32) + 128) // 257
-    mode = "RGB" if encoding.mode == "RGB" else "L"
-    return np.asarray(image if image.mode == mode else image.convert(mode))
-
-
-def _stored_values(image: Image.Image) -> Array:
-    values = np.asarray(image)
-    if values.ndim != 2 or values.dtype.kind == "f" or values.min() < 0 or values.max() > 255:
-        raise DataError(f"a mask needs one channel of values from 0 to 255, and it is {image.mode}")
-    return values.astype(np.uint8)
+    return convert((image.height, image.width), strip, encoding)

@@ -77,7 +77,7 @@ def fallbacks_of_source(view: View) -> tuple[str, ...]:
 def fallbacks_of_loader(stages: FieldStages) -> tuple[str, ...]:
     """Those of the source, and what decoding has found so far."""
     found = {
-        name: set(stage.left_to_pillow)
+        name: set(stage.slow_routes)
         for together in stages.decoded_together
         for name, stage in together.items()
         if stage.decodes_files
@@ -85,9 +85,9 @@ def fallbacks_of_loader(stages: FieldStages) -> tuple[str, ...]:
     return _sentences(stages.view, found)
 
 
-def _sentences(view: View, left_to_pillow: dict[str, set[str]]) -> tuple[str, ...]:
+def _sentences(view: View, slow_routes: dict[str, set[str]]) -> tuple[str, ...]:
     sentences = [slow.sentence() for slow in _slow_columns(view)]
-    for name, kinds in left_to_pillow.items():
+    for name, kinds in slow_routes.items():
         sentences += _image_sentences(view, name, kinds)
     return tuple(sentences)
 
@@ -114,4 +114,4 @@ def _image_sentences(view: View, name: str, kinds: set[str]) -> Sequence[str]:
     if may_hold_jpegs and (reason := jpeg.why_missing()):
         sentences.append(f"In {name!r}, JPEGs are decoded by Pillow, because {reason}.")
         kinds = kinds - {RARE_JPEG}
-    return sentences + [f"In {name!r}, {kind} are decoded by Pillow." for kind in sorted(kinds)]
+    return sentences + [f"In {name!r}, {kind}." for kind in sorted(kinds)]

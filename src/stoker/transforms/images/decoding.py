@@ -72,7 +72,7 @@ class DecodeStage(Stage):
         self.images, self.earlier, self.last = stored.images, earlier, last
         self.takes_bytes = is_encoded(stored.images)
         self.decodes_files = isinstance(stored.images, Encoding)
-        self.left_to_pillow: set[str] = set()  # The kinds of image that Pillow has decoded.
+        self.slow_routes: set[str] = set()  # Those that its images have taken.
         self._merged: tuple[Stage, ...] = ()
 
     @property
@@ -88,7 +88,7 @@ class DecodeStage(Stage):
         if (last := self.last.followed_by(following.fusion)) is None:
             return None
         merged = DecodeStage(self.stored, self.earlier, last, following.output)
-        merged._merged, merged.left_to_pillow = (self, following), self.left_to_pillow
+        merged._merged, merged.slow_routes = (self, following), self.slow_routes
         return merged
 
     def unmerged(self) -> list[Stage]:
@@ -202,7 +202,7 @@ def _deliver(
         reserve(nbytes + pixels * extra)
 
     try:
-        image = load_image(stage.images, stored, frame, announce, stage.left_to_pillow)
+        image = load_image(stage.images, stored, frame, announce, stage.slow_routes)
         key = int(work.keys[sample].astype(np.int64))
         for (stage, work), frames in zip(outputs, places, strict=True):  # noqa: B007
             passes = (*stage.earlier, stage.last)

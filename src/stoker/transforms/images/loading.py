@@ -50,7 +50,7 @@ def load_image(
     stored: ByteRows | Array,
     sample: int,
     announce: Announce = lambda *_: None,
-    left_to_pillow: set[str] | None = None,
+    slow_routes: set[str] | None = None,
 ) -> Array:
     """(..., height, width). The channels of a decoded image are interleaved in memory."""
     if isinstance(images, Encoding):
@@ -60,7 +60,7 @@ def load_image(
             assert images.rows
             stream = io.BytesIO(images.rows(int(stored[sample])).tobytes())
         with stream:
-            pixels = decode_image(stream, images, announce, left_to_pillow)
+            pixels = decode_image(stream, images, announce, slow_routes)
         return np.ascontiguousarray(pixels).transpose(2, 0, 1)
     assert not isinstance(stored, ByteRows)
     if images.read:
