@@ -11,6 +11,7 @@ from stoker.sources.formats.cifar import Cifar
 from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.image_folder import ImageFolder
 from stoker.sources.formats.mnist import Mnist
+from stoker.sources.formats.parquet import Parquet
 from stoker.sources.formats.zarr import Zarr
 from stoker.sources.opening import open
 from stoker.sources.source import Source
@@ -28,6 +29,7 @@ __all__ = [
     "ImageFolder",
     "Loader",
     "Mnist",
+    "Parquet",
     "Source",
     "StokerError",
     "StokerWarning",

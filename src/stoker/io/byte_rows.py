@@ -1,8 +1,9 @@
 """Rows of any number of bytes, which lie in memory or are read when they are needed."""
 
 import io
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -95,6 +96,12 @@ class ByteRows:
         scratch = np.empty(_JOINED_BYTES, np.uint8)
         _copy_rows.without_gil(len(self), self.records, starts, target, scratch)
         return starts
+
+    def to_objects(self, to_value: Callable[[memoryview], Any]) -> Array:
+        """What `to_value` makes of each row's bytes."""
+        packed = np.empty(self.sizes().sum(), np.uint8)
+        data, bounds = packed.data, itertools.pairwise(self.copy_to(packed).tolist())
+        return np.fromiter((to_value(data[a:b]) for a, b in bounds), object, len(self))
 
     def stream(self, index: int) -> IO[bytes]:
         """One row as a file, so that a decoder can refuse a huge one from its header."""

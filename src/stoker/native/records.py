@@ -6,6 +6,7 @@ kernel with `memory.record`.
 
 import ctypes
 import functools
+import types
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +31,12 @@ def address(array: Array) -> int:
     if not isinstance(array, np.ndarray):
         raise TypeError(f"only an array has an address, not {type(array).__name__}")
     return _word_at(id(array) + _DATA_OFFSET).value
+
+
+def bytes_at(start: int, size: int, owner: object = None) -> Array:
+    """Memory that is known by its address, as an array that keeps `owner` alive."""
+    described = {"data": (int(start), False), "shape": (int(size),), "typestr": "|u1", "version": 3}
+    return np.asarray(types.SimpleNamespace(__array_interface__=described, owner=owner))
 
 
 @functools.cache

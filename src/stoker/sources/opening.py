@@ -30,6 +30,8 @@ from stoker.sources.formats.hdf5.paths import is_hdf5, looks_like_hdf5_name
 from stoker.sources.formats.image_folder import ImageFolder
 from stoker.sources.formats.image_listing import SUFFIXES, holds_images
 from stoker.sources.formats.mnist import Mnist, looks_like_mnist, looks_like_mnist_name
+from stoker.sources.formats.parquet import Parquet
+from stoker.sources.formats.parquet.paths import MAGIC, looks_like_parquet, looks_like_parquet_name
 from stoker.sources.formats.zarr import Zarr
 from stoker.sources.formats.zarr.opening import (
     ZIP_START,
@@ -90,7 +92,7 @@ def recognise(paths: Paths, options: Mapping[str, Any]) -> Recognised:
     with naming_errors(first):
         if not isinstance(paths, str | os.PathLike | Url):
             label = f"the list that starts with {first}"
-            return Recognised(Zarr if _means_stores(first) else HDF5, given, label)
+            return Recognised(_kind_of_several(first), given, label)
         kind = _kind_of_url(first) if isinstance(first, Url) else _kind_of_path(first)
         if kind is ImageFolder and _unknown_options(kind, options) and looks_like_zarr(first):
             kind = Zarr
@@ -128,7 +130,7 @@ def _warn_of_splits(root: str, classes: Sequence[str]) -> None:
 
 def _kind_of_path(path: Path) -> Kind:
     if not path.exists():
-        return Zarr if _means_stores(path) else HDF5
+        return _kind_of_several(path)
     if path.suffix.lower() == ".npz" and not is_hdf5(path):
         raise _npz_refusal(path)
     return next((kind for recognises, kind in _FORMATS if recognises(path)), HDF5)
@@ -136,24 +138,29 @@ def _kind_of_path(path: Path) -> Kind:
 
 def _kind_of_url(url: Url) -> Kind:
     kind = next((kind for recognises, kind in _NAMES if recognises(url)), None)
-    if kind not in (HDF5, Zarr) and (first := _first_match(url)) != url:
-        return Zarr if _means_stores(first) else HDF5
+    if kind not in (HDF5, Zarr, Parquet) and (first := _first_match(url)) != url:
+        return _kind_of_several(first)
     if url.suffix.lower() == ".npz":
         raise _npz_refusal(url)
     return kind or _kind_by_asking(url)
 
 
-def _means_stores(location: Location) -> bool:
-    """Whether a glob, or the first entry of a list, is of Zarr stores and not of HDF5 files."""
+def _kind_of_several(location: Location) -> Kind:
+    """What a glob, or the first entry of a list, is of."""
     if isinstance(location, Url):
-        return _kind_of_url(location) is Zarr
-    return not looks_like_hdf5_name(location) and _is_zarr(_first_match(location))
+        return kind if (kind := _kind_of_url(location)) in (Zarr, Parquet) else HDF5
+    if looks_like_hdf5_name(location):
+        return HDF5
+    if _is_zarr(first := _first_match(location)):
+        return Zarr
+    return Parquet if looks_like_parquet(first) and not _holds_hdf5(Path(str(first))) else HDF5
 
 
 def _first_match(location: Location) -> Location:
     """Files come before folders, since a glob of HDF5 files may match folders too."""
     if len(found := matches(location)) == 1:
         return found[0]
+    found.sort(key=lambda x: x.name == "_SUCCESS")  # Spark's mark says nothing of the format.
     return next((x for x in found if x.is_file()), found[0])
 
 
@@ -251,6 +258,7 @@ _FORMATS: list[tuple[Callable[[Path], bool], Kind]] = [
     (_holds_hdf5, HDF5),
     (holds_images, ImageFolder),
     (_is_zarr, Zarr),
+    (looks_like_parquet, Parquet),
 ]
 # At a URL: the tests of its name, which cost no request; of a file's start; and of a listing.
 _NAMES: list[tuple[Callable[[Url], bool], Kind]] = [
@@ -259,8 +267,14 @@ _NAMES: list[tuple[Callable[[Url], bool], Kind]] = [
     (_is_npy, _npy),
     (looks_like_mnist_name, Mnist),
     (looks_like_cifar_name, Cifar),
+    (looks_like_parquet_name, Parquet),
 ]
-_SIGNATURES: dict[bytes, Kind] = {SIGNATURE: HDF5, ZIP_START: Zarr, b"\x93NUMPY": _npy}
+_SIGNATURES: dict[bytes, Kind] = {
+    SIGNATURE: HDF5,
+    ZIP_START: Zarr,
+    b"\x93NUMPY": _npy,
+    MAGIC: Parquet,
+}
 _PREFIXES: list[tuple[Callable[[Url], bool], Kind]] = [
     (looks_like_mnist, Mnist),
     (looks_like_cifar, Cifar),
@@ -269,4 +283,5 @@ _PREFIXES: list[tuple[Callable[[Url], bool], Kind]] = [
     (_lists_unnamed_hdf5, HDF5),
     (holds_images, ImageFolder),
     (looks_like_zarr, Zarr),
+    (looks_like_parquet, Parquet),
 ]

@@ -8,7 +8,7 @@ from stoker.loader.order.window import WindowBlock, WindowPlaces
 from stoker.loader.report.stats import Counters
 from stoker.native.program import Program
 from stoker.prefetch.pool import Pool
-from stoker.prefetch.work_queue import ProgramTask
+from stoker.prefetch.work_queue import ProgramTask, Task
 from stoker.sources.reading.reader import LoadedBlock, PlannedBlock, Reader, WarmUp
 
 
@@ -32,7 +32,8 @@ class ShuffleBuffer:
         self._upcoming: Sequence[WindowBlock] = ()
         # The warm-ups that are yet to be submitted, by block, and those that are running.
         self._cold: dict[WindowBlock, Iterator[WarmUp | None]] = {}
-        self._warm_ups: collections.deque[tuple[ProgramTask, Program]] = collections.deque()
+        self._warm_ups: collections.deque[tuple[ProgramTask | Task[None], Program]]
+        self._warm_ups = collections.deque()
 
     def fetch(self, places: WindowPlaces, queue: FetchQueue) -> None:
         """Ask for the blocks that enter with a job. Jobs must come in their order."""
@@ -82,7 +83,10 @@ class ShuffleBuffer:
                 continue
             if warm_up is None:  # Its bytes are still being fetched.
                 break
-            self._warm_ups.append((self._pool.submit_program(*warm_up), warm_up[0]))
+            program, memory, in_python = warm_up
+            pool = self._pool
+            task = pool.submit(warm_up.run) if in_python else pool.submit_program(program, memory)
+            self._warm_ups.append((task, program))
 
     def close(self) -> None:
         """Count the last warm-ups, once the pool is closed."""

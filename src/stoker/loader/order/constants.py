@@ -13,6 +13,8 @@ SCRATCH_GROWTH = 64
 SCRATCH_PAGE = 4096
 SCRATCH_LINE = 64
 PLAIN_SCRATCH_BYTES = 64 * 1024
+# A row group that a library decodes counts as its stored bytes, up to this.
+GROUP_SCRATCH_BYTES = 16 << 20
 
 # Rows that are not compressed together make row groups of this size, and of at least a page.
 PLAIN_GROUP_BYTES = 256 * 1024
@@ -24,6 +26,8 @@ WIDEST_GAP = 2
 RUN_OVERHEAD = 256
 CHUNK_OVERHEAD = 64
 SAMPLE_OVERHEAD = 32
+# And for that of a variable-length row out of such a row group.
+GROUP_ROW_OVERHEAD = 16
 
 # When data is streamed, small columns such as labels may keep this part of the budget.
 SMALL_COLUMNS_SHARE = 8

@@ -27,8 +27,10 @@ def counted_spans(view: View) -> list[RowSpan]:
 
 
 def group_rows(part: Part) -> int:
+    if part.groups:
+        return part.group_rows
     row_bytes = part.row_bytes
-    if part.row_index:
+    if _has_row_sizes(part):
         row_bytes = max(int(part.row_sizes.mean()), 1)
     plain = max(constants.PLAIN_GROUP_BYTES // row_bytes, 1)
     if index := part.index:
@@ -111,7 +113,7 @@ def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) 
 def largest_row_bytes(span: RowSpan) -> int:
     """Ragged rows that are stored flat count as their average."""
     if span.column.is_variable:
-        return max(max(int(part.row_sizes.max()) for part in span.column.parts), 1)
+        return max(max(int(_row_sizes(part)[1].max()) for part in span.column.parts), 1)
     column = span.column
     return stored_row_bytes(span) * int(-(-column.starts[-1] // column.row_starts[-1]))
 
@@ -131,6 +133,9 @@ def scratch_bytes(column: Column) -> int:
             largest = max(largest, grown, int(part.index.chunks["size"].max(initial=0)))
         elif part.index:
             largest = max(largest, min(chunk, constants.PLAIN_SCRATCH_BYTES), part.dtype.itemsize)
+        elif part.groups:
+            stored = int(part.groups.extents["size"].max())
+            largest = max(largest, min(stored, constants.GROUP_SCRATCH_BYTES))
     return -(-largest // constants.SCRATCH_LINE) * constants.SCRATCH_LINE
 
 
@@ -148,7 +153,33 @@ def _first_group_rows(column: Column) -> int:
     return group_rows(column.parts[0]) if _competes(column) else 0
 
 
+def _has_row_sizes(part: Part) -> bool:
+    index = part.row_index
+    return bool(
+        index and index.objects is not None and not (index.rows_are_files and part.is_local)
+    )
+
+
+def _row_sizes(part: Part) -> tuple[Array, Array]:
+    """Runs of variable-length rows: how many each has, and what each of those takes if held."""
+    if groups := part.groups:
+        return np.diff(groups.starts), groups.row_sizes + constants.GROUP_ROW_OVERHEAD
+    if _has_row_sizes(part):
+        return np.broadcast_to(1, part.shape[0]), part.row_sizes
+    return np.array(part.shape[:1]), np.zeros(1, np.int64)
+
+
 def _variable_bytes(column: Column, rows: Ranges) -> Array:
+    if column.has_group_index:
+        counts, sizes = map(np.concatenate, zip(*map(_row_sizes, column.parts), strict=True))
+        ends, totals = counts.cumsum(), (counts * sizes).cumsum()
+
+        def bytes_before(rows: Array) -> Array:
+            runs = ends.searchsorted(rows).clip(max=len(ends) - 1)
+            counted: Array = totals[runs] - (ends[runs] - rows) * sizes[runs]
+            return counted
+
+        return np.subtract(bytes_before(rows.end), bytes_before(rows.first))
     before = np.concatenate([[0], *(part.row_sizes for part in column.parts)]).cumsum()
     between: Array = before[rows.end] - before[rows.first]
     return between

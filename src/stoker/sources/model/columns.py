@@ -72,11 +72,17 @@ class Column:
     def needs_whole_group(self) -> bool:
         if not self.is_variable:
             return self.is_remote or any(part.needs_whole_group for part in self.parts)
+        if self.has_group_index:
+            return True
         # A row that is an object of its own takes a request anyway.
         indexes = (part.row_index for part in self.parts)
         return self.is_remote and all(
             x and x.objects is not None and not x.rows_are_files for x in indexes
         )
+
+    @functools.cached_property
+    def has_group_index(self) -> bool:
+        return any(part.groups for part in self.parts)
 
     @functools.cached_property
     def in_memory(self) -> bool:
@@ -94,8 +100,8 @@ class Column:
 
     def cut(self, rows_by_part: Sequence[int]) -> Array:
         """The starts of pieces of so many rows that never span parts, then the number of rows."""
-        spans = zip(self.starts[:-1], self.starts[1:], rows_by_part, strict=True)
-        return np.concatenate([*(np.arange(*span) for span in spans), self.starts[-1:]])
+        parts = zip(self.parts, self.starts[:-1], rows_by_part, strict=True)
+        return np.concatenate([*(first + x.cut(n) for x, first, n in parts), self.starts[-1:]])
 
     def part_of(self, rows: Any) -> Any:
         """Takes stored rows."""

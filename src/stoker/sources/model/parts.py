@@ -8,7 +8,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from stoker.io.open_files import OpenFiles
 from stoker.native.program import Program
 from stoker.native.records import Record, address, struct
 from stoker.sources.model import excerpts
+from stoker.sources.model.group_index import GroupIndex
 
 Box: TypeAlias = tuple[slice, ...]
 
@@ -123,7 +124,9 @@ class Part:
     index: ChunkIndex | None = None
     row_index: RowIndex | None = None  # In place of `index`, if `dtype` is `object`.
     fallback: Fallback | None = None
-    row_names: RowNames | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    row_names: RowNames | None = None
+    groups: GroupIndex | None = None  # In place of either index.
 
     in_memory = False
 
@@ -166,6 +169,8 @@ class Part:
     def objects(self) -> tuple[Objects, ...]:
         if self.index:
             return (self.index.objects,)
+        if self.groups:
+            return (self.groups.objects,)
         if rows := self.row_index:
             return rows.references.objects if rows.objects is None else (rows.objects,)
         return self.fallback.objects if self.fallback else ()
@@ -179,7 +184,7 @@ class Part:
         """Whether one row costs about as much to read as its whole row group, even locally."""
         if self.index:
             return bool(self.index.codecs)
-        return self.fallback is not None and not self.dtype.hasobject
+        return bool(self.groups) or (self.fallback is not None and not self.dtype.hasobject)
 
     @functools.cached_property
     def row_sizes(self) -> Array:
@@ -192,11 +197,19 @@ class Part:
 
     @property
     def group_rows(self) -> int:
-        """The rows in a row group: those that are read together."""
+        """The rows in a row group: those that are read together. If groups differ, the most."""
+        if self.groups:
+            return int(np.diff(self.groups.starts).max())
         plain = max(PLAIN_GROUP_BYTES // self.row_bytes, 1)
         if index := self.index:
             return index.chunk_shape[0] if index.codecs else max(plain, _PAGE // index.strides[0])
         return (self.fallback and self.fallback.chunk_rows) or plain
+
+    def cut(self, rows: int) -> Array:
+        """The starts of pieces of so many rows. Groups that differ in length stay whole."""
+        if self.groups:
+            return self.groups.starts[: -1 : max(rows // self.group_rows, 1)]
+        return np.arange(0, self.shape[0], rows)
 
     @property
     def can_map(self) -> bool:

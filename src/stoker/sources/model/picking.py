@@ -13,6 +13,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
+from stoker.sources.model.group_index import DecodedRows, GroupIndex, ReadBytes
 from stoker.sources.model.parts import ArrayPart, Box, Fallback, Part, RepeatedPart
 from stoker.sources.model.picked_chunks import Pick, picked_index
 
@@ -46,7 +47,12 @@ def picked(part: Part, picks: Sequence[Pick]) -> Part:
     shape = (part.shape[0], *(len(x) for x in picks if not isinstance(x, int)))
     index = part.index and picked_index(part, picks, cut_at_gaps=True)
     fallback = part.fallback and _PickedFallback(part.fallback, part, picks)
-    return _PickedPart(shape, part.dtype, index, rows, fallback, part, picks)
+    groups = part.groups and part.groups._replace(
+        decode=functools.partial(_decode_picks, part.groups, picks)
+    )
+    return _PickedPart(
+        shape, part.dtype, index, rows, fallback, whole=part, picks=picks, groups=groups
+    )
 
 
 def take(rows: Array, picks: Sequence[Pick]) -> Array:
@@ -94,6 +100,12 @@ def _within(outer: range | Array, pick: Pick) -> Pick:
 
 def _take_sizes(sizes: Callable[[], Array], shape: tuple[int, ...], picks: Sequence[Pick]) -> Array:
     return take(sizes().reshape(shape), picks)
+
+
+def _decode_picks(
+    whole: GroupIndex, picks: Sequence[Pick], group: int, read: ReadBytes
+) -> Iterator[DecodedRows]:
+    return (x._replace(values=take(x.values, picks)) for x in whole.decode(group, read))
 
 
 def _excerpts(whole: Part, picks: Sequence[Pick]) -> Iterator[bytes]:

@@ -117,6 +117,8 @@ def _sample_bytes(view: View) -> int:
 
 
 def _bytes_of(layout: FieldLayout) -> int:
+    if layout.dtype.hasobject and (groups := layout.columns[0].parts[0].groups):
+        return layout.which.size * max(int(groups.row_sizes.max()), layout.dtype.itemsize)
     if not layout.boxed:
         return abs(layout.field.nbytes)
     return layout.which.size * RowSpan(layout.columns[0], 0, 1, ()).usual_row_bytes
@@ -148,7 +150,8 @@ def _tile_of(view: View) -> tuple[tuple[int, ...], int]:
     sides, nbytes = list(layout.element_shape), _bytes_of(layout)
     whole = view.patch or layout.field.dtype.hasobject or layout.joint or computed_fields(view)
     is_plain = not any(member.inner_shape or member.sparse for member in layout.members)
-    if is_plain and not whole and (part.in_memory or part.objects):
+    # A library decodes whole rows, so it would do all its work again for each tile.
+    if is_plain and not (whole or part.groups) and (part.in_memory or part.objects):
         steps = part.index.chunk_shape[1:] if part.index and part.index.codecs else [1] * len(sides)
         for axis, (length, step) in enumerate(zip(layout.element_shape, steps, strict=True)):
             fitting = _PIECE_BYTES * length // (_decoded_together(view) * nbytes)

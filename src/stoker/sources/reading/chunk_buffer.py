@@ -113,6 +113,9 @@ class ChunkBuffer:
     def block_bytes(self, number: int) -> int:
         return self._block_offsets[number + 1] - self._block_offsets[number]
 
+    def block_regions(self, number: int) -> slice:
+        return slice(*self._block_starts[number : number + 2])
+
     def blocks_of_loads(self) -> Array:
         of_regions = np.arange(len(self._block_starts) - 1).repeat(np.diff(self._block_starts))
         blocks = np.zeros(len(self.loads), np.int64)

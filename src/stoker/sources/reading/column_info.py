@@ -30,6 +30,7 @@ class ColumnInfo(NamedTuple):
     first_bounds: Array  # Where each axis has its own among those, or -1.
     first_chunks: Array  # Numbering all the column's chunks, each part's first; then their count.
     is_encoded: Array  # For each of those chunks, whether `decode_chunk` loads it.
+    has_loads: Array  # Whether kernels read it.
     uses_fallback: Array
     in_memory: Array
     decode_kernel: int  # The addresses of kernels, or 0 for one that no chunk needs.
@@ -77,12 +78,15 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
             is_simple = written.all() and (index.codecs or (part.has_dense_rows and not patched))
             strided = not (is_simple or index.scattered)
             _describe(records, number, part, index, open_files, strided=strided)
-        elif not (part.fallback or part.in_memory):
+        elif not (part.fallback or part.groups or part.in_memory):
             raise DataError(f"{column.name!r} needs a codec that is missing in this process")
 
     is_encoded = np.concatenate(encoded)
     in_memory = np.array([part.in_memory for part in parts])
-    uses_fallback = np.array([x is None for x in indexes]) & ~in_memory
+    uses_fallback = np.array(
+        [x is None and not y.groups for x, y in zip(indexes, parts, strict=True)]
+    )
+    uses_fallback &= ~in_memory
     decode_kernel = decode_chunk.address if is_encoded.any() else 0
     has_fetches = any(index and not index.objects.is_local for index in indexes)
     cell_bounds, first_bounds = _describe_scattered(
@@ -99,6 +103,7 @@ def describe_column(column: Column, open_files: OpenFiles, *, patched: bool) -> 
         first_bounds=first_bounds,
         first_chunks=np.cumsum([0, *map(len, encoded)]),
         is_encoded=is_encoded,
+        has_loads=np.array([x is not None for x in indexes]),
         uses_fallback=uses_fallback,
         in_memory=in_memory,
         decode_kernel=decode_kernel,

@@ -28,6 +28,8 @@ from stoker.sources.reading.fetched import finish_fetches
 from stoker.sources.reading.fetching import ChunkFetcher
 from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.gathers import ElementCopies, Gather, WholeRows, queue_copy
+from stoker.sources.reading.group_buffer import GroupBuffer
+from stoker.sources.reading.group_regions import GroupRegions
 from stoker.sources.reading.reader import (
     LoadedBlock,
     PlannedBlock,
@@ -70,12 +72,16 @@ class FixedReader(Reader):
         remote = [column for column in self._columns if column.info.has_fetches]
         self._fetcher = ChunkFetcher(remote, plan.fetch_bytes if plan else 0) if remote else None
         uses_fallback = any(column.info.has_fallbacks for column in self._columns)
+        grouped = [column for column in self._columns if column.span.column.has_group_index]
+        self._groups = (
+            GroupRegions(view, grouped, plan.fetch_bytes if plan else 0) if grouped else None
+        )
         self._gathers = {name: self._plan_gather(x) for name, x in view.layouts.items()}
         gathers = self._gathers.items()
         self.zero_copy = frozenset(name for name, x in gathers if x.is_zero_copy)
         self.byte_fields = frozenset(name for name, x in gathers if x.gives_bytes)
         self.runs_python = any(x.runs_python for _, x in gathers)
-        self.is_quick_to_queue = not (self._direct or uses_fallback or self.runs_python)
+        self.is_quick_to_queue = not (self._direct or uses_fallback or grouped or self.runs_python)
         # A contiguous file that is gathered in place never needs this kernel.
         copies = len(self.zero_copy) < len(gathers)
         needs_boxes = copies or any(x.info.needs_box_copies for x in self._columns)
@@ -98,7 +104,8 @@ class FixedReader(Reader):
     def scratch_bytes(self, samples: int) -> int:
         words = 4 + len(self._columns) + len(self.zero_copy)
         each = 8 * words + sum(gather.sample_bytes for gather in self._gathers.values())
-        return 2 * self._capacity + self._direct_bytes(samples) + each * samples
+        decoding = 2 * self._capacity + (self._groups.scratch_bytes if self._groups else 0)
+        return decoding + self._direct_bytes(samples) + each * samples
 
     def plan_blocks(self, ids: Array, keys: Array, sizes: list[int]) -> list[PlannedBlock]:
         samples = self.view.samples
@@ -107,13 +114,18 @@ class FixedReader(Reader):
         streamed = (column for column in self._columns if column.route is Route.STREAMED)
         planned = {column: column.plan_buffer(positions, origins, block_of) for column in streamed}
         fetches = self._fetcher.of_blocks(planned.values()) if self._fetcher else {}
+        by_library = {
+            k: self._groups.of_block(planned, k) if self._groups else {} for k in range(len(sizes))
+        }
 
         def fetch_block(number: int, queue: FetchQueue) -> None:
             queue.add(fetches.get(number, ()))
+            for buffer in by_library[number].values():
+                buffer.fetch_ahead(queue)
 
         def load_block(number: int, first_sample: int) -> LoadedBlock:
             buffers = _give_memory(planned, number, first_sample, self._block_memory)
-            return {Fetch: fetches.pop(number, ()), **buffers}  # type: ignore[dict-item]
+            return {Fetch: fetches.pop(number, ()), **buffers, **by_library.pop(number)}  # type: ignore[dict-item]
 
         return [
             PlannedBlock(functools.partial(load_block, k, first), functools.partial(fetch_block, k))
@@ -124,9 +136,13 @@ class FixedReader(Reader):
         if self._fetcher and self._fetcher.lacks_kept_rows(queue, attempt):
             positions = Positions.of(self.view.samples, ids)
             queue.add(self._fetcher.of_kept(positions, (queue, attempt)))
+        if self._groups and self._groups.lacks_bytes(queue):
+            self._groups.fetch_ahead(Positions.of(self.view.samples, ids), queue)
         return {}
 
     def lacks_bytes(self, attempt: int, queue: FetchQueue) -> bool:
+        if self._groups and self._groups.lacks_bytes(queue):
+            return True
         return bool(self._fetcher and self._fetcher.lacks_kept_rows(queue, attempt))
 
     def warn_of_absent(self) -> None:
@@ -143,9 +159,13 @@ class FixedReader(Reader):
             program, rows = Program(), np.zeros(0, np.int64)
             read = self._begin(program, Request(rows, rows, stopping, attempt), [], Positions(rows))
             read.queue_fetches(fetches)
-            yield program, (read, block)
+            yield WarmUp(program, (read, block))
+        for held in block.values():
+            if isinstance(held, GroupBuffer):
+                yield from held.warm_ups(block, stopping, attempt)
         for column in self._columns:
-            if column not in block or column.info.has_fallbacks or column.info.has_fetches:
+            in_python = column.info.has_fallbacks or column.span.column.has_group_index
+            if column not in block or in_python or column.info.has_fetches:
                 continue
             buffer: ChunkBuffer = block[column]
             step = max(len(buffer.own) * _WARM_UP_BYTES // max(len(buffer.memory), 1), 1)
@@ -155,7 +175,7 @@ class FixedReader(Reader):
                 request = Request(rows, rows, stopping, attempt)
                 read = self._begin(program, request, [], Positions(rows))
                 column.queue_warm_up(program, read.record, entry_addresses(buffer.regions, regions))
-                yield program, (read, buffer)
+                yield WarmUp(program, (read, buffer))
 
     def read(
         self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
@@ -199,6 +219,8 @@ class FixedReader(Reader):
             read.queue_fetches(fetches)
         if self._fetcher:
             program.add_check(self._fetcher.warn_of_absent)
+        if self._groups:
+            read.failed |= self._groups.load(program, request, positions, planned)
         for column in self._columns:
             if column.route is Route.STREAMED:
                 buffers, choice = read.choose_blocks(column, request)

@@ -27,7 +27,7 @@ def plan_loads(
         low[scattered] = info.cell_bounds[(at + origins)[scattered], 0]
         high[scattered] = info.cell_bounds[(at + lasts)[scattered], 1]
     across = high - low + 1
-    counts = across.prod(axis=1) * ~(info.uses_fallback | info.in_memory)[parts]
+    counts = across.prod(axis=1) * info.has_loads[parts]
     # From here on, arrays have an entry for each pair of a region and a chunk under it.
     region = np.arange(len(counts)).repeat(counts)
     if not len(region):

@@ -23,8 +23,18 @@ NEVER_STOPPING = np.zeros(1, np.int64)
 
 # The memory of one block of the shuffle window. Each reader of a streamed column has an entry.
 LoadedBlock: TypeAlias = dict[object, Any]
-# A program that decodes ahead of need, with what it must keep alive.
-WarmUp: TypeAlias = tuple[Program, object]
+
+
+class WarmUp(NamedTuple):
+    """Decoding ahead of need."""
+
+    program: Program
+    memory: object  # What it must keep alive.
+    in_python: Callable[[Program], None] | None = None  # Does the work, if kernels cannot.
+
+    def run(self) -> None:
+        assert self.in_python
+        self.in_python(self.program)
 
 
 class ReadPlan(NamedTuple):

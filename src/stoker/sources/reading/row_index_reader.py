@@ -1,6 +1,5 @@
 """Reads variable-length rows through their row index: first the references, then the bytes."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -83,7 +82,9 @@ class RowIndexReader:
         elif plan and column.name in plan.streamed and self.remote:
             self.route = Route.STREAMED
         else:
-            if plan and (self.remote or column.name in plan.kept):
+            if plan and (
+                self.remote or (column.name in plan.kept and not self._index.rows_are_files)
+            ):
                 self._open_cache_of_known_size(part_numbers, plan)
             elif plan:
                 self._cache = self._open_cache(view, plan)
@@ -130,10 +131,7 @@ class RowIndexReader:
         """The Python objects at `rows`, and the errors of the rows that failed."""
         found = self.byte_rows(program, request, rows)
         with program.in_python(Meter.READ):
-            packed = np.empty(found.sizes().sum(), np.uint8)
-            bounds = itertools.pairwise(found.copy_to(packed).tolist())
-            data, to_value = packed.data, self._index.to_value
-            values = np.fromiter((to_value(data[a:b]) for a, b in bounds), object, len(found))
+            values = found.to_objects(self._index.to_value)
             errors = {int(rows[k // self._elements]): error for k, error in found.failures()}
         return values.reshape(len(rows), *self._column.row_shape), errors
 

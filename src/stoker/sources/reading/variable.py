@@ -1,6 +1,7 @@
 """Reads the fields of a view whose rows vary in length: text, ragged rows and encoded images."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from stoker.sources.reading.assembly import put_rows, row_uses, rows_of
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.reader import LoadedBlock, PlannedBlock, ReadPlan, Request, own_fault
-from stoker.sources.reading.variable_column import open_variable_columns
+from stoker.sources.reading.variable_column import VariableColumnReader, open_variable_columns
 from stoker.sources.reading.wrapper import ReaderWrapper
 
 
@@ -56,12 +57,15 @@ class VariableReader(ReaderWrapper):
     def plan_blocks(self, ids: Array, keys: Array, sizes: list[int]) -> list[PlannedBlock]:
         def with_rows(fixed: PlannedBlock, own_ids: Array) -> PlannedBlock:
             fetched: LoadedBlock = {}
+            held = functools.cache(functools.partial(self._group_buffers, own_ids))
 
             def fetch(queue: FetchQueue) -> None:
                 fixed.fetch(queue)
                 fetched.update(self._fetch_rows(own_ids, queue, streamed=True))
+                for buffer in held().values():
+                    buffer.fetch_ahead(queue)
 
-            return PlannedBlock(lambda: fixed.load() | fetched, fetch)
+            return PlannedBlock(lambda: fixed.load() | fetched | held(), fetch)
 
         by_block = np.split(ids, np.cumsum(sizes[:-1]))
         return list(map(with_rows, self.inner.plan_blocks(ids, keys, sizes), by_block))
@@ -71,7 +75,7 @@ class VariableReader(ReaderWrapper):
         return self._fetch_rows(ids, queue, streamed=False)
 
     def lacks_bytes(self, attempt: int, queue: FetchQueue) -> bool:
-        readers = (x for column in self._columns.values() for x in column.indexed)
+        readers = self._columns.values()
         return self.inner.lacks_bytes(attempt, queue) or any(x.lacks_bytes(queue) for x in readers)
 
     def read(
@@ -126,11 +130,27 @@ class VariableReader(ReaderWrapper):
 
     def _fetch_rows(self, ids: Array, queue: FetchQueue, *, streamed: bool) -> LoadedBlock:
         fetched: LoadedBlock = {}
-        remote = {x: y for x, y in self._columns.items() if y.has_remote_rows(streamed=streamed)}
-        if remote:
+        remote = {x for x in self._columns.values() if x.has_remote_rows(streamed=streamed)}
+        for column, rows in self._rows_by_column(ids, remote):
+            fetched |= column.fetch_ahead(rows, queue)
+        return fetched
+
+    def _group_buffers(self, ids: Array) -> LoadedBlock:
+        """What a block of these samples holds of the row groups that a library decodes."""
+        streamed = {x for x in self._columns.values() if x.streams_groups}
+        return {
+            reader: buffer
+            for column, rows in self._rows_by_column(ids, streamed)
+            for reader, buffer in column.group_buffer(rows).items()
+        }
+
+    def _rows_by_column(
+        self, ids: Array, wanted: set[VariableColumnReader]
+    ) -> Iterator[tuple[VariableColumnReader, Array]]:
+        """The sorted, distinct rows that these samples take from each of those columns."""
+        if wanted:
             positions = Positions.of(self.view.samples, ids)
             every = [x for layout in self._layouts.values() for x in row_uses(layout, positions)]
-            for stored, column in remote.items():
-                rows = rows_of(uses for uses in every if uses.member.column is stored)
-                fetched |= column.fetch_ahead(rows, queue)
-        return fetched
+            for stored, column in self._columns.items():
+                if column in wanted:
+                    yield column, rows_of(uses for uses in every if uses.member.column is stored)

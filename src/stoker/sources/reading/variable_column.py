@@ -15,6 +15,7 @@ from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import Part
 from stoker.sources.model.view import View
 from stoker.sources.reading.column_info import usable_index
+from stoker.sources.reading.group_rows import GroupRowReader
 from stoker.sources.reading.reader import LoadedBlock, ReadPlan, Request
 from stoker.sources.reading.routes import Route
 from stoker.sources.reading.row_index_reader import RowIndexReader
@@ -25,8 +26,8 @@ _Errors = dict[int, DataError]
 class VariableColumnReader:
     """The reader of one variable-length column.
 
-    Parts with row indexes of one kind share an `RowIndexReader`. The other parts are taken from
-    memory, or read through their fallback.
+    Parts with row indexes of one kind share a `RowIndexReader`, and those with a group index a
+    `GroupRowReader`. The other parts are taken from memory, or read through their fallback.
     """
 
     def __init__(
@@ -42,12 +43,18 @@ class VariableColumnReader:
         for number, part in enumerate(column.parts if VARIES not in column.row_shape else ()):
             if kind := kind_of_index(part):
                 kinds[kind].append(number)
-        # For each part, its place in `indexed`, or -1.
+        # For each part, its reader's place in `readers`, or -1.
         self._reader_of = np.full(len(column.parts), -1)
         for numbers in kinds.values():
             self._reader_of[numbers] = len(self.indexed)
             self.indexed.append(RowIndexReader(view, column, numbers, plan, open_files, earlier))
             plan = _less(plan, self.indexed[-1].held_bytes)
+        self.readers: list[RowIndexReader | GroupRowReader] = [*self.indexed]
+        self._grouped = GroupRowReader(view.table, column, plan) if column.has_group_index else None
+        if self._grouped:
+            self._reader_of[[bool(x.groups) for x in column.parts]] = len(self.readers)
+            self.readers.append(self._grouped)
+        self.streams_groups = bool(self._grouped and self._grouped.route is Route.STREAMED)
         self.gives_bytes = bool((self._reader_of >= 0).all())
         unindexed = (column.parts[k] for k in np.flatnonzero(self._reader_of < 0))
         self.uses_fallback = not all(part.in_memory for part in unindexed)
@@ -57,24 +64,36 @@ class VariableColumnReader:
             reader.references.prepare(reads if self.gives_bytes else 0, samples)
 
     def scratch_bytes(self, samples: int) -> int:
-        return max((x.references.scratch_bytes(samples) for x in self.indexed), default=0)
+        grouped = self._grouped.scratch_bytes if self._grouped else 0
+        return max([grouped, *(x.references.scratch_bytes(samples) for x in self.indexed)])
+
+    def lacks_bytes(self, queue: FetchQueue) -> bool:
+        return any(reader.lacks_bytes(queue) for reader in self.readers)
 
     def has_remote_rows(self, *, streamed: bool) -> bool:
-        return any(x.remote and (x.route is Route.STREAMED) == streamed for x in self.indexed)
+        return any(x.remote and (x.route is Route.STREAMED) == streamed for x in self.readers)
+
+    def group_buffer(self, rows: Array) -> LoadedBlock:
+        """For the sorted, distinct `rows` of a block. It needs `streams_groups`."""
+        assert self._grouped
+        ours = rows[self._reader_of[self._column.part_of(rows)] == len(self.indexed)]
+        return {self._grouped: self._grouped.buffer_for(ours)} if len(ours) else {}
 
     def fetch_ahead(self, rows: Array, queue: FetchQueue) -> LoadedBlock:
         """Ask for the sorted, distinct `rows` of a job, or of a block of the shuffle window."""
         readers = self._reader_of[self._column.part_of(rows)]
+        if self._grouped:
+            self._grouped.fetch_ahead(rows[readers == len(self.indexed)], queue)
         return {x: x.fetch_ahead(rows[readers == k], queue) for k, x in enumerate(self.indexed)}
 
     def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
         """The bytes of `rows`, once `program` has run. It needs `gives_bytes`."""
-        if len(self.indexed) == 1:
-            return self.indexed[0].byte_rows(program, request, rows)
+        if len(self.readers) == 1:
+            return self.readers[0].byte_rows(program, request, rows)
         found, readers = ByteRows(len(rows)), self._reader_of[self._column.part_of(rows)]
         for number in np.unique(readers).tolist():
             ours = np.flatnonzero(readers == number)
-            some = self.indexed[number].byte_rows(program, request, rows[ours])
+            some = self.readers[number].byte_rows(program, request, rows[ours])
             with program.in_python(Meter.READ):
                 found.put(ours, some)
         return found
@@ -86,7 +105,7 @@ class VariableColumnReader:
         readers = self._reader_of[parts]
         for number in np.unique(readers[readers >= 0]).tolist():
             ours = readers == number
-            values[ours], failed = self.indexed[number].values(program, request, rows[ours])
+            values[ours], failed = self.readers[number].values(program, request, rows[ours])
             errors |= failed
         with program.in_python(Meter.READ):
             for number in np.unique(parts[readers < 0]).tolist():

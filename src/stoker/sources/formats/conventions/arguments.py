@@ -40,11 +40,11 @@ class Request(NamedTuple):
         if offsets and group_axis is not None:
             raise ConfigError("offsets= and group_axis= cannot be combined; see .grouped()")
         return cls(
-            None if fields is None else _parse_paths(fields, "fields", noun),
+            None if fields is None else parse_paths(fields, "fields", noun),
             sample_axis,
             None if group_axis is None else int(group_axis),
-            _parse_paths(offsets, "offsets", noun, may_be_empty=True),
-            _parse_paths(constants, "constants", noun, may_be_empty=True),
+            parse_paths(offsets, "offsets", noun, may_be_empty=True),
+            parse_paths(constants, "constants", noun, may_be_empty=True),
         )
 
     @property
@@ -102,7 +102,7 @@ def parse_axes(sample_axis: SampleAxis, names: list[str]) -> dict[str, int | Non
     return {name: None if axis is None else int(axis) for name, axis in axes.items()}
 
 
-def _parse_paths(
+def parse_paths(
     given: Fields, argument: str, noun: str, may_be_empty: bool = False
 ) -> dict[str, str]:
     try:

@@ -1,0 +1,162 @@
+"""Makes a column of one leaf of all the files."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.errors import DataError
+from stoker.fields import VARIES, Array
+from stoker.io.objects import EXTENT
+from stoker.io.remote.client import RefusedError
+from stoker.sources.formats.parquet.cells import Cells, Form, byte_values
+from stoker.sources.formats.parquet.file import ParquetFile
+from stoker.sources.formats.parquet.leaves import Leaf
+from stoker.sources.model.columns import Column, Member
+from stoker.sources.model.group_index import DecodedRows, GroupIndex, ReadBytes
+from stoker.sources.model.parts import Part, check_shape
+
+# pyarrow decodes about this much at a time, which bounds its memory.
+_PIECE_BYTES = 4 << 20
+# What the footer does not say is learnt from so many rows. Checkpoints depend on both numbers.
+_PROBED_ROWS, _PROBED_BYTES = 256, 1 << 20
+
+
+class _Stored(NamedTuple):
+    """A leaf in one file."""
+
+    file: ParquetFile
+    leaf: Leaf
+    chunks: Array
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.file.starts)
+
+
+@dataclass(frozen=True, eq=False)
+class _LeafPart(Part):
+    identity: bytes = b""
+
+    def excerpts(self) -> Iterator[bytes]:
+        yield self.identity
+
+
+def member_of(files: Sequence[ParquetFile], leaves: Sequence[Leaf]) -> Member:
+    """`leaves` has the leaf of each file. They agree in their kind."""
+    stored = [_Stored(x, leaf, x.chunks_of(leaf)) for x, leaf in zip(files, leaves, strict=True)]
+    first = leaves[0]
+    probe = functools.cache(functools.partial(_probe, stored))
+    lengths = first.lengths
+    if isinstance(first.kind, np.dtype):
+        declared = zip(*(leaf.lengths for leaf in leaves), strict=True)
+        lengths = tuple(x[0] if len(set(x)) == 1 else VARIES for x in declared)
+        lengths = _learn_lengths(stored, lengths, probe()) if VARIES in lengths else lengths
+    form = Form(first, lengths)
+    content, to_value, parts = form.content, form.to_value, []
+    if not content and isinstance(first.kind, np.dtype) and first.kind.kind in "mM":
+        raise DataError(f"{files[0].label}: the lists of times in {first.name!r} make no array")
+    for file, leaf, chunks in stored:
+        if content and form.is_fixed:
+            shape, dtype = content.shape, content.dtype
+            sizes = np.full(len(chunks), content.nbytes)
+        else:
+            shape, dtype = (), np.dtype(object)
+            is_unknown = not (content or leaf.is_image) and chunks["has_repeats"].any()
+            sizes = _row_sizes(_Stored(file, leaf, chunks), probe() if is_unknown else None)
+        extents = np.zeros(len(chunks), EXTENT)
+        extents["offset"], extents["size"] = chunks["offset"], chunks["size"]
+        decode = functools.partial(_decode, file, Form(leaf, lengths), sizes)
+        groups = GroupIndex("pyarrow", file.objects, extents, file.starts, sizes, decode, to_value)
+        shape, identity = (int(file.starts[-1]), *shape), file.digest + leaf.name.encode()
+        check_shape(shape, f"{file.label} {leaf.name!r}")
+        parts.append(_LeafPart(shape, dtype, groups=groups, identity=identity))
+    member = Member.whole(Column(first.name, tuple(parts), _storage(stored)))
+    return replace(member, ragged=None if form.is_fixed else content, categories=first.class_names)
+
+
+def _decode(
+    file: ParquetFile, form: Form, row_sizes: Array, group: int, read: ReadBytes
+) -> Iterator[DecodedRows]:
+    rows = max(_PIECE_BYTES // max(int(row_sizes[group]), 8), 1)
+    return map(form.rows, file.decode(form.leaf, group, rows, read))
+
+
+def _probe(stored: Sequence[_Stored]) -> Cells | None:
+    """The first rows of the first sound row group, among a few."""
+    groups = ((x, group) for x in stored for group in range(len(x.chunks)))
+    for (file, leaf, chunks), group in itertools.islice(groups, 4):
+        count = int(file.starts[group + 1] - file.starts[group])
+        rows = _PROBED_BYTES * count // max(int(chunks["encoded_size"][group]), 1)
+        try:
+            return Cells.of(next(file.decode(leaf, group, min(max(rows, 2), _PROBED_ROWS))), leaf)
+        except RefusedError:  # The rows may be sound, and the field would then be another.
+            raise
+        except DataError:  # Reading those rows reports it, or masks them.
+            continue
+    return None
+
+
+def _learn_lengths(
+    stored: Sequence[_Stored], declared: tuple[int, ...], cells: Cells | None
+) -> tuple[int, ...]:
+    """Lists have one length if the first rows say so, and every row group's count agrees."""
+    if cells is None:
+        return declared
+    lengths = list(declared)
+    for level, (found, bounds) in enumerate(zip(cells.lengths, cells.bounds, strict=False)):
+        distinct = np.unique(found[~cells.is_null.repeat(np.diff(bounds))])
+        if lengths[level] == VARIES and len(distinct) == 1 and distinct[0]:
+            lengths[level] = int(distinct[0])
+    if declared[0] == VARIES and (VARIES in lengths or not _all_have(stored, math.prod(lengths))):
+        lengths[0] = VARIES
+    return tuple(lengths)
+
+
+def _all_have(stored: Sequence[_Stored], size: int) -> bool:
+    """Whether the footers leave room for nothing but rows of `size` values, and null rows."""
+    doubted = None
+    for x in stored:
+        # A null row, and an empty one too, count as one value that is null.
+        missing, nulls = x.counts * size - x.chunks["values"], x.chunks["nulls"]
+        if (
+            (missing < 0) | (missing > nulls * (size - 1)) | (missing % max(size - 1, 1) > 0)
+        ).any():
+            return False
+        if not doubted and len(groups := np.flatnonzero(missing if size > 1 else nulls)):
+            doubted = x, int(groups[0])
+    if not doubted:
+        return True
+    (file, leaf, _), group = doubted
+    try:
+        arrays = file.decode(leaf, group, max(_PROBED_BYTES // size, 1))
+        pieces = (Cells.of(array, leaf) for array in arrays)
+        return all((x.is_null | (np.diff(x.bounds[-1]) == size)).all() for x in pieces)
+    except RefusedError:
+        raise
+    except DataError:
+        return False
+
+
+def _row_sizes(stored: _Stored, probed: Cells | None) -> Array:
+    """About what a decoded row of each group takes. Of repeats, only `probed` rows tell."""
+    leaf, chunks = stored.leaf, stored.chunks
+    if isinstance(leaf.kind, np.dtype):
+        nbytes = chunks["values"] * leaf.kind.itemsize
+    else:
+        nbytes = chunks["encoded_size"]
+        if probed is not None and len(probed.values):
+            each = int(np.diff(byte_values(probed.values)[1]).sum()) // len(probed.values)
+            nbytes = np.maximum(nbytes, chunks["values"] * each * chunks["has_repeats"])
+    sizes: Array = -(-nbytes // stored.counts)
+    return sizes
+
+
+def _storage(stored: Sequence[_Stored]) -> str:
+    counts = np.concatenate([x.counts for x in stored])
+    codecs = sorted({codec for x in stored for codec in x.file.codecs[x.leaf.number]})
+    return f"{len(counts):,} row groups of up to {counts.max():,} rows, {' and '.join(codecs)}"
