@@ -52,10 +52,15 @@ class Explanation:
 
     def storage(self, field: str) -> str:
         """The layout and the codecs."""
-        return "image files" if field in self._view.encodings else self._column(field).storage
+        stored = self._column(field)
+        is_files = field in self._view.encodings and not stored.has_group_index
+        return "image files" if is_files else stored.storage
 
     def read_path(self, field: str) -> str:
         stored = self._column(field)
+        if groups := next((x.groups for x in stored.parts if x.groups), None):
+            route = route_of(stored, self._view.table, self._plan.for_reader).value
+            return f"through {groups.library}, on all threads; {route}"
         if field in self._view.encodings:
             return "read and decoded for each batch"
         if stored.is_variable and not stored.in_memory:
@@ -110,8 +115,9 @@ class Explanation:
                     f'The rows of {name!r} arrive as an array each; PadTo("longest") makes one of '
                     f"a batch, and bucket_by={name!r} keeps its padding small."
                 )
+        yield from self._advice_on_row_groups()
         for stored in self._view.table.columns:
-            yield from self._advice_on(stored)
+            yield from () if stored.has_group_index else self._advice_on(stored)
 
     @functools.cached_property
     def _variable_columns(self) -> dict[Column, VariableColumnReader]:
@@ -129,6 +135,19 @@ class Explanation:
             shares = np.unique(codes[ids], return_counts=True)[1] / size
             entropies.append(shares @ np.log2(1 / shares))
         return float(np.mean(entropies))
+
+    def _advice_on_row_groups(self) -> Iterator[str]:
+        """A table's columns share their row groups, so the advice is for all of them."""
+        groups = self._plan.streaming
+        streamed = (span.column for span in self._plan.residency.streamed)
+        if not (groups and any(x.has_group_index for x in streamed)):
+            return
+        if not mixes_well(self._plan, self._batch_size):
+            better = max(int(self._plan.data_bytes // _GROUPS_IN_BUDGET / groups.sample_bytes), 1)
+            yield (
+                f"A row group takes up to {format_bytes(int(groups.costs.max()))}; files written "
+                f"with row_group_size={better} would mix well in this memory."
+            )
 
     def _advice_on(self, stored: Column) -> Iterator[str]:
         if not any(x.needs_whole_group for x in stored.parts) or stored.is_variable:

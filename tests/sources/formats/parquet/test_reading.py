@@ -114,7 +114,9 @@ def test_it_is_joined_and_concatenated_with_other_sources(source, memory):
     backwards = source.subset(slice(None, None, -1))
     beside = stoker.Arrays({"row": np.arange(ROWS)[::-1]})
     joined = stoker.join([backwards.select(["x", "text", "tokens"]), beside])
-    assert sorted(checked_epoch(loader_of(joined, KEPT_AND_STREAMED[memory != '2GB']))) == list(range(ROWS))
+    assert sorted(checked_epoch(loader_of(joined, KEPT_AND_STREAMED[memory != "2GB"]))) == list(
+        range(ROWS)
+    )
 
 
 def test_ragged_rows_are_padded_in_buckets(source):

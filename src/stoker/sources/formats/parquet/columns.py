@@ -40,6 +40,8 @@ class _Stored(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _LeafPart(Part):
+    """A part that its file's end tells apart, which was read on opening."""
+
     identity: bytes = b""
 
     def excerpts(self) -> Iterator[bytes]:

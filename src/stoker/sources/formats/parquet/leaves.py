@@ -122,7 +122,8 @@ def _kind_of(kind: Any) -> np.dtype[Any] | str | None:
     if "binary" in str(kind):
         return BYTES
     if types.is_boolean(kind) or types.is_integer(kind) or types.is_floating(kind):
-        return np.empty(0, kind.to_pandas_dtype()).dtype
+        dtype: np.dtype[Any] = np.dtype(kind.to_pandas_dtype())
+        return dtype
     if types.is_decimal(kind):
         return np.dtype(np.float64)
     if types.is_timestamp(kind) or types.is_duration(kind):
