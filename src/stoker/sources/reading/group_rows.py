@@ -35,11 +35,11 @@ class GroupRowReader:
         self._kinds = np.array([self._to_values.index(x) if x else -1 for x in makers])
         self.remote, self._kept = column.is_remote, None
         if plan and self.route is Route.KEPT:
-            self._kept = _Rows(self._groups, plan.kept[column.name])
+            self._kept = _HeldRows(self._groups, plan.kept[column.name])
 
-    def buffer_for(self, rows: Array) -> "_Rows":
+    def buffer_for(self, rows: Array) -> "_HeldRows":
         """For a block or a read with just these rows. A block holds it under this reader."""
-        return _Rows(self._groups, Ranges(rows, rows + 1).merged(0))
+        return _HeldRows(self._groups, Ranges(rows, rows + 1).merged(0))
 
     def lacks_bytes(self, queue: FetchQueue) -> bool:
         return bool(self._kept and self._kept.unasked(queue))
@@ -64,7 +64,7 @@ class GroupRowReader:
 
     def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
         if self.route is Route.STREAMED:
-            buffers: list[_Rows] = [block[self] for block in request.blocks if self in block]
+            buffers: list[_HeldRows] = [block[self] for block in request.blocks if self in block]
         else:
             buffers = [self._kept or self.buffer_for(rows)]
         uses, left = [], np.arange(len(rows))
@@ -89,7 +89,7 @@ class GroupRowReader:
         return found
 
 
-class _Rows(GroupBuffer):
+class _HeldRows(GroupBuffer):
     """The bytes of the sorted, disjoint `rows` of a column."""
 
     def __init__(self, groups: ColumnGroups, rows: Ranges) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.fields import VARIES, Array, Field
-from stoker.sources.formats.parquet.leaves import BYTES, TEXT, Leaf, is_list, pyarrow
+from stoker.sources.formats.parquet.leaves import BYTES, TEXT, SchemaLeaf, is_list, pyarrow
 from stoker.sources.model.group_index import DecodedRows, Flaw
 
 
@@ -23,7 +23,7 @@ class Cells(NamedTuple):
     is_null: Array  # For each row, whether it is, or holds, a null.
 
     @classmethod
-    def of(cls, array: Any, leaf: Leaf) -> "Cells":
+    def of(cls, array: Any, leaf: SchemaLeaf) -> "Cells":
         pa, lengths, bounds = pyarrow(), list[Array](), [np.arange(len(array) + 1)]
         is_null = np.zeros(len(array), bool)
         while True:
@@ -49,7 +49,7 @@ class Cells(NamedTuple):
 class Form(NamedTuple):
     """What a leaf's rows become."""
 
-    leaf: Leaf
+    leaf: SchemaLeaf
     lengths: tuple[int, ...]  # Of each level of lists, where all rows agree on it.
 
     @property
@@ -135,7 +135,7 @@ def byte_values(array: Any) -> tuple[Array, Array]:
     return np.frombuffer(data or b"", np.uint8), bounds
 
 
-def _marshalled(cells: Cells, leaf: Leaf) -> tuple[Array, Array]:
+def _marshalled(cells: Cells, leaf: SchemaLeaf) -> tuple[Array, Array]:
     """Lists that make no array, as bytes that only `_to_lists` reads, in this same process."""
     if isinstance(leaf.kind, np.dtype):
         items = _numbers(cells.values, leaf.kind).tolist()

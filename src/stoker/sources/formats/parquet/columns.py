@@ -15,7 +15,7 @@ from stoker.io.objects import EXTENT
 from stoker.io.remote.client import RefusedError
 from stoker.sources.formats.parquet.cells import Cells, Form, byte_values
 from stoker.sources.formats.parquet.file import ParquetFile
-from stoker.sources.formats.parquet.leaves import Leaf
+from stoker.sources.formats.parquet.leaves import SchemaLeaf
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.group_index import DecodedRows, GroupIndex, ReadBytes
 from stoker.sources.model.parts import Part, check_shape
@@ -30,7 +30,7 @@ class _Stored(NamedTuple):
     """A leaf in one file."""
 
     file: ParquetFile
-    leaf: Leaf
+    leaf: SchemaLeaf
     chunks: Array
 
     @property
@@ -48,7 +48,7 @@ class _LeafPart(Part):
         yield self.identity
 
 
-def member_of(files: Sequence[ParquetFile], leaves: Sequence[Leaf]) -> Member:
+def member_of(files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf]) -> Member:
     """`leaves` has the leaf of each file. They agree in their kind."""
     stored = [_Stored(x, leaf, x.chunks_of(leaf)) for x, leaf in zip(files, leaves, strict=True)]
     first = leaves[0]

@@ -12,7 +12,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.storage import Location, file_at
 from stoker.native.records import struct
-from stoker.sources.formats.parquet.leaves import Leaf, leaves_of, pyarrow
+from stoker.sources.formats.parquet.leaves import SchemaLeaf, leaves_of, pyarrow
 from stoker.sources.formats.parquet.paths import MAGIC
 from stoker.sources.model.group_index import ReadBytes
 
@@ -43,12 +43,12 @@ class ParquetFile:
             ]
         self._groups = [number for number, count in enumerate(counts) if count > 0]
         self.starts = np.cumsum([0, *(counts[k] for k in self._groups)])
-        self.by_name: dict[str, list[Leaf]] = {}
+        self.by_name: dict[str, list[SchemaLeaf]] = {}
         for leaf in self.leaves:
             self.by_name.setdefault(leaf.name, []).append(leaf)
         self.codecs: dict[int, set[str]] = {}  # By leaf, once its chunks have been listed.
 
-    def chunks_of(self, leaf: Leaf) -> Array:
+    def chunks_of(self, leaf: SchemaLeaf) -> Array:
         """A `COLUMN_CHUNK` for each row group."""
         with _naming(f"the footer of {self.label} is damaged"):
             stored = [self._metadata.row_group(k).column(leaf.number) for k in self._groups]
@@ -62,7 +62,7 @@ class ParquetFile:
         return chunks
 
     def decode(
-        self, leaf: Leaf, group: int, rows: int, read: ReadBytes | None = None
+        self, leaf: SchemaLeaf, group: int, rows: int, read: ReadBytes | None = None
     ) -> Iterator[Any]:
         """Arrow arrays of so many rows each. Without `read`, no more is read than they need."""
         first, end = self.starts[group : group + 2].tolist()
@@ -71,7 +71,7 @@ class ParquetFile:
             size = self._metadata.row_group(number).column(leaf.number).total_compressed_size
             reader = pyarrow("pyarrow.parquet").ParquetReader()
             reader.open(
-                pyarrow().PythonFile(_Stream(read or self._read, self.objects.size), "r"),
+                pyarrow().PythonFile(_ArrowStream(read or self._read, self.objects.size), "r"),
                 metadata=self._metadata,
                 buffer_size=0 if read and size <= _WHOLE_BYTES else _BUFFER_BYTES,
                 page_checksum_verification=True,
@@ -102,7 +102,7 @@ class ParquetFile:
         return self._read(size - needed, needed - len(tail)) + tail if needed > len(tail) else tail
 
 
-def _describe(chunk: Any, leaf: Leaf) -> tuple[int, ...]:
+def _describe(chunk: Any, leaf: SchemaLeaf) -> tuple[int, ...]:
     pages = (chunk.data_page_offset, chunk.dictionary_page_offset or chunk.data_page_offset)
     statistics = chunk.statistics if leaf.lengths else None
     return (
@@ -123,7 +123,7 @@ def _naming(what: str) -> Iterator[None]:
         raise DataError(f"{what}: {' '.join(str(error).split())}") from None
 
 
-class _Stream(io.RawIOBase):
+class _ArrowStream(io.RawIOBase):
     """A file for pyarrow, which takes what `read` gives without a copy."""
 
     def __init__(self, read: ReadBytes, size: int) -> None:

@@ -13,7 +13,7 @@ from stoker.fields import VARIES
 TEXT, BYTES = "text", "bytes"
 
 
-class Leaf(NamedTuple):
+class SchemaLeaf(NamedTuple):
     """Values of one type, inside any structs and lists."""
 
     name: str  # Its path through the structs, joined by dots.
@@ -49,18 +49,18 @@ def pyarrow(module: str = "pyarrow") -> Any:
     return import_extra(module, "parquet")
 
 
-def leaves_of(schema: Any) -> list[Leaf]:
+def leaves_of(schema: Any) -> list[SchemaLeaf]:
     """Of an Arrow schema, in the order of the file's columns."""
     features = _member(_member(_json(schema, b"huggingface"), "info"), "features")
     frame = _json(schema, b"pandas")
     columns = {str(_member(x, "field_name")): x for x in _member(frame, "columns") or ()}
-    found: list[Leaf] = []
+    found: list[SchemaLeaf] = []
     for field in schema:
         # pandas writes each NaN of its floats as a null.
         written = (str(_member(columns.get(field.name), x)) for x in ("numpy_type", "pandas_type"))
         has_nans = next(written).startswith("float") or "[float" in next(written)
         is_default = not field.name.startswith("__index_level_")
-        start = Leaf(field.name, 0, None, (), "", null_is_nan=has_nans, is_default=is_default)
+        start = SchemaLeaf(field.name, 0, None, (), "", null_is_nan=has_nans, is_default=is_default)
         found += _walk(field.type, start._replace(feature=_member(features, field.name)))
     return [leaf._replace(number=number) for number, leaf in enumerate(found)]
 
@@ -71,7 +71,7 @@ def is_list(kind: Any) -> bool:
     return isinstance(kind, (*lists, pa.LargeListViewType)) and not isinstance(kind, pa.MapType)
 
 
-def _walk(kind: Any, leaf: Leaf) -> Iterator[Leaf]:
+def _walk(kind: Any, leaf: SchemaLeaf) -> Iterator[SchemaLeaf]:
     pa, feature = pyarrow(), leaf.feature
     if isinstance(kind, pa.FixedShapeTensorType):
         (stored,) = _walk(kind.storage_type, leaf)

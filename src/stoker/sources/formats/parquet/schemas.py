@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import VARIES
 from stoker.sources.formats.parquet.file import ParquetFile
-from stoker.sources.formats.parquet.leaves import Leaf
+from stoker.sources.formats.parquet.leaves import SchemaLeaf
 
 _LISTED_NAMES = 30
 
@@ -35,7 +35,7 @@ def members_of(file: ParquetFile, name: str) -> list[str]:
     raise ConfigError(_lacks(file, name))
 
 
-def leaves_named(files: Sequence[ParquetFile], name: str) -> list[Leaf]:
+def leaves_named(files: Sequence[ParquetFile], name: str) -> list[SchemaLeaf]:
     """That of each file."""
     leaves = [_find(file, name) for file in files]
     first = leaves[0]
@@ -51,11 +51,11 @@ def leaves_named(files: Sequence[ParquetFile], name: str) -> list[Leaf]:
     return leaves
 
 
-def _default_leaves(file: ParquetFile) -> dict[str, Leaf]:
+def _default_leaves(file: ParquetFile) -> dict[str, SchemaLeaf]:
     return {leaf.name: leaf for leaf in file.leaves if leaf.is_default}
 
 
-def _find(file: ParquetFile, name: str) -> Leaf:
+def _find(file: ParquetFile, name: str) -> SchemaLeaf:
     found = file.by_name.get(name)
     if not found:
         raise DataError(_lacks(file, name))
@@ -70,7 +70,7 @@ def _lacks(file: ParquetFile, name: str) -> str:
     return f"{file.label} has no column {name!r}; it has {listed}"
 
 
-def _differ(one: Leaf, other: Leaf) -> bool:
+def _differ(one: SchemaLeaf, other: SchemaLeaf) -> bool:
     """A plain list goes with a list of any fixed length."""
     pairs = zip(one.lengths, other.lengths, strict=False)
     if any(a != b and VARIES not in (a, b) for a, b in pairs) or one.shape != other.shape:
@@ -78,7 +78,7 @@ def _differ(one: Leaf, other: Leaf) -> bool:
     return (one.description, one.is_image) != (other.description, other.is_image)
 
 
-def _described(leaf: Leaf) -> str:
+def _described(leaf: SchemaLeaf) -> str:
     shape = leaf.shape or leaf.lengths
     fixed = f" {shape}" * any(length != VARIES for length in shape)
     return "an image" if leaf.is_image else leaf.description + fixed
