@@ -26,6 +26,14 @@ class SampleAddresses:
         offsets = np.arange(len(array), dtype=np.int64) * (array.nbytes // max(len(array), 1))
         return cls(address(array), offsets, array)
 
+    def between(self, first: int, end: int) -> "SampleAddresses":
+        """Some samples of one batch, with a base of their own."""
+        assert self.memory is not None
+        skipped = first if self.memory.dtype.hasobject else int(self.offsets[first])
+        return SampleAddresses(
+            self.base + skipped, self.offsets[: end - first], self.memory[skipped:]
+        )
+
     def as_array(self, field: Field, count: int, first: int = 0) -> Array:
         """`count` samples that lie back to back from sample `first`, such as one batch."""
         assert self.memory is not None

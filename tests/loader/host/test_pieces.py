@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 import stoker
 from stoker import transforms as T
@@ -33,7 +34,7 @@ def loader_of(path, threads=4, **options):
 
 
 def pieces_of(loader):
-    return loader._engine._pipeline.pieces
+    return loader._engine._pipeline.concurrency.pieces
 
 
 def test_pieces_are_transformed_as_whole_jobs_are(path):
@@ -43,6 +44,52 @@ def test_pieces_are_transformed_as_whole_jobs_are(path):
         np.testing.assert_array_equal(batch["y"], expected["y"])
         assert np.array_equal(batch["x"], expected["x"])
     assert pieces_of(whole) == 1 < pieces_of(shared)
+
+
+def test_kept_data_is_shared_too():
+    values = np.stack([values_of(row) for row in range(30)])
+    names = np.array([f"row {row}" for row in range(30)], object)
+    source = stoker.Arrays({"x": values, "name": names})
+    loader = stoker.Loader(source, BATCH, shuffle=True, ids=True, threads=3, prefetch=1)
+    for batch in loader:
+        assert np.array_equal(batch["x"], values[batch["_id"]])
+        assert batch["name"].tolist() == names[batch["_id"]].tolist()
+    assert pieces_of(loader) == 3
+
+
+def test_threads_share_the_decoding_of_one_batch(tmp_path):
+    (tmp_path / "a").mkdir()
+    images = [np.full((5 + k, 30 - k, 3), 1 + k, np.uint8) for k in range(20)]
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(tmp_path / "a" / f"{number:02}.png")
+    (tmp_path / "a" / "09.png").write_bytes(b"damaged")
+    options = {"transform": {"image": T.PadTo(512)}, "on_error": "mask", "ids": True}
+    loader = stoker.Loader(stoker.ImageFolder(tmp_path), BATCH, threads=2, prefetch=1, **options)
+    for batch in loader:
+        assert batch["_valid"].tolist() == (batch["_id"] != 9).tolist()
+        for k, number in enumerate(batch["_id"]):
+            height, width = images[number].shape[:2] if number != 9 else (0, 0)
+            expected = np.zeros((3, 512, 512), np.uint8)
+            expected[:, :height, :width] = 1 + number
+            assert np.array_equal(batch["image"][k], expected)
+            assert batch["image_size"][k].tolist() == [height, width]
+    assert pieces_of(loader) == 2
+
+
+@pytest.mark.parametrize("step", [T.Map, T.MapBatch])
+def test_users_functions_see_whole_batches(step):
+    sizes = []
+
+    def note(batch):
+        sizes.append(len(batch if step is T.Map else batch["x"]))
+        return batch
+
+    transform = {"x": step(note)} if step is T.Map else [step(note)]
+    source = stoker.Arrays({"x": np.zeros((2 * BATCH, *SHAPE), np.float32)})
+    loader = stoker.Loader(source, BATCH, threads=4, prefetch=1, transform=transform)
+    sizes.clear()
+    assert len(list(loader)) == 2
+    assert sizes == [BATCH, BATCH]
 
 
 def test_damage_in_any_piece_masks_its_own_sample(path):

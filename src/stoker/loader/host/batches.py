@@ -1,5 +1,6 @@
 """One job's batches in host memory."""
 
+import copy
 import logging
 from collections.abc import Iterator, Mapping
 
@@ -27,6 +28,7 @@ class HostBatches:
         self, job: Job, slots: Mapping[str, Slots], plan: FieldPlan, masks_errors: bool
     ) -> None:
         self.job, self.masks_errors, self._slots = job, masks_errors, slots
+        self.sizes = job.sizes
         self.outputs = {name: x.lease(job.sizes) for name, x in slots.items()}
         self.faults: dict[int, StokerError] = {}  # By the sample's index in the job.
         self.unpadded = plan.new_unpadded(len(job.samples.ids))
@@ -38,6 +40,14 @@ class HostBatches:
     def damaged(self) -> list[int]:
         """The indices of the samples that must be zeros when they are delivered."""
         return list(self.faults) if self.stepped is None else self.moved_faults
+
+    def between(self, first: int, end: int) -> "HostBatches":
+        """What one piece of a job of one batch fills. It only serves for that."""
+        piece = copy.copy(self)
+        piece.sizes = [end - first]
+        piece.outputs = {name: x.between(first, end) for name, x in self.outputs.items()}
+        piece.unpadded = {name: x[first:end] for name, x in self.unpadded.items()}
+        return piece
 
     def can_mask(self, fault: StokerError) -> bool:
         return self.masks_errors and isinstance(fault, DataError)

@@ -24,6 +24,7 @@ class Concurrency(NamedTuple):
     threads: int
     jobs: int
     batches: int  # In each job.
+    pieces: int = 1  # Of each job. If there are several, it has one batch.
 
 
 class JobCosts(NamedTuple):
@@ -49,6 +50,7 @@ def fit_concurrency(
     steps: int,
     most_batches: int,
     job_bytes: int,
+    can_share: bool,
 ) -> Concurrency:
     """As much as the threads can use in an epoch of so many `steps`, less what does not fit."""
     jobs = threads + max(threads // 2, 1)
@@ -67,7 +69,9 @@ def fit_concurrency(
     while batches > 1 and not fits(jobs, batches):
         batches //= 2
     jobs = max(bisect.bisect(range(1, jobs + 1), False, key=lambda n: not fits(n, batches)), 1)
-    # Threads that have no job decode ahead, if data is streamed.
+    # Threads that have no job of their own take pieces of others', or decode streamed data ahead.
     room = _FREE_SCRATCH + plan.ring_bytes // 8
-    decoders = room // costs.scratch(batches * costs.batch_size) if groups else 0
-    return Concurrency(min(threads, max(jobs, decoders)), jobs, batches)
+    threads = min(threads, max(jobs, room // max(costs.scratch(batches * costs.batch_size), 1)))
+    large = costs.batch_size * (costs.delivered + costs.between) // JOB_BYTES if can_share else 1
+    pieces = max(min(threads // jobs, large, costs.batch_size), 1)
+    return Concurrency(threads if groups else min(threads, jobs * pieces), jobs, batches, pieces)

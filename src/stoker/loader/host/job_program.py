@@ -2,41 +2,18 @@
 
 import itertools
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
 
 from stoker.cleanup import clear_own_frames
 from stoker.errors import StokerError
 from stoker.loader.host.batch_steps import run_steps
 from stoker.loader.host.batches import HostBatches
 from stoker.loader.host.pipeline import HostPipeline
-from stoker.loader.host.slots import Slots
 from stoker.loader.marks import blank, blank_rows, name_fault
 from stoker.native.program import Program, ProgramArgument
 from stoker.native.sample_addresses import NO_SAMPLES, SampleAddresses, overwrite
 from stoker.sources.reading.reader import Request
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.decoding import decode_together
-
-_Inputs: TypeAlias = dict[str, list[SampleAddresses | None]]
-
-
-class Share(NamedTuple):
-    """Where some of a job's samples lie before each stage of each field, and after the last."""
-
-    inputs: _Inputs
-    outputs: dict[str, SampleAddresses]
-
-    def starting_at(self, first: int) -> "Share":
-        def later(rows: SampleAddresses) -> SampleAddresses:
-            return replace(rows, offsets=rows.offsets[first:])
-
-        inputs = {name: [x and later(x) for x in stops] for name, stops in self.inputs.items()}
-        return Share(inputs, {name: later(x) for name, x in self.outputs.items()})
-
-
-def lease_inputs(slots: dict[str, list[Slots | None]], batches: HostBatches) -> _Inputs:
-    sizes = batches.job.sizes
-    return {name: [x.lease(sizes) if x else None for x in xs] for name, xs in slots.items()}
 
 
 class JobProgram:
@@ -51,10 +28,13 @@ class JobProgram:
         self._image_memory = pipeline.image_memory
         self._stage_faults: dict[str, dict[int, StokerError]] = {}
 
-    def queue(self, request: Request, batches: HostBatches, share: Share | None = None) -> None:
+    def queue(self, request: Request, batches: HostBatches) -> None:
         """Queue the kernels. A reader or stage that runs Python does its work here and now."""
         stages, program = self._stages, self.program
-        inputs, outputs = share or (lease_inputs(self._slots, batches), batches.outputs)
+        sizes, outputs = batches.sizes, batches.outputs
+        inputs = {
+            name: [x.lease(sizes) if x else None for x in xs] for name, xs in self._slots.items()
+        }
         self._ids, self._keys = request.ids, request.keys.copy()
         if program.repeats:
             self._bases = {name: ProgramArgument(rows.base) for name, rows in outputs.items()}
@@ -132,7 +112,7 @@ class JobProgram:
                 unpadded=batches.unpadded.get(name),
                 uncropped=self._uncropped.get(name),
                 image_memory=self._image_memory,
-                sizes=batches.job.sizes,
+                sizes=batches.sizes,
                 blank=blanks,
             )
             steps.append((stage, work))

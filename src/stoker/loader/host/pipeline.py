@@ -62,7 +62,7 @@ class HostPipeline:
             scratch=lambda samples: reader.scratch_bytes(samples) + stage_scratch,
         )
         view = stages.view
-        self.concurrency = threads, jobs, batches = fit_concurrency(
+        self.concurrency = threads, jobs, batches, pieces = fit_concurrency(
             plan,
             costs,
             threads=threads,
@@ -70,7 +70,9 @@ class HostPipeline:
             steps=len(view.samples if view.draw is None else view.draw) // batch_size,
             most_batches=1 if _needs_one_batch(reader, stages) else most_batches,
             job_bytes=DEVICE_JOB_BYTES if device else JOB_BYTES,
+            can_share=_can_share(reader, stages),
         )
+        self.piece_size = piece_size = -(-batch_size // pieces)
         # Large images are decoded in what the slots leave.
         spare = max(plan.ring_bytes - slot_bytes(costs, jobs, batches), threads * OWN_BYTES)
         self.image_memory = ByteSemaphore(spare, warns=True) if runs_python else None
@@ -80,7 +82,7 @@ class HostPipeline:
             return field, batch_size, batches, jobs + HELD_SLOTS, staging
 
         self.inputs = {
-            name: [x and x.kind(x.field, batch_size, batches, jobs) for x in stops]
+            name: [x and x.kind(x.field, piece_size, batches, jobs * pieces) for x in stops]
             for name, stops in inputs.items()
         }
         self.outputs = {
@@ -90,18 +92,13 @@ class HostPipeline:
         self.buffers = {
             key: LooseSlots(*delivered(field)) for x in steps for key, field in x.buffers.items()
         }
-        is_unpadded = not stages.plan.unpadded
-        repeats = all(stage.is_repeatable for stage in all_stages) and is_unpadded
-        # A job of this many samples can be filled by a program that filled another.
-        self.repeated_samples = batches * batch_size if repeats else 0
-        # If memory allows fewer jobs than there are threads, several share the filling of each.
-        can_share = plan.streaming and self.is_quick_to_queue and is_unpadded
-        large_pieces = batches * batch_size * (costs.delivered + costs.between) // JOB_BYTES
-        self.pieces = max(min(threads // jobs, large_pieces), 1) if can_share else 1
+        repeats = all(stage.is_repeatable for stage in all_stages) and not stages.plan.unpadded
+        # A job or piece of this many samples can be filled by a program that filled another.
+        self.repeated_samples = batches * piece_size if repeats else 0
         self.idle_programs: list[JobProgram] = []
         # Rises with each loop and epoch, so that a chunk that failed to load is tried again.
         self.attempt = 0
-        reader.prepare(jobs * self.pieces + threads * bool(plan.streaming), batches * batch_size)
+        reader.prepare(jobs * pieces + threads * bool(plan.streaming), batches * piece_size)
         for worker in workers:
             worker.compile()
 
@@ -121,6 +118,13 @@ def _inputs(reader: Reader, name: str, stages: list[Stage]) -> list[_Stop | None
     takes_bytes = name in reader.byte_fields and stages[0].takes_bytes
     later = [_Stop(x.planned, LooseSlots if x.is_loose else Slots) for x in stages[:-1]]
     return [None if takes_rows or takes_bytes else _Stop(stages[0].input), *later]
+
+
+def _can_share(reader: Reader, stages: FieldStages) -> bool:
+    """Whether nothing needs to see a batch whole, so that threads can each fill a piece of it."""
+    if stages.steps or stages.runs_users_python or reader.needs_one_batch:
+        return False
+    return not any(stage.is_loose for stage in stages.plan.stages)
 
 
 def _needs_one_batch(reader: Reader, stages: FieldStages) -> bool:

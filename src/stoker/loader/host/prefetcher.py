@@ -2,13 +2,12 @@
 
 import collections
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.host.batches import HostBatches
-from stoker.loader.host.job_program import JobProgram, Share, lease_inputs
+from stoker.loader.host.job_program import JobProgram
 from stoker.loader.host.look_ahead import ComingJob, LookAhead
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.shuffle_buffer import ShuffleBuffer
@@ -24,7 +23,7 @@ class _JobPiece(NamedTuple):
 
     program: JobProgram
     task: Task[None] | ProgramTask
-    first: int = 0  # The index of its first sample in the job.
+    first: int  # The index of its first sample in the job.
 
 
 class _Submitted(NamedTuple):
@@ -62,7 +61,7 @@ class HostPrefetcher:
             return None
         batches, pieces = self._submitted.popleft()
         while pieces:  # Each is let go of at once, since its memory may serve the next job.
-            self._collect(pieces.pop(), batches)
+            self._collect(pieces.pop(0), batches)
         if self._buffer and (places := batches.job.samples.places):
             self._buffer.release(places)
         if self._buffer or len(self._submitted) < self._pool.threads:
@@ -117,14 +116,22 @@ class HostPrefetcher:
             request.blocks, request.first_block = blocks, places.first_block
             request.block_of, request.in_block = places.block_of, places.in_block
         batches = HostBatches(job, pipeline.outputs, pipeline.stages.plan, self._masks_errors)
+        if pipeline.concurrency.pieces == 1:
+            return _Submitted(batches, [self._start(request, batches)])
+        size, pieces = pipeline.piece_size, []
+        for first in range(0, len(ids), size):
+            ends = first, min(first + size, len(ids))
+            pieces.append(self._start(request.between(*ends), batches.between(*ends), first))
+        return _Submitted(batches, pieces)
+
+    def _start(self, request: Request, batches: HostBatches, first: int = 0) -> _JobPiece:
+        pipeline, pool = self._pipeline, self._pool
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)
             work = functools.partial(program.queue_and_run, pipeline, request, batches)
-            return _Submitted(batches, [_JobPiece(program, pool.submit(work))])
-        if pipeline.pieces > 1:
-            return _Submitted(batches, list(self._submit_pieces(request, batches)))
+            return _JobPiece(program, pool.submit(work), first)
 
-        repeats, idle = len(ids) == pipeline.repeated_samples, pipeline.idle_programs
+        repeats, idle = len(request.ids) == pipeline.repeated_samples, pipeline.idle_programs
         if repeats and idle:
             program = idle.pop()
             program.repeat(request, batches)
@@ -132,15 +139,4 @@ class HostPrefetcher:
             del idle[-1:]  # The new program takes an idle one's scratch memory.
             program = JobProgram(pipeline, repeats=repeats)
             program.queue(request, batches)
-        task = pool.submit_program(program.program, (program, batches))
-        return _Submitted(batches, [_JobPiece(program, task)])
-
-    def _submit_pieces(self, request: Request, batches: HostBatches) -> Iterator[_JobPiece]:
-        pipeline, samples = self._pipeline, len(request.ids)
-        whole = Share(lease_inputs(pipeline.inputs, batches), batches.outputs)
-        cuts = {samples * k // pipeline.pieces for k in range(pipeline.pieces + 1)}
-        for first, end in itertools.pairwise(sorted(cuts)):
-            program = JobProgram(pipeline, repeats=False)
-            program.queue(request.between(first, end), batches, whole.starting_at(first))
-            task = self._pool.submit_program(program.program, (program, batches))
-            yield _JobPiece(program, task, first)
+        return _JobPiece(program, pool.submit_program(program.program, (program, batches)), first)

@@ -77,15 +77,11 @@ class Request:
     fetched: LoadedBlock | None = None
 
     def between(self, first: int, end: int) -> "Request":
-        """The request for some of its streamed samples."""
-        assert self.block_of is not None and self.in_block is not None
-        return replace(
-            self,
-            ids=self.ids[first:end],
-            keys=self.keys[first:end],
-            block_of=self.block_of[first:end],
-            in_block=self.in_block[first:end],
-        )
+        """The request for some of its samples."""
+        some = replace(self, ids=self.ids[first:end], keys=self.keys[first:end])
+        if self.block_of is not None and self.in_block is not None:
+            some.block_of, some.in_block = self.block_of[first:end], self.in_block[first:end]
+        return some
 
 
 @dataclass(eq=False)
