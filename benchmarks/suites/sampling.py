@@ -21,7 +21,9 @@ from benchmarks.datasets import made, write_repeated
 
 ROWS, BATCH = 100_000_000, 4096
 MEMORY = ROWS * 9 // 4
-_CHUNK_ROWS, _FEW_ROWS, _BATCHES = 20_000, 2_000_000, 500
+_CHUNK_ROWS, _FEW_ROWS = 20_000, 2_000_000
+# A draw by weights lists all its ids once a sixteenth of them have been asked for.
+_BATCHES = ROWS // BATCH // 12
 
 
 def run(folder: Path) -> None:
