@@ -8,6 +8,7 @@ from stoker.loader import Loader
 from stoker.sources.combined import concat, join
 from stoker.sources.formats.arrays import Arrays
 from stoker.sources.formats.cifar import Cifar
+from stoker.sources.formats.dataset import from_dataset
 from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.image_folder import ImageFolder
 from stoker.sources.formats.mnist import Mnist
@@ -36,6 +37,7 @@ __all__ = [
     "Zarr",
     "concat",
     "device",
+    "from_dataset",
     "join",
     "open",
     "transforms",

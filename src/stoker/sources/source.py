@@ -250,7 +250,7 @@ def view_of(source: Source) -> View:
     if not isinstance(source, Source):
         raise ConfigError(
             f"a stoker.Source is needed, not {type(source).__name__}; use stoker.open(path), "
-            "stoker.Arrays({name: array}), or subclass stoker.Source"
+            "stoker.Arrays({name: array}), stoker.from_dataset(dataset), or subclass stoker.Source"
         )
     if isinstance(source, StoredSource) and all(
         getattr(type(source), name) is getattr(StoredSource, name) for name in ("read", "__len__")

@@ -71,3 +71,34 @@ def test_any_flipped_header_bit_is_refused(tmp_path, suffix):
         write(tmp_path, images=bytes(content), suffix=suffix)
         with pytest.raises(stoker.DataError, match="train-images"):
             stoker.Mnist(tmp_path)
+
+
+def write_emnist(folder, variant, labels):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"emnist-{variant}-test-images-idx3-ubyte").write_bytes(idx(IMAGES))
+    (folder / f"emnist-{variant}-test-labels-idx1-ubyte.gz").write_bytes(gzip.compress(idx(labels)))
+    return folder / f"emnist-{variant}-test-images-idx3-ubyte"
+
+
+@pytest.mark.parametrize(
+    ("variant", "last", "name"), [("balanced", 46, "t"), ("byclass", 61, "z"), ("letters", 26, "z")]
+)
+def test_emnist(tmp_path, variant, last, name):
+    labels = LABELS + (last - 9)
+    file = write_emnist(tmp_path / "EMNIST" / "raw", variant, labels)
+    source = stoker.open(tmp_path, split="test")
+    np.testing.assert_array_equal(source.column("image"), IMAGES[:, None])
+    assert source.classes[source[5]["label"]] == name == source.classes[-1]
+
+    write_emnist(file.parent, "digits", LABELS)
+    with pytest.raises(stoker.DataError, match=r"several kinds of EMNIST .* such as"):
+        stoker.Mnist(tmp_path, "test")
+    assert stoker.open(file).column("label").tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize(("folder", "last"), [("FashionMNIST", "Ankle boot"), ("KMNIST", "wo")])
+def test_relatives_with_the_same_file_names(tmp_path, folder, last):
+    write(tmp_path / folder / "raw")
+    assert stoker.open(tmp_path).classes[9] == stoker.Mnist(tmp_path / folder).classes[9] == last
+    write(tmp_path / "MNIST" / "raw")
+    assert stoker.Mnist(tmp_path).classes[9] == "9"

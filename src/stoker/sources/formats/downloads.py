@@ -47,7 +47,8 @@ def find_folder(
     listings = dict(zip(folders, _list(folders, usual_names), strict=True))
     found = [folder for folder, files in listings.items() if any(map(is_wanted, files))]
     if len(found) > 1 and root not in found:
-        raise DataError(f"{root} holds both {found[0].name} and {found[1].name}; name one of them")
+        one, other = (nested[folders.index(x) - 1] for x in found[:2])
+        raise DataError(f"{root} holds both {one} and {other}; name one of them")
     return listings[found[0]] if found else {}
 
 

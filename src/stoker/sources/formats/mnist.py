@@ -2,9 +2,9 @@
 
 import gzip
 import math
-import re
 import struct
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,27 +32,24 @@ from stoker.sources.formats.downloads import (
     parse_split,
     size_of,
 )
+from stoker.sources.formats.mnist_names import (
+    FOLDERS,
+    OTHER_FOLDERS,
+    IdxName,
+    classes_of,
+    usual_names,
+)
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 
-_FOLDERS = ("raw", "MNIST/raw")  # Where torchvision downloads to.
-_PREFIXES = {"train": "train", "test": "t10k"}
-_match_name = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13]-ubyte(\.gz)?").fullmatch
-_USUAL_NAMES = [
-    f"{prefix}-{kind}-ubyte{suffix}"
-    for prefix in _PREFIXES.values()
-    for kind in ("images-idx3", "images.idx3", "labels-idx1", "labels.idx1")
-    for suffix in ("", ".gz")
-]
-
 
 class Mnist(StoredSource):
-    """MNIST from the folder that holds its idx files, gzipped or not.
+    """MNIST, Fashion-MNIST, KMNIST or EMNIST, from the folder of its idx files or from one of them.
 
-    It may be at a URL: `storage_options` go to obstore, and the folder `cache` keeps up to
-    `cache_size` of fetched bytes.
+    They may be gzipped, and at a URL: `storage_options` go to obstore, and the folder `cache` keeps
+    up to `cache_size` of fetched bytes.
     """
 
     def __init__(
@@ -67,47 +64,69 @@ class Mnist(StoredSource):
         split = parse_split(split)
         root = locate_root(path, Storage(storage_options, cache, cache_size))
         with naming_errors(root):
-            if match := _match_name(root.name.lower()):
-                prefix, root = match[1], root.parent
-            else:
-                prefix = _PREFIXES[split]
-            files = find_folder(root, _FOLDERS, _match_name, _USUAL_NAMES)
-            images_file, labels_file = (_pick(root, files, prefix, x) for x in ("images", "labels"))
+            if named := IdxName.of(root.name):
+                split, root = named.split, root.parent
+            files = _find(root, named.variant if named else "")
+            variant = named.variant if named else _only_variant(root, files)
+            images_file, labels_file = (
+                _pick(root, files, IdxName(variant, split, kind)) for kind in ("images", "labels")
+            )
             images, labels = _read_both(images_file, labels_file)
         if (count := images.shape[0]) != len(labels):
             raise DataError(
                 f"{images_file} has {count} images, but {labels_file} {len(labels)} labels"
             )
+        classes = classes_of(images_file, variant)
         columns = (
             Column("image", (images,)),
-            label_column("label", [labels], [str(labels_file)], 10),
+            label_column("label", [labels], [str(labels_file)], len(classes)),
         )
         members = {column.name: Member.whole(column) for column in columns}
-        classes = [str(digit) for digit in range(10)]
         super().__init__(stored_view([str(images_file)], members), classes)
 
 
 def looks_like_mnist_name(path: Location) -> bool:
-    return bool(_match_name(path.name.lower()))
+    return bool(IdxName.of(path.name))
 
 
 def looks_like_mnist(path: Location) -> bool:
-    if looks_like_mnist_name(path):
-        return True
-    nested = list(_FOLDERS)
-    if isinstance(path, Url) and path.client.can_list:  # Its own listing may save a round trip.
-        names = {x.name for x in path.iterdir()}
-        nested = [x for x in nested if x.partition("/")[0] in names]
-    return bool(find_folder(path, nested, _match_name, _USUAL_NAMES))
+    return looks_like_mnist_name(path) or bool(_find(path, "", lists_first=True))
 
 
-def _pick(root: Location, files: dict[str, Location], prefix: str, kind: str) -> Location:
+def _find(root: Location, variant: str, *, lists_first: bool = False) -> dict[str, Location]:
+    """With `lists_first`, a bucket's own listing says which nested folders are worth a request."""
+
+    def among(folders: Sequence[str], *, listed: bool) -> dict[str, Location]:
+        if isinstance(root, Url) and root.client.can_list and listed:
+            names = {x.name for x in root.iterdir()}
+            folders = [x for x in folders if x.partition("/")[0] in names]
+        return find_folder(root, folders, IdxName.of, usual_names(variant))
+
+    files = among(FOLDERS, listed=lists_first)
+    if files or (isinstance(root, Url) and not root.client.can_list):
+        return files
+    return among(OTHER_FOLDERS, listed=True)
+
+
+def _only_variant(root: Location, files: dict[str, Location]) -> str:
+    """MNIST's own names go before those of EMNIST."""
+    names = {found.variant: name for name in sorted(files) if (found := IdxName.of(name))}
+    if len(names) > 1 and "" not in names:
+        raise DataError(
+            f"{root} holds several kinds of EMNIST ({', '.join(names)}); name a file of the one "
+            f"that you want, such as {files[names[min(names)]]}"
+        )
+    return min(names, default="")
+
+
+def _pick(root: Location, files: dict[str, Location], wanted: IdxName) -> Location:
     for name in sorted(files, key=len):  # An unpacked file before its .gz.
-        if (match := _match_name(name)) and match.group(1, 2) == (prefix, kind):
+        if IdxName.of(name) == wanted:
             return files[name]
-    found = ", ".join(sorted(filter(_match_name, files))) or "no idx files"
-    hint = '; pass split="test"' if prefix == "train" and "t10k" in found else ""
-    raise DataError(f"{root} has no {prefix}-{kind} idx file; it has {found}{hint}")
+    found = ", ".join(sorted(filter(IdxName.of, files))) or "no idx files"
+    has_test = wanted._replace(split="test").prefix in found
+    hint = '; pass split="test"' if wanted.split == "train" and has_test else ""
+    raise DataError(f"{root} has no {wanted.prefix}-{wanted.kind} idx file; it has {found}{hint}")
 
 
 def _read_both(images: Location, labels: Location) -> tuple[Part, Array]:

@@ -1,5 +1,6 @@
 """Reads a view of a user's own source, through its `read` method."""
 
+import abc
 import operator
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
@@ -27,21 +28,13 @@ def takes_whole_rows(view: View) -> bool:
     return is_plain and len(view.columns) == len(layouts)
 
 
-class CustomReader(Reader):
-    """The reader of a source that fills arrays itself, with `read_rows(rows, out)`.
-
-    It keeps and streams nothing, so it has no use for a `plan`.
-    """
+class PythonReader(Reader):
+    """A reader whose rows come from users' Python. It keeps and streams nothing."""
 
     runs_python = needs_one_batch = True
 
-    def __init__(
-        self,
-        read_rows: ReadRows,
-        view: View,
-        plan: ReadPlan | None = None,
-    ) -> None:
-        self.view, self._read_rows = view, read_rows
+    def __init__(self, view: View) -> None:
+        self.view = view
         layouts = view.layouts.values()
         used = [member.name for layout in layouts for member in layout.members]
         self._writes_targets = takes_whole_rows(view)
@@ -92,8 +85,20 @@ class CustomReader(Reader):
         out: dict[str, Array] = {}
         return out, self._call(rows, out)
 
+    @abc.abstractmethod
     def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
-        """Complete and fill `out`. After a failure, read row by row to find those at fault."""
+        """Fill `out`, adding the columns that it lacks. Returns the errors by index."""
+
+
+class CustomReader(PythonReader):
+    """The reader of a source that fills arrays itself, with `read_rows(rows, out)`."""
+
+    def __init__(self, read_rows: ReadRows, view: View, plan: ReadPlan | None = None) -> None:
+        super().__init__(view)
+        self._read_rows = read_rows
+
+    def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
+        """After a failure, read row by row to find those at fault."""
         for column in self.view.table.columns:
             if column.name not in out:
                 out[column.name] = np.empty((len(rows), *column.row_shape), column.parts[0].dtype)
