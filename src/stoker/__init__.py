@@ -11,6 +11,8 @@ from stoker.sources.formats.cifar import Cifar
 from stoker.sources.formats.dataset import from_dataset
 from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.image_folder import ImageFolder
+from stoker.sources.formats.members.files import Files
+from stoker.sources.formats.members.tar import Tar
 from stoker.sources.formats.mnist import Mnist
 from stoker.sources.formats.parquet import Parquet
 from stoker.sources.formats.zarr import Zarr
@@ -27,6 +29,7 @@ __all__ = [
     "DataError",
     "DeviceError",
     "Field",
+    "Files",
     "ImageFolder",
     "Loader",
     "Mnist",
@@ -34,6 +37,7 @@ __all__ = [
     "Source",
     "StokerError",
     "StokerWarning",
+    "Tar",
     "Zarr",
     "concat",
     "device",

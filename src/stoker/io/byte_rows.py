@@ -98,10 +98,20 @@ class ByteRows:
         return starts
 
     def to_objects(self, to_value: Callable[[memoryview], Any]) -> Array:
-        """What `to_value` makes of each row's bytes."""
+        """What `to_value` makes of each row's bytes. A `DataError` from it fails that row."""
         packed = np.empty(self.sizes().sum(), np.uint8)
         data, bounds = packed.data, itertools.pairwise(self.copy_to(packed).tolist())
-        return np.fromiter((to_value(data[a:b]) for a, b in bounds), object, len(self))
+
+        def values() -> Iterator[Any]:
+            for index, (start, end) in enumerate(bounds):
+                try:
+                    yield to_value(data[start:end])
+                except DataError as error:
+                    if self.records["size"][index] >= 0:
+                        self.fail(index, DataError(str(error)))
+                    yield None
+
+        return np.fromiter(values(), object, len(self))
 
     def stream(self, index: int) -> IO[bytes]:
         """One row as a file, so that a decoder can refuse a huge one from its header."""

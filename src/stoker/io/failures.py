@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from stoker.errors import DataError
 
 # The codecs use the small negative numbers.
-UNREADABLE, RESIZED, NOT_FETCHED, REWRITTEN = -101, -102, -103, -104
+UNREADABLE, RESIZED, NOT_FETCHED, REWRITTEN, NOT_UNPACKED = -101, -102, -103, -104, -105
 # The system's error number `n` is `SYSTEM_ERROR - n`.
 SYSTEM_ERROR = -1000
 
@@ -16,6 +16,7 @@ _CAUSES = {
     RESIZED: "the file was truncated, or grew, after opening",
     NOT_FETCHED: "it could not be fetched",
     REWRITTEN: "the file was rewritten after opening; make the source again",
+    NOT_UNPACKED: "it is damaged: it does not unpack to the size and checksum that are listed",
 }
 
 

@@ -10,11 +10,11 @@ from stoker.fields import Array
 from stoker.io.failures import SYSTEM_ERROR, UNREADABLE
 from stoker.io.versions import check_version
 from stoker.native.compile import helper
-from stoker.native.memory import address_of, call, pointer
+from stoker.native.memory import address_of, call, copy_bytes, pointer
 from stoker.native.records import struct
 
 LOCAL_FILES = struct(
-    "descriptor",  # Of the one file, if it is held open. Otherwise CLOSED.
+    "descriptor",  # Of the one file, if it is held open. Otherwise CLOSED or IN_MEMORY.
     "path",  # Of the one file, or of the folder that holds several.
     "size",  # That the one file must still have, or ANY_SIZE.
     "modified",  # The rest of its `Version`.
@@ -30,6 +30,7 @@ LOCAL_FILES = struct(
     "versions",
 )
 CLOSED = ANY_SIZE = -1
+IN_MEMORY = -2  # The file's bytes are then at `path`.
 
 OPEN_FLAGS = os.O_RDONLY | os.O_CLOEXEC
 CAN_ANNOUNCE = sys.platform == "linux"
@@ -66,6 +67,9 @@ def read_then_check(
 ) -> int:
     """As `read_local`. Without `checks`, the caller must check the file's version later."""
     descriptor: int = files.descriptor
+    if descriptor == IN_MEMORY:
+        copy_bytes(target, files.path + offset, size)
+        return 0
     if descriptor == CLOSED:
         descriptor = open_local(files, number)
         if descriptor < 0:
@@ -90,7 +94,7 @@ def read_then_check(
 @helper
 def announce_read(files: Any, offset: int, size: int) -> None:
     """Tell the system of a read that is about to come, so that several can overlap."""
-    if files.descriptor != CLOSED:
+    if files.descriptor >= 0:
         call("posix_fadvise", (files.descriptor, offset, size, _WILL_NEED))
 
 

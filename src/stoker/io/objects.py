@@ -56,6 +56,7 @@ class Objects(abc.ABC):
 
     is_local = False
     can_map = False
+    inflated_bytes = 0  # The memory that they take once they are read.
     is_checked_by_reads = False  # If so, `check` matters only to what is kept of them.
 
     @abc.abstractmethod

@@ -6,14 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from stoker.fields import Array
+
 
 class PackedNames(Sequence[str]):
     """Names in one array of bytes, each followed by a zero, so that kernels can use them too."""
 
     def __init__(self, names: Iterable[str], encoding: str = sys.getfilesystemencoding()) -> None:
         self._codec = encoding, "surrogateescape"
-        self.packed = np.frombuffer("\0".join([*names, ""]).encode(*self._codec), np.uint8)
-        self.starts = np.concatenate([[0], np.flatnonzero(self.packed == 0) + 1])
+        self._hold(np.frombuffer("\0".join([*names, ""]).encode(*self._codec), np.uint8))
+
+    @classmethod
+    def of_packed(cls, packed: Array, encoding: str) -> "PackedNames":
+        names = cls((), encoding)
+        names._hold(packed)
+        return names
+
+    def _hold(self, packed: Array) -> None:
+        self.packed, self.starts = packed, np.concatenate([[0], np.flatnonzero(packed == 0) + 1])
 
     def __len__(self) -> int:
         return len(self.starts) - 1

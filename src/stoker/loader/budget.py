@@ -22,6 +22,13 @@ Requirement: TypeAlias = Callable[[MemoryPlan, int], bool]
 def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
     """The division of `memory`, with an error or a warning if it is too small."""
     plan = planner.divide(memory)
+    if planner.inflated_bytes and not works(plan, planner.batch_size):
+        inflated, needed = planner.inflated_bytes, least_memory(planner, memory, works)
+        raise ConfigError(
+            f"compressed tar files cannot be read in place, and memory={format_bytes(memory)} is "
+            f"too small for their {format_bytes(inflated)} and the batches; run gunzip on them, "
+            f'or pass memory="{format_bytes(needed)}" or more'
+        )
     if not works(plan, planner.batch_size):
         held = "three batches" + " and two row groups" * bool(plan.streaming)
         held = "the rows of one batch, as they are stored" if _has_window(plan) else held

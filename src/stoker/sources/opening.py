@@ -29,6 +29,13 @@ from stoker.sources.formats.hdf5.look_alikes import SIGNATURE
 from stoker.sources.formats.hdf5.paths import is_hdf5, looks_like_hdf5_name
 from stoker.sources.formats.image_folder import ImageFolder
 from stoker.sources.formats.image_listing import SUFFIXES, holds_images
+from stoker.sources.formats.members.recognition import (
+    holds_shards,
+    is_inside_archive,
+    is_zip_of_images,
+    kind_of_tars,
+)
+from stoker.sources.formats.members.tar import Tar, looks_like_tar_name
 from stoker.sources.formats.mnist import Mnist, looks_like_mnist, looks_like_mnist_name
 from stoker.sources.formats.parquet import Parquet
 from stoker.sources.formats.parquet.paths import MAGIC, looks_like_parquet, looks_like_parquet_name
@@ -70,7 +77,7 @@ class Recognised(NamedTuple):
 def open(path: Paths, **options: Any) -> Source:
     """The source that fits `path`, made with `options`.
 
-    `path` is a file, a folder or a URL; for HDF5 and Zarr also a glob or a list.
+    `path` is a file, a folder or a URL; for HDF5, Zarr and tar shards also a glob or a list.
     """
     kind, path, label = found = recognise(path, options)
     found.require(options)
@@ -92,12 +99,17 @@ def recognise(paths: Paths, options: Mapping[str, Any]) -> Recognised:
     with naming_errors(first):
         if not isinstance(paths, str | os.PathLike | Url):
             label = f"the list that starts with {first}"
+            if looks_like_tar_name(first):
+                return Recognised(Tar, given, label)
             return Recognised(_kind_of_several(first), given, label)
-        kind = _kind_of_url(first) if isinstance(first, Url) else _kind_of_path(first)
+        kind = _kind_of_archive(first, options) or (
+            _kind_of_url(first) if isinstance(first, Url) else _kind_of_path(first)
+        )
         if kind is ImageFolder and _unknown_options(kind, options) and looks_like_zarr(first):
             kind = Zarr
     # `first` has no cache, so a source that wants one must locate the path again.
-    keeps_own = isinstance(first, Url) and options.get("cache") is not None
+    # Only `Tar` knows what a range of shards in a URL's text stands for.
+    keeps_own = isinstance(first, Url) and (options.get("cache") is not None or kind is Tar)
     return Recognised(kind, paths if keeps_own else first, str(first))
 
 
@@ -126,6 +138,18 @@ def _warn_of_splits(root: str, classes: Sequence[str]) -> None:
             f"the folders {list(classes)} of {root} look like splits, but are taken as classes; "
             f"open one of them, such as {names[min(training)]!r}"
         )
+
+
+def _kind_of_archive(location: Location, options: Mapping[str, Any]) -> Kind | None:
+    if looks_like_tar_name(location):
+        is_other = isinstance(location, Path) and (location.is_dir() or is_hdf5(location))
+        return None if is_other else kind_of_tars(location, options)
+    may_be_images = not looks_like_zarr_name(location) and not _unknown_options(
+        ImageFolder, options
+    )
+    if may_be_images and (is_inside_archive(location) or is_zip_of_images(location)):
+        return ImageFolder
+    return None
 
 
 def _kind_of_path(path: Path) -> Kind:
@@ -258,6 +282,7 @@ _FORMATS: list[tuple[Callable[[Path], bool], Kind]] = [
     (_holds_hdf5, HDF5),
     (holds_images, ImageFolder),
     (_is_zarr, Zarr),
+    (holds_shards, Tar),
     (looks_like_parquet, Parquet),
 ]
 # At a URL: the tests of its name, which cost no request; of a file's start; and of a listing.
@@ -283,5 +308,6 @@ _PREFIXES: list[tuple[Callable[[Url], bool], Kind]] = [
     (_lists_unnamed_hdf5, HDF5),
     (holds_images, ImageFolder),
     (looks_like_zarr, Zarr),
+    (holds_shards, Tar),
     (looks_like_parquet, Parquet),
 ]

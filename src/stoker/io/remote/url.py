@@ -67,6 +67,11 @@ class Url:
     def parent(self) -> "Url":
         return Url(self.client, posixpath.dirname(self.key))
 
+    @property
+    def is_known(self) -> bool:
+        """Whether `is_file` costs no request."""
+        return self._is_asked
+
     def absolute(self) -> "Url":
         return self
 

@@ -37,8 +37,10 @@ class MemoryPlanner:
         self._least_ring = constants.FEWEST_BATCHES * batch_bytes + constants.SCRATCH_CHUNKS * chunk
         self._remote = [column for column in view.columns if column.is_remote]
         self._least_fetch = chunk
+        self.inflated_bytes = sum(objects.inflated_bytes for objects in view.table.objects)
 
     def divide(self, memory: int) -> MemoryPlan:
+        memory = max(memory - self.inflated_bytes, 0)
         ring, fetch, aside = self._remote_shares(memory) if self._remote else self._shares(memory)
         data = memory - ring - fetch - aside
         residency, groups = plan_residency(self.view, max(data, 0)), None
@@ -59,7 +61,7 @@ class MemoryPlanner:
         enough = data + max(data // (constants.BATCH_SHARE - 1) + 1, self._least_ring)
         while self._remote and (lacking := data - enough + sum(self._remote_shares(enough))) > 0:
             enough += lacking
-        return enough
+        return enough + self.inflated_bytes
 
     def _shares(self, memory: int) -> tuple[int, int, int]:
         """The bytes for batches, for bytes under way, and for rows that are never streamed."""
@@ -73,7 +75,7 @@ class MemoryPlanner:
         ample = min(memory // constants.LARGEST_FETCH_SHARE, constants.AMPLE_FETCH_BYTES)
         ring, fetch = max(share, self._least_ring), max(share, ample, self._least_fetch, 1)
         unstreamed = sum(map(cost_of_unstreamed, self._remote))
-        if not self.view.table.rows_are_files:
+        if not self.view.table.rows_are_files or counted_spans(self.view):
             return ring, fetch, unstreamed if unstreamed <= share else 0
         # Image files are kept if they leave the batches their usual part, which get all the rest.
         room = memory - fetch - max(memory // constants.BATCH_SHARE, ring)

@@ -35,9 +35,12 @@ def plan_residency(view: View, budget: int) -> Residency:
 
     enough = sum(cost for column, cost in costs.items() if column.needs_whole_group)
     room = budget // constants.SMALL_COLUMNS_SHARE if enough > budget else budget
+    # Keeping an archive's captions without its images would take a request for each caption.
+    archived = [column for column in costs if column.in_archive]
+    alone = archived if sum(costs[column] for column in archived) > room else []
     kept = {}
     for column in sorted(costs, key=lambda column: (not column.needs_whole_group, costs[column])):
-        if costs[column] <= room:
+        if costs[column] <= room and column not in alone:
             kept[column] = ranges[column]
             room -= costs[column]
     streamed = tuple(x for x in spans if x.column.needs_whole_group and x.column not in kept)

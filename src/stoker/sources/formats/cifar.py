@@ -135,6 +135,13 @@ def looks_like_cifar(path: Location) -> bool:
     return bool(has_files) or _has_folder(path, (*_FOLDERS, *_PICKLED_FOLDERS))
 
 
+def is_cifar_member(name: str) -> bool:
+    """Whether an archive that holds a file of this name is CIFAR's."""
+    *folders, last = name.lower().split("/")
+    is_in_folder = not {*_FOLDERS, *_PICKLED_FOLDERS}.isdisjoint(folders)
+    return is_in_folder or bool(_is_binary(last) or _is_pickled(last))
+
+
 def _is_file_name(name: str) -> bool:
     return name.endswith((".bin", ".tar", ".tar.gz", ".tgz")) or bool(_is_pickled(name))
 

@@ -3,8 +3,9 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rich.console import Console
 from rich.live import Live
@@ -15,6 +16,8 @@ from stoker.io.remote.threads import in_parallel
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location
 
+Result = TypeVar("Result")
+
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
 UNSUPPORTED = (".gif", ".ppm", ".pgm", ".avif", ".heic", ".heif", ".jp2", ".jxl", ".exr", ".dcm")
 # Hidden entries, and what archivers and file servers leave behind.
@@ -22,7 +25,7 @@ CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
 SIGNATURE_BYTES = 12
 
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*")
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS, _REPORT_SECONDS = 1.0, 0.25
 _ENTRIES_PER_REPORT = 4096
 _FOLDERS_AT_ONCE, _MOST_ROUND_TRIPS = 8, 32
 
@@ -61,8 +64,9 @@ class Listing(NamedTuple):
 class ListingProgress:
     """Shows how many files a listing has found, once it takes long."""
 
-    def __init__(self, root: Location) -> None:
+    def __init__(self, root: Location | str) -> None:
         self.entries = 0
+        self.is_over = False  # Threads that still list should then give up.
         self._root, self._start = root, time.monotonic()
         self._line = Live(console=Console(stderr=True), redirect_stdout=False)
 
@@ -70,6 +74,7 @@ class ListingProgress:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.is_over = True
         if self._line.is_started:
             self.report()
             self._line.stop()
@@ -78,6 +83,12 @@ class ListingProgress:
         if time.monotonic() - self._start >= _QUIET_SECONDS:
             self._line.update(Text(f"Listing {self._root}: {self.entries:,} files"))
             self._line.start()
+
+    def wait_for(self, future: Future[Result]) -> Result:
+        self.report()
+        while not wait([future], _REPORT_SECONDS).done:
+            self.report()
+        return future.result()
 
 
 def list_images(root: Path) -> Listing:

@@ -77,7 +77,7 @@ def _map(file: File) -> np.memmap[Any, Any]:
 def _parse(file: RemoteFile, start: bytes) -> NpyFile:
     stream = io.BytesIO(start)
     try:
-        shape, is_fortran, dtype = _read_header(stream)
+        shape, is_fortran, dtype = read_header(stream)
     except Exception as error:
         raise _not_npy(file.path, error) from error
     if dtype.hasobject:
@@ -90,7 +90,7 @@ def _parse(file: RemoteFile, start: bytes) -> NpyFile:
     return NpyFile(file, stream.tell(), tuple(map(int, shape)), dtype, is_fortran)
 
 
-def _read_header(stream: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_header(stream: io.BytesIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     version = np.lib.format.read_magic(stream)
     if version == (1, 0):
         return np.lib.format.read_array_header_1_0(stream)

@@ -3,8 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +22,6 @@ from stoker.sources.formats.image_listing import (
     ListingProgress,
     starts_like_an_image,
 )
-
-Result = TypeVar("Result")
-
-_REPORT_SECONDS = 0.25
 
 
 class _Found(NamedTuple):
@@ -47,7 +42,7 @@ def list_remote_images(root: Url) -> tuple[Listing, Array, Array]:
             "s3://, gs:// or az:// URL of its bucket, or download it"
         )
     with ListingProgress(root) as progress, contextlib.ExitStack() as unfinished:
-        inside = _result(in_background(root.iterdir), progress)
+        inside = progress.wait_for(in_background(root.iterdir))
         loose = _images_among(root, [x.file().status for x in inside if x.is_file()])
         progress.entries += len(inside)
         folders = sorted(x.name for x in inside if not (x.is_file() or x.name.startswith(CLUTTER)))
@@ -56,7 +51,7 @@ def list_remote_images(root: Url) -> tuple[Listing, Array, Array]:
             unfinished.callback(future.cancel)
         classes = []
         for future in coming:
-            classes.append(_result(future, progress))
+            classes.append(progress.wait_for(future))
             progress.entries += classes[-1].entries
     skipped = [name for found in (loose, *classes) for name in found.unsupported]
     by_class = {name: found.names for name, found in zip(folders, classes, strict=True)}
@@ -64,13 +59,6 @@ def list_remote_images(root: Url) -> tuple[Listing, Array, Array]:
     used = classes if listing.classes else [loose]
     sizes, versions = [x.sizes for x in used], [x.versions for x in used]
     return listing, np.concatenate(sizes), np.concatenate(versions)
-
-
-def _result(future: Future[Result], progress: ListingProgress) -> Result:
-    progress.report()
-    while not wait([future], _REPORT_SECONDS).done:
-        progress.report()
-    return future.result()
 
 
 def _list_class(root: Url, name: str) -> _Found:

@@ -85,6 +85,10 @@ class Column:
         return any(part.groups for part in self.parts)
 
     @functools.cached_property
+    def in_archive(self) -> bool:
+        return all(part.row_index and part.row_index.in_archive for part in self.parts)
+
+    @functools.cached_property
     def in_memory(self) -> bool:
         return all(part.in_memory for part in self.parts)
 

@@ -89,6 +89,10 @@ class RowIndex(NamedTuple):
     rows_are_files: bool = False
     # Gives the bytes of each row, where the references are no `EXTENT`s in memory that say so.
     sizes: Callable[[], Array] | None = None
+    # Whether the rows are members of an archive, with headers and other columns' rows between.
+    in_archive: bool = False
+    # Whether a row's bytes are its values. If not, only `to_value` can make sense of them.
+    is_verbatim: bool = True
 
 
 class RowNames(NamedTuple):

@@ -4,6 +4,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,10 @@ from stoker.sources.reading.reader import Request
 from stoker.sources.reading.row_cache import RowCache
 
 _NOTHING = np.zeros(1, np.uint8)  # Where an empty row lies.
+_UNPLANNED = -1
+# Headers and small members between an archive's rows are read over, up to this many bytes.
+_ARCHIVE_GAP = 16 << 10
+_MOST_WASTE = 1.1
 _TRAFFIC_METERS = (Meter.FETCHED_BYTES, Meter.REQUESTS, Meter.RETRIES)
 
 
@@ -32,15 +37,19 @@ class FetchedRows:
         self.rows, self.entries = rows, entries
         self.addresses = np.zeros(len(entries), np.int64)
         self.errors: dict[int, DataError] = {}  # By entry.
-        self.fetch_count, self.memory = 0, list[object]()
+        self.fetch_count, self.memory = _UNPLANNED, list[object]()
 
     @property
     def has_arrived(self) -> bool:
         return len(self.memory) == self.fetch_count
 
-    def note(self, places: Array, fetched: Fetched) -> None:
-        self.addresses[places] = fetched.addresses
-        self.errors.update({int(self.entries[places[k]]): x for k, x in fetched.errors.items()})
+    def note(self, places: Array, fetched: Fetched, ours: Array) -> None:
+        """The entries at `places` are those of the fetch's extents that `ours` lists."""
+        self.addresses[places] = fetched.addresses[ours]
+        pairs = (
+            zip(self.entries[places].tolist(), ours.tolist(), strict=True) if fetched.errors else ()
+        )
+        self.errors.update({x: fetched.errors[k] for x, k in pairs if k in fetched.errors})
         self.memory.append(fetched.memory)
 
 
@@ -57,24 +66,33 @@ class RemoteRows:
         self._owner_of = np.array([numbers.setdefault(x.objects, len(numbers)) for x in indexes])
         self._objects = [objects for objects in numbers if objects is not None]
 
-    def plan(self, rows: Array) -> tuple[FetchedRows, list[Fetch]]:
-        """For sorted, distinct rows. The fetches are yet to be started."""
-        entries, fetches = self.entries(rows), []
+    def want(self, rows: Array) -> "_Wanted":
+        """For sorted, distinct rows."""
+        entries = self.entries(rows)
         fetched, references = FetchedRows(rows, entries), self._references[entries]
         fetched.addresses[references["size"] == 0] = address(_NOTHING)
-        if len(places := np.flatnonzero(references["size"])):
-            extents = references[list(EXTENT.names or ())][places].astype(EXTENT)
-            owners = self._owner_of[self._ends.searchsorted(entries[places], side="right")]
-            for indices, nbytes in divide(owners, extents, 0, self._size):
-                objects = self._objects[owners[indices[0]]]
-                note = functools.partial(fetched.note, places[indices])
-                fetches.append(Fetch(objects, extents[indices], nbytes, note))
-        fetched.fetch_count = len(fetches)
-        return fetched, fetches
+        places = np.flatnonzero(references["size"])
+        extents = references[list(EXTENT.names or ())][places].astype(EXTENT)
+        owners = self._owner_of[self._ends.searchsorted(entries[places], side="right")]
+        gap = _ARCHIVE_GAP if self._index.in_archive else 0
+        return _Wanted(fetched, places, extents, owners, self._objects, self._size, gap)
+
+    def runs(self, sizes: Array) -> Array:
+        """A number for each row, which neighbours share if they should be fetched together."""
+        if self._index.rows_are_files:
+            return np.arange(len(sizes))
+        # Going by their places gives all of an archive's columns the same runs.
+        if self._index.in_archive:
+            parts = self._ends.searchsorted(np.arange(len(sizes)), side="right")
+            runs: Array = self._references["offset"] // RUN_BYTES * len(self._ends) + parts
+        else:
+            runs = (sizes.cumsum() - sizes) // RUN_BYTES
+        return runs
 
     def fetch_now(self, program: Program, request: Request) -> ByteRows:
         """The request's ids are rows."""
-        fetched, fetches = self.plan(np.unique(rows := request.ids))
+        wanted = self.want(np.unique(rows := request.ids))
+        fetched, fetches = wanted.fetched, _plan([wanted])
         with program.in_python(Meter.NETWORK):
             fetch_now(fetches, request.stopping)
         for meter, member in zip(_TRAFFIC_METERS, ("bytes", "requests", "retries"), strict=True):
@@ -103,18 +121,83 @@ class RemoteRows:
         return entries
 
 
+class _Wanted(NamedTuple):
+    """The extents of those entries of `fetched` that are not empty."""
+
+    fetched: FetchedRows
+    places: Array
+    extents: Array
+    owners: Array  # Indices into `objects`.
+    objects: Sequence[Objects]
+    fetch_bytes: int
+    gap: int
+
+
+class RowFetches:
+    """Gathers the rows that several columns want, so that neighbours come in one request."""
+
+    def __init__(self, queue: FetchQueue) -> None:
+        self.queue, self._wanted = queue, list[_Wanted]()
+
+    def want(self, remote: RemoteRows, rows: Array) -> FetchedRows:
+        self._wanted.append(remote.want(rows))
+        return self._wanted[-1].fetched
+
+    def start(self) -> None:
+        in_archives = [x for x in self._wanted if x.gap]
+        for together in (*([x] for x in self._wanted if not x.gap), in_archives):
+            self.queue.add(_plan(together))
+
+
+def _plan(wanted: Sequence[_Wanted]) -> list[Fetch]:
+    """The fetches are yet to be started."""
+    numbers, renumbered, fetches = dict[Objects, int](), [], []
+    for x in wanted:
+        used, inverse = np.unique(x.owners, return_inverse=True)
+        own = [numbers.setdefault(x.objects[k], len(numbers)) for k in used.tolist()]
+        renumbered.append(np.array(own, np.int64)[inverse])
+    counts = [0] * len(wanted)
+    if objects := list(numbers):
+        owners, extents = np.concatenate(renumbered), np.concatenate([x.extents for x in wanted])
+        places, gap = np.concatenate([x.places for x in wanted]), wanted[0].gap
+        wanted_by = np.arange(len(wanted)).repeat([len(x.places) for x in wanted])
+        for indices, nbytes in divide(owners, extents, 0, wanted[0].fetch_bytes, gap):
+            shares = []
+            for k in np.unique(wanted_by[indices]).tolist():
+                ours = np.flatnonzero(wanted_by[indices] == k)
+                shares.append((wanted[k].fetched, places[indices[ours]], ours))
+                counts[k] += 1
+            is_sparse = gap > 0 and nbytes > _MOST_WASTE * extents["size"][indices].sum()
+            note = functools.partial(_note, shares, is_sparse)
+            owner = objects[owners[indices[0]]]
+            fetches.append(Fetch(owner, extents[indices], nbytes, note, gap=gap))
+    for x, count in zip(wanted, counts, strict=True):
+        x.fetched.fetch_count = count
+    return fetches
+
+
+def _note(
+    shares: Sequence[tuple[FetchedRows, Array, Array]], is_sparse: bool, fetched: Fetched
+) -> None:
+    if is_sparse:  # The window has no room for what lay between the rows.
+        arrived = fetched.addresses != 0
+        rows = ByteRows.in_memory(fetched.addresses, fetched.sizes * arrived, fetched.memory)
+        packed = np.empty(rows.sizes().sum(), np.uint8)
+        addresses = (address(packed) + rows.copy_to(packed)[:-1]) * arrived
+        fetched = fetched._replace(addresses=addresses, memory=packed)
+    for rows_of_column, places, ours in shares:
+        rows_of_column.note(places, fetched, ours)
+
+
 class KeptRemoteRows:
     """Fills a cache with remote rows ahead of need. Only those marked in `wanted` are fetched.
 
     Rows come in runs, unless each is an object of its own.
     """
 
-    def __init__(
-        self, remote: RemoteRows, cache: RowCache, sizes: Array, wanted: Array, *, in_runs: bool
-    ) -> None:
+    def __init__(self, remote: RemoteRows, cache: RowCache, sizes: Array, wanted: Array) -> None:
         self._remote, self._cache, self._wanted = remote, cache, wanted
-        run_of = (sizes.cumsum() - sizes) // RUN_BYTES if in_runs else np.arange(len(sizes))
-        self._firsts = np.flatnonzero(np.diff(run_of, prepend=-1, append=-1))
+        self._firsts = np.flatnonzero(np.diff(remote.runs(sizes), prepend=-1, append=-1))
         self._queue: weakref.ref[FetchQueue] | None = None
         self._lacking, self._arriving = wanted, list[FetchedRows]()
         self._lock = threading.Lock()
@@ -127,16 +210,14 @@ class KeptRemoteRows:
             self._arriving = []
         return self._lacking
 
-    def fetch_ahead(self, rows: Array, queue: FetchQueue) -> None:
-        lacking = self.lacking(queue)
+    def fetch_ahead(self, rows: Array, fetches: RowFetches) -> None:
+        lacking = self.lacking(fetches.queue)
         runs = np.unique(self._firsts.searchsorted(rows[lacking[rows]], side="right") - 1)
         if len(runs):
             counts = self._firsts[runs + 1] - self._firsts[runs]
             rows = self._firsts[runs].repeat(counts) + ramps(counts)
-            fetched, fetches = self._remote.plan(rows[lacking[rows]])
+            self._arriving.append(fetches.want(self._remote, rows[lacking[rows]]))
             lacking[rows] = False
-            self._arriving.append(fetched)
-            queue.add(fetches)
 
     def keep_arrivals(self, program: Program) -> None:
         with program.in_python(Meter.READ), self._lock:

@@ -22,7 +22,7 @@ from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.reader import ReadPlan, Request
-from stoker.sources.reading.remote_rows import FetchedRows, KeptRemoteRows, RemoteRows
+from stoker.sources.reading.remote_rows import FetchedRows, KeptRemoteRows, RemoteRows, RowFetches
 from stoker.sources.reading.routes import Route, route_of
 from stoker.sources.reading.row_cache import RowCache
 
@@ -95,14 +95,12 @@ class RowIndexReader:
             return bool(self._kept_ahead.lacking(queue).any())
         return self.remote is not None
 
-    def fetch_ahead(self, rows: Array, queue: FetchQueue) -> FetchedRows | None:
+    def fetch_ahead(self, rows: Array, fetches: RowFetches) -> FetchedRows | None:
         """What a request or a block must then hold for this reader."""
         if self._kept_ahead:
-            self._kept_ahead.fetch_ahead(self._own_rows(rows), queue)
+            self._kept_ahead.fetch_ahead(self._own_rows(rows), fetches)
         elif self.remote:
-            fetched, fetches = self.remote.plan(self._own_rows(rows))
-            queue.add(fetches)
-            return fetched
+            return fetches.want(self.remote, self._own_rows(rows))
         return None
 
     def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
@@ -192,17 +190,15 @@ class RowIndexReader:
             return
         self._cache = RowCache(entries, int(sizes.sum()))
         if self.remote:
-            in_runs = not self._index.rows_are_files
-            self._kept_ahead = KeptRemoteRows(
-                self.remote, self._cache, sizes, wanted, in_runs=in_runs
-            )
+            self._kept_ahead = KeptRemoteRows(self.remote, self._cache, sizes, wanted)
 
     def _open_cache(self, view: View, plan: ReadPlan) -> RowCache | None:
         """Room for the rows in use, if they seem to fit the plan's spare bytes."""
         count = int(self._stored.starts[-1])
         # Checking that a file has not changed costs as much as reading it from the page cache.
         room = plan.spare_bytes - self.held_bytes - RowCache.index_bytes(count * self._elements)
-        if self._index.rows_are_files or room <= 0:
+        # An archive's members are left to that cache too, so that decoded images get the room.
+        if self._index.rows_are_files or self._index.in_archive or room <= 0:
             return None
         rows, program = np.arange(0, count, count // _MEASURED_ROWS + 1), Program()
         measured = self._locate(program, Request(rows, rows))

@@ -19,6 +19,7 @@ from stoker.sources.reading.assembly import put_rows, row_uses, rows_of
 from stoker.sources.reading.fixed import FixedReader
 from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.reader import LoadedBlock, PlannedBlock, ReadPlan, Request, own_fault
+from stoker.sources.reading.remote_rows import RowFetches
 from stoker.sources.reading.variable_column import VariableColumnReader, open_variable_columns
 from stoker.sources.reading.wrapper import ReaderWrapper
 
@@ -131,8 +132,10 @@ class VariableReader(ReaderWrapper):
     def _fetch_rows(self, ids: Array, queue: FetchQueue, *, streamed: bool) -> LoadedBlock:
         fetched: LoadedBlock = {}
         remote = {x for x in self._columns.values() if x.has_remote_rows(streamed=streamed)}
+        fetches = RowFetches(queue)
         for column, rows in self._rows_by_column(ids, remote):
-            fetched |= column.fetch_ahead(rows, queue)
+            fetched |= column.fetch_ahead(rows, fetches)
+        fetches.start()
         return fetched
 
     def _group_buffers(self, ids: Array) -> LoadedBlock:

@@ -8,7 +8,6 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import VARIES, Array
 from stoker.io.byte_rows import ByteRows
-from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.sources.model.columns import Column
@@ -17,6 +16,7 @@ from stoker.sources.model.view import View
 from stoker.sources.reading.column_info import usable_index
 from stoker.sources.reading.group_rows import GroupRowReader
 from stoker.sources.reading.reader import LoadedBlock, ReadPlan, Request
+from stoker.sources.reading.remote_rows import RowFetches
 from stoker.sources.reading.routes import Route
 from stoker.sources.reading.row_index_reader import RowIndexReader
 
@@ -55,7 +55,8 @@ class VariableColumnReader:
             self._reader_of[[bool(x.groups) for x in column.parts]] = len(self.readers)
             self.readers.append(self._grouped)
         self.streams_groups = bool(self._grouped and self._grouped.route is Route.STREAMED)
-        self.gives_bytes = bool((self._reader_of >= 0).all())
+        is_verbatim = all(x.row_index.is_verbatim for x in column.parts if x.row_index)
+        self.gives_bytes = is_verbatim and bool((self._reader_of >= 0).all())
         unindexed = (column.parts[k] for k in np.flatnonzero(self._reader_of < 0))
         self.uses_fallback = not all(part.in_memory for part in unindexed)
 
@@ -79,12 +80,12 @@ class VariableColumnReader:
         ours = rows[self._reader_of[self._column.part_of(rows)] == len(self.indexed)]
         return {self._grouped: self._grouped.buffer_for(ours)} if len(ours) else {}
 
-    def fetch_ahead(self, rows: Array, queue: FetchQueue) -> LoadedBlock:
+    def fetch_ahead(self, rows: Array, fetches: RowFetches) -> LoadedBlock:
         """Ask for the sorted, distinct `rows` of a job, or of a block of the shuffle window."""
         readers = self._reader_of[self._column.part_of(rows)]
         if self._grouped:
-            self._grouped.fetch_ahead(rows[readers == len(self.indexed)], queue)
-        return {x: x.fetch_ahead(rows[readers == k], queue) for k, x in enumerate(self.indexed)}
+            self._grouped.fetch_ahead(rows[readers == len(self.indexed)], fetches.queue)
+        return {x: x.fetch_ahead(rows[readers == k], fetches) for k, x in enumerate(self.indexed)}
 
     def byte_rows(self, program: Program, request: Request, rows: Array) -> ByteRows:
         """The bytes of `rows`, once `program` has run. It needs `gives_bytes`."""
@@ -138,7 +139,8 @@ def kind_of_index(part: Part) -> Hashable:
     if not index or not (index.references.in_memory or usable_index(index.references)):
         return None
     reference = range(index.references.dtype.itemsize)[index.member]
-    return len(reference), index.to_value, index.locate, index.objects is None, part.is_local
+    where = index.objects is None, part.is_local, index.in_archive
+    return len(reference), index.to_value, index.locate, where
 
 
 def _take(part: Part, rows: Array) -> tuple[Array, _Errors]:

@@ -2,11 +2,7 @@
 
 import bisect
 import io
-import lzma
-import struct
 import zipfile
-import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,32 +10,20 @@ import numpy as np
 from stoker.codecs.chunks import Codec
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.io.failures import naming_errors
 from stoker.io.file import File
 from stoker.io.objects import ABSENT
 from stoker.io.remote.file import RemoteFile
-from stoker.native import records
 from stoker.sources.formats.zarr.keys import ChunkKeys
 from stoker.sources.formats.zarr.places import MAX_DOCUMENT_BYTES, Entries, Place, each, unwritten
-
-# `header` is where an entry's local header starts, and `end` is at or after the end of its data.
-# `start` is that of its data, or 0 if only that header can tell.
-_ENTRY = records.struct("header", "start", "end", "stored_size", "size", "crc", "method")
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # Its signature, and the lengths of what follows it.
-_SIGNATURE, _ENCRYPTED = b"PK\x03\x04", 1
-# That header with the longest name and extra fields, and the descriptor after the data.
-_MOST_OVERHEAD = _LOCAL_HEADER.size + 2 * 0xFFFF + 24
-_ZIP_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    NotImplementedError,
-    OSError,
-    OverflowError,
-    ValueError,
+from stoker.sources.formats.zip_directory import (
+    ENTRY,
+    LOCAL_HEADER,
+    ZIP_ERRORS,
+    common_folder,
+    read_directory,
 )
-_BUFFER_BYTES = 64 << 10
+
+_SIGNATURE = b"PK\x03\x04"
 _MAC_FOLDER = "__MACOSX/"
 
 
@@ -48,16 +32,11 @@ class Zip(Place):
 
     def __init__(self, file: File | RemoteFile, label: str) -> None:
         self.label, self.is_local, self._file = label, file.is_local, file
-        try:
-            listed, self._entries = _directory(file)
-        except _ZIP_ERRORS as error:
-            raise DataError(f"{label} is no zip file, or is damaged or cut off: {error}") from error
-        if any(x.flag_bits & _ENCRYPTED for x in listed):
-            raise DataError(f"{label} is encrypted; unpack it first")
+        listed, self._entries = read_directory(file, label)
         numbers = {x.filename: k for k, x in enumerate(listed) if not x.filename.endswith("/")}
         names = sorted(x for x in numbers if not x.startswith(_MAC_FOLDER))
         self._entries = self._entries[[numbers[name] for name in names]]
-        parents = len(_common_folder(names))
+        parents = len(common_folder(names))
         self.names = [name[parents:] for name in names]
 
     def document(self, key: str) -> bytes | None:
@@ -71,7 +50,7 @@ class Zip(Place):
         return list(dict.fromkeys(name for name, slash, _ in pieces if slash))
 
     def entries(self, path: str, keys: ChunkKeys, *, are_shards: bool) -> Entries:
-        found, under = np.zeros(len(keys), _ENTRY), self._under(path)
+        found, under = np.zeros(len(keys), ENTRY), self._under(path)
         found["size"] = ABSENT
         pairs = [(cell, at) for at, key in under if (cell := keys.cell_of(key)) is not None]
         cells, places = np.array(pairs, np.int64).reshape(-1, 2).T
@@ -90,7 +69,7 @@ class Zip(Place):
 
 
 class _ZipEntries(Entries):
-    """The entries of an array. `found` has an `_ENTRY` for each cell."""
+    """The entries of an array. `found` has an `ENTRY` for each cell."""
 
     objects: File | RemoteFile
 
@@ -127,56 +106,16 @@ class _ZipEntries(Entries):
         """Where the data of a stored entry starts."""
         entry = self._found[cell]
         if not entry["start"]:
-            header = self.objects.read(0, int(entry["header"]), _LOCAL_HEADER.size)
+            header = self.objects.read(0, int(entry["header"]), LOCAL_HEADER.size)
             entry["start"] = entry["header"] + _header_size(header, entry, self.name(cell))
         return int(entry["start"])
 
 
-def _directory(file: File | RemoteFile) -> tuple[list[zipfile.ZipInfo], Array]:
-    """What the archive lists, and an `_ENTRY` for each."""
-    with naming_errors(file.path):
-        stream = file.open(_BUFFER_BYTES) if isinstance(file, RemoteFile) else _open(file)
-    with stream, zipfile.ZipFile(stream) as archive:
-        listed, end = archive.infolist(), archive.start_dir
-    rows = [
-        (x.header_offset, 0, 0, x.compress_size, x.file_size, x.CRC, x.compress_type)
-        for x in listed
-    ]
-    entries = np.array(rows, _ENTRY)
-    headers, stored = entries["header"], entries["stored_size"]
-    if ((headers < 0) | (headers >= end) | (stored > end - headers)).any():
-        raise ValueError("it lists an entry outside itself")
-    if (stored != entries["size"])[entries["method"] == zipfile.ZIP_STORED].any():
-        raise ValueError("it gives an uncompressed entry two sizes")
-    bounds = np.append(np.sort(headers), end)
-    following = bounds[bounds.searchsorted(headers, side="right")]
-    entries["end"] = np.minimum(following, headers + stored + _MOST_OVERHEAD)
-    if not file.is_local:  # Where there is room only for the shortest header, save a request.
-        starts = headers + _LOCAL_HEADER.size + [len(x.filename) for x in listed]
-        entries["start"] = np.where(starts + stored == following, starts, 0)
-    return listed, entries
-
-
-def _open(file: File) -> io.BufferedReader:
-    return Path(file.path).open("rb")
-
-
-def _common_folder(names: list[str]) -> str:
-    """The folder that holds all the sorted `names`, with its last slash."""
-    common = ""
-    while names:
-        first, slash, _ = names[0][len(common) :].partition("/")
-        if not (slash and names[-1].startswith(common + first + slash)):
-            break
-        common += first + slash
-    return common
-
-
 def _header_size(data: bytes, entry: Any, name: str) -> int:
     """Of the local header with which `data` starts."""
-    if len(data) >= _LOCAL_HEADER.size:
-        signature, *lengths = _LOCAL_HEADER.unpack_from(data)
-        size = _LOCAL_HEADER.size + int(sum(lengths))
+    if len(data) >= LOCAL_HEADER.size:
+        signature, *lengths = LOCAL_HEADER.unpack_from(data)
+        size = LOCAL_HEADER.size + int(sum(lengths))
         if (
             signature == _SIGNATURE
             and size + entry["stored_size"] <= entry["end"] - entry["header"]
@@ -195,5 +134,5 @@ def _read(file: File | RemoteFile, entry: Any, size: int, name: str) -> bytes:
     try:
         with zipfile.ZipExtFile(stream, "r", listed) as unpacked:
             return unpacked.read(min(size, listed.file_size + 1))
-    except _ZIP_ERRORS as error:
+    except ZIP_ERRORS as error:
         raise DataError(f"{name} cannot be unpacked: {error}") from error

@@ -1,0 +1,152 @@
+"""WebDataset shards, read where they lie."""
+
+import functools
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from natsort import natsorted
+
+from stoker.errors import ConfigError, DataError
+from stoker.io.failures import naming_errors
+from stoker.io.objects import Objects
+from stoker.io.packed_names import PackedNames
+from stoker.io.remote.url import Url
+from stoker.io.storage import (
+    DEFAULT_CACHE_SIZE,
+    Location,
+    PathOrUrl,
+    Paths,
+    Storage,
+    StorageOptions,
+    file_at,
+    listed,
+)
+from stoker.sources.formats.image_listing import ListingProgress
+from stoker.sources.formats.members.columns import ArchivePart, Place, Surveyed, member_of
+from stoker.sources.formats.members.contents import Content
+from stoker.sources.formats.members.indexing import index_archives
+from stoker.sources.formats.members.surveys import Notes
+from stoker.sources.formats.members.tar_fields import KEY, TarFields, parse_fields, usual_fields
+from stoker.sources.formats.members.tar_scan import scan_shard
+from stoker.sources.formats.members.tar_walk import SUFFIXES, objects_of, walking
+from stoker.sources.model.columns import Column, Member
+from stoker.sources.model.parts import ArrayPart, RowNames
+from stoker.sources.reading.images import as_images
+from stoker.sources.reading.stored import stored_view
+from stoker.sources.source import StoredSource
+
+_FIRST_MEMBERS = 32
+_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
+
+
+class Tar(StoredSource):
+    """The samples of WebDataset shards: the members of a tar file that share a key.
+
+    `paths` is a file, list, glob, folder or range ("train-{000..127}.tar"). `fields` names members
+    by extension: `{"image": "jpg;png", "label": "cls", "w": "json.width", "key": "__key__"}`.
+    `mode`, for all images or as a dict by field, and `apply_exif_orientation` are those of
+    `transforms.Decode`. Any path may be a URL: `storage_options` go to obstore, and the folder
+    `cache` keeps up to `cache_size` of fetched bytes and of indexes.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        fields: TarFields = None,
+        *,
+        mode: str | Mapping[str, str] = "RGB",
+        apply_exif_orientation: bool = True,
+        storage_options: StorageOptions = None,
+        cache: PathOrUrl | None = None,
+        cache_size: int | str = DEFAULT_CACHE_SIZE,
+    ) -> None:
+        named = None if fields is None else parse_fields(fields)
+        storage = Storage(storage_options, cache, cache_size)
+        shards = find_shards(paths, storage)
+        named = named or usual_fields(str(shards[0]), first_names(shards[0]))
+        wanted = list(dict.fromkeys(x for x in named.values() if x.extensions != (KEY,)))
+        scan = functools.partial(scan_shard, wanted)
+        indexed = index_archives(shards, storage, f"tar shard 1 {wanted}", scan)
+        found = [
+            (str(shard), _place(str(shard), objects, notes), notes)
+            for shard, objects, (_, notes) in zip(shards, objects_of(indexed), indexed, strict=True)
+            if len(notes["keys"])
+        ]
+        if not found:
+            raise DataError(
+                f"{shards[0]} holds no samples" + ", nor do the others" * (len(shards) > 1)
+            )
+        members = {}
+        for name, field in named.items():
+            if field.extensions == (KEY,):
+                members[name] = _keys(name, [place.names for _, place, _ in found])
+            else:
+                parts = [Surveyed(x, _own(notes, wanted.index(field))) for _, x, notes in found]
+                members[name] = member_of(name, field.content, field.path, parts)
+        view = stored_view([label for label, _, _ in found], members)
+        images = [name for name, field in named.items() if field.content is Content.IMAGE]
+        super().__init__(as_images(view, images, mode, bool(apply_exif_orientation)))
+
+
+def looks_like_tar_name(location: Location) -> bool:
+    return location.name.lower().endswith(SUFFIXES)
+
+
+def is_range(location: Location) -> bool:
+    return bool(_RANGE.search(str(location)))
+
+
+def find_shards(paths: Paths, storage: Storage) -> list[Location]:
+    found: list[Location] = []
+    for location in storage.expand([x for given in listed(paths) for x in _in_ranges(given)]):
+        with naming_errors(location):
+            is_folder = not looks_like_tar_name(location) and location.is_dir()
+            inside = shards_in(location) if is_folder else [location]
+        if not inside:
+            raise DataError(f"{location} holds no tar files")
+        found += inside
+    if not found:
+        raise ConfigError("paths is empty")
+    return found
+
+
+def shards_in(folder: Location) -> list[Location]:
+    visible = (x for x in folder.iterdir() if not x.name.startswith("."))
+    return natsorted(filter(looks_like_tar_name, visible), key=str)
+
+
+def first_names(shard: Location) -> list[str]:
+    """Those of the first few files in it."""
+    with walking(file_at(shard), ListingProgress(shard)) as walk:
+        return list(itertools.islice((x.name for x in walk if not x.isdir()), _FIRST_MEMBERS))
+
+
+def _in_ranges(given: PathOrUrl | Url) -> Iterator[PathOrUrl | Url]:
+    """WebDataset's way to name shards needs no listing, and so works over plain HTTP."""
+    text = os.fsdecode(given) if isinstance(given, str | os.PathLike) else ""
+    if not (match := _RANGE.search(text)) or os.path.lexists(text):
+        yield given
+        return
+    for number in range(int(match[1]), int(match[2]) + 1):
+        yield from _in_ranges(
+            f"{text[: match.start()]}{number:0{len(match[1])}}{text[match.end() :]}"
+        )
+
+
+def _place(label: str, objects: Objects, notes: Notes) -> Place:
+    names = RowNames(f"{label}, key ", PackedNames.of_packed(notes["keys"], "utf-8"))
+    part = functools.partial(ArchivePart, identity=notes["identity"].tobytes())
+    return Place(objects, names, part, is_archive=True)
+
+
+def _own(notes: Notes, field: int) -> Notes:
+    start = f"{field} "
+    return {name.removeprefix(start): x for name, x in notes.items() if name.startswith(start)}
+
+
+def _keys(name: str, by_shard: Sequence[RowNames]) -> Member:
+    parts = (ArrayPart(np.array(list(x.names), object), x) for x in by_shard)
+    return Member.whole(Column(name, tuple(parts)))
