@@ -8,6 +8,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import VARIES, Array
 from stoker.io.byte_rows import ByteRows
+from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
 from stoker.sources.model.columns import Column

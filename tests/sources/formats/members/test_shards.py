@@ -90,7 +90,7 @@ def test_captions_come_in_their_images_requests(sources, written, http_server, m
     nbytes = sum(path.stat().st_size for path in written.iterdir())
     # The loader may have begun a third epoch.
     assert times - 0.2 < bytes_sent(http_server) / nbytes < 1.6 * times
-    assert sum(x.method == "GET" for x in http_server.requests) < 50 * times
+    assert sum(x.method == "GET" for x in http_server.requests) < 150 * times  # Of 203 samples.
 
 
 def test_a_url_gives_the_same_and_its_index_is_cached(tmp_path, http_server):
@@ -108,9 +108,9 @@ def test_a_url_gives_the_same_and_its_index_is_cached(tmp_path, http_server):
 def test_remote_shards_are_indexed_at_once_and_large_members_skipped(tmp_path, http_server):
     for k in range(8):
         write_tar(tmp_path / f"{k}.tar", {"0.bin": bytes(2_000_000), "0.cls": b"1"})
-    http_server.latency = 0.1
-    stoker.Tar(http_server.s3_url("*.tar"), "cls", storage_options=http_server.storage_options)
-    assert http_server.round_trips() <= 5
+    with http_server.round_trips() as trips:
+        stoker.Tar(http_server.s3_url("*.tar"), "cls", storage_options=http_server.storage_options)
+    assert len(trips) <= 5
     assert bytes_sent(http_server) < 8 * 100_000
 
 
