@@ -17,6 +17,12 @@ from stoker.prefetch.pool import usable_cores
 PEERS = {"torch": "DataLoader", "dali": "DALI on CPU", "tf": "tf.data", "ffcv": "FFCV"}
 # These two share the environment "cells".
 CELL_PEERS = {"annbatch": "annbatch, on its converted copy", "scdataset": "scDataset, in place"}
+# And these share "shards".
+SHARD_PEERS = {
+    "webdataset": "WebDataset",
+    "huggingface": "Hugging Face, streaming",
+    "litdata": "LitData, on its converted copy",
+}
 
 _PROJECT = Path(__file__).resolve().parents[2]
 
@@ -28,14 +34,16 @@ def contenders(
     """The installed peers, by their full names. A call runs one epoch.
 
     For "cifar", `data` holds `data_batch_*.bin`; for "jpeg", class folders; for "cells",
-    `cells.h5ad`.
+    `cells.h5ad`; for "shards", tar files.
     """
     root = Path(os.environ.get("STOKER_PEERS") or _PROJECT / ".peers").absolute()
     with contextlib.ExitStack() as stack:
         found = {}
         for peer in peers:
-            name = (PEERS | CELL_PEERS)[peer]
-            environment = "cells" if peer in CELL_PEERS else peer
+            name = (PEERS | CELL_PEERS | SHARD_PEERS)[peer]
+            environment = (
+                "cells" if peer in CELL_PEERS else "shards" if peer in SHARD_PEERS else peer
+            )
             if (root / environment / "installed").exists():
                 python = root / environment / "bin" / "python"
                 found[name] = stack.enter_context(_serving(python, peer, workload, data))

@@ -12,6 +12,7 @@ _FINISH = [
     v2.ToDtype(torch.float32, scale=True),
     v2.Normalize(w.MEAN, w.STD, inplace=True),
 ]
+_AUGMENT = v2.Compose([v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO), *_FINISH])
 
 
 class _Cifar(Dataset):
@@ -32,9 +33,14 @@ def cifar(setting: w.Setting) -> w.Epoch:
 
 
 def jpeg(setting: w.Setting) -> w.Epoch:
-    transform = v2.Compose([v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO), *_FINISH])
-    dataset = datasets.ImageFolder(setting.data, transform, loader=_decode)
+    dataset = datasets.ImageFolder(setting.data, _AUGMENT, loader=_decode)
     return _epochs(dataset, w.JPEG_BATCH, setting)
+
+
+def augment_encoded(data: bytes) -> torch.Tensor:
+    """For the loaders of shards, whose own decoding through Pillow is slower."""
+    encoded = torch.frombuffer(data, dtype=torch.uint8)
+    return _AUGMENT(io.decode_image(encoded, io.ImageReadMode.RGB))
 
 
 def _decode(path: str) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 cifar: shuffle, pad 4 and crop 32, flip, normalise to float32 NCHW.
 jpeg: shuffle, RandomResizedCrop 224, flip, normalise to float32.
+shards: as jpeg, from tar files.
 cells: shuffle, dense float32 rows and their labels.
 """
 
@@ -13,6 +14,7 @@ import numpy as np
 
 CIFAR_BATCH, CIFAR_SIDE, CIFAR_PADDING = 512, 32, 4
 JPEG_BATCH, JPEG_SIDE = 64, 224
+SHUFFLE_BUFFER = 1000
 CELLS_BATCH, GENES = 512, 20_000
 SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -34,6 +36,10 @@ def read_cifar(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     records = np.concatenate([np.fromfile(file, np.uint8) for file in files]).reshape(-1, 3073)
     images = records[:, 1:].reshape(-1, 3, CIFAR_SIDE, CIFAR_SIDE).transpose(0, 2, 3, 1)
     return np.ascontiguousarray(images), records[:, 0].astype(np.int64)
+
+
+def list_shards(folder: Path) -> list[str]:
+    return sorted(map(str, folder.glob("*.tar")))
 
 
 def list_photos(folder: Path) -> tuple[list[str], list[int]]:

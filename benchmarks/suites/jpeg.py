@@ -47,7 +47,7 @@ def run(folder: Path) -> None:
     if not real:
         print(f"{REAL_PHOTOS} is missing, so those photos were generated, and no real ones follow")
         return
-    race("real photos", _repeat(real, folder / "real"))
+    race("real photos", repeat(real, folder / "real"))
     _report_quality(real)
 
 
@@ -91,7 +91,7 @@ def write_workload(folder: Path, real: Sequence[Path]) -> Path:
     for number, photo in enumerate(photos):
         files.append(folder / f"{number}.jpg")
         ImageOps.fit(photo, _SIZE).save(files[-1], quality=_QUALITY)
-    return _repeat(files, folder / "classes")
+    return repeat(files, folder / "classes")
 
 
 def generated_photos(count: int) -> Iterable[Image.Image]:
@@ -107,7 +107,7 @@ def generated_photos(count: int) -> Iterable[Image.Image]:
         yield Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
-def _repeat(files: Sequence[Path], folder: Path) -> Path:
+def repeat(files: Sequence[Path], folder: Path) -> Path:
     for number, file in zip(range(_COUNT), itertools.cycle(files)):
         (folder / str(number % CLASSES)).mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, folder / str(number % CLASSES) / f"{number}.jpg")

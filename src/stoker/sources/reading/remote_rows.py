@@ -66,7 +66,7 @@ class RemoteRows:
         self._owner_of = np.array([numbers.setdefault(x.objects, len(numbers)) for x in indexes])
         self._objects = [objects for objects in numbers if objects is not None]
 
-    def want(self, rows: Array) -> "_Wanted":
+    def want(self, rows: Array) -> "_WantedRows":
         """For sorted, distinct rows."""
         entries = self.entries(rows)
         fetched, references = FetchedRows(rows, entries), self._references[entries]
@@ -75,7 +75,7 @@ class RemoteRows:
         extents = references[list(EXTENT.names or ())][places].astype(EXTENT)
         owners = self._owner_of[self._ends.searchsorted(entries[places], side="right")]
         gap = _ARCHIVE_GAP if self._index.in_archive else 0
-        return _Wanted(fetched, places, extents, owners, self._objects, self._size, gap)
+        return _WantedRows(fetched, places, extents, owners, self._objects, self._size, gap)
 
     def runs(self, sizes: Array) -> Array:
         """A number for each row, which neighbours share if they should be fetched together."""
@@ -121,7 +121,7 @@ class RemoteRows:
         return entries
 
 
-class _Wanted(NamedTuple):
+class _WantedRows(NamedTuple):
     """The extents of those entries of `fetched` that are not empty."""
 
     fetched: FetchedRows
@@ -137,7 +137,7 @@ class RowFetches:
     """Gathers the rows that several columns want, so that neighbours come in one request."""
 
     def __init__(self, queue: FetchQueue) -> None:
-        self.queue, self._wanted = queue, list[_Wanted]()
+        self.queue, self._wanted = queue, list[_WantedRows]()
 
     def want(self, remote: RemoteRows, rows: Array) -> FetchedRows:
         self._wanted.append(remote.want(rows))
@@ -149,7 +149,7 @@ class RowFetches:
             self.queue.add(_plan(together))
 
 
-def _plan(wanted: Sequence[_Wanted]) -> list[Fetch]:
+def _plan(wanted: Sequence[_WantedRows]) -> list[Fetch]:
     """The fetches are yet to be started."""
     numbers, renumbered, fetches = dict[Objects, int](), [], []
     for x in wanted:

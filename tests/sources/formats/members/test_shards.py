@@ -110,7 +110,7 @@ def test_remote_shards_are_indexed_at_once_and_large_members_skipped(tmp_path, h
         write_tar(tmp_path / f"{k}.tar", {"0.bin": bytes(2_000_000), "0.cls": b"1"})
     with http_server.round_trips() as trips:
         stoker.Tar(http_server.s3_url("*.tar"), "cls", storage_options=http_server.storage_options)
-    assert len(trips) <= 5
+    assert trips.count <= 5
     assert bytes_sent(http_server) < 8 * 100_000
 
 

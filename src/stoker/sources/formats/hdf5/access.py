@@ -27,6 +27,8 @@ from stoker.sources.formats.hdf5.remote.stream import Stream, stream_of
 _LOCK_ERRORS = (errno.EAGAIN, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)
 # What h5py raises when metadata makes no sense.
 H5PY_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError)
+# The path of a dataset that `groups` names, and that so stands in for a group.
+ITSELF = "."
 _LISTED_NAMES = 30
 _HEADERS_AT_ONCE = 128
 
@@ -75,6 +77,8 @@ def _closing(file: Any, path: object) -> Iterator[Any]:
 
 def names_in(group: Any) -> list[str]:
     """Bytes that are no UTF-8 survive as surrogate escapes, which `follow` takes."""
+    if isinstance(group, h5py.Dataset):
+        return []
     stream = stream_of(group)
     with stream.listing() if stream else contextlib.nullcontext():
         return [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in group]
@@ -95,17 +99,18 @@ def names_like(group: Any, pattern: str) -> list[str]:
     return natsorted(x for x in names_in(group) if x == pattern or fnmatch.fnmatchcase(x, pattern))
 
 
-def find_groups(file: Any, pattern: str | list[str]) -> Iterator[tuple[str, Any]]:
+def find_groups(file: Any, pattern: str | list[str], kind: type = h5py.Group) -> Iterator[tuple[str, Any]]:
     """By path: those that are listed, or that match a pattern such as "data/demo_*"."""
+    noun = kind.__name__.lower()
     if isinstance(pattern, list):
         for path in pattern:
-            if not isinstance(group := follow(file, path), h5py.Group):
-                raise ConfigError(f"{file.filename} has no group {path!r}; {contents(file)}")
+            if not isinstance(group := follow(file, path), kind):
+                raise ConfigError(f"{file.filename} has no {noun} {path!r}; {contents(file)}")
             yield f"/{path.strip('/')}", group
         return
-    matches = _matching_groups(file, "", [x for x in pattern.split("/") if x])
+    matches = _matching_groups(file, "", [x for x in pattern.split("/") if x], kind)
     if (first := next(matches, None)) is None:
-        raise ConfigError(f"{file.filename} has no group like {pattern!r}; {contents(file)}")
+        raise ConfigError(f"{file.filename} has no {noun} like {pattern!r}; {contents(file)}")
     yield first
     yield from matches
 
@@ -149,17 +154,19 @@ def contents(group: Any) -> str:
     return f"it has {', '.join(shapes) or 'no datasets'}"
 
 
-def _matching_groups(group: Any, path: str, segments: list[str]) -> Iterator[tuple[str, Any]]:
+def _matching_groups(group: Any, path: str, segments: list[str], kind: type) -> Iterator[tuple[str, Any]]:
     """One at a time, since each may hold another file open."""
     if not segments:
         yield path or "/", group
         return
     for name in names_like(group, segments[0]):
-        if isinstance(child := follow(group, name), h5py.Group):
-            yield from _matching_groups(child, f"{path}/{name}", segments[1:])
+        if isinstance(child := follow(group, name), h5py.Group if segments[1:] else kind):
+            yield from _matching_groups(child, f"{path}/{name}", segments[1:], kind)
 
 
 def _get(group: Any, path: str) -> Any:
+    if isinstance(group, h5py.Dataset):
+        return _get(group.file, path) if path.startswith("/") else group if path == ITSELF else None
     try:
         return group[_encoded(path)]
     except (KeyError, RuntimeError, UnicodeDecodeError):  # The last is h5py's own message failing.

@@ -64,7 +64,7 @@ class H5Group(Group):
         return _node(follow(self._h5, path), self._known)
 
     def peek(self, path: str) -> Variable | Group | None:
-        return _node(self._h5.get(path), self._known)
+        return _node(self._h5.get(path) if isinstance(self._h5, h5py.Group) else None, self._known)
 
     def variable(self, label: str, path: str) -> Variable:
         return H5Variable(find_dataset(self._h5, label, path), self._known, self._cache)

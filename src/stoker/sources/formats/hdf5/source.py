@@ -1,5 +1,7 @@
 """The HDF5 source."""
 
+import h5py
+
 from stoker.errors import DataError
 from stoker.io.storage import (
     DEFAULT_CACHE_SIZE,
@@ -17,9 +19,10 @@ from stoker.sources.formats.conventions.arguments import (
     SampleAxis,
     parse_groups,
 )
-from stoker.sources.formats.hdf5.access import find_groups, open_file
+from stoker.sources.formats.hdf5.access import ITSELF, find_groups, open_file
 from stoker.sources.formats.hdf5.columns import ColumnBuilder
 from stoker.sources.formats.hdf5.fields import resolve_fields
+from stoker.sources.formats.hdf5.image_datasets import image_datasets
 from stoker.sources.formats.hdf5.nodes import H5Group
 from stoker.sources.formats.hdf5.paths import find_files
 from stoker.sources.formats.hdf5.remote.opening import OpeningSteps
@@ -62,13 +65,17 @@ class HDF5(StoredSource):
         named = parse_groups(groups)
         storage = Storage(storage_options, cache, cache_size)
         files, builder = find_files(paths, storage), None
+        if view := image_datasets(files, request, named):
+            super().__init__(view)
+            return
+        kind = h5py.Dataset if ITSELF in (request.fields or {}).values() else h5py.Group
         several = len(files) > 1 or groups is not None
         places: list[tuple[Location, str]] = []
         keeper = None if cache is None else storage
         steps = OpeningSteps(request, named, bool(decode), several, keeper)
         for path, place in zip(files, fetched_ahead(files, steps.in_file), strict=True):
             with open_file(place) as file:
-                for name, group in [("", file)] if named is None else find_groups(file, named):
+                for name, group in [("", file)] if named is None else find_groups(file, named, kind):
                     label = f"{path}:{name}" if name else str(path)
                     if builder is None:
                         wanted = resolve_fields(group, label, request)

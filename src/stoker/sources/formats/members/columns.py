@@ -43,7 +43,7 @@ class ArchivePart(Part):
         yield self.identity
 
 
-class Place(NamedTuple):
+class Container(NamedTuple):
     """Where one part's members lie: in one archive, or each as an object of its own."""
 
     objects: Objects
@@ -55,7 +55,7 @@ class Place(NamedTuple):
 class Surveyed:
     """One field's members in one part."""
 
-    def __init__(self, place: Place, notes: Notes) -> None:
+    def __init__(self, place: Container, notes: Notes) -> None:
         self.place, self.notes = place, notes
         self.codes, self.causes = notes["fault"].astype(np.int32), notes["causes"].tolist()
         self.forms = [json.loads(form) for form in notes["forms"].tolist()]

@@ -33,7 +33,7 @@ AT_ONCE = 4096
 _WORTH_LISTING = 64
 
 
-class Listed(NamedTuple):
+class SomeFiles(NamedTuple):
     """Some files of one field that are all local, or all reached through one client."""
 
     objects: FileList | RemoteObjects
@@ -92,7 +92,7 @@ def client_of(entry: Entry) -> Client | None:
     return entry.client if isinstance(entry, Url) else None
 
 
-def listed_files(entries: Sequence[Entry]) -> Listed:
+def listed_files(entries: Sequence[Entry]) -> SomeFiles:
     """They all have one `client_of`."""
     paths = [x.key if isinstance(x, Url) else x for x in entries]
     common = os.path.commonprefix(paths)  # noqa: RUF071
@@ -100,12 +100,12 @@ def listed_files(entries: Sequence[Entry]) -> Listed:
     names = [path[len(root) :] for path in paths]
     if (client := client_of(entries[0])) is None:
         files = FileList(Path(root), names)
-        return Listed(files, root, files.names, None)
+        return SomeFiles(files, root, files.names, None)
     statuses = _statuses([x for x in entries if isinstance(x, Url)])
     sizes = np.array([x.size if x else MISSING for x in statuses], np.int64)
     versions = np.array([x.version if x else 0 for x in statuses], np.int64)
     keys = PackedNames(names, "utf-8")
-    return Listed(RemoteObjects(client, root, keys, versions), f"{client.name}/{root}", keys, sizes)
+    return SomeFiles(RemoteObjects(client, root, keys, versions), f"{client.name}/{root}", keys, sizes)
 
 
 def _statuses(urls: Sequence[Url]) -> list[Status | None]:

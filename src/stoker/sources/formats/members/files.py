@@ -13,9 +13,9 @@ from stoker.io.storage import DEFAULT_CACHE_SIZE, PathOrUrl, Paths, Storage, Sto
 from stoker.sources.formats.image_listing import ListingProgress
 from stoker.sources.formats.listed_files import ListedFiles
 from stoker.sources.formats.members import file_lists
-from stoker.sources.formats.members.columns import Place, Surveyed, member_of
+from stoker.sources.formats.members.columns import Container, Surveyed, member_of
 from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE, Content
-from stoker.sources.formats.members.file_lists import AT_ONCE, MISSING, Entry, Listed
+from stoker.sources.formats.members.file_lists import AT_ONCE, MISSING, Entry, SomeFiles
 from stoker.sources.formats.members.surveys import survey_of
 from stoker.sources.model.parts import RowNames
 from stoker.sources.reading.images import as_images
@@ -89,9 +89,9 @@ def _content_of(name: str, files: Sequence[Entry]) -> Content:
     return next(iter(examples), Content.BYTES)
 
 
-def _surveyed(files: Listed, content: Content) -> Surveyed:
+def _surveyed(files: SomeFiles, content: Content) -> Surveyed:
     survey, count = survey_of(content, (), _ABSENT), len(files.names)
-    place = Place(files.objects, RowNames(files.root, files.names), ListedFiles, is_archive=False)
+    place = Container(files.objects, RowNames(files.root, files.names), ListedFiles, is_archive=False)
     if not survey.wanted_bytes:  # Local files are not even looked at.
         for row, size in enumerate([0] * count if files.sizes is None else files.sizes.tolist()):
             if size != MISSING:
@@ -114,7 +114,7 @@ def _surveyed(files: Listed, content: Content) -> Surveyed:
     return Surveyed(place, survey.notes(count))
 
 
-def _look(files: Listed, wanted_bytes: int, row: int) -> tuple[int, bytes] | str:
+def _look(files: SomeFiles, wanted_bytes: int, row: int) -> tuple[int, bytes] | str:
     """A file's size and its start, or why it cannot be read."""
     name = files.objects.name(row)
     try:

@@ -25,7 +25,7 @@ from stoker.io.storage import (
     listed,
 )
 from stoker.sources.formats.image_listing import ListingProgress
-from stoker.sources.formats.members.columns import ArchivePart, Place, Surveyed, member_of
+from stoker.sources.formats.members.columns import ArchivePart, Container, Surveyed, member_of
 from stoker.sources.formats.members.contents import Content
 from stoker.sources.formats.members.indexing import index_archives
 from stoker.sources.formats.members.surveys import Notes
@@ -136,10 +136,10 @@ def _in_ranges(given: PathOrUrl | Url) -> Iterator[PathOrUrl | Url]:
         )
 
 
-def _place(label: str, objects: Objects, notes: Notes) -> Place:
+def _place(label: str, objects: Objects, notes: Notes) -> Container:
     names = RowNames(f"{label}, key ", PackedNames.of_packed(notes["keys"], "utf-8"))
     part = functools.partial(ArchivePart, identity=notes["identity"].tobytes())
-    return Place(objects, names, part, is_archive=True)
+    return Container(objects, names, part, is_archive=True)
 
 
 def _own(notes: Notes, field: int) -> Notes:

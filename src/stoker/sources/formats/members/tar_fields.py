@@ -13,7 +13,7 @@ TarFields: TypeAlias = Mapping[str, str] | Sequence[str] | str | None
 KEY = "__key__"
 
 
-class Wanted(NamedTuple):
+class Choice(NamedTuple):
     """The members of one field."""
 
     extensions: tuple[str, ...]  # The first that a sample has is taken.
@@ -38,7 +38,7 @@ def is_clutter(name: str) -> bool:
     return any(piece.startswith(CLUTTER) and piece != ".." for piece in name.split("/"))
 
 
-def parse_fields(fields: TarFields) -> dict[str, Wanted]:
+def parse_fields(fields: TarFields) -> dict[str, Choice]:
     given = [fields] if isinstance(fields, str) else fields
     pairs = list(given.items()) if isinstance(given, Mapping) else []
     pairs += [(x, x) for x in given] if isinstance(given, list | tuple) else []
@@ -53,7 +53,7 @@ def parse_fields(fields: TarFields) -> dict[str, Wanted]:
     return wanted
 
 
-def _parse(name: str, text: str) -> Wanted:
+def _parse(name: str, text: str) -> Choice:
     extensions, kinds = [], set()
     for choice in text.split(";"):
         pieces = choice.strip().removeprefix(".").split(".")
@@ -65,10 +65,10 @@ def _parse(name: str, text: str) -> Wanted:
         raise ConfigError(
             f"field {name!r}: {text!r} must name members of one kind, as 'jpg;png' does"
         )
-    return Wanted(tuple(dict.fromkeys(extensions)), *kinds.pop())
+    return Choice(tuple(dict.fromkeys(extensions)), *kinds.pop())
 
 
-def usual_fields(label: str, names: Iterable[str]) -> dict[str, Wanted]:
+def usual_fields(label: str, names: Iterable[str]) -> dict[str, Choice]:
     """One for each extension that at least half of these members' samples have, named after it.
 
     Images that no sample has in two formats are one field.
@@ -86,7 +86,7 @@ def usual_fields(label: str, names: Iterable[str]) -> dict[str, Wanted]:
             if 2 * counts[role] >= max(counts.values()) and role not in wanted:
                 others = [role[:-1] + x[1:] for x in SUFFIXES if role.endswith("*")]
                 choices = tuple(dict.fromkeys([extension, *others]))
-                wanted[role] = Wanted(choices, Content.of(extension))
+                wanted[role] = Choice(choices, Content.of(extension))
     # A format that is a field of its own, such as masks in PNG, stands in for no other.
     named = {x.extensions[0]: x for x in wanted.values()}
     return {

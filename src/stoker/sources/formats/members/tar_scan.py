@@ -14,7 +14,7 @@ from stoker.sources.formats.image_listing import ListingProgress
 from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE
 from stoker.sources.formats.members.indexing import Archive
 from stoker.sources.formats.members.surveys import Notes, Survey, survey_of
-from stoker.sources.formats.members.tar_fields import Wanted, split_name
+from stoker.sources.formats.members.tar_fields import Choice, split_name
 from stoker.sources.formats.members.tar_walk import NOT_PLAIN, PLAIN_TYPES, TarWalk, walking
 from stoker.sources.model.excerpts import EXCERPT_BYTES, FILE_EXCERPTS
 
@@ -22,7 +22,7 @@ from stoker.sources.model.excerpts import EXCERPT_BYTES, FILE_EXCERPTS
 _MOST_EXTENSIONS = 63
 
 
-def scan_shard(wanted: Sequence[Wanted], file: Archive, progress: ListingProgress) -> Notes:
+def scan_shard(wanted: Sequence[Choice], file: Archive, progress: ListingProgress) -> Notes:
     """The notes of field `k` have names that start with "k "."""
     scan = _Scan(wanted)
     with walking(file, progress) as walk:
@@ -33,7 +33,7 @@ def scan_shard(wanted: Sequence[Wanted], file: Archive, progress: ListingProgres
 class _Scan:
     """A key's members may lie anywhere in the shard. A repeated one starts another sample."""
 
-    def __init__(self, wanted: Sequence[Wanted]) -> None:
+    def __init__(self, wanted: Sequence[Choice]) -> None:
         self._surveys = [
             survey_of(x.content, x.path, f"it has no member .{' or .'.join(x.extensions[:3])}")
             for x in wanted

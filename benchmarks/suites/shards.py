@@ -1,0 +1,152 @@
+"""The jpeg workload from 2,000 real photos in 8 shards or one archive, and indexing tar files.
+
+Then the shards through nginx on loopback, which delays each request and shares the cores.
+"""
+
+import io
+import tarfile
+import tempfile
+import time
+import tracemalloc
+import warnings
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import stoker
+from benchmarks import measure
+from benchmarks.datasets import made
+from benchmarks.peers import harness
+from benchmarks.peers import workloads as w
+from benchmarks.suites import jpeg
+from benchmarks.threads import epochs
+from stoker import transforms as T
+from tests.servers.nginx import Nginx
+
+FIELDS = {"image": "jpg", "label": "cls"}
+FOLDER, TAR = "Stoker, a folder", "Stoker, tar shards"
+
+_SHARDS, _LEAD = 8, 1.7
+_MEMBERS = 1_000_000
+# Five times the shards in this much `memory` go through the window.
+_TIMES, _MEMORY = 5, "800MB"
+
+
+def run(folder: Path) -> None:
+    warnings.simplefilter("ignore", stoker.StokerWarning)
+    data = made(folder / "shards", write_data)
+    race_local(data)
+    race_remote(data)
+    race_indexing(made(folder / "members", write_members))
+
+
+def make_loader(source: stoker.Source, **options: object) -> stoker.Loader:
+    crop = T.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
+    steps = [crop, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(w.MEAN, w.STD)]
+    return stoker.Loader(source, w.JPEG_BATCH, shuffle=True, transform={"image": steps}, **options)
+
+
+def race_local(data: Path) -> None:
+    sources = {
+        FOLDER: stoker.ImageFolder(data / "classes"),
+        TAR: stoker.Tar(data / "tar", FIELDS),
+        "Stoker, a zip": stoker.ImageFolder(data / "stored.zip"),
+        "Stoker, a deflated zip": stoker.ImageFolder(data / "deflated.zip"),
+    }
+    with harness.contenders("shards", data / "tar", harness.SHARD_PEERS) as peers:
+        ours = {name: epochs(make_loader(source)) for name, source in sources.items()}
+        rates = measure.race("shards", ours | peers, seconds=1)
+    for name in list(sources)[1:]:
+        what = name.removeprefix("Stoker, ")
+        measure.verdict(f"{what}, share of the folder", rates[name] / rates[FOLDER], at_least=0.95)
+        if peers:
+            lead = rates[name] / max(rates[peer] for peer in peers)
+            measure.verdict(f"{what}, times the best peer", lead, at_least=_LEAD)
+
+
+def race_remote(data: Path) -> None:
+    paths = sorted((data / "tar").glob("*.tar"))
+    with Nginx(data, 0.03) as server, tempfile.NamedTemporaryFile("w") as listed:
+        urls = [server.url(f"tar/{path.name}") for path in paths]
+        print(*urls, sep="\n", file=listed, flush=True)
+        options, start = {"storage_options": server.storage_options}, time.perf_counter()
+        remote = stoker.Tar(urls * _TIMES, FIELDS, **options)
+        print(f"\nIndexing {len(remote):,} remote samples took {time.perf_counter() - start:.1f} s")
+        sources = {"Stoker, local": stoker.Tar(paths * _TIMES, FIELDS), "Stoker, at 30 ms": remote}
+        loaders = {name: make_loader(x, memory=_MEMORY) for name, x in sources.items()}
+        with harness.contenders("remote_shards", Path(listed.name), ["webdataset"]) as peers:
+            contenders = {name: epochs(loader) for name, loader in loaders.items()} | peers
+            rates = measure.race("shards at 30 ms", contenders, rounds=3, seconds=1)
+        for loader in loaders.values():
+            loader.close()
+    local, ours, *theirs = rates.values()
+    measure.verdict("share of the local rate", ours / local, at_least=0.85)
+    for rate in theirs:
+        measure.verdict("times WebDataset", ours / rate, at_least=_LEAD)
+
+
+def race_indexing(data: Path) -> None:
+    """A scan takes too long to repeat, so the two take turns shard by shard."""
+    paths, ours, theirs = sorted(data.glob("*.tar")), 0.0, 0.0
+    with tempfile.TemporaryDirectory() as cache:
+        for path in paths:
+            theirs += _seconds(lambda path=path: _scan(path))
+            ours += _seconds(lambda path=path: stoker.Tar(path, FIELDS, cache=cache))
+        cached = _seconds(lambda: stoker.Tar(paths, FIELDS, cache=cache))
+        tracemalloc.start()
+        source = stoker.Tar(paths, FIELDS, cache=cache)
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    members = len(FIELDS) * len(source)
+    print(f"\nIndexing {members:,} members: tarfile {theirs:.1f} s, Stoker {ours:.1f} s")
+    measure.verdict("times tarfile's scan", ours / theirs, at_most=1.2)
+    measure.verdict("seconds with a cache", cached, at_most=1)
+    measure.verdict("bytes a member, held", held / members, at_most=100)
+    measure.verdict("bytes a member, at the peak with a cache", peak / members, at_most=100)
+
+
+def write_data(folder: Path) -> None:
+    real = sorted(jpeg.REAL_PHOTOS.glob("*/*"))
+    if real:
+        jpeg.repeat(real, folder / "classes")
+    else:
+        print(f"{jpeg.REAL_PHOTOS} is missing, so the photos are generated")
+        jpeg.write_workload(folder / "generated", real).rename(folder / "classes")
+    photos = list(zip(*w.list_photos(folder / "classes"), strict=True))
+    (folder / "tar").mkdir()
+    for shard in range(_SHARDS):
+        with tarfile.open(folder / "tar" / f"{shard}.tar", "w") as tar:
+            for path, label in photos[shard::_SHARDS]:
+                _add(tar, Path(path).name, Path(path).read_bytes())
+                _add(tar, f"{Path(path).stem}.cls", b"%d" % label)
+    for name, method in (("stored", zipfile.ZIP_STORED), ("deflated", zipfile.ZIP_DEFLATED)):
+        with zipfile.ZipFile(folder / f"{name}.zip", "w", method) as archive:
+            for path, _ in photos:
+                archive.write(path, Path(path).relative_to(folder))
+
+
+def write_members(folder: Path) -> None:
+    """The members are tiny, so that only the indexing counts."""
+    count = _MEMBERS // len(FIELDS) // _SHARDS
+    for shard in range(_SHARDS):
+        with tarfile.open(folder / f"{shard}.tar", "w") as tar:
+            for number in range(shard * count, (shard + 1) * count):
+                _add(tar, f"sample{number:09}.jpg", b"photo")
+                _add(tar, f"sample{number:09}.cls", b"%d" % (number % 1000))
+
+
+def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
+    info = tarfile.TarInfo(name)
+    info.size = len(data)
+    tar.addfile(info, io.BytesIO(data))
+
+
+def _scan(path: Path) -> None:
+    with tarfile.open(path) as tar:
+        tar.getmembers()
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

@@ -1,0 +1,63 @@
+"""Small sets of images for docs/recipes.md, as they are distributed, in the current folder."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+from PIL import Image
+
+from tests.sources.formats.members.support import write_tar
+
+COUNT = 30
+BIRDS = ["crow", "gull", "wren"]
+
+
+def jpeg(number):
+    pixels = np.random.default_rng(number).integers(256, size=(40, 24 + number, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG")
+    return stream.getvalue()
+
+
+def _write_table(path, header, name):
+    """Its rows are not in the order of the names."""
+    rows = (f"{name.format(COUNT - k)},{k % 3}\n" for k in range(COUNT))
+    Path(path).write_text(f"{header}\n{''.join(rows)}")
+
+
+def leaves():
+    Path("leaves/train_images").mkdir(parents=True)
+    for k in range(COUNT):
+        Path(f"leaves/train_images/{COUNT - k}.jpg").write_bytes(jpeg(k))
+    _write_table("leaves/train.csv", "image_id,label", "{}.jpg")
+
+
+def isic():
+    Path("isic").mkdir()
+    with h5py.File("isic/train-image.hdf5", "w") as file:
+        for k in range(COUNT):
+            file[f"ISIC_{COUNT - k:07}"] = np.bytes_(jpeg(k))
+    _write_table("isic/train-metadata.csv", "isic_id,target", "ISIC_{:07}")
+
+
+def captions():
+    for shard, numbers in enumerate((range(17), range(17, 20), range(20, COUNT))):
+        members = {}
+        for k in numbers:
+            notes = json.dumps({"width": 24 + k}).encode()
+            members |= {f"{k}.jpg": jpeg(k), f"{k}.txt": b"photo %d" % k, f"{k}.json": notes}
+        write_tar(Path(f"captions/train-{shard:03}.tar"), members)
+
+
+def birds():
+    with zipfile.ZipFile("birds.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for k in range(COUNT):
+            archive.writestr(f"birds/train/{BIRDS[k // 10]}/{k:02}.jpg", jpeg(k))
+        archive.writestr("birds/val/wren/0.jpg", jpeg(0))
+
+
+def write_all():
+    for write in (leaves, isic, captions, birds):
+        write()

@@ -1,0 +1,50 @@
+"""Each reference decodes and resizes with Pillow."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from tests.sources.real_jobs import image_files
+from tests.sources.real_jobs.image_files import COUNT
+from tests.sources.real_jobs.support import AMPLE, cook, ids_of, samples_of, two_epochs
+
+
+def assert_photos(loader, numbers, **others):
+    """Sample `i` is photo `numbers[i]`, and `others` give its other fields from that number."""
+    for batches in two_epochs(loader, AMPLE, compressed=False):
+        assert sorted(ids_of(batches)) == list(range(len(numbers)))
+        for sample in samples_of(batches):
+            number = numbers[sample["_id"]]
+            photo = Image.open(io.BytesIO(image_files.jpeg(number)))
+            expected = np.asarray(photo.resize((24, 24), Image.Resampling.BILINEAR), int)
+            assert abs(sample["image"].transpose(1, 2, 0) - expected).max() <= 1
+            assert {x: sample[x] for x in others} == {x: y(number) for x, y in others.items()}
+
+
+def test_a_flat_folder_and_a_table():
+    image_files.leaves()
+    names = cook("A flat folder and a table")
+    files = [names["train"].name(k).rpartition("/")[2] for k in range(len(names["train"]))]
+    numbers = [COUNT - int(name.removesuffix(".jpg")) for name in files]
+    assert np.bincount(names["validation"].column("label")).tolist() == [2, 2, 2]
+    assert_photos(names["loader"], numbers, label=lambda k: k % 3)
+
+
+def test_one_hdf5_dataset_for_each_image():
+    image_files.isic()
+    loader = cook("One HDF5 dataset for each image")["loader"]
+    assert_photos(loader, range(COUNT), label=lambda k: k % 3)
+
+
+def test_webdataset_shards():
+    image_files.captions()
+    loader = cook("WebDataset shards")["loader"]
+    assert_photos(loader, range(8, COUNT), caption="photo {}".format, width=lambda k: 24 + k)
+
+
+def test_class_folders_in_a_zip():
+    image_files.birds()
+    names = cook("Class folders in a zip")
+    assert_photos(names["loader"], range(COUNT), label=lambda k: k // 10)
+    assert [batch["label"].tolist() for batch in names["validating"]] == [[2]]
