@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import stoker
-from tests.sources.real_jobs import files
+from tests.sources.real_jobs import files, image_files
 from tests.sources.real_jobs.support import RECIPES
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -33,6 +33,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page.name == "recipes.md":
         files.write_all()
+        image_files.write_all()
     try:
         names = runpy.run_path(str(script))
     except (stoker.DeviceError, ModuleNotFoundError) as error:

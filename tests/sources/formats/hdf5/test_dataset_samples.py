@@ -50,4 +50,6 @@ def test_attributes_are_constants(tmp_path, kind):
 def test_a_url_gives_the_same(tmp_path, http_server):
     local = stoker.HDF5(write(tmp_path / "a.h5", "strings"), groups="images/*", **EACH)
     options = {"groups": "images/*", "storage_options": http_server.storage_options, **EACH}
-    assert_same(stoker.HDF5(http_server.url("a.h5"), **options), local, transform={"image": T.Decode()})
+    assert_same(
+        stoker.HDF5(http_server.url("a.h5"), **options), local, transform={"image": T.Decode()}
+    )

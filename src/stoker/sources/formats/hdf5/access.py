@@ -99,7 +99,9 @@ def names_like(group: Any, pattern: str) -> list[str]:
     return natsorted(x for x in names_in(group) if x == pattern or fnmatch.fnmatchcase(x, pattern))
 
 
-def find_groups(file: Any, pattern: str | list[str], kind: type = h5py.Group) -> Iterator[tuple[str, Any]]:
+def find_groups(
+    file: Any, pattern: str | list[str], kind: type = h5py.Group
+) -> Iterator[tuple[str, Any]]:
     """By path: those that are listed, or that match a pattern such as "data/demo_*"."""
     noun = kind.__name__.lower()
     if isinstance(pattern, list):
@@ -154,7 +156,9 @@ def contents(group: Any) -> str:
     return f"it has {', '.join(shapes) or 'no datasets'}"
 
 
-def _matching_groups(group: Any, path: str, segments: list[str], kind: type) -> Iterator[tuple[str, Any]]:
+def _matching_groups(
+    group: Any, path: str, segments: list[str], kind: type
+) -> Iterator[tuple[str, Any]]:
     """One at a time, since each may hold another file open."""
     if not segments:
         yield path or "/", group

@@ -75,7 +75,9 @@ class HDF5(StoredSource):
         steps = OpeningSteps(request, named, bool(decode), several, keeper)
         for path, place in zip(files, fetched_ahead(files, steps.in_file), strict=True):
             with open_file(place) as file:
-                for name, group in [("", file)] if named is None else find_groups(file, named, kind):
+                for name, group in (
+                    [("", file)] if named is None else find_groups(file, named, kind)
+                ):
                     label = f"{path}:{name}" if name else str(path)
                     if builder is None:
                         wanted = resolve_fields(group, label, request)

@@ -105,7 +105,9 @@ def listed_files(entries: Sequence[Entry]) -> SomeFiles:
     sizes = np.array([x.size if x else MISSING for x in statuses], np.int64)
     versions = np.array([x.version if x else 0 for x in statuses], np.int64)
     keys = PackedNames(names, "utf-8")
-    return SomeFiles(RemoteObjects(client, root, keys, versions), f"{client.name}/{root}", keys, sizes)
+    return SomeFiles(
+        RemoteObjects(client, root, keys, versions), f"{client.name}/{root}", keys, sizes
+    )
 
 
 def _statuses(urls: Sequence[Url]) -> list[Status | None]:

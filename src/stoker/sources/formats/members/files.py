@@ -91,7 +91,9 @@ def _content_of(name: str, files: Sequence[Entry]) -> Content:
 
 def _surveyed(files: SomeFiles, content: Content) -> Surveyed:
     survey, count = survey_of(content, (), _ABSENT), len(files.names)
-    place = Container(files.objects, RowNames(files.root, files.names), ListedFiles, is_archive=False)
+    place = Container(
+        files.objects, RowNames(files.root, files.names), ListedFiles, is_archive=False
+    )
     if not survey.wanted_bytes:  # Local files are not even looked at.
         for row, size in enumerate([0] * count if files.sizes is None else files.sizes.tolist()):
             if size != MISSING:
