@@ -86,6 +86,8 @@ def some_concatenation(rng, model, others):
 
 def some_slice(rng, model, others):
     name = str(rng.choice(list(model.ranks)))
+    if any(x.endswith("_valid") for x in model.ranks):  # The model cannot tell whose mask it is.
+        return None
     shape = np.min([x.values[name].shape for x in model.samples], axis=0).tolist()
     shape = shape[: len(shape) - len(model.patch) * (model.ranks[name] >= len(model.patch))]
     picks = []

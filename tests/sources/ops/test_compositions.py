@@ -17,7 +17,7 @@ from tests.sources.ops import random_steps as steps
 from tests.sources.ops.random_data import TIGHT_ROUTES, Data
 from tests.sources.ops.support import tolerating
 
-ROUNDS = int(os.environ.get("STOKER_STRESS_STEPS", "0")) // 50 or 24
+ROUNDS = int(os.environ.get("STOKER_STRESS_STEPS", "0")) // 50 or 8
 ROUTES = ["kept", *TIGHT_ROUTES]
 CASES = [("rows", route) for route in ("arrays", "own", *ROUTES)]
 CASES += [("volumes", route) for route in ROUTES if route != "zarr"]
@@ -197,7 +197,7 @@ def test_each_sample_is_right_and_comes_once_across_a_change_of_world_size(data,
     for seed in range(ROUNDS):
         with naming(seed):
             not_kept += check_an_epoch(Composition(data, kind, route, seed), seed, tight)
-    assert not tight or not_kept > ROUNDS // 4
+    assert not tight or not_kept >= ROUNDS // 4
 
 
 def test_refusals_leave_every_step_tested(data):

@@ -168,9 +168,10 @@ def test_each_source_of_a_concat_keeps_its_packing_and_its_dates(tmp_path):
 def test_fields_that_are_put_together_differently_are_right_with_a_warning(a, b):
     stack, plain = a.select({"x": ["a", "a"]}), stoker.Arrays({"x": B[:8].reshape(4, 2, 256)})
     with pytest.warns(stoker.StokerWarning, match="too differently"):
-        both = stoker.concat([plain, stack.subset(range(3))])
-    expected = np.concatenate([B[:8].reshape(4, 2, 256), np.stack([A[:3], A[:3]], axis=1)])
+        both = stoker.concat([plain, stack])
+    expected = np.concatenate([B[:8].reshape(4, 2, 256), np.stack([A, A], axis=1)])
     assert (epoch(both)["x"] == expected).all()
+    assert np.bincount(both.group_ids()).tolist() == [4, 800, 800, 800]
 
 
 def test_they_are_pickled_with_a_users_source_in_them(a):

@@ -74,7 +74,10 @@ def _computing(view: View, names: Sequence[str]) -> View:
                 "its shape must be fixed; take patches, stacks and windows after concat()"
             )
     own = with_a_row_each(view)
-    return own.with_layouts({**own.layouts, **computed_layouts(view, names, own.table)})
+    # A computed column is one part, so the table must remember where its files end.
+    table = replace(own.table, own_parts=own.table.parts)
+    layouts = {**own.layouts, **computed_layouts(view, names, table)}
+    return replace(own, table=table).with_layouts(layouts)
 
 
 def _require_same_names(views: Sequence[View]) -> None:
