@@ -188,3 +188,11 @@ def test_a_state_tells_the_order_of_the_sources_apart(a, b):
     stoker.Loader(stoker.concat([x, y]), 8).load_state_dict(state)
     with pytest.raises(stoker.ConfigError, match="other data"):
         stoker.Loader(stoker.concat([y, x]), 8).load_state_dict(state)
+
+
+def test_a_join_of_remote_data_and_a_users_source_has_a_state(tmp_path, http_server):
+    url = http_server.url(write(tmp_path / "a.h5", a=A).name)
+    remote = stoker.HDF5(url, storage_options=http_server.storage_options)
+    state = stoker.Loader(stoker.join([remote, OwnSource({"b": B})]), 8).state_dict()
+    local = stoker.join([stoker.HDF5(tmp_path / "a.h5"), OwnSource({"b": B})])
+    assert stoker.Loader(local, 8).state_dict()["data"] == state["data"]

@@ -63,10 +63,13 @@ class Table:
         """Tells data sets apart by layout and content, wherever their files lie."""
         digest = hashlib.blake2b(digest_size=16)
         parts = [part for column in self.columns for part in column.parts]
-        each = in_parallel if self.is_remote else map
         for first in range(0, len(parts), _PARTS_AT_ONCE):
-            for excerpts in each(_excerpts_of, parts[first : first + _PARTS_AT_ONCE]):
-                digest.update(excerpts)
+            some = parts[first : first + _PARTS_AT_ONCE]
+            # A computed part asks for another table's digest. It must do so on this thread, since
+            # Python 3.11 has one lock for this property of all tables.
+            remote = iter(in_parallel(_excerpts_of, [x for x in some if not x.is_local]))
+            for part in some:
+                digest.update(_excerpts_of(part) if part.is_local else next(remote))
         for column in self.columns:
             if column.offsets:
                 digest.update(digest_of(*column.offsets).encode())
