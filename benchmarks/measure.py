@@ -1,5 +1,6 @@
 """Timing that survives a noisy machine: contenders take turns, and medians are compared."""
 
+import os
 import platform
 import statistics
 import time
@@ -8,6 +9,9 @@ from collections.abc import Callable, Mapping
 import llvmlite.binding
 
 from stoker.prefetch.pool import usable_cores
+
+# Peers decode in every epoch, so Stoker does too, except where a benchmark is about kept images.
+os.environ["STOKER_KEEP_IMAGES"] = "0"
 
 # Does some work, such as an epoch, and returns how many items that was.
 Contender = Callable[[], float]

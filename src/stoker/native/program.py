@@ -38,6 +38,9 @@ class Meter(enum.IntEnum):
     FETCHED_BYTES = 7
     REQUESTS = 8
     RETRIES = 9
+    KEPT_IMAGES = 10
+    KEPT_IMAGE_BYTES = 11
+    REUSED_IMAGES = 12
 
 
 _ZEROED_METERS = array("q", [0] * len(Meter))

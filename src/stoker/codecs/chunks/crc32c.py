@@ -21,15 +21,15 @@ _INSTRUCTION = crc32c_step()
 
 
 def build() -> Decoder:
-    return Decoder("crc32c", _verify, _tables())
+    return Decoder("crc32c", _verify, crc_tables())
 
 
 def checksum(data: bytes) -> int:
-    return _checksum_of(np.frombuffer(data, np.uint8), len(data), _tables())
+    return _checksum_of(np.frombuffer(data, np.uint8), len(data), crc_tables())
 
 
 @functools.cache
-def _tables() -> Array:
+def crc_tables() -> Array:
     """Eight tables: what a byte adds to the CRC when 0 to 7 more bytes follow it."""
     crc, tables = np.arange(256), []
     for _ in range(8):
@@ -60,7 +60,7 @@ def _add_word(typing: Any, crc: Any, word: Any, tables: Any) -> Any:
 
 
 @helper
-def _checksum(data: int, size: int, tables: Int64s) -> int:
+def checksum_at(data: int, size: int, tables: Int64s) -> int:
     crc, whole = _ALL_BITS, size - size % 8
     for at in range(data, data + whole, 8):
         crc = _add_word(crc, little_endian(at, 8), tables)
@@ -71,7 +71,7 @@ def _checksum(data: int, size: int, tables: Int64s) -> int:
 
 @Kernel
 def _checksum_of(data: Address, size: int, tables: Int64s) -> int:
-    return _checksum(data, size, tables)
+    return checksum_at(data, size, tables)
 
 
 @Kernel
@@ -83,7 +83,7 @@ def _verify(
         return TRUNCATED
     if size > capacity:
         return TOO_LARGE
-    if _checksum(source, size, parameters) != little_endian(source + size, 4):
+    if checksum_at(source, size, parameters) != little_endian(source + size, 4):
         return BAD_CHECKSUM
     copy_bytes(target, source, size)
     return size

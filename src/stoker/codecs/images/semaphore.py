@@ -17,13 +17,19 @@ _COMMON_BYTES = 1 << 30
 class ByteSemaphore:
     """Memory that threads take turns with. Images wait until they fit `capacity` together.
 
-    One that is larger than that is decoded alone.
+    One that is larger than that is decoded alone. `lent` tells how much is used otherwise for now.
     """
 
-    def __init__(self, capacity: int, *, warns: bool) -> None:
-        self._capacity, self._warns = capacity, warns
+    def __init__(
+        self, capacity: int, *, warns: bool, lent: Callable[[], int] | None = None
+    ) -> None:
+        self._whole, self._warns, self._lent = capacity, warns, lent
         self._taken = 0
         self._changed = threading.Condition()
+
+    @property
+    def _capacity(self) -> int:
+        return self._whole - (self._lent() if self._lent else 0)
 
     @contextlib.contextmanager
     def holding(self, nbytes: int) -> Iterator[None]:

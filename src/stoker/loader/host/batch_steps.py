@@ -38,7 +38,7 @@ def run_steps(
         filled.cut(0, 0, size) | marks,
         request.keys,
         request.stopping,
-        pipeline.image_memory,
+        pipeline.images.semaphore,
         buffer,
     )
     damaged = np.zeros(size, bool)

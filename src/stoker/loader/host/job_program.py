@@ -25,7 +25,7 @@ class JobProgram:
     def __init__(self, pipeline: HostPipeline, *, repeats: bool) -> None:
         self.program = Program(repeats)
         self._stages, self._reader, self._slots = pipeline.stages, pipeline.reader, pipeline.inputs
-        self._image_memory = pipeline.image_memory
+        self._images = pipeline.images
         self._stage_faults: dict[str, dict[int, StokerError]] = {}
 
     def queue(self, request: Request, batches: HostBatches) -> None:
@@ -49,8 +49,9 @@ class JobProgram:
             self._keep_damage_from_python(targets, batches.masks_errors)
         self._uncropped = stages.plan.new_uncropped(len(request.ids))
         steps = {name: self._steps(name, request, batches) for name in stages.plan.by_field}
-        for together in stages.decoded_together:
-            decode_together(program, [(x, steps[name].pop(0)[1]) for name, x in together.items()])
+        for number, together in enumerate(stages.decoded_together):
+            fields = [(x, steps[name].pop(0)[1]) for name, x in together.items()]
+            decode_together(program, fields, self._images.keeping(number, request.ids, program))
         for stage, work in itertools.chain(*steps.values()):
             stage.add_to(program, work)
         self._read.add_last_checks(program)
@@ -111,7 +112,7 @@ class JobProgram:
                 faults=faults,
                 unpadded=batches.unpadded.get(name),
                 uncropped=self._uncropped.get(name),
-                image_memory=self._image_memory,
+                image_memory=self._images.semaphore,
                 sizes=batches.sizes,
                 blank=blanks,
             )

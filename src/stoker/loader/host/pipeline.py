@@ -3,7 +3,6 @@
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from stoker.codecs.images.semaphore import OWN_BYTES, ByteSemaphore
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Field
 from stoker.loader.host.concurrency import (
@@ -14,6 +13,7 @@ from stoker.loader.host.concurrency import (
     fit_concurrency,
     slot_bytes,
 )
+from stoker.loader.host.image_memory import ImageMemory
 from stoker.loader.host.slots import HELD_SLOTS, LooseSlots, Slots
 from stoker.loader.order.memory_plan import MemoryPlan
 from stoker.loader.outputs import tensor_kind
@@ -73,9 +73,10 @@ class HostPipeline:
             can_share=_can_share(reader, stages),
         )
         self.piece_size = piece_size = -(-batch_size // pieces)
-        # Large images are decoded in what the slots leave.
-        spare = max(plan.ring_bytes - slot_bytes(costs, jobs, batches), threads * OWN_BYTES)
-        self.image_memory = ByteSemaphore(spare, warns=True) if runs_python else None
+        # Images get what the batches and the data leave.
+        spare = plan.ring_bytes - slot_bytes(costs, jobs, batches)
+        spare += plan.for_reader.spare_bytes - reader.held_bytes
+        self.images = ImageMemory(stages, spare, threads)
 
         def delivered(field: Field) -> tuple[Field, int, int, int, ComputeDevice | None]:
             staging = device if tensor_kind(field.dtype) else None

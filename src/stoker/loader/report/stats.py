@@ -44,6 +44,9 @@ class Stats:
     fetched_bytes: int = 0
     requests: int = 0  # With those that were retries.
     retries: int = 0
+    kept_images: int = 0  # Decoded, for later epochs.
+    kept_image_bytes: int = 0
+    reused_images: int = 0  # How often a kept image has saved a decoding.
 
     def __str__(self) -> str:
         shown = _STAGES if self.requests else _STAGES[:-1]
@@ -52,12 +55,16 @@ class Stats:
             f"{format_bytes(self.fetched_bytes)} fetched in {self.requests:,} requests, "
             f"{self.retries:,} of them retries\n"
         ) * bool(self.requests)
+        kept = (
+            f"{self.kept_images:,} decoded images kept in {format_bytes(self.kept_image_bytes)}, "
+            f"and reused {self.reused_images:,} times\n"
+        ) * bool(self.kept_images)
         fallbacks = "".join(f"Fallback: {sentence}\n" for sentence in self.fallbacks)
         return (
             f"{self.batches:,} batches in {self.elapsed:.3f} s, of which the consumer waited "
             f"{self.waited:.3f} s\n{stages}\n"
             f"{self.decoded_per_delivered:.2f} bytes decoded per byte delivered\n"
-            f"{traffic}{fallbacks}{self.advice}"
+            f"{traffic}{kept}{fallbacks}{self.advice}"
         )
 
 
@@ -94,6 +101,9 @@ class Counters:
             fetched_bytes=self._meters[Meter.FETCHED_BYTES],
             requests=self._meters[Meter.REQUESTS],
             retries=self._meters[Meter.RETRIES],
+            kept_images=self._meters[Meter.KEPT_IMAGES],
+            kept_image_bytes=self._meters[Meter.KEPT_IMAGE_BYTES],
+            reused_images=self._meters[Meter.REUSED_IMAGES],
         )
 
     def _advise(

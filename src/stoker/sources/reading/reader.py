@@ -126,6 +126,8 @@ class Reader(abc.ABC):
     needs_one_batch = False
     # Whether `read` only queues kernels, in microseconds. Then its reads can `repeat`.
     is_quick_to_queue = False
+    # How much of the plan's `spare_bytes` it has taken.
+    held_bytes = 0
 
     @abc.abstractmethod
     def read(

@@ -39,6 +39,7 @@ class VariableReader(ReaderWrapper):
         super().__init__(view, inner)
         self._layouts = {name: x for name, x in view.layouts.items() if x.dtype.hasobject}
         self._columns = open_variable_columns(view, plan, open_files)
+        self.held_bytes += sum(x.held_bytes for y in self._columns.values() for x in y.indexed)
         self.byte_fields |= {
             name
             for name, layout in self._layouts.items()

@@ -14,6 +14,7 @@ class ReaderWrapper(Reader):
     def __init__(self, view: View, inner: Reader) -> None:
         self.view, self.inner, self.open_files = view, inner, inner.open_files
         self.zero_copy, self.byte_fields = inner.zero_copy, inner.byte_fields
+        self.held_bytes = inner.held_bytes
 
     def prepare(self, reads: int, samples: int) -> None:
         self.inner.prepare(reads, samples)

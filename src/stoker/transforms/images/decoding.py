@@ -18,6 +18,7 @@ from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.frames import Frames
 from stoker.transforms.images.geometry import AXIS, GeometryKind
 from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs
+from stoker.transforms.images.kept import Keeping
 from stoker.transforms.images.loading import Images, is_encoded, load_image, stored_images
 from stoker.transforms.images.passes import ImagePass, InPlacePass, run_passes
 from stoker.transforms.images.resample_pass import ResamplePass
@@ -125,7 +126,7 @@ class DecodeStage(Stage):
 Outputs: TypeAlias = Sequence[tuple[DecodeStage, Work]]
 
 
-def decode_together(program: Program, outputs: Outputs) -> None:
+def decode_together(program: Program, outputs: Outputs, keeping: Keeping | None = None) -> None:
     """Run stages with the same `decoding` and stored values, so that each image is decoded once."""
     first, shared = outputs[0]
     places = [stage.frames_of(work) for stage, work in outputs]
@@ -134,7 +135,7 @@ def decode_together(program: Program, outputs: Outputs) -> None:
     keys = shared.keys.repeat(first.stored.frames)
     if isinstance(stored, ByteRows):
         if first.images.field.dtype == np.uint8 and not any(x.earlier for x, _ in outputs):
-            _decode_jpegs(program, outputs, places, stored, keys)
+            _decode_jpegs(program, outputs, places, stored, keys, keeping)
         program.run()
         places[0].sizes[list(stored.errors)] = 0
     with program.in_python(Meter.DECODE):
@@ -143,13 +144,18 @@ def decode_together(program: Program, outputs: Outputs) -> None:
             if shared.stopping[0]:
                 return
             with one_image(shared.image_memory) as reserve:
-                _deliver(outputs, places, stored, frame, reserve)
+                _deliver(outputs, places, stored, frame, reserve, keeping)
         for (stage, work), frames in zip(outputs, places, strict=True):
             stage.finish(work, frames, blank)
 
 
 def _decode_jpegs(
-    program: Program, outputs: Outputs, places: list[Frames], rows: ByteRows, keys: Array
+    program: Program,
+    outputs: Outputs,
+    places: list[Frames],
+    rows: ByteRows,
+    keys: Array,
+    keeping: Keeping | None,
 ) -> None:
     """Deliver what the kernel can: all that fits a thread's own memory, then the rest singly."""
     encoding, shared = outputs[0][0].images, outputs[0][1]
@@ -168,6 +174,10 @@ def _decode_jpegs(
         output_count=len(records),
         stopping=shared.stopping,
     )
+    if keeping:
+        settings.set(
+            store=keeping.store.record, store_keys=keeping.keys, meters=program.meters_address
+        )
 
     def run(first: int, end: int, room: int) -> None:
         arguments = (first, end, keys, rows.records, settings, room, needs)
@@ -191,6 +201,7 @@ def _deliver(
     stored: ByteRows | Array,
     frame: int,
     reserve: Callable[[int], None],
+    keeping: Keeping | None,
 ) -> None:
     """Make one image's outputs in Python. A fault in any of them fails the whole sample."""
     stage, work = outputs[0]
@@ -202,7 +213,9 @@ def _deliver(
         reserve(nbytes + pixels * extra)
 
     try:
-        image = load_image(stage.images, stored, frame, announce, stage.slow_routes)
+        image = load_image(stage.images, stored, frame, announce, stage.slow_routes, keeping)
+        if augments and keeping:  # A kept image was not announced.
+            announce(image[0].size, image.nbytes)
         key = int(work.keys[sample].astype(np.int64))
         for (stage, work), frames in zip(outputs, places, strict=True):  # noqa: B007
             passes = (*stage.earlier, stage.last)

@@ -20,6 +20,7 @@ from stoker.native.memory import (
     stack_words,
 )
 from stoker.native.records import struct
+from stoker.transforms.images import kept
 from stoker.transforms.images.geometry import AXIS, FITS, X, Y
 from stoker.transforms.images.resample_pass import RESAMPLE_PASS
 from stoker.transforms.images.resampler import (
@@ -38,6 +39,9 @@ SETTINGS = struct(
     "outputs",
     "output_count",
     "stopping",
+    "store",  # Of kept images, or 0. The next two are those of its `Keeping`.
+    "store_keys",
+    "meters",
 )
 # One field that is made of the images.
 OUTPUT = struct(
@@ -84,15 +88,49 @@ def decode_jpegs(
         )
         is_alike = record(session_at, jpeg.SESSION).channels == settings.channels
         if opened == jpeg.DONE and is_alike and _find_crop(session_at, keys[i], settings):
-            needs[i] = jpeg.crop_bytes(session_at)
-            for number in range(settings.output_count if room == MEASURE else 0):
-                _measure(nth_record(settings.outputs, OUTPUT, number), i)
-            if needs[i] <= room and jpeg.read_crop(session_at) == jpeg.DONE:
+            if room == MEASURE:
+                for number in range(settings.output_count):
+                    _measure(nth_record(settings.outputs, OUTPUT, number), i)
+            elif _get_pixels(session_at, settings, i, room, needs):
                 for number in range(settings.output_count):
                     _deliver(session_at, nth_record(settings.outputs, OUTPUT, number), i)
         jpeg.close_jpeg(session_at)
         if not row.address:
             call("free", (data,))
+
+
+@helper
+def _get_pixels(session_at: int, settings: Any, index: int, room: int, needs: Int64s) -> bool:
+    """Point the session at pixels that cover its crop: kept ones, or ones that it decodes now."""
+    session, store = record(session_at, jpeg.SESSION), settings.store
+    crop = (session.top, session.bottom, session.left, session.right, session.reduction)
+    key = pointer(settings.store_keys, np.int64)[index] if store else 0
+    if store and kept.may_serve(store, key, session.size):
+        stamp, reduction = kept.stamp_of(store, session.data, session.size), session.reduction
+        at = kept.find(store, key, stamp, reduction, settings.meters)
+        if at:
+            image = record(at, kept.IMAGE)
+            session.top, session.left = image.top, image.left
+            session.pixels, session.row_bytes = at + kept.IMAGE_BYTES, image.row_bytes
+            return True
+        jpeg.set_crop(session_at, 0, session.height, 0, session.width, reduction)
+        rows, columns = -(-session.height // reduction), -(-session.width // reduction)
+        needs[index] = jpeg.crop_bytes(session_at)
+        if kept.has_room(store, rows * columns * session.channels, needs[index]):
+            if needs[index] > room:
+                return False
+            if jpeg.read_crop(session_at) == jpeg.DONE:
+                header = (key, stamp, reduction, session.top, session.left, rows, session.row_bytes)
+                kept.keep(store, header, session.pixels, settings.meters)
+                return True
+            # The damage may lie below the crop, which is then delivered as if nothing were kept.
+            jpeg.close_jpeg(session_at)
+            file = (settings.decoder, session.data, session.size, settings.asked, settings.upright)
+            if jpeg.open_jpeg(session_at, *file) != jpeg.DONE:
+                return False
+        jpeg.set_crop(session_at, *crop)
+    needs[index] = jpeg.crop_bytes(session_at)
+    return bool(needs[index] <= room and jpeg.read_crop(session_at) == jpeg.DONE)
 
 
 @helper

@@ -13,6 +13,7 @@ from stoker.fields import Array, Field, VaryingArrays
 from stoker.io.byte_rows import ByteRows
 from stoker.native.program import Program
 from stoker.transforms.compiler.stage import Work
+from stoker.transforms.images.kept import Keeping
 from stoker.transforms.ragged.boxes import unboxed
 
 # What the stored values of a field of varying size stand for.
@@ -51,6 +52,7 @@ def load_image(
     sample: int,
     announce: Announce = lambda *_: None,
     slow_routes: set[str] | None = None,
+    keeping: Keeping | None = None,
 ) -> Array:
     """(..., height, width). The channels of a decoded image are interleaved in memory."""
     if isinstance(images, Encoding):
@@ -59,9 +61,13 @@ def load_image(
         else:
             assert images.rows
             stream = io.BytesIO(images.rows(int(stored[sample])).tobytes())
+
+        def decode() -> Array:
+            return np.ascontiguousarray(decode_image(stream, images, announce, slow_routes))
+
         with stream:
-            pixels = decode_image(stream, images, announce, slow_routes)
-        return np.ascontiguousarray(pixels).transpose(2, 0, 1)
+            pixels = keeping.pixels(sample, stream, images.field, decode) if keeping else decode()
+        return pixels.transpose(2, 0, 1)
     assert not isinstance(stored, ByteRows)
     if images.read:
         values = images.read(int(stored[sample]))

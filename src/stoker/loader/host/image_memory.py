@@ -1,0 +1,49 @@
+"""What decoding gets of `memory`: room for large images, and for keeping decoded ones."""
+
+import math
+import os
+
+import numpy as np
+
+from stoker.codecs.images.semaphore import OWN_BYTES, ByteSemaphore
+from stoker.fields import Array
+from stoker.loader.stages import FieldStages
+from stoker.native.program import Program
+from stoker.prefetch.limits import usable_memory
+from stoker.sources.model.positions import Positions
+from stoker.sources.reading.assembly import row_uses
+from stoker.transforms.images.kept import Keeping, KeptImages, compile_kernels
+
+# This part of the spare memory is never given to kept images, so that large ones can be decoded.
+_DECODING_SHARE = 4
+
+
+class ImageMemory:
+    """Divides the `spare` bytes of a loader whose `threads` run `stages`."""
+
+    def __init__(self, stages: FieldStages, spare: int, threads: int) -> None:
+        self._stages, self._kept = stages, None
+        spare = max(spare, threads * OWN_BYTES)
+        decoding = max(spare // _DECODING_SHARE, threads * OWN_BYTES)
+        decodes = any(x.decodes_files for each in stages.decoded_together for x in each.values())
+        if decodes and spare > decoding and os.environ.get("STOKER_KEEP_IMAGES") != "0":
+            capacity = min(spare - decoding, usable_memory() // 2)  # `memory` may be far too much.
+            self._kept = KeptImages(capacity, largest=decoding)
+            compile_kernels()
+        lent = self._kept.used_bytes if self._kept else None
+        self.semaphore = ByteSemaphore(spare, warns=True, lent=lent)
+
+    def keeping(self, number: int, ids: Array, program: Program) -> Keeping | None:
+        """For entry `number` of `decoded_together`. Windows that share a frame share its key."""
+        view, sets = self._stages.view, self._stages.decoded_together
+        name, stage = next(iter(sets[number].items()))
+        if not (self._kept and stage.decodes_files):
+            return None
+        layout = view.layouts[name]
+        rows = np.zeros((len(ids), math.prod(layout.outer_shape)), np.int64)
+        for uses in row_uses(layout, Positions.of(view.samples, ids)):
+            member = layout.members.index(uses.member)
+            rows[uses.samples, uses.elements] = uses.rows * len(layout.members) + member
+        in_a_row = stage.stored.frames // rows.shape[1]
+        frames = rows.reshape(-1, 1) * in_a_row + np.arange(in_a_row)
+        return Keeping(self._kept, frames.ravel() * len(sets) + number, program)
