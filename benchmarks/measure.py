@@ -33,11 +33,15 @@ def race(
         contender()
     turns = [{name: _rate(c, seconds) for name, c in contenders.items()} for _ in range(rounds)]
     rates = {name: statistics.median(turn[name] for turn in turns) for name in contenders}
+    report(title, rates)
+    return rates
+
+
+def report(title: str, rates: dict[str, float]) -> None:
     results[title] = rates
     print(f"\n{title}")
     for name, rate in rates.items():
         print(f"  {name:<48}{rate:>16,.1f} /s")
-    return rates
 
 
 def verdict(

@@ -33,8 +33,8 @@ def contenders(
 ) -> Iterator[dict[str, Contender]]:
     """The installed peers, by their full names. A call runs one epoch.
 
-    For "cifar", `data` holds `data_batch_*.bin`; for "jpeg", class folders; for "cells",
-    `cells.h5ad`; for "shards", tar files.
+    For "cifar", `data` holds `data_batch_*.bin`; for "jpeg" and "png", class folders; for
+    "segmentation", `images` and `masks`; for "cells", `cells.h5ad`; for "shards", tar files.
     """
     root = Path(os.environ.get("STOKER_PEERS") or _PROJECT / ".peers").absolute()
     with contextlib.ExitStack() as stack:

@@ -2,7 +2,7 @@
 
 import torch
 from torch.utils.data import DataLoader, Dataset
-from torchvision import datasets, io
+from torchvision import datasets, io, tv_tensors
 from torchvision.transforms import v2
 
 from benchmarks.peers import workloads as w
@@ -28,6 +28,23 @@ class _Cifar(Dataset):
         return self._transform(self._images[index]), int(self._labels[index])
 
 
+class _Segmentation(Dataset):
+    def __init__(self, setting: w.Setting) -> None:
+        self._images, self._masks = (
+            sorted(map(str, (setting.data / name).iterdir())) for name in ("images", "masks")
+        )
+        crop = v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
+        self._geometry, self._values = v2.Compose([crop, _FINISH[0]]), v2.Compose(_FINISH[1:])
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        mask = tv_tensors.Mask(io.decode_image(self._masks[index]))
+        image, mask = self._geometry(_decode(self._images[index]), mask)
+        return self._values(image), mask.as_subclass(torch.Tensor)
+
+
 def cifar(setting: w.Setting) -> w.Epoch:
     return _epochs(_Cifar(setting), w.CIFAR_BATCH, setting)
 
@@ -35,6 +52,13 @@ def cifar(setting: w.Setting) -> w.Epoch:
 def jpeg(setting: w.Setting) -> w.Epoch:
     dataset = datasets.ImageFolder(setting.data, _AUGMENT, loader=_decode)
     return _epochs(dataset, w.JPEG_BATCH, setting)
+
+
+png = jpeg
+
+
+def segmentation(setting: w.Setting) -> w.Epoch:
+    return _epochs(_Segmentation(setting), w.JPEG_BATCH, setting)
 
 
 def augment_encoded(data: bytes) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 cifar: shuffle, pad 4 and crop 32, flip, normalise to float32 NCHW.
 jpeg: shuffle, RandomResizedCrop 224, flip, normalise to float32.
+png: as jpeg. segmentation: as jpeg, with a mask that follows its photo.
 shards: as jpeg, from tar files.
 cells: shuffle, dense float32 rows and their labels.
 """

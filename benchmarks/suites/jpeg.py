@@ -25,7 +25,7 @@ from stoker import transforms as T
 LIMIT = "Limit: whole-image decode"
 REAL_PHOTOS = Path(__file__).resolve().parents[3] / "shared" / "data" / "images" / "photos"
 
-_COUNT, _SIZE, _QUALITY = 2000, (500, 375), 90
+_COUNT, _SIZE, QUALITY = 2000, (500, 375), 90
 _TIMES, _MEMORY = 10, "1GB"
 _LEADS = {"DataLoader": 2, "DALI on CPU": 2, "tf.data": 1.5}
 
@@ -84,13 +84,17 @@ def _race_rows(data: Path, path: Path) -> None:
     measure.verdict("beyond memory, share of the folder's rate", direct / folder, at_least=0.9)
 
 
+def workload_photos(real: Sequence[Path]) -> Iterable[Image.Image]:
+    photos = (Image.open(path).convert("RGB") for path in real) if real else generated_photos(100)
+    return (ImageOps.fit(photo, _SIZE) for photo in photos)
+
+
 def write_workload(folder: Path, real: Sequence[Path]) -> Path:
     folder.mkdir()
-    photos = (Image.open(path).convert("RGB") for path in real) if real else generated_photos(100)
     files = []
-    for number, photo in enumerate(photos):
+    for number, photo in enumerate(workload_photos(real)):
         files.append(folder / f"{number}.jpg")
-        ImageOps.fit(photo, _SIZE).save(files[-1], quality=_QUALITY)
+        photo.save(files[-1], quality=QUALITY)
     return repeat(files, folder / "classes")
 
 
