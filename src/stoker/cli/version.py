@@ -13,7 +13,7 @@ from stoker.codecs.images import jpeg
 from stoker.errors import StokerWarning
 from stoker.sources.formats.hdf5 import library
 
-_LIBRARIES = ("numpy", "numba", "h5py", "imagecodecs", "pillow")
+_LIBRARIES = ("numpy", "numba", "h5py", "imagecodecs", "pillow", "tifffile")
 # The codecs that call a library, each with settings that it takes. The others are Stoker's own.
 _CODECS = {
     "gzip": Codec("zlib"),

@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import scipy.sparse
+import tifffile
 import xarray
 import zarr
 from PIL import Image
@@ -221,9 +222,26 @@ def ligo():
         _store(file, "strain/Strain", np.random.default_rng(14).normal(0, 1e-19, 16 * 4096), 2048)
 
 
+def eurosat():
+    rng = np.random.default_rng(0)
+    for number in range(10):
+        path = Path("eurosat", ["Forest", "River"][number % 2], f"{number}.tif")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        bands = rng.integers(0, 300 * np.arange(1, 14), (64, 64, 13)).astype("u2")
+        tifffile.imwrite(path, bands, photometric="minisblack", planarconfig="contig")
+
+
+def microscopy():
+    rng = np.random.default_rng(0)
+    Path("cells").mkdir()
+    for number in range(5):
+        stack = rng.integers(0, 4096, (3, 2, 70 + number, 90), "u2")
+        tifffile.imwrite(f"cells/{number}.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
+
+
 def write_all():
     for write in (
         *(aloha, robomimic, pusht, weatherbench, weatherbench_2, the_well, fastmri, nnunet, atlas),
-        *(particles, speech, runs, real_and_simulated, station, ligo),
+        *(particles, speech, runs, real_and_simulated, station, ligo, eurosat, microscopy),
     ):
         write()
