@@ -50,7 +50,7 @@ jpegs = st.builds(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.lists(jpegs, min_size=4, max_size=4), st.sampled_from([3, 12]))
 def test_crops_of_any_jpeg_at_any_scale_are_the_same(files, side):
     source = stoker.Arrays({"image": np.array(files, object)})

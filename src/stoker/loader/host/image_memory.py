@@ -1,5 +1,6 @@
 """What decoding gets of `memory`: room for large images, and for keeping decoded ones."""
 
+import contextlib
 import math
 import os
 
@@ -28,7 +29,8 @@ class ImageMemory:
         decodes = any(x.decodes_files for each in stages.decoded_together for x in each.values())
         if decodes and spare > decoding and os.environ.get("STOKER_KEEP_IMAGES") != "0":
             capacity = min(spare - decoding, usable_memory() // 2)  # `memory` may be far too much.
-            self._kept = KeptImages(capacity, largest=decoding)
+            with contextlib.suppress(MemoryError):  # Schedulers may cap the address space.
+                self._kept = KeptImages(capacity, largest=decoding)
             compile_kernels()
         lent = self._kept.used_bytes if self._kept else None
         self.semaphore = ByteSemaphore(spare, warns=True, lent=lent)
