@@ -72,6 +72,8 @@ def some_concatenation(rng, model, others):
     name = str(rng.choice(list(shapes)))
     shape = shapes[name] or (1,)
     axis = int(rng.integers(len(shape)))
+    if model.patch and axis >= len(shape) - len(model.patch):  # The model crops last.
+        return None
     rest = shape[:axis] + shape[axis + 1 :]
     alike = [x for x, y in shapes.items() if rest in (y, y[:axis] + y[axis + 1 :])]
     names = rng.permutation([name, *rng.choice(alike, rng.integers(1, 3))]).tolist()

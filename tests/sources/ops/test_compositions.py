@@ -48,7 +48,6 @@ class Composition:
         self.rng = np.random.default_rng([seed, CASES.index((kind, route))])
         self._open = lambda route: data.open(kind, route, np.random.default_rng(seed))
         self._route, self._calls, self.taken = route, [], []
-        self.source, self.model = self._open(route)
         rng = self.rng
         if kind == "rows":
             chosen = list(rng.choice(ON_SAMPLES + ON_FIELDS + ON_ROWS, rng.integers(1, 6)))
@@ -58,6 +57,7 @@ class Composition:
         if rng.random() < 0.25:
             chosen += [steps.some_draw, rng.choice([*ON_FIELDS, steps.some_patches])]
         with tolerating(*DOUBTS):
+            self.source, self.model = self._open(route)
             for step in chosen:
                 self._take(step)
 

@@ -102,7 +102,9 @@ def costs_of_streaming(span: RowSpan, counts: Array, first: Array, last: Array) 
     if span.patch:
         return apart
     if span.column.is_variable:
-        rows = Ranges(first + span.offset, last + span.offset + span.row_count)
+        # Padded windows reach beyond the column's ends.
+        ends = (first + span.offset, last + span.offset + span.row_count)
+        rows = Ranges(*(x.clip(0, span.column.starts[-1]) for x in ends))
         data = _variable_bytes(span.column, rows)
     else:
         data = (last - first + span.row_count) * largest_row_bytes(span)
