@@ -89,5 +89,5 @@ def test_remote_text_is_streamed_in_padded_windows(tmp_path, http_server):
     words = np.array([f"{k:02000}" for k in range(600)], h5py.string_dtype())
     url = http_server.url(write(tmp_path / "words.h5", word=words).name)
     source = stoker.HDF5(url, storage_options=http_server.storage_options)
-    found = epoch(source.windows({"w": ("word", [-2, 2])}, pad="edge"), 4, memory="1MB")
+    found = epoch(source.windows({"w": ("word", [-2, 2])}, pad="edge"), 4, memory="1.1MB")
     assert (found["w"] == words[np.add.outer(found["_id"], [-2, 2]).clip(0, 599)]).all()

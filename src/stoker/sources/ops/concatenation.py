@@ -129,5 +129,5 @@ def _field(view: View, name: str) -> Field:
     """As users see it, but with the shape of ragged rows, if that is known."""
     layout = view.layouts[name]
     if content := layout.content:
-        return Field(layout.outer_shape + content.shape, np.dtype(content.dtype).newbyteorder("="))
+        return Field(layout.field.shape + content.shape, np.dtype(content.dtype).newbyteorder("="))
     return view.decoded_fields[name]
