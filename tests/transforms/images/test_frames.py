@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 import stoker
 from stoker import transforms as T
@@ -123,3 +124,17 @@ def test_the_longest_follows_the_transforms_before_it(tmp_path, monkeypatch):
         assert_equal(batch["image_size"], expected["image_size"][batch["_id"]])
         height, width = batch["image_size"].max(axis=0)
         assert_equal(batch["image"], expected["image"][batch["_id"], :, :height, :width])
+
+
+@pytest.mark.parametrize("width", [14, 16, 18, 46])
+@pytest.mark.parametrize("flip", [0, 1])
+def test_pixels_that_are_only_cropped_and_padded_stay_exact(tmp_path, width, flip):
+    (tmp_path / "a").mkdir()
+    pixels = np.random.default_rng(width).integers(256, size=(21, 50, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a" / "0.png")
+    steps = [T.CenterCrop((19, width)), T.RandomHorizontalFlip(flip), T.PadTo(48)]
+    (batch,) = stoker.Loader(stoker.ImageFolder(tmp_path), 1, transform={"image": steps})
+    half = width // 2
+    crop = pixels[1:20, 25 - half : 25 + half][:, :: 1 - 2 * flip].transpose(2, 0, 1)
+    expected = np.pad(crop, [(0, 0), (0, 48 - 19), (0, 48 - width)])
+    np.testing.assert_array_equal(batch["image"][0], expected)

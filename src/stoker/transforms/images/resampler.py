@@ -83,6 +83,20 @@ def _fill(target: Any, count: int, value: Any) -> None:
         target[at] = value
 
 
+@helper
+def _is_whole_pixels(axis: Any, reduction: int) -> bool:
+    """Whether each output along this AXIS is just one source pixel."""
+    return bool(axis.extent == axis.scaled and reduction == 1)
+
+
+@helper
+def _split_colors(source: Any, count: int, target: Any) -> None:
+    """Turn a line of RGB pixels into a line of each colour."""
+    for x in range(count):
+        for color in range(3):
+            target[color * count + x] = source[3 * x + color]
+
+
 @functools.cache
 def resampler(source: str, finish: Finish) -> Kernel:
     """The kernel for source values of the type with the code `source`."""
@@ -91,6 +105,7 @@ def resampler(source: str, finish: Finish) -> Kernel:
     arithmetic_size, target_size = int(finish.arithmetic[1:]), int(finish.target[1:])
     vector_bytes, source_vector_bytes = LANES * working_size, LANES * source_size
     target_word, wide = np.dtype(f"u{target_size}").type, working_size == 8
+    is_bytes = source == "u1"
 
     def resample(
         image_at: Address,
@@ -119,6 +134,14 @@ def resampler(source: str, finish: Finish) -> Kernel:
         x_zero = strip - across.low * pixel_step
         tile = _aligned(address_of(stack_words(_TILE_WORDS)))
         spare = address_of(stack_words(LANES))
+        # RGB that is only cropped or padded needs neither transposition, which halves the time.
+        copies_lines = (
+            channels == 3
+            and shown == LANES
+            and _is_whole_pixels(y_axis, image.reduction)
+            and _is_whole_pixels(x_axis, image.reduction)
+            and x_ranges[2 * right - 2] - x_ranges[2 * left] == right - left - 1
+        )
 
         for plane in range(image.planes):
             if down.end - down.first < height or right - left < width:
@@ -135,6 +158,23 @@ def resampler(source: str, finish: Finish) -> Kernel:
                     at = pixels + row * row_bytes
                     copy_bytes(copy + row * source_vector_bytes, at, values * source_size)
                 pixels, row_bytes = copy, source_vector_bytes
+
+            if is_bytes and copies_lines:
+                for y in range(down.first, down.end):
+                    line = pointer(pixels + y_ranges[2 * y] * row_bytes, np.uint8)
+                    _split_colors(line, right - left, pointer(strip, np.uint8))
+                    one = y_weights + y * y_stride  # The weight of a single tap.
+                    for color in range(3):
+                        output = plane * 3 + color
+                        shift = options.shifts + output % options.cycle * arithmetic_size
+                        scale = options.scales + output % options.cycle * arithmetic_size
+                        at = target + (output * height + y) * line_bytes
+                        origin = strip + color * (right - left) - left
+                        for start in range(left, right, LANES):
+                            x = min(start, right - LANES)
+                            store(tile, blend(empty_sum(working), one, origin + x, source))
+                            store_finished(literal, at + x * target_size, tile, shift, scale)
+                continue
 
             for top in range(down.first, down.end if values else 0, LANES):
                 count = min(down.end - top, LANES)
