@@ -62,7 +62,8 @@ def show(path: str, picture: Path, seconds: float) -> None:
         print(f"{f'Stoker, {name}':<32}{rate.samples:>12,.0f} samples/s{ratio}")
     samples = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
     picture.parent.mkdir(parents=True, exist_ok=True)
-    save_grid(samples[:_DRAWN], source.classes, picture)
+    drawn = samples[:_DRAWN]
+    save_grid(drawn, [""] * len(drawn), {"label": source.classes or ()}, picture)
     print(f"A picture of a batch is in {picture}")
 
 

@@ -14,9 +14,10 @@ from stoker.cli import sources, storage
 from stoker.fields import VARIES, Array
 from stoker.loader import Loader
 from stoker.loader.container import DEFAULT_MEMORY
+from stoker.sources.ops.encoded import encoded_fields
 from stoker.sources.source import Source, view_of
 from stoker.sources.text import printable
-from stoker.transforms import RandomResizedCrop
+from stoker.transforms import Decode, RandomResizedCrop
 from stoker.transforms.compiler.entries import Entries
 from stoker.units import format_bytes
 
@@ -78,9 +79,10 @@ def bench(
 def in_one_size(source: Source) -> tuple[Source, Entries | None]:
     """A source and a transform that make batches, as training on such data usually does."""
     view = view_of(source)
-    if view.encodings:
+    if (in_rows := encoded_fields(view)) or view.encodings:
         print(f"Images are cropped at random and resized to {_IMAGE_SIDE} x {_IMAGE_SIDE}.")
-        return source, {name: RandomResizedCrop(_IMAGE_SIDE) for name in view.encodings}
+        crop = RandomResizedCrop(_IMAGE_SIDE)
+        return source, {x: [crop] for x in view.encodings} | {x: [Decode(), crop] for x in in_rows}
     if view.shapes_vary:
         shape, column = max(
             (
@@ -99,7 +101,7 @@ def in_one_size(source: Source) -> tuple[Source, Entries | None]:
 
 def fitting_batch_size(source: Source) -> int:
     """The usual size, or less if samples are large."""
-    sample_bytes = sum(field.nbytes for field in view_of(source).fields.values())
+    sample_bytes = sum(abs(field.nbytes) for field in view_of(source).fields.values())
     return min(max(_BATCH_BYTES // sample_bytes, 1), _BATCH_SIZE)
 
 

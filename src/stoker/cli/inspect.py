@@ -17,6 +17,7 @@ from stoker.sources.formats.conventions.catalog import Entry
 from stoker.sources.formats.conventions.fields import FieldsNeeded
 from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.zarr import Zarr
+from stoker.sources.ops.encoded import encoded_fields
 from stoker.sources.source import Source, view_of
 from stoker.sources.text import printable
 from stoker.units import format_bytes, parse_bytes
@@ -69,6 +70,10 @@ def inspect(
         for name in source.fields
     ]
     _show_table(("Field", "Shape", "Type", "Layout and codec", "Read path"), rows)
+    for name in encoded_fields(view_of(source)):
+        print(
+            printable(f"The rows of {name!r} are image files; the transform Decode() takes them.")
+        )
     for name, categories in source.categories.items():
         print(printable(f"{len(categories):,} categories of {name!r}: {_some_of(categories)}"))
     if isinstance(source, HDF5 | Zarr):

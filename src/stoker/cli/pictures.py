@@ -6,48 +6,51 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from stoker.errors import ConfigError
-from stoker.fields import Array, Field
+from stoker.fields import Array
 from stoker.native.numbers import number_code
 
-_TILE, _GAP, _CAPTION = 96, 4, 14
+_TILE, _GAP, _LINE = 96, 4, 14
+_LONGEST_CAPTION = 255  # As long as a file's name can be.
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
 _CHANNELS = (1, 3, 4)
 
 
 def save_grid(
     samples: Sequence[Mapping[str, Any]],
-    classes: Sequence[str] | None,
+    places: Sequence[str],
+    categories: Mapping[str, Sequence[object]],
     path: Path,
-    categories: Mapping[str, Sequence[object]] | None = None,
 ) -> str:
-    """Draw the largest field of numbers, over each sample's label. Returns that field's name."""
-    names = {"label": classes or (), **(categories or {})}
-    fields = {name: Field(np.shape(x), np.asarray(x).dtype) for name, x in samples[0].items()}
-    numeric = {name: field for name, field in fields.items() if number_code(field.dtype)}
-    if not numeric:
-        raise ConfigError(f"none of the fields {list(fields)} holds real numbers to draw")
-    sizes = {name: max(np.size(sample[name]) for sample in samples) for name in fields}
-    drawn = max(numeric, key=sizes.__getitem__)
-    scalars = [
+    """Draw the largest field of numbers over each sample's label, or else over its place.
+
+    Returns that field's name.
+    """
+    first = samples[0]
+    numeric = [
         name
-        for name in fields
-        if name != drawn and all(np.shape(sample[name]) in ((), (1,)) for sample in samples)
+        for name, x in first.items()
+        if isinstance(x, np.ndarray | np.generic) and number_code(x.dtype)
     ]
-    label = "label" if "label" in scalars else next(iter(scalars), None)
+    if not numeric:
+        raise ConfigError(f"none of the fields {list(first)} holds real numbers to draw")
+    drawn = max(numeric, key=lambda name: max(np.size(sample[name]) for sample in samples))
+    scalars = [x for x in first if x != drawn and all(_is_label(sample[x]) for sample in samples)]
+    label = min(scalars, key=lambda x: (x != "label", x not in categories), default=None)
+    texts = [_label(x[label], categories.get(label)) for x in samples] if label else places
+    captions = list(map(_wrapped, texts))
 
     columns = math.ceil(math.sqrt(len(samples)))
-    width, height = _TILE + _GAP, _TILE + _GAP + _CAPTION * bool(label)
+    width, height = _TILE + _GAP, _TILE + _GAP + _LINE * max(map(len, captions))
     size = (columns * width + _GAP, math.ceil(len(samples) / columns) * height + _GAP)
     sheet = Image.new("RGB", size, _PAPER)
-    for place, sample in enumerate(samples):
+    for place, (sample, lines) in enumerate(zip(samples, captions, strict=True)):
         left, top = _GAP + place % columns * width, _GAP + place // columns * height
         sheet.paste(_tile(np.asarray(sample[drawn])), (left, top))
-        if label:
-            caption = _caption(np.ravel(sample[label])[0], names.get(label))
-            ImageDraw.Draw(sheet).text((left, top + _TILE + 1), caption, _INK)
+        for number, line in enumerate(lines):
+            ImageDraw.Draw(sheet).text((left, top + _TILE + 1 + number * _LINE), line, _INK)
     try:
         sheet.save(path)
     except (OSError, ValueError) as error:
@@ -55,9 +58,25 @@ def save_grid(
     return drawn
 
 
-def _caption(value: Any, names: Sequence[object] | None) -> str:
-    text = str(names[int(value)] if names and 0 <= value < len(names) else value)
-    return ascii(text)[1:-1][:16]
+def _is_label(value: Any) -> bool:
+    return isinstance(value, str) or getattr(value, "shape", None) in ((), (1,))
+
+
+def _label(value: Any, names: Sequence[object] | None) -> str:
+    if isinstance(value, str):
+        return value
+    value = np.ravel(value)[0]
+    return str(names[int(value)] if names and 0 <= value < len(names) else value)
+
+
+def _wrapped(text: str) -> list[str]:
+    """Lines as wide as a tile. The font has only ASCII, so other characters are spelt out."""
+    font, lines = ImageFont.load_default(), [""]
+    for character in ascii(text[:_LONGEST_CAPTION] + "..." * (len(text) > _LONGEST_CAPTION))[1:-1]:
+        if font.getlength(lines[-1] + character) > _TILE:
+            lines.append("")
+        lines[-1] += character
+    return lines
 
 
 def _tile(values: Array) -> Image.Image:

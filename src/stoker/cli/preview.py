@@ -1,6 +1,6 @@
 """`stoker preview`."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated
 
 import numpy as np
@@ -8,7 +8,10 @@ import typer
 
 from stoker.cli import sources, storage
 from stoker.cli.pictures import save_grid
+from stoker.errors import DataError
 from stoker.native.hashing import make_key, permute
+from stoker.sources.ops.encoded import decoded, encoded_fields
+from stoker.sources.source import view_of
 
 
 def preview(
@@ -33,5 +36,13 @@ def preview(
     options |= storage.options_of(storage_option, cache, cache_size)
     source = sources.open_source(paths, options)
     ids = permute(np.arange(min(count, len(source))), len(source), make_key("preview"))
-    drawn = save_grid([source[sample] for sample in ids], source.classes, output, source.categories)
+    samples = [source[sample] for sample in ids]
+    for name in encoded_fields(view_of(source)):
+        for sample, values in zip(ids, samples, strict=True):
+            try:
+                values[name] = decoded(values[name])
+            except DataError as error:
+                raise DataError(f"{source.name(sample)}, field {name!r}: {error}") from error
+    places = [PurePath(source.name(sample)).name for sample in ids]
+    drawn = save_grid(samples, places, {"label": source.classes or (), **source.categories}, output)
     print(f"{len(ids)} samples of {drawn!r} are in {output}")

@@ -14,7 +14,9 @@ PathsArgument = Annotated[
 ]
 FieldOption = Annotated[
     list[str] | None,
-    typer.Option("--field", "-f", help="An HDF5 dataset or Zarr array; repeat for more."),
+    typer.Option(
+        "--field", "-f", help="A dataset, array, column or tar extension; repeat for more."
+    ),
 ]
 GroupsOption = Annotated[
     list[str] | None, typer.Option(help='Groups, such as "data/demo_*"; or repeat it with names.')

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stoker.errors import DataError, StokerWarning
-from stoker.fields import Array
+from stoker.fields import Array, Field
 from stoker.io.storage import Location, Paths, Storage
 from stoker.sources import opening
 from stoker.sources.formats.conventions.catalog import Entry
@@ -15,13 +17,16 @@ from stoker.sources.formats.conventions.fields import FieldsNeeded
 from stoker.sources.formats.hdf5 import HDF5
 from stoker.sources.formats.hdf5.catalog import list_datasets
 from stoker.sources.formats.hdf5.paths import find_files
+from stoker.sources.formats.parquet import Parquet
+from stoker.sources.formats.parquet.paths import find_files as find_tables
 from stoker.sources.formats.zarr import Zarr
 from stoker.sources.formats.zarr.catalog import list_arrays
 from stoker.sources.formats.zarr.opening import find_stores, open_stores
 from stoker.sources.model.view import View
+from stoker.sources.ops import encoded
 from stoker.sources.ops.sweep import sweep
 from stoker.sources.reading.immediate import read_now, try_reading
-from stoker.sources.reading.reader import Reader, row_fault
+from stoker.sources.reading.reader import Reader, open_reader, row_fault
 from stoker.sources.source import view_of
 
 
@@ -38,12 +43,14 @@ class _Container(NamedTuple):
     """A format whose files, or stores, each hold arrays under any names."""
 
     find: Callable[[Paths, Storage], list[Location]]
-    list_arrays: Callable[[Location], Iterable[Entry]]
+    # None if a file's arrays always open together.
+    list_arrays: Callable[[Location], Iterable[Entry]] | None = None
 
 
 _CONTAINERS: dict[opening.Kind, _Container] = {
     HDF5: _Container(find_files, list_datasets),
     Zarr: _Container(find_stores, lambda x: list_arrays(open_stores(x, Storage(), None)[0])),
+    Parquet: _Container(find_tables),
 }
 
 
@@ -92,9 +99,10 @@ class DamageSearch:
 
     def _check_file(self, kind: opening.Kind, path: Location, share: float) -> Iterator[str]:
         """The fields that were asked for, or else every array."""
-        choices = [self._options] if self._options else []
+        arrays_in = _CONTAINERS[kind].list_arrays
+        choices = [self._options] if self._options or not arrays_in else []
         try:
-            for x in () if choices else _CONTAINERS[kind].list_arrays(path):
+            for x in arrays_in(path) if arrays_in and not choices else ():
                 if x.has_values:
                     choices.append({"fields": x.path, "sample_axis": 0 if x.shape else None})
         except DataError as error:
@@ -105,6 +113,8 @@ class DamageSearch:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", ".*decode=True", StokerWarning)
                     view = view_of(kind(path, **options))
+                    if arrays_in and not self._options and _is_one_image(view):
+                        view = view_of(kind(path, **{**options, "sample_axis": None}))
             except DataError as error:
                 self._advance(share / len(choices))
                 yield str(error)
@@ -121,28 +131,60 @@ class DamageSearch:
             yield from (_describe(view, name, run) for run in _joined(runs))
 
     def _failed_rows(self, view: View, name: str, share: float) -> Iterator[_FailedRows]:
-        for count, nbytes, runs in sweep(view, functools.partial(_read_piece, name)):
+        read = functools.partial(_read_piece, name, bool(encoded.encoded_fields(view)))
+        for count, nbytes, runs in sweep(view, read):
             self._advance(share * count / len(view.samples))
             self.decoded_bytes += nbytes
             yield from runs
 
 
-def _read_piece(name: str, reader: Reader, ids: Array) -> tuple[int, int, list[_FailedRows]]:
-    try:
-        values = read_now(reader, ids)[name]
-        arrays = values.flat if reader.view.layout(name).boxed else [values]
-        return len(ids), sum(array.nbytes for array in arrays), []
-    except DataError as error:
-        # Image files come one to a piece, and fail only when they are decoded.
-        faults = try_reading(reader, ids, as_bytes=reader.view.encodings).faults or {0: error}
-    table, rows, runs = reader.view.table, reader.view.samples.rows(ids), []
+def _is_one_image(view: View) -> bool:
+    """Whether its one array is the bytes of an image file."""
+    ((name, field), *others), ids = view.fields.items(), np.arange(encoded.SIGNATURE_BYTES)
+    if others or field != Field((), np.uint8) or len(view.samples) < len(ids):
+        return False
+    arrays, _, faults = try_reading(open_reader(view), ids)
+    return not faults and encoded.starts_like_an_image(arrays[name])
+
+
+def _read_piece(
+    name: str, holds_images: bool, reader: Reader, ids: Array
+) -> tuple[int, int, list[_FailedRows]]:
+    view, nbytes = reader.view, 0
+    if view.encodings:  # They come one to a piece, and fail only when they are decoded.
+        try:
+            return len(ids), read_now(reader, ids)[name].nbytes, []
+        except DataError as error:
+            faults = dict(try_reading(reader, ids, as_bytes=view.encodings).faults or {0: error})
+    else:
+        arrays, _, unread = try_reading(reader, ids)
+        values, faults = arrays[name], dict(unread)
+        if holds_images:
+            nbytes = _decode_rows(values, faults)
+        elif not faults:
+            nbytes = sum(x.nbytes for x in (values.flat if view.layout(name).boxed else [values]))
+    rows, runs = view.samples.rows(ids), []
     for place, fault in sorted(faults.items()):
         row = int(rows[place])
-        cause = str(fault).removeprefix(str(row_fault(reader.view, row, name, "")))
-        runs.append(
-            _FailedRows(row if table.rows_are_files else int(table.part_of(row)), cause, row, row)
-        )
-    return len(ids), 0, list(_joined(iter(runs)))
+        cause = str(fault).removeprefix(str(row_fault(view, row, name, "")))
+        part = row if _has_row_names(view, name) else int(view.table.part_of(row))
+        runs.append(_FailedRows(part, cause, row, row))
+    return len(ids), nbytes, list(_joined(iter(runs)))
+
+
+def _decode_rows(values: Array, faults: dict[int, DataError]) -> int:
+    """Adds to `faults`, and returns the decoded bytes."""
+    nbytes = 0
+    for place in (k for k in range(len(values)) if k not in faults):
+        try:
+            nbytes += encoded.decoded(values[place]).nbytes
+        except DataError as error:
+            faults[place] = DataError(str(error))
+    return nbytes
+
+
+def _has_row_names(view: View, name: str) -> bool:
+    return view.table.rows_are_files or view.named_column(name) is not None
 
 
 def _joined(runs: Iterator[_FailedRows]) -> Iterator[_FailedRows]:
@@ -160,7 +202,9 @@ def _joined(runs: Iterator[_FailedRows]) -> Iterator[_FailedRows]:
 def _describe(view: View, name: str, run: _FailedRows) -> str:
     table = view.table
     if table.rows_are_files:
-        return f"{table.name_row(run.first)}: {run.cause}"
+        return f"{table.name_row(run.first, view.named_column(name))}: {run.cause}"
+    if _has_row_names(view, name):
+        return str(row_fault(view, run.first, name, run.cause))
     start = table.parts.starts[run.part]
     rows = f"rows {run.first - start} to {run.last - start}"
     cause = run.cause.replace(f" of {rows}", "")

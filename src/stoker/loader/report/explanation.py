@@ -53,7 +53,7 @@ class Explanation:
     def storage(self, field: str) -> str:
         """The layout and the codecs."""
         stored = self._column(field)
-        is_files = field in self._view.encodings and not stored.has_group_index
+        is_files = field in self._view.encodings and stored.storage == Column.storage
         return "image files" if is_files else stored.storage
 
     def read_path(self, field: str) -> str:

@@ -1,6 +1,7 @@
 """Fills the regions of fixed-size columns whose row groups a library decodes."""
 
 import bisect
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -148,4 +149,4 @@ class _Regions(GroupBuffer):
 
 
 def _array_at(address: int, shape: Sequence[int], dtype: np.dtype) -> Array:
-    return bytes_at(address, int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
+    return bytes_at(address, math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)

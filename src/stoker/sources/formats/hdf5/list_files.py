@@ -28,8 +28,10 @@ def files_listed(lines: list[str], listing: Location, storage: Storage) -> list[
                 places = "neither under the working directory nor beside the list"
                 if isinstance(listing, Url):
                     places = "neither beside the list nor elsewhere in its bucket or on its host"
+                is_a_list = bool(files) or listing.suffix.lower() in (".txt", ".list")
+                start = str(listing) if is_a_list else f"{listing} is of an unknown format: it"
                 raise DataError(
-                    f"{listing} is no HDF5 file, and as a list of them it names "
+                    f"{start} is no HDF5 file, and as a list of them it names "
                     f"{shown(line[:200])}, which is {places}"
                 )
             files += named

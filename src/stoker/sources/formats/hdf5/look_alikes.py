@@ -34,7 +34,7 @@ _FORMATS = {
     (0, b"SIMPLE  ="): "it is FITS, " + _CONVERT.format("astropy"),
     (0, b"GRIB\0"): "it is GRIB, " + _CONVERT.format("cfgrib"),
     (0, b"GRIB\xff"): "it is GRIB, " + _CONVERT.format("cfgrib"),
-    (0, b"PAR1\x15"): "it is Parquet, " + _CONVERT.format("pyarrow"),
+    (0, b"PAR1\x15"): "it is Parquet; open it with stoker.Parquet",
     (0, b"ARROW1\0"): "it is Arrow, " + _CONVERT.format("pyarrow"),
     (0, b"root\0"): "it is ROOT, " + _CONVERT.format("uproot"),
     (0, b"SQLite format 3\0"): "it is an SQLite database, " + _CONVERT.format("sqlite3"),

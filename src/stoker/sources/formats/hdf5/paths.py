@@ -91,7 +91,10 @@ def _expand(path: Location, storage: Storage) -> list[Location]:
         if path.is_file() and other_format(path):
             raise not_hdf5(path)
         if size > _MAX_LIST_BYTES or not path.is_file():
-            raise DataError(f"{path} is not an HDF5 file, nor a list of them of at most 64 MB")
+            raise DataError(
+                f"{path} is of an unknown format: it is not an HDF5 file, nor a list of them of at "
+                "most 64 MB"
+            )
         return _read_list(path, storage)
 
 
@@ -119,14 +122,13 @@ def _is_folder(listed: Location) -> bool:
 
 def _read_list(listing: Location, storage: Storage) -> list[Location]:
     content = (listing.uncached() if isinstance(listing, Url) else listing).read_bytes()
+    unknown = f"{listing} is of an unknown format: it is not an HDF5 file"
     try:
         lines = [os.fsdecode(line.encode()) for line in lines_of(content, "it")]  # In any locale.
     except DataError as error:
         if b"\0\0" in content:  # No text has these, not even in UTF-16.
-            raise DataError(
-                f"{not_hdf5(listing)}, nor in another format that Stoker reads"
-            ) from error
-        raise DataError(f"{not_hdf5(listing)}; if it is a list of files, {error}") from error
+            raise DataError(f"{unknown}, nor in another format that Stoker reads") from error
+        raise DataError(f"{unknown}; if it is a list of files, {error}") from error
     if not lines or b"\0" in content:
-        raise DataError(f"{not_hdf5(listing)}, nor UTF-8 text that lists any")
+        raise DataError(f"{unknown}, nor UTF-8 text that lists any")
     return files_listed(lines, listing, storage)

@@ -41,9 +41,9 @@ class Cells(NamedTuple):
             if is_struct:
                 array = array.field(0)
                 continue
-            lengths.append(array.value_lengths().fill_null(0).to_numpy())
-            bounds.append(np.append(0, lengths[-1].cumsum(dtype=np.int64))[bounds[-1]])
-            array = array.flatten()
+            offsets, array = _opened(array)
+            lengths.append(offsets[1:] - offsets[:-1])
+            bounds.append(offsets[bounds[-1]])
 
 
 class Form(NamedTuple):
@@ -97,10 +97,24 @@ class Form(NamedTuple):
         null += "; the file may only name the image, in its path" * self.leaf.is_image
         flaws = [Flaw(np.flatnonzero(cells.is_null), null)]
         for length, lengths, bounds in zip(self.lengths, cells.lengths, cells.bounds, strict=False):
-            if self.content and length != VARIES:
+            if length != VARIES and (lengths != length).any() and self.content:
                 rows = np.unique(_rows_of(np.flatnonzero(lengths != length), bounds))
                 flaws.append(Flaw(rows, f"it has a list of another length than the usual {length}"))
         return [flaw for flaw in flaws if len(flaw.rows)]
+
+
+def _opened(lists: Any) -> tuple[Array, Any]:
+    """Where each list starts among the values of all, then their number; and those values."""
+    pa = pyarrow()
+    if isinstance(lists, pa.FixedSizeListArray) and not lists.null_count:
+        size = lists.type.list_size
+        offsets = np.arange(len(lists) + 1) * size
+        return offsets, lists.values.slice(lists.offset * size, offsets[-1])
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
+        offsets = lists.offsets.to_numpy().astype(np.int64)
+        return offsets - offsets[0], lists.values.slice(offsets[0], offsets[-1] - offsets[0])
+    lengths = lists.value_lengths().fill_null(0).to_numpy()
+    return np.append(0, lengths.cumsum(dtype=np.int64)), lists.flatten()
 
 
 def _rows_of(entries: Array, bounds: Array) -> Array:

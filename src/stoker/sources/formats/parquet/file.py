@@ -74,6 +74,7 @@ class ParquetFile:
                 pyarrow().PythonFile(_ArrowStream(read or self._read, self.objects.size), "r"),
                 metadata=self._metadata,
                 buffer_size=0 if read and size <= _WHOLE_BYTES else _BUFFER_BYTES,
+                pre_buffer=False,  # It would read on pyarrow's own threads.
                 page_checksum_verification=True,
             )
             for batch in reader.iter_batches(rows, [number], [leaf.number], use_threads=False):
