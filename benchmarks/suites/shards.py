@@ -4,6 +4,7 @@ Then the shards through nginx on loopback, which delays each request and shares 
 """
 
 import io
+import json
 import tarfile
 import tempfile
 import time
@@ -12,6 +13,9 @@ import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import stoker
 from benchmarks import measure
@@ -25,6 +29,7 @@ from tests.servers.nginx import Nginx
 
 FIELDS = {"image": "jpg", "label": "cls"}
 FOLDER, TAR = "Stoker, a folder", "Stoker, tar shards"
+PARQUET, STREAMED = "Stoker, Parquet shards", "Stoker, Parquet beyond memory"
 
 _SHARDS, _LEAD = 8, 1.7
 _MEMBERS = 1_000_000
@@ -35,7 +40,7 @@ _TIMES, _MEMORY = 5, "800MB"
 def run(folder: Path) -> None:
     warnings.simplefilter("ignore", stoker.StokerWarning)
     data = made(folder / "shards", write_data)
-    race_local(data)
+    race_local(data, made(folder / "shards-parquet", lambda x: write_parquet(data, x)))
     race_remote(data)
     race_indexing(made(folder / "members", write_members))
 
@@ -46,19 +51,22 @@ def make_loader(source: stoker.Source, **options: object) -> stoker.Loader:
     return stoker.Loader(source, w.JPEG_BATCH, shuffle=True, transform={"image": steps}, **options)
 
 
-def race_local(data: Path) -> None:
+def race_local(data: Path, tables: Path) -> None:
     sources = {
         FOLDER: stoker.ImageFolder(data / "classes"),
         TAR: stoker.Tar(data / "tar", FIELDS),
+        PARQUET: stoker.Parquet(tables),
         "Stoker, a zip": stoker.ImageFolder(data / "stored.zip"),
         "Stoker, a deflated zip": stoker.ImageFolder(data / "deflated.zip"),
     }
     with harness.contenders("shards", data / "tar", harness.SHARD_PEERS) as peers:
         ours = {name: epochs(make_loader(source)) for name, source in sources.items()}
+        many = stoker.Parquet(sorted(tables.glob("*.parquet")) * _TIMES)
+        ours[STREAMED] = epochs(make_loader(many, memory=_MEMORY))
         rates = measure.race("shards", ours | peers, seconds=1)
-    for name in list(sources)[1:]:
-        what = name.removeprefix("Stoker, ")
-        measure.verdict(f"{what}, share of the folder", rates[name] / rates[FOLDER], at_least=0.95)
+    for name in list(ours)[1:]:
+        what, share = name.removeprefix("Stoker, "), 0.85 if "Parquet" in name else 0.95
+        measure.verdict(f"{what}, share of the folder", rates[name] / rates[FOLDER], at_least=share)
         if peers:
             lead = rates[name] / max(rates[peer] for peer in peers)
             measure.verdict(f"{what}, times the best peer", lead, at_least=_LEAD)
@@ -123,6 +131,19 @@ def write_data(folder: Path) -> None:
         with zipfile.ZipFile(folder / f"{name}.zip", "w", method) as archive:
             for path, _ in photos:
                 archive.write(path, Path(path).relative_to(folder))
+
+
+def write_parquet(data: Path, folder: Path) -> None:
+    """As Hugging Face lays images out, in row groups of 100."""
+    photos = list(zip(*w.list_photos(data / "classes"), strict=True))
+    notes = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
+    for shard in range(_SHARDS):
+        rows = [
+            {"image": {"bytes": Path(path).read_bytes(), "path": Path(path).name}, "label": int(y)}
+            for path, y in photos[shard::_SHARDS]
+        ]
+        table = pa.Table.from_pylist(rows, metadata=notes)
+        pq.write_table(table, folder / f"{shard}.parquet", row_group_size=100)
 
 
 def write_members(folder: Path) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from tests.sources.formats.members.support import write_tar
+from tests.sources.formats.parquet.support import write as write_parquet
 
 COUNT = 30
 BIRDS = ["crow", "gull", "wren"]
@@ -58,6 +59,22 @@ def birds():
         archive.writestr("birds/val/wren/0.jpg", jpeg(0))
 
 
+def food():
+    Path("food/data").mkdir(parents=True)
+    features = {"image": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": BIRDS}}
+    shards = {"train-0": range(19), "train-1": range(19, COUNT), "test-0": range(3)}
+    for name, numbers in shards.items():
+        images = [{"bytes": jpeg(k), "path": f"{k}.jpg"} for k in numbers]
+        columns = {"image": images, "label": [k % 3 for k in numbers]}
+        write_parquet(f"food/data/{name}.parquet", columns, features, row_group_size=4)
+
+
+def pets():
+    Path("pets").mkdir()
+    for k in range(40):
+        np.save(f"pets/{k}.npy", np.asarray(Image.open(io.BytesIO(jpeg(k)))).transpose(2, 0, 1))
+
+
 def write_all():
-    for write in (leaves, isic, captions, birds):
+    for write in (leaves, isic, captions, birds, food, pets):
         write()

@@ -48,3 +48,15 @@ def test_class_folders_in_a_zip():
     names = cook("Class folders in a zip")
     assert_photos(names["loader"], range(COUNT), label=lambda k: k // 10)
     assert [batch["label"].tolist() for batch in names["validating"]] == [[2]]
+
+
+def test_hugging_faces_parquet():
+    image_files.food()
+    names = cook("Hugging Face's Parquet")
+    assert names["names"] == image_files.BIRDS
+    assert_photos(names["loader"], range(COUNT), label=lambda k: k % 3)
+
+
+def test_an_existing_dataset():
+    image_files.pets()
+    assert_photos(cook("An existing Dataset")["loader"], range(40), label=lambda k: k % 2)

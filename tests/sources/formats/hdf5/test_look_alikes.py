@@ -28,7 +28,7 @@ NIFTI = struct.pack("<i", 348).ljust(344, b"\0") + b"n+1\0" + bytes(range(256))
 )
 def test_other_formats_are_named(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(stoker.DataError, match=f"{name} is not an HDF5 file.*{cause}") as caught:
+    with pytest.raises(stoker.DataError, match=f"{name} is .*not an HDF5 file.*{cause}") as caught:
         stoker.open(tmp_path / name)
     assert "UTF-8" not in str(caught.value)
     if "NIfTI" in cause:

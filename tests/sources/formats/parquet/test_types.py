@@ -139,6 +139,14 @@ def test_hugging_faces_features(tmp_path):
         np.testing.assert_array_equal(batch["mask"], expected[:, :1])
 
 
+def test_images_are_told_from_sound_without_hugging_faces_notes(tmp_path):
+    pixels = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
+    image, audio = ([{"bytes": x, "path": "a"}] for x in (png(pixels), b"RIFF....WAVE"))
+    sample = stoker.Parquet(write(tmp_path / "a.parquet", {"image": image, "audio": audio}))[0]
+    assert list(sample) == ["image", "audio.bytes", "audio.path"]
+    np.testing.assert_array_equal(sample["image"], pixels.transpose(2, 0, 1))
+
+
 def test_images_are_concatenated_with_those_of_a_folder(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (40, 64, 64, 3), np.uint8)
     images = {"image": [{"bytes": png(x), "path": None} for x in pixels[2:]]}

@@ -81,6 +81,10 @@ def member_of(files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf]) -> Mem
     return replace(member, ragged=None if form.is_fixed else content, categories=first.class_names)
 
 
+def first_rows(file: ParquetFile, leaf: SchemaLeaf) -> Cells | None:
+    return _probe([_Stored(file, leaf, file.chunks_of(leaf))])
+
+
 def _decode(
     file: ParquetFile, form: Form, row_sizes: Array, group: int, read: ReadBytes
 ) -> Iterator[DecodedRows]:

@@ -1,6 +1,7 @@
 """One Parquet file: its footer, and the decoding of one leaf in one row group."""
 
 import contextlib
+import functools
 import hashlib
 import io
 from collections.abc import Iterator
@@ -43,10 +44,14 @@ class ParquetFile:
             ]
         self._groups = [number for number, count in enumerate(counts) if count > 0]
         self.starts = np.cumsum([0, *(counts[k] for k in self._groups)])
-        self.by_name: dict[str, list[SchemaLeaf]] = {}
-        for leaf in self.leaves:
-            self.by_name.setdefault(leaf.name, []).append(leaf)
         self.codecs: dict[int, set[str]] = {}  # By leaf, once its chunks have been listed.
+
+    @functools.cached_property
+    def by_name(self) -> dict[str, list[SchemaLeaf]]:
+        found: dict[str, list[SchemaLeaf]] = {}
+        for leaf in self.leaves:
+            found.setdefault(leaf.name, []).append(leaf)
+        return found
 
     def chunks_of(self, leaf: SchemaLeaf) -> Array:
         """A `COLUMN_CHUNK` for each row group."""

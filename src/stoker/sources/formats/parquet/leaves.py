@@ -11,6 +11,7 @@ from stoker.errors import import_extra
 from stoker.fields import VARIES
 
 TEXT, BYTES = "text", "bytes"
+IMAGE = {"_type": "Image"}  # As Hugging Face marks one.
 
 
 class SchemaLeaf(NamedTuple):

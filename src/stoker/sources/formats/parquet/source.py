@@ -12,6 +12,7 @@ from stoker.sources.formats.parquet.columns import member_of
 from stoker.sources.formats.parquet.file import ParquetFile
 from stoker.sources.formats.parquet.leaves import pyarrow
 from stoker.sources.formats.parquet.paths import find_files
+from stoker.sources.formats.parquet.unmarked import mark_images
 from stoker.sources.model.columns import Member
 from stoker.sources.reading.images import as_images
 from stoker.sources.reading.stored import stored_view
@@ -47,6 +48,7 @@ class Parquet(StoredSource):
             others = f", nor has any of the other {len(found) - 1} files" * (len(found) > 1)
             raise DataError(f"{found[0]} has no rows{others}")
 
+        mark_images(files, None if wanted is None else wanted.values())
         columns = _columns_by_field(files, wanted)
         leaves = {name: schemas.leaves_named(files, name) for name in columns.values()}
         made = dict(zip(leaves, each(lambda x: member_of(files, x), leaves.values()), strict=True))
