@@ -82,7 +82,8 @@ def in_one_size(source: Source) -> tuple[Source, Entries | None]:
     if (in_rows := encoded_fields(view)) or view.encodings:
         print(f"Images are cropped at random and resized to {_IMAGE_SIDE} x {_IMAGE_SIDE}.")
         crop = RandomResizedCrop(_IMAGE_SIDE)
-        return source, {x: [crop] for x in view.encodings} | {x: [Decode(), crop] for x in in_rows}
+        names = [*view.encodings, *in_rows]
+        return source, {x: [Decode(), crop] if x in in_rows else [crop] for x in names}
     if view.shapes_vary:
         shape, column = max(
             (

@@ -91,7 +91,8 @@ class Item(NamedTuple):
         """Images get their channels first."""
         if isinstance(value, Image.Image):
             converts = self.is_rgb and value.mode != "RGB"
-            return np.atleast_3d(value.convert("RGB") if converts else value).transpose(2, 0, 1)
+            pixels = np.asarray(value.convert("RGB") if converts else value)
+            return np.atleast_3d(pixels).transpose(2, 0, 1)
         if hasattr(value, "detach"):
             value = _from_torch(value.detach().cpu())
         try:
