@@ -5,6 +5,7 @@ Then the shards through nginx on loopback, which delays each request and shares 
 
 import io
 import json
+import shutil
 import tarfile
 import tempfile
 import time
@@ -148,12 +149,12 @@ def write_parquet(data: Path, folder: Path) -> None:
 
 def write_members(folder: Path) -> None:
     """The members are tiny, so that only the indexing counts."""
-    count = _MEMBERS // len(FIELDS) // _SHARDS
-    for shard in range(_SHARDS):
-        with tarfile.open(folder / f"{shard}.tar", "w") as tar:
-            for number in range(shard * count, (shard + 1) * count):
-                _add(tar, f"sample{number:09}.jpg", b"photo")
-                _add(tar, f"sample{number:09}.cls", b"%d" % (number % 1000))
+    with tarfile.open(folder / "0.tar", "w") as tar:
+        for number in range(_MEMBERS // len(FIELDS) // _SHARDS):
+            _add(tar, f"sample{number:09}.jpg", b"photo")
+            _add(tar, f"sample{number:09}.cls", b"%d" % (number % 1000))
+    for shard in range(1, _SHARDS):
+        shutil.copyfile(folder / "0.tar", folder / f"{shard}.tar")
 
 
 def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
