@@ -95,7 +95,7 @@ def race_remote(data: Path) -> None:
 
 
 def race_indexing(data: Path) -> None:
-    """A scan takes too long to repeat, so the two take turns shard by shard."""
+    """A scan takes too long to repeat, so the two take turns shard by shard, in processor time."""
     paths, ours, theirs = sorted(data.glob("*.tar")), 0.0, 0.0
     with tempfile.TemporaryDirectory() as cache:
         for path in paths:
@@ -169,6 +169,6 @@ def _scan(path: Path) -> None:
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     work()
-    return time.perf_counter() - start
+    return time.process_time() - start

@@ -30,7 +30,7 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_PIECE_BYTES = 1 << 20
+_TAR_MARK_AT, _PIECE_BYTES = 257, 1 << 20
 
 
 @contextlib.contextmanager
@@ -40,6 +40,8 @@ def open_inflating(file: File | RemoteFile) -> Iterator[tuple[IO[bytes], bool]]:
     with io.BufferedReader(raw) as stored:
         start = stored.peek()
         opener = next((x for mark, x in _OPENERS.items() if start.startswith(mark)), None)
+        if start.startswith(b"ustar", _TAR_MARK_AT):  # Its first name may start like a mark.
+            opener = None
         with opener(stored) if opener else stored as stream:
             yield stream, opener is not None
 

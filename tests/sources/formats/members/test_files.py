@@ -83,6 +83,14 @@ def test_a_missing_file_is_named_or_masked(tmp_path, names, http_server, kind, i
     assert damaged(source) == [2]
 
 
+def test_an_array_that_is_replaced_after_opening_is_not_misread(tmp_path, names):
+    source = stoker.Files({"x": at(tmp_path.joinpath, names)["npy"]})
+    np.save(tmp_path / "data/0004.npy", np.ones((9, 9)))
+    with pytest.raises(stoker.DataError, match=r"0004\.npy.*after opening"):
+        epoch(source)
+    assert damaged(source) == [2]
+
+
 def test_globs_and_folders_pair_in_natural_order(tmp_path):
     for folder in ("images", "masks"):
         (tmp_path / folder).mkdir()

@@ -112,8 +112,8 @@ def test_a_tar_made_by_hand_gives_the_same_samples(tmp_path):
 
 
 def test_the_first_extension_wins_and_a_repeated_key_is_a_new_sample(tmp_path):
-    members = [("a.jpg", png(0)), ("a.png", png(1)), ("b.png", png(2)), ("b.jpg", png(3))]
-    path = write_tar(tmp_path / "a.tar", [*members, ("c.png", png(4)), ("a.png", png(5))])
+    members = [("BZh.jpg", png(0)), ("BZh.png", png(1)), ("b.png", png(2)), ("b.jpg", png(3))]
+    path = write_tar(tmp_path / "a.tar", [*members, ("c.png", png(4)), ("BZh.png", png(5))])
     assert_images(stoker.Tar(path, {"x": "jpg;png"}).column("x"), [0, 3, 4, 5])
 
 

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import os
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeAlias
@@ -22,6 +23,7 @@ from stoker.io.remote.roots import is_url
 from stoker.io.remote.threads import in_parallel
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location, Paths, Storage, is_pattern, listed, matches, shown
+from stoker.io.watched_files import WatchedFiles, summary
 from stoker.sources.formats.image_listing import CLUTTER
 
 # A local path is absolute text, since a million `Path`s would take seconds.
@@ -108,6 +110,19 @@ def listed_files(entries: Sequence[Entry]) -> SomeFiles:
     return SomeFiles(
         RemoteObjects(client, root, keys, versions), f"{client.name}/{root}", keys, sizes
     )
+
+
+def watched(files: SomeFiles) -> SomeFiles:
+    """Local files that must stay as they are, because opening notes where their values lie."""
+    if files.sizes is not None:
+        return files
+    since = time.time_ns()
+    try:
+        summaries = np.array([summary(os.stat(files.root + name)) for name in files.names])  # noqa: PTH116
+    except OSError:  # Watching a file that is not there would fail every epoch as a whole.
+        return files
+    objects = WatchedFiles(Path(files.root), files.names, summaries, since, checksums=False)
+    return files._replace(objects=objects)
 
 
 def _statuses(urls: Sequence[Url]) -> list[Status | None]:

@@ -90,6 +90,7 @@ def _content_of(name: str, files: Sequence[Entry]) -> Content:
 
 
 def _surveyed(files: SomeFiles, content: Content) -> Surveyed:
+    files = file_lists.watched(files) if content is Content.ARRAY else files
     survey, count = survey_of(content, (), _ABSENT), len(files.names)
     place = Container(
         files.objects, RowNames(files.root, files.names), ListedFiles, is_archive=False
