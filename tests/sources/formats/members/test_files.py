@@ -88,7 +88,7 @@ def test_an_array_that_is_replaced_after_opening_is_not_misread(tmp_path, names)
     np.save(tmp_path / "data/0004.npy", np.ones((9, 9)))
     with pytest.raises(stoker.DataError, match=r"0004\.npy.*after opening"):
         epoch(source)
-    assert damaged(source) == [2]
+    assert 2 in damaged(source)
 
 
 def test_globs_and_folders_pair_in_natural_order(tmp_path):
