@@ -197,7 +197,10 @@ class LoaderEngine:
         remedies = remedies_for(
             self._options, self._stages, self._planner, self._plan, self._placement, threads
         )
-        sample_bytes = sum(field.nbytes for field in self.view.fields.values())
+        layouts, fields = self.view.layouts, self.view.fields
+        sample_bytes = sum(
+            layouts[x].mean_bytes if x in layouts else y.nbytes for x, y in fields.items()
+        )
         fallbacks = fallbacks_of_loader(self._stages)
         return self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
 

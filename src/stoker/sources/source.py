@@ -3,7 +3,7 @@
 import abc
 import functools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -235,8 +235,12 @@ class StoredSource(Source):
 
 
 def assigned_categories(source: Source) -> dict[str, Any]:
-    """Those that a user gave, and that no view carries along."""
-    given = source.categories if isinstance(source.categories, Mapping) else {}
+    """Those that a user gave, and that no view carries along.
+
+    A subclass may keep anything under that name, so only lists of names for fields count.
+    """
+    own = source.categories if isinstance(source.categories, Mapping) else {}
+    given = {x: y for x, y in own.items() if x in source.fields and isinstance(y, Collection)}
     found = view_of(source).categories if given else {}
     return {name: x for name, x in given.items() if name not in found or list(x) != found[name]}
 

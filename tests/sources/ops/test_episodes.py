@@ -91,3 +91,10 @@ def test_remote_text_is_streamed_in_padded_windows(tmp_path, http_server):
     source = stoker.HDF5(url, storage_options=http_server.storage_options)
     found = epoch(source.windows({"w": ("word", [-2, 2])}, pad="edge"), 4, memory="1.1MB")
     assert (found["w"] == words[np.add.outer(found["_id"], [-2, 2]).clip(0, 599)]).all()
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "Int64"])
+def test_a_missing_id_is_refused(dtype):
+    ids = pytest.importorskip("pandas").Series([1, None, 2], dtype=dtype)
+    with pytest.raises(stoker.ConfigError, match=r"no id for sample 1|none of them missing"):
+        stoker.Arrays({"x": np.arange(3)}).grouped(ids)

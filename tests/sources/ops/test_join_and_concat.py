@@ -160,7 +160,8 @@ def test_each_source_of_a_concat_keeps_its_packing_and_its_dates(tmp_path):
         data.to_netcdf(tmp_path / f"{year}.nc", encoding={"t": packing})
         sources.append(stoker.HDF5(tmp_path / f"{year}.nc", ["t", "time"], decode=True))
         expected.append(data)
-    both, expected = stoker.concat(sources), xarray.concat(expected, "time")
+    with pytest.warns(stoker.StokerWarning, match="'time'.*since 2001"):
+        both, expected = stoker.concat(sources), xarray.concat(expected, "time")
     np.testing.assert_array_equal(both.column("t"), expected["t"])
     np.testing.assert_array_equal(both.column("time", dates=True), expected["time"])
 
@@ -196,3 +197,14 @@ def test_a_join_of_remote_data_and_a_users_source_has_a_state(tmp_path, http_ser
     state = stoker.Loader(stoker.join([remote, OwnSource({"b": B})]), 8).state_dict()
     local = stoker.join([stoker.HDF5(tmp_path / "a.h5"), OwnSource({"b": B})])
     assert stoker.Loader(local, 8).state_dict()["data"] == state["data"]
+
+
+@pytest.mark.parametrize("own", [{"cat": 0, "dog": 1}, {"y": 2}, {0: "cat"}, ["cat"], None])
+def test_a_subclass_may_keep_anything_as_its_categories(own):
+    class Animals(stoker.Arrays):
+        categories = own
+
+    source = Animals({"y": np.arange(4) % 2})
+    both = stoker.concat([source, source.subset([1])])
+    assert both.column("y").tolist() == [0, 1, 0, 1, 1]
+    assert both.categories == stoker.join([source]).categories == {}

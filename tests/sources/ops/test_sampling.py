@@ -223,3 +223,8 @@ def test_nothing_that_picks_samples_follows_a_draw():
             refused()
     with pytest.raises(stoker.ConfigError, match="no samples"):
         numbers(9).subset([]).sample(5)
+
+
+def test_masked_weights_are_refused():
+    with pytest.raises(stoker.ConfigError, match="masked"):
+        stoker.Arrays({"x": np.arange(3)}).sample(weights=np.ma.masked_equal([1, 99, 2], 99))

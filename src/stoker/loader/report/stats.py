@@ -81,7 +81,11 @@ class Counters:
         self._meters = list(map(operator.add, self._meters, meters))
 
     def report(
-        self, sample_bytes: int, threads: int, remedies: dict[str, str], fallbacks: tuple[str, ...]
+        self,
+        sample_bytes: float,
+        threads: int,
+        remedies: dict[str, str],
+        fallbacks: tuple[str, ...],
     ) -> Stats:
         """`remedies` says, by stage, what would help beside more threads."""
         seconds = {stage: max(self._meters[Meter[stage.upper()]], 0) / 1e9 for stage in _STAGES}

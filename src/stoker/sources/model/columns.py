@@ -11,6 +11,7 @@ import numpy as np
 from stoker.codecs.images import Encoding
 from stoker.fields import VARIES, Array, Field
 from stoker.sources.model.faults import KnownFaults
+from stoker.sources.model.meanings import Meaning
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.parts import Part
 from stoker.sources.model.ranges import Ranges
@@ -184,6 +185,7 @@ class Member:
     # If its values are Python objects that are all arrays: their shape, and their stored type.
     ragged: Field | None = None
     categories: tuple[Hashable, ...] | None = None  # If its values are codes: the name of each.
+    meaning: Meaning | None = None
 
     @classmethod
     def whole(cls, column: Column, faults: Sequence[KnownFaults | None] = ()) -> "Member":

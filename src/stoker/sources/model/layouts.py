@@ -78,6 +78,14 @@ class FieldLayout:
         return found.pop() if len(found) == 1 else None
 
     @property
+    def mean_bytes(self) -> float:
+        """Of a sample's values. Those of ragged rows are averaged over all the stored ones."""
+        if not self.boxed:
+            return self.field.nbytes
+        sizes = [x.column.shapes.prod(axis=1).sum() / x.column.row_starts[-1] for x in self.members]
+        return float(np.take(sizes, self.which).sum() * self.dtype.itemsize)
+
+    @property
     def varies(self) -> bool:
         """Whether its samples differ in shape, and so make no batch as they are."""
         return VARIES in self.element_shape and not self.boxed

@@ -151,5 +151,6 @@ class View:
                     f"field {name!r} is {tuple(shapes[0].tolist())} in {self.table.labels[0]} but "
                     f"{tuple(shapes[other].tolist())} in {self.table.labels[other]}; samples of "
                     "different shapes make a batch only through .patches(size), with a size that "
-                    "crops every axis that differs, or through the transforms Resize and PadTo"
+                    "crops every axis that differs, or through the transforms Resize, PadTo and, "
+                    "for the bytes of image files, Decode"
                 )

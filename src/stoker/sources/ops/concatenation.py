@@ -11,6 +11,7 @@ from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import VARIES, Field
 from stoker.sources.model.composed import Chained
 from stoker.sources.model.draws import Draw
+from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.numbering import Numbering
 from stoker.sources.model.samples import AllRows, Samples
 from stoker.sources.model.view import View
@@ -31,6 +32,7 @@ def concatenated(views: Sequence[View]) -> View:
     for name in first.layouts:
         views = with_common_categories(views, name)
         _require_same_field(views, name)
+        _warn_of_other_meaning([view.layouts[name] for view in views], name)
     if unlike := [x for x in first.layouts if not can_continue([y.layouts[x] for y in views])]:
         views = [_computing(view, unlike) for view in views]
         warn(
@@ -123,6 +125,16 @@ def _require_same_field(views: Sequence[View], name: str) -> None:
             f"field {name!r} is decoded in {packed[True].table.labels[0]}, but as stored in "
             f"{packed[False].table.labels[0]}; open both with decode=True"
         )
+
+
+def _warn_of_other_meaning(layouts: Sequence[FieldLayout], name: str) -> None:
+    first = layouts[0]
+    for layout in (x for x in layouts[1:] if x.which.size == first.which.size):
+        for ours, theirs in dict.fromkeys(zip(layout.which.flat, first.which.flat, strict=True)):
+            own, other = layout.members[ours].meaning, first.members[theirs].meaning
+            if own and other and (found := own.unlike(other, is_cropped=layout.patched)):
+                warn(f"field {name!r}: {found}; concat() leaves the values as they are")
+                return
 
 
 def _field(view: View, name: str) -> Field:

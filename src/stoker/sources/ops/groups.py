@@ -76,9 +76,12 @@ def _from_ends(ends: Array, count: int) -> Numbering:
 def _from_ids(ids: Array, count: int, what: str) -> Numbering:
     if ids.shape not in ((count,), (count, 1)):
         raise ConfigError(f"{what} must have one id for each of {count} samples, not {ids.shape}")
-    if len(missing := np.flatnonzero(ids != ids)):
-        raise ConfigError(f"{what} has no id for sample {missing[0]}, but {ids[missing[0]]}")
     try:
+        is_missing = (ids != ids) | (ids.dtype.hasobject and np.equal(ids, np.array(None)))
+        if len(missing := np.flatnonzero(is_missing)):
+            raise ConfigError(f"{what} has no id for sample {missing[0]}, but {ids[missing[0]]}")
         return Numbering.of([ids.ravel()])
     except TypeError as error:
-        raise ConfigError(f"{what} must hold numbers or text: {error}") from error
+        raise ConfigError(
+            f"{what} must hold numbers or text, none of them missing: {error}"
+        ) from error

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoker.errors import ConfigError, DataError
+from stoker.errors import ConfigError, DataError, warn
 from stoker.sources.model.columns import Column
 from stoker.sources.model.composed import OwnRows, Through
 from stoker.sources.model.layouts import FieldLayout
+from stoker.sources.model.meanings import Meaning
 from stoker.sources.model.numbering import Numbering
 from stoker.sources.model.samples import AllRows, Samples
 from stoker.sources.model.table import Table
@@ -20,6 +21,7 @@ from stoker.sources.ops.groups import Grouped, own_groups
 
 def joined(views: Sequence[View]) -> View:
     _require_fit(views)
+    _warn_of_misordered_axes(views)
     views = [labelled(as_stored(view)) for view in views]
     if len({(x.table.row_count, x.row_step, x.samples.describe()) for x in views}) > 1:
         views = [with_a_row_each(view) for view in views]
@@ -96,6 +98,17 @@ def _require_fit(views: Sequence[View]) -> None:
             owners[name] = view
     if not len(views[0].samples):
         raise ConfigError("the sources have no samples to join")
+
+
+def _warn_of_misordered_axes(views: Sequence[View]) -> None:
+    """Other coordinates may be meant, as with a coarse input and a fine target. These are not."""
+    earlier: list[Meaning] = []
+    for view in views:
+        members = (x for layout in view.layouts.values() for x in layout.members)
+        own = [*dict.fromkeys(x.meaning for x in members if x.meaning and x.shape)]
+        if found := next(filter(None, (x.misordered(earlier) for x in own)), ""):
+            warn(f"{found}; join() leaves the values as they are, and slice() can reorder them")
+        earlier += own
 
 
 def _side_by_side(tables: Sequence[Table]) -> Table:

@@ -4,6 +4,8 @@ import weakref
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.sources.model.draws import BalancedDraw, Draw, EvenDraw, WeightedDraw
@@ -71,6 +73,8 @@ def _stored_weights(view: View, name: str) -> Array:
 
 def _weights(view: View, given: Any) -> Array:
     count = len(view.samples)
+    if np.ma.is_masked(given):
+        raise ConfigError("some of the weights are masked; pass their .filled(0)")
     weights = parse_array(given, "weights", longest=count)
     if weights.dtype.kind not in "biuf" or weights.shape not in ((count,), (count, 1)):
         raise ConfigError(

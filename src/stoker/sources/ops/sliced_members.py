@@ -27,6 +27,8 @@ class MemberSlicer:
         """`indices` has an entry for each of the member's axes, with its number in the field."""
         if all(is_all(index) for _, index in indices):
             return member
+        if member.meaning:
+            member = replace(member, meaning=member.meaning.sliced([x for _, x in indices]))
         if member.sparse:
             try:
                 return replace(member, sparse=_some_places(member.sparse, *indices[0]))

@@ -153,3 +153,12 @@ def test_arrays_takes_a_csr_matrix(density):
     source = stoker.Arrays({"x": matrix, "y": np.arange(9)})
     assert source.fields["x"] == Field((7,), "f8")
     assert_rows(source, "x", matrix.toarray())
+
+
+def test_ragged_rows_count_as_delivered_by_their_values(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=np.ones((64, 3), "f4"), chunks=(8, 3), compression="gzip")
+        file["cuts"] = [0, 1, 30, 30, 64]
+    with stoker.Loader(stoker.HDF5(tmp_path / "a.h5", offsets={"x": "cuts"}), 2) as loader:
+        assert len(list(loader)) == 2
+        assert loader.stats().decoded_per_delivered == 1

@@ -1,5 +1,9 @@
 """The HDF5 source."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import h5py
 
 from stoker.errors import DataError
@@ -19,7 +23,9 @@ from stoker.sources.formats.conventions.arguments import (
     SampleAxis,
     parse_groups,
 )
-from stoker.sources.formats.hdf5.access import ITSELF, find_groups, open_file
+from stoker.sources.formats.conventions.meanings import Said, telling, with_meanings
+from stoker.sources.formats.conventions.nodes import Group
+from stoker.sources.formats.hdf5.access import ITSELF, find_groups, follow, open_file
 from stoker.sources.formats.hdf5.columns import ColumnBuilder
 from stoker.sources.formats.hdf5.fields import resolve_fields
 from stoker.sources.formats.hdf5.image_datasets import image_datasets
@@ -83,13 +89,28 @@ class HDF5(StoredSource):
                         wanted = resolve_fields(group, label, request)
                         builder = ColumnBuilder(wanted, bool(decode), several, keeper)
                     if builder.add(group, label):
+                        if not places:
+                            told = telling(H5Group(group), wanted)
+                            revisit = functools.partial(_revisit, path.absolute(), name)
                         places.append((path.absolute(), label))
         if builder is None or not places:
             others = f", nor has any of the other {len(files) - 1} files" * (len(files) > 1)
             raise DataError(f"{files[0]} has no rows to give in {fields or 'its datasets'}{others}")
-        members = builder.finish()
+        members = with_meanings(builder.finish(), told, places[0][1], revisit)
         starts = next(iter(members.values())).column.row_starts
         jumps = FileTimeline(tuple(places), wanted, starts).jumps if group_axis is None else None
         has_groups = groups is not None or group_axis is not None
         options = {"parts_are_groups": has_groups, "may_map": bool(mmap)}
         super().__init__(stored_view(builder.labels, members, time_jumps=jumps, **options))
+
+
+def _revisit(path: Location, name: str, read: Callable[[Group], Said]) -> Said:
+    def in_file(file: Any) -> Said:
+        return read(H5Group(follow(file, name) if name else file))
+
+    def trial(_: int, file: Any) -> None:
+        in_file(file)
+
+    (place,) = fetched_ahead([path], trial)
+    with open_file(place) as file:
+        return in_file(file)

@@ -1,5 +1,8 @@
 """The Zarr source."""
 
+import functools
+from collections.abc import Callable
+
 from stoker.errors import DataError
 from stoker.io.storage import DEFAULT_CACHE_SIZE, PathOrUrl, Paths, Storage, StorageOptions
 from stoker.sources.formats.conventions.arguments import (
@@ -11,9 +14,11 @@ from stoker.sources.formats.conventions.arguments import (
     parse_groups,
 )
 from stoker.sources.formats.conventions.fields import FieldsNeeded, Wanted, resolve_fields
+from stoker.sources.formats.conventions.meanings import Said, telling, with_meanings
+from stoker.sources.formats.conventions.nodes import Group
 from stoker.sources.formats.zarr.columns import join_groups, look_up
 from stoker.sources.formats.zarr.groups import find_groups
-from stoker.sources.formats.zarr.lookups import Lookups
+from stoker.sources.formats.zarr.lookups import Lookups, run_ahead
 from stoker.sources.formats.zarr.nodes import StoreGroup, name_of, root_of
 from stoker.sources.formats.zarr.opening import open_stores
 from stoker.sources.formats.zarr.timeline import Timeline
@@ -60,11 +65,14 @@ class Zarr(StoredSource):
         found = found if chosen is None else find_groups(found, chosen)
         look_up(found, request)
         wanted = _resolve(found[0], request)
+        told = telling(found[0], wanted)
         with_rows, labels, members = join_groups(found, wanted, bool(decode))
         if not with_rows:
             others = f", nor has any of the other {len(found) - 1}" * (len(found) > 1)
             first = found[0].label
             raise DataError(f"{first} has no rows to give in {fields or 'its arrays'}{others}")
+        revisit = functools.partial(_revisit, with_rows[0])
+        members = with_meanings(members, told, with_rows[0].label, revisit)
         starts = next(iter(members.values())).column.row_starts
         jumps = Timeline(with_rows, wanted, starts).jumps if group_axis is None else None
         has_groups = groups is not None or group_axis is not None
@@ -82,3 +90,11 @@ def _resolve(group: StoreGroup, request: Request) -> list[Wanted]:
             f"{error}. These are the levels of an OME-Zarr image: fields={pyramid.levels[0]!r} is "
             "the finest, and sample_axis=None makes the image one sample"
         ) from None
+
+
+def _revisit(group: StoreGroup, read: Callable[[Group], Said]) -> Said:
+    try:
+        run_ahead([group.lookups], [functools.partial(read, group)])
+        return read(group)
+    finally:
+        group.lookups.forget()
