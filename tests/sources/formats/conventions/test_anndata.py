@@ -35,6 +35,12 @@ def test_the_matrix_is_the_default_field(local):
     assert list(local.of([content]).fields) == ["X"]
 
 
+@pytest.mark.parametrize("stored", [sparse("X", matrix(0)), {"X": dense(matrix(0))}])
+def test_an_empty_raw_is_no_field(local, stored):
+    content = stored | {"raw": np.array(False), "raw@encoding-type": "null"}
+    assert list(local.of([content]).fields) == ["X"]
+
+
 def test_the_layout_before_anndata_0_7(tmp_path):
     old = matrix(0)
     with h5py.File(tmp_path / "a.h5ad", "w") as file:

@@ -31,6 +31,12 @@ def sparse_shape(group: Group) -> tuple[int, int] | None:
     return (int(shape[0]), int(shape[1])) if is_sound else None
 
 
+def is_null(found: Variable | Group | None) -> bool:
+    """Whether it stands for None, as an empty `raw` does."""
+    is_single = isinstance(found, Variable) and not found.shape
+    return bool(found and is_single and found.attributes.text("encoding-type") == "null")
+
+
 def is_categorical(group: Group) -> bool:
     if kind := group.attributes.text("encoding-type"):
         return kind == "categorical"

@@ -119,7 +119,10 @@ def _default_fields(group: Group, label: str, request: Request) -> list[str]:
     if request.fields is not None:
         return []
     try:
-        return group.default_fields(label)
+        names = [x for x in group.default_fields(label) if not anndata.is_null(group.peek(x))]
+        if not names:
+            raise FieldsNeeded(f"{label} has no top-level {group.noun}, so pass fields=")
+        return names
     except FieldsNeeded:
         if request.offsets:
             return []
