@@ -60,7 +60,9 @@ def test_dates_follow_the_samples(files):
     joined = stoker.join([stoker.Arrays({"y": np.arange(12)}), source.subset(np.arange(12)[::-1])])
     assert_dates(joined.column("t", dates=True), expected[::-1])
     one, other = stoker.HDF5(paths[:2]), stoker.HDF5(paths[2:])
-    assert_dates(stoker.concat([other, one]).column("t", dates=True), np.roll(expected, 6))
+    with pytest.warns(stoker.StokerWarning, match="the units"):
+        both = stoker.concat([other, one])
+    assert_dates(both.column("t", dates=True), np.roll(expected, 6))
 
 
 @pytest.mark.filterwarnings("ignore:.*too differently")
