@@ -1,7 +1,6 @@
 """Samples that are N-dimensional crops."""
 
 import itertools
-import numbers
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -78,7 +77,7 @@ def _arrays(view: View) -> dict[str, FieldLayout]:
 
 
 def _parse_share(p: Any, around: str | None, stride: Any) -> float:
-    if not isinstance(p, numbers.Real) or isinstance(p, bool) or not 0 <= p <= 1:
+    if isinstance(p, bool) or not (isinstance(p, int | float | np.floating) and 0 <= p <= 1):
         raise ConfigError(f"p must be a share from 0 to 1, not {p!r}")
     if around is None and p != 1:
         raise ConfigError("p is the share of patches that lie on foreground, so it needs around=")
