@@ -39,7 +39,7 @@ class _FailedRows(NamedTuple):
     last: int
 
 
-class _Container(NamedTuple):
+class _ArrayFormat(NamedTuple):
     """A format whose files, or stores, each hold arrays under any names."""
 
     find: Callable[[Paths, Storage], list[Location]]
@@ -47,10 +47,10 @@ class _Container(NamedTuple):
     list_arrays: Callable[[Location], Iterable[Entry]] | None = None
 
 
-_CONTAINERS: dict[opening.Kind, _Container] = {
-    HDF5: _Container(find_files, list_datasets),
-    Zarr: _Container(find_stores, lambda x: list_arrays(open_stores(x, Storage(), None)[0])),
-    Parquet: _Container(find_tables),
+_CONTAINERS: dict[opening.Kind, _ArrayFormat] = {
+    HDF5: _ArrayFormat(find_files, list_datasets),
+    Zarr: _ArrayFormat(find_stores, lambda x: list_arrays(open_stores(x, Storage(), None)[0])),
+    Parquet: _ArrayFormat(find_tables),
 }
 
 

@@ -23,7 +23,7 @@ def counts_of(draw, epoch, seed=0):
     ids = drawn.ids(np.arange(len(draw)))
     counts = np.bincount(ids, minlength=draw.count)
     assert (np.diff(ids) >= 0).all()
-    assert drawn.slots_before(np.arange(draw.count + 1)).tolist() == [0, *counts.cumsum()]
+    assert drawn.tickets_before(np.arange(draw.count + 1)).tolist() == [0, *counts.cumsum()]
     return counts
 
 
@@ -140,7 +140,7 @@ def test_a_long_stored_field_gives_the_draw_of_its_values(tmp_path):
     assert_floor_or_ceiling(np.bincount(values, counts[0]), len(values) / 300)
 
 
-def test_slots_have_the_same_samples_before_and_after_all_are_listed():
+def test_tickets_have_the_same_samples_before_and_after_all_are_listed():
     weights = np.random.default_rng(0).random(5000) ** 8
     drawn = view_of(numbers(5000).sample(weights=weights)).draw.of_epoch(0, 0)
     some = np.random.default_rng(1).integers(5000, size=200)

@@ -31,6 +31,8 @@ _ORIENTING_TEXTS = (b"exif\0", b"Raw profile type exif\0", b"XML:com.adobe.xmp\0
 
 
 class _Header(NamedTuple):
+    """The IHDR chunk."""
+
     width: int
     height: int
     bits: int
@@ -41,7 +43,7 @@ class _Header(NamedTuple):
     crc: int
 
 
-class _Chunks(NamedTuple):
+class _PngChunks(NamedTuple):
     """Those that matter, each whole. All other metadata is skipped, and so can do no harm."""
 
     palette: list[bytes]
@@ -67,8 +69,8 @@ def decode_png(stream: IO[bytes], encoding: Encoding, announce: Announce) -> Arr
     return orientation.upright(pixels, _turn(chunks.orienting) if encoding.upright else 0)
 
 
-def _read_chunks(stream: IO[bytes]) -> _Chunks:
-    chunks, at, size = _Chunks([], [], []), _HEADER_END, stream.seek(0, io.SEEK_END)
+def _read_chunks(stream: IO[bytes]) -> _PngChunks:
+    chunks, at, size = _PngChunks([], [], []), _HEADER_END, stream.seek(0, io.SEEK_END)
     while at + _CHUNK_START.size <= size:
         stream.seek(at)
         length, kind = _CHUNK_START.unpack(stream.read(_CHUNK_START.size))
@@ -90,7 +92,7 @@ def _is_sound(chunk: bytes) -> bool:
     return zlib.crc32(chunk[4:-_CRC_BYTES]) == int.from_bytes(chunk[-_CRC_BYTES:])
 
 
-def _read_raster(start: bytes, header: _Header, chunks: _Chunks) -> Raster | None:
+def _read_raster(start: bytes, header: _Header, chunks: _PngChunks) -> Raster | None:
     """None for fewer than 8 bits, for 8 that are interlaced, and for damage."""
     import imagecodecs  # Not at the top, where it would slow down `import stoker`.
 

@@ -79,31 +79,31 @@ class BucketSampler(Sampler):
             if wanted.max() <= 0:
                 break
             for team in [ranks] if self._shares else ranks[:, np.newaxis]:
-                for rank, slots in zip(team, self._sorted(stretch, team), strict=True):
-                    undelivered[slots[: max(wanted[rank], 0)]] = False
+                for rank, tickets in zip(team, self._sorted(stretch, team), strict=True):
+                    undelivered[tickets[: max(wanted[rank], 0)]] = False
 
     def _block(self, pool: int) -> WindowBlock:
         if pool not in self._blocks:
             stretch = int(self._stretches.searchsorted(pool, side="right")) - 1
             first, end = self._stretches[stretch : stretch + 2].tolist()
             team = np.arange(self._config.world_size) if self._shares else np.array([self._rank])
-            slots = self._sorted(stretch, team)[self._rank if self._shares else 0]
+            tickets = self._sorted(stretch, team)[self._rank if self._shares else 0]
             cuts = self._starts[first + 1 : end] - self._starts[first]
-            for number, own in enumerate(np.split(slots, cuts), first):
+            for number, own in enumerate(np.split(tickets, cuts), first):
                 samples = BlockSamples(self._roster.ids(own), self._roster.keys(own), [len(own)])
                 self._blocks[number] = WindowBlock(samples, 0)
         return self._blocks[pool]
 
     def _sorted(self, stretch: int, ranks: Array) -> list[Array]:
-        """The slots that each of these ranks delivers in a stretch, in their order."""
+        """The tickets that each of these ranks delivers in a stretch, in their order."""
         epoch, (first, end) = self._epoch, self._stretches[stretch : stretch + 2]
         cuts = self._pools.cuts[first : end + 1]
         steps = np.arange(cuts[0], cuts[-1] + 1)
         starts = self._pools.positions(ranks[:, np.newaxis], steps)
         counts = starts[:, -1] - starts[:, 0]
         positions = starts[:, 0].repeat(counts) + ramps(counts)
-        slots = self._roster.slots(self._pools.numbers(ranks.repeat(counts), positions))
-        sizes = self._sizes[self._roster.ids(slots)]
+        tickets = self._roster.tickets(self._pools.numbers(ranks.repeat(counts), positions))
+        sizes = self._sizes[self._roster.ids(tickets)]
 
         key = epoch_key(epoch, "buckets", self.count, stretch, int(ranks[0]))
         order = size_order(sizes, self._config.batch_size, key if epoch.shuffle else None)
@@ -115,7 +115,7 @@ class BucketSampler(Sampler):
             listed = (
                 batching.shared_as_needed(sizes) if self._roster.groups else batching.all_shared()
             )
-        return np.split(slots[listed], counts.cumsum()[:-1])
+        return np.split(tickets[listed], counts.cumsum()[:-1])
 
     def _levels(self, steps: Array) -> Array:
         levels = steps.copy()

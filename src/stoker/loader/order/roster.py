@@ -15,8 +15,8 @@ _AT_ONCE = 1 << 20
 class Roster:
     """Numbers what is left of an epoch from 0 to `count`: by row group, if `groups` is set.
 
-    An epoch has `total` slots. Each holds the sample of that id, unless `view` has a draw. If it
-    was begun elsewhere, only the slots that are marked in `undelivered` are left.
+    An epoch has `total` tickets. Each holds the sample of that id, unless `view` has a draw. If it
+    was begun elsewhere, only the tickets that are marked in `undelivered` are left.
     """
 
     def __init__(
@@ -44,19 +44,19 @@ class Roster:
         if groups:
             self._order = groups.order
 
-    def slots(self, numbers: Array) -> Array:
+    def tickets(self, numbers: Array) -> Array:
         numbers = numbers if self._order is None else self._order[numbers]
-        return self._visits.slots(numbers) if self._visits else numbers
+        return self._visits.tickets(numbers) if self._visits else numbers
 
-    def ids(self, slots: Array) -> Array:
-        return self._drawn.ids(slots) if self._drawn else slots
+    def ids(self, tickets: Array) -> Array:
+        return self._drawn.ids(tickets) if self._drawn else tickets
 
-    def keys(self, slots: Array) -> Array:
-        """A sample that is drawn twice has two slots, and so other random draws each time."""
-        return sample_keys(self._epoch.seed, self._epoch.number, slots)
+    def keys(self, tickets: Array) -> Array:
+        """A sample that is drawn twice has two tickets, and so other random draws each time."""
+        return sample_keys(self._epoch.seed, self._epoch.number, tickets)
 
     def _by_visit(self, marks: Array) -> Array:
         if not (visits := self._visits):
             return marks
         ends = ((x, min(x + _AT_ONCE, len(marks))) for x in range(0, len(marks), _AT_ONCE))
-        return np.concatenate([marks[visits.slots(np.arange(*pair))] for pair in ends])
+        return np.concatenate([marks[visits.tickets(np.arange(*pair))] for pair in ends])

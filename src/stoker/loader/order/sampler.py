@@ -29,7 +29,7 @@ class SampleIds(NamedTuple):
 class _Lookahead(NamedTuple):
     """The samples at some positions of a rank's share, which are worked out many at a time."""
 
-    slots: Array
+    tickets: Array
     ids: Array
     keys: Array
     # For streamed samples: their positions in the window's order, and their places in its blocks.
@@ -67,7 +67,7 @@ class Sampler(abc.ABC):
 
     @abc.abstractmethod
     def strike_delivered(self, undelivered: Array, progress: int) -> None:
-        """Unmark the slots that any rank has received at `progress`."""
+        """Unmark the tickets that any rank has received at `progress`."""
 
 
 class ShardedSampler(Sampler):
@@ -96,7 +96,7 @@ class ShardedSampler(Sampler):
             count = self._config.delivered(self.count, rank, progress)
             for first in range(0, count, _REPLAYED_AT_ONCE):
                 positions = np.arange(first, min(first + _REPLAYED_AT_ONCE, count))
-                undelivered[self._work_out(rank, positions).slots] = False
+                undelivered[self._work_out(rank, positions).tickets] = False
 
     @functools.cached_property
     def _takes_turns(self) -> bool:
@@ -108,10 +108,14 @@ class ShardedSampler(Sampler):
         if self._takes_turns and world_size > 1:
             positions = positions * world_size + rank
         if roster.groups:
-            slots, *places = self._window(rank).samples_at(positions)
-            return _Lookahead(slots, roster.ids(slots), roster.keys(slots), positions, *places)
-        slots = roster.slots(shuffled(self._epoch, positions, self.count, "samples", self.count))
-        return _Lookahead(slots, roster.ids(slots), roster.keys(slots))
+            tickets, *places = self._window(rank).samples_at(positions)
+            return _Lookahead(
+                tickets, roster.ids(tickets), roster.keys(tickets), positions, *places
+            )
+        tickets = roster.tickets(
+            shuffled(self._epoch, positions, self.count, "samples", self.count)
+        )
+        return _Lookahead(tickets, roster.ids(tickets), roster.keys(tickets))
 
     def _cut(self, rank: int, ahead: _Lookahead, first: int, end: int) -> SampleIds:
         cut, places = slice(first, end), None

@@ -23,7 +23,7 @@ REPEATED = 4
 
 
 class Visits:
-    """Numbers the `total` slots of a draw by visit. `groups` has the visits, over those numbers."""
+    """Numbers the `total` tickets of a draw by visit. `groups` has the visits, so numbered."""
 
     def __init__(
         self, view: View, groups: RowGroups, drawn: Drawn, total: int, shuffle: bool
@@ -53,7 +53,7 @@ class Visits:
         self._takes_turns = shuffle and len(group) > len(used)
         self._firsts, self._steps = bounds[used][group] + turn, visits[group]
 
-    def slots(self, numbers: Array) -> Array:
+    def tickets(self, numbers: Array) -> Array:
         if self._takes_turns:
             visit = self.groups.bounds.searchsorted(numbers, side="right") - 1
             within = numbers - self.groups.bounds[visit]
@@ -62,9 +62,9 @@ class Visits:
 
 
 def _sort_by_group(groups: RowGroups, drawn: Drawn, total: int) -> tuple[Array | None, Array]:
-    """The slots by group, or None if they are so already, and where each group starts in those."""
+    """The tickets by group, or None if they are so already, and where each group starts."""
     if groups.order is None:
-        return None, drawn.slots_before(groups.bounds)
+        return None, drawn.tickets_before(groups.bounds)
     group_of = np.empty_like(groups.order)
     group_of[groups.order] = np.arange(len(groups.costs)).repeat(np.diff(groups.bounds))
     group_of = group_of[drawn.ids(np.arange(total))]

@@ -102,13 +102,13 @@ class WindowOrder:
         self._first_listed, self._listed = 0, list[WindowBlock]()
 
     def samples_at(self, positions: Array) -> tuple[Array, Array, Array]:
-        """For `positions` that never fall: each sample's slot, its block, and its index there."""
+        """For `positions` that never fall: each sample's ticket, its block, and its index there."""
         ids, block_of, in_block = np.empty((3, len(positions)), np.int64)
         program, scratch = Program(), np.empty(self._width + 1, np.int64)
         results = (ids, block_of, in_block)
         program.add(Meter.READ, _find_samples, self._window, positions, len(ids), *results, scratch)
         program.run()
-        return self._roster.slots(ids), block_of, in_block
+        return self._roster.tickets(ids), block_of, in_block
 
     def places(self, first: int, last: int, block_of: Array, in_block: Array) -> WindowPlaces:
         """For the samples from position `first` to `last`. Neither may fall from call to call."""
@@ -137,8 +137,8 @@ class WindowOrder:
         count = max(int(starts.searchsorted(starts[0] + _PLANNED_SAMPLES, side="right")), 2)
         first, end = cuts[0], cuts[count - 1]
         sizes = np.diff(self._group_starts[first : end + 1])
-        slots = self._roster.slots(self._group_firsts[first:end].repeat(sizes) + ramps(sizes))
-        ids, keys = self._roster.ids(slots), self._roster.keys(slots)
+        tickets = self._roster.tickets(self._group_firsts[first:end].repeat(sizes) + ramps(sizes))
+        ids, keys = self._roster.ids(tickets), self._roster.keys(tickets)
         return BlockSamples(ids, keys, np.diff(starts[:count]).tolist())
 
 

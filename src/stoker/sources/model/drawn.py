@@ -1,4 +1,4 @@
-"""One epoch's draw. Its samples fill numbered slots, by rising id, with a slot for each repeat."""
+"""One epoch's draw. Its samples have numbered tickets, by rising id, one for each repeat."""
 
 import abc
 from collections.abc import Callable, Sequence
@@ -12,12 +12,12 @@ class Drawn(abc.ABC):
     """The samples of one epoch. Both methods take and give int64."""
 
     @abc.abstractmethod
-    def ids(self, slots: Array) -> Array:
-        """The sample in each slot."""
+    def ids(self, tickets: Array) -> Array:
+        """The sample in each ticket."""
 
     @abc.abstractmethod
-    def slots_before(self, ids: Array) -> Array:
-        """How many slots hold a lower id. An id may be the one after the last."""
+    def tickets_before(self, ids: Array) -> Array:
+        """How many tickets hold a lower id. An id may be the one after the last."""
 
 
 class Repeated(Drawn):
@@ -26,39 +26,39 @@ class Repeated(Drawn):
     def __init__(self, times: int) -> None:
         self._times = times
 
-    def ids(self, slots: Array) -> Array:
-        return slots // self._times
+    def ids(self, tickets: Array) -> Array:
+        return tickets // self._times
 
-    def slots_before(self, ids: Array) -> Array:
+    def tickets_before(self, ids: Array) -> Array:
         return ids * self._times
 
 
 class Listed(Drawn):
-    """The id in each slot, held in any type of integer."""
+    """The id in each ticket, held in any type of integer."""
 
     def __init__(self, ids: Array) -> None:
         self._ids = ids
 
-    def ids(self, slots: Array) -> Array:
-        return self._ids[slots].astype(np.int64, copy=False)
+    def ids(self, tickets: Array) -> Array:
+        return self._ids[tickets].astype(np.int64, copy=False)
 
-    def slots_before(self, ids: Array) -> Array:
+    def tickets_before(self, ids: Array) -> Array:
         # Searching for a wider type would convert the whole list.
         return self._ids.searchsorted(ids.astype(self._ids.dtype, copy=False))
 
 
 class Counted(Drawn):
-    """Each sample's first slot and then their number, which is less to hold if most repeat."""
+    """Each sample's first ticket and then their number, which is less to hold if most repeat."""
 
     def __init__(self, firsts: Array) -> None:
         self._firsts = firsts
 
-    def ids(self, slots: Array) -> Array:
-        return self._firsts.searchsorted(slots, side="right") - 1
+    def ids(self, tickets: Array) -> Array:
+        return self._firsts.searchsorted(tickets, side="right") - 1
 
-    def slots_before(self, ids: Array) -> Array:
-        slots: Array = self._firsts[ids]
-        return slots
+    def tickets_before(self, ids: Array) -> Array:
+        tickets: Array = self._firsts[ids]
+        return tickets
 
 
 class Children(Drawn):
@@ -67,37 +67,37 @@ class Children(Drawn):
     def __init__(self, parents: Drawn, each: int, count: int) -> None:
         self._parents, self._each, self._count = parents, each, count
 
-    def ids(self, slots: Array) -> Array:
-        parents = self._parents.ids(slots // self._each)
-        first, times = self._slots_of(parents)
-        ids: Array = parents * self._each + (slots - first) // times
+    def ids(self, tickets: Array) -> Array:
+        parents = self._parents.ids(tickets // self._each)
+        first, times = self._tickets_of(parents)
+        ids: Array = parents * self._each + (tickets - first) // times
         return ids
 
-    def slots_before(self, ids: Array) -> Array:
+    def tickets_before(self, ids: Array) -> Array:
         parents, child = np.divmod(ids, self._each)
-        first, times = self._slots_of(parents)
-        slots: Array = first + child * times
-        return slots
+        first, times = self._tickets_of(parents)
+        tickets: Array = first + child * times
+        return tickets
 
-    def _slots_of(self, parents: Array) -> tuple[Array, Array]:
-        """The first slot of each one's children, and how often it was drawn."""
-        first = self._parents.slots_before(parents)
-        end = self._parents.slots_before(np.minimum(parents + 1, self._count))
+    def _tickets_of(self, parents: Array) -> tuple[Array, Array]:
+        """The first ticket of each one's children, and how often it was drawn."""
+        first = self._parents.tickets_before(parents)
+        end = self._parents.tickets_before(np.minimum(parents + 1, self._count))
         return first * self._each, end - first
 
 
-class Chain(Drawn):
-    """Several draws, one after the other, each with its first id and its first slot."""
+class DrawnInTurn(Drawn):
+    """Several draws, one after the other, each with its first id and its first ticket."""
 
-    def __init__(self, links: Sequence[Drawn], first_ids: Array, first_slots: Array) -> None:
-        self._links, self._first_ids, self._first_slots = links, first_ids, first_slots
+    def __init__(self, links: Sequence[Drawn], first_ids: Array, first_tickets: Array) -> None:
+        self._links, self._first_ids, self._first_tickets = links, first_ids, first_tickets
 
-    def ids(self, slots: Array) -> Array:
-        return _by_link([x.ids for x in self._links], slots, self._first_slots, self._first_ids)
+    def ids(self, tickets: Array) -> Array:
+        return _by_link([x.ids for x in self._links], tickets, self._first_tickets, self._first_ids)
 
-    def slots_before(self, ids: Array) -> Array:
-        lookups = [x.slots_before for x in self._links]
-        return _by_link(lookups, ids, self._first_ids, self._first_slots)
+    def tickets_before(self, ids: Array) -> Array:
+        lookups = [x.tickets_before for x in self._links]
+        return _by_link(lookups, ids, self._first_ids, self._first_tickets)
 
 
 def _by_link(

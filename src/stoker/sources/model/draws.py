@@ -13,7 +13,7 @@ from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.hashing import make_key
 from stoker.sources.model import even
-from stoker.sources.model.drawn import Chain, Children, Drawn
+from stoker.sources.model.drawn import Children, Drawn, DrawnInTurn
 from stoker.sources.model.samples import digest_of
 from stoker.sources.model.weighted import Expected, Weighted
 
@@ -42,7 +42,7 @@ class Draw(abc.ABC):
     def chained(cls, draws: Sequence["Draw | None"], counts: Sequence[int]) -> "Draw":
         """That of views of `counts` samples, one after the other. None takes each sample once."""
         pairs = zip(draws, map(int, counts), strict=True)
-        return _Chained([EvenDraw(n, n) if x is None else x for x, n in pairs if n])
+        return _ChainedDraw([EvenDraw(n, n) if x is None else x for x, n in pairs if n])
 
     def for_children(self, firsts: Array | int) -> "Draw":
         """For samples that each become several, all of which are expected as often as it was.
@@ -154,7 +154,7 @@ class _WithChildren(Draw):
         return self._parents._expected().repeat(self._each)
 
 
-class _Chained(Draw):
+class _ChainedDraw(Draw):
     """Independent draws from samples that follow each other."""
 
     def __init__(self, links: Sequence[Draw]) -> None:
@@ -167,11 +167,11 @@ class _Chained(Draw):
 
     def _for_unequal(self, children: Array) -> Draw:
         pairs = zip(self._links, np.split(children, self._first_ids[1:]), strict=True)
-        return _Chained([x.for_children(np.append(0, own.cumsum())) for x, own in pairs])
+        return _ChainedDraw([x.for_children(np.append(0, own.cumsum())) for x, own in pairs])
 
     def _draw(self, key: int) -> Drawn:
         links = [x._draw(make_key(key, "link", k)) for k, x in enumerate(self._links)]
-        return Chain(links, self._first_ids, np.cumsum([0, *map(len, self._links[:-1])]))
+        return DrawnInTurn(links, self._first_ids, np.cumsum([0, *map(len, self._links[:-1])]))
 
     def _expected(self) -> Array:
         return np.concatenate([x._expected() for x in self._links])

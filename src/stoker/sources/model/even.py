@@ -14,7 +14,7 @@ from stoker.sources.model.drawn import Counted, Drawn, Listed, Repeated
 
 # A draw of less than this part of the samples does not look at the others.
 SPARSE_SHARE = 16
-_SPARE_SLOTS = 2  # `_select` writes so many whatever the count.
+_SPARE_TICKETS = 2  # `_select` writes so many whatever the count.
 
 
 def draw_evenly(count: int, size: int, key: int) -> Drawn:
@@ -28,7 +28,7 @@ def draw_evenly(count: int, size: int, key: int) -> Drawn:
 def draw_balanced(codes: Array, members: Array, size: int, key: int) -> Drawn:
     """`codes` has each sample's class as a uint8 or a uint32, and `members` each class's size."""
     classes = draw_evenly(len(members), size, make_key(key, "classes"))
-    sizes = np.diff(classes.slots_before(np.arange(len(members) + 1)))
+    sizes = np.diff(classes.tickets_before(np.arange(len(members) + 1)))
     return _draw_from_classes(codes, members, sizes, key)
 
 
@@ -37,7 +37,7 @@ def _draw_from_classes(codes: Array | None, members: Array, sizes: Array, key: i
     classes = (0, 0) if codes is None else (codes, codes.itemsize)
     arguments = (*classes, count, *np.divmod(sizes, members), members.copy(), key)
     if size <= 2 * count:
-        ids = np.empty(size + _SPARE_SLOTS, np.int32)
+        ids = np.empty(size + _SPARE_TICKETS, np.int32)
         _select.without_gil(*arguments, ids, 0)
         return Listed(ids[:size])
     firsts = np.zeros(count + 1, np.int64)
@@ -58,7 +58,7 @@ def _select(
     firsts: Int64s,
 ) -> None:
     """By class: every sample comes `each` times, and `extra` of those `left` come once more."""
-    slot, code = 0, np.int64(0)
+    ticket, code = 0, np.int64(0)
     for i in range(count):
         if code_bytes == 1:
             code = np.int64(pointer(codes, np.uint8)[i])
@@ -70,11 +70,11 @@ def _select(
         left[code] -= 1
         times = each[code] + is_chosen
         if address_of(firsts):
-            firsts[i + 1] = slot + times
+            firsts[i + 1] = ticket + times
         else:
             # A branch on small random counts would mostly be guessed wrong.
-            ids[slot] = ids[slot + 1] = i
-            if times > _SPARE_SLOTS:
-                for k in range(_SPARE_SLOTS, times):
-                    ids[slot + k] = i
-        slot += times
+            ids[ticket] = ids[ticket + 1] = i
+            if times > _SPARE_TICKETS:
+                for k in range(_SPARE_TICKETS, times):
+                    ids[ticket + k] = i
+        ticket += times

@@ -26,7 +26,7 @@ BLOCK, ORDERS = 64, 256
 _BOUNDS = BLOCK + 1
 _TOTAL_BITS, _COUNT_BITS = 62, 31
 _AT_ONCE = 1 << 16
-# Finding one slot's sample costs about as much as listing this many.
+# Finding one ticket's sample costs about as much as listing this many.
 _LISTED_FOR_ONE = 16
 _SHORT_LIST = 1 << 22
 
@@ -36,7 +36,7 @@ _DRAW = struct(
     "bits",
     "blocks",
     "starts",  # How far beyond a whole number each block is laid.
-    "first_slots",  # Of each block, and then their number.
+    "first_tickets",  # Of each block, and then their number.
     "orders",
     "key",
 )
@@ -84,8 +84,8 @@ class Weighted(Drawn):
         excess = int(sums.sum()) - expected.size * unit
         start = max(-excess, 0) + make_key(key, "start") % (unit - abs(excess))
         order = permute(np.arange(len(sums)), len(sums), make_key(key, "blocks"))
-        starts, first_slots = np.empty_like(sums), np.zeros(len(sums) + 1, np.int64)
-        _lay.without_gil(order, len(order), sums, bits, start, starts, first_slots[1:])
+        starts, first_tickets = np.empty_like(sums), np.zeros(len(sums) + 1, np.int64)
+        _lay.without_gil(order, len(order), sums, bits, start, starts, first_tickets[1:])
         numbers = np.arange(ORDERS * BLOCK, dtype=np.uint64).reshape(ORDERS, BLOCK)
         self._record = Record(
             _DRAW,
@@ -94,7 +94,7 @@ class Weighted(Drawn):
             bits=bits,
             blocks=len(sums),
             starts=starts,
-            first_slots=first_slots.cumsum(out=first_slots),
+            first_tickets=first_tickets.cumsum(out=first_tickets),
             orders=draws(numbers, make_key(key, "orders")).argsort(kind="stable"),
             key=key,
         )
@@ -102,18 +102,18 @@ class Weighted(Drawn):
         self._may_list = expected.size <= max(2 * len(expected.counts), _SHORT_LIST)
         self._listed: Listed | None = None
 
-    def ids(self, slots: Array) -> Array:
-        self._asked += len(slots)
+    def ids(self, tickets: Array) -> Array:
+        self._asked += len(tickets)
         if self._may_list and not self._listed and self._asked * _LISTED_FOR_ONE > self._size:
             ids = np.empty(self._size, np.int32)
             for first in range(0, len(ids), _AT_ONCE):
                 piece = ids[first : first + _AT_ONCE]
                 piece[:] = self._find(_find_ids, np.arange(first, first + len(piece)))
             self._listed = Listed(ids)
-        return self._listed.ids(slots) if self._listed else self._find(_find_ids, slots)
+        return self._listed.ids(tickets) if self._listed else self._find(_find_ids, tickets)
 
-    def slots_before(self, ids: Array) -> Array:
-        return self._find(_find_slots, ids)
+    def tickets_before(self, ids: Array) -> Array:
+        return self._find(_find_tickets, ids)
 
     def _find(self, kernel: Kernel, given: Array) -> Array:
         found = np.array(given, np.int64, order="C")
@@ -173,7 +173,7 @@ def _lay(
 
 @helper
 def _draw_block(of: Any, block: int, firsts: Any) -> None:
-    """Write to `firsts` the first slot of each of the block's samples, and then of the next."""
+    """Write to `firsts` the first ticket of each of the block's samples, and then of the next."""
     counts, orders = pointer(of.counts, np.uint32), pointer(of.orders, np.int64)
     reached, bits = pointer(of.starts, np.int64)[block], of.bits
     shift = np.int64(pointer(of.shifts, np.uint8)[block])
@@ -183,10 +183,10 @@ def _draw_block(of: Any, block: int, firsts: Any) -> None:
         i, before = orders[order + k] ^ flipped, reached >> bits
         reached += np.int64(counts[block * BLOCK + i]) << shift
         firsts[i + 1] = (reached >> bits) - before
-    firsts[0] = slot = pointer(of.first_slots, np.int64)[block]
+    firsts[0] = ticket = pointer(of.first_tickets, np.int64)[block]
     for i in range(1, BLOCK + 1):
-        slot += firsts[i]
-        firsts[i] = slot
+        ticket += firsts[i]
+        firsts[i] = ticket
 
 
 @helper
@@ -200,21 +200,21 @@ def _last_up_to(rising: Any, count: int, value: int) -> int:
 
 @Kernel
 def _find_ids(draw_at: int, values: Int64s, count: int) -> None:
-    """Replace slots by their ids."""
+    """Replace tickets by their ids."""
     of, firsts, block = record(draw_at, _DRAW), stack_words(_BOUNDS), 0
-    first_slots = pointer(of.first_slots, np.int64)
+    first_tickets = pointer(of.first_tickets, np.int64)
     firsts[0] = firsts[BLOCK] = 0
     for k in range(count):
-        slot = values[k]
-        if not firsts[0] <= slot < firsts[BLOCK]:
-            block = _last_up_to(first_slots, of.blocks, slot)
+        ticket = values[k]
+        if not firsts[0] <= ticket < firsts[BLOCK]:
+            block = _last_up_to(first_tickets, of.blocks, ticket)
             _draw_block(of, block, firsts)
-        values[k] = block * BLOCK + _last_up_to(firsts, BLOCK, slot)
+        values[k] = block * BLOCK + _last_up_to(firsts, BLOCK, ticket)
 
 
 @Kernel
-def _find_slots(draw_at: int, values: Int64s, count: int) -> None:
-    """Replace ids by the number of slots before them."""
+def _find_tickets(draw_at: int, values: Int64s, count: int) -> None:
+    """Replace ids by the number of tickets before them."""
     of, firsts, block = record(draw_at, _DRAW), stack_words(_BOUNDS), -1
     for k in range(count):
         wanted = min(values[k] // BLOCK, of.blocks - 1)

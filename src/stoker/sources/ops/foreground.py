@@ -51,7 +51,7 @@ class Foreground:
         room = min(_ALL_PLACES // max(len(view.samples), 1), elements // _ELEMENTS_EACH, _MOST)
         self._room = max(room, min(_FEWEST, elements))
         self._block_size = max(_BLOCK_BYTES // (elements * layout.dtype.itemsize), 1)
-        self._found = _Found(len(view.samples), self._room, math.prod(self._plane))
+        self._found = _KnownPlaces(len(view.samples), self._room, math.prod(self._plane))
 
     def describe(self) -> str:
         """It covers the mask's data, which a later `select` may leave out of the source's own."""
@@ -78,7 +78,7 @@ class Foreground:
         failed = ((k, causes.get(sample)) for k, sample in enumerate(ids.tolist()))
         return {k: DataError(f"{x}; so its foreground is not known") for k, x in failed if x}
 
-    def _searched(self, ids: Array) -> "_Found":
+    def _searched(self, ids: Array) -> "_KnownPlaces":
         found = self._found
         if not found.is_searched[ids].all():
             with found.lock():
@@ -136,7 +136,7 @@ class Foreground:
         found.is_searched[ids] = True  # Last, since other threads read without the lock.
 
 
-class _Found:
+class _KnownPlaces:
     """What has been found so far. It never changes for a sample, not even a failure.
 
     A patch's chunks are planned and read at different times, which must agree on where it lies.
@@ -153,7 +153,7 @@ class _Found:
         self._locks: dict[int, threading.Lock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Found, self._arguments
+        return _KnownPlaces, self._arguments
 
     def lock(self) -> threading.Lock:
         """One for each process, since a fork may come while another thread holds it."""

@@ -44,7 +44,7 @@ def first_draw(view: View) -> View:
 
 
 class _FirstDraw(DerivedSamples):
-    """A sample for each slot of one draw."""
+    """A sample for each ticket of one draw."""
 
     def __init__(self, parent: Samples, draw: Draw) -> None:
         super().__init__(parent)

@@ -23,7 +23,7 @@ def sliced(view: View, fields: Mapping[Any, Any]) -> View:
     view = as_stored(view)
     slicer, layouts = MemberSlicer(view), dict(view.layouts)
     for name, indices in (_for_validity(view, wanted) | wanted).items():
-        layouts[name] = _Field(view, name, slicer).sliced(indices)
+        layouts[name] = _SlicedField(view, name, slicer).sliced(indices)
     return view.with_layouts(layouts)
 
 
@@ -63,7 +63,7 @@ def _for_validity(view: View, wanted: Mapping[str, list[Index]]) -> dict[str, li
     return found
 
 
-class _Field:
+class _SlicedField:
     """One field that is being sliced."""
 
     def __init__(self, view: View, name: str, slicer: MemberSlicer) -> None:

@@ -17,7 +17,7 @@ from stoker.transforms.compiler.fusion import Fusion
 from stoker.transforms.compiler.loose import LooseBatches, compute, target_batches
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.ragged.boxes import Boxes
-from stoker.transforms.ragged.rows import Rows, find_rows
+from stoker.transforms.ragged.rows import RaggedRows, find_rows
 
 # How arrays are padded. Their axes after the last padded one are copied as one.
 _LAYOUT = struct(
@@ -94,7 +94,7 @@ class PadStage(Stage):
         rounded_up = longest + -longest % self._padded.multiple
         return np.where(self._shape == VARIES, rounded_up, self._shape)
 
-    def _leave_out_longer(self, rows: Rows, work: Work) -> None:
+    def _leave_out_longer(self, rows: RaggedRows, work: Work) -> None:
         for index in np.flatnonzero((rows.shapes > self._shape).any(axis=1)).tolist():
             work.faults[index // self._rows_per_sample] = ConfigError(
                 f"its shape {tuple(rows.shapes[index].tolist())} is larger than PadTo's size, "
@@ -120,7 +120,7 @@ class PadStage(Stage):
 
 
 def _pad(
-    rows: Rows, counts: Sequence[int], full: Array, targets: list[Array], layout: Record
+    rows: RaggedRows, counts: Sequence[int], full: Array, targets: list[Array], layout: Record
 ) -> None:
     batches = np.array([(count, address(x)) for count, x in zip(counts, targets, strict=True)])
     _pad_rows.without_gil(len(batches), batches, full, rows.addresses, rows.shapes, layout)

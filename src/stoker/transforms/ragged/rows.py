@@ -13,7 +13,7 @@ from stoker.transforms.compiler.stage import Work
 from stoker.transforms.ragged.boxes import unboxed
 
 
-class Rows(NamedTuple):
+class RaggedRows(NamedTuple):
     """Dense arrays in memory. One that is damaged, or only pads a window, has a shape of zeros."""
 
     addresses: Array
@@ -21,7 +21,7 @@ class Rows(NamedTuple):
     memory: object  # Keeps them alive.
 
 
-def find_rows(work: Work, stored: Field, content: Field) -> Rows:
+def find_rows(work: Work, stored: Field, content: Field) -> RaggedRows:
     """Those of `work`, in C order, once its program has run. Failures go to its faults."""
     if work.byte_rows is None:
         rows, errors = _of_objects(work.source.as_array(stored, work.count).ravel(), content)
@@ -36,7 +36,7 @@ def find_rows(work: Work, stored: Field, content: Field) -> Rows:
     return rows
 
 
-def _of_objects(values: Array, content: Field) -> tuple[Rows, dict[int, DataError]]:
+def _of_objects(values: Array, content: Field) -> tuple[RaggedRows, dict[int, DataError]]:
     arrays, errors = [], {}
     for index, value in enumerate(values.tolist()):
         try:
@@ -45,10 +45,10 @@ def _of_objects(values: Array, content: Field) -> tuple[Rows, dict[int, DataErro
             errors[index] = error.with_traceback(None)
             arrays.append(np.empty((0,) * len(content.shape)))
     addresses = np.fromiter(map(address, arrays), np.int64, len(arrays))
-    return Rows(addresses, np.array([x.shape for x in arrays], np.int64), arrays), errors
+    return RaggedRows(addresses, np.array([x.shape for x in arrays], np.int64), arrays), errors
 
 
-def _of_bytes(found: ByteRows, content: Field) -> tuple[Rows, dict[int, DataError]]:
+def _of_bytes(found: ByteRows, content: Field) -> tuple[RaggedRows, dict[int, DataError]]:
     sizes, addresses = found.sizes(), found.records["address"].copy()
     memory: object = found
     if not addresses[sizes > 0].all():  # Some still lie in their files.
@@ -56,10 +56,10 @@ def _of_bytes(found: ByteRows, content: Field) -> tuple[Rows, dict[int, DataErro
         addresses = address(packed) + found.copy_to(packed)[:-1]
     errors = dict(found.failures())
     if found.shapes is not None:
-        return Rows(addresses, found.shapes.copy(), memory), errors
+        return RaggedRows(addresses, found.shapes.copy(), memory), errors
     shapes = np.empty((len(found), len(content.shape)), np.int64)
     shapes[:], step = content.shape, max(-content.nbytes, 1)
     shapes[:, content.shape.index(VARIES)] = sizes // step
     for index in np.flatnonzero(sizes % step).tolist():
         errors[index] = DataError(f"it is damaged: {sizes[index]} bytes make no {content}")
-    return Rows(addresses, shapes, memory), errors
+    return RaggedRows(addresses, shapes, memory), errors

@@ -12,7 +12,7 @@ Groups: TypeAlias = str | Iterable[str | bytes] | None
 PathsByName: TypeAlias = Mapping[str, str] | None
 
 
-class Request(NamedTuple):
+class SourceArguments(NamedTuple):
     """What is asked of each file or group. The dicts map names in the batch to paths."""
 
     fields: dict[str, str] | None
@@ -30,7 +30,7 @@ class Request(NamedTuple):
         group_axis: int | None,
         offsets: PathsByName,
         constants: Fields,
-    ) -> "Request":
+    ) -> "SourceArguments":
         if isinstance(group_axis, bool) or not isinstance(group_axis, numbers.Integral | None):
             raise ConfigError(f"group_axis must be an int or None, not {group_axis!r}")
         if not isinstance(offsets, Mapping | None):

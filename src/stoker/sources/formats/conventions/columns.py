@@ -9,7 +9,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.sources.formats.conventions.constants import (
-    Constants,
+    ConstantReader,
     RepeatedRows,
     in_one_type,
     read_attribute,
@@ -19,7 +19,7 @@ from stoker.sources.formats.conventions.fields import Kind, Wanted, as_stored_in
 from stoker.sources.formats.conventions.nodes import Group
 from stoker.sources.formats.conventions.offsets import read_offsets, require_inside
 from stoker.sources.formats.conventions.pieces import (
-    Piece,
+    FieldInFile,
     group_place,
     piece_of,
     split_into_groups,
@@ -48,8 +48,8 @@ class ColumnJoiner:
             x: [] for x in wanted if x.kind is Kind.ATTRIBUTE
         }
         self._semantics = FieldSemantics(self._variables, decode, several, searches)
-        self._constants = Constants()
-        self._pieces: dict[Wanted, list[Piece]] = {field: [] for field in wanted}
+        self._constants = ConstantReader()
+        self._pieces: dict[Wanted, list[FieldInFile]] = {field: [] for field in wanted}
         self._storage = {field: collections.Counter[str]() for field in wanted}
         self._offsets: dict[str, list[Array]] = collections.defaultdict(list)
         self.files: list[str] = []  # The labels of those that have rows.
@@ -103,7 +103,7 @@ class ColumnJoiner:
         for field, values in self._attributes.items():
             for value, count in zip(in_one_type(values), self._row_counts, strict=True):
                 part = RepeatedPart(value, count)
-                self._add_piece(field, Piece(part, StoredMember(0, part.dtype)))
+                self._add_piece(field, FieldInFile(part, StoredMember(0, part.dtype)))
                 self._storage[field][RepeatedRows.storage] += 1
         columns: dict[Hashable, Column] = {}
         members = {}
@@ -148,7 +148,7 @@ class ColumnJoiner:
         if counts:
             self._group_counts.append(self._agreed(label, "groups", counts))
 
-    def _add_piece(self, field: Wanted, last: Piece) -> None:
+    def _add_piece(self, field: Wanted, last: FieldInFile) -> None:
         pieces = self._pieces[field]
         pieces.append(last)
         first, label = pieces[0], self.files[len(pieces) - 1]
@@ -174,7 +174,7 @@ class ColumnJoiner:
         offsets = tuple(self._offsets[field.offsets]) if field.offsets else None
         return Column(field.name, parts, summarise(self._storage[field]), offsets=offsets)
 
-    def _member(self, field: Wanted, column: Column, pieces: list[Piece]) -> Member:
+    def _member(self, field: Wanted, column: Column, pieces: list[FieldInFile]) -> Member:
         by_file, categories = tuple(piece.as_stored for piece in pieces), None
         if field.kind is not Kind.ATTRIBUTE:
             by_file = self._semantics.reconcile(field, list(by_file))

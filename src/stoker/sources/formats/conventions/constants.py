@@ -67,7 +67,7 @@ class _InMemory(Fallback):
         return (self.values[box] for box in boxes)
 
 
-class Constants:
+class ConstantReader:
     """Reads the constants of file after file. Equal ones, such as a static field, are held once."""
 
     def __init__(self) -> None:

@@ -7,7 +7,11 @@ from typing import NamedTuple
 
 from stoker.errors import ConfigError, DataError
 from stoker.sources.formats.conventions import anndata
-from stoker.sources.formats.conventions.arguments import Request, parse_axes, split_attribute
+from stoker.sources.formats.conventions.arguments import (
+    SourceArguments,
+    parse_axes,
+    split_attribute,
+)
 from stoker.sources.formats.conventions.dtypes import leaves
 from stoker.sources.formats.conventions.nodes import Group, Variable
 from stoker.sources.formats.conventions.sample_axis import stored_axes
@@ -39,7 +43,7 @@ class Wanted(NamedTuple):
     offsets: str = ""  # Their path.
 
 
-def resolve_fields(group: Group, label: str, request: Request) -> list[Wanted]:
+def resolve_fields(group: Group, label: str, request: SourceArguments) -> list[Wanted]:
     """A compound variable gives one field for each member, named "table.member"."""
     by_default = request.fields is None
     paths = request.with_default_fields(_default_fields(group, label, request))
@@ -68,7 +72,7 @@ def resolve_fields(group: Group, label: str, request: Request) -> list[Wanted]:
     return list(wanted.values())
 
 
-def resolve_one(group: Group, label: str, request: Request, asked: Wanted) -> list[Wanted]:
+def resolve_one(group: Group, label: str, request: SourceArguments, asked: Wanted) -> list[Wanted]:
     """What one entry of `fields` stands for."""
     found, what = group.get(asked.path), f"{label}: {asked.path!r}"
     if isinstance(found, Group) and anndata.sparse_format(found):
@@ -115,7 +119,7 @@ def as_stored_in(group: Group, field: Wanted) -> Wanted:
     return field
 
 
-def _default_fields(group: Group, label: str, request: Request) -> list[str]:
+def _default_fields(group: Group, label: str, request: SourceArguments) -> list[str]:
     if request.fields is not None:
         return []
     try:
@@ -135,7 +139,7 @@ def _default_fields(group: Group, label: str, request: Request) -> list[str]:
 
 
 def _require_one_length(
-    group: Group, label: str, request: Request, axes: Mapping[str, int | None]
+    group: Group, label: str, request: SourceArguments, axes: Mapping[str, int | None]
 ) -> None:
     shapes = {name: _shape_at(group, name) for name in axes if name not in request.offsets}
     lengths = set()
@@ -156,7 +160,7 @@ def _require_one_length(
         )
 
 
-def _require_used(request: Request, fields: list[Wanted], label: str) -> None:
+def _require_used(request: SourceArguments, fields: list[Wanted], label: str) -> None:
     ragged = {key for field in fields if field.offsets for key in _keys_of(field)}
     if unused := [name for name in request.offsets if name not in ragged]:
         dense = [field.name for field in fields if field.kind is not Kind.SPARSE]
@@ -175,7 +179,7 @@ def _keys_of(field: Wanted) -> list[str]:
     return [*(".".join(steps[:count]) for count in kept), field.path]
 
 
-def _with_offsets(field: Wanted, request: Request) -> Wanted:
+def _with_offsets(field: Wanted, request: SourceArguments) -> Wanted:
     offsets = next((request.offsets[x] for x in _keys_of(field) if x in request.offsets), "")
     if offsets and field.sample_axis is None:
         raise ConfigError(f"field {field.name!r} has offsets, so it needs a sample_axis to cut")
@@ -187,7 +191,9 @@ def _shape_at(group: Group, path: str) -> tuple[int, ...]:
     return found.shape if isinstance(found, Variable) else ()
 
 
-def _expand(group: Group, label: str, asked: Wanted, request: Request | None) -> Iterator[Wanted]:
+def _expand(
+    group: Group, label: str, asked: Wanted, request: SourceArguments | None
+) -> Iterator[Wanted]:
     # Names may hold dots too, so the longest name that exists is the variable.
     path = asked.path
     cuts = [len(path), *(at for at in reversed(range(1, len(path))) if path[at] == ".")]

@@ -19,7 +19,7 @@ from stoker.sources.model.parts import Part
 from stoker.sources.model.picking import picked
 
 
-class Piece(NamedTuple):
+class FieldInFile(NamedTuple):
     """One field in one file. `inner_shape` is that of an array inside a record."""
 
     part: Part
@@ -33,7 +33,7 @@ class Piece(NamedTuple):
         return self.part.shape[1:] + self.inner_shape
 
 
-def piece_of(opened: Opened, field: Wanted, decode: bool) -> Piece:
+def piece_of(opened: Opened, field: Wanted, decode: bool) -> FieldInFile:
     rows = opened.rows
     leaf = leaves(rows.dtype).get(field.member)
     if leaf is None:
@@ -47,13 +47,13 @@ def piece_of(opened: Opened, field: Wanted, decode: bool) -> Piece:
         rows = RepeatedRows.zeros_for(rows)
     if leaf.is_variable or rows.dtype.hasobject:
         part = rows.member(field.member, leaf)
-        return Piece(part, StoredMember(0, part.dtype), ragged=ragged_content(leaf))
+        return FieldInFile(part, StoredMember(0, part.dtype), ragged=ragged_content(leaf))
     part = rows.items
     if not field.member:
         as_stored = member_with_packing(opened.variable, rows.what, part.dtype, decode)
-        return Piece(part, as_stored, time_units=time_units_of(opened.variable, opened.path))
+        return FieldInFile(part, as_stored, time_units=time_units_of(opened.variable, opened.path))
     leaf = leaves(part.dtype)[field.member]
-    return Piece(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
+    return FieldInFile(part, StoredMember(leaf.offset, leaf.dtype), leaf.inner_shape)
 
 
 def with_time_units(as_stored: StoredMember, units: TimeUnits | None) -> StoredMember:

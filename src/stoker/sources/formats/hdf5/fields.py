@@ -4,13 +4,13 @@ from typing import Any
 
 from stoker.errors import warn
 from stoker.sources.formats.conventions import fields as conventions
-from stoker.sources.formats.conventions.arguments import Request
+from stoker.sources.formats.conventions.arguments import SourceArguments
 from stoker.sources.formats.conventions.fields import Wanted
 from stoker.sources.formats.hdf5.netcdf import HIDDEN_PREFIX
 from stoker.sources.formats.hdf5.nodes import H5Group
 
 
-def resolve_fields(group: Any, label: str, request: Request) -> list[Wanted]:
+def resolve_fields(group: Any, label: str, request: SourceArguments) -> list[Wanted]:
     wanted = conventions.resolve_fields(H5Group(group), label, request)
     for name in dict.fromkeys(x.path for x in wanted) if request.fields is None else ():
         if (own := name.removeprefix(HIDDEN_PREFIX)) != name:

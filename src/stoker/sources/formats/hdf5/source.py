@@ -19,8 +19,8 @@ from stoker.sources.formats.conventions.arguments import (
     Fields,
     Groups,
     PathsByName,
-    Request,
     SampleAxis,
+    SourceArguments,
     parse_groups,
 )
 from stoker.sources.formats.conventions.meanings import Said, telling, with_meanings
@@ -67,7 +67,9 @@ class HDF5(StoredSource):
         cache: PathOrUrl | None = None,
         cache_size: int | str = DEFAULT_CACHE_SIZE,
     ) -> None:
-        request = Request.of(H5Group.noun, fields, sample_axis, group_axis, offsets, constants)
+        request = SourceArguments.of(
+            H5Group.noun, fields, sample_axis, group_axis, offsets, constants
+        )
         named = parse_groups(groups)
         storage = Storage(storage_options, cache, cache_size)
         files, builder = find_files(paths, storage), None

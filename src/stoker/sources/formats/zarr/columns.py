@@ -6,7 +6,7 @@ from functools import partial
 
 from stoker.errors import DataError, warn
 from stoker.sources.formats.conventions.anndata import SPARSE_MEMBERS
-from stoker.sources.formats.conventions.arguments import Request
+from stoker.sources.formats.conventions.arguments import SourceArguments
 from stoker.sources.formats.conventions.columns import ColumnJoiner
 from stoker.sources.formats.conventions.fields import Kind, Wanted
 from stoker.sources.formats.conventions.inquiries import inquiries, readings, variables_of
@@ -16,7 +16,7 @@ from stoker.sources.formats.zarr.nodes import StoreGroup, StoreVariable
 from stoker.sources.model.columns import Member
 
 
-def look_up(groups: list[StoreGroup], request: Request) -> None:
+def look_up(groups: list[StoreGroup], request: SourceArguments) -> None:
     """Fetch together the metadata at the paths that are named, in the first of the groups."""
     paths, some = [*(request.fields or {}).values(), *request.helpers], groups[:MOST_AT_ONCE]
     run_ahead((x.lookups for x in some), (partial(x.get, path) for x in some for path in paths))

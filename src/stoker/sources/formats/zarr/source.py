@@ -9,8 +9,8 @@ from stoker.sources.formats.conventions.arguments import (
     Fields,
     Groups,
     PathsByName,
-    Request,
     SampleAxis,
+    SourceArguments,
     parse_groups,
 )
 from stoker.sources.formats.conventions.fields import FieldsNeeded, Wanted, resolve_fields
@@ -56,7 +56,9 @@ class Zarr(StoredSource):
         cache: PathOrUrl | None = None,
         cache_size: int | str = DEFAULT_CACHE_SIZE,
     ) -> None:
-        request = Request.of(StoreGroup.noun, fields, sample_axis, group_axis, offsets, constants)
+        request = SourceArguments.of(
+            StoreGroup.noun, fields, sample_axis, group_axis, offsets, constants
+        )
         chosen, named = parse_groups(groups), None
         if request.fields is not None and chosen is None:
             named = [*request.fields.values(), *request.helpers]
@@ -80,7 +82,7 @@ class Zarr(StoredSource):
         super().__init__(stored_view(labels, members, time_jumps=jumps, **options))
 
 
-def _resolve(group: StoreGroup, request: Request) -> list[Wanted]:
+def _resolve(group: StoreGroup, request: SourceArguments) -> list[Wanted]:
     try:
         return resolve_fields(group, group.label, request)
     except FieldsNeeded as error:

@@ -10,7 +10,7 @@ import h5py
 
 from stoker.errors import ConfigError
 from stoker.io.storage import Storage
-from stoker.sources.formats.conventions.arguments import Request, parse_axes
+from stoker.sources.formats.conventions.arguments import SourceArguments, parse_axes
 from stoker.sources.formats.conventions.fields import Wanted, resolve_constant, resolve_one
 from stoker.sources.formats.conventions.inquiries import readings, variables_of
 from stoker.sources.formats.conventions.nodes import Group
@@ -24,7 +24,7 @@ from stoker.sources.formats.hdf5.remote.trials import Step
 class OpeningSteps:
     """It has the source's arguments. Each field of each group is opened alone, and thrown away."""
 
-    request: Request
+    request: SourceArguments
     groups: str | list[str] | None
     decode: bool
     several: bool
