@@ -22,8 +22,9 @@ from stoker.sources.model.ranges import Ranges
 from stoker.sources.reading.reader import Request, WarmUp
 
 _LARGEST_REMEMBERED_BYTES = 128 << 20
-# Beside a group's stored bytes, its library holds a page and some decoded rows.
-_SCRATCH_FACTOR, _LARGEST_SCRATCH_GROUP = 2, 16 << 20
+# A library holds a page as it is stored and as it is decoded. Writers cut pages at about a megabyte,
+# but only every thousand values or so, so a page of long values such as images is far larger.
+_SCRATCH_FACTOR, _PAGE_OF_NUMBERS, _PAGE_OF_BYTES = 2, 2 << 20, 16 << 20
 _TRAFFIC = {Meter.FETCHED_BYTES: "bytes", Meter.REQUESTS: "requests", Meter.RETRIES: "retries"}
 
 
@@ -43,7 +44,8 @@ class ColumnGroups:
         self.last: dict[int, list[DecodedRows]] = {}
         indexes = (part.groups for part in column.parts if part.groups)
         largest = max(int((np.diff(x.starts) * x.row_sizes).max()) for x in indexes)
-        self.scratch_bytes = _SCRATCH_FACTOR * min(largest, _LARGEST_SCRATCH_GROUP)
+        page = _PAGE_OF_BYTES if column.is_variable else _PAGE_OF_NUMBERS
+        self.scratch_bytes = _SCRATCH_FACTOR * min(largest, page)
 
     def under(self, rows: Ranges) -> Array:
         """The groups that hold these rows, sorted."""

@@ -21,7 +21,7 @@ from stoker.sources.model.group_index import DecodedRows, GroupIndex, ReadBytes
 from stoker.sources.model.parts import Part, check_shape
 
 # pyarrow decodes about this much at a time, which bounds its memory.
-_PIECE_BYTES = 4 << 20
+_PIECE_BYTES = 1 << 20
 # What the footer does not say is learnt from so many rows. Checkpoints depend on both numbers.
 _PROBED_ROWS, _PROBED_BYTES = 256, 1 << 20
 

@@ -22,7 +22,7 @@ COLUMN_CHUNK = struct("offset", "size", "encoded_size", "values", "nulls", "has_
 
 _TAIL_BYTES, _TRAILER_BYTES = 64 << 10, 8
 # A larger column chunk is read through a buffer, and not whole.
-_WHOLE_BYTES, _BUFFER_BYTES = 16 << 20, 1 << 20
+_WHOLE_BYTES, _BUFFER_BYTES = 2 << 20, 1 << 20
 # These store a value, or its start, only once however often it comes.
 _REPEATING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
