@@ -104,3 +104,13 @@ def test_damage_in_any_piece_masks_its_own_sample(path):
             assert np.array_equal(values, values_of(row) * is_valid)
     assert next(rows, None) is None
     assert pieces_of(loader) > 1
+
+
+def test_remote_data_gets_a_second_job_out_of_the_memory_for_fetching(path, http_server):
+    source = stoker.HDF5(http_server.url(path.name), storage_options=http_server.storage_options)
+    with stoker.Loader(source, 4, shuffle=True, memory="100MB", threads=2) as loader:
+        assert sorted(row for x in loader for row in x["x"][:, 0, 0, 0]) == list(range(ROWS))
+        pipeline, planned = loader._engine._pipeline, loader._engine._plan
+        assert pipeline.concurrency.jobs > 1 and pipeline.plan.fetch_bytes < planned.fetch_bytes
+        total = [x.ring_bytes + x.fetch_bytes for x in (pipeline.plan, planned)]
+        assert total[0] == total[1]

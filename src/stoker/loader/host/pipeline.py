@@ -1,5 +1,6 @@
 """The reader, the stages and the memory that fill batches on the host."""
 
+import functools
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,7 +45,7 @@ class HostPipeline:
         most_batches: int = JOB_SAMPLES,
     ) -> None:
         self.pid = os.getpid()
-        self.stages, self.plan = stages, plan
+        self.stages = stages
         self.reader = reader = open_reader(stages.view, plan.for_reader)
         by_field, all_stages, steps = stages.plan.by_field, stages.plan.stages, stages.steps
         runs_python = reader.runs_python or any(x.runs_python for x in all_stages) or bool(steps)
@@ -62,9 +63,9 @@ class HostPipeline:
             scratch=lambda samples: reader.scratch_bytes(samples) + stage_scratch,
         )
         view = stages.view
-        self.concurrency = threads, jobs, batches, pieces = fit_concurrency(
-            plan,
-            costs,
+        fit = functools.partial(
+            fit_concurrency,
+            costs=costs,
             threads=threads,
             prefetch=prefetch,
             steps=len(view.samples if view.draw is None else view.draw) // batch_size,
@@ -72,6 +73,12 @@ class HostPipeline:
             job_bytes=DEVICE_JOB_BYTES if device else JOB_BYTES,
             can_share=_can_share(reader, stages),
         )
+        # With a single job, the threads idle at each batch's end. Fetching can better spare memory.
+        lent = plan.lending(plan.fetch_bytes // 4)
+        if threads > 1 and fit(plan).jobs == 1 and fit(lent).jobs > 1:
+            plan = lent
+        self.plan, self.concurrency = plan, fit(plan)
+        threads, jobs, batches, pieces = self.concurrency
         self.piece_size = piece_size = -(-batch_size // pieces)
         # Images get what the batches and the data leave.
         spare = plan.ring_bytes - slot_bytes(costs, jobs, batches)

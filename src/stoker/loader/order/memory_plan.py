@@ -23,6 +23,11 @@ class MemoryPlan(NamedTuple):
     def fetch_bytes(self) -> int:
         return self.for_reader.fetch_bytes
 
+    def lending(self, nbytes: int) -> "MemoryPlan":
+        """With so much less for bytes under way, and more for batches. The order is the same."""
+        for_reader = self.for_reader._replace(fetch_bytes=self.fetch_bytes - nbytes)
+        return self._replace(ring_bytes=self.ring_bytes + nbytes, for_reader=for_reader)
+
 
 class MemoryPlanner:
     """Makes the `MemoryPlan` of one loader for any `memory`.

@@ -22,8 +22,8 @@ from stoker.sources.model.ranges import Ranges
 from stoker.sources.reading.reader import Request, WarmUp
 
 _LARGEST_REMEMBERED_BYTES = 128 << 20
-# A library holds a page as it is stored and as it is decoded. Writers cut pages at about a megabyte,
-# but only every thousand values or so, so a page of long values such as images is far larger.
+# A library holds a page as it is stored and as it is decoded. Writers cut pages near a megabyte,
+# but look only every thousand values or so. A page of images is thus far larger.
 _SCRATCH_FACTOR, _PAGE_OF_NUMBERS, _PAGE_OF_BYTES = 2, 2 << 20, 16 << 20
 _TRAFFIC = {Meter.FETCHED_BYTES: "bytes", Meter.REQUESTS: "requests", Meter.RETRIES: "retries"}
 
