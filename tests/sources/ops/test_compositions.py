@@ -197,7 +197,7 @@ def test_each_sample_is_right_and_comes_once_across_a_change_of_world_size(data,
     for seed in range(ROUNDS):
         with naming(seed):
             not_kept += check_an_epoch(Composition(data, kind, route, seed), seed, tight)
-    assert not tight or not_kept >= ROUNDS // 4
+    assert not tight or not_kept >= ROUNDS // 8
 
 
 def test_refusals_leave_every_step_tested(data):

@@ -1,8 +1,10 @@
 """What decoding gets of `memory`: room for large images, and for keeping decoded ones."""
 
 import contextlib
+import functools
 import math
 import os
+import weakref
 
 import numpy as np
 
@@ -32,7 +34,9 @@ class ImageMemory:
             with contextlib.suppress(MemoryError):  # Schedulers may cap the address space.
                 self._kept = KeptImages(capacity, largest=decoding)
             compile_kernels()
-        lent = self._kept.used_bytes if self._kept else None
+        # An error's traceback can outlive the loader, and holds the semaphore.
+        kept = self._kept and weakref.proxy(self._kept)
+        lent = functools.partial(KeptImages.used_bytes, kept) if kept else None
         self.semaphore = ByteSemaphore(spare, warns=True, lent=lent)
 
     def keeping(self, number: int, ids: Array, program: Program) -> Keeping | None:

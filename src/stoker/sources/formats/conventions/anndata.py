@@ -31,10 +31,10 @@ def sparse_shape(group: Group) -> tuple[int, int] | None:
     return (int(shape[0]), int(shape[1])) if is_sound else None
 
 
-def is_null(found: Variable | Group | None) -> bool:
-    """Whether it stands for None, as an empty `raw` does."""
-    is_single = isinstance(found, Variable) and not found.shape
-    return bool(found and is_single and found.attributes.text("encoding-type") == "null")
+def is_empty_raw(group: Group, name: str) -> bool:
+    """Whether that member is a `raw` that stands for None."""
+    found = group.peek(name) if name == "raw" else None
+    return isinstance(found, Variable) and found.attributes.text("encoding-type") == "null"
 
 
 def is_categorical(group: Group) -> bool:

@@ -123,7 +123,7 @@ def _default_fields(group: Group, label: str, request: SourceArguments) -> list[
     if request.fields is not None:
         return []
     try:
-        names = [x for x in group.default_fields(label) if not anndata.is_null(group.peek(x))]
+        names = [x for x in group.default_fields(label) if not anndata.is_empty_raw(group, x)]
         if not names:
             raise FieldsNeeded(f"{label} has no top-level {group.noun}, so pass fields=")
         return names
