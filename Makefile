@@ -3,7 +3,8 @@ BIN := .venv/bin
 STOKER_PEERS ?= .peers
 EXTRAS := caffe,gl,hdf5-filters,opencl,parquet,plot,postgres,remote,streams,zarr
 # These start many processes, each of which imports a framework or compiles its kernels.
-PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py
+PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py tests/loader/test_stress.py \
+	tests/cli/test_demo.py tests/test_damage_under_caps.py tests/io/test_cache_damage.py
 
 .PHONY: demo test test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
 

@@ -30,6 +30,7 @@ from stoker.sources.ops.one_part import around
 from stoker.sources.reading.custom import CustomReader
 from stoker.sources.reading.immediate import read_now
 from stoker.sources.reading.reader import Reader, open_reader
+from stoker.units import parse_flag
 
 
 class _NoSuchSample(ConfigError, IndexError):
@@ -166,7 +167,7 @@ class Source(abc.ABC):
     def column(self, field: str, *, dates: bool = False) -> Array:
         """One field of every sample. With `dates`, its times are given as dates."""
         view = _indexed(self)
-        return as_dates(view, field) if dates else statistics.column(view, field)
+        return (as_dates if parse_flag(dates, "dates") else statistics.column)(view, field)
 
     def moments(self, field: str, keep_axis: int | None = None) -> tuple[Any, Any]:
         """A field's mean and standard deviation in float64, without NaNs and fill values.

@@ -49,6 +49,8 @@ NOTICED_IN_VERSION_2 = {
     "AMPLE_FETCH_BYTES": "ample memory",
     "REMOTE_GROUP_BYTES": "much memory",
     "FEWEST_REMOTE_GROUPS": "ample memory",
+    "GROUP_SCRATCH_BYTES": "large row groups",
+    "GROUP_ROW_OVERHEAD": "short rows in groups",
 }
 NOTICED_IN_VERSION_3 = {
     "MOST_RAGGED_CHUNKS": "ragged rows in small chunks",

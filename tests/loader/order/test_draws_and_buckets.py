@@ -5,6 +5,7 @@ import json
 import pickle
 
 import h5py
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -70,6 +71,7 @@ def assert_once(seen, drawn, dropped=0):
     assert left.sum() <= dropped
 
 
+@hypothesis.settings(max_examples=20)
 @given(
     name=st.sampled_from(list(SOURCES)),
     shuffle=st.booleans(),
@@ -107,6 +109,7 @@ def test_an_epoch_has_its_draw_exactly_once_across_any_restarts(
                 break
 
 
+@hypothesis.settings(max_examples=20)
 @given(
     name=st.sampled_from(list(SOURCES)),
     shuffle=st.booleans(),

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import stoker
-from stoker.io.objects import Objects
+from stoker.io.objects import EXTENT, Objects
 from stoker.loader.order.checkpoint import Checkpoint
 from stoker.loader.order.cursor import Cursor
 from stoker.loader.order.jobs import jobs_from
 from stoker.sources.model.columns import Column, Member
+from stoker.sources.model.group_index import GroupIndex
 from stoker.sources.model.parts import Part
 from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
@@ -23,12 +24,15 @@ from stoker.sources.source import StoredSource
 pytestmark = pytest.mark.filterwarnings("ignore:only .* row groups")
 
 RECORDS = Path(__file__).with_name("checkpoint_v2.json")
-# Rows of 64 kB, `memory`, and whether the copy that goes on is local.
+# Rows of 64 kB, `memory`, whether the copy that goes on is local, and if the rows lie in a
+# library's row groups, the rows in each and their size.
 CASES = {
     "little memory": (2000, "30MB", False),
     "ample memory": (40_000, "1GB", False),
     "much memory": (200_000, "8GB", False),
     "moved to a local copy": (2000, "30MB", True),
+    "large row groups": (40_000, "200MB", False, (400, 64_000)),
+    "short rows in groups": (400_000, "5MB", False, (500, 20)),
 }
 
 
@@ -45,8 +49,24 @@ class Zeros(Objects):
         return bytes(size)
 
 
-def loader_of(rows, memory, is_local):
+class GroupedPart(Part):
+    """Variable-length rows, as Parquet has them."""
+
+    def excerpts(self):
+        yield b""
+
+
+def in_groups(rows, group_rows, row_bytes, objects):
+    starts = np.arange(0, rows + 1, group_rows)
+    extents, sizes = np.zeros(len(starts) - 1, EXTENT), np.full(len(starts) - 1, row_bytes)
+    extents["size"] = row_bytes * group_rows
+    groups = GroupIndex("none", objects, extents, starts, sizes, None, bytes)
+    return GroupedPart((rows,), np.dtype(object), groups=groups)
+
+
+def loader_of(rows, memory, is_local, grouping=None):
     part = Part.contiguous(Zeros(is_local), 0, (rows, 64_000), np.dtype("u1"))
+    part = in_groups(rows, *grouping, Zeros(is_local)) if grouping else part
     source = StoredSource(stored_view(["zeros"], {"x": Member.whole(Column("x", (part,)))}))
     return stoker.Loader(source, 8, shuffle=True, memory=memory)
 
@@ -66,9 +86,9 @@ def ids_after(state, loader, steps):
 
 
 def record(name):
-    rows, memory, is_local = CASES[name]
-    state = state_after(100, loader_of(rows, memory, False))
-    return {"state": state, "ids": ids_after(state, loader_of(rows, memory, is_local), 2)}
+    rows, memory, _, *grouping = CASES[name]
+    state = state_after(100, loader_of(rows, memory, False, *grouping))
+    return {"state": state, "ids": ids_after(state, loader_of(*CASES[name]), 2)}
 
 
 def check_recorded(name):
