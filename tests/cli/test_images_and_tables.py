@@ -7,6 +7,7 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageDraw
 from typer.testing import CliRunner
 
@@ -141,3 +142,12 @@ def test_an_unknown_format_is_called_that(tmp_path, content):
     for command in ("inspect", "check"):
         with pytest.raises(stoker.DataError, match=r"a\.xyz is of an unknown format"):
             run(command, tmp_path / "a.xyz")
+
+
+@pytest.mark.parametrize("command", ["inspect", "check", "preview", "bench"])
+def test_the_mode_lets_commands_read_many_bands(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    bands = np.ones((8, 9, 13), "f4")
+    tifffile.imwrite("a.tif", bands, photometric="minisblack", planarconfig="contig")
+    options = ["--seconds", 0.01] * (command == "bench")
+    run(command, tmp_path, "--mode", "STORED", *options)

@@ -53,12 +53,13 @@ def bench(
     offsets: sources.OffsetsOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
+    mode: sources.ModeOption = None,
     storage_option: storage.StorageOption = None,
     cache: storage.CacheOption = None,
     cache_size: storage.CacheSizeOption = None,
 ) -> None:
     """Measure how fast shuffled batches arrive, and say what limits them."""
-    options = sources.options_of(field, groups, sample_axis, decode, split)
+    options = sources.options_of(field, groups, sample_axis, decode, split, mode)
     options |= sources.layout_of(group_axis, constant, offsets)
     options |= storage.options_of(storage_option, cache, cache_size)
     source, transform = in_one_size(sources.open_source(paths, options))

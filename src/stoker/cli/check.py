@@ -21,12 +21,13 @@ def check(
     constant: sources.ConstantOption = None,
     offsets: sources.OffsetsOption = None,
     split: sources.SplitOption = None,
+    mode: sources.ModeOption = None,
     storage_option: storage.StorageOption = None,
     cache: storage.CacheOption = None,
     cache_size: storage.CacheSizeOption = None,
 ) -> None:
     """Decode everything, and list what is damaged. The exit status is 1 if anything is."""
-    options, problems = sources.options_of(field, groups, sample_axis, False, split), 0
+    options, problems = sources.options_of(field, groups, sample_axis, False, split, mode), 0
     options |= sources.layout_of(group_axis, constant, offsets)
     access = storage.options_of(storage_option, cache, cache_size)
     # Rich moves printed lines above the bar, to standard error, which would empty a pipe.

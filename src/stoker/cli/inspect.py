@@ -39,6 +39,7 @@ def inspect(
     offsets: sources.OffsetsOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
+    mode: sources.ModeOption = None,
     storage_option: storage.StorageOption = None,
     cache: storage.CacheOption = None,
     cache_size: storage.CacheSizeOption = None,
@@ -48,7 +49,7 @@ def inspect(
     layout = sources.layout_of(group_axis, constant, offsets)
     if field and label and label not in layout.get("constants", ()):
         field = [*dict.fromkeys([*field, label])]
-    options = sources.options_of(field, groups, sample_axis, decode, split)
+    options = sources.options_of(field, groups, sample_axis, decode, split, mode)
     options |= layout | storage.options_of(storage_option, cache, cache_size)
     try:
         source = sources.open_source(paths, options)

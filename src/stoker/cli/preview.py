@@ -26,12 +26,13 @@ def preview(
     offsets: sources.OffsetsOption = None,
     decode: sources.DecodeOption = False,
     split: sources.SplitOption = None,
+    mode: sources.ModeOption = None,
     storage_option: storage.StorageOption = None,
     cache: storage.CacheOption = None,
     cache_size: storage.CacheSizeOption = None,
 ) -> None:
     """Save a picture of some random samples."""
-    options = sources.options_of(field, groups, sample_axis, decode, split)
+    options = sources.options_of(field, groups, sample_axis, decode, split, mode)
     options |= sources.layout_of(group_axis, constant, offsets)
     options |= storage.options_of(storage_option, cache, cache_size)
     source = sources.open_source(paths, options)

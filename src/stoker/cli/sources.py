@@ -37,6 +37,9 @@ DecodeOption = Annotated[
     bool, typer.Option("--decode", help="Unpack netCDF's and xarray's values.")
 ]
 SplitOption = Annotated[str | None, typer.Option(help="train or test, for CIFAR and MNIST.")]
+ModeOption = Annotated[
+    str | None, typer.Option(help="How image files are decoded: RGB, GRAY, MASK or STORED.")
+]
 MemoryOption = Annotated[str, typer.Option(help="The loader's budget.")]
 BatchSizeOption = Annotated[int, typer.Option(min=1, help="Samples in a batch.")]
 
@@ -55,12 +58,14 @@ def options_of(
     sample_axis: str | None,
     decode: bool,
     split: str | None,
+    mode: str | None,
 ) -> dict[str, Any]:
     given = {
         "fields": field,
         "groups": groups and one_or_all(groups),
         "decode": decode,
         "split": split,
+        "mode": mode and mode.upper(),
     }
     options: dict[str, Any] = {name: value for name, value in given.items() if value}
     if sample_axis is not None:
