@@ -7,11 +7,12 @@ import numpy as np
 
 from stoker.errors import StokerError
 from stoker.fields import Array
-from stoker.loader.marks import ID, VALID, blank_rows, name_fault
+from stoker.loader.marks import ID, VALID, name_fault
 from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.sample_addresses import NO_SAMPLES
 from stoker.sources.model.view import ORIGIN, View
+from stoker.sources.reading.assembly import blank_rows
 from stoker.sources.reading.immediate import try_reading
 from stoker.sources.reading.reader import Reader, open_reader
 from stoker.transforms.batch.stage import Batch

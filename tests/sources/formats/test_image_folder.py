@@ -144,7 +144,6 @@ def test_a_column_needs_images_of_one_size(source):
     "change",
     [
         lambda source: source.patches(8),
-        lambda source: source.windows(2),
         lambda source: source.select({"x": ["image", "image"]}),
     ],
 )

@@ -8,9 +8,10 @@ from stoker.errors import StokerError
 from stoker.loader.host.batch_steps import run_steps
 from stoker.loader.host.batches import HostBatches
 from stoker.loader.host.pipeline import HostPipeline
-from stoker.loader.marks import blank, blank_rows, name_fault
+from stoker.loader.marks import blank, name_fault
 from stoker.native.program import Program, ProgramArgument
 from stoker.native.sample_addresses import NO_SAMPLES, SampleAddresses, overwrite
+from stoker.sources.reading.assembly import blank_rows
 from stoker.sources.reading.reader import Request
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.decoding import decode_together

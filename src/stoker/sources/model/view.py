@@ -53,7 +53,10 @@ class View:
 
     @property
     def decoded_fields(self) -> dict[str, Field]:
-        return self.fields | {name: encoding.field for name, encoding in self.encodings.items()}
+        return self.fields | {
+            name: Field(self.layouts[name].outer_shape + x.field.shape, x.field.dtype)
+            for name, x in self.encodings.items()
+        }
 
     @property
     def categories(self) -> dict[str, list[Hashable]]:

@@ -31,7 +31,6 @@ def windows(
     if stride * view.row_step > _MOST_ROWS:
         raise ConfigError(f"a stride of {stride} rows is larger than any data")
     view.require_no_draw("windows")
-    view.require_stored_arrays("windows", view.layouts)
     if view.patch:
         raise ConfigError("take windows before patches, so that a window's rows share one place")
     if across_files and view.table.parts_are_groups:

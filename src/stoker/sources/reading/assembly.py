@@ -1,5 +1,6 @@
 """Builds fields out of whole rows with NumPy, for what kernels cannot read."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from stoker.fields import Array
 from stoker.sources.model.columns import Member
 from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.positions import Positions
+from stoker.sources.model.view import View
 
 
 class RowUses(NamedTuple):
@@ -103,3 +105,14 @@ def _blank(values: Array) -> Array:
         return np.zeros_like(values)
     emptied = (x[:0] if isinstance(x, str | bytes | np.ndarray) else None for x in values.flat)
     return np.fromiter(emptied, object, values.size).reshape(values.shape)
+
+
+def blank_rows(view: View, name: str, ids: Array) -> Array | None:
+    """Which elements of these samples' windows only pad them with zeros, if any may."""
+    layout = view.layouts.get(name)
+    if not (layout and layout.pads_with_zero):
+        return None
+    found = np.ones((len(ids), math.prod(layout.outer_shape)), bool)
+    for uses in row_uses(layout, Positions.of(view.samples, ids)):
+        found[uses.samples, uses.elements] &= uses.is_blank
+    return found.ravel()

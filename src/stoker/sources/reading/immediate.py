@@ -1,5 +1,6 @@
 """Reads samples on the calling thread, for whatever is not a loader's batch."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from stoker.native.hashing import sample_keys
 from stoker.native.program import Program
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.view import View
+from stoker.sources.reading.assembly import blank_rows
 from stoker.sources.reading.reader import Reader, Request, row_fault
 
 
@@ -62,15 +64,23 @@ def require_one_size(
 
 
 def _decoded(view: View, name: str, ids: Array, encoded: ByteRows) -> Array:
-    encoding, images = view.encodings[name], []
-    for index, (sample, row) in enumerate(zip(ids, view.samples.rows(ids), strict=True)):
+    """A window has several frames. Those that only pad it are black."""
+    encoding, outer = view.encodings[name], view.layouts[name].outer_shape
+    frames, rows, images = math.prod(outer), view.samples.rows(ids), []
+    is_blank = blank_rows(view, name, ids)
+    real = np.arange(len(encoded)) if is_blank is None else np.flatnonzero(~is_blank)
+    for index in real.tolist():
+        sample, row = ids[index // frames], rows[index // frames]
         try:
             with one_image() as reserve, encoded.stream(index) as stream:
                 image = decode_image(stream, encoding, lambda _, nbytes: reserve(nbytes))
             images.append(image.transpose(2, 0, 1))
         except DataError as error:
-            raise row_fault(view, row, name, error) from error
+            frame = f"frame {index % frames}: " * bool(outer)
+            raise row_fault(view, row, name, f"{frame}{error}") from error
         require_one_size(view, name, sample, images[-1].shape, images[0].shape)
-    if not images:
-        return np.empty((0, encoding.channels, 0, 0), encoding.field.dtype)
-    return np.array(images, order="C")
+    shape = images[0].shape if images else (encoding.channels, 0, 0)
+    every = np.zeros((len(encoded), *shape), encoding.field.dtype)
+    for index, image in zip(real.tolist(), images, strict=True):
+        every[index] = image
+    return every.reshape(len(ids), *outer, *shape)

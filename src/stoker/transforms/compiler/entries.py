@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import make_key
@@ -78,7 +79,9 @@ def build_chains(
         if isinstance(content, Boxes):
             chains[name].boxes = content
         else:
-            chains[name].decode(content)
+            chains[name].decode(
+                content, fields[name].shape if isinstance(content, Encoding) else ()
+            )
     uses = list(uses_of(dicts, list(fields)))
     for number, (names, transform, salt) in enumerate(uses):
         for name in names:
