@@ -119,3 +119,12 @@ def test_globs_and_folders_pair_in_natural_order(tmp_path):
 def test_wrong_arguments_are_explained(fields, message):
     with pytest.raises(stoker.StokerError, match=message):
         stoker.Files(fields)
+
+
+def test_folders_whose_names_differ_by_a_suffix_warn_if_out_of_step(tmp_path):
+    for folder, suffix in [("image", ""), ("mask", "_mask")]:
+        (tmp_path / folder).mkdir()
+        for name in (f"a{suffix}.png", f"a_1{suffix}.png", f"b{suffix}.png", "Thumbs.db"):
+            (tmp_path / folder / name).write_bytes(png(0))
+    with pytest.warns(stoker.StokerWarning, match=r"a\.png with .*a_1_mask\.png, .*/a_mask\.png"):
+        assert len(stoker.Files({x: tmp_path / x for x in ("image", "mask")})) == 3

@@ -110,3 +110,20 @@ def test_archives_that_cannot_be_read_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:1600])
     with pytest.warns(stoker.StokerWarning, match="cut off"):
         assert damaged(stoker.ImageFolder(path)) == [1]
+
+
+def test_names_in_unmarked_utf8_give_the_classes_of_the_folder(tmp_path):
+    """As zip writes them on Linux and macOS."""
+    path = write_zip(tmp_path / "a.zip", {"QQQQ/1.png": png(0), "ZZZZ/1.png": png(1)})
+    data = path.read_bytes().replace(b"QQQQ", "\u00e9\u00e9".encode())
+    path.write_bytes(data.replace(b"ZZZZ", "\u0101\u0101".encode()))
+    source = stoker.ImageFolder(path)
+    assert source.classes == ["\u00e9\u00e9", "\u0101\u0101"]
+    assert_images(epoch(source)["image"], [0, 1])
+
+
+def test_open_says_that_a_zip_is_cut_off(tmp_path):
+    path = write_zip(tmp_path / "a.zip", {"cat/1.png": png(0)})
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(stoker.DataError, match="cut off"):
+        stoker.open(path)

@@ -259,3 +259,53 @@ def test_what_is_no_tar_is_named(tmp_path, data):
     (tmp_path / "a.tar").write_bytes(data)
     with pytest.raises(stoker.DataError, match=r"a\.tar is no tar file"):
         stoker.open(tmp_path / "a.tar")
+
+
+@pytest.mark.parametrize("stray", ["b.v2.png", "b.PNG.png", "b.jpeg", "b.v2.cls"])
+def test_samples_that_fields_miss_are_not_lost_silently(tmp_path, stray):
+    members = {"a.png": png(0), "a.cls": b"0", stray: png(1), "README.txt": b""}
+    with pytest.warns(stoker.StokerWarning, match=rf"a\.tar: members such as '{stray.lower()}'"):
+        assert len(stoker.Tar(write_tar(tmp_path / "a.tar", members), FIELDS)) == 1
+
+
+def test_default_fields_tell_of_members_that_come_late(tmp_path):
+    members = {f"{k}.{kind}": b"1" for kind in ("cls", "txt") for k in range(40)}
+    with pytest.warns(stoker.StokerWarning, match=r"extensions \['txt'\]"):
+        stoker.Tar(write_tar(tmp_path / "a.tar", members))
+
+
+def test_a_sample_does_not_take_the_label_of_a_later_one_with_its_key(tmp_path):
+    members = [("a.png", png(0)), ("b.cls", b"1"), ("b.png", png(1))]
+    members += [("a.cls", b"2"), ("a.png", png(2)), ("b.cls", b"3"), ("b.png", png(3))]
+    assert damaged(stoker.Tar(write_tar(tmp_path / "a.tar", members), FIELDS)) == [0, 2]
+
+
+@pytest.mark.parametrize(
+    "values", [["a cat", 1984, "a dog"], [[[1, 2]], [[1, 2, 3]], [[1], [2, 3]]], [[[]], ["a"], []]]
+)
+def test_json_values_that_mostly_make_no_array_are_objects(tmp_path, values):
+    members = {f"{k}.json": json.dumps({"a": x}).encode() for k, x in enumerate(values)}
+    source = stoker.Tar(write_tar(tmp_path / "a.tar", members), {"a": "json.a"})
+    assert epoch(source)["a"].tolist() == values
+
+
+@pytest.mark.parametrize("pad", [None, "edge", "zero"])
+def test_windows_of_images_are_frames(tmp_path, pad):
+    source = stoker.Tar(write_tar(tmp_path / "a.tar", samples(range(4))), FIELDS)
+    frames = source.column("image")
+    padding = {None: frames[:0], "edge": frames[-1:], "zero": 0 * frames[-1:]}[pad]
+    frames = np.concatenate([frames, padding])
+    expected, clips = np.stack([frames[:-1], frames[1:]], axis=1), source.windows(2, pad=pad)
+    assert clips.fields["image"].shape == (2, 3, -1, -1)
+    np.testing.assert_array_equal(clips.column("image"), expected, strict=True)
+    np.testing.assert_array_equal(epoch(clips)["image"], expected, strict=True)
+    np.testing.assert_allclose(clips.moments("image", 1)[0], expected.mean(axis=(0, 1, 3, 4)))
+
+
+def test_a_damaged_frame_is_named_and_masks_its_windows(tmp_path):
+    members = samples(range(5)) | {"0002.png": png(2)[:60]}
+    clips = stoker.Tar(write_tar(tmp_path / "a.tar", members), FIELDS).windows(2)
+    assert damaged(clips) == [1, 2]
+    for read in (lambda: clips[1], lambda: epoch(clips)):
+        with pytest.raises(stoker.DataError, match=r"a\.tar, key 0001, field 'image': frame 1"):
+            read()

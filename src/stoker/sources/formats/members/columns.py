@@ -94,6 +94,8 @@ def member_of(
 ) -> Member:
     """`path` leads into JSON. Images stay bytes."""
     has_numbers = any(len(x.notes["numbers"]) for x in parts)
+    if path and has_numbers:
+        has_numbers = not _are_mostly_objects(parts)
     if path and not has_numbers:
         for x in (x for x in parts if NOT_NUMBERS in x.causes):
             x.codes[x.codes == x.causes.index(NOT_NUMBERS)] = 0
@@ -107,6 +109,23 @@ def member_of(
     if content is Content.JSON:
         return _variable(name, parts, JsonValue(path))
     return _variable(name, parts, contents.to_text if content is Content.TEXT else bytes)
+
+
+def _are_mostly_objects(parts: Sequence[Surveyed]) -> bool:
+    """Whether most values in JSON would not fit the array that the others make."""
+    usual, fitting, others = _commonest(parts, _inner_axes), 0, 0
+    for x in parts:
+        if NOT_NUMBERS in x.causes:
+            others += int(np.count_nonzero(x.codes == x.causes.index(NOT_NUMBERS)))
+        for form, count in x.form_counts():
+            fitting += count * (_inner_axes(form) == usual)
+            others += count * (_inner_axes(form) not in (usual, None))
+    return others > fitting or not fitting
+
+
+def _inner_axes(shape: Sequence[int]) -> tuple[bool, tuple[int, ...]] | None:
+    """Whether a value is a list, and its further axes. An empty list says nothing of those."""
+    return None if 0 in shape else (bool(shape), tuple(shape[1:]))
 
 
 def _variable(
@@ -165,12 +184,9 @@ def _fixed_part(surveyed: Surveyed, row: Field, is_fortran: bool) -> Part:
 def _numbers(name: str, parts: Sequence[Surveyed]) -> Member:
     """In memory. Lists of different lengths are ragged rows."""
     dtype = np.result_type(*(x.notes["numbers"] for x in parts if len(x.notes["numbers"])))
-    # An empty list says nothing of the other axes.
-    is_list, inner = _commonest(parts, lambda x: None if 0 in x else (bool(x), tuple(x[1:])))
+    is_list, inner = _commonest(parts, _inner_axes)
     for x in parts:
-        fits = [
-            (bool(y), tuple(y[1:])) == (is_list, inner) or (is_list and y == [0]) for y in x.forms
-        ]
+        fits = [_inner_axes(y) == (is_list, inner) or (is_list and y == [0]) for y in x.forms]
         x.reject([not fit for fit in fits], "its shape differs from most samples'")
     lengths = {form[0] if form else 1 for x in parts for form, _ in x.form_counts()}
     arrays, offsets = [], []
@@ -196,4 +212,4 @@ def _commonest(parts: Sequence[Surveyed], key: Callable[[Any], Hashable]) -> Any
     for form, count in (pair for x in parts for pair in x.form_counts()):
         counts[key(form)] += count
     del counts[None]
-    return counts.most_common(1)[0][0]
+    return max(counts, key=counts.__getitem__, default=None)

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import os
+import string
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
@@ -33,6 +34,7 @@ MISSING = -1
 AT_ONCE = 4096
 # For so many files in one folder, listing it takes fewer requests than asking for each.
 _WORTH_LISTING = 64
+_CLUTTER = (*CLUTTER, "Thumbs.db", "desktop.ini")
 
 
 class SomeFiles(NamedTuple):
@@ -54,7 +56,7 @@ def entries_of(name: str, paths: Paths, storage: Storage) -> list[Entry]:
             inside: Iterable[Location] = location.iterdir() if is_folder else ()
             found = natsorted(inside, key=str) if is_folder else matches(location)
             if found != [location]:
-                found = [x for x in found if not x.name.startswith(CLUTTER) and x.is_file()]
+                found = [x for x in found if not x.name.startswith(_CLUTTER) and x.is_file()]
         given = found
     entries = [_entry(name, x, storage) for x in listed(given)]
     if not entries:
@@ -81,13 +83,22 @@ def warn_if_out_of_step(found: dict[str, list[Entry]]) -> None:
     """For fields from globs, where one file too few shifts all later pairs."""
     stems = {name: [PurePosixPath(str(x)).stem for x in files] for name, files in found.items()}
     for (name, ours), (other, theirs) in itertools.pairwise(stems.items()):
+        if set(ours).isdisjoint(theirs):
+            ours, theirs = _without_affixes(ours), _without_affixes(theirs)
         known = set(theirs)
         shifted = (k for k, x in enumerate(ours) if x != theirs[k] and x in known)
         if (row := next(shifted, None)) is not None:
             warn(
                 f"sample {row} pairs {found[name][row]} with {found[other][row]}, though {other!r} "
-                f"has a file named {ours[row]!r}; if that is wrong, pass lists in the same order"
+                f"has {found[other][theirs.index(ours[row])]}; if that is wrong, pass lists"
             )
+
+
+def _without_affixes(stems: list[str]) -> list[str]:
+    """Less the words that all of them start or end with, such as "_mask"."""
+    start = os.path.commonprefix(stems).rstrip(string.digits)  # noqa: RUF071
+    end = os.path.commonprefix([x[::-1] for x in stems]).rstrip(string.digits)[::-1]  # noqa: RUF071
+    return [x.removeprefix(start).removesuffix(end) for x in stems]
 
 
 def client_of(entry: Entry) -> Client | None:

@@ -32,6 +32,7 @@ from stoker.sources.model.faults import KnownFaults
 from stoker.sources.model.parts import ArrayPart, RowIndex, RowNames
 
 _SUFFIXES = (".zip", *tar_walk.SUFFIXES)
+_SAYS_UTF8, _UNIX = 0x800, 3
 
 
 class InArchive(NamedTuple):
@@ -57,7 +58,7 @@ def archived_images(
     """Folders around all the images are left out, unless they are among `classes`."""
     is_zip = place.archive.name.lower().endswith(".zip")
     scan = _scan_zip if is_zip else _scan_tar
-    ((file, notes),) = indexed = index_archives([place.archive], storage, "archive files 1", scan)
+    ((file, notes),) = indexed = index_archives([place.archive], storage, "archive files 2", scan)
     names = notes["names"].tobytes().decode(errors="surrogateescape").split("\0")[:-1]
     folder = _root_folder(names, place.folder, classes)
     # Of members with the same name, the last counts, as it does on unpacking.
@@ -132,6 +133,13 @@ def _tidy(name: str) -> str:
     return "" if is_clutter(name) or "/../" in f"/{name}" else name
 
 
+def _name_in_zip(entry: zipfile.ZipInfo) -> str:
+    """Archivers on Linux and macOS write the file system's UTF-8, and may not say so."""
+    if entry.flag_bits & _SAYS_UTF8 or entry.create_system != _UNIX:
+        return entry.filename
+    return entry.filename.encode("cp437", "replace").decode(errors="surrogateescape")
+
+
 def _scan_zip(file: Archive, progress: ListingProgress) -> Notes:
     listed, entries = read_directory(file, file.path)
     progress.entries, survey = len(listed), Survey("it is not a plain file")
@@ -146,7 +154,7 @@ def _scan_zip(file: Archive, progress: ListingProgress) -> Notes:
             survey.fail(row, TOO_LARGE)
         else:
             survey.add(row, header, end - header, b"")
-    names = [_tidy(x.filename) for x in listed]
+    names = [_tidy(_name_in_zip(x)) for x in listed]
     return _notes(names, survey, entries["crc"].astype("<u4")) | {"unpacked": entries["size"]}
 
 

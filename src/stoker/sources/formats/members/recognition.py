@@ -18,6 +18,7 @@ from stoker.sources.formats.members.tar import (
     shards_in,
 )
 from stoker.sources.formats.members.tar_fields import split_name
+from stoker.sources.formats.zarr.opening import ZIP_START
 from stoker.sources.source import Source
 
 _CIFAR_DOWNLOADS = ("cifar-10-binary", "cifar-100-binary", "cifar-10-python", "cifar-100-python")
@@ -56,11 +57,14 @@ def holds_shards(folder: Location) -> bool:
 
 
 def is_zip_of_images(location: Location) -> bool:
+    """One that is cut off or encrypted is refused here, since no source could read it."""
     try:
         return location.suffix.lower() == ".zip" and zip_holds_images(file_at(location))
     except RefusedError:
         raise
     except DataError:
+        if location.is_file() and file_at(location).read(0, 0, len(ZIP_START)) == ZIP_START:
+            raise
         return False
 
 

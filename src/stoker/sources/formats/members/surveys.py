@@ -97,7 +97,7 @@ class NumberSurvey(Survey):
         elif (numbers := _as_numbers(value)) is not None:
             self._numbers += numbers.ravel().tolist()
             shape = numbers.shape
-        else:  # If no sample has numbers here, these are read as Python objects.
+        else:  # If most samples are like this, all are read as Python objects.
             return self._records.extend((row, offset, size, self._code(NOT_NUMBERS), 0, 0))
         form = self._forms.setdefault(shape, len(self._forms))
         return self._records.extend((row, offset, size, 0, form, first))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from natsort import natsorted
 
-from stoker.errors import ConfigError, DataError
+from stoker.errors import ConfigError, DataError, warn
 from stoker.io.failures import naming_errors
 from stoker.io.objects import Objects
 from stoker.io.packed_names import PackedNames
@@ -69,7 +69,7 @@ class Tar(StoredSource):
         named = named or usual_fields(str(shards[0]), first_names(shards[0]))
         wanted = list(dict.fromkeys(x for x in named.values() if x.extensions != (KEY,)))
         scan = functools.partial(scan_shard, wanted)
-        indexed = index_archives(shards, storage, f"tar shard 1 {wanted}", scan)
+        indexed = index_archives(shards, storage, f"tar shard 2 {wanted}", scan)
         found = [
             (str(shard), _place(str(shard), objects, notes), notes)
             for shard, objects, (_, notes) in zip(shards, objects_of(indexed), indexed, strict=True)
@@ -79,6 +79,7 @@ class Tar(StoredSource):
             raise DataError(
                 f"{shards[0]} holds no samples" + ", nor do the others" * (len(shards) > 1)
             )
+        _warn_of_left_out(found, fields is None)
         members = {}
         for name, field in named.items():
             if field.extensions == (KEY,):
@@ -134,6 +135,17 @@ def _in_ranges(given: PathOrUrl | Url) -> Iterator[PathOrUrl | Url]:
         yield from _in_ranges(
             f"{text[: match.start()]}{number:0{len(match[1])}}{text[match.end() :]}"
         )
+
+
+def _warn_of_left_out(found: Sequence[tuple[str, Container, Notes]], is_default: bool) -> None:
+    if strays := [(label, x) for label, _, notes in found for x in notes["stray"].tolist()]:
+        warn(
+            f"{strays[0][0]}: members such as {strays[0][1]!r} belong to no sample and are left "
+            "out, as fields does not name their extension, which starts at a name's first dot"
+        )
+    label, _, notes = found[0]
+    if is_default and (unused := notes["unused"].tolist()):
+        warn(f"{label} also has members with the extensions {unused}; name them in fields=")
 
 
 def _place(label: str, objects: Objects, notes: Notes) -> Container:

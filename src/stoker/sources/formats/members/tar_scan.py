@@ -11,7 +11,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.packed_names import PackedNames
 from stoker.sources.formats.image_listing import ListingProgress
-from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE
+from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE, Content
 from stoker.sources.formats.members.indexing import Archive
 from stoker.sources.formats.members.surveys import Notes, Survey, survey_of
 from stoker.sources.formats.members.tar_fields import Choice, split_name
@@ -20,6 +20,7 @@ from stoker.sources.model.excerpts import EXCERPT_BYTES, FILE_EXCERPTS
 
 # A sample's extensions are bits of one word. Any further ones are not told apart.
 _MOST_EXTENSIONS = 63
+_AMBIGUOUS = "its key comes again later, and it is unclear which members belong to which sample"
 
 
 def scan_shard(wanted: Sequence[Choice], file: Archive, progress: ListingProgress) -> Notes:
@@ -54,7 +55,7 @@ class _Scan:
     def run(self, walk: TarWalk) -> None:
         keys, found, bits, takers = self._keys, self._found, self._bits, self._takers
         sizes = {x: max(survey.wanted_bytes for survey, _ in y) for x, y in takers.items()}
-        rows, row = dict[str, int](), -1
+        rows, row, has_returned = dict[str, int](), -1, False
         for info in walk:
             key, extension = split_name(info.name)
             is_plain = info.type in PLAIN_TYPES and info.sparse is None
@@ -62,11 +63,16 @@ class _Scan:
                 continue
             if extension not in bits and len(bits) < _MOST_EXTENSIONS:
                 bits[extension] = 1 << len(bits)
-            bit, row = bits.get(extension, 0), rows.get(key, -1)
+            before, bit, row = row, bits.get(extension, 0), rows.get(key, -1)
             if row < 0 or found[row] & bit:
+                if row == before and has_returned:  # The members just added may be the new one's.
+                    self._fail(row, _AMBIGUOUS)
                 rows[key] = row = len(keys)
                 keys.append(key)
                 found.append(0)
+                has_returned = False
+            elif row != before:
+                has_returned = True
             found[row] |= bit
             if (size := sizes.get(extension)) is None:
                 continue
@@ -99,8 +105,7 @@ class _Scan:
             raise DataError(f"{label} is cut off or damaged before its first sample")
         if damage:
             is_sample[self._last_row] = True
-            for survey in self._surveys:
-                survey.fail(self._last_row, damage)
+            self._fail(self._last_row, damage)
         keys = PackedNames(itertools.compress(self._keys, is_sample.tolist()), "utf-8").packed
         notes = {
             f"{k} {name}": values
@@ -110,7 +115,27 @@ class _Scan:
         self._digest.update(keys.data)
         for k in range(len(self._surveys)):
             self._digest.update(notes[f"{k} size"].astype("<i8").data)
-        return notes | {"keys": keys, "identity": np.frombuffer(self._digest.digest(), np.uint8)}
+        identity = np.frombuffer(self._digest.digest(), np.uint8)
+        return notes | {"keys": keys, "identity": identity} | self._left_out(is_sample)
+
+    def _fail(self, row: int, cause: str) -> None:
+        for survey in self._surveys:
+            survey.fail(row, cause)
+
+    def _left_out(self, is_sample: Array) -> Notes:
+        """The names of members that may be missed, and of extensions that most samples have."""
+        found, strays, unused = np.frombuffer(self._found, np.int64), list[str](), []
+        kinds = set(map(Content.of, self._takers)) - {Content.TEXT, Content.JSON, Content.BYTES}
+        endings = tuple(f".{x}" for x in self._takers)
+        for extension, bit in list(self._bits.items())[len(self._takers) :]:
+            has_it = found & bit != 0
+            if Content.of(extension) in kinds or extension.endswith(endings):
+                strays += (
+                    f"{self._keys[k]}.{extension}" for k in np.flatnonzero(has_it & ~is_sample)
+                )
+            if 2 * np.count_nonzero(has_it & is_sample) > np.count_nonzero(is_sample):
+                unused.append(extension)
+        return {"stray": np.array(strays[:1], str), "unused": np.array(unused, str)}
 
     def _are_samples(self) -> Array:
         """Unlike a README, a sample that lacks all wanted members has one that the others have."""
