@@ -85,7 +85,11 @@ def _length_of(dataset: Any) -> int:
             "from_dataset needs an object with __len__ and __getitem__, not "
             f"{type(dataset).__name__}; one that only iterates cannot be shuffled or resumed"
         )
-    if not (count := len(dataset)):
+    try:
+        count = len(dataset)
+    except (TypeError, NotImplementedError) as error:
+        raise ConfigError(f"from_dataset needs the length of the dataset: {error!r}") from error
+    if not count:
         raise DataError(f"{type(dataset).__name__} has no samples")
     return count
 
