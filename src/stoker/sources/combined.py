@@ -1,6 +1,7 @@
 """Sources that are made of several others."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from stoker.errors import ConfigError, DataError
@@ -23,7 +24,7 @@ def join(sources: Iterable[Source]) -> Source:
 def concat(sources: Iterable[Source]) -> Source:
     """One source after the other. They must have the same fields, and may be of any formats."""
     listed = _listed(sources, "concat")
-    views = [*map(view_of, listed)]
+    views = _with_classes_as_categories([*map(view_of, listed)], listed)
     whole = concatenated(views)
     has_labels = any(x.dtype.kind in "iu" and not x.shape for x in whole.fields.values())
     classes = _agreed(views, [x.classes for x in listed], "classes") if has_labels else None
@@ -39,6 +40,21 @@ def _listed(sources: Iterable[Source], function: str) -> list[Source]:
     if not (listed := list(sources) if is_list else []):
         raise ConfigError(f"{function} needs a list of sources, as in stoker.{function}([a, b])")
     return listed
+
+
+def _with_classes_as_categories(views: list[View], sources: Sequence[Source]) -> list[View]:
+    """Where one source's labels are categories, the `classes` of the others name theirs."""
+
+    def named(view: View, classes: Sequence[str] | None) -> View:
+        if not classes or "label" not in view.layouts or "label" in view.categories:
+            return view
+        layout = view.layouts["label"]
+        members = tuple(replace(x, categories=tuple(classes)) for x in layout.members)
+        return replace(view, layouts={**view.layouts, "label": replace(layout, members=members)})
+
+    if not any("label" in view.categories for view in views):
+        return views
+    return [named(view, source.classes) for view, source in zip(views, sources, strict=True)]
 
 
 def _agreed(views: Sequence[View], names: Sequence[Any], what: str) -> Any:

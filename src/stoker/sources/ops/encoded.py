@@ -18,7 +18,7 @@ from stoker.sources.reading.reader import open_reader
 SIGNATURE_BYTES = 12
 _PROBED_ROWS = 4
 _match_signature = re.compile(
-    rb"\xff\xd8\xff|\x89PNG\r\n|RIFF....WEBP|GIF8[79]a|II\*\0|MM\0\*", re.DOTALL
+    rb"\xff\xd8\xff|\x89PNG\r\n|RIFF....WEBP|BM....\0{4}|GIF8[79]a|II\*\0|MM\0\*", re.DOTALL
 ).match
 
 

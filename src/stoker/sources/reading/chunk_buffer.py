@@ -30,6 +30,8 @@ class ChunkBuffer:
     how it is filled. The constructor only lists the regions; use one of the three class methods.
     """
 
+    _lookup: Array
+
     def __init__(self, info: ColumnInfo, ranges: Ranges) -> None:
         self.info, column = info, info.column
         self.parts = column.part_of(ranges.first)
@@ -109,6 +111,11 @@ class ChunkBuffer:
         buffer._lay_out(blocks)
         buffer._lookup, buffer._shift = lookup, 0
         return buffer
+
+    def share_lookup(self, other: "ChunkBuffer") -> None:
+        """A lookup has 8 bytes a sample, which is more than a column of a wide table holds."""
+        if np.array_equal(self._lookup, other._lookup):
+            self._lookup = other._lookup
 
     def block_bytes(self, number: int) -> int:
         return self._block_offsets[number + 1] - self._block_offsets[number]

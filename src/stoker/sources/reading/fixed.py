@@ -111,8 +111,12 @@ class FixedReader(Reader):
         samples = self.view.samples
         positions, origins = Positions.of(samples, ids), samples.origins(ids, keys)
         block_of = np.arange(len(sizes)).repeat(sizes)
-        streamed = (column for column in self._columns if column.route is Route.STREAMED)
-        planned = {column: column.plan_buffer(positions, origins, block_of) for column in streamed}
+        planned: dict[SpanReader, ChunkBuffer] = {}
+        for column in (x for x in self._columns if x.route is Route.STREAMED):
+            buffer = column.plan_buffer(positions, origins, block_of)
+            if planned:
+                buffer.share_lookup(next(reversed(planned.values())))
+            planned[column] = buffer
         fetches = self._fetcher.of_blocks(planned.values()) if self._fetcher else {}
         by_library = {
             k: self._groups.of_block(planned, k) if self._groups else {} for k in range(len(sizes))

@@ -1,6 +1,7 @@
 """Parquet through the loader: kept and streamed, local and remote, under every source method."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,6 +17,8 @@ from tests.sources.formats.parquet.support import (
     X,
     checked_epoch,
     loader_of,
+    png,
+    write,
     write_shards,
 )
 from tests.sources.formats.remote_copies import assert_same, bytes_sent
@@ -166,3 +169,44 @@ def test_a_failed_request_is_named_and_tried_again(http_server, tmp_path, field,
     expected = X if field == "x" else np.array(TEXT, object)
     for batch in loader:
         np.testing.assert_array_equal(batch[field], expected[batch["_id"]])
+
+
+def test_a_delta_table_warns_that_its_log_is_not_read(tmp_path):
+    write(tmp_path / "a.parquet", {"x": [1]})
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.warns(stoker.StokerWarning, match="Delta table"):
+        stoker.Parquet(tmp_path)
+
+
+def test_a_folder_with_the_same_classes_can_be_concatenated(tmp_path):
+    image = png(np.zeros((4, 4, 3), "u1"))
+    for name in ("cat", "dog"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.png").write_bytes(image)
+    columns = {"image": [{"bytes": image, "path": None}], "label": [1]}
+    label = {"_type": "ClassLabel", "names": ["cat", "dog"]}
+    write(tmp_path / "a.parquet", columns, {"image": {"_type": "Image"}, "label": label})
+    both = stoker.concat([stoker.ImageFolder(tmp_path), stoker.Parquet(tmp_path / "a.parquet")])
+    assert [both.categories["label"][x] for x in both.column("label")] == ["cat", "dog", "dog"]
+
+
+def test_streamed_columns_do_not_each_take_8_bytes_a_sample(tmp_path):
+    values = np.arange(100_000, dtype="i2")
+    columns = {f"c{k}": values for k in range(24)}
+    write(tmp_path / "a.parquet", columns, row_group_size=5000)
+    with loader_of(stoker.Parquet(tmp_path / "a.parquet"), "4MB", 64) as loader:
+        next(iter(loader))  # Kernels are loaded.
+    tracemalloc.start()
+    try:
+        with loader_of(loader.source, "4MB", 64) as again:
+            next(iter(again))
+        assert tracemalloc.get_traced_memory()[1] < 22e6  # It is 17 MB, and would be 27.
+    finally:
+        tracemalloc.stop()
+
+
+def test_repeated_text_is_not_planned_by_its_first_rows_alone(tmp_path):
+    """Its row groups decode to 10 MB, although the file is tiny."""
+    write(tmp_path / "a.parquet", {"x": ["a"] * 100 + ["b" * 10**5] * 200}, row_group_size=100)
+    with pytest.raises(stoker.ConfigError, match="too small"):
+        loader_of(stoker.Parquet(tmp_path / "a.parquet"), "4MB")

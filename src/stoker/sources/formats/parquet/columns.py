@@ -52,12 +52,12 @@ def member_of(files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf]) -> Mem
     """`leaves` has the leaf of each file. They agree in their kind."""
     stored = [_Stored(x, leaf, x.chunks_of(leaf)) for x, leaf in zip(files, leaves, strict=True)]
     first = leaves[0]
-    probe = functools.cache(functools.partial(_probe, stored))
+    value_bytes = functools.cache(functools.partial(_value_bytes, stored))
     lengths = first.lengths
     if isinstance(first.kind, np.dtype):
         declared = zip(*(leaf.lengths for leaf in leaves), strict=True)
         lengths = tuple(x[0] if len(set(x)) == 1 else VARIES for x in declared)
-        lengths = _learn_lengths(stored, lengths, probe()) if VARIES in lengths else lengths
+        lengths = _learn_lengths(stored, lengths, _probe(stored)) if VARIES in lengths else lengths
     form = Form(first, lengths)
     content, to_value, parts = form.content, form.to_value, []
     if not content and isinstance(first.kind, np.dtype) and first.kind.kind in "mM":
@@ -68,8 +68,9 @@ def member_of(files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf]) -> Mem
             sizes = np.full(len(chunks), content.nbytes)
         else:
             shape, dtype = (), np.dtype(object)
-            is_unknown = not (content or leaf.is_image) and chunks["has_repeats"].any()
-            sizes = _row_sizes(_Stored(file, leaf, chunks), probe() if is_unknown else None)
+            is_text = isinstance(leaf.kind, str) and not leaf.is_image  # Or plain bytes.
+            is_unknown = is_text and chunks["has_repeats"].any()
+            sizes = _row_sizes(_Stored(file, leaf, chunks), value_bytes() if is_unknown else 0)
         extents = np.zeros(len(chunks), EXTENT)
         extents["offset"], extents["size"] = chunks["offset"], chunks["size"]
         decode = functools.partial(_decode, file, Form(leaf, lengths), sizes)
@@ -92,10 +93,10 @@ def _decode(
     return map(form.rows, file.decode(form.leaf, group, rows, read))
 
 
-def _probe(stored: Sequence[_Stored]) -> Cells | None:
-    """The first rows of the first sound row group, among a few."""
+def _probe(stored: Sequence[_Stored], first: int = 0) -> Cells | None:
+    """The first rows of the first sound row group, among a few from that number on."""
     groups = ((x, group) for x in stored for group in range(len(x.chunks)))
-    for (file, leaf, chunks), group in itertools.islice(groups, 4):
+    for (file, leaf, chunks), group in itertools.islice(groups, first, first + 4):
         count = int(file.starts[group + 1] - file.starts[group])
         rows = _PROBED_BYTES * count // max(int(chunks["encoded_size"][group]), 1)
         try:
@@ -148,16 +149,22 @@ def _all_have(stored: Sequence[_Stored], size: int) -> bool:
         return False
 
 
-def _row_sizes(stored: _Stored, probed: Cells | None) -> Array:
-    """About what a decoded row of each group takes. Of repeats, only `probed` rows tell."""
+def _value_bytes(stored: Sequence[_Stored]) -> int:
+    """The mean size of texts or bytes where it is largest: at the start, the middle or the end."""
+    last = sum(len(x.chunks) for x in stored) - 1
+    probed = (_probe(stored, group) for group in {0, last // 2, last})
+    bounds = [byte_values(x.values)[1] for x in probed if x is not None and len(x.values)]
+    return max((int(x[-1] - x[0]) // (len(x) - 1) for x in bounds), default=0)
+
+
+def _row_sizes(stored: _Stored, value_bytes: int) -> Array:
+    """About what a decoded row of each group takes. Of repeats, only `value_bytes` tells."""
     leaf, chunks = stored.leaf, stored.chunks
     if isinstance(leaf.kind, np.dtype):
         nbytes = chunks["values"] * leaf.kind.itemsize
     else:
-        nbytes = chunks["encoded_size"]
-        if probed is not None and len(probed.values):
-            each = int(np.diff(byte_values(probed.values)[1]).sum()) // len(probed.values)
-            nbytes = np.maximum(nbytes, chunks["values"] * each * chunks["has_repeats"])
+        repeated = chunks["values"] * value_bytes * chunks["has_repeats"]
+        nbytes = np.maximum(chunks["encoded_size"], repeated)
     sizes: Array = -(-nbytes // stored.counts)
     return sizes
 

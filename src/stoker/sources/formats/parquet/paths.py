@@ -50,6 +50,7 @@ def _expand(path: Location) -> list[Location]:
             elif not (any(x.is_file() for x in found) and not looks_like_parquet_name(match)):
                 inside = _files_under(match)
                 _warn_of_splits(match, inside)
+                _warn_of_old_versions(match)
                 files += inside
     if not files:
         raise DataError(f"{path} holds no files named *.parquet")
@@ -71,6 +72,14 @@ def _files_under(folder: Location) -> list[Location]:
 def _is_hidden(name: str) -> bool:
     """Spark and Hive keep their own notes, and unfinished files, under such names."""
     return name.startswith((".", "_"))
+
+
+def _warn_of_old_versions(folder: Location) -> None:
+    if (folder / "_delta_log").is_dir():
+        warn(
+            f"{folder} is a Delta table, whose log is not read, so rows that were changed or "
+            "deleted may come too; pass the list of its current files"
+        )
 
 
 def _warn_of_splits(folder: Location, files: list[Location]) -> None:
