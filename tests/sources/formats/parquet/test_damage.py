@@ -166,3 +166,18 @@ def test_without_pyarrow_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(stoker.StokerError, match=r"\[parquet\]"):
         stoker.Parquet(tmp_path)
+
+
+def test_no_damaged_byte_of_a_footer_ends_the_process(tmp_path):
+    """pyarrow lets some errors of its C++ escape from `metadata`."""
+    columns = {"x": [[1.0, 2.0], [3.0, 4.0]]}
+    write(tmp_path / "a.parquet", columns, row_group_size=1, store_schema=False)
+    data, refused = (tmp_path / "a.parquet").read_bytes(), 0
+    for at in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data) - 8):
+        for value in (0x7B, data[at] ^ 2):
+            (tmp_path / "b.parquet").write_bytes(data[:at] + bytes([value]) + data[at + 1 :])
+            try:
+                stoker.Parquet(tmp_path / "b.parquet")
+            except stoker.DataError:
+                refused += 1
+    assert refused > 100

@@ -27,6 +27,10 @@ _WHOLE_BYTES, _BUFFER_BYTES = 2 << 20, 1 << 20
 _REPEATING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 
+class _ReadReached(Exception):
+    """pyarrow has accepted what the footer says of a leaf."""
+
+
 class ParquetFile:
     """A file as its footer describes it. Row groups without rows are not counted."""
 
@@ -56,9 +60,13 @@ class ParquetFile:
     def chunks_of(self, leaf: SchemaLeaf) -> Array:
         """A `COLUMN_CHUNK` for each row group."""
         with _naming(f"the footer of {self.label} is damaged"):
+            self._try_chunks(leaf)
             stored = [self._metadata.row_group(k).column(leaf.number) for k in self._groups]
+            declared = self._metadata.schema.column(leaf.number).physical_type
+            if any(x.physical_type != declared for x in stored):
+                raise ValueError(f"it gives {leaf.name!r} two types")
             chunks = np.array([_describe(x, leaf) for x in stored], COLUMN_CHUNK)
-            self.codecs[leaf.number] = {x.compression.lower() for x in stored}
+            self.codecs[leaf.number] = {stored[0].compression.lower()}  # Only that was tried.
         if elsewhere := next((x.file_path for x in stored if x.file_path), None):
             raise DataError(f"{self.label} only sums up other files, such as {elsewhere!r}")
         ends = chunks["offset"] + chunks["size"]
@@ -74,20 +82,40 @@ class ParquetFile:
         number, count = self._groups[group], 0
         with _naming(f"the row group of rows {first} to {end - 1} is damaged"):
             size = self._metadata.row_group(number).column(leaf.number).total_compressed_size
-            reader = pyarrow("pyarrow.parquet").ParquetReader()
-            reader.open(
-                pyarrow().PythonFile(_ArrowStream(read or self._read, self.objects.size), "r"),
-                metadata=self._metadata,
-                buffer_size=0 if read and size <= _WHOLE_BYTES else _BUFFER_BYTES,
-                pre_buffer=False,  # It would read on pyarrow's own threads.
-                page_checksum_verification=True,
-            )
+            buffer_size = 0 if read and size <= _WHOLE_BYTES else _BUFFER_BYTES
+            # `pre_buffer` would read on pyarrow's own threads.
+            reader = self._reader(read or self._read, buffer_size=buffer_size, pre_buffer=False)
             for batch in reader.iter_batches(rows, [number], [leaf.number], use_threads=False):
                 if (count := count + len(batch)) > end - first:
                     break
                 yield batch.column(0)
             if count != end - first:
                 raise ValueError("it has another number of rows")
+
+    def _try_chunks(self, leaf: SchemaLeaf) -> None:
+        """Have pyarrow plan to read a leaf, and stop it there.
+
+        Its reader raises an error for damage at which its `metadata` ends the process.
+        """
+
+        def stop(offset: int, size: int) -> bytes:
+            raise _ReadReached
+
+        # With `pre_buffer` it gets to see every row group, and without it the first one's codec.
+        for pre_buffer in (True, False):
+            reader = self._reader(stop, buffer_size=1, pre_buffer=pre_buffer)
+            with contextlib.suppress(_ReadReached):
+                next(reader.iter_batches(1, self._groups, [leaf.number], use_threads=False), None)
+
+    def _reader(self, read: ReadBytes, **options: Any) -> Any:
+        reader = pyarrow("pyarrow.parquet").ParquetReader()
+        reader.open(
+            pyarrow().PythonFile(_ArrowStream(read, self.objects.size), "r"),
+            metadata=self._metadata,
+            page_checksum_verification=True,
+            **options,
+        )
+        return reader
 
     def _read(self, offset: int, size: int) -> bytes:
         return self.objects.read(0, offset, size)
