@@ -81,9 +81,10 @@ class Item(NamedTuple):
                 f"its shape is {values.shape}, but the others' is {field.shape}; if it may vary, "
                 "say so in fields=, with a stoker.Field that has -1 on those axes"
             )
-        converted = values.astype(field.dtype, "C", copy=False)
+        # A ragged row is held as it is, and the dataset may use its memory again.
+        converted = values.astype(field.dtype, "C", copy=bool(self.ragged))
         is_rounding = field.dtype.kind == "f" and values.dtype.kind in "fiub"
-        if not (converted is values or is_rounding or np.array_equal(converted, values)):
+        if not (values.dtype == field.dtype or is_rounding or np.array_equal(converted, values)):
             raise DataError(f"it is {values.dtype}, and does not fit the others' {field.dtype}")
         return converted
 
