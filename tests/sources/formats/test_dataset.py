@@ -165,3 +165,18 @@ def test_a_shape_that_rarely_varies_can_be_declared():
 def test_what_cannot_work_is_refused(dataset, fields, message):
     with pytest.raises(stoker.StokerError, match=message):
         stoker.from_dataset(dataset, fields)
+
+
+def test_a_ragged_row_is_copied_out_of_memory_that_the_dataset_uses_again():
+    class Reusing:
+        buffer = np.zeros(9, np.int64)
+
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            self.buffer[:] = index
+            return {"x": self.buffer[: index + 1]}
+
+    (batch,) = stoker.Loader(stoker.from_dataset(Reusing()), 8, threads=1)
+    assert [x.tolist() for x in batch["x"]] == [[k] * (k + 1) for k in range(8)]

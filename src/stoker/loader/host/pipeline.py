@@ -74,7 +74,7 @@ class HostPipeline:
             can_share=_can_share(reader, stages),
         )
         # With a single job, the threads idle at each batch's end. Fetching can better spare memory.
-        lent = plan.lending(plan.fetch_bytes // 4)
+        lent = plan.lending(plan.fetch_bytes // 2)
         if threads > 1 and fit(plan).jobs == 1 and fit(lent).jobs > 1:
             plan = lent
         self.plan, self.concurrency = plan, fit(plan)
