@@ -5,14 +5,18 @@ EXTRAS := caffe,gl,hdf5-filters,opencl,parquet,plot,postgres,remote,streams,zarr
 # These start many processes, each of which imports a framework or compiles its kernels.
 PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py tests/loader/test_stress.py \
 	tests/cli/test_demo.py tests/test_damage_under_caps.py tests/io/test_cache_damage.py
+OTHER_PRODUCTS := tests/streams tests/textures tests/volume
 
-.PHONY: demo test test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
+.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 -m "not slow_server" $(addprefix --ignore=,$(PROCESS_TESTS))
+	$(BIN)/pytest -q -n 2 -m "not slow_server" $(addprefix --ignore=,$(OTHER_PRODUCTS) $(PROCESS_TESTS))
+
+test-products: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 $(OTHER_PRODUCTS)
 
 test-processes: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 $(PROCESS_TESTS)
@@ -25,7 +29,7 @@ test-servers: .venv/installed-dev
 # Poisoning runs Python as a lease ends, where the tests of Ctrl-C would lose their interrupts.
 test-checked: .venv/installed-dev
 	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys --ignore=tests/loader/test_interrupts.py \
-		-m "not slow_server" tests/loader tests/sources tests/prefetch tests/codecs
+		--ignore=tests/loader/distributed -m "not slow_server" tests/loader tests/sources tests/prefetch tests/codecs
 
 # The `gpu` tests, through the real CuPy on a simulated driver. It needs g++.
 test-simulated-cuda: .venv/installed-dev
