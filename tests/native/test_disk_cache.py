@@ -258,14 +258,15 @@ def test_all_of_stokers_own_kernels_can_be_cached():
 
 def test_a_second_process_compiles_nothing():
     code = """
-        import numpy as np, stoker
+        import imagecodecs, numpy as np, stoker
         from numba.core import event
         from stoker import transforms as T
 
-        source = stoker.Arrays({"x": np.ones((8, 3, 9, 9), "u1")})
+        jpegs = np.array([bytes(imagecodecs.jpeg8_encode(np.ones((9, 9, 3), "u1")))] * 8, object)
+        source = stoker.Arrays({"x": np.ones((8, 3, 9, 9), "u1"), "y": jpegs})
         steps = [T.Resize(6), T.RandomHorizontalFlip(), T.RandomErasing()]
         with event.install_recorder("numba:run_pass") as passes:
-            list(stoker.Loader(source, 4, transform={"x": steps}))
+            list(stoker.Loader(source, 4, transform={"x": steps, "y": [T.Decode(), *steps]}))
         print(len(passes.buffer))
     """
     run_python(code)

@@ -8,6 +8,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import itertools
 import marshal
 import re
 import sys
@@ -122,13 +123,12 @@ def _describe_code(code: Any, seen: set[Any]) -> Iterator[str]:
     if not all(_is_ours(each) for each in closure if callable(each) and not inspect.isclass(each)):
         raise _UnknownError
     yield from _describe((closure, code.__defaults__, code.__kwdefaults__), seen)
-    uses = list(_names_in(code.__code__))
-    names = dict.fromkeys(name for name, _ in uses)
-    # An attribute may be named like a global, whose value is then beside the point.
-    global_names = dict.fromkeys(name for name, is_global in uses if is_global)
-    for used in (code.__globals__[name] for name in global_names if name in code.__globals__):
+    for name, attribute in dict.fromkeys(_globals_in(code.__code__)):
+        used = code.__globals__.get(name)
         if isinstance(used, types.ModuleType) and _package(used.__name__) == "stoker":
-            used = [vars(used)[name] for name in names if name in vars(used)]
+            if attribute not in vars(used):  # It is passed on, so any of it might be used.
+                raise _UnknownError
+            used = vars(used)[attribute]
         yield from _describe(used, seen)
 
 
@@ -153,13 +153,14 @@ def _describe_library_object(value: Any) -> str:
     return str(value)
 
 
-def _names_in(code: types.CodeType) -> Iterator[tuple[str, bool]]:
-    """Each global or attribute that `code` names, and whether it is a global."""
-    for step in dis.get_instructions(code):
-        if step.opcode in dis.hasname:
-            yield step.argval, step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+def _globals_in(code: types.CodeType) -> Iterator[tuple[str, str | None]]:
+    """Each global that `code` names, with the attribute that it takes from it, if any."""
+    steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    for step, then in itertools.pairwise(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield step.argval, then.argval if then.opname in ("LOAD_ATTR", "LOAD_METHOD") else None
     for inner in filter(inspect.iscode, code.co_consts):
-        yield from _names_in(inner)
+        yield from _globals_in(inner)
 
 
 def _is_ours(function: Callable[..., Any]) -> bool:
