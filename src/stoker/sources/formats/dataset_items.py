@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from PIL import Image
 
@@ -148,5 +147,7 @@ def _shapes(name: str, arrays: Sequence[Any]) -> list[tuple[int, ...]]:
 def _from_torch(tensor: Any) -> Any:
     """NumPy has no bfloat16 of its own."""
     if str(tensor.dtype) == "torch.bfloat16":
+        import ml_dtypes  # It takes half a second to import.
+
         return tensor.float().numpy().astype(ml_dtypes.bfloat16)
     return tensor.numpy()
