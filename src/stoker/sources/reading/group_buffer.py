@@ -100,7 +100,9 @@ class GroupBuffer(abc.ABC):
         """The remote groups that are not here, and that this queue is not getting."""
         if not (self._queue and self._queue() is queue):
             remote = self._own[self.groups.is_remote[self._own]].tolist()
-            self._unasked = {x for x in remote if x in self._lacking and x not in self._arrived}
+            # What an earlier queue failed to get is asked for again.
+            here = {x for x, y in self._arrived.copy().items() if not isinstance(y, DataError)}
+            self._unasked = {x for x in remote if x in self._lacking and x not in here}
             self._queue = weakref.ref(queue)
         return self._unasked
 
@@ -247,5 +249,5 @@ def _note_arrival(
     for k, group in enumerate(groups):
         if fetched.addresses[k]:
             arrived[group] = bytes_at(fetched.addresses[k], fetched.sizes[k], fetched.memory)
-        else:
+        elif not isinstance(arrived.get(group), np.ndarray):  # A late failure replaces no bytes.
             arrived[group] = fetched.errors.get(k) or DataError("it could not be fetched")

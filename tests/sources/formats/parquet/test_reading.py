@@ -1,6 +1,7 @@
 """Parquet through the loader: kept and streamed, local and remote, under every source method."""
 
 import pickle
+import time
 import tracemalloc
 
 import numpy as np
@@ -210,3 +211,16 @@ def test_repeated_text_is_not_planned_by_its_first_rows_alone(tmp_path):
     write(tmp_path / "a.parquet", {"x": ["a"] * 100 + ["b" * 10**5] * 200}, row_group_size=100)
     with pytest.raises(stoker.ConfigError, match="too small"):
         loader_of(stoker.Parquet(tmp_path / "a.parquet"), "4MB")
+
+
+@pytest.mark.parametrize("field", ["x", "text"])
+def test_a_failure_that_no_batch_came_to_is_forgotten(http_server, tmp_path, field):
+    write_shards(tmp_path)
+    options = {"storage_options": http_server.storage_options}
+    source = stoker.Parquet(http_server.s3_url(), field, **options)
+    with stoker.Loader(source, 2, threads=1, prefetch=1) as loader:
+        http_server.misbehave("*part2*", method="GET", status=403, code="AccessDenied")
+        for _ in zip(range(20), loader, strict=False):
+            time.sleep(0.01)  # The refusals arrive meanwhile, long before they are needed.
+        http_server.behave()
+        assert sum(len(batch[field]) for batch in loader) == len(source)
