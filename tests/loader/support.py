@@ -80,3 +80,12 @@ class Slow(stoker.Source):
         if np.isin(ids, self._broken).any():
             raise OSError("bad sector")
         out["x"][...], out["y"][...] = rows_of(ids), ids
+
+
+def write_repeated_chunk(file, rows):
+    """A large compressed dataset "x", quickly: all its chunks are copies of the first."""
+    dataset = file.create_dataset("x", (rows, 4096), "u1", chunks=(32, 4096), compression=1)
+    dataset[:32] = 7
+    chunk = dataset.id.read_direct_chunk((0, 0))[1]
+    for row in range(32, rows, 32):
+        dataset.id.write_direct_chunk((row, 0), chunk)

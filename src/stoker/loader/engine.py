@@ -56,7 +56,7 @@ class LoaderEngine:
 
     def __init__(self, view: View, options: Options) -> None:
         self._options = options
-        self.total = len(view.samples if view.draw is None else view.draw)
+        self.total = view.epoch_length
         if not self.total:
             raise ConfigError("the source has no samples")
         for name, added in ((ID, options.ids), (VALID, options.marks_valid)):

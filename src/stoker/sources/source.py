@@ -207,8 +207,7 @@ class StoredSource(Source):
         self.classes = classes
 
     def __len__(self) -> int:
-        view = self._view
-        return len(view.samples if view.draw is None else view.draw)
+        return self._view.epoch_length
 
     @functools.cached_property
     def categories(self) -> dict[str, Any]:

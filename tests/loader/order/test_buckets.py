@@ -11,6 +11,7 @@ from PIL import Image
 import stoker
 from stoker.sources.ops.sizes import sizes_of
 from stoker.sources.source import view_of
+from tests.loader.support import write_repeated_chunk
 
 pytestmark = pytest.mark.filterwarnings("ignore:only .* row groups")
 
@@ -112,11 +113,7 @@ def test_a_draw_is_bucketed(ragged):
 
 def test_much_streamed_data_is_decoded_about_once_and_within_memory(tmp_path):
     with h5py.File(tmp_path / "large.h5", "w") as file:
-        dataset = file.create_dataset("x", (80_000, 4096), "u1", chunks=(32, 4096), compression=1)
-        dataset[:32] = 7
-        chunk = dataset.id.read_direct_chunk((0, 0))[1]
-        for row in range(32, len(dataset), 32):
-            dataset.id.write_direct_chunk((row, 0), chunk)
+        write_repeated_chunk(file, 80_000)
         file["n"] = np.tile(LENGTHS, 20)
     source, options = stoker.HDF5(tmp_path / "large.h5"), {"shuffle": True, "bucket_by": "n"}
     list(stoker.Loader(source.subset(range(2000)), 8, memory="4MB", **options))

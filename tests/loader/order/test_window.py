@@ -21,6 +21,7 @@ from tests.loader.support import (
     rows_of,
     run_python,
     write_counting,
+    write_repeated_chunk,
 )
 
 CHUNKS = 126 + 1 + 250
@@ -145,11 +146,7 @@ def test_uncompressed_data_gets_a_full_shuffle_at_any_budget(tmp_path):
 
 def test_resident_memory_stays_in_the_budget_on_ten_times_the_data(tmp_path):
     with h5py.File(tmp_path / "large.h5", "w") as file:
-        dataset = file.create_dataset("x", (200_000, 4096), "u1", chunks=(32, 4096), compression=1)
-        dataset[:32] = 7
-        chunk = dataset.id.read_direct_chunk((0, 0))[1]
-        for row in range(32, len(dataset), 32):
-            dataset.id.write_direct_chunk((row, 0), chunk)
+        write_repeated_chunk(file, 200_000)
     code = """
         import sys, psutil, stoker
         source, process = stoker.HDF5(sys.argv[1]), psutil.Process()

@@ -68,7 +68,7 @@ class HostPipeline:
             costs=costs,
             threads=threads,
             prefetch=prefetch,
-            steps=len(view.samples if view.draw is None else view.draw) // batch_size,
+            steps=view.epoch_length // batch_size,
             most_batches=1 if _needs_one_batch(reader, stages) else most_batches,
             job_bytes=DEVICE_JOB_BYTES if device else JOB_BYTES,
             can_share=_can_share(reader, stages),

@@ -52,7 +52,7 @@ class Checkpoint(NamedTuple):
 
     def match(self, view: View, shuffle: bool) -> frozenset[str]:
         """Refuse another loader's state. Returns what `codecs_missing_for` does."""
-        samples = len(view.samples if view.draw is None else view.draw)
+        samples = view.epoch_length
         missing = codecs_missing_for(view, self.data) if self.samples == samples else None
         if missing is None:
             raise ConfigError(

@@ -110,6 +110,10 @@ class View:
         }
         return replace(self, layouts=layouts) if boxed else self
 
+    @property
+    def epoch_length(self) -> int:
+        return len(self.samples if self.draw is None else self.draw)
+
     def groups(self, ids: Array) -> Array:
         """The number of each sample's group, or else of its file."""
         found = self.samples.groups(ids)

@@ -4,7 +4,7 @@ import collections
 import json
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,16 +31,6 @@ from stoker.sources.model.parts import (
     dense_strides,
 )
 from stoker.sources.model.ranges import ramps
-
-
-@dataclass(frozen=True, eq=False)
-class ArchivePart(Part):
-    """Members of an archive. What indexing saw of them tells it apart, so that costs no read."""
-
-    identity: bytes = b""
-
-    def excerpts(self) -> Iterator[bytes]:
-        yield self.identity
 
 
 class Container(NamedTuple):

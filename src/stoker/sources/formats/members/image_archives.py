@@ -19,7 +19,6 @@ from stoker.io.zipped_rows import ZIPPED_ROW, unzip_rows
 from stoker.sources.formats import image_listing
 from stoker.sources.formats.image_listing import Listing, ListingProgress
 from stoker.sources.formats.members import tar_walk
-from stoker.sources.formats.members.columns import ArchivePart
 from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE
 from stoker.sources.formats.members.indexing import Archive, index_archives
 from stoker.sources.formats.members.surveys import Notes, Survey
@@ -29,6 +28,7 @@ from stoker.sources.formats.zip_directory import common_folder, read_directory
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.excerpts import EXCERPT_BYTES, FILE_EXCERPTS
 from stoker.sources.model.faults import KnownFaults
+from stoker.sources.model.identified import IdentifiedPart
 from stoker.sources.model.parts import ArrayPart, RowIndex, RowNames
 
 _SUFFIXES = (".zip", *tar_walk.SUFFIXES)
@@ -77,7 +77,7 @@ def archived_images(
     else:
         index = RowIndex(ArrayPart(references), bytes, tar_walk.objects_of(indexed)[0])
     named = PackedNames(listing.names, "utf-8")
-    part = ArchivePart(
+    part = IdentifiedPart(
         references.shape,
         np.dtype(object),
         row_index=index._replace(in_archive=True),

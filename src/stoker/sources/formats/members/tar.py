@@ -25,7 +25,7 @@ from stoker.io.storage import (
     listed,
 )
 from stoker.sources.formats.image_listing import ListingProgress
-from stoker.sources.formats.members.columns import ArchivePart, Container, Surveyed, member_of
+from stoker.sources.formats.members.columns import Container, Surveyed, member_of
 from stoker.sources.formats.members.contents import Content
 from stoker.sources.formats.members.indexing import index_archives
 from stoker.sources.formats.members.surveys import Notes
@@ -33,6 +33,7 @@ from stoker.sources.formats.members.tar_fields import KEY, TarFields, parse_fiel
 from stoker.sources.formats.members.tar_scan import scan_shard
 from stoker.sources.formats.members.tar_walk import SUFFIXES, objects_of, walking
 from stoker.sources.model.columns import Column, Member
+from stoker.sources.model.identified import IdentifiedPart
 from stoker.sources.model.parts import ArrayPart, RowNames
 from stoker.sources.reading.images import as_images
 from stoker.sources.reading.stored import stored_view
@@ -150,7 +151,7 @@ def _warn_of_left_out(found: Sequence[tuple[str, Container, Notes]], is_default:
 
 def _place(label: str, objects: Objects, notes: Notes) -> Container:
     names = RowNames(f"{label}, key ", PackedNames.of_packed(notes["keys"], "utf-8"))
-    part = functools.partial(ArchivePart, identity=notes["identity"].tobytes())
+    part = functools.partial(IdentifiedPart, identity=notes["identity"].tobytes())
     return Container(objects, names, part, is_archive=True)
 
 

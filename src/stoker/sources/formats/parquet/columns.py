@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,8 @@ from stoker.sources.formats.parquet.file import ParquetFile
 from stoker.sources.formats.parquet.leaves import SchemaLeaf
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.group_index import DecodedRows, GroupIndex, ReadBytes
-from stoker.sources.model.parts import Part, check_shape
+from stoker.sources.model.identified import IdentifiedPart
+from stoker.sources.model.parts import check_shape
 
 # pyarrow decodes about this much at a time, which bounds its memory.
 _PIECE_BYTES = 1 << 20
@@ -36,16 +37,6 @@ class _Stored(NamedTuple):
     @property
     def counts(self) -> Array:
         return np.diff(self.file.starts)
-
-
-@dataclass(frozen=True, eq=False)
-class _LeafPart(Part):
-    """A part that its file's end tells apart, which was read on opening."""
-
-    identity: bytes = b""
-
-    def excerpts(self) -> Iterator[bytes]:
-        yield self.identity
 
 
 def member_of(files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf]) -> Member:
@@ -77,7 +68,7 @@ def member_of(files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf]) -> Mem
         groups = GroupIndex("pyarrow", file.objects, extents, file.starts, sizes, decode, to_value)
         shape, identity = (int(file.starts[-1]), *shape), file.digest + leaf.name.encode()
         check_shape(shape, f"{file.label} {leaf.name!r}")
-        parts.append(_LeafPart(shape, dtype, groups=groups, identity=identity))
+        parts.append(IdentifiedPart(shape, dtype, groups=groups, identity=identity))
     member = Member.whole(Column(first.name, tuple(parts), _storage(stored)))
     return replace(member, ragged=None if form.is_fixed else content, categories=first.class_names)
 
