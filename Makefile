@@ -40,6 +40,9 @@ test-oclgrind: .venv/installed-dev
 	PYOPENCL_NO_CACHE=1 oclgrind --data-races --uniform-writes --check-api --max-errors 1000000 \
 		--build-options -cl-opt-disable $(BIN)/pytest -q tests/devices/oclgrind/check_*.py
 
+test-torchvision: build/torchvision/installed
+	build/torchvision/bin/pytest -q -rs -n 2 $(TORCHVISION_TESTS)
+
 # The built wheel, beside the newest and the lowest libraries. It needs micromamba.
 test-versions: .venv/installed-dev
 	PATH="$(abspath $(BIN)):$$PATH" $(MAKE) -j 2 --output-sync wheel-newest wheel-lowest
@@ -71,6 +74,11 @@ peers: $(foreach peer,$(or $(ONLY),torch dali tf ffcv),$(STOKER_PEERS)/$(peer)/i
 $(STOKER_PEERS)/%/installed: benchmarks/peers/requirements/%.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q --no-compile -r $<
+	touch $@
+
+build/torchvision/installed: pyproject.toml $(TORCHVISION_TESTS)/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile -e . -r $(TORCHVISION_TESTS)/requirements.txt
 	touch $@
 
 .venv/installed: pyproject.toml

@@ -2,6 +2,9 @@ import functools
 
 import pytest
 
+# Collected only when named, as `make test-torchvision` does in an environment of its own.
+collect_ignore = ["with_torchvision"]
+
 
 @pytest.fixture
 def device(any_device, monkeypatch, request):
