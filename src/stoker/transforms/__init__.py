@@ -18,6 +18,7 @@ from stoker.transforms.ops.mapping import Map, MapBatch
 from stoker.transforms.ops.noise import GaussianNoise
 from stoker.transforms.ops.padding import PadTo
 from stoker.transforms.ops.random_apply import RandomApply
+from stoker.transforms.ops.random_choice import RandomChoice
 from stoker.transforms.ops.sizing import Decode, RandomResizedCrop, Resize
 from stoker.transforms.ops.values import Normalize, ToFloat
 
@@ -35,6 +36,7 @@ __all__ = [
     "Normalize",
     "PadTo",
     "RandomApply",
+    "RandomChoice",
     "RandomCrop",
     "RandomErasing",
     "RandomFlip",

@@ -222,8 +222,8 @@ class Chain:
         odds = round(probability * 2**32)
         if self.varying:
             conditions = [
-                GeometryOp(GeometryKind.CONDITION, 0, 0, high=condition.odds, salt=condition.salt)
-                for condition in self.conditions
+                GeometryOp(GeometryKind.CONDITION, 0, 0, x.floor, x.odds, salt=x.salt)
+                for x in self.conditions
             ]
             self.add_geometry(
                 [*conditions, GeometryOp(GeometryKind.FLIP, axis + 2, 0, high=odds, salt=salt)],

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from stoker.devices.kernel_source import c_type
+from stoker.devices.kernel_source import Source, c_type
 from stoker.devices.protocol import ComputeDevice, ComputeQueue
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
@@ -44,7 +44,7 @@ class InPlaceOp(NamedTuple):
 
     label: str
     function: Callable[..., None]
-    device_source: str | Path | None
+    device_source: Source | None
     device_passes: int
     parameters: Array
     scratch_size: int
@@ -118,7 +118,8 @@ class _DeviceInPlaceStage(DeviceStage):
             "SALT": f"{op.salt % 2**64:#x}u",
             "IS_CHOSEN": c_condition(op.conditions),
         }
-        sources, parameters = (_BEFORE, op.device_source, _AFTER), op.parameters
+        own = op.device_source if isinstance(op.device_source, tuple) else (op.device_source,)
+        sources, parameters = (_BEFORE, *own, _AFTER), op.parameters
         largest = max(size, op.scratch_size)
         self._kernel = SampleKernel(
             device,

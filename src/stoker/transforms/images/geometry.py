@@ -45,7 +45,7 @@ class GeometryKind(enum.IntEnum):
     PAD_TO = 6  # Pads after the end, up to `size`.
     EXPECT = 7  # Only checks that the length is `size`.
     SHIFT = 8  # A crop from `low`, plus a uniform draw from range(`high`).
-    CONDITION = 9  # Lets the next FLIP happen, with probability `high` / 2**32.
+    CONDITION = 9  # Lets the next FLIP happen, if 32 random bits are from `low` up to `high`.
 
 
 # The ops for an image of varying size include at most one of these.
@@ -125,7 +125,7 @@ def find_geometry(
                 axis.start, axis.step = axis.start + axis.step * (axis.length - 1), -axis.step
             may_flip = True
         elif op.kind == GeometryKind.CONDITION.value:
-            may_flip &= chance < op.high
+            may_flip &= op.low <= chance < op.high
         elif op.kind == GeometryKind.RESIZE.value:
             _resize(axis, op.size)
         elif op.kind == GeometryKind.RESIZE_SHORTER.value:

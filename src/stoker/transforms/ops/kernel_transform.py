@@ -2,13 +2,13 @@
 
 import abc
 import functools
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stoker.devices.kernel_source import Source
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.compile import helper
@@ -31,8 +31,9 @@ class KernelTransform(Transform):
 
     # The probability that a sample is changed.
     p: float = 1.0
-    # C text, or a file of it, that defines `apply`. With none, the transform stays on the host.
-    device_source: str | Path | None = None
+    # C text, a file of it, or a tuple of those, that defines `apply`. With none, the transform
+    # stays on the host.
+    device_source: Source | None = None
     # How often a device calls `apply`. Each pass sees all that the one before it wrote.
     device_passes: int = 1
 

@@ -34,7 +34,9 @@ class RandomApply(Transform):
         return f"RandomApply({self._transforms})"
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        condition = Probability.of(self._p, salt)
+        self._extend_if(Probability.of(self._p, salt), chain, salt)
+
+    def _extend_if(self, condition: Probability, chain: Chain, salt: int) -> None:
         if self._can_be_conditional or (
             self._can_be_conditional_before_sizing and chain.is_before_sizing
         ):
