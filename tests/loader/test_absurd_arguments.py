@@ -33,7 +33,8 @@ METHODS = {
     "name": {},
     "__getitem__": {},
 }
-TRANSFORMS = sorted(set(T.__all__) - {"KernelTransform", "random_uniform"})
+TARGETS = ["BoundingBoxes", "KeyPoints", "Mask"]
+TRANSFORMS = sorted(set(T.__all__) - {"KernelTransform", "random_uniform", *TARGETS})
 REQUIRED = {
     "size": 4,
     "kernel_size": 3,

@@ -30,7 +30,7 @@ def open_varying(
         name
         for name in named.intersection(by_file)
         if can_defer(view, name)
-        and _is_as_released(view.fields[name], [x for names, x, _ in uses if name in names])
+        and _is_as_released(view.fields[name], [x.transform for x in uses if name in x.names])
     ]
     view, arrays = defer_varying(view, deferred)
     view = view.boxing(by_file)

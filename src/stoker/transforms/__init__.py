@@ -21,8 +21,10 @@ from stoker.transforms.ops.random_apply import RandomApply
 from stoker.transforms.ops.random_choice import RandomChoice
 from stoker.transforms.ops.sizing import Decode, RandomResizedCrop, Resize
 from stoker.transforms.ops.values import Normalize, ToFloat
+from stoker.transforms.targets.kinds import BoundingBoxes, KeyPoints, Mask
 
 __all__ = [
+    "BoundingBoxes",
     "CenterCrop",
     "ChannelsFirst",
     "ChannelsLast",
@@ -31,8 +33,10 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "KernelTransform",
+    "KeyPoints",
     "Map",
     "MapBatch",
+    "Mask",
     "Normalize",
     "PadTo",
     "RandomApply",

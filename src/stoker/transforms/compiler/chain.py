@@ -65,6 +65,8 @@ class Chain:
         self.conditions: tuple[Probability, ...] = ()
         # Whether a transform after it has `_sets_size`.
         self.is_sized_later = False
+        # Whether its key calls the field a `Mask`.
+        self.is_target = False
         # The shapes of all the fields that share it.
         self.shared_shapes: Sequence[tuple[int, ...]] = ()
 
@@ -285,6 +287,7 @@ class Chain:
             self.name, self.field_names, self.field, lambda stages: self._probe(earlier + stages)
         )
         branch.draw_ranges, branch.is_mask = self.draw_ranges, self.is_mask
+        branch.is_target = self.is_target
         return branch
 
     def examples(self) -> Iterator[Array]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError
@@ -11,17 +11,27 @@ from stoker.native.hashing import make_key
 from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.stage import Stage
-from stoker.transforms.compiler.transform import Transform, require_transform
+from stoker.transforms.compiler.transform import Transform, extend, require_transform
 from stoker.transforms.images.loading import Images
 from stoker.transforms.ragged.boxes import Boxes
+from stoker.transforms.targets.kinds import Mask, Target
 
-FieldEntries: TypeAlias = Mapping[str | tuple[str, ...], Sequence[Transform] | Transform]
+Key: TypeAlias = str | Target | tuple[str | Target, ...]
+FieldEntries: TypeAlias = Mapping[Key, Sequence[Transform] | Transform]
 Step: TypeAlias = FieldEntries | BatchTransform
 Entries: TypeAlias = Step | Sequence[Step]
 # Dicts that follow each other, by their places in the list of steps.
 Dicts: TypeAlias = Mapping[int, FieldEntries]
-# A transform, with the fields that it is for and its salt.
-Use: TypeAlias = tuple[tuple[str, ...], Transform, int]
+
+
+class Use(NamedTuple):
+    """A transform, with the fields that it is for and its salt."""
+
+    names: tuple[str, ...]
+    transform: Transform
+    salt: int
+    # Those of the fields that its key calls masks, boxes or key points.
+    targets: dict[str, Target]
 
 
 def split_steps(entries: Entries | None, field: str) -> list[Dicts | tuple[int, BatchTransform]]:
@@ -54,8 +64,15 @@ def size_field(name: str) -> str:
 
 
 def named_fields(dicts: Dicts) -> set[str]:
-    keys = (key for entries in dicts.values() for key in entries)
-    return {name for key in keys for name in (key if isinstance(key, tuple) else (key,))}
+    return {name for entries in dicts.values() for key in entries for name in _names(key)}
+
+
+def _parts(key: Key) -> tuple[str | Target, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _names(key: Key) -> tuple[str, ...]:
+    return tuple(x.field if isinstance(x, Target) else x for x in _parts(key))
 
 
 def build_chains(
@@ -83,9 +100,13 @@ def build_chains(
                 content, fields[name].shape if isinstance(content, Encoding) else ()
             )
     uses = list(uses_of(dicts, list(fields)))
-    for number, (names, transform, salt) in enumerate(uses):
+    for number, (names, transform, salt, targets) in enumerate(uses):
         for name in names:
-            later = (x for sharing, x, _ in uses[number + 1 :] if name in sharing)
+            if not isinstance(targets.get(name), Mask | None):
+                raise ConfigError(f"{transform!r} cannot move {targets[name]!r}")
+            chains[name].is_target = name in targets
+            chains[name].is_mask |= name in targets
+            later = (x.transform for x in uses[number + 1 :] if name in x.names)
             chains[name].is_sized_later = any(x._sets_size for x in later)
         _extend_all([chains[name] for name in names], transform, salt)
     return chains
@@ -94,7 +115,8 @@ def build_chains(
 def uses_of(dicts: Dicts, fields: list[str]) -> Iterator[Use]:
     for step, entries in dicts.items():
         for key, transforms in entries.items():
-            names = key if isinstance(key, tuple) else (key,)
+            names = _names(key)
+            targets = {x.field: x for x in _parts(key) if isinstance(x, Target)}
             if unknown := [name for name in names if name not in fields]:
                 raise ConfigError(f"transform names {unknown[0]!r}; the fields are {fields}")
             if repeated := [name for name in names if names.count(name) > 1]:
@@ -103,11 +125,12 @@ def uses_of(dicts: Dicts, fields: list[str]) -> Iterator[Use]:
             for place, transform in enumerate(listed):
                 require_transform(transform)
                 # The first step draws as a dict alone does.
-                yield names, transform, make_key(*names, place, *[step] * bool(step))
+                yield Use(names, transform, make_key(*names, place, *[step] * bool(step)), targets)
 
 
 def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
     """Add `transform` to the chains of the fields that share its draws."""
+    chains = [x for x in chains if not (x.is_target and transform._keeps_targets)]
     for chain in chains:
         is_by_file = chain.boxes and chain.boxes.by_file
         if not transform._takes_objects and (
@@ -121,7 +144,7 @@ def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
         if not transform._accepts_ragged:
             chain.refuse_ragged()
         chain.shared_shapes, known = list(shapes.values()), len(chain.draw_ranges)
-        _explaining(chain, transform, functools.partial(transform._extend, chain, salt))
+        _explaining(chain, transform, functools.partial(extend, chain, transform, salt))
         if VARIES not in shapes[chain.name]:
             draws.add(tuple(chain.draw_ranges[known:]))
         elif (VARIES, VARIES) in chain.draw_ranges[known:]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from stoker.errors import ConfigError
 from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.targets.motions import Motion
 
 
 class Transform(abc.ABC):
@@ -22,16 +23,31 @@ class Transform(abc.ABC):
     _accepts_ragged = False
     # It takes a field of Python objects as that, and not as the arrays that they may be.
     _takes_objects = False
+    # It changes values and moves nothing, so it leaves masks, boxes and key points alone.
+    _keeps_targets = False
 
     @abc.abstractmethod
     def _extend(self, chain: Chain, salt: int) -> None:
         """Add the work to `chain`, or raise `ConfigError`. `salt` makes its draws its own."""
+
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> Sequence[Motion] | None:
+        """How it moves the coordinates of images of `shape`, whose last two axes may be VARIES.
+
+        None if it cannot tell: boxes and key points are then refused.
+        """
+        return () if self._keeps_targets else None
 
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:  # noqa: B027
         """Raise `ConfigError` if equal draws would not keep fields of these shapes aligned."""
 
     def __repr__(self) -> str:
         return type(self).__name__
+
+
+def extend(chain: Chain, transform: Transform, salt: int) -> None:
+    """Add `transform` to `chain`, unless it leaves such a field alone."""
+    if not (chain.is_target and transform._keeps_targets):
+        transform._extend(chain, salt)
 
 
 def is_from_torchvision(function: object) -> bool:

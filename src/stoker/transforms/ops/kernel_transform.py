@@ -37,7 +37,7 @@ class KernelTransform(Transform):
     # How often a device calls `apply`. Each pass sees all that the one before it wrote.
     device_passes: int = 1
 
-    _can_be_conditional = True
+    _can_be_conditional = _keeps_targets = True
 
     @staticmethod
     @abc.abstractmethod

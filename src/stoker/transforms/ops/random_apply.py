@@ -8,7 +8,7 @@ from stoker.native.hashing import make_key
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.conditional import ConditionalStage
 from stoker.transforms.compiler.probability import Probability
-from stoker.transforms.compiler.transform import Transform, require_transform
+from stoker.transforms.compiler.transform import Transform, extend, require_transform
 from stoker.transforms.ops.arguments import parse_probability
 
 
@@ -23,6 +23,7 @@ class RandomApply(Transform):
         for transform in self._transforms:
             require_transform(transform)
         self._p = parse_probability(p)
+        self._keeps_targets = all(x._keeps_targets for x in self._transforms)
         self._can_be_conditional = all(
             transform._can_be_conditional for transform in self._transforms
         )
@@ -58,4 +59,4 @@ class RandomApply(Transform):
 
     def _extend_with_each(self, chain: Chain, salt: int) -> None:
         for place, transform in enumerate(self._transforms):
-            transform._extend(chain, make_key(salt, place))
+            extend(chain, transform, make_key(salt, place))

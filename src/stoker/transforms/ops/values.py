@@ -21,7 +21,7 @@ _FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 class ToFloat(Transform):
     """Convert to a float type. Unsigned integers are scaled to [0, 1]; others keep their values."""
 
-    _accepts_ragged = True
+    _accepts_ragged = _keeps_targets = True
 
     def __init__(self, dtype: Any = "float32") -> None:
         name = str(dtype).removeprefix("torch.")
@@ -49,7 +49,7 @@ class Normalize(Transform):
     `inplace` is accepted as in torchvision, and changes nothing.
     """
 
-    _accepts_ragged = True
+    _accepts_ragged = _keeps_targets = True
 
     def __init__(
         self,

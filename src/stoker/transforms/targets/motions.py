@@ -1,0 +1,75 @@
+"""How a geometric transform tells where it takes a sample's coordinates.
+
+A motion replays the transform's draws on the host, from the samples' keys, wherever the images'
+own work runs.
+"""
+
+import abc
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stoker.fields import Array
+from stoker.native.compile import Kernel
+from stoker.native.memory import Address, Int64s, UInt64s, call
+from stoker.transforms.compiler.constants import as_records
+from stoker.transforms.images.geometry import (
+    AXIS,
+    GEOMETRY_OP,
+    GEOMETRY_WORDS,
+    GeometryOp,
+    find_geometry,
+)
+
+
+class Points(NamedTuple):
+    """Points on the images of a batch. Pixel `n` of an axis reaches from `n` to `n + 1`."""
+
+    xy: Array  # float64, as (points, 2).
+    samples: Array  # The index of each point's sample.
+    sizes: Array  # Each sample's height and width, as int64.
+    keys: Array  # Each sample's.
+    # torchvision mirrors a key point as the index of a pixel, and a box's corner as its edge.
+    are_key_points: bool = False
+
+
+class Motion(abc.ABC):
+    """What one transform does to the coordinates of its images."""
+
+    @abc.abstractmethod
+    def move(self, points: Points) -> Points:
+        """The same points after the transform, and the new sizes. It changes no array in place."""
+
+
+class GeometryMotion(Motion):
+    """The motion of the crops, flips, resizing and padding of one `ResamplePass`."""
+
+    def __init__(self, ops: Sequence[GeometryOp], boxes: Array | None = None) -> None:
+        self._ops, self._boxes = as_records(GEOMETRY_OP, ops), 0 if boxes is None else boxes
+
+    def move(self, points: Points) -> Points:
+        geometry, ops = np.empty((len(points.keys), 2), AXIS), self._ops
+        images = (len(geometry), points.sizes, points.keys)
+        _find_each(find_geometry.address, geometry, *images, ops, len(ops), self._boxes)
+        axes = geometry[points.samples, ::-1]
+        resized = (points.xy - axes["first"]) * axes["scaled"] / np.maximum(axes["extent"], 1)
+        mirrored = axes["start"] + (not points.are_key_points) - resized
+        xy = np.where(axes["step"] < 0, mirrored, resized - axes["start"])
+        return points._replace(xy=xy, sizes=geometry["length"].copy())
+
+
+@Kernel
+def _find_each(
+    find: int,
+    geometry: Address,
+    count: int,
+    sizes: Int64s,
+    keys: UInt64s,
+    ops: Address,
+    op_count: int,
+    boxes: Address,
+) -> None:
+    for i in range(count):
+        image = (geometry + 8 * GEOMETRY_WORDS * i, sizes[2 * i], sizes[2 * i + 1], keys[i])
+        call(find, (*image, ops, op_count, boxes))
