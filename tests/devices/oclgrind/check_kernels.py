@@ -33,6 +33,7 @@ CHAINS = {
 } | {
     "shrinking": ((2, 23, 19), "u1", [T.Resize((9, 7), "bilinear")]),
     "enlarging": ((1, 5, 6), "f2", [T.Resize((17, 19), "bilinear")]),
+    "bicubic": ((2, 9, 19), "u1", [T.Resize((14, 7), "bicubic")]),
     "nearest": ((9, 9), "i8", [T.Resize((13, 5), "nearest")]),
     "a random box": ((3, 20, 27), "u1", [T.RandomResizedCrop(11), T.RandomHorizontalFlip()]),
 }

@@ -41,14 +41,27 @@ def boxes(batch):
 
 
 # torch itself goes wrong at a new width of 1.
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
 @given(shape=SIDES, size=SIDES.filter(lambda size: size[1] > 1), antialias=st.booleans())
-def test_floats_match_torch(shape, size, antialias):
+def test_floats_match_torch(mode, shape, size, antialias):
     torch = pytest.importorskip("torch")
     batch = samples((2, *shape), np.float32, 2)
     expected = torch.nn.functional.interpolate(
-        torch.from_numpy(batch).double(), size, mode="bilinear", antialias=antialias
+        torch.from_numpy(batch).double(), size, mode=mode, antialias=antialias
     )
-    assert_within(apply([T.Resize(size, antialias=antialias)], batch), expected.numpy(), 1e-5)
+    assert_within(apply([T.Resize(size, mode, antialias=antialias)], batch), expected.numpy(), 1e-5)
+
+
+@pytest.mark.parametrize("dtype, antialias", [("uint8", True), ("int16", False)])
+def test_bicubic_integers_saturate(device, dtype, antialias):
+    torch = pytest.importorskip("torch")
+    batch, limits = samples((2, 23, 19), dtype, 3), np.iinfo(dtype)
+    exact = torch.nn.functional.interpolate(
+        torch.from_numpy(batch).double(), (17, 30), mode="bicubic", antialias=antialias
+    ).numpy()
+    assert exact.min() < limits.min - 1 and exact.max() > limits.max + 1
+    found = apply([T.Resize((17, 30), "bicubic", antialias=antialias)], batch, device)
+    assert_within(found, exact.clip(limits.min, limits.max), 0.53)
 
 
 @given(shape=SIDES, size=SIDES)
@@ -203,7 +216,7 @@ def test_pad_to_works_on_arrays_too(device):
         (lambda: T.Resize(None), "size"),
         (lambda: T.Resize((8, 8), max_size=9), "max_size"),
         (lambda: T.Resize(8, max_size=8), "max_size"),
-        (lambda: T.Resize(8, "bicubic"), "bilinear"),
+        (lambda: T.Resize(8, "lanczos"), "bilinear"),
         (lambda: T.Resize(10**7), "pixels"),
         (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), "scale"),
         (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "ratio"),

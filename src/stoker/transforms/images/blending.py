@@ -21,6 +21,7 @@ class Finish(NamedTuple):
     divisor: int
     scaled: bool
     target: str
+    limits: tuple[float, float] | None  # To which it is clipped first.
 
     def literal(self) -> str:
         """The form in which a kernel hands it to `store_finished` at compile time."""
@@ -65,6 +66,10 @@ def store_finished(
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         how = Finish(*ast.literal_eval(finish.literal_value))
         value, code = emit.load(builder, args[2], how.working, LANES), how.working
+        if how.limits:
+            low, high = (ir.Constant(value.type, limit) for limit in how.limits)
+            value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
+            value = builder.select(builder.fcmp_ordered("<", value, high), value, high)
         if how.rounds:  # Halves go up, as in Pillow.
             value = emit.math(builder, "floor", builder.fadd(value, ir.Constant(value.type, 0.5)))
         if how.scaled or how.divisor != 1:

@@ -29,7 +29,7 @@ from stoker.transforms.images.resampler import (
     SOURCE_IMAGE_WORDS,
     workspace_bytes,
 )
-from stoker.transforms.images.taps import ANTIALIASED, pixels_needed
+from stoker.transforms.images.taps import is_antialiased, pixels_needed
 
 SETTINGS = struct(
     "decoder",
@@ -163,17 +163,18 @@ def _find_crop(session_at: int, key: int, settings: Any) -> bool:
             return False
         rows, columns = nth_record(output.geometry, AXIS, Y), nth_record(output.geometry, AXIS, X)
         shrinkage = min(rows.extent / rows.scaled, columns.extent / columns.scaled)
-        blurs = record(compiled.options, RESAMPLE_OPTIONS).method == ANTIALIASED
+        blurs = is_antialiased(record(compiled.options, RESAMPLE_OPTIONS).method)
         while reduction > 1 and not (blurs and shrinkage >= reduction * _REMAINING_SHRINKAGE):
             reduction //= 2
 
     top, bottom, left, right = session.height, 0, session.width, 0
     for number in range(settings.output_count):
         output = nth_record(settings.outputs, OUTPUT, number)
-        padding = record(record(output.compiled, RESAMPLE_PASS).options, RESAMPLE_OPTIONS).padding
-        first, end = pixels_needed(nth_record(output.geometry, AXIS, Y), padding, reduction)
+        options = record(record(output.compiled, RESAMPLE_PASS).options, RESAMPLE_OPTIONS)
+        how = (options.method, options.padding, reduction)
+        first, end = pixels_needed(nth_record(output.geometry, AXIS, Y), *how)
         top, bottom = min(top, first), max(bottom, end)
-        first, end = pixels_needed(nth_record(output.geometry, AXIS, X), padding, reduction)
+        first, end = pixels_needed(nth_record(output.geometry, AXIS, X), *how)
         left, right = min(left, first), max(right, end)
     jpeg.set_crop(session_at, top, bottom, left, right, reduction)
     return True

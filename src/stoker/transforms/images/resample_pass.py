@@ -14,7 +14,7 @@ from stoker.transforms.compiler.fusion import Fusion, MoveKind, float_for
 from stoker.transforms.images.blending import Finish
 from stoker.transforms.images.geometry import GEOMETRY_OP, GeometryKind, GeometryOp, find_geometry
 from stoker.transforms.images.resampler import RESAMPLE_OPTIONS, resampler
-from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps
+from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps, is_cubic
 
 # A compiled pass, as other kernels call it: `find_geometry` first, then `resample`.
 RESAMPLE_PASS = struct(
@@ -58,6 +58,14 @@ class ResamplePass:
         if self.dtype.itemsize == 8 and self.dtype.kind in "iuc" and self.method == NEAREST:
             return _as_real(self.dtype)
         return np.dtype(float_for(self.dtype))
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """A cubic filter overshoots, which integers have no room for."""
+        stays_integer = self.dtype.kind in "iu" and (self.rounds or not self.values)
+        if not (is_cubic(self.method) and stays_integer):
+            return None
+        return float(np.iinfo(self.dtype).min), float(np.iinfo(self.dtype).max)
 
     def converted(self, values: Array) -> Array:
         """What this pass makes of pixels that have these values, by channel."""
@@ -109,6 +117,7 @@ class CompiledPass:
             values.divisor if values else 1,
             scaling is not None,
             str(number_code(_as_real(target))),
+            resampling.limits,
         )
         self.resample = resampler(str(number_code(_as_real(resampling.dtype))), finish)
         shifts, scales, fills = np.broadcast_arrays(

@@ -49,26 +49,39 @@ FUNCTION Box random_box(uint64_t key, GLOBAL const int32_t *boxes) {
 #define store_plain(array, index, value) (array)[index] = (value)
 #define store_rounded(array, index, value)                                                        \
     (array)[index] = (value) >= (REAL)LARGEST ? (ELEMENT)LARGEST                                  \
-                                              : (ELEMENT)floor((value) + (REAL)0.5f)
+                                              : (ELEMENT)fmax(floor((value) + (REAL)0.5f), (REAL)LEAST)
 
-// The pixels that one output blends. In the units of `centre` and `reach`, one is 2 * `scaled` wide.
+// The pixels that one output blends. In the units of `centre` and `unit`, one is 2 * `scaled` wide.
 typedef struct {
-    INDEX low, high, centre, reach, scaled;
+    INDEX low, high, centre, unit, extent, scaled;
 } Taps;
 
 FUNCTION Taps find_taps(INDEX place, INDEX extent, INDEX scaled) {
     Taps taps;
+    taps.extent = extent;
     taps.scaled = scaled;
     taps.centre = (2 * place + 1) * extent;
-    taps.reach = 2 * (ANTIALIASED && extent > scaled ? extent : scaled);
-    taps.low = clamp((taps.centre - taps.reach + scaled) / (2 * scaled), (INDEX)0, extent);
-    taps.high = clamp((taps.centre + taps.reach + scaled - 1) / (2 * scaled), (INDEX)0, extent);
+    taps.unit = 2 * (ANTIALIASED && extent > scaled ? extent : scaled);
+    const INDEX reach = taps.unit * (CUBIC && extent != scaled ? 2 : 1);
+    taps.low = clamp((taps.centre - reach + scaled) / (2 * scaled), (INDEX)0, extent);
+    taps.high = clamp((taps.centre + reach + scaled - 1) / (2 * scaled), (INDEX)0, extent);
     return taps;
 }
 
+FUNCTION REAL cubic(REAL distance) {
+    const REAL slope = ANTIALIASED ? -0.5f : -0.75f, x = fmin(fabs(distance), (REAL)2);
+    return x < 1 ? ((slope + 2) * x - (slope + 3)) * x * x + 1
+                 : slope * (x - 1) * (x - 2) * (x - 2);
+}
+
 FUNCTION REAL weight(Taps taps, INDEX pixel) {
-    INDEX distance = (2 * pixel + 1) * taps.scaled - taps.centre;
-    return (REAL)(taps.reach - (distance < 0 ? -distance : distance));
+    const INDEX offset = (2 * pixel + 1) * taps.scaled - taps.centre;
+    if (!CUBIC) return (REAL)(taps.unit - (offset < 0 ? -offset : offset));
+    const REAL distance = (REAL)offset / (REAL)taps.unit;
+    REAL sum = cubic(distance);
+    if (!ANTIALIASED && pixel == 0) sum += cubic(distance - 1) + cubic(distance - 2);
+    if (!ANTIALIASED && pixel == taps.extent - 1) sum += cubic(distance + 1) + cubic(distance + 2);
+    return sum;
 }
 
 FUNCTION REAL total_weight(Taps taps) {

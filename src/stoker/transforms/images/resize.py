@@ -34,7 +34,7 @@ from stoker.transforms.images.geometry import (
 )
 from stoker.transforms.images.resample_pass import RESAMPLE_PASS, ResamplePass
 from stoker.transforms.images.resampler import SOURCE_IMAGE, SOURCE_IMAGE_WORDS, workspace_bytes
-from stoker.transforms.images.taps import ANTIALIASED, NEAREST
+from stoker.transforms.images.taps import NEAREST, is_antialiased, is_cubic
 
 _SOURCE = Path(__file__).with_name("resize.cl")
 
@@ -97,12 +97,15 @@ class ResizeStage(NativeStage):
             defines |= {
                 "ELEMENT": c_type(dtype),
                 "REAL": c_type(resampling.working_dtype),
-                "ANTIALIASED": int(resampling.method == ANTIALIASED),
+                "ANTIALIASED": int(is_antialiased(resampling.method)),
+                "CUBIC": int(is_cubic(resampling.method)),
                 "LOAD": f"load_{access}",
                 "STORE": "store_rounded" if dtype.kind in "biu" else f"store_{access}",
             }
             if dtype.kind in "biu":
                 defines["LARGEST"] = f"{1 if dtype.kind == 'b' else np.iinfo(dtype).max}u"
+                least = np.iinfo(dtype).min if dtype.kind == "i" else 0
+                defines["LEAST"] = f"{least}.0f"
         if resampling.boxes is not None:
             salt = next(op.salt for op in resampling.ops if op.kind == GeometryKind.RANDOM_BOX)
             defines |= {
@@ -115,7 +118,7 @@ class ResizeStage(NativeStage):
                 "MEAN_SIDE": mean_side(height, width),
             }
         largest = max(
-            source_size, target_size, 8 * height * self._size[0], 8 * width * self._size[1]
+            source_size, target_size, 12 * height * self._size[0], 12 * width * self._size[1]
         )
         return SampleKernel(
             device, (_SOURCE,), "resize", defines, constants.pack(), target_size, largest

@@ -16,6 +16,7 @@ from stoker.transforms.ops.arguments import (
     parse_probability,
     parse_size,
 )
+from stoker.transforms.ops.by_field import Fill, fill_for
 from stoker.units import parse_count, parse_list
 
 _IMAGE_AXES = (-2, -1)
@@ -31,7 +32,7 @@ class RandomCrop(Transform):
         size: int | Sequence[int],
         padding: int | Sequence[int] | None = None,
         pad_if_needed: bool = False,
-        fill: float | Sequence[float] = 0,
+        fill: Fill = 0,
         padding_mode: str = "constant",
     ) -> None:
         if not isinstance(padding_mode, str) or padding_mode not in PADDING_MODES:
@@ -57,7 +58,7 @@ class RandomCrop(Transform):
             widths[axis] = max(before, after)
             crops.append((axis, size, -before, lengths[axis] + before + after - size + 1))
         if any(widths.values()):
-            chain.pad(widths, self._mode, parse_fill(self._fill, chain.field))
+            chain.pad(widths, self._mode, fill_for(self._fill, chain))
         for crop in crops:
             chain.crop(*crop, salt=make_key(salt, crop[0]))
 
@@ -74,7 +75,7 @@ class RandomCrop(Transform):
             )
             for k in _IMAGE_AXES
         ]
-        chain.add_geometry(ops, size, padding=self._mode, fill=parse_fill(self._fill, chain.field))
+        chain.add_geometry(ops, size, padding=self._mode, fill=fill_for(self._fill, chain))
 
 
 class CenterCrop(Transform):

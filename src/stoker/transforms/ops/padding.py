@@ -12,7 +12,8 @@ from stoker.transforms.compiler.fusion import Fusion
 from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.images.geometry import GeometryKind, to_size
 from stoker.transforms.images.varying import VaryingImages
-from stoker.transforms.ops.arguments import image_size, parse_fill, parse_size
+from stoker.transforms.ops.arguments import image_size, parse_size
+from stoker.transforms.ops.by_field import Fill, fill_for
 from stoker.transforms.ragged.boxes import survey
 from stoker.transforms.ragged.padding import Padded, PadStage
 from stoker.units import parse_count
@@ -32,7 +33,7 @@ class PadTo(Transform):
     def __init__(
         self,
         size: int | Sequence[int] | Literal["longest"],
-        fill: float | Sequence[float] = 0,
+        fill: Fill = 0,
         *,
         multiple: int = 1,
     ) -> None:
@@ -57,7 +58,7 @@ class PadTo(Transform):
             self._pad_fixed(chain)
 
     def _pad_varying(self, chain: Chain, builder: VaryingImages) -> None:
-        fill, shape, boxes = parse_fill(self._fill, chain.field), builder.shape, chain.boxes
+        fill, shape, boxes = fill_for(self._fill, chain), builder.shape, chain.boxes
         is_ragged = boxes and not boxes.by_file and not self._is_pair
         as_image = chain.varying and not (is_ragged or self._is_longest)
         axes = [k for k, length in enumerate(shape) if length == VARIES]
@@ -95,6 +96,6 @@ class PadTo(Transform):
             advice = "put Resize before it" if as_image else "raise the size"
             raise ConfigError(f"it is larger than {tuple(lengths.values())}; {advice}")
         if any(lacking.values()):
-            chain.pad(lacking, "constant", parse_fill(self._fill, chain.field))
+            chain.pad(lacking, "constant", fill_for(self._fill, chain))
             for axis, length in lengths.items():
                 chain.crop(axis, length, 0)

@@ -1,8 +1,7 @@
 """Transforms that decode images and change their size."""
 
 import numbers
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,14 +24,17 @@ from stoker.transforms.images.geometry import (
 from stoker.transforms.images.resample_pass import ResamplePass
 from stoker.transforms.images.resize import ResizeStage
 from stoker.transforms.ops.arguments import image_size, parse_size
+from stoker.transforms.ops.by_field import Interpolation
 from stoker.units import parse_count, parse_flag, parse_list
 
 _LONGEST_SIDE = 2**20
 _WIDEST_RATIO = 1000
-_INTERPOLATIONS = ("bilinear", "nearest", "nearest-exact")
-_PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear"}
-# "masked" and "unlabelled" describe images.
-_MASK_NAME = re.compile("(mask|label)(?!l?ed)|seg", re.IGNORECASE)
+# Without antialiasing, and with it.
+_METHODS = {
+    "nearest": (taps.NEAREST, taps.NEAREST),
+    "bilinear": (taps.BILINEAR, taps.ANTIALIASED),
+    "bicubic": (taps.BICUBIC, taps.BICUBIC_ANTIALIASED),
+}
 
 
 class Decode(Transform):
@@ -73,11 +75,8 @@ class _Resizing(Transform):
     _sets_size = True
 
     def __init__(self, interpolation: Any, antialias: bool) -> None:
-        by_field = interpolation if isinstance(interpolation, Mapping) else {}
-        self._by_field = {name: _parse_interpolation(value) for name, value in by_field.items()}
-        is_common = interpolation is not None and not isinstance(interpolation, Mapping)
-        self._common = _parse_interpolation(interpolation) if is_common else None
-        self._blending = taps.ANTIALIASED if parse_flag(antialias, "antialias") else taps.BILINEAR
+        self._interpolation = Interpolation(interpolation)
+        self._antialias = parse_flag(antialias, "antialias")
 
     def _resize(
         self, chain: Chain, size: tuple[int, int], *before: GeometryOp, **more: Any
@@ -98,28 +97,17 @@ class _Resizing(Transform):
             )
 
     def _method(self, chain: Chain) -> int:
-        if unknown := [name for name in self._by_field if name not in chain.field_names]:
-            raise ConfigError(
-                f"interpolation names {unknown[0]!r}; the fields are {chain.field_names}"
-            )
         dtype = chain.field.dtype
         if number_code(dtype) is None and not dtype.hasobject:
             raise ConfigError("it needs real numbers of at most 64 bits")
-        is_integer = dtype.kind in "iu"
-        is_named = is_integer and _MASK_NAME.search(chain.name)
-        chosen = self._by_field.get(chain.name)
-        if chosen is None and (chain.is_mask or dtype.kind == "b" or is_named):
-            chosen = "nearest"
-        chosen = chosen or self._common
-        blends = chosen == "bilinear" if chosen else not (is_integer and dtype.itemsize >= 4)
-        return self._blending if blends else taps.NEAREST
+        return _METHODS[self._interpolation.of(chain)][self._antialias]
 
 
 class Resize(_Resizing):
     """Resize the last two axes to `(height, width)`, or the shorter of them to `size`.
 
     `max_size` then limits the longer one; with `size=None` it is the longer one's length.
-    `interpolation` is "bilinear", "nearest", or a dict of those by field. Masks get "nearest".
+    `interpolation` is "bilinear", "bicubic", "nearest", or a dict of those by field.
     """
 
     def __init__(
@@ -177,14 +165,6 @@ class RandomResizedCrop(_Resizing):
 def _check_sides(*sides: int) -> None:
     if max(sides) > _LONGEST_SIDE:
         raise ConfigError(f"a side may have up to {_LONGEST_SIDE:,} pixels")
-
-
-def _parse_interpolation(interpolation: Any) -> str:
-    name = getattr(interpolation, "value", interpolation)  # torchvision's InterpolationMode.
-    name = _PILLOW_INTERPOLATIONS.get(name) if isinstance(name, int) else name
-    if not isinstance(name, str) or name not in _INTERPOLATIONS:
-        raise ConfigError(f'interpolation must be "bilinear" or "nearest", not {interpolation!r}')
-    return name
 
 
 def _parse_bounds(bounds: Any, name: str, lowest: float) -> tuple[float, float]:
