@@ -1,0 +1,78 @@
+// One element of a warped image or volume: the twin of `resample.py`. It needs the constants HEIGHT
+// and WIDTH of the source, and DEPTH for a volume. Elements are REAL, or else WORD and never blended.
+
+#ifdef DEPTH
+#define FIRST_AXIS 0
+#else
+#define FIRST_AXIS 1
+#define DEPTH 1
+#endif
+#define LENGTH(axis) ((axis) == 0 ? DEPTH : (axis) == 1 ? HEIGHT : WIDTH)
+#define PLANE_SIZE ((INDEX)DEPTH * HEIGHT * WIDTH)
+
+// Sets `index` to where element (z, y, x) of the target comes from, as fractional indices.
+FUNCTION void locate(float *index, const float *map, INDEX z, INDEX y, INDEX x) {
+    float found[4];
+    for (int k = 0; k < 4; k++) {
+        const float *row = map + 4 * k;
+        found[k] = fma(row[2], x + 0.5f, fma(row[1], y + 0.5f, fma(row[0], z + 0.5f, row[3])));
+    }
+    const float scale = found[3] == 1 ? 1.0f : 1.0f / found[3];
+    for (int k = 0; k < 3; k++) index[k] = fma(found[k], scale, -0.5f);
+}
+
+// At most a little outside. A NaN is outside.
+FUNCTION float near_source(float index, int axis) {
+    return fmin(fmax(index, -1.0f), (float)LENGTH(axis));
+}
+
+// The place in a plane, or -1.
+FUNCTION INDEX nearest_place(const float *index) {
+    INDEX place = 0;
+    for (int k = FIRST_AXIS; k < 3; k++) {
+        const INDEX whole = (INDEX)rint(near_source(index[k], k));
+        if (whole < 0 || whole >= LENGTH(k)) return -1;
+        place = place * LENGTH(k) + whole;
+    }
+    return place;
+}
+
+#ifdef REAL
+// Each axis has two neighbours that lie inside. One that is too far has no weight.
+FUNCTION REAL blended(GLOBAL const REAL *plane, const float *index, REAL fill, int fades) {
+    REAL weights[3][2], corners[8];
+    float covered = 1;
+    for (int k = FIRST_AXIS; k < 3; k++) {
+        const float at = near_source(index[k], k);
+        const float first = fmin(fmax(floor(at), 0.0f), fmax(LENGTH(k) - 2.0f, 0.0f));
+        weights[k][0] = fmax(1 - fabs(at - first), 0.0f);
+        weights[k][1] = LENGTH(k) > 1 ? fmax(1 - fabs(at - first - 1), 0.0f) : 0.0f;
+        covered *= fmin(fmin(at + 1, LENGTH(k) - at), 1.0f);
+        plane += (INDEX)first * (k == 0 ? (INDEX)HEIGHT * WIDTH : k == 1 ? WIDTH : 1);
+    }
+    if (covered == 0) return fill;
+    int count = 8 >> FIRST_AXIS;
+    for (int n = 0; n < count; n++) {
+        const INDEX z = DEPTH > 1 ? n >> 2 : 0, y = HEIGHT > 1 ? n >> 1 & 1 : 0;
+        corners[n] = plane[(z * HEIGHT + y) * WIDTH + (n & 1)];
+    }
+    for (int k = 2; k >= FIRST_AXIS; k--) {
+        count /= 2;
+        for (int n = 0; n < count; n++) {
+            corners[n] = fma(corners[2 * n], weights[k][0], corners[2 * n + 1] * weights[k][1]);
+        }
+    }
+    if (covered == 1) return corners[0];
+    return fma(corners[0], (REAL)(fades ? covered : 1), fma((REAL)-covered, fill, fill));
+}
+#define WORD REAL
+#endif
+
+FUNCTION WORD resampled(GLOBAL const WORD *plane, const float *index, WORD fill, int blends,
+                        int fades) {
+#ifdef REAL
+    if (blends && WIDTH > 1) return blended(plane, index, fill, fades);
+#endif
+    const INDEX place = nearest_place(index);
+    return place < 0 ? fill : plane[place];
+}
