@@ -83,7 +83,7 @@ def test_an_exception_in_a_kernel_reaches_the_caller():
                 raise ValueError
 
     np.testing.assert_array_equal(apply(Picky(), BATCH * 0), 0)
-    with pytest.raises(StokerError, match="the kernel of Picky on field 'x' raised"):
+    with pytest.raises(StokerError, match=r"the kernel of Picky\(\) on field 'x' raised"):
         apply(Picky(), BATCH)
 
 
@@ -92,7 +92,7 @@ def test_an_exception_in_a_kernel_reaches_the_caller():
     [
         (
             {"kernel": lambda sample, *others: sample.tolist()},
-            "cannot compile the kernel of Own on field 'x'",
+            r"cannot compile the kernel of Own\(\) on field 'x'",
         ),
         ({"kernel": lambda self, sample, parameters, key, scratch: None}, r"must take \(sample"),
         ({"parameters": lambda self, field: ["a"]}, "Own does not fit.*list of numbers"),

@@ -13,6 +13,7 @@ from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.native.hashing import draws
 from stoker.native.program import Program
+from stoker.transforms.compiler.described import Described
 from stoker.transforms.compiler.loose import LooseBatches
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.ragged.boxes import Boxes
@@ -74,7 +75,7 @@ class BatchStage(abc.ABC):
         return self, {}
 
 
-class BatchTransform(abc.ABC):
+class BatchTransform(Described, abc.ABC):
     """The base of the transforms that are a step of their own, because they take all fields."""
 
     @abc.abstractmethod

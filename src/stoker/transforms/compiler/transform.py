@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from stoker.errors import ConfigError
 from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.described import Described
 from stoker.transforms.targets.motions import Motion
 
 
-class Transform(abc.ABC):
+class Transform(Described, abc.ABC):
     """The base of all transforms: a description of work on each sample, for a `Chain` to fuse."""
 
     # Its own kernel skips the samples that `Chain.conditions` do not choose, so a RandomApply
@@ -37,11 +38,8 @@ class Transform(abc.ABC):
         """
         return () if self._keeps_targets else None
 
-    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:  # noqa: B027
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
         """Raise `ConfigError` if equal draws would not keep fields of these shapes aligned."""
-
-    def __repr__(self) -> str:
-        return type(self).__name__
 
 
 def extend(chain: Chain, transform: Transform, salt: int) -> None:

@@ -31,9 +31,6 @@ class Map(Transform):
             raise ConfigError(f"Map needs a function, not {fn!r}")
         self._fn = fn
 
-    def __repr__(self) -> str:
-        return f"Map({getattr(self._fn, '__name__', self._fn)})"
-
     def _extend(self, chain: Chain, salt: int) -> None:
         second = _second_parameter(self._fn)
         if second in chain.field_names:
@@ -90,9 +87,6 @@ class MapBatch(BatchTransform):
         if not callable(fn):
             raise ConfigError(f"MapBatch needs a function, not {fn!r}")
         self._fn = fn
-
-    def __repr__(self) -> str:
-        return f"MapBatch({getattr(self._fn, '__name__', self._fn)})"
 
     def _stage(self, examples: Examples, salt: int) -> BatchStage:
         takes_seeds = _second_parameter(self._fn) is not None

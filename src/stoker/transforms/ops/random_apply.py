@@ -31,9 +31,6 @@ class RandomApply(Transform):
             x._can_be_conditional or x._can_be_conditional_before_sizing for x in self._transforms
         )
 
-    def __repr__(self) -> str:
-        return f"RandomApply({self._transforms})"
-
     def _extend(self, chain: Chain, salt: int) -> None:
         self._extend_if(Probability.of(self._p, salt), chain, salt)
 
