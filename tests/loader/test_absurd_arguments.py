@@ -34,7 +34,8 @@ METHODS = {
     "__getitem__": {},
 }
 TARGETS = ["BoundingBoxes", "KeyPoints", "Mask"]
-TRANSFORMS = sorted(set(T.__all__) - {"KernelTransform", "random_uniform", *TARGETS})
+STEPS = ["CutMix", "MixUp"]
+TRANSFORMS = sorted(set(T.__all__) - {"KernelTransform", "random_uniform", *TARGETS, *STEPS})
 REQUIRED = {
     "size": 4,
     "kernel_size": 3,
@@ -88,6 +89,15 @@ def test_a_transform(name):
     parameters = inspect.signature(getattr(T, name)).parameters.values()
     usual = {x.name: REQUIRED[x.name] for x in parameters if x.default is x.empty}
     sweep(getattr(T, name), usual, use)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step(name):
+    def use(step):
+        first_batch(stoker.Loader(source, 2, threads=1, transform=step))
+
+    source = stoker.Arrays({"image": SOURCE.column("x"), "label": np.arange(12)})
+    sweep(getattr(T, name), {"num_classes": 12}, use)
 
 
 @pytest.mark.parametrize(

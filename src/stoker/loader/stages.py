@@ -91,6 +91,7 @@ def plan_stages(
         fields,
         plan.planned(view.fields) | plan.size_fields,
         {name: chain.boxes for name, chain in chains.items() if chain.boxes},
+        set(plan.unpadded),
     )
     steps: list[BatchStage] = []
     for step in later:

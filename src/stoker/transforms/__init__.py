@@ -15,6 +15,7 @@ from stoker.transforms.ops.geometry import (
 )
 from stoker.transforms.ops.kernel_transform import KernelTransform
 from stoker.transforms.ops.mapping import Map, MapBatch
+from stoker.transforms.ops.mixing import CutMix, MixUp
 from stoker.transforms.ops.noise import GaussianNoise
 from stoker.transforms.ops.padding import PadTo
 from stoker.transforms.ops.random_apply import RandomApply
@@ -29,6 +30,7 @@ __all__ = [
     "ChannelsFirst",
     "ChannelsLast",
     "ColorJitter",
+    "CutMix",
     "Decode",
     "GaussianBlur",
     "GaussianNoise",
@@ -37,6 +39,7 @@ __all__ = [
     "Map",
     "MapBatch",
     "Mask",
+    "MixUp",
     "Normalize",
     "PadTo",
     "RandomApply",

@@ -13,6 +13,7 @@ from stoker import transforms as T
 from stoker.devices.kernel_source import c_type
 from stoker.devices.opencl import OpenCLQueue
 from stoker.fields import Field
+from stoker.transforms.batch.mixer import WHOLE, Mixer, Mixture
 from stoker.transforms.compiler.pipeline import DevicePipeline, split_stages
 from stoker.transforms.compiler.stage import DevicePointer, DeviceWork
 from tests.devices.support import get, put
@@ -53,13 +54,13 @@ def launched():
         yield names
 
 
-def in_exact_memory(device, stages, batch):
+def in_exact_memory(device, stages, batch, **more):
     """A loader's slots have room to spare, in which an access out of bounds would go unseen."""
     count, field = len(batch), Field(batch.shape[1:], batch.dtype)
     pipeline = DevicePipeline(device.current_queue(), field, stages, count)
     target = device.allocate((count, *pipeline.output.shape), pipeline.output.dtype)
     memories = put(device, keys_for(batch)), put(device, batch), target
-    pipeline.launch(DeviceWork(count, *map(DevicePointer, memories), None))
+    pipeline.launch(DeviceWork(count, *map(DevicePointer, memories), None, **more))
     return get(target)
 
 
@@ -73,6 +74,15 @@ def test_transforms(device, name):
     found, expected = in_exact_memory(device, rest, on_host(first, batch)), on_host(stages, batch)
     level = 1 if expected.dtype.kind in "iu" else 1e-5
     assert_allclose(found.astype("c16"), expected.astype("c16"), rtol=0.01, atol=level)
+
+
+@pytest.mark.parametrize(("dtype", "share"), [("f2", 0.25), ("u1", 0)])
+def test_mixing(device, dtype, share):
+    batch, partners = samples((2, 7, 9), dtype, 4), [3, 1, 0, 2]
+    mixer, mixture = Mixer(Field(batch.shape[1:], dtype)), Mixture(int(share * WHOLE), 2, 3, 7, 9)
+    found = in_exact_memory(device, [mixer], batch, tables={mixer: mixture.table(partners)})
+    batch[..., 2:, 3:] = (share * batch + (1 - share) * batch[partners])[..., 2:, 3:]
+    assert_allclose(found, batch, atol=2e-3)
 
 
 @pytest.mark.parametrize("device_memory", [None, "1MB"])

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from stoker.loader.device.placement import TransferSpec
 from stoker.loader.host.slots import HELD_SLOTS, pitch_of
 from stoker.prefetch.ring import Lease, Ring
 from stoker.transforms.compiler.pipeline import DevicePipeline
-from stoker.transforms.compiler.stage import DevicePointer, DeviceWork
+from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Stage
 
 # Jobs on their way at once: one is uploaded while the other is transformed.
 JOBS_IN_FLIGHT = HELD_SLOTS
@@ -86,6 +87,7 @@ class FieldUpload:
         sizes: list[int],
         slot: ComputeMemory,
         keys: ComputeMemory,
+        tables: Mapping[Stage, Array],
     ) -> None:
         """Queue the kernels. `keys` holds each sample's key, then each one's resident row."""
         if self._transforms is None:
@@ -102,7 +104,8 @@ class FieldUpload:
                 assert self._resident
                 source = DevicePointer(self._resident)
                 rows = DevicePointer(keys, 8 * (count + first))
-            self._transforms.launch(DeviceWork(counts[index], own_keys, source, target, rows))
+            work = DeviceWork(counts[index], own_keys, source, target, rows, tables)
+            self._transforms.launch(work)
 
     def blank(self, slot: ComputeMemory, index: int, sample: int) -> None:
         """Queue zeroing one sample of batch `index`."""

@@ -82,16 +82,27 @@ def place(planned: FieldStages, device: ComputeDevice, device_memory: int, room:
 
 
 def _place_after_steps(planned: FieldStages, device: ComputeDevice) -> Placement:
-    """A step on whole batches may use any field, so none is resident or left to the device."""
+    """No field is resident. A device takes a field's stages only if later steps ignore it."""
     numbers = {name: x for name, x in planned.outputs.items() if tensor_kind(x.dtype)}
-    last, trailing = planned.steps[-1].split(device, numbers)
+    steps, by_field = list(planned.steps), dict(planned.plan.by_field)
+    ignored, trailing = list(numbers), {name: list[Stage]() for name in numbers}
+    for place in reversed(range(len(steps))):
+        steps[place], taken = steps[place].split(device, ignored)
+        for name in ignored:
+            trailing[name][:0] = taken.get(name, [])
+        ignored = [name for name in ignored if steps[place].ignores(name)]
+    for name in by_field.keys() & ignored:
+        first, rest = split_stages(by_field[name], device)
+        # Memory was planned for what the field's last stage gives.
+        if rest and rest[0].input.nbytes <= rest[-1].output.nbytes:
+            by_field[name], trailing[name][:0] = first, rest
     transfers = {
         name: TransferSpec(rest[0].input, rest)
-        if (rest := trailing.get(name))
+        if (rest := trailing[name])
         else TransferSpec(x, [], True)
         for name, x in numbers.items()
     }
-    host = replace(planned, steps=[*planned.steps[:-1], last])
+    host = replace(planned, plan=planned.plan._replace(by_field=by_field), steps=steps)
     return Placement(
         device, tuple(planned.outputs), transfers, host, None, 0, FieldPlan({}, {}, [])
     )

@@ -26,6 +26,7 @@ from stoker.loader.order.memory_plan import MemoryPlan
 from stoker.loader.report.stats import Counters
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.prefetch.ring import Lease, Ring
+from stoker.transforms.batch.stage import require_shape
 
 # Enough in one job to hide the cost of queueing it, but a small share of the device's memory.
 _JOB_BYTES, _PROCESSOR_JOB_BYTES = 128 << 20, 32 << 20
@@ -153,13 +154,15 @@ class DeviceUploader:
         launched = kernels.timestamp()
         if keys and on_host:
             for name, upload in self._uploads.items():
-                upload.transform(inputs.get(name), sizes, slots[name].slot, keys.slot[1])
+                slot = slots[name].slot
+                upload.transform(inputs.get(name), sizes, slot, keys.slot[1], filled.tables)
         self._blank_damaged(filled, slots)
         ready = kernels.timestamp()
 
         scratch = [lease for name, lease in inputs.items() if lease is not slots[name]]
         times = {"transfer": (started, uploaded), "transform": (launched, ready)}
-        self._in_flight.append(_JobInFlight(times, needs=(staged, unstaged, keys, scratch)))
+        needs = (staged, unstaged, keys, scratch, filled.tables)
+        self._in_flight.append(_JobInFlight(times, needs))
         ordered = {name: fields.get(name) for name in self._names}
         return DeviceBatches(ordered, on_host, error, ready, self._output)
 
@@ -192,6 +195,8 @@ class DeviceUploader:
                         self._added[name].batch(rows, index, 0, size)[:] = values
                 for name, arrays in unstaged.items():
                     self._output.require_fit(name, batch[name])
+                    if name in self._uploads:
+                        require_shape(name, batch[name], self._uploads[name].input)
                     arrays.append(batch.pop(name))
                 batches.append((size, batch))
         except StokerError as error:

@@ -40,6 +40,7 @@ def run_steps(
         request.stopping,
         pipeline.images.semaphore,
         buffer,
+        tables=filled.tables,
     )
     damaged = np.zeros(size, bool)
     for step in (*stages.steps, None):

@@ -13,6 +13,7 @@ from stoker.loader.marks import ID, VALID, blank
 from stoker.loader.order.jobs import Job
 from stoker.transforms.compiler.entries import size_field
 from stoker.transforms.compiler.plan import FieldPlan
+from stoker.transforms.compiler.stage import Stage
 
 _NO_MARKS = np.zeros(0, bool)
 _log = logging.getLogger("stoker")
@@ -35,6 +36,7 @@ class HostBatches:
         # After steps on whole batches: the job's one batch, and where its damaged samples now lie.
         self.stepped: dict[str, Array] | None = None
         self.moved_faults: list[int] = []
+        self.tables: dict[Stage, Array] = {}  # What they drew for a device's stages.
 
     @property
     def damaged(self) -> list[int]:

@@ -53,4 +53,5 @@ def _copy(examples: Examples) -> Examples:
         replace(batch, arrays={name: x.copy() for name, x in batch.arrays.items()}, faults={})
         for batch in examples.batches
     ]
-    return Examples(batches, dict(examples.fields), dict(examples.planned), dict(examples.boxes))
+    described = dict(examples.fields), dict(examples.planned), dict(examples.boxes)
+    return Examples(batches, *described, set(examples.padded))

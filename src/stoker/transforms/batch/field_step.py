@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from stoker.devices.protocol import ComputeDevice
-from stoker.errors import ConfigError, StokerError
+from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.native.program import Program
 from stoker.native.sample_addresses import NO_SAMPLES
-from stoker.transforms.batch.stage import Batch, BatchStage, Examples
+from stoker.transforms.batch.stage import Batch, BatchStage, Examples, require_shape
 from stoker.transforms.compiler.entries import Dicts, build_chains, size_field
-from stoker.transforms.compiler.loose import fits
 from stoker.transforms.compiler.pipeline import split_stages
 from stoker.transforms.compiler.plan import FieldPlan
 from stoker.transforms.compiler.runner import run_stages, stand_in_for_failed
@@ -44,6 +43,7 @@ class FieldStep(BatchStage):
         step = cls(plan, {name: fields[name] for name, stages in plan.by_field.items() if stages})
         examples.fields = plan.outputs(fields) | plan.size_fields
         examples.planned = plan.planned(examples.planned) | plan.size_fields
+        examples.padded |= plan.unpadded.keys()
         examples.boxes = {name: chain.boxes for name, chain in chains.items() if chain.boxes}
         for batch in () if is_last else examples.batches:
             step.run(Program(), batch)
@@ -70,11 +70,7 @@ class FieldStep(BatchStage):
         unpadded, uncropped = plan.new_unpadded(count), plan.new_uncropped(count)
         for name, field in self._inputs.items():
             values = batch.arrays[name]
-            if not fits(values.shape[1:], field.shape):
-                raise ConfigError(
-                    f"field {name!r} has samples of {values.shape[1:]} in this batch, but the "
-                    f"transforms after its step were made for {field.shape}, as in the first"
-                )
+            require_shape(name, values, field)
             work = Work(count, batch.keys, NO_SAMPLES, NO_SAMPLES, stopping=batch.stopping)
             work.unpadded, work.uncropped = unpadded.get(name), uncropped.get(name)
             work.image_memory = batch.image_memory

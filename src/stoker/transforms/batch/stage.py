@@ -9,14 +9,17 @@ import numpy as np
 
 from stoker.codecs.images.semaphore import ByteSemaphore
 from stoker.devices.protocol import ComputeDevice
-from stoker.errors import StokerError
+from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array, Field
 from stoker.native.hashing import draws
 from stoker.native.program import Program
 from stoker.transforms.compiler.described import Described
-from stoker.transforms.compiler.loose import LooseBatches
+from stoker.transforms.compiler.loose import LooseBatches, fits
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.ragged.boxes import Boxes
+
+# The loader's own fields: each sample's number, and whether it is neither padding nor damaged.
+ID, VALID = "_id", "_valid"
 
 
 @dataclass
@@ -34,11 +37,22 @@ class Batch:
     buffer: Callable[[Hashable], LooseBatches] = lambda _: LooseBatches.empty()
     # The samples that a stage could not make, by index: the field, if it was one, and the cause.
     faults: dict[int, tuple[str | None, StokerError]] = field(default_factory=dict)
+    # What steps have drawn for the whole batch, by the stage that needs it.
+    tables: dict[Stage, Array] = field(default_factory=dict)
 
     def seeds(self, salt: int) -> Array:
         """A uint64 for each sample, hashed from all the samples. Any will do for the batch."""
         digest = hashlib.blake2b(self.keys.astype("<u8").tobytes(), digest_size=8).digest()
         return draws(self.keys ^ np.frombuffer(digest, "<u8"), salt)
+
+
+def require_shape(name: str, values: Array, field: Field) -> None:
+    """A user's step may give other shapes than it did for the examples."""
+    if not fits(values.shape[1:], field.shape):
+        raise ConfigError(
+            f"field {name!r} has samples of {values.shape[1:]} in this batch, but the "
+            f"transforms after its step were made for {field.shape}, as in the first"
+        )
 
 
 @dataclass
@@ -50,6 +64,7 @@ class Examples:
     fields: dict[str, Field]  # Those that are loose have axes of VARIES.
     planned: dict[str, Field]  # What memory is planned for.
     boxes: dict[str, Boxes]
+    padded: set[str] = field(default_factory=set)  # By PadTo.
 
 
 class BatchStage(abc.ABC):
@@ -71,8 +86,12 @@ class BatchStage(abc.ABC):
     def split(
         self, device: ComputeDevice, names: Collection[str]
     ) -> "tuple[BatchStage, dict[str, list[Stage]]]":
-        """For the last step: what stays on the host, and the device's stages for those fields."""
+        """What stays on the host, and the device's stages for fields that later steps ignore."""
         return self, {}
+
+    def ignores(self, name: str) -> bool:
+        """Whether it only passes that field on, so that a device may do the work before it."""
+        return False
 
 
 class BatchTransform(Described, abc.ABC):

@@ -46,7 +46,7 @@ class SampleKernel(DeviceStage):
         queue.record().wait()
 
     def launch(self, queue: ComputeQueue, work: DeviceWork, *more: Argument) -> None:
-        count, keys, source, target, rows = work
+        count, keys, source, target, rows, _ = work
         queue.launch(
             self._kernel,
             count * self._threads,

@@ -181,8 +181,7 @@ class DeviceSeries(DeviceStage):
         ]
 
     def launch(self, queue: ComputeQueue, work: DeviceWork) -> None:
-        count, keys, rows = work.samples, work.keys, work.rows
         buffers = [*self._scratch, work.source, work.target]
         for stage, (source, target) in zip(self._stages, self._buffers, strict=True):
-            stage.launch(queue, DeviceWork(count, keys, buffers[source], buffers[target], rows))
-            rows = None
+            stage.launch(queue, work._replace(source=buffers[source], target=buffers[target]))
+            work = work._replace(rows=None)

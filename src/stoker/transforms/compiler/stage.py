@@ -5,8 +5,9 @@ part on its workers, and hands the rest to a `pipeline.DevicePipeline`.
 """
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,8 @@ class Work:
     sizes: Sequence[int] = ()
     # For each row of each sample, whether it only pads a window with zeros. None if none can.
     blank: Array | None = None
+    # What steps have drawn for the whole batch, by the stage that needs it.
+    tables: "Mapping[Stage, Array]" = field(default_factory=dict)
 
     def arguments(self) -> tuple[int | Array, ...]:
         """The first arguments of a `NativeStage`'s kernel."""
@@ -78,6 +81,7 @@ class DeviceWork(NamedTuple):
     source: DevicePointer
     target: DevicePointer
     rows: DevicePointer | None = None
+    tables: "Mapping[Stage, Array]" = MappingProxyType({})  # As in a `Work`, on the host.
 
 
 class DeviceStage(abc.ABC):

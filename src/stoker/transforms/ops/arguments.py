@@ -15,13 +15,16 @@ from stoker.units import parse_array, parse_count, parse_list
 def image_size(chain: Chain) -> tuple[int, ...]:
     """The last two axes, with a warning if they look like width and channels."""
     chain.require_axes(2)
-    shape = chain.field.shape
+    warn_if_channels_last(chain.name, chain.field.shape)
+    return chain.field.shape[-2:]
+
+
+def warn_if_channels_last(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) >= 3 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4:
         warn(
-            f"field {chain.name!r} of shape {shape} looks channels-last, but geometry works on the "
+            f"field {name!r} of shape {shape} looks channels-last, but geometry works on the "
             "last two axes; put ChannelsFirst() before it"
         )
-    return shape[-2:]
 
 
 def parse_size(size: int | Sequence[int]) -> tuple[int, int]:

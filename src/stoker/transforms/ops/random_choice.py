@@ -12,6 +12,7 @@ from stoker.transforms.batch.stage import BatchStage, BatchTransform, Examples
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform
+from stoker.transforms.ops.mixing import can_share_a_step, mix_step
 from stoker.transforms.ops.random_apply import RandomApply
 from stoker.units import parse_array
 
@@ -56,7 +57,10 @@ class RandomChoice(Transform, BatchTransform):
                 f"{self!r} works on one field's samples, so it belongs in a dict, as in "
                 f"{{{next(iter(examples.fields))!r}: [RandomChoice(...)]}}"
             )
-        return ChoiceStage(self._steps, Probability.one_of(self._weights, salt), examples, salt)
+        conditions = Probability.one_of(self._weights, salt)
+        if can_share_a_step(self._steps):  # It can then run on a device.
+            return mix_step(self._steps, conditions, examples, salt)
+        return ChoiceStage(self._steps, conditions, examples, salt)
 
 
 def _is_step(choice: object) -> bool:
