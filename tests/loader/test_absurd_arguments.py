@@ -44,6 +44,9 @@ REQUIRED = {
     "axis": -1,
     "transforms": [T.RandomHorizontalFlip()],
     "fn": np.negative,
+    "threshold": 0.5,
+    "bits": 4,
+    "sharpness_factor": 2,
 }
 
 

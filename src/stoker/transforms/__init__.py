@@ -2,8 +2,14 @@
 
 from stoker.transforms.compiler.random import random_uniform
 from stoker.transforms.ops.blur import GaussianBlur
-from stoker.transforms.ops.color import ColorJitter, RandomGrayscale
+from stoker.transforms.ops.color import (
+    ColorJitter,
+    Grayscale,
+    RandomGrayscale,
+    RandomPhotometricDistort,
+)
 from stoker.transforms.ops.erasing import RandomErasing
+from stoker.transforms.ops.gamma import RandomGamma3D
 from stoker.transforms.ops.geometry import (
     CenterCrop,
     ChannelsFirst,
@@ -18,13 +24,23 @@ from stoker.transforms.ops.mapping import Map, MapBatch
 from stoker.transforms.ops.mixing import CutMix, MixUp
 from stoker.transforms.ops.noise import GaussianNoise
 from stoker.transforms.ops.padding import PadTo
+from stoker.transforms.ops.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from stoker.transforms.ops.random_apply import RandomApply
 from stoker.transforms.ops.random_choice import RandomChoice
 from stoker.transforms.ops.sizing import Decode, RandomResizedCrop, Resize
+from stoker.transforms.ops.tones import (
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
 from stoker.transforms.ops.values import Normalize, ToFloat
 from stoker.transforms.targets.kinds import BoundingBoxes, KeyPoints, Mask
 
 __all__ = [
+    "AutoAugment",
     "BoundingBoxes",
     "CenterCrop",
     "ChannelsFirst",
@@ -34,6 +50,7 @@ __all__ = [
     "Decode",
     "GaussianBlur",
     "GaussianNoise",
+    "Grayscale",
     "KernelTransform",
     "KeyPoints",
     "Map",
@@ -42,16 +59,26 @@ __all__ = [
     "MixUp",
     "Normalize",
     "PadTo",
+    "RandAugment",
+    "RandomAdjustSharpness",
     "RandomApply",
+    "RandomAutocontrast",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
     "RandomErasing",
     "RandomFlip",
+    "RandomGamma3D",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResizedCrop",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "ToFloat",
+    "TrivialAugmentWide",
     "random_uniform",
 ]

@@ -21,7 +21,7 @@ from tests.loader.device.on_device import AUGMENT, assert_same, fetch, pictures
 from tests.streams.stages.test_custom_stages import RELATIVE, SPREAD, relative, spread
 from tests.streams.support import STAGES, all_windows, pushed, walk
 from tests.transforms import cases
-from tests.transforms.ops import test_augmentations
+from tests.transforms.ops import test_augmentations, test_colors, test_policies
 from tests.transforms.support import keys_for, make, on_host, samples, stages_for
 from tests.volume import boxm2
 from tests.volume.support import noise_view, open_blocks
@@ -38,6 +38,7 @@ CHAINS = {
     "nearest": ((9, 9), "i8", [T.Resize((13, 5), "nearest")]),
     "a random box": ((3, 20, 27), "u1", [T.RandomResizedCrop(11), T.RandomHorizontalFlip()]),
 }
+CHAINS |= test_colors.CHAINS | test_policies.CHAINS
 
 
 @pytest.fixture(scope="module", autouse=True)

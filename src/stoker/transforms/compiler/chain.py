@@ -14,6 +14,7 @@ from stoker.transforms.compiler.fused import FusedStage
 from stoker.transforms.compiler.fusion import Fusion, Move, MoveKind, Padding, Scaling
 from stoker.transforms.compiler.loose import LooseStage
 from stoker.transforms.compiler.probability import Probability
+from stoker.transforms.compiler.repeating import RepeatingStage
 from stoker.transforms.compiler.series import join_stages
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.images.decoding import StoredImages
@@ -278,6 +279,19 @@ class Chain:
         self._fusion = replace(self._fusion, output=stage.input)
         self.append(stage)
         self._fusion = replace(self._fusion, output=field)
+
+    def repeat_first_channel(self, copies: int) -> None:
+        """Keep only the first entry of axis -3, `copies` times."""
+        if self.varying and self.is_sized_later and len(self.varying.shape) >= 3:
+            self.varying.repeat_first_channel(self._fusion, copies)
+            *outer, _, height, width = self.field.shape
+            self._fusion = Fusion.identity(Field((*outer, copies, height, width), self.field.dtype))
+            return
+        self.require_axes(3)
+        if self.field.shape[-3] > 1:
+            self.crop(-3, 1, 0)
+        if copies > 1:
+            self.append(RepeatingStage(self.field, copies))
 
     def branch(self) -> "Chain":
         """An empty chain that goes on from this one."""

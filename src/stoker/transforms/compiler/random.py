@@ -27,14 +27,14 @@ def random_below(key: Any, number: Any, limit: int) -> Any:
 def random_normals(key: Any, number: Any) -> tuple[Any, Any]:
     """Two standard normals, by Box and Muller's method, in code that LLVM can vectorise."""
     bits = draw(key, number)
-    radius = np.sqrt(_F32(-2) * _log(_F32(_I32(bits >> _U64(40)) + _I32(1)) * _STEP))
+    radius = np.sqrt(_F32(-2) * fast_log(_F32(_I32(bits >> _U64(40)) + _I32(1)) * _STEP))
     turn = _F32(_I32(bits & _U64(0xFFFFFF))) * _STEP - _F32(0.5)
     sine, cosine = _sine_and_cosine(turn * _F32(np.pi))
     return radius * sine, (-radius if bits & _U64(1 << 24) else radius) * cosine
 
 
 @helper
-def _log(value: Any) -> Any:
+def fast_log(value: Any) -> Any:
     """The series of 2 atanh, on a mantissa within a factor of root 2 from 1."""
     bits = _F32(value).view(_I32)
     exponent = _I32(_I32(bits - _BITS_OF_ROOT_HALF) >> 23)

@@ -20,7 +20,7 @@ from stoker.transforms.images.geometry import AXIS, GeometryKind
 from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs
 from stoker.transforms.images.kept import Keeping
 from stoker.transforms.images.loading import Images, is_encoded, load_image, stored_images
-from stoker.transforms.images.passes import ImagePass, InPlacePass, run_passes
+from stoker.transforms.images.passes import ImagePass, InPlacePass, run_passes, with_channels_of
 from stoker.transforms.images.resample_pass import ResamplePass
 
 # An augmentation before the sizing holds each value as a float, a scratch float and a result.
@@ -104,7 +104,8 @@ class DecodeStage(Stage):
         decode_together(program, [(self, work)])
 
     def frames_of(self, work: Work) -> Frames:
-        image = Field(self.images.field.shape, self.last.output_dtype)
+        shape = with_channels_of(self.earlier, self.images.field.shape)
+        image = Field(shape, self.last.output_dtype)
         return Frames(work, self.output, self.stored.outer, image)
 
     def finish(self, work: Work, frames: Frames, blank: Array) -> None:

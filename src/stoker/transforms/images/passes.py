@@ -51,7 +51,23 @@ class InPlacePass:
         return values.astype(image.dtype, copy=False)
 
 
-ImagePass: TypeAlias = ResamplePass | InPlacePass
+@dataclass(frozen=True)
+class ChannelsPass:
+    """Keeps an image's first channel, `copies` times."""
+
+    copies: int
+
+    def apply(self, image: Array, key: int) -> Array:
+        return np.ascontiguousarray(image[..., :1, :, :].repeat(self.copies, axis=-3))
+
+
+ImagePass: TypeAlias = ResamplePass | InPlacePass | ChannelsPass
+
+
+def with_channels_of(passes: Sequence[ImagePass], shape: tuple[int, ...]) -> tuple[int, ...]:
+    """`shape`, with as many channels as `passes` leave."""
+    copies = [x.copies for x in passes if isinstance(x, ChannelsPass)]
+    return (*shape[:-3], copies[-1], *shape[-2:]) if copies else shape
 
 
 def run_passes(
@@ -62,7 +78,7 @@ def run_passes(
     Returns that array, and the image's height and width before that pass cropped or padded it.
     """
     for work in passes:
-        if isinstance(work, InPlacePass):
+        if not isinstance(work, ResamplePass):
             image = work.apply(image, key)
             continue
         geometry, resampled = geometry_of(work, image.shape[-2:], key), target

@@ -10,7 +10,13 @@ from stoker.transforms.compiler.fusion import Fusion
 from stoker.transforms.images.decoding import DecodeStage, StoredImages
 from stoker.transforms.images.geometry import GeometryOp
 from stoker.transforms.images.measuring import MeasuringStage
-from stoker.transforms.images.passes import ImagePass, InPlacePass, MakeInPlaceStage
+from stoker.transforms.images.passes import (
+    ChannelsPass,
+    ImagePass,
+    InPlacePass,
+    MakeInPlaceStage,
+    with_channels_of,
+)
 from stoker.transforms.images.resample_pass import ResamplePass, can_resample
 
 
@@ -37,7 +43,8 @@ class VaryingImages:
     @property
     def shape(self) -> tuple[int, ...]:
         """That of one image after the passes."""
-        shape, passes = self.stored.images.field.shape, (*self._earlier, self._last)
+        passes = (*self._earlier, self._last)
+        shape = with_channels_of(passes, self.stored.images.field.shape)
         is_resized = any(isinstance(x, ResamplePass) and x.resizes for x in passes)
         return (*shape[:-2], VARIES, VARIES) if is_resized else shape
 
@@ -55,13 +62,21 @@ class VaryingImages:
 
     def add_in_place(self, values: Fusion, make: MakeInPlaceStage) -> None:
         """Go on with the arithmetic of `values`, and then with an augmentation."""
-        last, earlier, makers = self._with_arithmetic(values), self._earlier, (make,)
-        if last.ops or last.values:
-            earlier.append(last)
+        self._end_pass(values)
+        earlier, makers = self._earlier, (make,)
         if earlier and isinstance(earlier[-1], InPlacePass):
             earlier[-1] = InPlacePass(earlier[-1].makers + makers)
         else:
             earlier.append(InPlacePass(makers))
+
+    def repeat_first_channel(self, values: Fusion, copies: int) -> None:
+        self._end_pass(values)
+        self._earlier.append(ChannelsPass(copies))
+
+    def _end_pass(self, values: Fusion) -> None:
+        last = self._with_arithmetic(values)
+        if last.ops or last.values:
+            self._earlier.append(last)
         self._last = ResamplePass(last.output_dtype)
 
     def measuring_stage(self) -> MeasuringStage:

@@ -1,6 +1,5 @@
 """Changes of brightness, contrast and colour."""
 
-import functools
 import itertools
 import math
 import numbers
@@ -13,21 +12,33 @@ from numpy.typing import ArrayLike
 
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
-from stoker.native.compile import array_helper
-from stoker.transforms.compiler.in_place import four_axes
+from stoker.native.hashing import make_key
+from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.random import random_below, random_uniform
+from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.ops.arguments import parse_probability
-from stoker.transforms.ops.kernel_transform import KernelTransform, clamp, parse_range, white_level
-from stoker.units import parse_array
+from stoker.transforms.ops.jitter_kernels import (
+    BRIGHTNESS,
+    CONTRAST,
+    HUE,
+    LUMA_WEIGHTS,
+    NOTHING,
+    SATURATION,
+    blend,
+    count_channels,
+    jitter_scratch_size,
+    planes,
+    turn_hue,
+    white_and_luma,
+)
+from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range
+from stoker.units import parse_array, parse_count
 
 Jitter: TypeAlias = float | Sequence[float] | None
 
 # `jitter.cl` repeats these.
-_BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _NOTHING = range(5)
-_WHITE, _LUMA, _LOWS, _WIDTHS, _ORDERS = 0, 1, 4, 8, 12  # Places in the parameters.
-_PIXELS_PER_SUBTOTAL, _SUMS = 32, 16
-
-_LUMA_WEIGHTS = (0.2989, 0.587, 0.114)
+_LOWS, _WIDTHS, _CHANCE, _ORDERS = 4, 8, 12, 13  # Places in the parameters.
+_ORDER, _HAPPENS = 4, 5  # The numbers of the draws after those of the four amounts.
 
 
 class RandomGrayscale(KernelTransform):
@@ -39,18 +50,36 @@ class RandomGrayscale(KernelTransform):
         self.p = parse_probability(p)
 
     def parameters(self, field: Field) -> ArrayLike:
-        _count_channels(field)
-        return _LUMA_WEIGHTS
+        count_channels(field)
+        return LUMA_WEIGHTS
 
     @staticmethod
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
         to_red, to_green, to_blue = parameters[0], parameters[1], parameters[2]
         for frame in range(len(sample) if sample.shape[1] == 3 else 0):
-            red, green, blue = _planes(sample[frame])
+            red, green, blue = planes(sample[frame])
             for i in range(len(red)):
                 red[i] = green[i] = blue[i] = (
                     to_red * red[i] + to_green * green[i] + to_blue * blue[i]
                 )
+
+
+class Grayscale(Transform):
+    """Give the image's luma, as 1 channel or as 3 equal ones."""
+
+    _keeps_targets = True
+
+    def __init__(self, num_output_channels: int = 1) -> None:
+        self._channels = parse_count(num_output_channels, "num_output_channels")
+        if self._channels not in (1, 3):
+            raise ConfigError(f"num_output_channels must be 1 or 3, not {num_output_channels!r}")
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        channels = count_channels(chain.field)
+        if channels == 3:
+            RandomGrayscale(1)._extend(chain, salt)
+        if channels != self._channels:
+            chain.repeat_first_channel(self._channels)
 
 
 class ColorJitter(KernelTransform):
@@ -60,7 +89,11 @@ class ColorJitter(KernelTransform):
     range reaches on both sides of no change.
     """
 
-    device_source = Path(__file__).with_name("jitter.cl")
+    device_source = tuple(map(Path(__file__).with_name, ("jitter_kernels.cl", "jitter.cl")))
+
+    # The 24 orders to draw from, and the probability of each change.
+    _orders: Sequence[Sequence[int]] = tuple(itertools.permutations(range(4)))
+    _chance = 1.0
 
     def __init__(
         self,
@@ -76,95 +109,81 @@ class ColorJitter(KernelTransform):
             _parse_jitter(hue, "hue", 0, -0.5, 0.5),
         ]
         # Contrast needs the image's mean, which takes a device two passes more.
-        self.device_passes = 3 if self._ranges[_CONTRAST] else 1
+        self.device_passes = 3 if self._ranges[CONTRAST] else 1
 
     def parameters(self, field: Field) -> ArrayLike:
-        in_color = _count_channels(field) == 3
+        in_color = count_channels(field) == 3
         changes = [
-            change if bounds and (in_color or change < _SATURATION) else _NOTHING
+            change if bounds and (in_color or change < SATURATION) else NOTHING
             for change, bounds in enumerate(self._ranges)
         ]
         lows, highs = np.array([bounds or (0, 0) for bounds in self._ranges]).T
-        luma = _LUMA_WEIGHTS if in_color else (1, 0, 0)
-        orders = np.ravel(list(itertools.permutations(changes)))
-        return [white_level(field), *luma, *lows, *(highs - lows), *orders]
+        orders = np.take(changes, self._orders).ravel()
+        return [*white_and_luma(field), *lows, *(highs - lows), self._chance, *orders]
 
     def scratch_size(self, field: Field) -> int:
-        frames, _, height, width = four_axes(field)
-        return frames * (_SUMS + -(-height * width // _PIXELS_PER_SUBTOTAL))
+        return jitter_scratch_size(field)
 
     @staticmethod
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
-        order = _ORDERS + 4 * random_below(key, 4, 24)
+        order = _ORDERS + 4 * random_below(key, _ORDER, 24)
         for frame in range(len(sample)):
             for place in range(order, order + 4):
                 change = int(parameters[place])
-                if change != _NOTHING:
+                happens = random_uniform(key, _HAPPENS + change) < parameters[_CHANCE]
+                if happens and change != NOTHING:
                     amount = random_uniform(key, change) * parameters[_WIDTHS + change]
-                    _apply(sample[frame], change, parameters[_LOWS + change] + amount, parameters)
+                    amount += parameters[_LOWS + change]
+                    if change == HUE:
+                        turn_hue(sample[frame], amount)
+                    else:
+                        blend(sample[frame], change, amount, parameters)
 
 
-@array_helper
-def _apply(image: Array, change: int, amount: Any, parameters: Array) -> None:
-    real, white = image.dtype.type, parameters[_WHITE]
-    if change == _HUE:
-        _turn_hue(image, amount)
-    elif change == _SATURATION:
-        rest = real(1) - amount
-        to_red, to_green, to_blue = parameters[_LUMA], parameters[_LUMA + 1], parameters[_LUMA + 2]
-        red, green, blue = _planes(image)
-        for i in range(len(red)):
-            r, g, b = red[i], green[i], blue[i]
-            gray = (to_red * r + to_green * g + to_blue * b) * rest
-            red[i] = clamp(r * amount + gray, real(0), white)
-            green[i] = clamp(g * amount + gray, real(0), white)
-            blue[i] = clamp(b * amount + gray, real(0), white)
-    else:
-        gray, values = real(0), image.ravel()
-        for channel in range(len(image) if change == _CONTRAST else 0):
-            gray += parameters[_LUMA + channel] * _mean(image[channel].ravel()) * (real(1) - amount)
-        for i in range(len(values)):
-            values[i] = clamp(values[i] * amount + gray, real(0), white)
+class RandomPhotometricDistort(ColorJitter):
+    """SSD's four jitters and its shuffle of the channels, each with probability `p`.
+
+    Contrast changes right after brightness, or else after saturation and hue.
+    """
+
+    _orders = (
+        (BRIGHTNESS, CONTRAST, SATURATION, HUE),
+        (BRIGHTNESS, SATURATION, HUE, CONTRAST),
+    ) * 12
+
+    def __init__(
+        self,
+        brightness: Jitter = (0.875, 1.125),
+        contrast: Jitter = (0.5, 1.5),
+        saturation: Jitter = (0.5, 1.5),
+        hue: Jitter = (-0.05, 0.05),
+        p: float = 0.5,
+    ) -> None:
+        super().__init__(brightness, contrast, saturation, hue)
+        self._chance = parse_probability(p)
+
+    def _extend(self, chain: Chain, salt: int) -> None:
+        super()._extend(chain, salt)
+        if count_channels(chain.field) == 3:
+            _ShuffleChannels(self._chance)._extend(chain, make_key(salt, "channels"))
 
 
-@array_helper
-def _turn_hue(image: Array, turns: Any) -> None:
-    """Hue counts in sixths of a turn. A channel is full within 1 of its own, and least beyond 2."""
-    real = image.dtype.type
-    zero, one, two, four, six = real(0), real(1), real(2), real(4), real(6)
-    red, green, blue = _planes(image)
-    for i in range(len(red)):
-        r, g, b = red[i], green[i], blue[i]
-        most = max(r, g, b)
-        chroma = most - min(r, g, b)
-        lean = g - b if most == r else b - r if most == g else r - g
-        hue = zero if most == r else two if most == g else four
-        hue += lean / (chroma if chroma > zero else one) + six * turns
-        hue -= six * np.rint(hue * real(1 / 6))
-        red[i] = most - chroma * clamp(abs(hue) - one, zero, one)
-        green[i] = most - chroma * clamp(min(abs(hue - two), hue + four) - one, zero, one)
-        blue[i] = most - chroma * clamp(min(abs(hue + two), four - hue) - one, zero, one)
+class _ShuffleChannels(KernelTransform):
+    """With probability `p`, put three channels in any of their six orders."""
 
+    device_source = Path(__file__).with_name("shuffle_channels.cl")
 
-@functools.partial(array_helper, fastmath={"reassoc"})
-def _mean(values: Array) -> Any:
-    total = values.dtype.type(0)
-    for i in range(len(values)):
-        total += values[i]
-    return total / values.dtype.type(len(values))
+    def __init__(self, p: float) -> None:
+        self.p = p
 
-
-@array_helper
-def _planes(image: Array) -> tuple[Array, Array, Array]:
-    return image[0].ravel(), image[1].ravel(), image[2].ravel()
-
-
-def _count_channels(field: Field) -> int:
-    channels = four_axes(field)[1]
-    if len(field.shape) < 2 or channels not in (1, 3):
-        hint = "; put ChannelsFirst() before it" if field.shape[-1:] in [(1,), (3,)] else ""
-        raise ConfigError(f"it needs images of 1 or 3 channels, as (..., C, H, W){hint}")
-    return channels
+    @staticmethod
+    def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
+        for last in range(2, 0, -1):  # Fisher and Yates's shuffle.
+            other = random_below(key, last, last + 1)
+            for frame in range(len(sample) if other != last else 0):
+                first, second = sample[frame, other].ravel(), sample[frame, last].ravel()
+                for i in range(len(first)):
+                    first[i], second[i] = second[i], first[i]
 
 
 def _parse_jitter(
