@@ -36,8 +36,13 @@ METHODS = {
 TARGETS = ["BoundingBoxes", "KeyPoints", "Mask"]
 STEPS = ["CutMix", "MixUp"]
 TRANSFORMS = sorted(set(T.__all__) - {"KernelTransform", "random_uniform", *TARGETS, *STEPS})
+RANDOM_SIZES = ["RandomResize", "RandomShortestSize", "RandomZoomOut", "ScaleJitter"]
 REQUIRED = {
     "size": 4,
+    "min_size": 4,
+    "max_size": 6,
+    "target_size": (4, 4),
+    "padding": 1,
     "kernel_size": 3,
     "mean": 0.5,
     "std": 0.5,
@@ -87,7 +92,8 @@ def test_a_method_of_sources(method):
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_a_transform(name):
     def use(transform):
-        first_batch(stoker.Loader(SOURCE, 2, threads=1, transform={"x": [transform]}))
+        steps = [transform, T.CenterCrop(4)] if name in RANDOM_SIZES else [transform]
+        first_batch(stoker.Loader(SOURCE, 2, threads=1, transform={"x": steps}))
 
     parameters = inspect.signature(getattr(T, name)).parameters.values()
     usual = {x.name: REQUIRED[x.name] for x in parameters if x.default is x.empty}

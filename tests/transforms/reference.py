@@ -87,6 +87,60 @@ def center_crop(image, key, salt, size):
     return image[..., y : y + height, x : x + width]
 
 
+def pad_sides(image, key, salt, padding, fill=0, padding_mode="constant"):
+    return pad(image, *np.resize(padding, 4).tolist(), fill, padding_mode)
+
+
+def zoom_out(image, key, salt, fill=0, side_range=(1, 4), p=0.5):
+    if fraction(key, salt_of(salt, "p")) >= p:
+        return image
+    factor = np.interp(fraction(key, salt), (0, 1), side_range)
+    down, across = (int(side * factor) - side for side in image.shape[-2:])
+    top, left = (int(x * fraction(splitmix(key, salt), k)) for k, x in ((1, down), (2, across)))
+    return pad(image, left, top, across - left, down - top, fill)
+
+
+def triangle(length, new_length):
+    """The antialiased bilinear filter as a matrix, from its definition."""
+    scale = length / new_length
+    centres = (np.arange(new_length)[:, None] + 0.5) * scale
+    matrix = np.maximum(1 - np.abs(np.arange(length) + 0.5 - centres) / max(scale, 1), 0)
+    return matrix / matrix.sum(axis=1, keepdims=True)
+
+
+def blended(image, size):
+    rows, columns = map(triangle, image.shape[-2:], size)
+    return rows @ image.astype(np.float64) @ columns.T
+
+
+def resize(image, key, salt, size, interpolation="bilinear"):
+    if interpolation == "nearest":
+        sides = zip(image.shape[-2:], size, strict=True)
+        rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in sides)
+        return image[..., rows[:, None], columns]
+    exact = blended(image, size)
+    return np.floor(exact + 0.5).astype(image.dtype) if image.dtype.kind == "u" else exact
+
+
+def scaled_by(image, factor, **options):
+    size = [max(int(side * factor + 1e-9), 1) for side in image.shape[-2:]]
+    return resize(image, None, None, size, **options)
+
+
+def scale_jitter(image, key, salt, target_size, scale_range=(0.1, 2), **options):
+    fit = min(target_size[1] / image.shape[-2], target_size[0] / image.shape[-1])
+    return scaled_by(image, fit * np.interp(fraction(key, salt), (0, 1), scale_range), **options)
+
+
+def shortest_size(image, key, salt, min_size, max_size=np.inf, **options):
+    chosen, sides = sorted(min_size)[int(fraction(key, salt) * len(min_size))], image.shape[-2:]
+    return scaled_by(image, min(chosen / min(sides), max_size / max(sides)), **options)
+
+
+def random_resize(image, key, salt, min_size, max_size, **options):
+    return shortest_size(image, key, salt, range(min_size, max_size), **options)
+
+
 def flip(sample, key, salt, axis, p=0.5):
     return np.flip(sample, axis) if fraction(key, salt) < p else sample
 
@@ -181,6 +235,12 @@ def erasing(image, key, salt, p=0.5, scale=(0.02, 0.33), ratio=(0.3, 3.3), value
 
 
 STEPS = {
+    "Pad": pad_sides,
+    "RandomZoomOut": zoom_out,
+    "Resize": resize,
+    "ScaleJitter": scale_jitter,
+    "RandomShortestSize": shortest_size,
+    "RandomResize": random_resize,
     "RandomApply": random_apply,
     "ColorJitter": color_jitter,
     "RandomGrayscale": grayscale,

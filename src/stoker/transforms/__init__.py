@@ -2,6 +2,7 @@
 
 from stoker.transforms.compiler.random import random_uniform
 from stoker.transforms.ops.blur import GaussianBlur
+from stoker.transforms.ops.borders import Pad, RandomZoomOut
 from stoker.transforms.ops.color import (
     ColorJitter,
     Grayscale,
@@ -27,6 +28,7 @@ from stoker.transforms.ops.padding import PadTo
 from stoker.transforms.ops.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from stoker.transforms.ops.random_apply import RandomApply
 from stoker.transforms.ops.random_choice import RandomChoice
+from stoker.transforms.ops.random_sizes import RandomResize, RandomShortestSize, ScaleJitter
 from stoker.transforms.ops.sizing import Decode, RandomResizedCrop, Resize
 from stoker.transforms.ops.tones import (
     RandomAdjustSharpness,
@@ -58,6 +60,7 @@ __all__ = [
     "Mask",
     "MixUp",
     "Normalize",
+    "Pad",
     "PadTo",
     "RandAugment",
     "RandomAdjustSharpness",
@@ -74,10 +77,14 @@ __all__ = [
     "RandomInvert",
     "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "ScaleJitter",
     "ToFloat",
     "TrivialAugmentWide",
     "random_uniform",

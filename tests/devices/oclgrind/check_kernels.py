@@ -35,6 +35,8 @@ CHAINS = {
     "shrinking": ((2, 23, 19), "u1", [T.Resize((9, 7), "bilinear")]),
     "enlarging": ((1, 5, 6), "f2", [T.Resize((17, 19), "bilinear")]),
     "bicubic": ((2, 9, 19), "u1", [T.Resize((14, 7), "bicubic")]),
+    "scale jitter": ((3, 9, 14), "u1", [T.ScaleJitter((12, 12)), T.RandomCrop(11, None, True)]),
+    "zooming out": ((3, 5, 7), "u1", [T.RandomZoomOut((1, 2, 3)), T.RandomCrop(5)]),
     "nearest": ((9, 9), "i8", [T.Resize((13, 5), "nearest")]),
     "a random box": ((3, 20, 27), "u1", [T.RandomResizedCrop(11), T.RandomHorizontalFlip()]),
 }

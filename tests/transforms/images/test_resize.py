@@ -10,23 +10,10 @@ import stoker
 from stoker import transforms as T
 from stoker.fields import Field
 from tests.codecs.images.support import assert_within, epoch, photo, planar
+from tests.transforms.reference import blended
 from tests.transforms.support import apply, plan, samples
 
 SIDES = st.tuples(st.integers(1, 70), st.integers(1, 70))
-
-
-def weights(length, new_length, antialias=True):
-    """The triangle filter as a matrix, from its definition."""
-    scale = length / new_length
-    centres = (np.arange(new_length)[:, None] + 0.5) * scale
-    distances = np.abs(np.arange(length) + 0.5 - centres) / (max(scale, 1) if antialias else 1)
-    matrix = np.maximum(1 - distances, 0)
-    return matrix / matrix.sum(axis=1, keepdims=True)
-
-
-def blended(batch, size):
-    rows, columns = map(weights, batch.shape[-2:], size)
-    return rows @ batch.astype(np.float64) @ columns.T
 
 
 def places(height, width, count):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker.codecs.images import Encoding
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, warn
 from stoker.fields import VARIES, Array, Field, VaryingArrays
 from stoker.native.numbers import is_float
 from stoker.transforms.compiler.fused import FusedStage
@@ -18,10 +18,10 @@ from stoker.transforms.compiler.repeating import RepeatingStage
 from stoker.transforms.compiler.series import join_stages
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.images.decoding import StoredImages
-from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, to_size
+from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, only_if, to_size
 from stoker.transforms.images.loading import Images
 from stoker.transforms.images.measuring import TypingStage
-from stoker.transforms.images.passes import MakeInPlaceStage
+from stoker.transforms.images.passes import MakeInPlaceStage, size_after
 from stoker.transforms.images.varying import VaryingImages, is_image
 from stoker.transforms.ragged.boxes import BoxedStage, Boxes, survey
 
@@ -50,7 +50,7 @@ class Chain:
         planned: Field | None = None,
     ) -> None:
         self.name, self.field_names = name, field_names
-        # Whether the field was decoded as a mask, whose values must not be blended.
+        # Whether the field is a `Mask`, or was decoded as one. Its values must not be blended.
         self.is_mask = False
 
         # While sizes vary, one of these two is set.
@@ -83,6 +83,9 @@ class Chain:
         self._stages: list[Stage] = []
         self._fusion = Fusion.identity(field)
         self._narrow_to: np.dtype[Any] | None = None
+        # How many fields, all of one size, began to vary together in `vary`. Else 0.
+        self._varied_with = 0
+        self._decodes_colours = False
 
     @property
     def field(self) -> Field:
@@ -121,8 +124,17 @@ class Chain:
         shape = images.field.shape
         self.varying, self.ragged = (builder, None) if is_image(shape) else (None, builder)
         if isinstance(images, Encoding):
-            self.is_mask, self.boxes = images.mode == "MASK", None
+            self.is_mask, self.boxes = self.is_mask or images.mode == "MASK", None
+            self._decodes_colours = images.mode in ("RGB", "GRAY")
         self._fusion = Fusion.identity(Field((*outer, *shape), images.field.dtype))
+
+    def vary(self) -> None:
+        """Treat images of one size as `varying` ones, so that each can get a size of its own."""
+        self.require_axes(2)
+        *leading, height, width = self.field.shape
+        self.draw_ranges.append((height, width))
+        self.decode(VaryingArrays(Field((*leading, VARIES, VARIES), self.field.dtype), None))
+        self._varied_with = sum(VARIES not in shape for shape in self.shared_shapes)
 
     def unbox(self) -> None:
         """Treat a field of objects as the arrays that they are."""
@@ -158,11 +170,16 @@ class Chain:
         assert self.varying
         if "method" in options:
             options["rounds"] = not self._fusion.changes_values
-        self.varying.add(ops, **options)
-        if any(op.kind in CROPS for op in ops):
+        conditions = () if size else self.conditions
+        if self.varying.add(self._fusion, only_if(conditions, ops), **options):
+            self._fusion = Fusion.identity(self.field)
+        if crops := any(op.kind in CROPS for op in ops):
             self.draw_ranges.append((VARIES, VARIES))
         if size:
-            self._stages.append(self.varying.stage(self._fusion, size))
+            # Only a `DecodeStage` reports sizes, by which fields that may differ are compared.
+            is_aligned = not crops or len(self.shared_shapes) == self._varied_with
+            native = self.varying.native_stage(self._fusion, size) if is_aligned else None
+            self._stages.append(native or self.varying.stage(self._fusion, size))
             self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
             self.boxes = None
 
@@ -201,10 +218,7 @@ class Chain:
         if cropped or fusion.scaled_axes - {channels}:
             self._end_pass()
         fusion = self._fusion
-        if fusion.changes_values:
-            fill = fill.astype(np.float64) * fusion.divisor
-        if fusion.scaling:
-            fill = fill / fusion.scaling.scale.ravel() + fusion.scaling.shift.ravel()
+        fill = fusion.undone(fill)
         by_source_axis = {fusion.axes[axis]: width for axis, width in widths.items()}
         padding = Padding(
             tuple(by_source_axis.get(axis, 0) for axis in range(rank)),
@@ -224,14 +238,8 @@ class Chain:
     def flip(self, axis: int, probability: float, salt: int) -> None:
         odds = round(probability * 2**32)
         if self.varying:
-            conditions = [
-                GeometryOp(GeometryKind.CONDITION, 0, 0, x.floor, x.odds, salt=x.salt)
-                for x in self.conditions
-            ]
-            self.add_geometry(
-                [*conditions, GeometryOp(GeometryKind.FLIP, axis + 2, 0, high=odds, salt=salt)],
-                None,
-            )
+            flip = GeometryOp(GeometryKind.FLIP, axis + 2, 0, high=odds, salt=salt)
+            self.add_geometry([flip], None)
         else:
             self._move(Move(MoveKind.FLIP, axis, self.field.shape[axis], odds, salt))
 
@@ -301,7 +309,7 @@ class Chain:
             self.name, self.field_names, self.field, lambda stages: self._probe(earlier + stages)
         )
         branch.draw_ranges, branch.is_mask = self.draw_ranges, self.is_mask
-        branch.is_target = self.is_target
+        branch.is_target, branch.shared_shapes = self.is_target, self.shared_shapes
         return branch
 
     def examples(self) -> Iterator[Array]:
@@ -311,6 +319,11 @@ class Chain:
 
     def finish(self, *, keeps_boxes: bool = False) -> list[Stage]:
         """With `keeps_boxes`, stored arrays that no transform has evened out stay objects."""
+        if self.is_mask and self._decodes_colours:
+            warn(
+                f"Mask({self.name!r}) is decoded to colours, which lose a palette's classes. Give "
+                f"its source mode={{{self.name!r}: 'MASK'}}, or 'STORED' if it has several channels"
+            )
         if self._narrow_to and is_float(self.field.dtype):
             self._fusion = replace(self._fusion, output=Field(self.field.shape, self._narrow_to))
         if self.boxes and keeps_boxes and (self.varying or self.ragged):
@@ -337,14 +350,22 @@ class Chain:
 
     def _require_one_size(self) -> None:
         """With no transform to bring them to one size, all images must have that of the first."""
+        if self.varying and self.varying.draws_sizes:
+            raise ConfigError(
+                f"the images of {self.name!r} get random sizes, so RandomCrop, CenterCrop, PadTo, "
+                "RandomResizedCrop or Resize((height, width)) must follow, to bring them to one"
+            )
         if self.varying:
             size = self._first_size()
             self.add_geometry(to_size(GeometryKind.EXPECT, size), size)
 
     def _first_size(self) -> tuple[int, int]:
         assert self.varying
-        stages = [*join_stages(self._stages), self.varying.measuring_stage()]
-        height, width = next(self._probe(stages))[0].tolist()
+        if self.varying.stored.is_dense:
+            height, width = size_after(self.varying.passes, self.varying.stored.field.shape[-2:])
+        else:
+            stages = [*join_stages(self._stages), self.varying.measuring_stage()]
+            height, width = next(self._probe(stages))[0].tolist()
         return height, width
 
     def _end_pass(self) -> None:

@@ -100,6 +100,14 @@ class Fusion:
             wide |= bool(sizes.max() > 1e30 or sizes.min() < 1e-30)
         return np.dtype(np.float64 if wide else np.float32)
 
+    def undone(self, values: Array) -> Array:
+        """What its arithmetic turns into `values`: one, or one for each channel."""
+        if self.changes_values:
+            values = values.astype(np.float64) * self.divisor
+        if self.scaling:
+            values = values / self.scaling.scale.ravel() + self.scaling.shift.ravel()
+        return values
+
     def scaled(self, shift: Array, scale: Array) -> "Fusion":
         """This pass, and then `(value - shift) * scale`. Both have the output's axes."""
         shift, scale = (x.transpose(np.argsort(self.axes)) for x in (shift, scale))

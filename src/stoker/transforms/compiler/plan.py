@@ -61,8 +61,8 @@ class FieldPlan(NamedTuple):
         """The samples whose fields share a crop, but differed in size before it."""
         for sizes in self.shared_crops:
             found = np.broadcast_arrays(*(uncropped.get(x, fixed) for x, fixed in sizes.items()))
-            # A window that is all padding has no size.
-            differs = np.ptp(found, axis=0).any(axis=1) & np.all(found, axis=(0, 2))
+            # A window that is all padding has no size, and a stage on a device reports none.
+            differs = np.ptp(found, axis=0).any(axis=1) & (np.min(found, axis=(0, 2)) > 0)
             for index in np.flatnonzero(differs).tolist():
                 sides = {x: tuple(y[index].tolist()) for x, y in zip(sizes, found, strict=True)}
                 cause = f"fields that share a crop must have one height and width, not {sides}"

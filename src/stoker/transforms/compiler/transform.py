@@ -20,6 +20,8 @@ class Transform(Described, abc.ABC):
     _can_be_conditional_before_sizing = False
     # It can bring images of varying sizes to one size, as Resize and the crops do.
     _sets_size = False
+    # It can make the sizes of images differ, even if they had one.
+    _varies_size = False
     # It can work on `Chain.ragged` arrays, or turn them into images.
     _accepts_ragged = False
     # It takes a field of Python objects as that, and not as the arrays that they may be.

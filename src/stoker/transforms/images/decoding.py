@@ -19,7 +19,7 @@ from stoker.transforms.images.frames import Frames
 from stoker.transforms.images.geometry import AXIS, GeometryKind
 from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs
 from stoker.transforms.images.kept import Keeping
-from stoker.transforms.images.loading import Images, is_encoded, load_image, stored_images
+from stoker.transforms.images.loading import Images, is_dense, is_encoded, load_image, stored_images
 from stoker.transforms.images.passes import ImagePass, InPlacePass, run_passes, with_channels_of
 from stoker.transforms.images.resample_pass import ResamplePass
 
@@ -38,13 +38,17 @@ class StoredImages(NamedTuple):
     def frames(self) -> int:
         return math.prod(self.outer)
 
+    @property
+    def is_dense(self) -> bool:
+        return is_dense(self.images, self.field)
+
     def of(self, program: Program, work: Work) -> ByteRows | Array:
         return stored_images(program, self.images, self.field, self.frames, work)
 
     def blank(self, work: Work) -> Array:
         """Whether each frame only pads a window with zeros."""
         count = work.count * self.frames
-        if work.blank is None:
+        if work.blank is None or self.is_dense:
             return np.zeros(count, bool)
         return work.blank.repeat(count // len(work.blank))
 

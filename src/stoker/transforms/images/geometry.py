@@ -1,6 +1,7 @@
 """Works out which source pixels each output shows, from the image's size and its draws.
 
 The arithmetic is in integers, so that every machine and device picks the same pixels.
+`geometry.cl` is the twin for devices.
 """
 
 import enum
@@ -15,6 +16,7 @@ from stoker.native.compile import Kernel, helper
 from stoker.native.hashing import draw
 from stoker.native.memory import Address, Int32s, nth_record
 from stoker.native.records import struct
+from stoker.transforms.compiler.probability import Probability
 
 # How one axis of the output is made from the source. `extent` source pixels are resized to `scaled`
 # pixels, and output index `n` shows the one at `start + step * n`, or padding if there is none.
@@ -45,11 +47,25 @@ class GeometryKind(enum.IntEnum):
     PAD_TO = 6  # Pads after the end, up to `size`.
     EXPECT = 7  # Only checks that the length is `size`.
     SHIFT = 8  # A crop from `low`, plus a uniform draw from range(`high`).
-    CONDITION = 9  # Lets the next FLIP happen, if 32 random bits are from `low` up to `high`.
+    CONDITION = 9  # Lets the next op happen, if 32 random bits are from `low` up to `high`.
+    PAD = 10  # By `low` and `high`.
+    # The factors of the next two are drawn from `low` up to `high`, which are `fixed_point`.
+    ZOOM_OUT = 11  # Pads at random ends, to a factor of the length.
+    SCALE_JITTER = 12  # Both axes: to a factor of what fits the table's height and width.
+    # Both axes: the shorter to one of the table's `size` lengths, the longer to at most `high`.
+    CHOSEN_SHORTER = 13
 
 
 # The ops for an image of varying size include at most one of these.
 CROPS = (GeometryKind.RANDOM_BOX, GeometryKind.CENTER_CROP, GeometryKind.RANDOM_CROP)
+# Those that pad, and leave the size open.
+PADS = (GeometryKind.PAD, GeometryKind.ZOOM_OUT)
+RESIZES = (
+    GeometryKind.RESIZE,
+    GeometryKind.RESIZE_SHORTER,
+    GeometryKind.SCALE_JITTER,
+    GeometryKind.CHOSEN_SHORTER,
+)
 
 
 class GeometryOp(NamedTuple):
@@ -73,6 +89,19 @@ GEOMETRY_OP = struct(*GeometryOp._fields)
 
 def to_size(kind: GeometryKind, size: Sequence[int]) -> list[GeometryOp]:
     return [GeometryOp(kind, axis, length) for axis, length in enumerate(size)]
+
+
+def only_if(conditions: Sequence[Probability], ops: Sequence[GeometryOp]) -> list[GeometryOp]:
+    """`ops`, for the samples that all of `conditions` choose."""
+    gates = [
+        GeometryOp(GeometryKind.CONDITION, 0, 0, x.floor, x.odds, salt=x.salt) for x in conditions
+    ]
+    return [x for op in ops for x in (*gates, op)]
+
+
+def fixed_point(factor: float) -> int:
+    """Rounded up, so that a whole product, such as 0.1 times 640, is not cut to one less."""
+    return math.ceil(factor * 2**FRACTION_BITS)
 
 
 def box_quantiles(scale: Sequence[float], ratio: Sequence[float]) -> Array:
@@ -106,7 +135,7 @@ def shorter_side_size(height: int, width: int, size: int, longest: int) -> tuple
 
 @Kernel
 def find_geometry(
-    geometry: Address, height: int, width: int, key: int, ops: Address, count: int, boxes: Int32s
+    geometry: Address, height: int, width: int, key: int, ops: Address, count: int, table: Int32s
 ) -> int:
     """Fill the two AXIS records at `geometry`. Returns FITS, or why the image does not."""
     y_axis, x_axis = nth_record(geometry, AXIS, Y), nth_record(geometry, AXIS, X)
@@ -114,18 +143,35 @@ def find_geometry(
         axis, length = nth_record(geometry, AXIS, number), width if number == X else height
         axis.extent = axis.scaled = axis.length = axis.original = length
         axis.first, axis.start, axis.step, axis.mirrored = 0, 0, 1, 0
-    outcome, may_flip = FITS, True
+    outcome, is_chosen = FITS, True
     for number in range(count):
         op = nth_record(ops, GEOMETRY_OP, number)
         axis = nth_record(geometry, AXIS, op.axis)
         chance, spare = _chance(draw(key, op.salt)), axis.length - op.size
-        if op.kind == GeometryKind.FLIP.value:
+        if op.kind == GeometryKind.CONDITION.value:
+            is_chosen &= op.low <= chance < op.high
+        elif not is_chosen:
+            is_chosen = True
+        elif op.kind == GeometryKind.FLIP.value:
             axis.length = op.size if op.size else axis.length
-            if may_flip and chance < op.high:
+            if chance < op.high:
                 axis.start, axis.step = axis.start + axis.step * (axis.length - 1), -axis.step
-            may_flip = True
-        elif op.kind == GeometryKind.CONDITION.value:
-            may_flip &= op.low <= chance < op.high
+        elif op.kind == GeometryKind.PAD.value:
+            _crop(axis, -op.low, op.low + axis.length + op.high)
+        elif op.kind == GeometryKind.ZOOM_OUT.value:
+            canvas = axis.length * _factor(op, chance) >> FRACTION_BITS
+            place = _chance(draw(draw(key, op.salt), op.axis + 1))
+            _crop(axis, -(place * (canvas - axis.length) >> 32), canvas)
+        elif op.kind == GeometryKind.SCALE_JITTER.value:
+            tight = X if table[X] * y_axis.length < table[Y] * x_axis.length else Y
+            over = nth_record(geometry, AXIS, tight).length << FRACTION_BITS
+            _scale_both(y_axis, x_axis, table[tight] * _factor(op, chance), over)
+        elif op.kind == GeometryKind.CHOSEN_SHORTER.value:
+            times, over = table[chance * op.size >> 32], min(y_axis.length, x_axis.length)
+            longer = max(y_axis.length, x_axis.length)
+            if 0 < op.high * over < times * longer:
+                times, over = op.high, longer
+            _scale_both(y_axis, x_axis, times, over)
         elif op.kind == GeometryKind.RESIZE.value:
             _resize(axis, op.size)
         elif op.kind == GeometryKind.RESIZE_SHORTER.value:
@@ -134,7 +180,7 @@ def find_geometry(
             _resize(x_axis, sizes[X])
         elif op.kind == GeometryKind.RANDOM_BOX.value:
             y_axis.original, x_axis.original = y_axis.length, x_axis.length
-            _crop_random_box(y_axis, x_axis, draw(key, op.salt), boxes)
+            _crop_random_box(y_axis, x_axis, draw(key, op.salt), table)
         elif op.kind == GeometryKind.SHIFT.value:
             _crop(axis, op.low + (chance * op.high >> 32), op.size)
         elif op.kind == GeometryKind.CENTER_CROP.value:
@@ -160,6 +206,11 @@ def _chance(bits: Any) -> Any:
 
 
 @helper
+def _factor(op: Any, chance: int) -> Any:
+    return op.low + (chance * (op.high - op.low) >> 32)
+
+
+@helper
 def _rounded(dividend: int, divisor: int) -> int:
     """The nearest quotient. Halves go to even, as in torchvision."""
     quotient = dividend // divisor
@@ -182,8 +233,13 @@ def _resize(axis: Any, length: int) -> None:
 
 
 @helper
+def _scale_both(y_axis: Any, x_axis: Any, times: int, over: int) -> None:
+    _resize(y_axis, max(y_axis.length * times // over, 1))
+    _resize(x_axis, max(x_axis.length * times // over, 1))
+
+
+@helper
 def _crop_random_box(y_axis: Any, x_axis: Any, key: Any, boxes: Int32s) -> None:
-    """The twin of `random_box` in resize.cl."""
     full_height, full_width = y_axis.length, x_axis.length
     half = 1 << (FRACTION_BITS + SIDE_BITS - 1)
     for attempt in range(ATTEMPTS):

@@ -158,7 +158,7 @@ def _find_crop(session_at: int, key: int, settings: Any) -> bool:
         output = nth_record(settings.outputs, OUTPUT, number)
         compiled = record(output.compiled, RESAMPLE_PASS)
         image = (output.geometry, session.height, session.width, key)
-        ops = (compiled.ops, compiled.op_count, compiled.boxes)
+        ops = (compiled.ops, compiled.op_count, compiled.table)
         if call(compiled.find_geometry, (*image, *ops)) != FITS:
             return False
         rows, columns = nth_record(output.geometry, AXIS, Y), nth_record(output.geometry, AXIS, X)

@@ -25,6 +25,11 @@ def is_encoded(images: Images) -> bool:
     return isinstance(images, Encoding) and not images.rows
 
 
+def is_dense(images: Images, stored: Field) -> bool:
+    """Whether the stored values are the images themselves, all of one size."""
+    return isinstance(images, VaryingArrays) and not (images.read or stored.dtype.hasobject)
+
+
 def stored_images(
     program: Program, images: Images, stored: Field, frames: int, work: Work
 ) -> ByteRows | Array:
@@ -33,6 +38,8 @@ def stored_images(
     They are there once `program` has run.
     """
     source, rows = work.source, work.byte_rows
+    if is_dense(images, stored):
+        return source.as_array(stored, work.count)
     if not is_encoded(images):
         return source.as_array(stored, work.count).reshape(-1)
     if not stored.dtype.hasobject:

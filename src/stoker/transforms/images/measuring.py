@@ -11,8 +11,7 @@ from stoker.native.program import Meter, Program
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.decoding import StoredImages
 from stoker.transforms.images.loading import is_encoded, load_image
-from stoker.transforms.images.passes import ImagePass, geometry_of
-from stoker.transforms.images.resample_pass import ResamplePass
+from stoker.transforms.images.passes import ImagePass, size_after
 
 
 class _FirstImageStage(Stage):
@@ -45,13 +44,10 @@ class MeasuringStage(_FirstImageStage):
 
     def __init__(self, stored: StoredImages, passes: Sequence[ImagePass]) -> None:
         super().__init__(stored)
-        self._passes = [x for x in passes if isinstance(x, ResamplePass)]
+        self._passes = passes
 
     def _measure(self, image: Array) -> Sequence[int]:
-        size: Sequence[int] = image.shape[-2:]
-        for resample in self._passes:
-            size = geometry_of(resample, size, 0)["length"].tolist()
-        return size
+        return size_after(self._passes, image.shape[-2:])
 
 
 class TypingStage(_FirstImageStage):

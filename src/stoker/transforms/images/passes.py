@@ -94,10 +94,18 @@ def geometry_of(resampling: ResamplePass, size: Sequence[int], key: int) -> Arra
     """The two AXIS records of an image of that (height, width)."""
     geometry = np.empty(2, AXIS)
     ops = resampling.op_records
-    boxes = 0 if resampling.boxes is None else resampling.boxes
-    if misfit := find_geometry(geometry, *size, key, ops, len(ops), boxes):
+    table = 0 if resampling.table is None else resampling.table
+    if misfit := find_geometry(geometry, *size, key, ops, len(ops), table):
         raise ConfigError(f"the image, of height {size[0]} and width {size[1]}, {_MISFITS[misfit]}")
     return geometry
+
+
+def size_after(passes: Sequence[ImagePass], size: Sequence[int]) -> Sequence[int]:
+    """The height and width that `passes` give an image of that size, for one sample's draws."""
+    for resampling in passes:
+        if isinstance(resampling, ResamplePass):
+            size = geometry_of(resampling, size, 0)["length"].tolist()
+    return size
 
 
 def _resample(resampling: ResamplePass, image: Array, geometry: Array, target: Array) -> None:

@@ -12,7 +12,14 @@ from stoker.native.records import Record, struct
 from stoker.transforms.compiler.constants import as_records
 from stoker.transforms.compiler.fusion import Fusion, MoveKind, float_for
 from stoker.transforms.images.blending import Finish
-from stoker.transforms.images.geometry import GEOMETRY_OP, GeometryKind, GeometryOp, find_geometry
+from stoker.transforms.images.geometry import (
+    GEOMETRY_OP,
+    PADS,
+    RESIZES,
+    GeometryKind,
+    GeometryOp,
+    find_geometry,
+)
 from stoker.transforms.images.resampler import RESAMPLE_OPTIONS, resampler
 from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps, is_cubic
 
@@ -21,7 +28,7 @@ RESAMPLE_PASS = struct(
     "find_geometry",
     "ops",  # GEOMETRY_OP records.
     "op_count",
-    "boxes",  # From `box_quantiles`, or 0.
+    "table",  # The int32s that one of them draws from, or 0.
     "resample",
     "options",  # A RESAMPLE_OPTIONS record.
 )
@@ -36,7 +43,7 @@ class ResamplePass:
 
     dtype: np.dtype[Any]
     ops: tuple[GeometryOp, ...] = ()
-    boxes: Array | None = None
+    table: Array | None = None
     method: int = NEAREST
     padding: str = "constant"
     fill: Array = field(default_factory=lambda: np.zeros(1))  # As it appears in the output.
@@ -46,7 +53,12 @@ class ResamplePass:
 
     @property
     def resizes(self) -> bool:
-        return any(op.kind in (GeometryKind.RESIZE, GeometryKind.RESIZE_SHORTER) for op in self.ops)
+        return any(op.kind in RESIZES for op in self.ops)
+
+    @property
+    def pads(self) -> bool:
+        """Whether it has a border that later crops may or may not show."""
+        return any(op.kind in PADS for op in self.ops)
 
     @property
     def output_dtype(self) -> np.dtype[Any]:
@@ -70,6 +82,14 @@ class ResamplePass:
     def converted(self, values: Array) -> Array:
         """What this pass makes of pixels that have these values, by channel."""
         return _converted(values, self.values) if self.values else values
+
+    def with_arithmetic(self, values: Fusion) -> "ResamplePass":
+        """This pass with `values`, which go on from its own arithmetic, in place of that."""
+        changed = replace(self, values=values if values.changes_values else None)
+        if values is self.values or not self.pads:
+            return changed
+        fill = self.values.undone(self.fill) if self.values else self.fill
+        return replace(changed, fill=changed.converted(fill))
 
     def followed_by(self, fusion: Fusion) -> "ResamplePass | None":
         """This pass with a fused one in it, if that is possible."""
@@ -140,7 +160,7 @@ class CompiledPass:
             find_geometry=find_geometry,
             ops=resampling.op_records,
             op_count=len(resampling.ops),
-            boxes=0 if resampling.boxes is None else resampling.boxes,
+            table=0 if resampling.table is None else resampling.table,
             resample=self.resample,
             options=self.options,
         )

@@ -1,48 +1,24 @@
-// Resizes the last two axes, or a random box of them. `resize.py` defines the shapes and types.
-// Without REAL, the nearest element is copied. `geometry.py` and `taps.py` hold the host's twins.
+// Takes the last two axes through the OPS of one pass. `resize.py` defines the shapes and types.
+// Without REAL, the nearest element is copied. `taps.py` holds the host's twins.
 
-typedef struct {
-    INDEX top, left, height, width;
-} Box;
-
-#ifdef BOXES
-FUNCTION int64_t nearest_quotient(int64_t dividend, int64_t divisor) {
-    const int64_t quotient = dividend / divisor;
-    return quotient + (2 * (dividend % divisor) + (quotient & 1) > divisor);
-}
-
-FUNCTION int64_t chance(uint64_t key, int32_t number) {
-    return (int64_t)(draw(key, (uint64_t)number) >> 32);
-}
-
-FUNCTION Box random_box(uint64_t key, GLOBAL const int32_t *boxes) {
-    const int32_t quantiles = 1 << QUANTILE_BITS, point = FRACTION_BITS + SIDE_BITS;
-    const int64_t rounding = (int64_t)1 << (point - 1);
-    Box box;
-    for (int32_t attempt = 0; attempt < ATTEMPTS; attempt++) {
-        int64_t bits = chance(key, attempt + 1);
-        int64_t share = bits >> (32 - QUANTILE_BITS), shape = bits & (quantiles - 1);
-        int64_t side = ((int64_t)MEAN_SIDE * boxes[share]) >> FRACTION_BITS;
-        int64_t width = (side * boxes[quantiles + shape] + rounding) >> point;
-        int64_t height = (side * boxes[2 * quantiles + shape] + rounding) >> point;
-        if (0 < height && height <= HEIGHT && 0 < width && width <= WIDTH) {
-            box.top = (chance(key, ATTEMPTS + 1) * (HEIGHT - height + 1)) >> 32;
-            box.left = (chance(key, ATTEMPTS + 2) * (WIDTH - width + 1)) >> 32;
-            box.height = height;
-            box.width = width;
-            return box;
-        }
-    }
-    int64_t narrowest = boxes[3 * quantiles], widest = boxes[3 * quantiles + 1];
-    int64_t height = nearest_quotient((int64_t)WIDTH << FRACTION_BITS, narrowest);
-    int64_t width = nearest_quotient(HEIGHT * widest, (int64_t)1 << FRACTION_BITS);
-    box.height = clamp(height, (int64_t)1, (int64_t)HEIGHT);
-    box.width = clamp(width, (int64_t)1, (int64_t)WIDTH);
-    box.top = (HEIGHT - box.height) / 2;
-    box.left = (WIDTH - box.width) / 2;
-    return box;
-}
+// The place among the resized pixels that output `n` shows, or -1 for the fill.
+FUNCTION INDEX shown_place(const Axis *axis, INDEX n) {
+    const int64_t place = axis->start + axis->step * n, length = axis->scaled;
+#if defined(PADDING_CONSTANT)
+    return 0 <= place && place < length ? (INDEX)place : -1;
+#elif defined(PADDING_EDGE)
+    return (INDEX)clamp(place, (int64_t)0, length - 1);
+#elif defined(PADDING_REFLECT)
+    const int64_t period = max(2 * length - 2, (int64_t)1);
+    const int64_t at = (place < 0 ? -place : place) % period;
+    return (INDEX)min(at, period - at);
+#elif defined(PADDING_SYMMETRIC)
+    const int64_t at = (place < 0 ? -1 - place : place) % (2 * length);
+    return (INDEX)min(at, 2 * length - 1 - at);
+#else
+    return (INDEX)place;
 #endif
+}
 
 #ifdef REAL
 #define load_plain(array, index) (array)[index]
@@ -95,19 +71,28 @@ KERNEL void resize(WORK_PARAMETERS) {
     if (SAMPLE_NUMBER >= count) return;
     GLOBAL const ELEMENT *RESTRICT source = SOURCE_SAMPLE(ELEMENT, SOURCE_SIZE);
     GLOBAL ELEMENT *RESTRICT target = TARGET_SAMPLE(ELEMENT, TARGET_SIZE);
-#ifdef BOXES
-    const Box box = random_box(draw(SAMPLE_KEY, SALT), (GLOBAL const int32_t *)(constants + BOXES));
-#else
-    const Box box = {0, 0, HEIGHT, WIDTH};
-#endif
+    GLOBAL const int32_t *table = (GLOBAL const int32_t *)(constants + TABLE);
+    const uint64_t key = SAMPLE_KEY;
+    Axis axes[2];
+    axes[0] = whole_axis(HEIGHT);
+    axes[1] = whole_axis(WIDTH);
+    OPS
+    const INDEX height = axes[0].extent, scaled_height = axes[0].scaled;
+    const INDEX width = axes[1].extent, scaled_width = axes[1].scaled;
 
     FOR_EACH(i, TARGET_SIZE) {
-        INDEX x = (UINDEX)i % NEW_WIDTH, line = (UINDEX)i / NEW_WIDTH;
-        INDEX y = (UINDEX)line % NEW_HEIGHT, plane = (UINDEX)line / NEW_HEIGHT;
-        INDEX corner = (plane * HEIGHT + box.top) * WIDTH + box.left;
+        INDEX line = (UINDEX)i / NEW_WIDTH, plane = (UINDEX)line / NEW_HEIGHT;
+        INDEX y = shown_place(axes, (UINDEX)line % NEW_HEIGHT);
+        INDEX x = shown_place(axes + 1, (UINDEX)i % NEW_WIDTH);
+#ifdef PADDING_CONSTANT
+        if (y < 0 || x < 0) {
+            target[i] = ((GLOBAL const ELEMENT *)(constants + FILLS))[(UINDEX)plane % FILL_COUNT];
+            continue;
+        }
+#endif
+        INDEX corner = (plane * HEIGHT + (INDEX)axes[0].first) * WIDTH + (INDEX)axes[1].first;
 #ifdef REAL
-        Taps down = find_taps(y, box.height, NEW_HEIGHT);
-        Taps across = find_taps(x, box.width, NEW_WIDTH);
+        Taps down = find_taps(y, height, scaled_height), across = find_taps(x, width, scaled_width);
         REAL down_total = total_weight(down), across_total = total_weight(across), sum = 0;
         for (INDEX source_y = down.low; source_y < down.high; source_y++) {
             REAL share = weight(down, source_y) / down_total / across_total;
@@ -118,8 +103,9 @@ KERNEL void resize(WORK_PARAMETERS) {
         }
         STORE(target, i, sum);
 #else
-        INDEX source_y = (2 * y + 1) * box.height / (2 * NEW_HEIGHT);
-        target[i] = source[corner + source_y * WIDTH + (2 * x + 1) * box.width / (2 * NEW_WIDTH)];
+        INDEX source_y = ((2 * y + 1) * height - (INDEX)axes[0].mirrored) / (2 * scaled_height);
+        INDEX source_x = ((2 * x + 1) * width - (INDEX)axes[1].mirrored) / (2 * scaled_width);
+        target[i] = source[corner + source_y * WIDTH + source_x];
 #endif
     }
 }

@@ -1,12 +1,14 @@
 """The stage that resizes samples of one size, on the host or a device."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from stoker.devices.kernel_source import c_type
 from stoker.devices.protocol import ComputeDevice
+from stoker.errors import ConfigError
 from stoker.fields import Field
 from stoker.native.compile import Kernel
 from stoker.native.memory import (
@@ -21,8 +23,10 @@ from stoker.native.memory import (
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record, struct
 from stoker.transforms.compiler.constants import Constants
+from stoker.transforms.compiler.probability import Probability, c_condition
 from stoker.transforms.compiler.sample_kernel import SampleKernel
 from stoker.transforms.compiler.stage import DeviceStage, NativeStage, Work
+from stoker.transforms.images.extremes import extreme_passes
 from stoker.transforms.images.geometry import (
     ATTEMPTS,
     FRACTION_BITS,
@@ -30,25 +34,60 @@ from stoker.transforms.images.geometry import (
     QUANTILE_BITS,
     SIDE_BITS,
     GeometryKind,
+    GeometryOp,
     mean_side,
 )
+from stoker.transforms.images.passes import geometry_of
 from stoker.transforms.images.resample_pass import RESAMPLE_PASS, ResamplePass
 from stoker.transforms.images.resampler import SOURCE_IMAGE, SOURCE_IMAGE_WORDS, workspace_bytes
 from stoker.transforms.images.taps import NEAREST, is_antialiased, is_cubic
 
-_SOURCE = Path(__file__).with_name("resize.cl")
+_SOURCES = (Path(__file__).with_name("geometry.cl"), Path(__file__).with_name("resize.cl"))
+# Those that `geometry.cl` knows.
+_KINDS = (
+    GeometryKind.FLIP,
+    GeometryKind.RESIZE,
+    GeometryKind.RANDOM_BOX,
+    GeometryKind.CENTER_CROP,
+    GeometryKind.RANDOM_CROP,
+    GeometryKind.EXPECT,
+    GeometryKind.CONDITION,
+    GeometryKind.PAD,
+    GeometryKind.ZOOM_OUT,
+    GeometryKind.SCALE_JITTER,
+    GeometryKind.CHOSEN_SHORTER,
+)
 
 # `resampling` is a RESAMPLE_PASS record. The others describe a sample.
 _CONSTANTS = struct("resampling", "height", "width", "planes", "row_bytes")
 
 
+def fits_one_stage(resampling: ResamplePass, sides: Sequence[int]) -> bool:
+    """Whether a `ResizeStage` can run it. That has no way to report a sample's size or fault."""
+    if any(op.kind not in _KINDS for op in resampling.ops):
+        return False
+    try:
+        _resized_lengths(resampling, sides)
+    except ConfigError:
+        return False
+    return True
+
+
+def _resized_lengths(resampling: ResamplePass, sides: Sequence[int]) -> list[tuple[int, int]]:
+    """The least and the most that each axis is resized to."""
+    if any(op.kind == GeometryKind.RESIZE for op in resampling.ops):
+        return [(op.size, op.size) for op in resampling.ops if op.kind == GeometryKind.RESIZE]
+    found = [geometry_of(x, sides, 0)["scaled"].tolist() for x in extreme_passes(resampling)]
+    return [(min(lengths), max(lengths)) for lengths in zip(*found, strict=True)]
+
+
 class ResizeStage(NativeStage):
-    """The stage that resizes samples of one size, or a random box of each, to `size`."""
+    """The stage that takes samples of one size through one pass, which ends at `size`."""
 
     constants: Record
 
     def __init__(self, field: Field, size: tuple[int, int], resampling: ResamplePass) -> None:
-        self.input, self.output = field, Field((*field.shape[:-2], *size), field.dtype)
+        self.input, self.output = field, Field((*field.shape[:-2], *size), resampling.output_dtype)
         self._size, self._resampling = size, resampling
         *leading, height, width = field.shape
         self.kernel = _resize_each
@@ -59,10 +98,11 @@ class ResizeStage(NativeStage):
             planes=math.prod(leading),
             row_bytes=width * field.dtype.itemsize,
         )
-        self.scratch_bytes = sum(
-            workspace_bytes(extent, scaled, scaled, 1)
-            for extent, scaled in zip((height, width), size, strict=True)
-        )
+        lengths = _resized_lengths(resampling, (height, width))
+        axes = list(zip((height, width), lengths, size, strict=True))
+        self.scratch_bytes = sum(workspace_bytes(x, least, end, 1) for x, (least, _), end in axes)
+        # The centres of taps are counted in steps this fine.
+        self._largest_centre = max(12 * extent * most for extent, (_, most), _ in axes)
 
     def compile(self) -> None:
         super().compile()
@@ -77,7 +117,7 @@ class ResizeStage(NativeStage):
         blends_doubles = (
             self._resampling.method != NEAREST and self._resampling.working_dtype == "f8"
         )
-        return device.has_double or not blends_doubles
+        return not self._resampling.values and (device.has_double or not blends_doubles)
 
     def on_device(self, device: ComputeDevice, capacity: int) -> DeviceStage:
         resampling, constants = self._resampling, Constants()
@@ -91,6 +131,14 @@ class ResizeStage(NativeStage):
             "NEW_HEIGHT": self._size[0],
             "NEW_WIDTH": self._size[1],
             "ELEMENT": c_type(f"u{dtype.itemsize}"),
+            "OPS": _c_statements(resampling.ops),
+            "TABLE": 0 if resampling.table is None else constants.add(resampling.table),
+            "QUANTILE_BITS": QUANTILE_BITS,
+            "FRACTION_BITS": FRACTION_BITS,
+            "SIDE_BITS": SIDE_BITS,
+            "ATTEMPTS": ATTEMPTS,
+            "MEAN_SIDE": mean_side(height, width),
+            **{kind.name: kind.value for kind in _KINDS},
         }
         if resampling.method != NEAREST:
             access = dtype.name if dtype.name.endswith("float16") else "plain"
@@ -106,23 +154,29 @@ class ResizeStage(NativeStage):
                 defines["LARGEST"] = f"{1 if dtype.kind == 'b' else np.iinfo(dtype).max}u"
                 least = np.iinfo(dtype).min if dtype.kind == "i" else 0
                 defines["LEAST"] = f"{least}.0f"
-        if resampling.boxes is not None:
-            salt = next(op.salt for op in resampling.ops if op.kind == GeometryKind.RANDOM_BOX)
+        if not any(op.kind == GeometryKind.RESIZE for op in resampling.ops):
             defines |= {
-                "QUANTILE_BITS": QUANTILE_BITS,
-                "FRACTION_BITS": FRACTION_BITS,
-                "SIDE_BITS": SIDE_BITS,
-                "ATTEMPTS": ATTEMPTS,
-                "BOXES": constants.add(resampling.boxes),
-                "SALT": f"{salt % 2**64:#x}u",
-                "MEAN_SIDE": mean_side(height, width),
+                f"PADDING_{resampling.padding.upper()}": 1,
+                "FILLS": constants.add(resampling.fill.astype(dtype)),
+                "FILL_COUNT": len(resampling.fill),
             }
-        largest = max(
-            source_size, target_size, 12 * height * self._size[0], 12 * width * self._size[1]
-        )
+        largest = max(source_size, target_size, self._largest_centre)
         return SampleKernel(
-            device, (_SOURCE,), "resize", defines, constants.pack(), target_size, largest
+            device, _SOURCES, "resize", defines, constants.pack(), target_size, largest
         )
+
+
+def _c_statements(ops: Sequence[GeometryOp]) -> str:
+    """The calls of `apply_op` in `geometry.cl`."""
+    statements, conditions = [], []
+    for kind, axis, size, low, high, _, salt in ops:
+        if kind == GeometryKind.CONDITION:
+            conditions.append(Probability(high, salt, low))
+            continue
+        op = f"{kind.name}, {axis}, {size}, {low}, {high}, {salt % 2**64:#x}u"
+        statements.append(f"if ({c_condition(conditions)}) apply_op(axes, key, table, {op});")
+        conditions = []
+    return " ".join(statements)
 
 
 @Kernel
@@ -143,7 +197,7 @@ def _resize_each(
     image.row_bytes, image.channels = constants.row_bytes, 1
     image.planes, image.plane_bytes = constants.planes, constants.height * constants.row_bytes
     image.top, image.left, image.reduction = 0, 0, 1
-    ops = (compiled.ops, compiled.op_count, compiled.boxes)
+    ops = (compiled.ops, compiled.op_count, compiled.table)
     for i in range(count):
         image.pixels = source_base + source_offsets[i]
         call(compiled.find_geometry, (geometry, constants.height, constants.width, keys[i], *ops))

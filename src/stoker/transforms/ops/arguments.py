@@ -9,7 +9,11 @@ import numpy as np
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array, Field
 from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.images.taps import PADDING_MODES
 from stoker.units import parse_array, parse_count, parse_list
+
+_LONGEST_SIDE = 2**20
+_LARGEST_BOUND = 1000
 
 
 def image_size(chain: Chain) -> tuple[int, ...]:
@@ -25,6 +29,50 @@ def warn_if_channels_last(name: str, shape: tuple[int, ...]) -> None:
             f"field {name!r} of shape {shape} looks channels-last, but geometry works on the "
             "last two axes; put ChannelsFirst() before it"
         )
+
+
+def resizable_size(chain: Chain) -> tuple[int, ...]:
+    sides = image_size(chain)
+    if not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
+        raise ConfigError(f"it needs sides of 1 to {_LONGEST_SIDE:,} pixels")
+    return sides
+
+
+def vary(chain: Chain) -> None:
+    """Let each of the field's images have a size of its own, if they do not yet."""
+    if not chain.varying:
+        resizable_size(chain)
+        chain.vary()
+
+
+def check_sides(*sides: int) -> None:
+    if max(sides) > _LONGEST_SIDE:
+        raise ConfigError(f"a side may have up to {_LONGEST_SIDE:,} pixels")
+
+
+def parse_bounds(bounds: Any, name: str, lowest: float) -> tuple[float, float]:
+    pair = parse_list(bounds, name)
+    is_pair = len(pair) == 2 and all(isinstance(bound, numbers.Real) for bound in pair)
+    if not (is_pair and lowest <= pair[0] <= pair[1] <= _LARGEST_BOUND):
+        raise ConfigError(
+            f"{name} must be (lower, upper), from {lowest} to {_LARGEST_BOUND}, not {bounds!r}"
+        )
+    return float(pair[0]), float(pair[1])
+
+
+def parse_padding(padding: int | Sequence[int]) -> tuple[tuple[int, int], tuple[int, int]]:
+    """(top, bottom) and (left, right)."""
+    sides = [parse_count(side, "padding", minimum=0) for side in parse_list(padding, "padding")]
+    if len(sides) not in (1, 2, 4):
+        raise ConfigError(f"padding must be 1, 2 or 4 numbers, not {padding!r}")
+    left, top, right, bottom = sides * (4 // len(sides))
+    return (top, bottom), (left, right)
+
+
+def parse_padding_mode(mode: str) -> str:
+    if not isinstance(mode, str) or mode not in PADDING_MODES:
+        raise ConfigError(f"padding_mode must be one of {PADDING_MODES}, not {mode!r}")
+    return mode
 
 
 def parse_size(size: int | Sequence[int]) -> tuple[int, int]:

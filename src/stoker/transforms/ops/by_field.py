@@ -9,11 +9,13 @@ from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.ops.arguments import parse_fill
+from stoker.transforms.targets.kinds import Mask
 
 Fill: TypeAlias = float | Sequence[float] | Mapping[Any, float | Sequence[float]]
 
 # torchvision's key for the fields that a dict does not name.
 _OTHERS = "others"
+_COLOUR = (3,)
 _PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 # "masked" and "unlabelled" describe images.
 _MASK_NAME = re.compile("(mask|label)(?!l?ed)|seg", re.IGNORECASE)
@@ -38,7 +40,7 @@ class Interpolation:
         given = interpolation if isinstance(interpolation, Mapping) else {_OTHERS: interpolation}
         self._by_field = {
             key: _parse_interpolation(value, allowed)
-            for key, value in given.items()
+            for key, value in _by_name(given).items()
             if value is not None
         }
 
@@ -48,10 +50,9 @@ class Interpolation:
         chosen: str | None = _entry(self._by_field, chain, "interpolation", None)
         if chosen and chain.name in self._by_field:
             return chosen
-        is_integer = dtype.kind in "iu"
-        if chain.is_mask or dtype.kind == "b" or (is_integer and _MASK_NAME.search(chain.name)):
-            return "nearest"
-        chosen = chosen or ("nearest" if is_integer and dtype.itemsize >= 4 else default)
+        if _is_mask(chain):
+            return self._by_field.get(Mask, "nearest")
+        chosen = chosen or ("nearest" if dtype.kind in "iu" and dtype.itemsize >= 4 else default)
         if chosen != "nearest" and _looks_like_mask(chain):
             warn(
                 f"field {chain.name!r} looks like a mask, but its values will be blended. If it is "
@@ -62,24 +63,36 @@ class Interpolation:
 
 
 def _entry(argument: Any, chain: Chain, name: str, default: Any) -> Any:
+    """That of the field, else that of the class `Mask` if it is one, else that of the others."""
     if not isinstance(argument, Mapping):
         return argument
-    if unknown := [key for key in argument if key not in (*chain.field_names, _OTHERS)]:
+    entries = _by_name(argument)
+    if unknown := [key for key in entries if key not in (*chain.field_names, Mask, _OTHERS)]:
         raise ConfigError(f"{name} names {unknown[0]!r}; the fields are {chain.field_names}")
-    return next((argument[key] for key in (chain.name, _OTHERS) if key in argument), default)
+    keys = (chain.name, Mask, _OTHERS) if _is_mask(chain) else (chain.name, _OTHERS)
+    return next((entries[key] for key in keys if key in entries), default)
+
+
+def _by_name(argument: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {key.field if isinstance(key, Mask) else key: x for key, x in argument.items()}
+
+
+def _is_mask(chain: Chain) -> bool:
+    kind = chain.field.dtype.kind
+    return chain.is_mask or kind == "b" or bool(kind in "iu" and _MASK_NAME.search(chain.name))
 
 
 def _looks_like_mask(chain: Chain) -> bool:
     """By its name, or as integers of one channel that share their geometry with an image."""
     if chain.field.dtype.kind not in "iu":
         return bool(_MASK_NAME.search(chain.name))
-    leading, others = chain.field.shape[:-2], [x[:-2] for x in chain.shared_shapes]
-    if any(len(x) > len(leading) and math.prod(x) >= math.prod(leading) for x in others):
-        return True
-    if 1 in leading and any(math.prod(x) > math.prod(leading) for x in others):
-        return True
-    is_colour = leading[-1:] == (3,)
-    return not is_colour and bool(_LIKELY_MASK_NAME.search(chain.name))
+    leading, shared = chain.field.shape[:-2], [x[:-2] for x in chain.shared_shapes]
+    if leading[-1:] == _COLOUR:
+        return False
+    images = [*shared[:1], *(x for x in shared if x[-1:] == _COLOUR)]
+    lacks_axis = any(len(x) > len(leading) for x in images)
+    has_fewer_channels = 1 in leading and any(math.prod(x) > math.prod(leading) for x in images)
+    return lacks_axis or has_fewer_channels or bool(_LIKELY_MASK_NAME.search(chain.name))
 
 
 def _parse_interpolation(interpolation: Any, allowed: Sequence[str]) -> str:

@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Field, VaryingArrays
 from stoker.native.hashing import make_key
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.images.geometry import GeometryKind, GeometryOp, to_size
-from stoker.transforms.images.taps import PADDING_MODES
 from stoker.transforms.ops.arguments import (
     image_size,
     parse_axis,
     parse_fill,
+    parse_padding,
+    parse_padding_mode,
     parse_probability,
     parse_size,
 )
 from stoker.transforms.ops.by_field import Fill, fill_for
-from stoker.units import parse_count, parse_list
 
 _IMAGE_AXES = (-2, -1)
 
@@ -35,13 +37,11 @@ class RandomCrop(Transform):
         fill: Fill = 0,
         padding_mode: str = "constant",
     ) -> None:
-        if not isinstance(padding_mode, str) or padding_mode not in PADDING_MODES:
-            raise ConfigError(f"padding_mode must be one of {PADDING_MODES}, not {padding_mode!r}")
         self._size = parse_size(size)
-        self._padding = _parse_padding(0 if padding is None else padding)
+        self._padding = parse_padding(0 if padding is None else padding)
         self._pad_if_needed = pad_if_needed
         self._fill = fill
-        self._mode = padding_mode
+        self._mode = parse_padding_mode(padding_mode)
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if chain.varying:
@@ -75,7 +75,9 @@ class RandomCrop(Transform):
             )
             for k in _IMAGE_AXES
         ]
-        chain.add_geometry(ops, size, padding=self._mode, fill=fill_for(self._fill, chain))
+        border = {"padding": self._mode, "fill": fill_for(self._fill, chain)}
+        pads = self._pad_if_needed or any(map(any, self._padding))
+        chain.add_geometry(ops, size, **border if pads else {})
 
 
 class CenterCrop(Transform):
@@ -88,7 +90,8 @@ class CenterCrop(Transform):
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if chain.varying:
-            chain.add_geometry(to_size(GeometryKind.CENTER_CROP, self._size), self._size)
+            ops = to_size(GeometryKind.CENTER_CROP, self._size)
+            chain.add_geometry(ops, self._size, fill=np.zeros(1))
             return
         lengths = image_size(chain)
         spare = {axis: lengths[axis] - self._size[axis] for axis in _IMAGE_AXES}
@@ -156,6 +159,8 @@ class ChannelsFirst(Transform):
     _accepts_ragged = True
 
     def _extend(self, chain: Chain, salt: int) -> None:
+        if _is_plain_mask(chain):
+            return
         builder = chain.ragged or (chain.varying if chain.boxes else None)
         if builder and builder.is_untouched and not chain.changes_values:
             _, arrays, outer = builder.stored
@@ -174,13 +179,11 @@ class ChannelsLast(Transform):
     """Turn (..., C, H, W) into (..., H, W, C)."""
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        chain.require_axes(3, may_be_loose=True)
-        chain.move_axis(-3, -1)
+        if not _is_plain_mask(chain):
+            chain.require_axes(3, may_be_loose=True)
+            chain.move_axis(-3, -1)
 
 
-def _parse_padding(padding: int | Sequence[int]) -> tuple[tuple[int, int], tuple[int, int]]:
-    sides = [parse_count(side, "padding", minimum=0) for side in parse_list(padding, "padding")]
-    if len(sides) not in (1, 2, 4):
-        raise ConfigError(f"padding must be 1, 2 or 4 numbers, not {padding!r}")
-    left, top, right, bottom = sides * (4 // len(sides))
-    return (top, bottom), (left, right)
+def _is_plain_mask(chain: Chain) -> bool:
+    """Whether it is a `Mask` with no channels to move."""
+    return chain.is_target and len(chain.field.shape) == 2

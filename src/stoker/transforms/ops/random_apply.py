@@ -9,7 +9,7 @@ from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.conditional import ConditionalStage
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform, extend, require_transform
-from stoker.transforms.ops.arguments import parse_probability
+from stoker.transforms.ops.arguments import parse_probability, vary
 
 
 class RandomApply(Transform):
@@ -24,6 +24,7 @@ class RandomApply(Transform):
             require_transform(transform)
         self._p = parse_probability(p)
         self._keeps_targets = all(x._keeps_targets for x in self._transforms)
+        self._varies_size = any(x._varies_size for x in self._transforms)
         self._can_be_conditional = all(
             transform._can_be_conditional for transform in self._transforms
         )
@@ -35,6 +36,8 @@ class RandomApply(Transform):
         self._extend_if(Probability.of(self._p, salt), chain, salt)
 
     def _extend_if(self, condition: Probability, chain: Chain, salt: int) -> None:
+        if self._varies_size and self._can_be_conditional_before_sizing and chain.is_sized_later:
+            vary(chain)
         if self._can_be_conditional or (
             self._can_be_conditional_before_sizing and chain.is_before_sizing
         ):

@@ -36,6 +36,7 @@ class RandomChoice(Transform, BatchTransform):
             )
         self._steps = choices if all(map(_is_step, choices)) else []
         self._branches = [] if self._steps else [RandomApply(choice) for choice in choices]
+        self._varies_size = any(x._varies_size for x in self._branches)
         self._can_be_conditional = all(x._can_be_conditional for x in self._branches)
         self._can_be_conditional_before_sizing = all(
             x._can_be_conditional_before_sizing for x in self._branches

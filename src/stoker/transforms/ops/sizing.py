@@ -1,6 +1,5 @@
 """Transforms that decode images and change their size."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,12 +22,17 @@ from stoker.transforms.images.geometry import (
 )
 from stoker.transforms.images.resample_pass import ResamplePass
 from stoker.transforms.images.resize import ResizeStage
-from stoker.transforms.ops.arguments import image_size, parse_size
+from stoker.transforms.ops.arguments import (
+    check_sides,
+    image_size,
+    parse_bounds,
+    parse_size,
+    resizable_size,
+)
 from stoker.transforms.ops.by_field import Interpolation
-from stoker.units import parse_count, parse_flag, parse_list
+from stoker.units import parse_count, parse_flag
 
-_LONGEST_SIDE = 2**20
-_WIDEST_RATIO = 1000
+_NARROWEST_RATIO = 1 / 1000
 # Without antialiasing, and with it.
 _METHODS = {
     "nearest": (taps.NEAREST, taps.NEAREST),
@@ -42,7 +46,8 @@ class Decode(Transform):
 
     `mode` is "RGB", "GRAY", or "MASK" for the stored values of one channel, such as a palette's
     indices: all uint8. "STORED" keeps the images' own type and channels, which must be those of
-    the first. A stack or window of files keeps its axes, before those three.
+    the first. A stack or window of files keeps its axes, before those three. A `Mask` gets
+    "MASK" in place of "RGB" or "GRAY".
     """
 
     _accepts_ragged = _takes_objects = True
@@ -66,10 +71,12 @@ class Decode(Transform):
             raise ConfigError("each sample must have as many frames; take them with .windows()")
         arrays = chain.ragged and chain.ragged.stored.images
         rows = arrays.read if isinstance(arrays, VaryingArrays) else None
-        chain.decode(replace(self._encoding, rows=rows), outer)
+        is_mask = chain.is_target and self._encoding.mode != "STORED"
+        mode = "MASK" if is_mask else self._encoding.mode
+        chain.decode(replace(self._encoding, mode=mode, rows=rows), outer)
 
 
-class _Resizing(Transform):
+class Resizing(Transform):
     """The base of the transforms that resize, which picks each field's interpolation."""
 
     _sets_size = True
@@ -82,13 +89,11 @@ class _Resizing(Transform):
         self, chain: Chain, size: tuple[int, int], *before: GeometryOp, **more: Any
     ) -> None:
         ops, method = (*before, *to_size(GeometryKind.RESIZE, size)), self._method(chain)
-        _check_sides(*size)
+        check_sides(*size)
         if chain.varying:
             chain.add_geometry(ops, size, method=method, **more)
             return
-        sides, field = image_size(chain), chain.field
-        if not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
-            raise ConfigError(f"it needs sides of 1 to {_LONGEST_SIDE:,} pixels")
+        sides, field = resizable_size(chain), chain.field
         if before:
             chain.draw_ranges.append((sides[0], sides[1]))
         if before or size != sides:
@@ -103,7 +108,7 @@ class _Resizing(Transform):
         return _METHODS[self._interpolation.of(chain)][self._antialias]
 
 
-class Resize(_Resizing):
+class Resize(Resizing):
     """Resize the last two axes to `(height, width)`, or the shorter of them to `size`.
 
     `max_size` then limits the longer one; with `size=None` it is the longer one's length.
@@ -122,6 +127,7 @@ class Resize(_Resizing):
             raise ConfigError("Resize needs a size, or a max_size")
         self._size = (0, 0) if size is None else parse_size(size)
         self._is_exact = size is not None and np.size(size) == 2
+        self._can_be_conditional_before_sizing = not self._is_exact
         self._max_size = 0
         if max_size is not None:
             if self._is_exact:
@@ -130,7 +136,7 @@ class Resize(_Resizing):
 
     def _extend(self, chain: Chain, salt: int) -> None:
         shorter = self._size[0]
-        _check_sides(shorter, self._max_size)
+        check_sides(shorter, self._max_size)
         if self._is_exact:
             self._resize(chain, self._size)
         elif chain.varying:
@@ -141,7 +147,7 @@ class Resize(_Resizing):
             self._resize(chain, shorter_side_size(height, width, shorter, self._max_size))
 
 
-class RandomResizedCrop(_Resizing):
+class RandomResizedCrop(Resizing):
     """Crop a random share `scale` of the area, with width / height in `ratio`, and resize it."""
 
     def __init__(
@@ -154,24 +160,9 @@ class RandomResizedCrop(_Resizing):
     ) -> None:
         super().__init__(interpolation, antialias)
         self._size = parse_size(size)
-        self._scale = _parse_bounds(scale, "scale", 0)
-        self._ratio = _parse_bounds(ratio, "ratio", 1 / _WIDEST_RATIO)
+        self._scale = parse_bounds(scale, "scale", 0)
+        self._ratio = parse_bounds(ratio, "ratio", _NARROWEST_RATIO)
 
     def _extend(self, chain: Chain, salt: int) -> None:
         box = GeometryOp(GeometryKind.RANDOM_BOX, 0, 0, salt=salt)
-        self._resize(chain, self._size, box, boxes=box_quantiles(self._scale, self._ratio))
-
-
-def _check_sides(*sides: int) -> None:
-    if max(sides) > _LONGEST_SIDE:
-        raise ConfigError(f"a side may have up to {_LONGEST_SIDE:,} pixels")
-
-
-def _parse_bounds(bounds: Any, name: str, lowest: float) -> tuple[float, float]:
-    pair = parse_list(bounds, name)
-    is_pair = len(pair) == 2 and all(isinstance(bound, numbers.Real) for bound in pair)
-    if not (is_pair and lowest <= pair[0] <= pair[1] <= _WIDEST_RATIO):
-        raise ConfigError(
-            f"{name} must be (lower, upper), from {lowest} to {_WIDEST_RATIO}, not {bounds!r}"
-        )
-    return pair[0], pair[1]
+        self._resize(chain, self._size, box, table=box_quantiles(self._scale, self._ratio))
