@@ -34,7 +34,8 @@ def contenders(
     """The installed peers, by their full names. A call runs one epoch.
 
     For "cifar", `data` holds `data_batch_*.bin`; for "jpeg" and "png", class folders; for
-    "segmentation", `images` and `masks`; for "cells", `cells.h5ad`; for "shards", tar files.
+    "segmentation" and "scale_jitter", `images` and `masks`; for "cells", `cells.h5ad`; for
+    "shards", tar files.
     """
     root = Path(os.environ.get("STOKER_PEERS") or _PROJECT / ".peers").absolute()
     with contextlib.ExitStack() as stack:

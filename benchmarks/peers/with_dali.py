@@ -43,15 +43,34 @@ def jpeg(setting: w.Setting) -> w.Epoch:
     return _epochs(graph, len(files), w.JPEG_BATCH, setting)
 
 
+def scale_jitter(setting: w.Setting) -> w.Epoch:
+    lists = w.list_pairs(setting.data)
+
+    def graph() -> tuple:
+        image, mask = (
+            fn.readers.file(files=files, shuffle_after_epoch=True, seed=0)[0] for files in lists
+        )
+        side = w.JITTER_SIDE * fn.random.uniform(range=w.JITTER_SCALES)
+        image = fn.resize(fn.decoders.image(image, device="cpu"), resize_longer=side)
+        mask = fn.decoders.image(mask, device="cpu", output_type=types.GRAY)
+        mask = fn.resize(mask, resize_longer=side, interp_type=types.INTERP_NN, antialias=False)
+        y, x = (fn.random.uniform(range=(0.0, 1.0)) for _ in range(2))
+        crop = {"crop": (w.JITTER_SIDE,) * 2, "crop_pos_y": y, "crop_pos_x": x}
+        crop |= {"out_of_bounds_policy": "pad", "mirror": fn.random.coin_flip()}
+        mask = fn.crop_mirror_normalize(mask, dtype=types.UINT8, fill_values=w.IGNORED, **crop)
+        return _finish(image, **crop), mask
+
+    return _epochs(graph, len(lists[0]), w.JITTER_BATCH, setting)
+
+
 def _finish(image: object, **crop: object) -> object:
     return fn.crop_mirror_normalize(
         image,
-        mirror=fn.random.coin_flip(),
         mean=w.BYTE_MEAN,
         std=w.BYTE_STD,
         dtype=types.FLOAT,
         output_layout="CHW",
-        **crop,
+        **{"mirror": fn.random.coin_flip()} | crop,
     )
 
 

@@ -29,12 +29,9 @@ class _Cifar(Dataset):
 
 
 class _Segmentation(Dataset):
-    def __init__(self, setting: w.Setting) -> None:
-        self._images, self._masks = (
-            sorted(map(str, (setting.data / name).iterdir())) for name in ("images", "masks")
-        )
-        crop = v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
-        self._geometry, self._values = v2.Compose([crop, _FINISH[0]]), v2.Compose(_FINISH[1:])
+    def __init__(self, setting: w.Setting, *sizing: v2.Transform) -> None:
+        self._images, self._masks = w.list_pairs(setting.data)
+        self._geometry, self._values = v2.Compose([*sizing, _FINISH[0]]), v2.Compose(_FINISH[1:])
 
     def __len__(self) -> int:
         return len(self._images)
@@ -58,7 +55,15 @@ png = jpeg
 
 
 def segmentation(setting: w.Setting) -> w.Epoch:
-    return _epochs(_Segmentation(setting), w.JPEG_BATCH, setting)
+    crop = v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
+    return _epochs(_Segmentation(setting, crop), w.JPEG_BATCH, setting)
+
+
+def scale_jitter(setting: w.Setting) -> w.Epoch:
+    jitter = v2.ScaleJitter((w.JITTER_SIDE,) * 2, w.JITTER_SCALES)
+    fill = {tv_tensors.Mask: w.IGNORED, "others": 0}
+    crop = v2.RandomCrop(w.JITTER_SIDE, pad_if_needed=True, fill=fill)
+    return _epochs(_Segmentation(setting, jitter, crop), w.JITTER_BATCH, setting)
 
 
 def augment_encoded(data: bytes) -> torch.Tensor:

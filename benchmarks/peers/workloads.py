@@ -3,6 +3,7 @@
 cifar: shuffle, pad 4 and crop 32, flip, normalise to float32 NCHW.
 jpeg: shuffle, RandomResizedCrop 224, flip, normalise to float32.
 png: as jpeg. segmentation: as jpeg, with a mask that follows its photo.
+scale_jitter: shuffle, scale jitter, crop 512, flip, normalise to float32, with a mask.
 shards: as jpeg, from tar files.
 cells: shuffle, dense float32 rows and their labels.
 """
@@ -15,6 +16,7 @@ import numpy as np
 
 CIFAR_BATCH, CIFAR_SIDE, CIFAR_PADDING = 512, 32, 4
 JPEG_BATCH, JPEG_SIDE = 64, 224
+JITTER_BATCH, JITTER_SIDE, JITTER_SCALES, IGNORED = 16, 512, (0.5, 2.0), 255
 SHUFFLE_BUFFER = 1000
 CELLS_BATCH, GENES = 512, 20_000
 SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
@@ -41,6 +43,11 @@ def read_cifar(folder: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def list_shards(folder: Path) -> list[str]:
     return sorted(map(str, folder.glob("*.tar")))
+
+
+def list_pairs(folder: Path) -> list[list[str]]:
+    """The images, and their masks."""
+    return [sorted(map(str, (folder / name).iterdir())) for name in ("images", "masks")]
 
 
 def list_photos(folder: Path) -> tuple[list[str], list[int]]:

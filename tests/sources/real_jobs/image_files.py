@@ -35,6 +35,22 @@ def leaves():
     _write_table("leaves/train.csv", "image_id,label", "{}.jpg")
 
 
+def voc():
+    """The left of each photo is dark, and of class 0. Its right is bright, and of its own class."""
+    for folder in ("ImageSets/Segmentation", "JPEGImages", "SegmentationClass"):
+        Path("voc", folder).mkdir(parents=True)
+    for k in range(COUNT):
+        classes = np.zeros((40, 30 + 2 * k), np.uint8)
+        classes[:, 15 + k :] = k + 1
+        photo = Image.fromarray(np.where(classes, 200, 100).astype(np.uint8)).convert("RGB")
+        photo.save(f"voc/JPEGImages/2007_{k:06}.jpg")
+        mask = Image.fromarray(classes)
+        mask.putpalette(bytes(range(256))[::-1] * 3)
+        mask.save(f"voc/SegmentationClass/2007_{k:06}.png")
+    names = "".join(f"2007_{k:06}\n" for k in range(COUNT))
+    Path("voc/ImageSets/Segmentation/train.txt").write_text(names)
+
+
 def isic():
     Path("isic").mkdir()
     with h5py.File("isic/train-image.hdf5", "w") as file:

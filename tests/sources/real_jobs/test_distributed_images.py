@@ -31,6 +31,18 @@ def test_a_flat_folder_and_a_table():
     assert_photos(names["loader"], numbers, label=lambda k: k % 3)
 
 
+def test_masks_in_a_sibling_folder():
+    image_files.voc()
+    for batches in two_epochs(cook("Masks in a sibling folder")["loader"], AMPLE, compressed=False):
+        assert sorted(ids_of(batches)) == list(range(COUNT))
+        for sample in samples_of(batches):
+            mask, levels = sample["mask"][0], (sample["image"][0] * 0.25 + 0.45) * 255
+            shown = np.array([255, 0, sample["_id"] + 1])[np.digitize(levels, [50, 150])]
+            assert np.array_equal(mask == 255, shown == 255) and np.mean(mask == shown) > 0.97
+            assert set(np.unique(mask)) <= {0, sample["_id"] + 1, 255}
+        assert 0 < sum((x["mask"] == 255).any() for x in samples_of(batches)) < COUNT
+
+
 def test_one_hdf5_dataset_for_each_image():
     image_files.isic()
     loader = cook("One HDF5 dataset for each image")["loader"]
