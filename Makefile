@@ -40,7 +40,7 @@ test-oclgrind: .venv/installed-dev
 	PYOPENCL_NO_CACHE=1 oclgrind --data-races --uniform-writes --check-api --max-errors 1000000 \
 		--build-options -cl-opt-disable $(BIN)/pytest -q tests/devices/oclgrind/check_*.py
 
-test-torchvision: build/torchvision/installed
+test-torchvision: build/torchvision/installed build/resnet18.a1_in1k/model.safetensors
 	build/torchvision/bin/pytest -q -rs -n 2 $(TORCHVISION_TESTS)
 
 # The built wheel, beside the newest and the lowest libraries. It needs micromamba.
@@ -80,6 +80,9 @@ build/torchvision/installed: pyproject.toml $(TORCHVISION_TESTS)/requirements.tx
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q --no-compile -e . -r $(TORCHVISION_TESTS)/requirements.txt
 	touch $@
+
+build/%/model.safetensors: | build/torchvision/installed
+	build/torchvision/bin/hf download --quiet --local-dir $(@D) timm/$* config.json $(@F)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

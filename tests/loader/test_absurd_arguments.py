@@ -35,7 +35,9 @@ METHODS = {
 }
 TARGETS = ["BoundingBoxes", "KeyPoints", "Mask"]
 STEPS = ["CutMix", "MixUp"]
-TRANSFORMS = sorted(set(T.__all__) - {"KernelTransform", "random_uniform", *TARGETS, *STEPS})
+TRANSFORMS = sorted(
+    set(T.__all__) - {"KernelTransform", "from_torchvision", "random_uniform", *TARGETS, *STEPS}
+)
 RANDOM_SIZES = ["RandomResize", "RandomShortestSize", "RandomZoomOut", "ScaleJitter"]
 REQUIRED = {
     "size": 4,

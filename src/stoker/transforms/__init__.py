@@ -1,5 +1,6 @@
 """Per-sample work, with torchvision's names, fused into as few passes as the order allows."""
 
+from stoker.transforms.bridges.twins import from_torchvision
 from stoker.transforms.compiler.random import random_uniform
 from stoker.transforms.ops.blur import GaussianBlur
 from stoker.transforms.ops.borders import Pad, RandomZoomOut
@@ -25,6 +26,7 @@ from stoker.transforms.ops.mapping import Map, MapBatch
 from stoker.transforms.ops.mixing import CutMix, MixUp
 from stoker.transforms.ops.noise import GaussianNoise
 from stoker.transforms.ops.padding import PadTo
+from stoker.transforms.ops.per_sample import PerSample
 from stoker.transforms.ops.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from stoker.transforms.ops.random_apply import RandomApply
 from stoker.transforms.ops.random_choice import RandomChoice
@@ -62,6 +64,7 @@ __all__ = [
     "Normalize",
     "Pad",
     "PadTo",
+    "PerSample",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomApply",
@@ -87,5 +90,6 @@ __all__ = [
     "ScaleJitter",
     "ToFloat",
     "TrivialAugmentWide",
+    "from_torchvision",
     "random_uniform",
 ]

@@ -29,7 +29,9 @@ def remedies_for(
         "the source, so that later epochs and runs read from disk; or move closer to the data"
     )
     if stages.runs_users_python:
-        remedies["transform"] = "replace Map with built-in transforms, which hold no GIL"
+        remedies["transform"] = (
+            "replace Map and PerSample with built-in transforms, which hold no GIL"
+        )
     elif any(step.runs_users_python for step in stages.steps):
         remedies["transform"] = (
             "do less in MapBatch and Map, which hold the GIL between NumPy's calls"

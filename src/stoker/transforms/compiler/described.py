@@ -32,6 +32,8 @@ def _noting_arguments(initialise: Callable[..., None]) -> Callable[..., None]:
 
 
 class _Brief(reprlib.Repr):
+    """What `brief` writes with. It never cuts a nested transform short."""
+
     def repr_instance(self, value: Any, level: int) -> str:
         if isinstance(value, Described):
             return repr(value)

@@ -10,6 +10,8 @@ from stoker.fields import VARIES, Array, Field
 from stoker.native.hashing import make_key
 from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.described import brief
+from stoker.transforms.compiler.foreign import is_from_torchvision
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.compiler.transform import Transform, extend, require_transform
 from stoker.transforms.images.loading import Images
@@ -46,6 +48,11 @@ def split_steps(entries: Entries | None, field: str) -> list[Dicts | tuple[int, 
         if isinstance(step, BatchTransform):
             runs.append((place, step))
             continue
+        if is_from_torchvision(step):
+            raise ConfigError(
+                f"{brief(step)} is not a Stoker transform; translate it, as in "
+                f"transform={{{field!r}: from_torchvision(...)}}"
+            )
         if not isinstance(step, Mapping):
             raise ConfigError(
                 f"transform must map fields to lists of transforms, as in {{{field!r}: [...]}}, or "

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from stoker.errors import ConfigError
 from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.compiler.chain import Chain
-from stoker.transforms.compiler.described import Described
+from stoker.transforms.compiler.described import Described, brief
+from stoker.transforms.compiler.foreign import TORCHVISION_ADVICE, is_from_torchvision
 from stoker.transforms.targets.motions import Motion
 
 
@@ -50,10 +51,6 @@ def extend(chain: Chain, transform: Transform, salt: int) -> None:
         transform._extend(chain, salt)
 
 
-def is_from_torchvision(function: object) -> bool:
-    return type(function).__module__.startswith("torchvision.")
-
-
 def require_transform(transform: object) -> None:
     if isinstance(transform, type) and issubclass(transform, Transform):
         raise ConfigError(f"{transform.__name__} is a class; write {transform.__name__}()")
@@ -61,10 +58,12 @@ def require_transform(transform: object) -> None:
         return
     advice = "wrap a function in Map() if it works on NumPy batches"
     if is_from_torchvision(transform):
-        advice = "torchvision's do not work on NumPy batches, so use those of stoker.transforms"
+        advice = TORCHVISION_ADVICE
+    if isinstance(transform, list):
+        advice = "put * before a list inside a list"
     if isinstance(transform, BatchTransform):
         raise ConfigError(
             f"{transform!r} works on all fields, so it is a step of its own, as in "
             f"transform=[{{...}}, {transform!r}]"
         )
-    raise ConfigError(f"{transform!r} is not a Stoker transform; {advice}")
+    raise ConfigError(f"{brief(transform)} is not a Stoker transform; {advice}")

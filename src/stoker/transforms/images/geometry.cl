@@ -84,7 +84,7 @@ FUNCTION void apply_op(Axis *axes, uint64_t key, GLOBAL const int32_t *table, in
         const int64_t choices = (spare < 0 ? -spare : spare) + 1;
         crop_axis(axis, min(spare, (int64_t)0) - low + ((bits * choices) >> 32), size);
     } else if (kind == PAD) {
-        crop_axis(axis, -low, length + low + high);
+        crop_axis(axis, -low, max(length + low + high, size));
     } else if (kind == ZOOM_OUT) {
         const int64_t canvas = (length * factor) >> FRACTION_BITS;
         const int64_t place = chance(draw(key, salt), number + 1);

@@ -48,7 +48,7 @@ class GeometryKind(enum.IntEnum):
     EXPECT = 7  # Only checks that the length is `size`.
     SHIFT = 8  # A crop from `low`, plus a uniform draw from range(`high`).
     CONDITION = 9  # Lets the next op happen, if 32 random bits are from `low` up to `high`.
-    PAD = 10  # By `low` and `high`.
+    PAD = 10  # By `low` and `high`, and on after the end up to `size`.
     # The factors of the next two are drawn from `low` up to `high`, which are `fixed_point`.
     ZOOM_OUT = 11  # Pads at random ends, to a factor of the length.
     SCALE_JITTER = 12  # Both axes: to a factor of what fits the table's height and width.
@@ -157,7 +157,7 @@ def find_geometry(
             if chance < op.high:
                 axis.start, axis.step = axis.start + axis.step * (axis.length - 1), -axis.step
         elif op.kind == GeometryKind.PAD.value:
-            _crop(axis, -op.low, op.low + axis.length + op.high)
+            _crop(axis, -op.low, max(op.low + axis.length + op.high, op.size))
         elif op.kind == GeometryKind.ZOOM_OUT.value:
             canvas = axis.length * _factor(op, chance) >> FRACTION_BITS
             place = _chance(draw(draw(key, op.salt), op.axis + 1))

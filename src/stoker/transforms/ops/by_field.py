@@ -50,7 +50,7 @@ class Interpolation:
         chosen: str | None = _entry(self._by_field, chain, "interpolation", None)
         if chosen and chain.name in self._by_field:
             return chosen
-        if _is_mask(chain):
+        if is_mask(chain):
             return self._by_field.get(Mask, "nearest")
         chosen = chosen or ("nearest" if dtype.kind in "iu" and dtype.itemsize >= 4 else default)
         if chosen != "nearest" and _looks_like_mask(chain):
@@ -69,7 +69,7 @@ def _entry(argument: Any, chain: Chain, name: str, default: Any) -> Any:
     entries = _by_name(argument)
     if unknown := [key for key in entries if key not in (*chain.field_names, Mask, _OTHERS)]:
         raise ConfigError(f"{name} names {unknown[0]!r}; the fields are {chain.field_names}")
-    keys = (chain.name, Mask, _OTHERS) if _is_mask(chain) else (chain.name, _OTHERS)
+    keys = (chain.name, Mask, _OTHERS) if is_mask(chain) else (chain.name, _OTHERS)
     return next((entries[key] for key in keys if key in entries), default)
 
 
@@ -77,7 +77,7 @@ def _by_name(argument: Mapping[Any, Any]) -> dict[Any, Any]:
     return {key.field if isinstance(key, Mask) else key: x for key, x in argument.items()}
 
 
-def _is_mask(chain: Chain) -> bool:
+def is_mask(chain: Chain) -> bool:
     kind = chain.field.dtype.kind
     return chain.is_mask or kind == "b" or bool(kind in "iu" and _MASK_NAME.search(chain.name))
 

@@ -10,8 +10,9 @@ from stoker.errors import ConfigError, warn
 from stoker.transforms.batch.map_batch import MapBatchStage
 from stoker.transforms.batch.stage import BatchStage, BatchTransform, Examples
 from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.foreign import TORCHVISION_ADVICE, doubt_on_batches
 from stoker.transforms.compiler.map_stage import MapStage
-from stoker.transforms.compiler.transform import Transform, is_from_torchvision
+from stoker.transforms.compiler.transform import Transform
 
 # A second parameter with such a name is meant for the seeds, or is unused.
 _SEEDS_NAME = re.compile("seed|key|rng|rand|^s$|^_", re.IGNORECASE)
@@ -29,10 +30,11 @@ class Map(Transform):
     def __init__(self, fn: Callable[..., Any]) -> None:
         if not callable(fn):
             raise ConfigError(f"Map needs a function, not {fn!r}")
+        doubt_on_batches(fn, repr(self))
         self._fn = fn
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        second = _second_parameter(self._fn)
+        second = second_parameter(self._fn)
         if second in chain.field_names:
             self._warn_of_seeds()
         if chain.boxes and (chain.varying or chain.ragged):
@@ -44,8 +46,13 @@ class Map(Transform):
         stage = MapStage(
             self._fn, second is not None, label, salt, chain.field, chain.planned, example
         )
-        if stage.returned_its_argument and example.size and example.tobytes() == before:
-            self._report_no_change(label)
+        is_unchanged = stage.returned_its_argument and example.size and example.tobytes() == before
+        # Without those, a function may mean to change nothing, as one that checks or logs does.
+        if is_unchanged and "torchvision.transforms.v2" in sys.modules:
+            warn(
+                f"{label} returned its first batch unchanged. torchvision's transforms skip NumPy "
+                f"arrays; if it calls one, {TORCHVISION_ADVICE}"
+            )
         chain.append(stage)
 
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
@@ -53,27 +60,12 @@ class Map(Transform):
             self._warn_of_seeds()
 
     def _warn_of_seeds(self) -> None:
-        name = _second_parameter(self._fn)
+        name = second_parameter(self._fn)
         if name is not None and not _SEEDS_NAME.search(name):
             warn(
                 f"{self!r} sees one field at a time, so its parameter {name!r} gets each sample's "
                 "seed, not another field; if that is meant, name it seeds"
             )
-
-    def _report_no_change(self, label: str) -> None:
-        """torchvision's v2 transforms hand back, untouched, whatever is not a tensor or an image.
-
-        Any other function may mean to change nothing, as one that only checks or logs does.
-        """
-        advice = (
-            "torchvision's transforms skip NumPy arrays; use one of stoker.transforms, or "
-            "convert with torch.from_numpy inside your function"
-        )
-        # A Lambda does take arrays, and may have been left out by chance.
-        if is_from_torchvision(self._fn) and "Lambda" not in repr(self._fn):
-            raise ConfigError(f"it returned its batch unchanged. {advice}")
-        if "torchvision.transforms.v2" in sys.modules:
-            warn(f"{label} returned its first batch unchanged. {advice}")
 
 
 class MapBatch(BatchTransform):
@@ -86,14 +78,15 @@ class MapBatch(BatchTransform):
     def __init__(self, fn: Callable[..., Any]) -> None:
         if not callable(fn):
             raise ConfigError(f"MapBatch needs a function, not {fn!r}")
+        doubt_on_batches(fn, repr(self))
         self._fn = fn
 
     def _stage(self, examples: Examples, salt: int) -> BatchStage:
-        takes_seeds = _second_parameter(self._fn) is not None
+        takes_seeds = second_parameter(self._fn) is not None
         return MapBatchStage(self._fn, takes_seeds, repr(self), salt, examples)
 
 
-def _second_parameter(fn: Callable[..., Any]) -> str | None:
+def second_parameter(fn: Callable[..., Any]) -> str | None:
     """The name of the parameter that gets the seeds, if `fn` has one."""
     try:
         parameters = inspect.signature(fn).parameters.values()
