@@ -46,6 +46,7 @@ REQUIRED = {
     "target_size": (4, 4),
     "padding": 1,
     "kernel_size": 3,
+    "degrees": 10,
     "mean": 0.5,
     "std": 0.5,
     "axis": -1,

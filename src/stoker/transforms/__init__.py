@@ -41,6 +41,13 @@ from stoker.transforms.ops.tones import (
     RandomSolarize,
 )
 from stoker.transforms.ops.values import Normalize, ToFloat
+from stoker.transforms.ops.volume_warps import RandomAffine3D, RandomElastic3D, RandomQuarterTurn3D
+from stoker.transforms.ops.warps import (
+    ElasticTransform,
+    RandomAffine,
+    RandomPerspective,
+    RandomRotation,
+)
 from stoker.transforms.targets.kinds import BoundingBoxes, KeyPoints, Mask
 
 __all__ = [
@@ -52,6 +59,7 @@ __all__ = [
     "ColorJitter",
     "CutMix",
     "Decode",
+    "ElasticTransform",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
@@ -67,10 +75,13 @@ __all__ = [
     "PerSample",
     "RandAugment",
     "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomAffine3D",
     "RandomApply",
     "RandomAutocontrast",
     "RandomChoice",
     "RandomCrop",
+    "RandomElastic3D",
     "RandomEqualize",
     "RandomErasing",
     "RandomFlip",
@@ -78,10 +89,13 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomPerspective",
     "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomQuarterTurn3D",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",

@@ -37,6 +37,13 @@ CHAINS = {
     "bicubic": ((2, 9, 19), "u1", [T.Resize((14, 7), "bicubic")]),
     "scale jitter": ((3, 9, 14), "u1", [T.ScaleJitter((12, 12)), T.RandomCrop(11, None, True)]),
     "zooming out": ((3, 5, 7), "u1", [T.RandomZoomOut((1, 2, 3)), T.RandomCrop(5)]),
+    "a perspective": ((2, 9, 13), "u1", [T.RandomPerspective(p=0.8), T.RandomRotation(90)]),
+    "an elastic image": ((2, 9, 13), "f4", [T.ElasticTransform(20, 1)]),
+    "a warped volume": (
+        (2, 7, 8, 9),
+        "f4",
+        [T.RandomAffine3D(30, size=(5, 6, 6)), T.RandomElastic3D(4, 2, p=0.7)],
+    ),
     "nearest": ((9, 9), "i8", [T.Resize((13, 5), "nearest")]),
     "a random box": ((3, 20, 27), "u1", [T.RandomResizedCrop(11), T.RandomHorizontalFlip()]),
 }

@@ -21,7 +21,7 @@ from stoker.transforms.images.decoding import StoredImages
 from stoker.transforms.images.geometry import CROPS, GeometryKind, GeometryOp, only_if, to_size
 from stoker.transforms.images.loading import Images
 from stoker.transforms.images.measuring import TypingStage
-from stoker.transforms.images.passes import MakeInPlaceStage, size_after
+from stoker.transforms.images.passes import MakeInPlaceStage, WarpPass, size_after
 from stoker.transforms.images.varying import VaryingImages, is_image
 from stoker.transforms.ragged.boxes import BoxedStage, Boxes, survey
 
@@ -282,11 +282,21 @@ class Chain:
             self._fusion = Fusion.identity(self.field)
             return
         self.require_axes(0)
-        field = self.field
-        stage = make_stage(field)
+        self.append_converting(make_stage(self.field))
+
+    def append_converting(self, stage: Stage) -> None:
+        """Add a stage that may work on `field` as floats."""
+        dtype = self.field.dtype
         self._fusion = replace(self._fusion, output=stage.input)
         self.append(stage)
-        self._fusion = replace(self._fusion, output=field)
+        self._fusion = replace(self._fusion, output=Field(stage.output.shape, dtype))
+
+    def add_warp(self, warp: WarpPass) -> None:
+        """Warp each of the `varying` images at its own size."""
+        assert self.varying
+        warp.make(Field((*self.field.shape[:-2], 2, 2), self.field.dtype), 0).compile()
+        self.varying.add_warp(self._fusion, warp)
+        self._fusion = Fusion.identity(self.field)
 
     def repeat_first_channel(self, copies: int) -> None:
         """Keep only the first entry of axis -3, `copies` times."""

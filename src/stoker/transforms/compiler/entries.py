@@ -13,7 +13,7 @@ from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.described import brief
 from stoker.transforms.compiler.foreign import is_from_torchvision
 from stoker.transforms.compiler.stage import Stage
-from stoker.transforms.compiler.transform import Transform, extend, require_transform
+from stoker.transforms.compiler.transform import Transform, extend, with_places
 from stoker.transforms.images.loading import Images
 from stoker.transforms.ragged.boxes import Boxes
 from stoker.transforms.targets.kinds import Mask, Target
@@ -129,8 +129,7 @@ def uses_of(dicts: Dicts, fields: list[str]) -> Iterator[Use]:
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise ConfigError(f"the transform key {key!r} names {repeated[0]!r} twice")
             listed = transforms if isinstance(transforms, Sequence) else [transforms]
-            for place, transform in enumerate(listed):
-                require_transform(transform)
+            for place, transform in with_places(listed):
                 # The first step draws as a dict alone does.
                 yield Use(names, transform, make_key(*names, place, *[step] * bool(step)), targets)
 

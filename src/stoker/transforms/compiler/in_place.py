@@ -22,7 +22,7 @@ from stoker.transforms.compiler.probability import PROBABILITY, Probability, c_c
 from stoker.transforms.compiler.sample_kernel import SampleKernel
 from stoker.transforms.compiler.stage import DeviceStage, DeviceWork, NativeStage
 
-_BEFORE = Path(__file__).with_name("in_place_helpers.cl")
+DEVICE_HELPERS = Path(__file__).with_name("in_place_helpers.cl")
 _AFTER = Path(__file__).with_suffix(".cl")
 
 _CONSTANTS = struct(
@@ -119,7 +119,7 @@ class _DeviceInPlaceStage(DeviceStage):
             "IS_CHOSEN": c_condition(op.conditions),
         }
         own = op.device_source if isinstance(op.device_source, tuple) else (op.device_source,)
-        sources, parameters = (_BEFORE, *own, _AFTER), op.parameters
+        sources, parameters = (DEVICE_HELPERS, *own, _AFTER), op.parameters
         largest = max(size, op.scratch_size)
         self._kernel = SampleKernel(
             device,

@@ -1,7 +1,7 @@
 """What every transform is."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from stoker.errors import ConfigError
 from stoker.transforms.batch.stage import BatchTransform
@@ -41,8 +41,24 @@ class Transform(Described, abc.ABC):
         """
         return () if self._keeps_targets else None
 
+    def _joined(self, following: "Transform") -> "Transform | None":
+        """One transform that also does the work of the next in its list, if that is better."""
+        return None
+
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
         """Raise `ConfigError` if equal draws would not keep fields of these shapes aligned."""
+
+
+def with_places(transforms: Sequence[Transform]) -> Iterable[tuple[int, Transform]]:
+    """The transforms by their places in the list. Those that join have the place of the first."""
+    placed: list[tuple[int, Transform]] = []
+    for place, transform in enumerate(transforms):
+        require_transform(transform)
+        if placed and (both := placed[-1][1]._joined(transform)):
+            placed[-1] = placed[-1][0], both
+        else:
+            placed.append((place, transform))
+    return placed
 
 
 def extend(chain: Chain, transform: Transform, salt: int) -> None:

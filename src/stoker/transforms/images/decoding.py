@@ -20,7 +20,7 @@ from stoker.transforms.images.geometry import AXIS, GeometryKind
 from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs
 from stoker.transforms.images.kept import Keeping
 from stoker.transforms.images.loading import Images, is_dense, is_encoded, load_image, stored_images
-from stoker.transforms.images.passes import ImagePass, InPlacePass, run_passes, with_channels_of
+from stoker.transforms.images.passes import ImagePass, run_passes, with_channels_of
 from stoker.transforms.images.resample_pass import ResamplePass
 
 # An augmentation before the sizing holds each value as a float, a scratch float and a result.
@@ -211,7 +211,7 @@ def _deliver(
     """Make one image's outputs in Python. A fault in any of them fails the whole sample."""
     stage, work = outputs[0]
     sample = frame // stage.stored.frames
-    augments = any(isinstance(x, InPlacePass) for other, _ in outputs for x in other.earlier)
+    augments = any(not isinstance(x, ResamplePass) for other, _ in outputs for x in other.earlier)
     extra = augments * _AUGMENTED_BYTES_PER_VALUE * math.prod(stage.images.field.shape[:-2])
 
     def announce(pixels: int, nbytes: int) -> None:

@@ -40,15 +40,9 @@ class InPlacePass:
     def apply(self, image: Array, key: int) -> Array:
         field = Field(image.shape, image.dtype)
         values: Array = image.astype(float_for(image.dtype), order="C")
-        keys, offsets = np.array([key]).astype(np.uint64), np.zeros(1, np.int64)
-        for stage in (make(field) for make in self.makers):
-            scratch = np.empty(stage.scratch_bytes, np.uint8)
-            rows = (values, offsets)
-            if stage.kernel.without_gil(1, keys, *rows, *rows, stage.constants, scratch):
-                raise StokerError(f"the kernel of {stage} raised an exception")
-        if not is_float(image.dtype):
-            np.rint(values, out=values).clip(*_float_range(image.dtype), out=values)
-        return values.astype(image.dtype, copy=False)
+        for make in self.makers:
+            _run_stage(make(field), key, values, values)
+        return _converted_back(values, image.dtype)
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,23 @@ class ChannelsPass:
         return np.ascontiguousarray(image[..., :1, :, :].repeat(self.copies, axis=-3))
 
 
-ImagePass: TypeAlias = ResamplePass | InPlacePass | ChannelsPass
+@dataclass(frozen=True)
+class WarpPass:
+    """A warp, whose stage is made for each image's own size and key."""
+
+    make: Callable[[Field, int], NativeStage]
+    expands: bool
+
+    def apply(self, image: Array, key: int) -> Array:
+        stage = self.make(Field(image.shape, image.dtype), key)
+        stage.compile()
+        check_pixel_limit(*stage.output.shape[-2:])
+        warped = np.empty(stage.output.shape, stage.output.dtype)
+        _run_stage(stage, key, np.ascontiguousarray(image, stage.input.dtype), warped)
+        return _converted_back(warped, image.dtype)
+
+
+ImagePass: TypeAlias = ResamplePass | InPlacePass | ChannelsPass | WarpPass
 
 
 def with_channels_of(passes: Sequence[ImagePass], shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -129,6 +139,19 @@ def _resample(resampling: ResamplePass, image: Array, geometry: Array, target: A
     workspace = np.empty(needed, np.uint8)
     compiled = resampling.compiled
     compiled.resample.without_gil(source, geometry, compiled.options, target, workspace)
+
+
+def _run_stage(stage: NativeStage, key: int, source: Array, target: Array) -> None:
+    keys, offsets = np.array([key]).astype(np.uint64), np.zeros(1, np.int64)
+    rows, scratch = (source, offsets, target, offsets), np.empty(stage.scratch_bytes, np.uint8)
+    if stage.kernel.without_gil(1, keys, *rows, stage.constants, scratch):
+        raise StokerError(f"the kernel of {stage} raised an exception")
+
+
+def _converted_back(values: Array, dtype: np.dtype[np.generic]) -> Array:
+    if is_float(values.dtype) and not is_float(dtype):
+        np.rint(values, out=values).clip(*_float_range(dtype), out=values)
+    return values.astype(dtype, copy=False)
 
 
 def _float_range(dtype: np.dtype[np.generic]) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from stoker.transforms.images.passes import (
     ImagePass,
     InPlacePass,
     MakeInPlaceStage,
+    WarpPass,
     with_channels_of,
 )
 from stoker.transforms.images.resample_pass import ResamplePass, can_resample
@@ -54,11 +55,16 @@ class VaryingImages:
         passes = self.passes
         shape = with_channels_of(passes, self.stored.images.field.shape)
         is_resized = any(isinstance(x, ResamplePass) and (x.resizes or x.pads) for x in passes)
-        return (*shape[:-2], VARIES, VARIES) if is_resized else shape
+        return (*shape[:-2], VARIES, VARIES) if is_resized or self._expands else shape
 
     @property
     def draws_sizes(self) -> bool:
-        return any(isinstance(x, ResamplePass) and draws_sizes(x) for x in self.passes)
+        resamplings = (x for x in self.passes if isinstance(x, ResamplePass))
+        return self._expands or any(map(draws_sizes, resamplings))
+
+    @property
+    def _expands(self) -> bool:
+        return any(isinstance(x, WarpPass) and x.expands for x in self._earlier)
 
     def add(self, values: Fusion, ops: Sequence[GeometryOp], **changes: Any) -> bool:
         """Go on with `ops`, and those changes to the `ResamplePass`. A `fill` says that they pad.
@@ -98,6 +104,10 @@ class VaryingImages:
             earlier[-1] = InPlacePass(earlier[-1].makers + makers)
         else:
             earlier.append(InPlacePass(makers))
+
+    def add_warp(self, values: Fusion, warp: WarpPass) -> None:
+        self._end_pass(values)
+        self._earlier.append(warp)
 
     def repeat_first_channel(self, values: Fusion, copies: int) -> None:
         self._end_pass(values)

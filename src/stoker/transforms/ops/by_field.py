@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from stoker.errors import ConfigError, warn
-from stoker.fields import Array
+from stoker.fields import Array, Field
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.ops.arguments import parse_fill
 from stoker.transforms.targets.kinds import Mask
@@ -26,9 +26,15 @@ _LIKELY_MASK_NAME = re.compile(
 )
 
 
-def fill_for(fill: Fill, chain: Chain) -> Array:
-    """One value, or one for each channel, in the dtype of the chain's field."""
-    return parse_fill(_entry(fill, chain, "fill", 0), chain.field)
+def fill_for(fill: Fill | None, chain: Chain, rank: int = 2) -> Array:
+    """One value, or one for each channel before `rank` axes, in the dtype of the chain's field."""
+    shape = chain.field.shape
+    as_image = Field((*shape[:-rank], *shape[-2:]), chain.field.dtype)
+    return parse_fill(_entry(fill, chain, "fill", 0) if has_fill(fill, chain) else 0, as_image)
+
+
+def has_fill(fill: Fill | None, chain: Chain) -> bool:
+    return _entry(fill, chain, "fill", None) is not None
 
 
 class Interpolation:

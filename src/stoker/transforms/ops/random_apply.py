@@ -8,7 +8,7 @@ from stoker.native.hashing import make_key
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.conditional import ConditionalStage
 from stoker.transforms.compiler.probability import Probability
-from stoker.transforms.compiler.transform import Transform, extend, require_transform
+from stoker.transforms.compiler.transform import Transform, extend, require_transform, with_places
 from stoker.transforms.ops.arguments import parse_probability, vary
 
 
@@ -58,5 +58,5 @@ class RandomApply(Transform):
             transform._check_sharing(shapes)
 
     def _extend_with_each(self, chain: Chain, salt: int) -> None:
-        for place, transform in enumerate(self._transforms):
+        for place, transform in with_places(self._transforms):
             extend(chain, transform, make_key(salt, place))

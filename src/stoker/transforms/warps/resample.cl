@@ -1,5 +1,6 @@
 // One element of a warped image or volume: the twin of `resample.py`. It needs the constants HEIGHT
-// and WIDTH of the source, and DEPTH for a volume. Elements are REAL, or else WORD and never blended.
+// and WIDTH of the source, and DEPTH for a volume. Elements are REAL, unless WORD names a type that
+// is never blended.
 
 #ifdef DEPTH
 #define FIRST_AXIS 0
@@ -37,7 +38,10 @@ FUNCTION INDEX nearest_place(const float *index) {
     return place;
 }
 
-#ifdef REAL
+#ifndef WORD
+#define WORD REAL
+#define CAN_BLEND (WIDTH > 1)
+
 // Each axis has two neighbours that lie inside. One that is too far has no weight.
 FUNCTION REAL blended(GLOBAL const REAL *plane, const float *index, REAL fill, int fades) {
     REAL weights[3][2], corners[8];
@@ -65,13 +69,14 @@ FUNCTION REAL blended(GLOBAL const REAL *plane, const float *index, REAL fill, i
     if (covered == 1) return corners[0];
     return fma(corners[0], (REAL)(fades ? covered : 1), fma((REAL)-covered, fill, fill));
 }
-#define WORD REAL
+#else
+#define CAN_BLEND 0
 #endif
 
 FUNCTION WORD resampled(GLOBAL const WORD *plane, const float *index, WORD fill, int blends,
                         int fades) {
-#ifdef REAL
-    if (blends && WIDTH > 1) return blended(plane, index, fill, fades);
+#if CAN_BLEND
+    if (blends) return blended(plane, index, fill, fades);
 #endif
     const INDEX place = nearest_place(index);
     return place < 0 ? fill : plane[place];
