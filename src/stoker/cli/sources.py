@@ -8,10 +8,8 @@ from stoker.errors import ConfigError
 from stoker.sources.opening import open as open_path
 from stoker.sources.source import Source
 
-PathsArgument = Annotated[
-    list[str],
-    typer.Argument(metavar="PATH...", help="Files, folders or URLs, a glob or a list file."),
-]
+PATHS = typer.Argument(metavar="PATH...", help="Files, folders or URLs, a glob or a list file.")
+PathsArgument = Annotated[list[str], PATHS]
 FieldOption = Annotated[
     list[str] | None,
     typer.Option(

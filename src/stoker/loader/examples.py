@@ -16,10 +16,10 @@ from stoker.sources.reading.assembly import blank_rows
 from stoker.sources.reading.immediate import try_reading
 from stoker.sources.reading.reader import Reader, open_reader
 from stoker.transforms.batch.stage import Batch
-from stoker.transforms.compiler.entries import size_field
 from stoker.transforms.compiler.plan import FieldPlan
-from stoker.transforms.compiler.runner import run_stages, stand_in_for_failed
+from stoker.transforms.compiler.runner import run_plan, stand_in_for_failed
 from stoker.transforms.compiler.stage import Stage, Work
+from stoker.transforms.compiler.uses import size_field
 
 _PROBED_SAMPLES = 2
 _PROBED_PLACES = 8
@@ -79,11 +79,13 @@ def _read(
     if len(faults) == count:
         return {}, faults
     stand_in_for_failed(arrays.values(), faults)
-    made, unpadded = {}, plan.new_unpadded(count)
-    for name, stages in plan.by_field.items():
+    works, unpadded = {}, plan.new_unpadded(count)
+    for name in plan.by_field:
         work = Work(count, sample_keys(0, 0, ids), NO_SAMPLES, NO_SAMPLES, byte_rows.get(name))
         work.unpadded, work.blank = unpadded.get(name), blank_rows(view, name, ids)
-        made[name] = run_stages(Program(), stages, arrays.get(name, np.empty(0)), work)
+        works[name] = work
+    made = run_plan(Program(), plan, arrays, works)
+    for name, work in works.items():
         faults = {k: name_fault(view, ids[k], name, x) for k, x in work.faults.items()} | faults
     made |= {size_field(name): sizes for name, sizes in unpadded.items()}
     stand_in_for_failed(made.values(), faults)

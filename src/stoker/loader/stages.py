@@ -16,6 +16,7 @@ from stoker.transforms.batch.stage import BatchStage, Examples
 from stoker.transforms.compiler.entries import Entries, build_chains, split_steps
 from stoker.transforms.compiler.plan import FieldPlan
 from stoker.transforms.images.decoding import DecodeStage
+from stoker.transforms.targets.scene import Turn
 
 # To tell which axes vary in what a step makes of ragged rows.
 _VARYING_EXAMPLES = 3
@@ -57,9 +58,14 @@ class FieldStages:
         """The first stages that decode, by field, in sets that decode the same images."""
         decoded: dict[Hashable, dict[str, DecodeStage]] = {}
         for name, stages in self.plan.by_field.items():
-            if stages and isinstance(first := stages[0], DecodeStage):
+            is_early = self.turns[Turn.USUAL][name].start > 0
+            if stages and isinstance(first := stages[0], DecodeStage) and not is_early:
                 decoded.setdefault((self.view.layouts[name], first.decoding), {})[name] = first
         return list(decoded.values())
+
+    @functools.cached_property
+    def turns(self) -> list[dict[str, slice]]:
+        return [self.plan.in_turn(turn) for turn in Turn]
 
     @functools.cached_property
     def runs_users_python(self) -> bool:

@@ -7,8 +7,8 @@ from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.view import View
 from stoker.sources.ops.varying import can_defer, defer_varying
 from stoker.transforms import ChannelsFirst, Decode, PadTo
-from stoker.transforms.compiler.entries import Dicts, named_fields, uses_of
 from stoker.transforms.compiler.transform import Transform
+from stoker.transforms.compiler.uses import Dicts, named_fields, uses_of
 from stoker.transforms.images.loading import Images
 from stoker.transforms.images.varying import is_image
 from stoker.transforms.ragged.boxes import Boxes
@@ -26,9 +26,11 @@ def open_varying(
     by_file = [
         x for x, layout in view.layouts.items() if layout.varies and (boxes_all or x in named)
     ]
+    # Boxes, key points and labels are lists, however much their shapes look like an image's.
+    lists = {x for use in uses for target in use.coordinates for x in target.fields}
     deferred = [
         name
-        for name in named.intersection(by_file)
+        for name in (named - lists).intersection(by_file)
         if can_defer(view, name)
         and _is_as_released(view.fields[name], [x.transform for x in uses if name in x.names])
     ]

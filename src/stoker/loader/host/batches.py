@@ -11,9 +11,9 @@ from stoker.fields import Array
 from stoker.loader.host.slots import Slots
 from stoker.loader.marks import ID, VALID, blank
 from stoker.loader.order.jobs import Job
-from stoker.transforms.compiler.entries import size_field
 from stoker.transforms.compiler.plan import FieldPlan
 from stoker.transforms.compiler.stage import Stage
+from stoker.transforms.compiler.uses import size_field
 
 _NO_MARKS = np.zeros(0, bool)
 _log = logging.getLogger("stoker")

@@ -15,6 +15,7 @@ from stoker.sources.reading.assembly import blank_rows
 from stoker.sources.reading.reader import Request
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.decoding import decode_together
+from stoker.transforms.targets.scene import Scene
 
 
 class JobProgram:
@@ -49,11 +50,17 @@ class JobProgram:
         if stages.runs_users_python:
             self._keep_damage_from_python(targets, batches.masks_errors)
         self._uncropped = stages.plan.new_uncropped(len(request.ids))
-        steps = {name: self._steps(name, request, batches) for name in stages.plan.by_field}
+        scene = Scene()
+        steps = {name: self._steps(name, request, batches, scene) for name in stages.plan.by_field}
+        early, usual, late = (
+            {name: steps[name][which] for name, which in x.items()} for x in stages.turns
+        )
+        for stage, work in itertools.chain(*early.values()):
+            stage.add_to(program, work)
         for number, together in enumerate(stages.decoded_together):
-            fields = [(x, steps[name].pop(0)[1]) for name, x in together.items()]
+            fields = [(x, usual[name].pop(0)[1]) for name, x in together.items()]
             decode_together(program, fields, self._images.keeping(number, request.ids, program))
-        for stage, work in itertools.chain(*steps.values()):
+        for stage, work in itertools.chain(*usual.values(), *late.values()):
             stage.add_to(program, work)
         self._read.add_last_checks(program)
 
@@ -94,7 +101,9 @@ class JobProgram:
         faults.update(self._read.faults())
         return faults
 
-    def _steps(self, name: str, request: Request, batches: HostBatches) -> list[tuple[Stage, Work]]:
+    def _steps(
+        self, name: str, request: Request, batches: HostBatches, scene: Scene
+    ) -> list[tuple[Stage, Work]]:
         steps, (source, *targets) = [], self._stops[name]
         byte_rows, faults = self._read.byte_rows.get(name), self._stage_faults.setdefault(name, {})
         source = source or self._read.zero_copy.get(name, NO_SAMPLES)
@@ -116,6 +125,7 @@ class JobProgram:
                 image_memory=self._images.semaphore,
                 sizes=batches.sizes,
                 blank=blanks,
+                scene=scene,
             )
             steps.append((stage, work))
             source, byte_rows, blanks = target, None, None

@@ -10,11 +10,12 @@ from stoker.fields import Array, Field
 from stoker.native.program import Program
 from stoker.native.sample_addresses import NO_SAMPLES
 from stoker.transforms.batch.stage import Batch, BatchStage, Examples, require_shape
-from stoker.transforms.compiler.entries import Dicts, build_chains, size_field
+from stoker.transforms.compiler.entries import build_chains
 from stoker.transforms.compiler.pipeline import split_stages
 from stoker.transforms.compiler.plan import FieldPlan
-from stoker.transforms.compiler.runner import run_stages, stand_in_for_failed
+from stoker.transforms.compiler.runner import run_plan, run_stages, stand_in_for_failed
 from stoker.transforms.compiler.stage import Stage, Work
+from stoker.transforms.compiler.uses import Dicts, size_field
 
 _PROBED_SAMPLES = 2
 
@@ -68,15 +69,16 @@ class FieldStep(BatchStage):
     def run(self, program: Program, batch: Batch) -> None:
         plan, count = self._plan, len(batch.keys)
         unpadded, uncropped = plan.new_unpadded(count), plan.new_uncropped(count)
+        works = {}
         for name, field in self._inputs.items():
             values = batch.arrays[name]
             require_shape(name, values, field)
             work = Work(count, batch.keys, NO_SAMPLES, NO_SAMPLES, stopping=batch.stopping)
             work.unpadded, work.uncropped = unpadded.get(name), uncropped.get(name)
             work.image_memory = batch.image_memory
-            batch.arrays[name] = run_stages(
-                program, plan.by_field[name], values, work, batch.buffer
-            )
+            works[name] = work
+        batch.arrays |= run_plan(program, plan, batch.arrays, works, batch.buffer)
+        for name, work in works.items():
             batch.faults |= {index: (name, error) for index, error in work.faults.items()}
         batch.faults |= {index: (None, error) for index, error in plan.misaligned(uncropped)}
         batch.arrays |= {size_field(name): sizes for name, sizes in unpadded.items()}

@@ -14,9 +14,9 @@ from stoker.native.program import Meter, Program
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.transforms.batch.mixer import Mixer, Mixture
 from stoker.transforms.batch.stage import VALID, Batch, BatchStage, Examples, require_shape
-from stoker.transforms.compiler.entries import size_field
 from stoker.transforms.compiler.in_place import four_axes
 from stoker.transforms.compiler.stage import Stage, Work
+from stoker.transforms.compiler.uses import size_field
 
 # Gives a batch's mixture, from a seed and the images' height and width.
 DrawMixture = Callable[[int, int, int], Mixture]

@@ -2,38 +2,24 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from stoker.codecs.images import Encoding
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, warn
 from stoker.fields import VARIES, Array, Field
-from stoker.native.hashing import make_key
 from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.described import brief
+from stoker.transforms.compiler.following import Following
 from stoker.transforms.compiler.foreign import is_from_torchvision
 from stoker.transforms.compiler.stage import Stage
-from stoker.transforms.compiler.transform import Transform, extend, with_places
+from stoker.transforms.compiler.transform import Transform, extend
+from stoker.transforms.compiler.uses import Dicts, FieldEntries, named_fields, size_field, uses_of
 from stoker.transforms.images.loading import Images
 from stoker.transforms.ragged.boxes import Boxes
-from stoker.transforms.targets.kinds import Mask, Target
 
-Key: TypeAlias = str | Target | tuple[str | Target, ...]
-FieldEntries: TypeAlias = Mapping[Key, Sequence[Transform] | Transform]
 Step: TypeAlias = FieldEntries | BatchTransform
 Entries: TypeAlias = Step | Sequence[Step]
-# Dicts that follow each other, by their places in the list of steps.
-Dicts: TypeAlias = Mapping[int, FieldEntries]
-
-
-class Use(NamedTuple):
-    """A transform, with the fields that it is for and its salt."""
-
-    names: tuple[str, ...]
-    transform: Transform
-    salt: int
-    # Those of the fields that its key calls masks, boxes or key points.
-    targets: dict[str, Target]
 
 
 def split_steps(entries: Entries | None, field: str) -> list[Dicts | tuple[int, BatchTransform]]:
@@ -66,22 +52,6 @@ def split_steps(entries: Entries | None, field: str) -> list[Dicts | tuple[int, 
     return runs
 
 
-def size_field(name: str) -> str:
-    return f"{name}_size"
-
-
-def named_fields(dicts: Dicts) -> set[str]:
-    return {name for entries in dicts.values() for key in entries for name in _names(key)}
-
-
-def _parts(key: Key) -> tuple[str | Target, ...]:
-    return key if isinstance(key, tuple) else (key,)
-
-
-def _names(key: Key) -> tuple[str, ...]:
-    return tuple(x.field if isinstance(x, Target) else x for x in _parts(key))
-
-
 def build_chains(
     dicts: Dicts,
     fields: Mapping[str, Field],
@@ -107,42 +77,38 @@ def build_chains(
                 content, fields[name].shape if isinstance(content, Encoding) else ()
             )
     uses = list(uses_of(dicts, list(fields)))
-    for number, (names, transform, salt, targets) in enumerate(uses):
-        for name in names:
-            if not isinstance(targets.get(name), Mask | None):
-                raise ConfigError(f"{transform!r} cannot move {targets[name]!r}")
-            chains[name].is_target = name in targets
-            chains[name].is_mask |= name in targets
-            later = (x.transform for x in uses[number + 1 :] if name in x.names)
-            chains[name].is_sized_later = any(x._sets_size for x in later)
-        _extend_all([chains[name] for name in names], transform, salt)
+    following = Following(chains, uses)
+    for number, use in enumerate(uses):
+        following.prepare(use)
+        for name in use.images:
+            chains[name].is_target = name in use.targets
+            chains[name].is_mask |= name in use.targets
+            later = (x for x in uses[number + 1 :] if name in x.names)
+            chains[name].is_sized_later = any(
+                x.transform._sets_size or name not in x.images for x in later
+            )
+        changed = [x for x in use.images if not (x in use.targets and use.transform._keeps_targets)]
+        if not changed:
+            warn(f"{use.transform!r} leaves masks alone; to change one, name it without Mask()")
+        _unbox_all([chains[name] for name in changed], use.transform)
+        following.add_legs(use)
+        _extend_all([chains[name] for name in changed], use.transform, use.salt)
+        following.watch(use)
+    following.finish()
     return chains
 
 
-def uses_of(dicts: Dicts, fields: list[str]) -> Iterator[Use]:
-    for step, entries in dicts.items():
-        for key, transforms in entries.items():
-            names = _names(key)
-            targets = {x.field: x for x in _parts(key) if isinstance(x, Target)}
-            if unknown := [name for name in names if name not in fields]:
-                raise ConfigError(f"transform names {unknown[0]!r}; the fields are {fields}")
-            if repeated := [name for name in names if names.count(name) > 1]:
-                raise ConfigError(f"the transform key {key!r} names {repeated[0]!r} twice")
-            listed = transforms if isinstance(transforms, Sequence) else [transforms]
-            for place, transform in with_places(listed):
-                # The first step draws as a dict alone does.
-                yield Use(names, transform, make_key(*names, place, *[step] * bool(step)), targets)
-
-
-def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
-    """Add `transform` to the chains of the fields that share its draws."""
-    chains = [x for x in chains if not (x.is_target and transform._keeps_targets)]
+def _unbox_all(chains: list[Chain], transform: Transform) -> None:
     for chain in chains:
         is_by_file = chain.boxes and chain.boxes.by_file
         if not transform._takes_objects and (
             transform._sets_size or chain.is_sized_later or is_by_file
         ):
             _explaining(chain, transform, chain.unbox)
+
+
+def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
+    """Add `transform` to the chains of the fields that share its draws."""
     shapes = {chain.name: chain.field.shape for chain in chains}
     transform._check_sharing(list(shapes.values()))
     draws, cropped = set(), []

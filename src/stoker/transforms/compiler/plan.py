@@ -8,8 +8,9 @@ import numpy as np
 from stoker.errors import ConfigError, DataError
 from stoker.fields import VARIES, Array, Field
 from stoker.transforms.compiler.chain import Chain
-from stoker.transforms.compiler.entries import size_field
 from stoker.transforms.compiler.stage import Stage
+from stoker.transforms.compiler.uses import size_field
+from stoker.transforms.targets.scene import Turn
 
 
 class FieldPlan(NamedTuple):
@@ -37,6 +38,16 @@ class FieldPlan(NamedTuple):
     @property
     def size_fields(self) -> dict[str, Field]:
         return {size_field(name): Field(x.shape, np.int64) for name, x in self.unpadded.items()}
+
+    def in_turn(self, turn: Turn) -> dict[str, slice]:
+        """Which of each field's stages run in that turn."""
+        found = {}
+        for name, stages in self.by_field.items():
+            turns = [stage.turn for stage in stages]
+            first = turns.index(Turn.EARLY) + 1 if Turn.EARLY in turns else 0
+            end = turns.index(Turn.LATE) if Turn.LATE in turns else len(turns)
+            found[name] = slice(*(0, first, end, len(turns))[turn : turn + 2])
+        return found
 
     def outputs(self, inputs: Mapping[str, Field]) -> dict[str, Field]:
         return {**inputs, **{name: x[-1].output for name, x in self.by_field.items() if x}}

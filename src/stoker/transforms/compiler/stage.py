@@ -21,6 +21,7 @@ from stoker.native.compile import Kernel
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record
 from stoker.native.sample_addresses import SampleAddresses
+from stoker.transforms.targets.scene import Scene, Turn
 
 _NEVER_STOPPING = np.zeros(1, np.int64)
 
@@ -51,6 +52,8 @@ class Work:
     blank: Array | None = None
     # What steps have drawn for the whole batch, by the stage that needs it.
     tables: "Mapping[Stage, Array]" = field(default_factory=dict)
+    # Shared by the stages of all fields.
+    scene: Scene = field(default_factory=Scene)
 
     def arguments(self) -> tuple[int | Array, ...]:
         """The first arguments of a `NativeStage`'s kernel."""
@@ -112,6 +115,8 @@ class Stage(abc.ABC):
     is_repeatable = False
     # Whether it changes its samples where they lie. Only a series of stages runs such a stage.
     mutates_input = False
+    # Its field's earlier stages run no later than this, and its later ones no earlier.
+    turn = Turn.USUAL
     # What one run needs beside its source and target.
     scratch_bytes = 0
     # What it needs beside them for each sample.

@@ -29,6 +29,8 @@ class Transform(Described, abc.ABC):
     _takes_objects = False
     # It changes values and moves nothing, so it leaves masks, boxes and key points alone.
     _keeps_targets = False
+    # It leaves each pixel at its row and column, though it may change the shape.
+    _moves_nothing = False
 
     @abc.abstractmethod
     def _extend(self, chain: Chain, salt: int) -> None:
@@ -39,7 +41,7 @@ class Transform(Described, abc.ABC):
 
         None if it cannot tell: boxes and key points are then refused.
         """
-        return () if self._keeps_targets else None
+        return () if self._keeps_targets or self._moves_nothing else None
 
     def _joined(self, following: "Transform") -> "Transform | None":
         """One transform that also does the work of the next in its list, if that is better."""

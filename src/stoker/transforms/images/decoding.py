@@ -17,11 +17,12 @@ from stoker.transforms.compiler.fused import FusedStage
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.images.frames import Frames
 from stoker.transforms.images.geometry import AXIS, GeometryKind
-from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs
+from stoker.transforms.images.jpegs import MEASURE, OUTPUT, SETTINGS, decode_jpegs, read_sizes
 from stoker.transforms.images.kept import Keeping
 from stoker.transforms.images.loading import Images, is_dense, is_encoded, load_image, stored_images
 from stoker.transforms.images.passes import ImagePass, run_passes, with_channels_of
 from stoker.transforms.images.resample_pass import ResamplePass
+from stoker.transforms.targets.track import Watcher
 
 # An augmentation before the sizing holds each value as a float, a scratch float and a result.
 _AUGMENTED_BYTES_PER_VALUE = 9
@@ -33,6 +34,7 @@ class StoredImages(NamedTuple):
     field: Field
     images: Images
     outer: tuple[int, ...] = ()
+    watcher: Watcher | None = None  # Hears their sizes, if boxes or key points lie on them.
 
     @property
     def frames(self) -> int:
@@ -103,6 +105,7 @@ class DecodeStage(Stage):
         _ = [x.compiled for x in (*self.earlier, self.last) if isinstance(x, ResamplePass)]
         if isinstance(self.images, Encoding):
             _ = jpeg.decoder_address(), decode_jpegs.address
+            _ = self.stored.watcher and read_sizes.address
 
     def add_to(self, program: Program, work: Work) -> None:
         decode_together(program, [(self, work)])
@@ -111,6 +114,11 @@ class DecodeStage(Stage):
         shape = with_channels_of(self.earlier, self.images.field.shape)
         image = Field(shape, self.last.output_dtype)
         return Frames(work, self.output, self.stored.outer, image)
+
+    def tell_sizes(self, work: Work, frames: Array, sizes: Array) -> None:
+        """Tell whoever watches the height and width of some `frames`, as they are stored."""
+        if watcher := self.stored.watcher:
+            watcher.note(work.scene, work.keys[: work.count], frames // self.stored.frames, sizes)
 
     def finish(self, work: Work, frames: Frames, blank: Array) -> None:
         """Make the `blank` frames black, and report the sizes."""
@@ -189,6 +197,13 @@ def _decode_jpegs(
         program.add(Meter.DECODE, decode_jpegs, *arguments)
         program.run()
 
+    if any(stage.stored.watcher for stage, _ in outputs):
+        with program.in_python(Meter.DECODE):
+            sizes = np.zeros((len(rows), 2), np.int64)
+            read_sizes.without_gil(len(rows), rows.records, settings, sizes)
+            found = np.flatnonzero(sizes[:, 0])
+            for stage, work in outputs:
+                stage.tell_sizes(work, found, sizes[found])
     if boxed := [frames for frames in places if frames.is_boxed]:
         run(0, len(rows), MEASURE)
         for frames in boxed:
@@ -222,7 +237,8 @@ def _deliver(
         if augments and keeping:  # A kept image was not announced.
             announce(image[0].size, image.nbytes)
         key = int(work.keys[sample].astype(np.int64))
-        for (stage, work), frames in zip(outputs, places, strict=True):  # noqa: B007
+        for (stage, work), frames in zip(outputs, places, strict=True):
+            stage.tell_sizes(work, np.array([frame]), np.array([image.shape[-2:]]))
             passes = (*stage.earlier, stage.last)
             frames.put(frame, *run_passes(image, passes, key, frames.target(frame)))
     except StokerError as error:

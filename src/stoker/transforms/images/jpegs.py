@@ -78,9 +78,7 @@ def decode_jpegs(
         if pointer(settings.stopping, np.int64)[0]:
             return
         row = nth_record(rows, BYTE_ROW, i)
-        open_row(row)
-        data = row.address if row.address else _read_if_jpeg(row)
-        close_row(row)
+        data = _bytes_of(row)
         if not data:
             continue
         opened = jpeg.open_jpeg(
@@ -94,9 +92,38 @@ def decode_jpegs(
             elif _get_pixels(session_at, settings, i, room, needs):
                 for number in range(settings.output_count):
                     _deliver(session_at, nth_record(settings.outputs, OUTPUT, number), i)
-        jpeg.close_jpeg(session_at)
-        if not row.address:
-            call("free", (data,))
+        _close(session_at, row, data)
+
+
+@Kernel
+def read_sizes(count: int, rows: int, settings_at: int, sizes: Int64s) -> None:
+    """Fill in the height and width of each BYTE_ROW that opens as a JPEG."""
+    settings = record(settings_at, SETTINGS)
+    session_at = address_of(stack_words(SESSION_WORDS))
+    session = record(session_at, jpeg.SESSION)
+    for i in range(count):
+        row = nth_record(rows, BYTE_ROW, i)
+        data = _bytes_of(row)
+        if data:
+            file = (settings.decoder, data, row.size, settings.asked, settings.upright)
+            if jpeg.open_jpeg(session_at, *file) == jpeg.DONE:
+                sizes[2 * i], sizes[2 * i + 1] = session.height, session.width
+            _close(session_at, row, data)
+
+
+@helper
+def _bytes_of(row: Any) -> int:
+    open_row(row)
+    data: int = row.address if row.address else _read_if_jpeg(row)
+    close_row(row)
+    return data
+
+
+@helper
+def _close(session_at: int, row: Any, data: int) -> None:
+    jpeg.close_jpeg(session_at)
+    if not row.address:
+        call("free", (data,))
 
 
 @helper

@@ -24,7 +24,7 @@ def image_size(chain: Chain) -> tuple[int, ...]:
 
 
 def warn_if_channels_last(name: str, shape: tuple[int, ...]) -> None:
-    if len(shape) >= 3 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4:
+    if looks_channels_last(shape):
         warn(
             f"field {name!r} of shape {shape} looks channels-last, but geometry works on the "
             "last two axes; put ChannelsFirst() before it"
@@ -73,6 +73,10 @@ def parse_padding_mode(mode: str) -> str:
     if not isinstance(mode, str) or mode not in PADDING_MODES:
         raise ConfigError(f"padding_mode must be one of {PADDING_MODES}, not {mode!r}")
     return mode
+
+
+def looks_channels_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) >= 3 and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4
 
 
 def parse_size(size: int | Sequence[int]) -> tuple[int, int]:

@@ -8,10 +8,12 @@ from stoker.errors import ConfigError
 from stoker.fields import VARIES, Field, VaryingArrays
 from stoker.native.hashing import make_key
 from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.images.geometry import GeometryKind, GeometryOp, to_size
 from stoker.transforms.ops.arguments import (
     image_size,
+    looks_channels_last,
     parse_axis,
     parse_fill,
     parse_padding,
@@ -20,6 +22,7 @@ from stoker.transforms.ops.arguments import (
     parse_size,
 )
 from stoker.transforms.ops.by_field import Fill, fill_for
+from stoker.transforms.targets.motions import GeometryMotion, Motion
 
 _IMAGE_AXES = (-2, -1)
 
@@ -62,9 +65,12 @@ class RandomCrop(Transform):
         for crop in crops:
             chain.crop(*crop, salt=make_key(salt, crop[0]))
 
-    def _extend_varying(self, chain: Chain, salt: int) -> None:
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion]:
+        return [GeometryMotion(self._ops(salt))]
+
+    def _ops(self, salt: int) -> list[GeometryOp]:
         grows, size = self._pad_if_needed, self._size
-        ops = [
+        return [
             GeometryOp(
                 GeometryKind.RANDOM_CROP,
                 k + 2,
@@ -75,9 +81,11 @@ class RandomCrop(Transform):
             )
             for k in _IMAGE_AXES
         ]
+
+    def _extend_varying(self, chain: Chain, salt: int) -> None:
         border = {"padding": self._mode, "fill": fill_for(self._fill, chain)}
         pads = self._pad_if_needed or any(map(any, self._padding))
-        chain.add_geometry(ops, size, **border if pads else {})
+        chain.add_geometry(self._ops(salt), self._size, **border if pads else {})
 
 
 class CenterCrop(Transform):
@@ -100,6 +108,9 @@ class CenterCrop(Transform):
         for axis, extra in spare.items():
             chain.crop(axis, self._size[axis], round(extra / 2) if extra >= 0 else -(-extra // 2))
 
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion]:
+        return [GeometryMotion(to_size(GeometryKind.CENTER_CROP, self._size))]
+
 
 class RandomFlip(Transform):
     """Reverse any one axis of the sample, with probability `p`."""
@@ -115,6 +126,14 @@ class RandomFlip(Transform):
         else:
             chain.require_axes(max(axis + 1, -axis))
         chain.flip(axis, self._p, salt)
+
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion] | None:
+        if looks_channels_last(shape):
+            return None
+        axis = self._axis + (2 if self._axis < 0 else 2 - len(shape))
+        odds = Probability.of(self._p, salt).odds
+        flip = GeometryOp(GeometryKind.FLIP, axis, 0, high=odds, salt=salt)
+        return [GeometryMotion([flip])] if axis in (0, 1) else []
 
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
         starts = {shape[: self._axis + 1] for shape in shapes}
@@ -156,14 +175,14 @@ class RandomVerticalFlip(RandomFlip):
 class ChannelsFirst(Transform):
     """Turn (..., H, W, C) into (..., C, H, W)."""
 
-    _accepts_ragged = True
+    _accepts_ragged = _moves_nothing = True
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if _is_plain_mask(chain):
             return
         builder = chain.ragged or (chain.varying if chain.boxes else None)
         if builder and builder.is_untouched and not chain.changes_values:
-            _, arrays, outer = builder.stored
+            arrays, outer = builder.stored.images, builder.stored.outer
             assert isinstance(arrays, VaryingArrays)
             shape = arrays.field.shape
             if len(shape) >= 3 and VARIES not in (*shape[:-3], shape[-1]):
@@ -177,6 +196,8 @@ class ChannelsFirst(Transform):
 
 class ChannelsLast(Transform):
     """Turn (..., C, H, W) into (..., H, W, C)."""
+
+    _moves_nothing = True
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if not _is_plain_mask(chain):

@@ -28,7 +28,7 @@ class PadTo(Transform):
     `multiple`. The batch gains the int64 field "<field>_size": each sample's lengths before that.
     """
 
-    _sets_size = _accepts_ragged = True
+    _sets_size = _accepts_ragged = _moves_nothing = True
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from stoker.transforms.compiler.conditional import ConditionalStage
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform, extend, require_transform, with_places
 from stoker.transforms.ops.arguments import parse_probability, vary
+from stoker.transforms.targets.motions import ChosenMotion, Motion, joined
 
 
 class RandomApply(Transform):
@@ -52,6 +53,16 @@ class RandomApply(Transform):
             if stages[-1].output != field:
                 raise ConfigError(f"it must keep shape and dtype, but gives {stages[-1].output}")
             chain.append(ConditionalStage(stages, condition))
+
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion] | None:
+        return self._motions_if(Probability.of(self._p, salt), salt, shape)
+
+    def _motions_if(
+        self, condition: Probability, salt: int, shape: tuple[int, ...]
+    ) -> list[Motion] | None:
+        each = (x._motions(make_key(salt, k), shape) for k, x in enumerate(self._transforms))
+        motions = joined(each)
+        return motions and [ChosenMotion(motion, condition) for motion in motions]
 
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
         for transform in self._transforms:

@@ -14,6 +14,7 @@ from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.ops.mixing import can_share_a_step, mix_step
 from stoker.transforms.ops.random_apply import RandomApply
+from stoker.transforms.targets.motions import Motion, joined
 from stoker.units import parse_array
 
 
@@ -47,6 +48,13 @@ class RandomChoice(Transform, BatchTransform):
             raise ConfigError("it chooses among steps on whole batches, so it is a step of its own")
         for place, condition in enumerate(Probability.one_of(self._weights, salt)):
             self._branches[place]._extend_if(condition, chain, make_key(salt, place))
+
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion] | None:
+        conditions = Probability.one_of(self._weights, salt)
+        return joined(
+            branch._motions_if(conditions[place], make_key(salt, place), shape)
+            for place, branch in enumerate(self._branches)
+        )
 
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
         for branch in self._branches:

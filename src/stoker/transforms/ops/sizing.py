@@ -30,6 +30,7 @@ from stoker.transforms.ops.arguments import (
     resizable_size,
 )
 from stoker.transforms.ops.by_field import Interpolation
+from stoker.transforms.targets.motions import GeometryMotion, Motion
 from stoker.units import parse_count, parse_flag
 
 _NARROWEST_RATIO = 1 / 1000
@@ -50,7 +51,7 @@ class Decode(Transform):
     "MASK" in place of "RGB" or "GRAY".
     """
 
-    _accepts_ragged = _takes_objects = True
+    _accepts_ragged = _takes_objects = _moves_nothing = True
 
     def __init__(self, mode: str = "RGB", apply_exif_orientation: bool = True) -> None:
         self._encoding = Encoding(
@@ -146,6 +147,11 @@ class Resize(Resizing):
             height, width = (max(side, 1) for side in image_size(chain))
             self._resize(chain, shorter_side_size(height, width, shorter, self._max_size))
 
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion]:
+        op = GeometryOp(GeometryKind.RESIZE_SHORTER, 0, self._size[0], high=self._max_size)
+        ops = to_size(GeometryKind.RESIZE, self._size) if self._is_exact else [op]
+        return [GeometryMotion(ops)]
+
 
 class RandomResizedCrop(Resizing):
     """Crop a random share `scale` of the area, with width / height in `ratio`, and resize it."""
@@ -166,3 +172,8 @@ class RandomResizedCrop(Resizing):
     def _extend(self, chain: Chain, salt: int) -> None:
         box = GeometryOp(GeometryKind.RANDOM_BOX, 0, 0, salt=salt)
         self._resize(chain, self._size, box, table=box_quantiles(self._scale, self._ratio))
+
+    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion]:
+        box = GeometryOp(GeometryKind.RANDOM_BOX, 0, 0, salt=salt)
+        ops = [box, *to_size(GeometryKind.RESIZE, self._size)]
+        return [GeometryMotion(ops, box_quantiles(self._scale, self._ratio))]

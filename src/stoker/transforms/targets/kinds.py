@@ -22,17 +22,26 @@ class Target:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.field!r})"
 
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """All that change with it."""
+        return (self.field,)
+
 
 class Mask(Target):
     """In a key, a field of classes for each pixel, whose values are never blended."""
 
 
-class KeyPoints(Target):
+class CoordinateTarget(Target):
+    """A field of places on an image."""
+
+
+class KeyPoints(CoordinateTarget):
     """In a key, a field of points, as (..., 2): each one's x and y, in pixels."""
 
 
 @dataclass(frozen=True, init=False)
-class BoundingBoxes(Target):
+class BoundingBoxes(CoordinateTarget):
     """In a key, a field of boxes in pixels, as (boxes, 4). `labels` names the fields that have a
     row for each box."""
 
@@ -49,3 +58,7 @@ class BoundingBoxes(Target):
             raise ConfigError(f"labels must name other fields, each once, not {labels!r}")
         object.__setattr__(self, "format", name.upper())
         object.__setattr__(self, "labels", names)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.field, *self.labels

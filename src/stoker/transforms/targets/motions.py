@@ -5,7 +5,7 @@ own work runs.
 """
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from stoker.fields import Array
 from stoker.native.compile import Kernel
 from stoker.native.memory import Address, Int64s, UInt64s, call
 from stoker.transforms.compiler.constants import as_records
+from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.images.geometry import (
     AXIS,
     GEOMETRY_OP,
@@ -33,6 +34,11 @@ class Points(NamedTuple):
     # torchvision mirrors a key point as the index of a pixel, and a box's corner as its edge.
     are_key_points: bool = False
 
+    @classmethod
+    def start(cls, xy: Array, samples: Array, keys: Array) -> "Points":
+        """On images whose sizes are yet to be told."""
+        return cls(xy, samples, np.ones((len(keys), 2), np.int64), keys)
+
 
 class Motion(abc.ABC):
     """What one transform does to the coordinates of its images."""
@@ -40,6 +46,26 @@ class Motion(abc.ABC):
     @abc.abstractmethod
     def move(self, points: Points) -> Points:
         """The same points after the transform, and the new sizes. It changes no array in place."""
+
+
+def joined(each: Iterable[Sequence[Motion] | None]) -> list[Motion] | None:
+    """The motions of several transforms in a row, or None if any cannot tell its own."""
+    listed = list(each)
+    return None if None in listed else [motion for x in listed for motion in x or ()]
+
+
+class ChosenMotion(Motion):
+    """A motion of only the samples that `condition` chooses."""
+
+    def __init__(self, motion: Motion, condition: Probability) -> None:
+        self._motion, self._condition = motion, condition
+
+    def move(self, points: Points) -> Points:
+        moved, is_chosen = self._motion.move(points), self._condition.chooses(points.keys)[:, None]
+        return points._replace(
+            xy=np.where(is_chosen[points.samples], moved.xy, points.xy),
+            sizes=np.where(is_chosen, moved.sizes, points.sizes),
+        )
 
 
 class GeometryMotion(Motion):
