@@ -21,6 +21,7 @@ from stoker.transforms.ops.geometry import (
     RandomHorizontalFlip,
     RandomVerticalFlip,
 )
+from stoker.transforms.ops.iou_crop import RandomIoUCrop
 from stoker.transforms.ops.kernel_transform import KernelTransform
 from stoker.transforms.ops.mapping import Map, MapBatch
 from stoker.transforms.ops.mixing import CutMix, MixUp
@@ -89,6 +90,7 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomPerspective",
     "RandomPhotometricDistort",
     "RandomPosterize",

@@ -241,7 +241,9 @@ def test_two_views_of_one_read_are_augmented_independently(tmp_path):
     assert 0.3 < np.mean(flipped[0] != flipped[1]) < 0.7
 
 
-@pytest.mark.parametrize("example", ["weather", "robot", "segmentation", "scale_jitter"])
+@pytest.mark.parametrize(
+    "example", ["weather", "robot", "detection", "segmentation", "scale_jitter"]
+)
 def test_an_example_learns_far_more_than_its_baseline(example, capsys):
     with tolerating("too short"):
         runpy.run_path(Path(__file__).parents[3] / "examples" / f"{example}.py", None, "__main__")

@@ -85,6 +85,22 @@ def food():
         write_parquet(f"food/data/{name}.parquet", columns, features, row_group_size=4)
 
 
+def gear():
+    """Black photos, each with up to two white objects side by side."""
+    Path("gear/data").mkdir(parents=True)
+    images, objects = [], []
+    for k in range(COUNT):
+        pixels, boxes = np.zeros((120, 150 + k, 3), np.uint8), [[10, k, 50, 70], [90, 40, 50, 60]]
+        for left, top, width, height in boxes[: k % 3]:
+            pixels[top : top + height, left : left + width] = 255
+        Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=95)
+        images.append({"bytes": stream.getvalue(), "path": f"{k}.jpg"})
+        bbox = np.array(boxes[: k % 3], float).tolist()
+        objects.append({"bbox": bbox, "category": [1, 2][: k % 3]})
+    columns, features = {"image": images, "objects": objects}, {"image": {"_type": "Image"}}
+    write_parquet("gear/data/train-0.parquet", columns, features, row_group_size=4)
+
+
 def pets():
     Path("pets").mkdir()
     for k in range(40):
@@ -92,5 +108,5 @@ def pets():
 
 
 def write_all():
-    for write in (leaves, isic, captions, birds, food, pets):
+    for write in (leaves, isic, captions, birds, food, gear, pets):
         write()

@@ -69,6 +69,19 @@ def test_hugging_faces_parquet():
     assert_photos(names["loader"], range(COUNT), label=lambda k: k % 3)
 
 
+def test_detection():
+    image_files.gear()
+    with cook("Detection", batch_size=10)["loader"] as loader:
+        samples = samples_of(list(loader))
+    assert 15 <= sum(x["boxes_size"] for x in samples) <= COUNT
+    for sample in samples:
+        size = sample["boxes_size"]
+        assert set(sample["classes"][:size]) <= {1, 2} and not sample["classes"][size:].any()
+        for left, top, width, height in np.rint(sample["boxes"][:size]).astype(int):
+            inside = sample["image"][:, top + 4 : top + height - 4, left + 4 : left + width - 4]
+            assert inside.min() > 0.55
+
+
 def test_an_existing_dataset():
     image_files.pets()
     assert_photos(cook("An existing Dataset")["loader"], range(40), label=lambda k: k % 2)

@@ -17,6 +17,7 @@ from tests.transforms.targets.painted import (
 )
 
 FLIPS = [T.RandomHorizontalFlip(), T.RandomVerticalFlip()]
+CENTRE = T.CenterCrop(32)
 # Each with how far a box may be from what the image shows.
 PIPELINES = {
     "crop": ([*FLIPS, T.RandomCrop((30, 26), padding=(1, 2, 3, 4)), T.RandomFlip(2)], 0),
@@ -25,6 +26,9 @@ PIPELINES = {
     "resize": ([*FLIPS, T.Resize(36, max_size=50), T.CenterCrop(32), T.Resize((40, 20))], 1.2),
     "box": ([FLIPS[0], T.RandomResizedCrop(32, (0.3, 1)), FLIPS[1]], 1),
     "choice": ([T.RandomChoice(FLIPS), T.RandomApply(FLIPS), T.CenterCrop(40)], 0),
+    "border": ([T.Pad((1, 2, 3, 4)), T.RandomZoomOut(0, (1, 1.5)), T.CenterCrop(70)], 0),
+    "jitter": ([T.ScaleJitter((40, 40), (0.8, 1.3)), FLIPS[0], T.PadTo(56)], 1),
+    "sizes": ([T.RandomChoice([T.RandomResize(30, 40), T.RandomShortestSize([36])]), CENTRE], 1),
     "apply": ([T.CenterCrop(40), T.RandomApply([T.RandomCrop(20), T.Resize(40), FLIPS[0]])], 0),
 }
 IMAGE = np.zeros((2, 3, 10, 20), np.uint8)

@@ -68,6 +68,8 @@ class Chain:
         self.is_sized_later = False
         # Whether its key calls the field a `Mask`.
         self.is_target = False
+        # Whether its key has one field of boxes. A branch has none, as they are followed outside.
+        self.has_boxes = False
         # The shapes of all the fields that share it.
         self.shared_shapes: Sequence[tuple[int, ...]] = ()
 

@@ -83,6 +83,7 @@ def build_chains(
         for name in use.images:
             chains[name].is_target = name in use.targets
             chains[name].is_mask |= name in use.targets
+            chains[name].has_boxes = len(use.boxes) == 1
             later = (x for x in uses[number + 1 :] if name in x.names)
             chains[name].is_sized_later = any(
                 x.transform._sets_size or name not in x.images for x in later

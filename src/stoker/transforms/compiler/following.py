@@ -1,8 +1,9 @@
 """Gives boxes, key points and their labels their stages, as the images beside them get theirs."""
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -66,6 +67,8 @@ class Following:
                 self._unsized.add(name)
             elif motions:
                 self._warn_if_left_behind(use, name)
+            if any(x.chooses_crops for x in motions or ()):
+                self._add_croppers(self._tracks[name], followers)
             size = shape[-2:] if len(shape) >= 2 else (VARIES, VARIES)
             self._tracks[name].legs.append(Leg(motions or (), size, followers))
 
@@ -87,6 +90,11 @@ class Following:
             return False
         builder.stored = builder.stored._replace(watcher=Watcher(self._tracks[name], leg))
         return True
+
+    def _add_croppers(self, track: ImageTrack, names: Iterable[str]) -> None:
+        for _, follower in map(self._followers.__getitem__, names):
+            if isinstance(follower, BoxFollower):
+                track.croppers.append(functools.partial(follower.choose_crops, track))
 
     def _warn_if_left_behind(self, use: Use, name: str) -> None:
         beside = (x for other in self._uses if name == other.guide for x in other.coordinates)

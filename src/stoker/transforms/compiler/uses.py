@@ -30,6 +30,10 @@ class Use:
         return [x for x in self.targets.values() if isinstance(x, CoordinateTarget)]
 
     @property
+    def boxes(self) -> list[BoundingBoxes]:
+        return [x for x in self.targets.values() if isinstance(x, BoundingBoxes)]
+
+    @property
     def images(self) -> list[str]:
         """The fields whose own values it works on: all but boxes and key points."""
         return [x for x in self.names if not isinstance(self.targets.get(x), CoordinateTarget)]

@@ -1,5 +1,6 @@
 """The stage that decodes or reads images of any sizes, and brings them to one."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -115,6 +116,19 @@ class DecodeStage(Stage):
         image = Field(shape, self.last.output_dtype)
         return Frames(work, self.output, self.stored.outer, image)
 
+    def with_crops(self, work: Work) -> "DecodeStage":
+        """The stage for one run, if its samples' boxes decide how they are cropped."""
+        watcher, keys = self.stored.watcher, work.keys[: work.count]
+        if not (watcher and watcher.track.croppers):
+            return self
+        stage = copy.copy(self)
+        stage.earlier = [
+            watcher.with_crops(x, work.scene, keys) if isinstance(x, ResamplePass) else x
+            for x in self.earlier
+        ]
+        stage.last = watcher.with_crops(self.last, work.scene, keys)
+        return stage
+
     def tell_sizes(self, work: Work, frames: Array, sizes: Array) -> None:
         """Tell whoever watches the height and width of some `frames`, as they are stored."""
         if watcher := self.stored.watcher:
@@ -141,11 +155,14 @@ Outputs: TypeAlias = Sequence[tuple[DecodeStage, Work]]
 
 def decode_together(program: Program, outputs: Outputs, keeping: Keeping | None = None) -> None:
     """Run stages with the same `decoding` and stored values, so that each image is decoded once."""
+    outputs = [(stage.with_crops(work), work) for stage, work in outputs]
     first, shared = outputs[0]
     places = [stage.frames_of(work) for stage, work in outputs]
     stored, blank = first.stored.of(program, shared), first.stored.blank(shared)
     # All the frames of a sample share its random draws.
     keys = shared.keys.repeat(first.stored.frames)
+    if any(stage.stored.watcher for stage, _ in outputs):
+        _tell_known_sizes(program, outputs, stored)
     if isinstance(stored, ByteRows):
         if first.images.field.dtype == np.uint8 and not any(x.earlier for x, _ in outputs):
             _decode_jpegs(program, outputs, places, stored, keys, keeping)
@@ -160,6 +177,31 @@ def decode_together(program: Program, outputs: Outputs, keeping: Keeping | None 
                 _deliver(outputs, places, stored, frame, reserve, keeping)
         for (stage, work), frames in zip(outputs, places, strict=True):
             stage.finish(work, frames, blank)
+
+
+def _tell_known_sizes(program: Program, outputs: Outputs, stored: ByteRows | Array) -> None:
+    """Tell at once the sizes that need no decoding. The others are told one by one."""
+    images, sizes = outputs[0][0].stored, np.zeros((len(stored), 2), np.int64)
+    with program.in_python(Meter.DECODE):
+        if isinstance(stored, ByteRows):
+            assert isinstance(images.images, Encoding)
+            settings = _jpeg_settings(images.images)
+            read_sizes.without_gil(len(stored), stored.records, settings, sizes)
+        elif images.is_dense:
+            sizes[:] = images.field.shape[-2:]
+        found = np.flatnonzero(sizes[:, 0])
+        for stage, work in outputs:
+            stage.tell_sizes(work, found, sizes[found])
+
+
+def _jpeg_settings(encoding: Encoding) -> Record:
+    return Record(
+        SETTINGS,
+        decoder=jpeg.decoder_address(),
+        asked=jpeg.asked_channels(encoding),
+        channels=encoding.channels,
+        upright=encoding.upright,
+    )
 
 
 def _decode_jpegs(
@@ -177,16 +219,8 @@ def _decode_jpegs(
     for k, ((stage, _), frames) in enumerate(zip(outputs, places, strict=True)):
         records.set(k, addresses=frames.addresses, lengths=frames.lengths, sizes=frames.sizes)
         records.set(k, compiled=stage.last.compiled.record, geometry=Record(AXIS, 2))
-    settings = Record(
-        SETTINGS,
-        decoder=jpeg.decoder_address(),
-        asked=jpeg.asked_channels(encoding),
-        channels=encoding.channels,
-        upright=encoding.upright,
-        outputs=records,
-        output_count=len(records),
-        stopping=shared.stopping,
-    )
+    settings = _jpeg_settings(encoding)
+    settings.set(outputs=records, output_count=len(records), stopping=shared.stopping)
     if keeping:
         settings.set(
             store=keeping.store.record, store_keys=keeping.keys, meters=program.meters_address
@@ -197,13 +231,6 @@ def _decode_jpegs(
         program.add(Meter.DECODE, decode_jpegs, *arguments)
         program.run()
 
-    if any(stage.stored.watcher for stage, _ in outputs):
-        with program.in_python(Meter.DECODE):
-            sizes = np.zeros((len(rows), 2), np.int64)
-            read_sizes.without_gil(len(rows), rows.records, settings, sizes)
-            found = np.flatnonzero(sizes[:, 0])
-            for stage, work in outputs:
-                stage.tell_sizes(work, found, sizes[found])
     if boxed := [frames for frames in places if frames.is_boxed]:
         run(0, len(rows), MEASURE)
         for frames in boxed:

@@ -15,6 +15,7 @@ def draws_sizes(resampling: ResamplePass) -> bool:
         (op.kind in _BETWEEN_FACTORS and op.low < op.high)
         or (op.kind == GeometryKind.CHOSEN_SHORTER and op.size > 1)
         or (is_conditional and op.kind in (*PADS, *RESIZES))
+        or op.kind == GeometryKind.GIVEN_CROP
         for op, is_conditional in _without_conditions(resampling)
     )
 

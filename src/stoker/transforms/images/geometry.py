@@ -54,10 +54,15 @@ class GeometryKind(enum.IntEnum):
     SCALE_JITTER = 12  # Both axes: to a factor of what fits the table's height and width.
     # Both axes: the shorter to one of the table's `size` lengths, the longer to at most `high`.
     CHOSEN_SHORTER = 13
+    GIVEN_CROP = 14  # Both axes: the sample's own, among `high` GIVEN_CROP records at `low`.
 
 
-# The ops for an image of varying size include at most one of these.
-CROPS = (GeometryKind.RANDOM_BOX, GeometryKind.CENTER_CROP, GeometryKind.RANDOM_CROP)
+CROPS = (
+    GeometryKind.RANDOM_BOX,
+    GeometryKind.CENTER_CROP,
+    GeometryKind.RANDOM_CROP,
+    GeometryKind.GIVEN_CROP,
+)
 # Those that pad, and leave the size open.
 PADS = (GeometryKind.PAD, GeometryKind.ZOOM_OUT)
 RESIZES = (
@@ -85,6 +90,8 @@ FITS, TOO_SMALL, TOO_LARGE, UNEXPECTED = range(4)
 QUANTILE_BITS, FRACTION_BITS, SIDE_BITS, ATTEMPTS = 11, 16, 8, 10
 _QUANTILES = 1 << QUANTILE_BITS
 GEOMETRY_OP = struct(*GeometryOp._fields)
+# The crop of the sample with that key. With a height of 0, the image stays whole.
+GIVEN_CROP = struct("key", "top", "left", "height", "width")
 
 
 def to_size(kind: GeometryKind, size: Sequence[int]) -> list[GeometryOp]:
@@ -181,6 +188,9 @@ def find_geometry(
         elif op.kind == GeometryKind.RANDOM_BOX.value:
             y_axis.original, x_axis.original = y_axis.length, x_axis.length
             _crop_random_box(y_axis, x_axis, draw(key, op.salt), table)
+        elif op.kind == GeometryKind.GIVEN_CROP.value:
+            y_axis.original, x_axis.original = y_axis.length, x_axis.length
+            _crop_as_given(y_axis, x_axis, key, op.low, op.high)
         elif op.kind == GeometryKind.SHIFT.value:
             _crop(axis, op.low + (chance * op.high >> 32), op.size)
         elif op.kind == GeometryKind.CENTER_CROP.value:
@@ -236,6 +246,18 @@ def _resize(axis: Any, length: int) -> None:
 def _scale_both(y_axis: Any, x_axis: Any, times: int, over: int) -> None:
     _resize(y_axis, max(y_axis.length * times // over, 1))
     _resize(x_axis, max(x_axis.length * times // over, 1))
+
+
+@helper
+def _crop_as_given(y_axis: Any, x_axis: Any, key: int, crops: int, count: int) -> None:
+    """A crop that was chosen for a larger frame of the same sample is left out."""
+    for number in range(count):
+        crop = nth_record(crops, GIVEN_CROP, number)
+        fits = crop.top + crop.height <= y_axis.length and crop.left + crop.width <= x_axis.length
+        if crop.key == key and crop.height and fits:
+            _crop(y_axis, crop.top, crop.height)
+            _crop(x_axis, crop.left, crop.width)
+            return
 
 
 @helper

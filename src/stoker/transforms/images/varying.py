@@ -55,7 +55,7 @@ class VaryingImages:
         passes = self.passes
         shape = with_channels_of(passes, self.stored.images.field.shape)
         is_resized = any(isinstance(x, ResamplePass) and (x.resizes or x.pads) for x in passes)
-        return (*shape[:-2], VARIES, VARIES) if is_resized or self._expands else shape
+        return (*shape[:-2], VARIES, VARIES) if is_resized or self.draws_sizes else shape
 
     @property
     def draws_sizes(self) -> bool:

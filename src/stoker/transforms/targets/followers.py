@@ -10,7 +10,6 @@ import numpy as np
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.fields import Array
 from stoker.transforms.targets.lists import ListLayout, locate
-from stoker.transforms.targets.motions import Points
 from stoker.transforms.targets.scene import Lists, Remaining, Scene
 from stoker.transforms.targets.track import ImageTrack, has_area
 
@@ -89,8 +88,7 @@ class KeyPointFollower(Follower):
         xy = rows.reshape(-1, 2)
         samples = owners.repeat(math.prod(rows.shape[1:-1])) // self.layout.frames
         known = np.isfinite(xy).all(axis=1)
-        points = Points.start(xy[known], samples[known], keys)._replace(are_key_points=True)
-        xy[known] = self.track.move_key_points(self.name, points, scene)
+        xy[known] = self.track.move_key_points(self.name, xy[known], samples[known], keys, scene)
         lists = Lists(self._stored(rows, owners, faults), given, scene.taken[self.name].width)
         return Remaining(lists, owners, places, given)
 
@@ -101,8 +99,24 @@ class BoxFollower(Follower):
 
     format: str
 
-    def _follow(self, scene: Scene, keys: Array, faults: Faults) -> Remaining:
-        rows, owners, places, given = self._counted(scene, faults)
+    def choose_crops(self, track: ImageTrack, scene: Scene, keys: Array, samples: Array) -> None:
+        """Take the boxes of some samples along `track`, which may be that of a mask."""
+        if self.name in scene.taken:
+            with np.errstate(all="ignore"):
+                rows, owners, _, _ = self._counted(scene, {})
+                picks = np.isin(owners // self.layout.frames, samples)
+                self._move(track, rows[picks], owners[picks], keys, scene, {})
+
+    def _move(
+        self,
+        track: ImageTrack,
+        rows: Array,
+        owners: Array,
+        keys: Array,
+        scene: Scene,
+        faults: Faults,
+    ) -> tuple[Array, Array]:
+        """The XYXY boxes that remain of `rows`, and their indices."""
         boxes = to_xyxy(rows, self.format)
         # Rows of -1 or NaN are common as padding.
         is_padding = np.isnan(rows).all(axis=1) | (rows == -1).all(axis=1)
@@ -111,9 +125,13 @@ class BoxFollower(Follower):
             cause = f"{rows[index].tolist()} in {self.name!r} is no box of format {self.format!r}"
             self._fail(faults, owners[index], DataError(cause))
         picks = np.flatnonzero(is_sound & has_area(boxes))
-        points = Points.start(boxes[:0, :2], owners[picks] // self.layout.frames, keys)
-        boxes, moved = self.track.move_boxes(self.name, boxes[picks], points, scene)
-        picks = picks[moved]
+        samples = owners[picks] // self.layout.frames
+        boxes, moved = track.move_boxes(self.name, boxes[picks], samples, keys, scene)
+        return boxes, picks[moved]
+
+    def _follow(self, scene: Scene, keys: Array, faults: Faults) -> Remaining:
+        rows, owners, places, given = self._counted(scene, faults)
+        boxes, picks = self._move(self.track, rows, owners, keys, scene, faults)
         if self.layout.row.dtype.kind in "iu":
             boxes = np.rint(boxes)  # Rounding a width instead could leave the image.
         rows = self._stored(boxes @ _FROM_XYXY[self.format].T, owners[picks], faults)

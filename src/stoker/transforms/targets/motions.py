@@ -19,9 +19,23 @@ from stoker.transforms.images.geometry import (
     AXIS,
     GEOMETRY_OP,
     GEOMETRY_WORDS,
+    GIVEN_CROP,
     GeometryOp,
     find_geometry,
 )
+
+
+class Crops:
+    """The GIVEN_CROP records that were chosen for a batch's images, by each transform's salt."""
+
+    def __init__(self) -> None:
+        self._by_salt: dict[int, Array] = {}
+
+    def of(self, salt: int, keys: Array) -> Array:
+        if salt not in self._by_salt:
+            self._by_salt[salt] = np.zeros(len(keys), GIVEN_CROP)
+            self._by_salt[salt]["key"] = keys.astype(np.int64)
+        return self._by_salt[salt]
 
 
 class Points(NamedTuple):
@@ -31,17 +45,16 @@ class Points(NamedTuple):
     samples: Array  # The index of each point's sample.
     sizes: Array  # Each sample's height and width, as int64.
     keys: Array  # Each sample's.
+    crops: Crops
     # torchvision mirrors a key point as the index of a pixel, and a box's corner as its edge.
     are_key_points: bool = False
-
-    @classmethod
-    def start(cls, xy: Array, samples: Array, keys: Array) -> "Points":
-        """On images whose sizes are yet to be told."""
-        return cls(xy, samples, np.ones((len(keys), 2), np.int64), keys)
 
 
 class Motion(abc.ABC):
     """What one transform does to the coordinates of its images."""
+
+    # Whether the boxes decide how the images are cropped, and so must be moved before them.
+    chooses_crops = False
 
     @abc.abstractmethod
     def move(self, points: Points) -> Points:
@@ -59,6 +72,7 @@ class ChosenMotion(Motion):
 
     def __init__(self, motion: Motion, condition: Probability) -> None:
         self._motion, self._condition = motion, condition
+        self.chooses_crops = motion.chooses_crops
 
     def move(self, points: Points) -> Points:
         moved, is_chosen = self._motion.move(points), self._condition.chooses(points.keys)[:, None]
@@ -71,13 +85,13 @@ class ChosenMotion(Motion):
 class GeometryMotion(Motion):
     """The motion of the crops, flips, resizing and padding of one `ResamplePass`."""
 
-    def __init__(self, ops: Sequence[GeometryOp], boxes: Array | None = None) -> None:
-        self._ops, self._boxes = as_records(GEOMETRY_OP, ops), 0 if boxes is None else boxes
+    def __init__(self, ops: Sequence[GeometryOp], table: Array | None = None) -> None:
+        self._ops, self._table = as_records(GEOMETRY_OP, ops), 0 if table is None else table
 
     def move(self, points: Points) -> Points:
         geometry, ops = np.empty((len(points.keys), 2), AXIS), self._ops
         images = (len(geometry), points.sizes, points.keys)
-        _find_each(find_geometry.address, geometry, *images, ops, len(ops), self._boxes)
+        _find_each(find_geometry.address, geometry, *images, ops, len(ops), self._table)
         axes = geometry[points.samples, ::-1]
         resized = (points.xy - axes["first"]) * axes["scaled"] / np.maximum(axes["extent"], 1)
         mirrored = axes["start"] + (not points.are_key_points) - resized
@@ -94,8 +108,8 @@ def _find_each(
     keys: UInt64s,
     ops: Address,
     op_count: int,
-    boxes: Address,
+    table: Address,
 ) -> None:
     for i in range(count):
         image = (geometry + 8 * GEOMETRY_WORDS * i, sizes[2 * i], sizes[2 * i + 1], keys[i])
-        call(find, (*image, ops, op_count, boxes))
+        call(find, (*image, ops, op_count, table))

@@ -1,11 +1,13 @@
 """What the stages of different fields tell each other about the same samples."""
 
 import enum
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stoker.fields import Array
+from stoker.transforms.targets.motions import Crops
 
 
 class Turn(enum.IntEnum):
@@ -46,3 +48,5 @@ class Scene:
     remaining: dict[str, Remaining] = field(default_factory=dict)
     # Each sample's height and width as it was decoded, by `Watcher`.
     sizes: dict[Hashable, Array] = field(default_factory=dict)
+    # By `ImageTrack`.
+    crops: defaultdict[Hashable, Crops] = field(default_factory=lambda: defaultdict(Crops))

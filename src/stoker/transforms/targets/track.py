@@ -1,12 +1,15 @@
 """Takes boxes and key points along all that happens to one field of images."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stoker.fields import VARIES, Array
+from stoker.native.records import address
+from stoker.transforms.images.geometry import GeometryKind
+from stoker.transforms.images.resample_pass import ResamplePass
 from stoker.transforms.targets.motions import Motion, Points
 from stoker.transforms.targets.scene import Scene
 
@@ -29,17 +32,22 @@ class ImageTrack:
     """The transforms of one field of images, in order."""
 
     legs: list[Leg] = field(default_factory=list)
+    # For each field of boxes that decides on crops: chooses those of some samples.
+    croppers: list[Callable[[Scene, Array, Array], None]] = field(default_factory=list)
 
-    def move_key_points(self, name: str, points: Points, scene: Scene) -> Array:
+    def move_key_points(
+        self, name: str, xy: Array, samples: Array, keys: Array, scene: Scene
+    ) -> Array:
+        points = self._start(keys, scene)._replace(xy=xy, samples=samples, are_key_points=True)
         for motion, size, follows in self._motions(name, scene):
             points = _step(motion, points, size, follows)
         return points.xy
 
     def move_boxes(
-        self, name: str, boxes: Array, points: Points, scene: Scene
+        self, name: str, boxes: Array, samples: Array, keys: Array, scene: Scene
     ) -> tuple[Array, Array]:
-        """What remains of XYXY `boxes`, and their indices. `points` has each one's sample."""
-        indices, samples = np.arange(len(boxes)), points.samples
+        """What remains of XYXY `boxes`, and their indices."""
+        points, indices = self._start(keys, scene), np.arange(len(boxes))
         for motion, size, follows in self._motions(name, scene):
             corners = boxes[:, _CORNERS].reshape(-1, 2)
             points = points._replace(xy=corners, samples=samples[indices].repeat(4))
@@ -51,6 +59,10 @@ class ImageTrack:
                 remains = has_area(boxes)
                 boxes, indices = boxes[remains], indices[remains]
         return boxes, indices
+
+    def _start(self, keys: Array, scene: Scene) -> Points:
+        sizes = np.ones((len(keys), 2), np.int64)
+        return Points(np.empty((0, 2)), np.empty(0, np.int64), sizes, keys, scene.crops[self])
 
     def _motions(
         self, name: str, scene: Scene
@@ -76,7 +88,24 @@ class Watcher(NamedTuple):
     def note(self, scene: Scene, keys: Array, samples: Array, sizes: Array) -> None:
         if self not in scene.sizes:
             scene.sizes[self] = np.ones((len(keys), 2), np.int64)
-        scene.sizes[self][samples] = sizes
+        if (scene.sizes[self][samples] != sizes).any():
+            scene.sizes[self][samples] = sizes
+            for choose in self.track.croppers:
+                choose(scene, keys, samples)
+
+    def with_crops(self, work: ResamplePass, scene: Scene, keys: Array) -> ResamplePass:
+        """The pass for one run of samples, whose crops it finds once their sizes are noted."""
+        given = GeometryKind.GIVEN_CROP
+        if all(op.kind != given for op in work.ops):
+            return work
+        crops = scene.crops[self.track]
+        ops = [
+            op._replace(low=address(crops.of(op.salt, keys)), high=len(keys))
+            if op.kind == given
+            else op
+            for op in work.ops
+        ]
+        return replace(work, ops=tuple(ops))
 
 
 def has_area(boxes: Array) -> Array:
@@ -89,5 +118,7 @@ def _step(
 ) -> Points:
     if size is not None:
         points = points._replace(sizes=np.full((len(points.keys), 2), size, np.int64))
-    moved = motion.move(points)
-    return moved if follows else points._replace(sizes=moved.sizes)
+    if follows:
+        return motion.move(points)
+    alone = points._replace(xy=points.xy[:0], samples=points.samples[:0])
+    return points._replace(sizes=motion.move(alone).sizes)
