@@ -246,6 +246,6 @@ def test_two_views_of_one_read_are_augmented_independently(tmp_path):
 )
 def test_an_example_learns_far_more_than_its_baseline(example, capsys):
     with tolerating("too short"):
-        runpy.run_path(Path(__file__).parents[3] / "examples" / f"{example}.py", None, "__main__")
+        runpy.run_path(f"{Path(__file__).parents[3]}/examples/{example}.py", None, "__main__")
     error, baseline = map(float, re.findall(r"\d+\.\d+", capsys.readouterr().out))
     assert error < baseline / 4
