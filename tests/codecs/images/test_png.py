@@ -49,6 +49,15 @@ def test_any_filters_on_any_bytes_are_undone_as_libpng_does(shape, bits):
                 np.testing.assert_array_equal(decoded(data, ours), expected, strict=True)
 
 
+@pytest.mark.parametrize("share", [0.002, 0.03])
+def test_rows_that_mostly_repeat_those_above_are_undone_as_libpng_does(share):
+    rng = np.random.default_rng(0)
+    filtered = rng.integers(0, 256, (60, 101)) * (rng.random((60, 101)) < share)
+    filtered[:, 0] = 4  # Paeth's filter.
+    data = png_of((60, 100, 1), 8, filtered.astype("u1").tobytes())
+    np.testing.assert_array_equal(decoded(data, "MASK")[..., 0], imagecodecs.png_decode(data))
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_interlaced_files_keep_their_depth(dtype):
     values = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (9, 11, 3), dtype)

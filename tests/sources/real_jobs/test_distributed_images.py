@@ -33,7 +33,8 @@ def test_a_flat_folder_and_a_table():
 
 def test_masks_in_a_sibling_folder():
     image_files.voc()
-    for batches in two_epochs(cook("Masks in a sibling folder")["loader"], AMPLE, compressed=False):
+    loader = cook("Masks in a sibling folder")["loader"]
+    for batches in (list(loader), list(loader)):
         assert sorted(ids_of(batches)) == list(range(COUNT))
         for sample in samples_of(batches):
             mask, levels = sample["mask"][0], (sample["image"][0] * 0.25 + 0.45) * 255

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from stoker.fields import Array
-from stoker.native.compile import Kernel
+from stoker.native.compile import Kernel, helper
 from stoker.native.memory import WORD, Address, copy_bytes, intrinsic, pointer
 from stoker.native.simd import emit
 
@@ -16,6 +16,7 @@ _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 # The bytes of the largest pixel. Each pixel is read and written as so many, so buffers have room
 # for that after their end.
 SPARE_BYTES = 8
+_RUN = 16
 
 
 def unfilter(filtered: Array, height: int, width: int, step: int) -> Array | None:
@@ -40,25 +41,54 @@ def _unfilter(filtered: Address, rows: Address, height: int, length: int, step: 
                 total = pointer(source, np.uint8)[k] + pointer(above, np.uint8)[k]
                 pointer(target, np.uint8)[k] = total
         elif kind == _SUB:
-            _undo_by_pixel("sub", source, above, length, step)
+            _undo_by_pixel("sub", source, above, 0, length, length, step)
         elif kind == _AVERAGE:
-            _undo_by_pixel("average", source, above, length, step)
+            _undo_by_pixel("average", source, above, 0, length, length, step)
+        elif kind == _PAETH and step == 1:
+            for first in range(0, length, _RUN):
+                end = min(first + _RUN, length)
+                if first and end - first == _RUN and _repeats_above(source, above, first, length):
+                    copy_bytes(target + first, above + first, _RUN)
+                else:
+                    _undo_by_pixel("paeth", source, above, first, end, length, step)
         elif kind == _PAETH:
-            _undo_by_pixel("paeth", source, above, length, step)
+            _undo_by_pixel("paeth", source, above, 0, length, length, step)
         else:
             return 0
     return 1
 
 
+@helper
+def _repeats_above(source: int, above: int, first: int, length: int) -> bool:
+    """Whether a run of one-byte pixels is that above it, as in most of a mask.
+
+    Paeth predicts the upper pixel wherever the left one equals the one above that.
+    """
+    left, corner = pointer(above + length, np.uint8)[first - 1], pointer(above, np.uint8)[first - 1]
+    differences = 0
+    for k in range(_RUN):
+        differences |= pointer(source + first, np.uint8)[k]
+    return bool(left == corner and not differences)
+
+
 @intrinsic
-def _undo_by_pixel(typing: Any, name: Any, source: Any, above: Any, length: Any, step: Any) -> Any:
-    """Fill the row after `above`. A pixel needs its left neighbour, so it is one vector."""
+def _undo_by_pixel(
+    typing: Any, name: Any, source: Any, above: Any, first: Any, end: Any, length: Any, step: Any
+) -> Any:
+    """Fill the row after `above`, from byte `first` to `end`. A pixel needs its left neighbour, so
+    it is one vector."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _, source, above, length, step = args
+        _, source, above, first, end, length, step = args
         narrow, wide = (emit.vector_type(code, SPARE_BYTES) for code in ("u1", "i2"))
         left, corner = (cgutils.alloca_once_value(builder, wide(None)) for _ in range(2))
-        with cgutils.for_range_slice(builder, WORD(0), length, step) as (at, _):
+        with builder.if_then(builder.icmp_signed(">", first, WORD(0))):
+            for neighbour, row in ((left, builder.add(above, length)), (corner, above)):
+                at = builder.add(row, builder.sub(first, step))
+                builder.store(
+                    builder.zext(emit.load(builder, at, "u1", SPARE_BYTES), wide), neighbour
+                )
+        with cgutils.for_range_slice(builder, first, end, step) as (at, _):
             stored, upper = (
                 emit.load(builder, builder.add(row, at), "u1", SPARE_BYTES)
                 for row in (source, above)
@@ -74,7 +104,7 @@ def _undo_by_pixel(typing: Any, name: Any, source: Any, above: Any, length: Any,
             builder.store(upper, corner)
 
     word = types.int64
-    return types.void(name, word, word, word, word), generate
+    return types.void(name, *[word] * 6), generate
 
 
 def _predict(builder: Any, name: str, left: Any, upper: Any, corner: Any) -> Any:
