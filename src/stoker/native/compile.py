@@ -8,16 +8,22 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from stoker.native import checked
 from stoker.native.disk_cache import DiskCache, compile_c_function, name_uniquely
+from stoker.native.linking import for_linking
 from stoker.native.records import Record, address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", **checked.compiler_options()}
 _BARE = _OPTIONS | {"_nrt": False}
+_LINKING = {
+    "pipeline_class": for_linking(_OPTIONS.get("pipeline_class", Compiler)),
+    "no_cfunc_wrapper": True,
+}
 _INTEGERS = (int, np.integer)
 
 
@@ -25,7 +31,9 @@ def helper(function: Function, **options: Any) -> Function:
     """Make a function callable from kernels. It must not allocate arrays."""
     if getattr(function, "__closure__", None):
         name_uniquely(function, options)
-    return cast(Function, register_jitable(**_BARE | options)(function))
+    # A user's function may need Python objects, as `print` does, which are lost in linking.
+    linking = _LINKING if str(function.__module__).startswith("stoker.") else {}
+    return cast(Function, register_jitable(**_BARE | linking | options)(function))
 
 
 def inline_helper(function: Function) -> Function:

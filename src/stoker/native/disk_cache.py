@@ -5,6 +5,7 @@ up when two processes write its index at once. Here Numba only chooses the folde
 """
 
 import contextlib
+import gc
 import hashlib
 import pickle
 import uuid
@@ -15,10 +16,12 @@ from typing import Any
 from numba.core import caching, serialize
 from numba.core.ccallback import CFunc
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 
 from stoker.native.fingerprint import fingerprint
 
 _CHECKSUM_BYTES = 32
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 class DiskCache(caching.NullCache):  # type: ignore[misc]
@@ -73,7 +76,15 @@ def compile_c_function(function: Callable[..., Any], signature: Any, options: An
     flags = dict(options)
     compiled: Any = CFunc(function, signature, {}, flags, flags.pop("pipeline_class", Compiler))
     compiled._cache = DiskCache(function, options)
-    compiled.compile()
+    # The compiler makes millions of objects. At Python's usual threshold, collecting them takes a
+    # tenth of its time.
+    with global_compiler_lock:
+        usual = gc.get_threshold()
+        try:
+            gc.set_threshold(usual[0] and max(usual[0], _OBJECTS_PER_COLLECTION), *usual[1:])
+            compiled.compile()
+        finally:
+            gc.set_threshold(*usual)
     return compiled
 
 
