@@ -31,7 +31,7 @@ from stoker.transforms.ops.jitter_kernels import (
     turn_hue,
     white_and_luma,
 )
-from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range
+from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range, plane_of
 from stoker.units import parse_array, parse_count
 
 Jitter: TypeAlias = float | Sequence[float] | None
@@ -57,8 +57,8 @@ class RandomGrayscale(KernelTransform):
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
         to_red, to_green, to_blue = parameters[0], parameters[1], parameters[2]
         for frame in range(len(sample) if sample.shape[1] == 3 else 0):
-            red, green, blue = planes(sample[frame])
-            for i in range(len(red)):
+            red, green, blue = planes(sample, frame)
+            for i in range(sample.shape[2] * sample.shape[3]):
                 red[i] = green[i] = blue[i] = (
                     to_red * red[i] + to_green * green[i] + to_blue * blue[i]
                 )
@@ -135,9 +135,9 @@ class ColorJitter(KernelTransform):
                     amount = random_uniform(key, change) * parameters[_WIDTHS + change]
                     amount += parameters[_LOWS + change]
                     if change == HUE:
-                        turn_hue(sample[frame], amount)
+                        turn_hue(sample, frame, amount)
                     else:
-                        blend(sample[frame], change, amount, parameters)
+                        blend(sample, frame, change, amount, parameters)
 
 
 class RandomPhotometricDistort(ColorJitter):
@@ -181,8 +181,11 @@ class _ShuffleChannels(KernelTransform):
         for last in range(2, 0, -1):  # Fisher and Yates's shuffle.
             other = random_below(key, last, last + 1)
             for frame in range(len(sample) if other != last else 0):
-                first, second = sample[frame, other].ravel(), sample[frame, last].ravel()
-                for i in range(len(first)):
+                first, second = (
+                    plane_of(sample, 3 * frame + other),
+                    plane_of(sample, 3 * frame + last),
+                )
+                for i in range(sample.shape[2] * sample.shape[3]):
                     first[i], second[i] = second[i], first[i]
 
 

@@ -15,7 +15,7 @@ from stoker.native.memory import pointer
 from stoker.transforms.compiler.in_place import four_axes
 from stoker.transforms.compiler.random import fast_log, random_uniform
 from stoker.transforms.ops.arguments import parse_probability
-from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range
+from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range, plane_of
 from stoker.transforms.ops.tone_kernels import LANES, extremes
 from stoker.units import parse_flag
 
@@ -62,7 +62,7 @@ class RandomGamma3D(KernelTransform):
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
         count, real = sample.shape[1] * sample.shape[2] * sample.shape[3], sample.dtype.type
         for channel in range(len(sample)):
-            values = pointer(sample.ctypes.data + channel * count * sample.itemsize, real)
+            values = plane_of(sample, channel * sample.shape[1])
             low, high = extremes(values, count, pointer(scratch.ctypes.data, real))
             if not low < high:
                 continue

@@ -7,9 +7,9 @@ import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import Array, Field
-from stoker.native.compile import array_helper
+from stoker.native.compile import helper
 from stoker.transforms.compiler.in_place import four_axes
-from stoker.transforms.ops.kernel_transform import clamp, white_level
+from stoker.transforms.ops.kernel_transform import clamp, plane_of, white_level
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE, NOTHING = range(5)
 WHITE, _LUMA = 0, 1  # Places in the parameters.
@@ -36,35 +36,36 @@ def jitter_scratch_size(field: Field) -> int:
     return frames * (_SUMS + -(-height * width // _PIXELS_PER_SUBTOTAL))
 
 
-@array_helper
-def blend(image: Array, change: int, amount: Any, parameters: Array) -> None:
+@helper
+def blend(sample: Array, frame: int, change: int, amount: Any, parameters: Array) -> None:
     """Change brightness, contrast or saturation. `parameters` starts with `white_and_luma`."""
-    real, white = image.dtype.type, parameters[WHITE]
-    if change == SATURATION:
-        rest = real(1) - amount
+    real, white, (_, channels, height, width) = sample.dtype.type, parameters[WHITE], sample.shape
+    rest, pixels = real(1) - amount, height * width
+    if change == SATURATION and channels == 3:
         to_red, to_green, to_blue = parameters[_LUMA], parameters[_LUMA + 1], parameters[_LUMA + 2]
-        red, green, blue = planes(image)
-        for i in range(len(red)):
+        red, green, blue = planes(sample, frame)
+        for i in range(pixels):
             r, g, b = red[i], green[i], blue[i]
             gray = (to_red * r + to_green * g + to_blue * b) * rest
             red[i] = clamp(r * amount + gray, real(0), white)
             green[i] = clamp(g * amount + gray, real(0), white)
             blue[i] = clamp(b * amount + gray, real(0), white)
-    else:
-        gray, values = real(0), image.ravel()
-        for channel in range(len(image) if change == CONTRAST else 0):
-            gray += parameters[_LUMA + channel] * _mean(image[channel].ravel()) * (real(1) - amount)
-        for i in range(len(values)):
+    elif change != SATURATION:
+        gray, values = real(0), plane_of(sample, frame * channels)
+        for channel in range(channels if change == CONTRAST else 0):
+            mean = _mean(plane_of(sample, frame * channels + channel), pixels, real)
+            gray += parameters[_LUMA + channel] * mean * rest
+        for i in range(channels * pixels):
             values[i] = clamp(values[i] * amount + gray, real(0), white)
 
 
-@array_helper
-def turn_hue(image: Array, turns: Any) -> None:
+@helper
+def turn_hue(sample: Array, frame: int, turns: Any) -> None:
     """Hue counts in sixths of a turn. A channel is full within 1 of its own, and least beyond 2."""
-    real = image.dtype.type
+    real = sample.dtype.type
     zero, one, two, four, six = real(0), real(1), real(2), real(4), real(6)
-    red, green, blue = planes(image)
-    for i in range(len(red)):
+    red, green, blue = planes(sample, frame)
+    for i in range(sample.shape[2] * sample.shape[3]):
         r, g, b = red[i], green[i], blue[i]
         most = max(r, g, b)
         chroma = most - min(r, g, b)
@@ -77,14 +78,15 @@ def turn_hue(image: Array, turns: Any) -> None:
         blue[i] = most - chroma * clamp(min(abs(hue + two), four - hue) - one, zero, one)
 
 
-@functools.partial(array_helper, fastmath={"reassoc"})
-def _mean(values: Array) -> Any:
-    total = values.dtype.type(0)
-    for i in range(len(values)):
+@functools.partial(helper, fastmath={"reassoc"})
+def _mean(values: Any, count: int, real: Any) -> Any:
+    total = real(0)
+    for i in range(count):
         total += values[i]
-    return total / values.dtype.type(len(values))
+    return total / real(count)
 
 
-@array_helper
-def planes(image: Array) -> tuple[Array, Array, Array]:
-    return image[0].ravel(), image[1].ravel(), image[2].ravel()
+@helper
+def planes(sample: Array, frame: int) -> tuple[Any, Any, Any]:
+    red = 3 * frame
+    return plane_of(sample, red), plane_of(sample, red + 1), plane_of(sample, red + 2)

@@ -13,6 +13,7 @@ from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.compile import helper
 from stoker.native.hashing import make_key
+from stoker.native.memory import pointer
 from stoker.native.numbers import is_float, number_code
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.fusion import float_for
@@ -97,6 +98,12 @@ def clamp(value: Any, low: Any, high: Any) -> Any:
     """As `torch.clamp`, it keeps a NaN. `limit` in `in_place_helpers.cl` is its twin."""
     value = low if value < low else value
     return high if value > high else value
+
+
+@helper
+def plane_of(sample: Array, number: int) -> Any:
+    """A pointer to a channel, numbered through all frames. It compiles far faster than a view."""
+    return pointer(np.int64(sample.ctypes.data) + number * sample.strides[1], sample.dtype)
 
 
 def white_level(field: Field) -> float:

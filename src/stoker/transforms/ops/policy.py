@@ -147,7 +147,7 @@ class Policy(KernelTransform):
                 change_tone(sample, change, amount, parameters[WHITE], scratch)
             else:
                 for frame in range(len(sample)):
-                    blend(sample[frame], change, amount, parameters)
+                    blend(sample, frame, change, amount, parameters)
 
 
 def _exact(amounts: Array) -> Array:

@@ -13,7 +13,7 @@ from stoker.fields import Array, Field
 from stoker.native.compile import helper
 from stoker.native.memory import address_of, pointer
 from stoker.transforms.compiler.in_place import four_axes
-from stoker.transforms.ops.kernel_transform import clamp
+from stoker.transforms.ops.kernel_transform import clamp, plane_of
 
 # Their numbers go on from those of `jitter_kernels.py`, so that a policy's table can hold both.
 SOLARIZE, POSTERIZE, SHARPEN, AUTOCONTRAST, EQUALIZE = range(5, 10)
@@ -42,7 +42,7 @@ def change_tone(sample: Array, change: int, amount: Any, white: Any, scratch: Ar
     count, real = height * width, sample.dtype.type
     spare = pointer(scratch.ctypes.data, real)
     for plane in range(frames * channels if count else 0):
-        values = pointer(sample.ctypes.data + plane * count * sample.itemsize, real)
+        values = plane_of(sample, plane)
         if change == SOLARIZE:
             for i in range(count):
                 values[i] = white - values[i] if values[i] >= amount else values[i]
