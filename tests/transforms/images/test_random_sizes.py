@@ -126,6 +126,11 @@ def test_the_frames_of_a_padded_window_share_their_size():
     assert_near(epoch(windows, make(steps))["image"], expected)
 
 
+def test_floats_stay_floats_between_two_resizes():
+    steps = [TO_FLOAT, JITTER, ("Resize", {"size": (18, 25)})]
+    assert_within(apply(make(steps), IMAGES), transformed(steps, IMAGES, keys_for(IMAGES)), 1e-5)
+
+
 def test_sizes_that_are_not_random_need_no_crop():
     steps = [("RandomShortestSize", {"min_size": [34]})]
     found = apply(make(steps), IMAGES)
@@ -156,6 +161,13 @@ def test_a_bicubic_crop_of_a_jpeg_is_that_of_the_whole_image(tmp_path):
 def test_what_cannot_work_is_named(make_steps, message):
     with pytest.raises(stoker.ConfigError, match=message):
         apply(make_steps(), IMAGES)
+
+
+@pytest.mark.parametrize("first", [T.Pad(2), T.RandomZoomOut()])
+def test_fields_of_different_sizes_cannot_share_a_border(first):
+    fields = {"a": Field((8, 8), "u1"), "b": Field((4, 4), "u1")}
+    with pytest.raises(stoker.ConfigError, match="cannot share"):
+        plan({("a", "b"): [first, T.Resize((6, 6))]}, fields)
 
 
 def test_fields_that_drew_their_sizes_apart_cannot_share_a_crop():

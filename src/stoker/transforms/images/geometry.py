@@ -108,7 +108,7 @@ def only_if(conditions: Sequence[Probability], ops: Sequence[GeometryOp]) -> lis
 
 def fixed_point(factor: float) -> int:
     """Rounded up, so that a whole product, such as 0.1 times 640, is not cut to one less."""
-    return math.ceil(factor * 2**FRACTION_BITS)
+    return math.ceil(factor * (1 << FRACTION_BITS))
 
 
 def box_quantiles(scale: Sequence[float], ratio: Sequence[float]) -> Array:

@@ -74,8 +74,7 @@ class ResamplePass:
     @property
     def limits(self) -> tuple[float, float] | None:
         """A cubic filter overshoots, which integers have no room for."""
-        stays_integer = self.dtype.kind in "iu" and (self.rounds or not self.values)
-        if not (is_cubic(self.method) and stays_integer):
+        if not (is_cubic(self.method) and self.rounds and self.dtype.kind in "iu"):
             return None
         return float(np.iinfo(self.dtype).min), float(np.iinfo(self.dtype).max)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import VARIES, Field, VaryingArrays
+from stoker.native.numbers import is_float
 from stoker.transforms.compiler.fusion import Fusion
 from stoker.transforms.images.decoding import DecodeStage, StoredImages
 from stoker.transforms.images.extremes import draws_sizes
@@ -91,8 +92,11 @@ class VaryingImages:
         last = self._last
         if pads and any(op.kind in CROPS for op in last.ops):
             return True
+        if following.resizes:
+            # Integers that were made floats before one resize must reach the next as floats.
+            return last.pads or not (last.rounds or is_float(last.dtype))
         if not (last.pads and pads):
-            return last.pads and following.resizes
+            return False
         is_alike = np.all(last.with_arithmetic(values).fill == following.fill)
         return not (is_alike and last.padding == following.padding == "constant")
 

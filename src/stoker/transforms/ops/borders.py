@@ -40,6 +40,7 @@ class Pad(Transform):
             return
         lengths, widths = image_size(chain), {k: max(self._padding[k]) for k in (-2, -1)}
         if any(widths.values()):
+            chain.draw_ranges.append((lengths[0], lengths[1]))
             chain.pad(widths, self._mode, fill)
             for axis in widths:
                 before, after = self._padding[axis]
