@@ -1,5 +1,6 @@
 import io
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -18,6 +19,8 @@ from tests.transforms.targets.painted import (
 
 FLIPS = [T.RandomHorizontalFlip(), T.RandomVerticalFlip()]
 CENTRE = T.CenterCrop(32)
+# The box around a warped one that is partly outside is larger than what the image shows.
+ROOM, WHOLE = T.Pad(30), T.CenterCrop(132)
 # Each with how far a box may be from what the image shows.
 PIPELINES = {
     "crop": ([*FLIPS, T.RandomCrop((30, 26), padding=(1, 2, 3, 4)), T.RandomFlip(2)], 0),
@@ -29,6 +32,9 @@ PIPELINES = {
     "border": ([T.Pad((1, 2, 3, 4)), T.RandomZoomOut(0, (1, 1.5)), T.CenterCrop(70)], 0),
     "jitter": ([T.ScaleJitter((40, 40), (0.8, 1.3)), FLIPS[0], T.PadTo(56)], 1),
     "sizes": ([T.RandomChoice([T.RandomResize(30, 40), T.RandomShortestSize([36])]), CENTRE], 1),
+    "turn": ([ROOM, T.RandomAffine(90, (0.1, 0.1), shear=10), WHOLE], 1.5),
+    "expand": ([T.RandomApply([T.RandomRotation(40, expand=True)]), WHOLE], 1.5),
+    "perspective": ([ROOM, T.RandomChoice([T.RandomPerspective(0.3), FLIPS[0]]), WHOLE], 1.5),
     "apply": ([T.CenterCrop(40), T.RandomApply([T.RandomCrop(20), T.Resize(40), FLIPS[0]])], 0),
 }
 IMAGE = np.zeros((2, 3, 10, 20), np.uint8)
@@ -161,6 +167,31 @@ def test_images_as_arrays_of_many_sizes():
         assert assert_shown(batch, 0)
 
 
+@pytest.mark.parametrize("layout", ["offsets", "a file each", "npy"])
+def test_ragged_boxes_as_files_hold_them(tmp_path, layout):
+    images, boxes, classes = (x[1:] for x in paint(4, (48, 56)))
+    if layout == "offsets":
+        with h5py.File(tmp_path / "all.h5", "w") as file:
+            file["image"], file["starts"] = images, np.cumsum([0, *map(len, boxes)])
+            file["boxes"], file["classes"] = np.concatenate(boxes), np.concatenate(classes)
+        offsets = {"boxes": "starts", "classes": "starts"}
+        source = stoker.HDF5(tmp_path / "all.h5", ["image", *offsets], offsets=offsets)
+    else:
+        fields = {"image": images, "boxes": boxes, "classes": classes}
+        for name, arrays in fields.items():
+            for k, values in enumerate(arrays):
+                np.save(tmp_path / f"{k}.{name}.npy", values)
+                with h5py.File(tmp_path / f"{k}.h5", "a") as file:
+                    file[name] = values
+        source = (
+            stoker.Files({name: str(tmp_path / f"*.{name}.npy") for name in fields})
+            if layout == "npy"
+            else stoker.HDF5(str(tmp_path / "*.h5"), list(fields), sample_axis=None)
+        )
+    found = batches(source, {("image", BOXES): [*FLIPS, T.CenterCrop(60)]}, 2)
+    assert sum(assert_shown(batch, 0) for batch in found) == 6
+
+
 def test_boxes_for_each_frame_of_a_window():
     source, _ = painted_source("fixed")
     for batch in batches(source.windows(3), {("image", BOXES): PIPELINES["crop"][0][:3]}, 5):
@@ -206,6 +237,17 @@ def test_key_points_show_the_same_pixels():
         assert not batch["points"][k, k:].any()
 
 
+def test_key_points_follow_an_elastic_warp():
+    places = np.indices((40, 48), np.float32)[::-1] + 0.5
+    points = np.random.default_rng(0).uniform(10, 30, (4, 8, 2))
+    source = stoker.Arrays({"image": np.stack([places] * 4), "points": points})
+    (batch,) = batches(source, {("image", T.KeyPoints("points")): T.ElasticTransform(100, 6)}, 4)
+    assert np.abs(batch["points"] - points).mean() > 1
+    for image, moved, before in zip(batch["image"], batch["points"], points, strict=True):
+        x, y = moved.astype(int).T
+        assert np.abs(image[:, y, x].T - before).mean() < 0.6
+
+
 def test_the_padding_of_counted_key_points_stays_zero():
     fields = {"points": np.full((2, 2, 2), 4.0), "points_size": np.array([1, 2])}
     batch = first(fields, {("image", T.KeyPoints("points")): [FLIP]})
@@ -237,6 +279,8 @@ SOUND = {"boxes": np.tile([1, 2, 5, 6], (2, 3, 1)), "classes": np.ones((2, 3), i
         ({}, {("image", BOXES): T.RandomApply([FLIP, T.Map(np.flip)])}, "cannot tell where"),
         ({}, {("image", BOXES): T.RandomChoice([FLIP, T.Map(np.flip)])}, "cannot tell where"),
         ({}, {("image", BOXES): [T.ChannelsLast(), T.RandomFlip(1)]}, "cannot tell where"),
+        ({}, {("image", BOXES): T.RandomQuarterTurn3D()}, "cannot tell where"),
+        ({}, {("image", BOXES): T.RandAugment()}, "cannot tell where"),
         ({}, {BOXES: FLIP}, "needs its image in the key"),
         ({}, {("image", T.KeyPoints("boxes")): FLIP}, r"shape \(points, 2\)"),
         ({}, {("image", T.BoundingBoxes("boxes", labels="x")): FLIP}, "transform names 'x'"),
