@@ -3,8 +3,11 @@
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import llvmlite.binding
 
@@ -51,6 +54,19 @@ def verdict(
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     target = f">= {at_least}" if at_least is not None else f"<= {at_most}"
     print(f"  {what:<48}{value:>16.3f}    target {target}: {'met' if met else 'MISSED'}")
+
+
+def first_batch(program: str, data: Path, cache: Path, limits: tuple[float, float]) -> None:
+    """Time a program up to its first line of output: with an empty kernel `cache`, then again."""
+    waits, environment = [], os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    for _ in range(4):
+        command, start = [sys.executable, "-c", program, data], time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+            if not process.stdout.readline():
+                raise RuntimeError("no batch came")
+            waits.append(time.perf_counter() - start)
+    verdict("with no kernel compiled", waits[0], at_most=limits[0])
+    verdict("with kernels cached", statistics.median(waits[1:]), at_most=limits[1])
 
 
 def _rate(contender: Contender, seconds: float) -> float:

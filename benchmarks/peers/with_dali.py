@@ -1,9 +1,12 @@
 """NVIDIA DALI without a GPU, with its fused decode-and-crop and crop-mirror-normalise."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from nvidia.dali import Pipeline, fn, types
+from nvidia.dali import fn, pipeline_def, types
+from nvidia.dali.auto_aug import rand_augment as rand
+from nvidia.dali.auto_aug import trivial_augment as trivial
 
 from benchmarks.peers import workloads as w
 
@@ -34,11 +37,8 @@ def jpeg(setting: w.Setting) -> w.Epoch:
     files, labels = w.list_photos(setting.data)
 
     def graph() -> tuple:
-        encoded, label = fn.readers.file(files=files, labels=labels, shuffle_after_epoch=True)
-        image = fn.decoders.image_random_crop(
-            encoded, device="cpu", random_area=w.SCALE, random_aspect_ratio=w.RATIO
-        )
-        return _finish(fn.resize(image, size=(w.JPEG_SIDE,) * 2)), label
+        image, label = _random_crops(files, labels)
+        return _finish(image), label
 
     return _epochs(graph, len(files), w.JPEG_BATCH, setting)
 
@@ -63,6 +63,44 @@ def scale_jitter(setting: w.Setting) -> w.Epoch:
     return _epochs(graph, len(lists[0]), w.JITTER_BATCH, setting)
 
 
+def rand_augment(setting: w.Setting) -> w.Epoch:
+    sides = (w.JPEG_SIDE,) * 2
+    return _imagenet(setting, functools.partial(rand.rand_augment, n=2, m=9, shape=sides))
+
+
+def trivial_augment(setting: w.Setting) -> w.Epoch:
+    return _imagenet(setting, trivial.trivial_augment_wide)
+
+
+def _imagenet(setting: w.Setting, policy: Callable) -> w.Epoch:
+    """DALI has no MixUp, so that is put together from its operators."""
+    files, labels = w.list_photos(setting.data)
+    before = np.roll(np.arange(w.JPEG_BATCH), 1).tolist()
+
+    def graph() -> tuple:
+        image, label = _random_crops(files, labels, interp_type=types.INTERP_CUBIC)
+        image = _finish(policy(image, fill_value=0, interp_type=types.INTERP_NN))
+        if fn.random.coin_flip(probability=w.ERASED):
+            sides = fn.random.uniform(range=(0.14, 0.57), shape=2)
+            corner = fn.random.uniform(range=(0.0, 1.0), shape=2) * (1 - sides)
+            image = fn.erase(image, anchor=corner, shape=sides, axis_names="HW", normalized=True)
+        share = fn.random.beta(alpha=w.MIXUP_ALPHA, beta=w.MIXUP_ALPHA)
+        label = fn.one_hot(label, num_classes=w.IMAGENET_CLASSES)
+        return tuple(
+            x * share + fn.permute_batch(x, indices=before) * (1 - share) for x in (image, label)
+        )
+
+    return _epochs(graph, len(files), w.JPEG_BATCH, setting, enable_conditionals=True)
+
+
+def _random_crops(files: list[str], labels: list[int], **resizing: object) -> tuple:
+    encoded, label = fn.readers.file(files=files, labels=labels, shuffle_after_epoch=True)
+    image = fn.decoders.image_random_crop(
+        encoded, device="cpu", random_area=w.SCALE, random_aspect_ratio=w.RATIO
+    )
+    return fn.resize(image, size=(w.JPEG_SIDE,) * 2, **resizing), label
+
+
 def _finish(image: object, **crop: object) -> object:
     return fn.crop_mirror_normalize(
         image,
@@ -75,10 +113,9 @@ def _finish(image: object, **crop: object) -> object:
 
 
 def _epochs(
-    graph: Callable[[], tuple], samples: int, batch_size: int, setting: w.Setting
+    graph: Callable[[], tuple], samples: int, batch_size: int, setting: w.Setting, **options: object
 ) -> w.Epoch:
-    pipeline = Pipeline(batch_size, setting.cores, device_id=None, seed=0)
-    with pipeline:
-        pipeline.set_outputs(*graph())
+    make = pipeline_def(graph, **options)
+    pipeline = make(batch_size=batch_size, num_threads=setting.cores, device_id=None, seed=0)
     pipeline.build()
     return lambda: sum(len(pipeline.run()[0]) for _ in range(samples // batch_size))

@@ -1,7 +1,10 @@
 """PyTorch's DataLoader with torchvision: uint8 tensors, v2 transforms, lasting workers."""
 
+import functools
+from collections.abc import Callable
+
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 from torchvision import datasets, io, tv_tensors
 from torchvision.transforms import v2
 
@@ -54,6 +57,24 @@ def jpeg(setting: w.Setting) -> w.Epoch:
 png = jpeg
 
 
+def _imagenet(policy: v2.Transform, with_pillow: bool, setting: w.Setting) -> w.Epoch:
+    """MixUp runs on the workers, as in torchvision's reference."""
+    crop = v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO, v2.InterpolationMode.BICUBIC)
+    to_tensor = [v2.PILToTensor()] if with_pillow else []
+    erase = v2.RandomErasing(w.ERASED, inplace=True)
+    steps = v2.Compose([crop, _FINISH[0], policy, *to_tensor, *_FINISH[1:], erase])
+    decode = datasets.folder.pil_loader if with_pillow else _decode
+    mix = v2.MixUp(alpha=w.MIXUP_ALPHA, num_classes=w.IMAGENET_CLASSES)
+    dataset = datasets.ImageFolder(setting.data, steps, loader=decode)
+    return _epochs(dataset, w.JPEG_BATCH, setting, lambda batch: mix(*default_collate(batch)))
+
+
+rand_augment = functools.partial(_imagenet, v2.RandAugment(), False)
+rand_augment_pillow = functools.partial(_imagenet, v2.RandAugment(), True)
+trivial_augment = functools.partial(_imagenet, v2.TrivialAugmentWide(), False)
+trivial_augment_pillow = functools.partial(_imagenet, v2.TrivialAugmentWide(), True)
+
+
 def segmentation(setting: w.Setting) -> w.Epoch:
     crop = v2.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
     return _epochs(_Segmentation(setting, crop), w.JPEG_BATCH, setting)
@@ -76,8 +97,15 @@ def _decode(path: str) -> torch.Tensor:
     return io.decode_image(io.read_file(path), io.ImageReadMode.RGB)
 
 
-def _epochs(dataset: Dataset, batch_size: int, setting: w.Setting) -> w.Epoch:
+def _epochs(
+    dataset: Dataset, batch_size: int, setting: w.Setting, collate: Callable = default_collate
+) -> w.Epoch:
     loader = DataLoader(
-        dataset, batch_size, shuffle=True, num_workers=setting.cores, persistent_workers=True
+        dataset,
+        batch_size,
+        shuffle=True,
+        num_workers=setting.cores,
+        persistent_workers=True,
+        collate_fn=collate,
     )
     return lambda: sum(len(images) for images, _ in loader)

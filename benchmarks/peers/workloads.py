@@ -4,6 +4,7 @@ cifar: shuffle, pad 4 and crop 32, flip, normalise to float32 NCHW.
 jpeg: shuffle, RandomResizedCrop 224, flip, normalise to float32.
 png: as jpeg. segmentation: as jpeg, with a mask that follows its photo.
 scale_jitter: shuffle, scale jitter, crop 512, flip, normalise to float32, with a mask.
+rand_augment, trivial_augment: as jpeg, but bicubic, with that policy, erasing and MixUp.
 shards: as jpeg, from tar files.
 cells: shuffle, dense float32 rows and their labels.
 """
@@ -17,6 +18,7 @@ import numpy as np
 CIFAR_BATCH, CIFAR_SIDE, CIFAR_PADDING = 512, 32, 4
 JPEG_BATCH, JPEG_SIDE = 64, 224
 JITTER_BATCH, JITTER_SIDE, JITTER_SCALES, IGNORED = 16, 512, (0.5, 2.0), 255
+ERASED, MIXUP_ALPHA, IMAGENET_CLASSES = 0.25, 0.2, 1000
 SHUFFLE_BUFFER = 1000
 CELLS_BATCH, GENES = 512, 20_000
 SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)

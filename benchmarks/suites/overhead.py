@@ -1,9 +1,5 @@
 """What a batch costs beside its data: Python's time, the GIL, and the wait for the first one."""
 
-import os
-import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -48,9 +44,7 @@ def run(folder: Path) -> None:
         measure.verdict(name, _gil_seconds(loader) * 1e6, at_most=50)
 
     print("\nSeconds from the start of the process to the first cifar batch")
-    waits = [_first_batch_seconds(data, folder / "kernels") for _ in range(4)]
-    measure.verdict("with no kernel compiled", waits[0], at_most=6)
-    measure.verdict("with kernels cached", statistics.median(waits[1:]), at_most=1.5)
+    measure.first_batch(_FIRST_BATCH, data, folder / "kernels", limits=(6, 1.5))
 
 
 def _small_batches() -> None:
@@ -89,12 +83,3 @@ def _gil_seconds(loader: stoker.Loader) -> float:
     ):
         batches = timed(lambda: sum(1 for _ in range(10) for _ in loader), "with")()
     return (sum(spent["with"]) - sum(spent["without"])) / batches
-
-
-def _first_batch_seconds(data: Path, cache: Path) -> float:
-    command, start = [sys.executable, "-c", _FIRST_BATCH, data], time.perf_counter()
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
-        if not process.stdout.readline():
-            raise RuntimeError("no batch came")
-        return time.perf_counter() - start
