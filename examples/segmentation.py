@@ -1,4 +1,4 @@
-"""Learn from random 3D patches and predict a whole volume, on generated subjects."""
+"""Learn from warped 3D patches and predict a whole volume, on generated subjects."""
 
 import tempfile
 from pathlib import Path
@@ -10,13 +10,15 @@ import stoker
 from stoker import transforms as T
 
 SIDE = 96
+# The label of padding, and of the corners that a warp turns in.
+OUTSIDE = 255
 
 
 def write_subjects(folder: Path) -> None:
-    """Volumes of different shapes, each with a bright ball in noise."""
+    """Volumes of different shapes, each with a bright ball in noise. The first is thin."""
     random = np.random.default_rng(0)
     for number in range(4):
-        shape = random.integers(SIDE, 128, 3)
+        shape = random.integers(SIDE, 128, 3) - [0 if number else 16, 0, 0]
         z, y, x = (axis - random.integers(40, 60) for axis in np.indices(shape, sparse=True))
         mask = (z**2 + y**2 + x**2 < 30**2).astype(np.uint8)
         image = random.integers(0, 100, (1, *shape), np.int16) + 98 * mask
@@ -27,13 +29,20 @@ def write_subjects(folder: Path) -> None:
 
 def learn_threshold(subjects: stoker.Source, normalise: list) -> float:
     """Halfway between the mean brightness outside and inside the masks."""
-    flips = [T.RandomFlip(axis) for axis in (-3, -2, -1)]
-    transform = {("image", "mask"): flips, "image": normalise}
-    patches = subjects.patches(SIDE, per_sample=4)
+    fill = {"image": 0, "mask": OUTSIDE}
+    patches = subjects.patches((SIDE, SIDE, SIDE), per_sample=4, pad=fill, around="mask", p=1 / 3)
+    geometry = [
+        T.RandomAffine3D(30, scale=(0.7, 1.4), fill=fill, p=0.5),  # These three resample once.
+        T.RandomElastic3D(p=0.5),
+        T.RandomQuarterTurn3D(),
+        *(T.RandomFlip(axis) for axis in (-3, -2, -1)),
+    ]
+    transform = {("image", T.Mask("mask")): geometry, "image": normalise}
     sums, counts = np.zeros((2, 2))
     for batch in stoker.Loader(patches, 2, shuffle=True, transform=transform):
-        sums += np.bincount(batch["mask"].ravel(), batch["image"].ravel(), 2)
-        counts += np.bincount(batch["mask"].ravel(), minlength=2)
+        is_known = batch["mask"] != OUTSIDE
+        sums += np.bincount(batch["mask"][is_known], batch["image"][:, 0][is_known], 2)
+        counts += np.bincount(batch["mask"][is_known], minlength=2)
     return (sums / counts).mean()
 
 
@@ -51,7 +60,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_subjects(Path(folder))
         subjects = stoker.HDF5(folder, ["image", "mask"], sample_axis=None)
-        train, test = subjects.split([0.75, 0.25], by="file")
+        train, test = subjects.subset(range(3)), subjects.subset([3])
         normalise = [T.ToFloat(), T.Normalize(*train.moments("image"))]
         found = predict(test, normalise, learn_threshold(train, normalise))
         mask = test[0]["mask"] > 0

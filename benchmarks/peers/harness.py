@@ -23,6 +23,7 @@ SHARD_PEERS = {
     "huggingface": "Hugging Face, streaming",
     "litdata": "LitData, on its converted copy",
 }
+VOLUME_PEERS = {"monai": "MONAI"}
 
 _PROJECT = Path(__file__).resolve().parents[2]
 
@@ -35,13 +36,13 @@ def contenders(
 
     For "cifar", `data` holds `data_batch_*.bin`; for "jpeg" and "png", class folders; for
     "segmentation" and "scale_jitter", `images` and `masks`; for "cells", `cells.h5ad`; for
-    "shards", tar files.
+    "shards", tar files; for "warps" and "own_warps", `images.npy` and `masks.npy`.
     """
     root = Path(os.environ.get("STOKER_PEERS") or _PROJECT / ".peers").absolute()
     with contextlib.ExitStack() as stack:
         found = {}
         for peer in peers:
-            name = (PEERS | CELL_PEERS | SHARD_PEERS)[peer]
+            name = (PEERS | CELL_PEERS | SHARD_PEERS | VOLUME_PEERS)[peer]
             environment = (
                 "cells" if peer in CELL_PEERS else "shards" if peer in SHARD_PEERS else peer
             )

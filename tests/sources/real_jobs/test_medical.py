@@ -5,6 +5,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+import stoker
+from tests.sources.ops.support import tolerating
 from tests.sources.real_jobs import files
 from tests.sources.real_jobs.support import (
     cook,
@@ -53,7 +55,9 @@ def test_nnunet(memory):
         with h5py.File(f"cases/case_{number}.h5") as file:
             cases.append((file["data"][:], file["seg"][:]))
 
-    loader = cook("Patches on foreground", memory)["loader"]
+    recipe = cook("Patches on foreground", memory)
+    with tolerating("poorly mixed"):
+        loader = stoker.Loader(recipe["patches"], 2, shuffle=True, memory=memory, ids=True)
     epochs = [list(loader) for _ in range(3)]
     for batches in epochs:
         assert sorted(ids_of(batches)) == list(range(90 * 4))
@@ -69,6 +73,12 @@ def test_nnunet(memory):
     labels = np.array([x["seg"].max() for batches in epochs for x in samples_of(batches)])
     shares = np.bincount(labels) / len(labels)
     np.testing.assert_allclose(shares, [2 / 3, 1 / 6, 1 / 6], atol=0.04)
+
+    # Flips only reorder the values, so those of a patch that nothing else touched remain.
+    pairs = list(zip(samples_of(epochs[0]), samples_of(list(recipe["loader"])), strict=True))
+    kept = [np.array_equal(*(np.sort(x["data"], None) for x in pair)) for pair in pairs]
+    assert abs(np.mean(kept) - 0.8 * 0.8 * 0.7) < 0.08
+    assert all(np.isin(x["seg"], [-1, *np.unique(plain["seg"])]).all() for plain, x in pairs)
 
 
 def test_stitching():

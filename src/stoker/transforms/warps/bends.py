@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker.fields import Array
-from stoker.native.compile import Kernel, helper
+from stoker.native.compile import Kernel, helper, inline_helper
 from stoker.native.hashing import draw
 from stoker.native.memory import (
     Address,
@@ -154,7 +154,7 @@ def bend_row(bend_at: Address, z: int, y: int, scratch: Address) -> int:
     if y == 0:
         _smooth(plane, scratch + bend.wide, (row - plane) // 4, bend.smoothings, z)
     _smooth(row, plane, bend.row_floats, address_of(nth_record(bend.smoothings, _SMOOTHING, 1)), y)
-    return row  # type: ignore[no-any-return]
+    return int(row)
 
 
 @helper
@@ -163,10 +163,23 @@ def _smooth(target_at: int, knots_at: int, count: int, smoothing_at: int, index:
     smoothing, target = record(smoothing_at, _SMOOTHING), pointer(target_at, np.float32)
     first, taps = pointer(smoothing.firsts, np.int64)[index], smoothing.taps
     weights = pointer(smoothing.weights + 4 * index * taps, np.float32)
-    for tap in range(taps):
-        knot, weight = pointer(knots_at + 4 * (first + tap) * count, np.float32), weights[tap]
+    knots = knots_at + 4 * first * count
+    for tap in range(0, taps, 4):  # Four at a time save loads and stores of `target`.
+        a, by_a = _tap(knots, count, weights, taps, tap)
+        b, by_b = _tap(knots, count, weights, taps, tap + 1)
+        c, by_c = _tap(knots, count, weights, taps, tap + 2)
+        d, by_d = _tap(knots, count, weights, taps, tap + 3)
         for i in range(count):
-            target[i] = multiply_add(weight, knot[i], target[i] if tap else _F32(0))
+            total = multiply_add(by_a, a[i], target[i] if tap else _F32(0))
+            total = multiply_add(by_c, c[i], multiply_add(by_b, b[i], total))
+            target[i] = multiply_add(by_d, d[i], total)
+
+
+@inline_helper
+def _tap(knots: int, count: int, weights: Any, taps: int, tap: int) -> tuple[Any, Any]:
+    """A knot's row and its weight. One after the last has no weight."""
+    row = pointer(knots + 4 * min(tap, taps - 1) * count, np.float32)
+    return row, weights[tap] if tap < taps else _F32(0)
 
 
 @Kernel

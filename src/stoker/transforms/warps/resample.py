@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
 from stoker.native.memory import WORD, intrinsic
-from stoker.native.numbers import convert, number_code
+from stoker.native.numbers import convert, llvm_type, number_code
 from stoker.native.records import struct
 from stoker.native.simd import emit
 
@@ -152,7 +152,7 @@ class _RowEmitter:
         places = b.select(is_inside, self._places(indices), _INTS(0))
 
         def read(plane: Any, fill: Any) -> Any:
-            values = [emit.first_lane(b, x) for x in self._gather(plane, places, 1)]
+            values = [emit.first_lane(b, x) for x in self._gather([plane], places, 1)[0]]
             return b.select(is_inside, emit.from_scalars(b, values), fill)
 
         return read
@@ -186,9 +186,10 @@ class _RowEmitter:
         def read(plane: Any, fill: Any) -> Any:
             # Neighbours along x are one load.
             corners = []
-            for offsets in itertools.product(*((WORD(0), step) for step in steps[:-1])):
-                corner = self._element(plane, functools.reduce(b.add, offsets))
-                pairs = emit.join(b, self._gather(corner, places, 2))
+            rows = itertools.product(*((WORD(0), step) for step in steps[:-1]))
+            starts = [self._element(plane, functools.reduce(b.add, row)) for row in rows]
+            for loaded in self._gather(starts, places, 2):
+                pairs = emit.join(b, loaded)
                 corners += [emit.pick(b, pairs, range(side, 2 * LANES, 2)) for side in (0, 1)]
             for near, far in reversed(weights):
                 corners = [
@@ -207,12 +208,14 @@ class _RowEmitter:
             places = b.add(places, b.mul(b.fptosi(index, _INTS), stride))
         return places
 
-    def _gather(self, plane: Any, places: Any, count: int) -> list[Any]:
-        """`count` elements from each place. Plain loads beat the processors' gathers."""
-        b = self._builder
-        lanes = (b.extract_element(places, _INTS.element(lane)) for lane in range(LANES))
-        addresses = (self._element(plane, b.zext(place, WORD)) for place in lanes)
-        return [emit.load(b, address, self._code, count) for address in addresses]
+    def _gather(self, starts: list[Any], places: Any, count: int) -> list[tuple[Any, ...]]:
+        """From each start, `count` elements at each place. Plain loads beat vector gathers."""
+        b, lanes = self._builder, []
+        pointers = [b.inttoptr(x, llvm_type(self._code).as_pointer()) for x in starts]
+        for lane in range(LANES):
+            place = b.zext(b.extract_element(places, _INTS.element(lane)), WORD)
+            lanes.append([emit.load(b, b.gep(x, [place]), self._code, count) for x in pointers])
+        return list(zip(*lanes, strict=True))
 
     def _store(self, address: Any, values: Any, room: Any) -> None:
         b = self._builder
