@@ -3,6 +3,7 @@
 `warp.cl` has the twin for devices.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -38,6 +39,7 @@ class Smoothing(NamedTuple):
     weights: Array
 
 
+@functools.lru_cache(64)  # Images of varying sizes ask for each of their sides.
 def gaussian(sigma: float, length: int) -> Smoothing:
     """A knot at each element, blurred over four sigmas each way. The edges reflect."""
     radius, places = int(8 * sigma + 1) // 2, np.arange(length)[:, None]

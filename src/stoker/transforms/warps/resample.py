@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
-from stoker.native.memory import WORD, intrinsic
+from stoker.native.memory import WORD, emit_prefetch, intrinsic
 from stoker.native.numbers import convert, llvm_type, number_code
 from stoker.native.records import struct
 from stoker.native.simd import emit
@@ -38,6 +38,7 @@ RESAMPLING = struct(
 )
 RESAMPLING_WORDS = len(RESAMPLING)
 
+_SLICES_AHEAD = 3.0
 _FLOATS, _INTS = emit.vector_type("f4", LANES), emit.vector_type("i4", LANES)
 
 
@@ -111,7 +112,7 @@ class _RowEmitter:
             return
         with b.if_else(cgutils.is_not_null(b, words["blends"])) as (blending, picking):
             with blending:
-                loop(self._linear)
+                loop(functools.partial(self._linear, self._distance_ahead(matrix)))
             with picking:
                 loop(self._nearest)
 
@@ -124,6 +125,16 @@ class _RowEmitter:
         for factor, index in ((by_z, z), (by_y, y)):
             start = self._fused(factor, b.fadd(self._floats(index), _FLOATS(0.5)), start)
         return slope, start
+
+    def _distance_ahead(self, matrix: Any) -> Any:
+        """How many elements further the source of a later slice of the target lies."""
+        b, steps = self._builder, []
+        for k in self._axes:
+            by_z = emit.splat(b, self._load_one(matrix, WORD(4 * k), "f4"), LANES)
+            length = self._floats(self._lengths[k])
+            step = emit.math(b, "rint", b.fmul(by_z, _FLOATS(_SLICES_AHEAD)))
+            steps.append(self._clamp(step, b.fneg(length), length))
+        return b.sext(emit.first_lane(b, self._places(steps)), WORD)
 
     def _coordinates(self, lines: dict[int, Any], x: Any, bends: Any) -> list[Any]:
         """Where LANES elements come from, as fractional indices: at most a little outside."""
@@ -157,7 +168,7 @@ class _RowEmitter:
 
         return read
 
-    def _linear(self, coordinates: list[Any]) -> Any:
+    def _linear(self, ahead: Any, coordinates: list[Any]) -> Any:
         """Each axis has two neighbours that lie inside. One that is too far has no weight."""
         b, zero, one = self._builder, _FLOATS(0.0), _FLOATS(1.0)
         firsts, weights, steps, covered = [], [], [], one
@@ -184,6 +195,8 @@ class _RowEmitter:
         covered = self._real(covered)
 
         def read(plane: Any, fill: Any) -> Any:
+            if len(self._axes) == 3:
+                self._prefetch(self._element(plane, ahead), places)
             # Neighbours along x are one load.
             corners = []
             rows = itertools.product(*((WORD(0), step) for step in steps[:-1]))
@@ -213,9 +226,18 @@ class _RowEmitter:
         b, lanes = self._builder, []
         pointers = [b.inttoptr(x, llvm_type(self._code).as_pointer()) for x in starts]
         for lane in range(LANES):
-            place = b.zext(b.extract_element(places, _INTS.element(lane)), WORD)
+            place = self._place(places, lane)
             lanes.append([emit.load(b, b.gep(x, [place]), self._code, count) for x in pointers])
         return list(zip(*lanes, strict=True))
+
+    def _prefetch(self, start: Any, places: Any) -> None:
+        """A slanted path through a volume is too irregular for the processor to foresee."""
+        b = self._builder
+        for lane in range(1, LANES, 2):
+            emit_prefetch(b, self._element(start, self._place(places, lane)))
+
+    def _place(self, places: Any, lane: int) -> Any:
+        return self._builder.zext(self._builder.extract_element(places, _INTS.element(lane)), WORD)
 
     def _store(self, address: Any, values: Any, room: Any) -> None:
         b = self._builder
