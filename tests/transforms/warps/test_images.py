@@ -58,9 +58,8 @@ def test_points_follow_their_pixels(name):
     sample, row, column = np.nonzero(abs(found[:, 2] - 1) < 1e-6)
     origins = found[sample, :2, row, column].astype(float)
     (motion,) = WARPS[name]._motions(salt_of("x", 0), batch.shape[1:])
-    moved = motion.move(
-        Points(origins, sample, np.tile([33, 41], (8, 1)), keys_for(batch), Crops())
-    ).xy
+    sizes = np.tile([33, 41], (8, 1))
+    moved = motion.move(Points(origins, sample, sizes, keys_for(batch), Crops())).xy
     centres = np.c_[column, row] + 0.5
     assert len(sample) > 3000 and abs(origins - centres).mean() > 0.3
     assert abs(moved - centres).mean() < (0.1 if name == "elastic" else 1e-4)

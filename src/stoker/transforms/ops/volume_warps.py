@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -144,7 +143,7 @@ class RandomQuarterTurn3D(_VolumeWarp):
 
     def __init__(self, axes: Sequence[int] = (-2, -1), *, p: float = 1.0) -> None:
         self._axes = [parse_axis(axis) + 3 for axis in parse_list(axes, "axes")]
-        if tuple(self._axes) not in itertools.permutations(_AXES, 2):
+        if not len(self._axes) == len({*self._axes} & {*_AXES}) == 2:
             raise ConfigError(f"axes must be two of -3, -2 and -1, not {axes!r}")
         self._p = parse_probability(p)
 
@@ -218,7 +217,7 @@ def _shifts(distances: Sequence[float]) -> list[Step]:
 
 
 def _parse_spreads(spreads: Any, name: str) -> list[tuple[float, float]]:
-    is_by_axis = isinstance(spreads, list | tuple) or getattr(spreads, "ndim", 0)
+    is_by_axis = isinstance(spreads, list | tuple) or getattr(spreads, "ndim", 0) > 0
     each = spreads if is_by_axis and len(spreads) == 3 else [spreads] * 3
     return [parse_spread(spread, name) for spread in each]
 

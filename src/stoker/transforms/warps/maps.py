@@ -189,8 +189,8 @@ def _set_perspective(matrix: Any, key: Any, share: Any, height: int, width: int)
     """
     xs, ys = stack_words(4), stack_words(4)
     for k in range(4):
-        x = random_below(key, 2 * k + 1, np.int64(share * _F32(width // 2)) + 1)
-        y = random_below(key, 2 * k + 2, np.int64(share * _F32(height // 2)) + 1)
+        x = random_below(key, 2 * k + 1, int(share * _F32(width // 2)) + 1)
+        y = random_below(key, 2 * k + 2, int(share * _F32(height // 2)) + 1)
         xs[k], ys[k] = x if k < 2 else width - 1 - x, y if 0 < k < 3 else height - 1 - y
     line = stack_words(3)
     matrix[15] = 0

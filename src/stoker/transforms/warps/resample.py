@@ -36,7 +36,7 @@ RESAMPLING = struct(
     "blends",  # Linear interpolation, and not the nearest element. It needs a width of 2.
     "fades",  # Whether an edge is blended with zero before it is with the fill, as torchvision's.
 )
-RESAMPLING_WORDS = len(RESAMPLING)
+RESAMPLING_WORDS = RESAMPLING.itemsize // 8
 
 _SLICES_AHEAD = 3.0
 _FLOATS, _INTS = emit.vector_type("f4", LANES), emit.vector_type("i4", LANES)

@@ -71,7 +71,7 @@ def _expanded(maps: Array, sizes: Array) -> Array:
     low, high = mapped.min(axis=1), mapped.max(axis=1)
     is_upright = (linear == np.rint(linear)).all(axis=(1, 2))
     lengths = np.where(is_upright[:, None], np.rint(high - low), np.ceil(high) - np.floor(low))
-    return lengths[:, ::-1].astype(np.int64, order="C")
+    return np.ascontiguousarray(lengths[:, ::-1], np.int64)
 
 
 def _displacements(bend: Bend, points: Points) -> Array:
