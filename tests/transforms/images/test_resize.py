@@ -9,7 +9,8 @@ from scipy import stats
 import stoker
 from stoker import transforms as T
 from stoker.fields import Field
-from tests.codecs.images.support import assert_within, epoch, photo, planar
+from tests.codecs.images.support import assert_within, encode, epoch, photo, planar
+from tests.transforms.ragged.support import objects
 from tests.transforms.reference import blended
 from tests.transforms.support import apply, plan, samples
 
@@ -39,7 +40,7 @@ def test_floats_match_torch(mode, shape, size, antialias):
     assert_within(apply([T.Resize(size, mode, antialias=antialias)], batch), expected.numpy(), 1e-5)
 
 
-@pytest.mark.parametrize("dtype, antialias", [("uint8", True), ("int16", False)])
+@pytest.mark.parametrize("dtype, antialias", [("uint8", False), ("int16", True)])
 def test_bicubic_integers_saturate(device, dtype, antialias):
     torch = pytest.importorskip("torch")
     batch, limits = samples((2, 23, 19), dtype, 3), np.iinfo(dtype)
@@ -49,6 +50,39 @@ def test_bicubic_integers_saturate(device, dtype, antialias):
     assert exact.min() < limits.min - 1 and exact.max() > limits.max + 1
     found = apply([T.Resize((17, 30), "bicubic", antialias=antialias)], batch, device)
     assert_within(found, exact.clip(limits.min, limits.max), 0.53)
+
+
+def bicubic_by_pillow(batch, size):
+    """One axis at a time, since Pillow 13 starts with y where that shrinks much more than x."""
+    planes = [Image.fromarray(x) for x in np.concatenate(batch)]
+    for height in (batch.shape[2], size[0]):
+        planes = [x.resize((size[1], height), Image.BICUBIC) for x in planes]
+    return np.reshape(planes, (*batch.shape[:2], *size))
+
+
+def assert_nearly_equal(found, expected):
+    """A sum that lies just at a half may round the other way, and then move the next sum."""
+    assert_within(found, expected, 2)
+    assert (found != expected).sum() <= 4 + found.size // 50
+
+
+@given(shape=SIDES, size=SIDES, is_encoded=st.booleans())
+def test_bicubic_bytes_are_rounded_and_clipped_as_pillows(shape, size, is_encoded):
+    batch, steps = samples((3, *shape), np.uint8, 2), [T.Resize(size, "bicubic")]
+    files = objects([encode(Image.fromarray(x.transpose(1, 2, 0)), "PNG") for x in batch])
+    found = apply([T.Decode(), *steps], files) if is_encoded else apply(steps, batch)
+    assert_nearly_equal(found, bicubic_by_pillow(batch, size))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_they_are_so_on_devices_and_under_flips_and_borders(device, mode):
+    batch = samples((2, 41, 29), np.uint8, 3)
+    resize = T.RandomShortestSize(23, interpolation="bicubic")
+    steps = [resize, T.RandomHorizontalFlip(1), T.Pad(3, 9, mode), T.CenterCrop((38, 29))]
+    expected = bicubic_by_pillow(batch, (32, 23))[..., ::-1]
+    fill = {"constant_values": 9} if mode == "constant" else {}
+    expected = np.pad(expected, [(0, 0), (0, 0), (3, 3), (3, 3)], mode, **fill)
+    assert_nearly_equal(apply(steps, batch, device), expected)
 
 
 @given(shape=SIDES, size=SIDES)

@@ -11,6 +11,7 @@ from stoker.native.numbers import is_float, number_code
 from stoker.native.records import Record, struct
 from stoker.transforms.compiler.constants import as_records
 from stoker.transforms.compiler.fusion import Fusion, MoveKind, float_for
+from stoker.transforms.images.across_first import across_first_resampler
 from stoker.transforms.images.blending import Finish
 from stoker.transforms.images.geometry import (
     GEOMETRY_OP,
@@ -21,7 +22,13 @@ from stoker.transforms.images.geometry import (
     find_geometry,
 )
 from stoker.transforms.images.resampler import RESAMPLE_OPTIONS, resampler
-from stoker.transforms.images.taps import NEAREST, PADDING_MODES, find_taps, is_cubic
+from stoker.transforms.images.taps import (
+    BICUBIC_ANTIALIASED,
+    NEAREST,
+    PADDING_MODES,
+    find_taps,
+    is_cubic,
+)
 
 # A compiled pass, as other kernels call it: `find_geometry` first, then `resample`.
 RESAMPLE_PASS = struct(
@@ -77,6 +84,16 @@ class ResamplePass:
         if not (is_cubic(self.method) and self.rounds and self.dtype.kind in "iu"):
             return None
         return float(np.iinfo(self.dtype).min), float(np.iinfo(self.dtype).max)
+
+    @property
+    def is_across_first(self) -> bool:
+        """Whether it rounds between the axes, as Pillow does.
+
+        That is slower, and gains a random box nothing. Bilinear results must stay as released.
+        """
+        if any(op.kind == GeometryKind.RANDOM_BOX for op in self.ops):
+            return False
+        return self.method == BICUBIC_ANTIALIASED and self.dtype == np.uint8 and bool(self.limits)
 
     def converted(self, values: Array) -> Array:
         """What this pass makes of pixels that have these values, by channel."""
@@ -138,7 +155,10 @@ class CompiledPass:
             str(number_code(_as_real(target))),
             resampling.limits,
         )
-        self.resample = resampler(str(number_code(_as_real(resampling.dtype))), finish)
+        if resampling.is_across_first:
+            self.resample = across_first_resampler(finish)
+        else:
+            self.resample = resampler(str(number_code(_as_real(resampling.dtype))), finish)
         shifts, scales, fills = np.broadcast_arrays(
             scaling.shift.ravel() if scaling else 0,
             scaling.scale.ravel() if scaling else 1,

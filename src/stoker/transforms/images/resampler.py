@@ -78,9 +78,28 @@ def _place_taps(taps: Any, axis: Any, free: int) -> int:
 
 
 @helper
-def _fill(target: Any, count: int, value: Any) -> None:
-    for at in range(count):
-        target[at] = value
+def find_both_taps(
+    down: Any, across: Any, image: Any, geometry: int, options: Any, workspace: int, wide: bool
+) -> int:
+    """Complete the two TAPS, and return the address of the workspace that they leave."""
+    y_axis, x_axis = nth_record(geometry, AXIS, Y), nth_record(geometry, AXIS, X)
+    free = _aligned(_place_taps(across, x_axis, _place_taps(down, y_axis, workspace)))
+    how = (image.reduction, options.method, options.padding, wide)
+    call(options.find_taps, (address_of(down), address_of(y_axis), image.top, *how))
+    call(options.find_taps, (address_of(across), address_of(x_axis), image.left, *how))
+    return free
+
+
+@helper
+def fill_outputs(
+    target: int, plane: int, channels: int, size: int, options: Any, word: Any
+) -> None:
+    """Give each of a source plane's channels `size` of its fill, as integers of the type `word`."""
+    values = pointer(target, word)
+    for output in range(plane * channels, (plane + 1) * channels):
+        fill = pointer(options.fills, word)[output % options.cycle]
+        for at in range(output * size, (output + 1) * size):
+            values[at] = fill
 
 
 @helper
@@ -118,10 +137,7 @@ def resampler(source: str, finish: Finish) -> Kernel:
         y_axis, x_axis = nth_record(geometry, AXIS, Y), nth_record(geometry, AXIS, X)
         down = record(address_of(stack_words(TAPS_WORDS)), TAPS)
         across = record(address_of(stack_words(TAPS_WORDS)), TAPS)
-        strip = _aligned(_place_taps(across, x_axis, _place_taps(down, y_axis, workspace)))
-        how = (image.reduction, options.method, options.padding, wide)
-        call(options.find_taps, (address_of(down), address_of(y_axis), image.top, *how))
-        call(options.find_taps, (address_of(across), address_of(x_axis), image.left, *how))
+        strip = find_both_taps(down, across, image, geometry, options, workspace, wide)
 
         # Locals, because the compiler must assume that any store changes a record.
         height, width, channels = y_axis.length, x_axis.length, image.channels
@@ -145,10 +161,7 @@ def resampler(source: str, finish: Finish) -> Kernel:
 
         for plane in range(image.planes):
             if down.end - down.first < height or right - left < width:
-                for output in range(plane * channels, (plane + 1) * channels):
-                    fill = pointer(options.fills, target_word)[output % options.cycle]
-                    whole = pointer(target + output * height * line_bytes, target_word)
-                    _fill(whole, height * width, fill)
+                fill_outputs(target, plane, channels, height * width, options, target_word)
             row_bytes = image.row_bytes
             pixels = image.pixels + plane * image.plane_bytes
             pixels += across.low * channels * source_size

@@ -95,10 +95,15 @@ KERNEL void resize(WORK_PARAMETERS) {
         Taps down = find_taps(y, height, scaled_height), across = find_taps(x, width, scaled_width);
         REAL down_total = total_weight(down), across_total = total_weight(across), sum = 0;
         for (INDEX source_y = down.low; source_y < down.high; source_y++) {
-            REAL share = weight(down, source_y) / down_total / across_total;
+            REAL share = weight(down, source_y) / down_total / across_total, row = 0;
             for (INDEX source_x = across.low; source_x < across.high; source_x++) {
                 REAL value = (REAL)LOAD(source, corner + source_y * WIDTH + source_x);
-                sum += share * weight(across, source_x) * value;
+                if (ACROSS_FIRST) row += weight(across, source_x) * value;
+                else sum += share * weight(across, source_x) * value;
+            }
+            if (ACROSS_FIRST) {
+                row = clamp(floor(row / across_total + (REAL)0.5f), (REAL)0, (REAL)255);
+                sum += share * across_total * row;
             }
         }
         STORE(target, i, sum);

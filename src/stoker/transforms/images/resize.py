@@ -146,6 +146,7 @@ class ResizeStage(NativeStage):
                 "ELEMENT": c_type(dtype),
                 "REAL": c_type(resampling.working_dtype),
                 "ANTIALIASED": int(is_antialiased(resampling.method)),
+                "ACROSS_FIRST": int(resampling.is_across_first),
                 "CUBIC": int(is_cubic(resampling.method)),
                 "LOAD": f"load_{access}",
                 "STORE": "store_rounded" if dtype.kind in "biu" else f"store_{access}",
