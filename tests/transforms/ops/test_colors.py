@@ -86,6 +86,7 @@ def test_grayscale_gives_one_channel_or_three(device):
     [
         [T.RandomEqualize(), T.RandomAdjustSharpness(2)],
         [T.RandomPhotometricDistort()],
+        [T.RandomChoice([T.Grayscale(3), T.RandomSolarize(128, 1)])],
         [T.Grayscale()],
         [T.Grayscale(), T.Grayscale(3)],
     ],
@@ -131,6 +132,11 @@ def test_each_channel_draws_a_gamma_from_either_side_of_one(device):
     quantiles = np.quantile(gammas, [0, 0.25, 0.45, 0.75, 1])
     np.testing.assert_allclose(quantiles, [0.9, 0.95, 0.99, 1.5, 2], atol=0.05)
     assert abs(np.corrcoef(gammas.T)[0, 1]) < 0.1
+
+
+def test_only_some_samples_cannot_lose_channels():
+    with pytest.raises(stoker.ConfigError, match="keep their 3 channels"):
+        apply([T.RandomApply([T.Grayscale()])], photos())
 
 
 def test_a_threshold_in_other_units_is_noticed():

@@ -16,8 +16,17 @@ _APP1, _START_OF_SCAN = 0xE1, 0xDA
 _ORIENTATION_TAG, _SHORT, _LONG, _ENTRY_BYTES = 0x0112, 3, 4, 12
 # The bytes of one value, by an entry's type.
 _TYPE_BYTES = (0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8)
-_EXIF, _LITTLE, _BIG = tuple(b"Exif\0\0"), tuple(b"II*\0"), tuple(b"MM\0*")
-_XMP, _XMP_NAME = tuple(b"http://ns.adobe.com/xap/1.0/\0"), tuple(b"tiff:Orientation")
+# Arrays have one type whatever their length, so `_starts_with` is compiled once.
+_EXIF, _LITTLE, _BIG, _XMP, _XMP_NAME = (
+    np.frombuffer(text, np.uint8)
+    for text in (
+        b"Exif\0\0",
+        b"II*\0",
+        b"MM\0*",
+        b"http://ns.adobe.com/xap/1.0/\0",
+        b"tiff:Orientation",
+    )
+)
 
 
 @Kernel

@@ -67,7 +67,7 @@ class RandomGrayscale(KernelTransform):
 class Grayscale(Transform):
     """Give the image's luma, as 1 channel or as 3 equal ones."""
 
-    _keeps_targets = True
+    _can_be_conditional = _keeps_targets = True
 
     def __init__(self, num_output_channels: int = 1) -> None:
         self._channels = parse_count(num_output_channels, "num_output_channels")
@@ -76,6 +76,8 @@ class Grayscale(Transform):
 
     def _extend(self, chain: Chain, salt: int) -> None:
         channels = count_channels(chain.field)
+        if chain.conditions and channels != self._channels:
+            raise ConfigError(f"for some samples only, it must keep their {channels} channels")
         if channels == 3:
             RandomGrayscale(1)._extend(chain, salt)
         if channels != self._channels:

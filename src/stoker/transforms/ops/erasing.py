@@ -16,7 +16,7 @@ from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.in_place import four_axes
 from stoker.transforms.compiler.random import random_below, random_normals
 from stoker.transforms.ops.arguments import image_size, parse_fill, parse_probability
-from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range
+from stoker.transforms.ops.kernel_transform import KernelTransform, parse_range, plane_of
 
 # `erasing.cl` repeats these. Areas and ratios are looked up as quantiles, because `exp` rounds
 # differently from device to device, and a box must not.
@@ -74,18 +74,15 @@ class RandomErasing(KernelTransform):
         top = random_below(key, _TOP, full_height - height + 1)
         left = random_below(key, _LEFT, full_width - width + 1)
         for plane in range(frames * channels):
-            image, value = (
-                sample[plane // channels, plane % channels],
-                parameters[_VALUES + plane % channels],
-            )
+            image, value = plane_of(sample, plane), parameters[_VALUES + plane % channels]
             for y in range(height):
-                row, first = image[top + y][left:], _NOISE + (plane * height + y) * width
+                start, first = (top + y) * full_width + left, _NOISE + (plane * height + y) * width
                 if parameters[_IS_NOISE]:
                     for x in range(width):
-                        row[x] = random_normals(key, first + x)[0]
+                        image[start + x] = random_normals(key, first + x)[0]
                 else:
                     for x in range(width):
-                        row[x] = value
+                        image[start + x] = value
 
 
 @helper

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, warn
 from stoker.fields import Array, Field
 from stoker.native.memory import copy_bytes
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.random import random_below, random_uniform
 from stoker.transforms.ops import jitter_kernels as jitters
 from stoker.transforms.ops import tone_kernels as tones
-from stoker.transforms.ops.by_field import Interpolation, fill_for
+from stoker.transforms.ops.by_field import Interpolation, fill_for, is_mask
 from stoker.transforms.ops.jitter_kernels import NOTHING, WHITE, blend
 from stoker.transforms.ops.kernel_transform import KernelTransform
 from stoker.transforms.ops.tone_kernels import change_tone
@@ -80,8 +80,10 @@ class Policy(KernelTransform):
         self.device_passes = max(self._steps * _PASSES_PER_STEP, 1)
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        if chain.is_target:
+        if chain.is_target or chain.is_mask:
             raise ConfigError("a policy is for images alone, as in torchvision")
+        if is_mask(chain):
+            warn(f"field {chain.name!r} is named like a mask, but {self!r} will change its values")
         fitted = copy.copy(self)
         fitted._blends = self._interpolation.of(chain, "nearest") == "bilinear"
         fitted._fills = fill_for(0 if self._fill is None else self._fill, chain)

@@ -37,6 +37,7 @@ class RandomChoice(Transform, BatchTransform):
             )
         self._steps = choices if all(map(_is_step, choices)) else []
         self._branches = [] if self._steps else [RandomApply(choice) for choice in choices]
+        self._keeps_targets = not self._steps and all(x._keeps_targets for x in self._branches)
         self._varies_size = any(x._varies_size for x in self._branches)
         self._can_be_conditional = all(x._can_be_conditional for x in self._branches)
         self._can_be_conditional_before_sizing = all(
