@@ -34,7 +34,7 @@ def converted(sample: Any, as_type: str, *, is_mask: bool) -> Any:
         image = Image.fromarray(planes[0] if len(planes) == 1 else planes.transpose(1, 2, 0))
         return image.convert("P") if is_mask and image.mode == "L" else image
     if as_type == "torch":
-        tensor = sys.modules["torch"].from_numpy(np.require(sample, requirements="CW"))
+        tensor = sys.modules["torch"].from_numpy(np.require(sample, requirements=["C", "W"]))
         kinds = sys.modules.get("torchvision.tv_tensors")
         return kinds.Mask(tensor) if is_mask and kinds else tensor
     return sample

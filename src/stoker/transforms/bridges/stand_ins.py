@@ -12,14 +12,13 @@ from stoker.transforms.ops.arguments import image_size
 from stoker.transforms.ops.borders import Pad
 from stoker.transforms.ops.by_field import Fill, is_mask
 from stoker.transforms.ops.values import ToFloat
-from stoker.transforms.targets.motions import Motion
 from stoker.units import parse_count
 
 
 class ToDtype(Transform):
     """Convert an image as torchvision's does, and a mask to `mask`. None leaves either as it is."""
 
-    _accepts_ragged = True
+    _accepts_ragged = _moves_nothing = True
 
     def __init__(self, image: str | None, scale: bool = False, mask: str | None = None) -> None:
         self._image, self._scale, self._mask = image, scale, mask
@@ -38,9 +37,6 @@ class ToDtype(Transform):
             raise ConfigError(f"Stoker does not scale or narrow to {name}; use PerSample for that")
         else:
             chain.cast(np.dtype(name))
-
-    def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion]:
-        return []
 
 
 class PadIfSmaller(Pad):

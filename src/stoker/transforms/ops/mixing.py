@@ -45,8 +45,8 @@ class Mixing(BatchTransform):
             raise ConfigError("in place of labels_getter, name the labels' field with label=")
         if not (isinstance(image, str) and isinstance(label, str) and image != label):
             raise ConfigError(f"image and label must name two fields, not {image!r} and {label!r}")
-        self._alpha = float(alpha)
-        self._names = MixedFields(image, label, num_classes and int(num_classes))
+        self._alpha: float = float(alpha)
+        self._names: MixedFields = MixedFields(image, label, num_classes and int(num_classes))
 
     @abc.abstractmethod
     def _draw(self, seed: int, height: int, width: int) -> Mixture: ...
