@@ -1,5 +1,6 @@
 """Translations: their arguments, their values, and the manual's table of them."""
 
+import functools
 import inspect
 import re
 import types
@@ -106,6 +107,8 @@ def state(value):
     """All that a transform has made of its arguments, in a form that compares."""
     if isinstance(value, np.ndarray):
         return value.tolist()
+    if isinstance(value, functools.partial):
+        return value.func, value.args
     if isinstance(value, list | tuple):
         return [state(x) for x in value]
     if isinstance(value, dict):
