@@ -95,8 +95,8 @@ def test_an_exception_in_a_kernel_reaches_the_caller():
             r"cannot compile the kernel of Own\(\) on field 'x'",
         ),
         ({"kernel": lambda self, sample, parameters, key, scratch: None}, r"must take \(sample"),
-        ({"parameters": lambda self, field: ["a"]}, "Own does not fit.*list of numbers"),
-        ({"p": 50}, "Own does not fit.*between 0 and 1"),
+        ({"parameters": lambda self, field: ["a"]}, r"Own\(\) does not fit.*list of numbers"),
+        ({"p": 50}, r"Own\(\) does not fit.*between 0 and 1"),
     ],
 )
 def test_a_mistake_is_explained(members, message):
