@@ -32,6 +32,8 @@ def for_linking(compiler: Any) -> Any:
     """A Numba pipeline like `compiler`, for helpers."""
 
     class HelperCompiler(compiler):  # type: ignore[misc]
+        """The pipeline that lowers a function into a `_HelperLibrary`."""
+
         def define_pipelines(self) -> Any:
             state = self.state
             state.library = _HelperLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
