@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from monai import transforms
 from monai.data import set_track_meta
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, Subset
 
 from benchmarks.peers import workloads as w
 
@@ -51,7 +51,8 @@ def own_warps(setting: w.Setting) -> w.Epoch:
     def warp(*patches: torch.Tensor) -> list[torch.Tensor]:
         return list(elastic(dict(zip(keys, patches, strict=True))).values())
 
-    return _epochs(_Patches(setting, warp), setting)
+    # It is so slow that a turn is one batch from each worker.
+    return _epochs(Subset(_Patches(setting, warp), range(setting.cores * w.PATCH_BATCH)), setting)
 
 
 def _epochs(dataset: Dataset, setting: w.Setting) -> w.Epoch:

@@ -69,7 +69,7 @@ def random_patches(
     volumes: Sequence[np.ndarray], index: int, random: np.random.Generator
 ) -> list[np.ndarray]:
     origin = random.integers(np.subtract(volumes[0].shape[-3:], PATCH_SIDE - 1))
-    box = index // PATCHES_EACH, slice(None), *map(slice, origin, origin + PATCH_SIDE)
+    box = index % len(volumes[0]), slice(None), *map(slice, origin, origin + PATCH_SIDE)
     return [np.ascontiguousarray(x[box]) for x in volumes]
 
 
