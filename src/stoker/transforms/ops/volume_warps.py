@@ -23,7 +23,7 @@ from stoker.transforms.ops.warps import (
     warp_stage,
 )
 from stoker.transforms.warps.bends import Bend, spline
-from stoker.transforms.warps.maps import Step, StepKind
+from stoker.transforms.warps.maps import Factor, FactorKind
 from stoker.transforms.warps.stage import Values
 from stoker.transforms.warps.warp import Warp
 from stoker.units import parse_count, parse_list
@@ -58,7 +58,7 @@ class _VolumeWarp(Transform):
     _size: tuple[int, ...] | None = None
 
     @abc.abstractmethod
-    def _steps(self, size: tuple[int, ...]) -> list[Step]:
+    def _factors(self, size: tuple[int, ...]) -> list[Factor]:
         """Those about the middle of a volume of `size`, whose salts differ from each other."""
 
     def _bend(self, salt: int) -> Bend | None:
@@ -98,14 +98,14 @@ class RandomAffine3D(_VolumeWarp):
         if size is not None:
             self._size, self._can_be_conditional = _parse_counts(size, "size", 1), False
 
-    def _steps(self, size: tuple[int, ...]) -> list[Step]:
+    def _factors(self, size: tuple[int, ...]) -> list[Factor]:
         planes = list(enumerate(_PLANES))
         distances = enumerate(np.multiply(self._shares, size))
         return [
-            *(Step(StepKind.SHEAR, a, self._shears[k], k, other=b) for k, (a, b) in planes),
-            *(Step(StepKind.SCALE, k, self._scale, 3) for k in _AXES),
-            *(Step(StepKind.TURN, a, self._degrees[k], 4 + k, other=b) for k, (a, b) in planes),
-            *(Step(StepKind.SHIFT, k, (-x, x), 7 + k) for k, x in distances),
+            *(Factor(FactorKind.SHEAR, a, self._shears[k], k, other=b) for k, (a, b) in planes),
+            *(Factor(FactorKind.SCALE, k, self._scale, 3) for k in _AXES),
+            *(Factor(FactorKind.TURN, a, self._degrees[k], 4 + k, other=b) for k, (a, b) in planes),
+            *(Factor(FactorKind.SHIFT, k, (-x, x), 7 + k) for k, x in distances),
         ]
 
 
@@ -131,8 +131,8 @@ class RandomElastic3D(_VolumeWarp):
         self._reaches = parse_each(max_displacement, "max_displacement", 3, 0, LARGEST)
         self._resampling, self._p = _Resampling.parse(interpolation, fill), parse_probability(p)
 
-    def _steps(self, size: tuple[int, ...]) -> list[Step]:
-        return [Step(StepKind.BEND)]
+    def _factors(self, size: tuple[int, ...]) -> list[Factor]:
+        return [Factor(FactorKind.BEND)]
 
     def _bend(self, salt: int) -> Bend:
         return Bend(self._reaches, self._smoothers, salt)
@@ -147,13 +147,13 @@ class RandomQuarterTurn3D(_VolumeWarp):
             raise ConfigError(f"axes must be two of -3, -2 and -1, not {axes!r}")
         self._p = parse_probability(p)
 
-    def _steps(self, size: tuple[int, ...]) -> list[Step]:
+    def _factors(self, size: tuple[int, ...]) -> list[Factor]:
         first, second = self._axes
         if size[first] != size[second]:
             raise ConfigError(
                 f"a quarter turn needs axes of one length, not {size[first]} and {size[second]}"
             )
-        return [Step(StepKind.QUARTER_TURN, first, (0, 4), other=second)]
+        return [Factor(FactorKind.QUARTER_TURN, first, (0, 4), other=second)]
 
 
 class _Together(Transform):
@@ -175,16 +175,16 @@ class _Together(Transform):
     def _extend(self, chain: Chain, salt: int) -> None:
         size = _volume_size(chain)
         chain.draw_ranges += [(length, length) for length in size]
-        steps, bend = _shifts([-length / 2 for length in size]), None
+        factors, bend = _shifts([-length / 2 for length in size]), None
         for place, warp in enumerate(self._warps):
             own_salt = make_key(salt, place)
-            own = salted(warp._steps(size), own_salt, warp._p, chain.conditions)
+            own = salted(warp._factors(size), own_salt, warp._p, chain.conditions)
             # A crop keeps whole voxels, so it may be half of one off the middle.
             odd = [(old - new) % 2 / 2 for old, new in zip(size, warp._size or size, strict=True)]
-            steps += [*own, *_shifts(odd)]
+            factors += [*own, *_shifts(odd)]
             size, bend = warp._size or size, bend or warp._bend(own_salt)
-        steps += _shifts([length / 2 for length in size])
-        joined = Warp(3, tuple(steps), bend)
+        factors += _shifts([length / 2 for length in size])
+        joined = Warp(3, tuple(factors), bend)
         chain.append_converting(warp_stage(joined, self._values(chain), chain.field, size))
 
     def _values(self, chain: Chain) -> Values:
@@ -212,8 +212,8 @@ def _volume_size(chain: Chain) -> tuple[int, ...]:
     return shape[-3:]
 
 
-def _shifts(distances: Sequence[float]) -> list[Step]:
-    return [Step(StepKind.SHIFT, k, (x, x)) for k, x in enumerate(distances) if x]
+def _shifts(distances: Sequence[float]) -> list[Factor]:
+    return [Factor(FactorKind.SHIFT, k, (x, x)) for k, x in enumerate(distances) if x]
 
 
 def _parse_spreads(spreads: Any, name: str) -> list[tuple[float, float]]:

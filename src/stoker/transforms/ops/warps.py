@@ -21,7 +21,7 @@ from stoker.transforms.ops.by_field import Fill, Interpolation, fill_for, has_fi
 from stoker.transforms.ops.kernel_transform import parse_range
 from stoker.transforms.targets.motions import Motion
 from stoker.transforms.warps.bends import Bend, gaussian
-from stoker.transforms.warps.maps import Step, StepKind
+from stoker.transforms.warps.maps import Factor, FactorKind
 from stoker.transforms.warps.stage import Values, WarpStage
 from stoker.transforms.warps.warp import Warp
 from stoker.units import parse_array, parse_flag
@@ -43,22 +43,22 @@ class _ImageWarp(Transform):
         self._fill, self._p = fill, parse_probability(p)
 
     @abc.abstractmethod
-    def _steps(self) -> list[Step]:
+    def _factors(self) -> list[Factor]:
         """Their salts only need to differ from each other."""
 
     def _bend(self, salt: int) -> Bend | None:
         return None
 
     def _warp(self, salt: int, conditions: tuple[Probability, ...] = ()) -> Warp:
-        steps = salted(self._steps(), salt, self._p, conditions)
-        return Warp(2, steps, self._bend(salt), expands=self._varies_size)
+        factors = salted(self._factors(), salt, self._p, conditions)
+        return Warp(2, factors, self._bend(salt), expands=self._varies_size)
 
     def _motions(self, salt: int, shape: tuple[int, ...]) -> Sequence[Motion]:
         return [self._warp(salt)]
 
     def _extend(self, chain: Chain, salt: int) -> None:
         warp = self._warp(salt, chain.conditions)
-        if warp.expands and any(x.conditions or x.bounds[0] != x.bounds[1] for x in warp.steps):
+        if warp.expands and any(x.conditions or x.bounds[0] != x.bounds[1] for x in warp.factors):
             if not chain.is_sized_later:
                 raise ConfigError("expand=True gives random sizes, so Resize or a crop must follow")
             vary(chain)
@@ -91,8 +91,8 @@ class RandomRotation(_ImageWarp):
         self._degrees, self._center = parse_spread(degrees, "degrees"), _parse_center(center)
         self._varies_size = parse_flag(expand, "expand")
 
-    def _steps(self) -> list[Step]:
-        return _about(self._center, [Step(StepKind.TURN, _Y, self._degrees, other=_X)])
+    def _factors(self) -> list[Factor]:
+        return _about(self._center, [Factor(FactorKind.TURN, _Y, self._degrees, other=_X)])
 
 
 class RandomAffine(_ImageWarp):
@@ -120,15 +120,15 @@ class RandomAffine(_ImageWarp):
         along_x, along_y = angles.reshape(2, 2) if angles.size == 4 else (angles, 0)
         self._shears = parse_spread(along_x, "shear"), parse_spread(along_y, "shear")
 
-    def _steps(self) -> list[Step]:
+    def _factors(self) -> list[Factor]:
         linear = [
-            Step(StepKind.SHEAR, _X, self._shears[0], 1, other=_Y),
-            Step(StepKind.SHEAR, _Y, self._shears[1], 2, other=_X),
-            *(Step(StepKind.SCALE, axis, self._scale, 3) for axis in (_X, _Y)),
-            Step(StepKind.TURN, _X, self._degrees, 4, other=_Y),
+            Factor(FactorKind.SHEAR, _X, self._shears[0], 1, other=_Y),
+            Factor(FactorKind.SHEAR, _Y, self._shears[1], 2, other=_X),
+            *(Factor(FactorKind.SCALE, axis, self._scale, 3) for axis in (_X, _Y)),
+            Factor(FactorKind.TURN, _X, self._degrees, 4, other=_Y),
         ]
         shares = zip((_X, _Y), self._shares, strict=True)
-        shifts = [Step(StepKind.SHIFT_BY_WHOLE_SHARE, k, (-x, x), 4 + k) for k, x in shares]
+        shifts = [Factor(FactorKind.SHIFT_BY_WHOLE_SHARE, k, (-x, x), 4 + k) for k, x in shares]
         return _about(self._center, linear) + shifts
 
 
@@ -147,8 +147,8 @@ class RandomPerspective(_ImageWarp):
         super().__init__(interpolation, fill, p)
         (self._share,) = parse_each(distortion_scale, "distortion_scale", 1, 0, 1)
 
-    def _steps(self) -> list[Step]:
-        return [Step(StepKind.PERSPECTIVE, bounds=(self._share, self._share))]
+    def _factors(self) -> list[Factor]:
+        return [Factor(FactorKind.PERSPECTIVE, bounds=(self._share, self._share))]
 
 
 class ElasticTransform(_ImageWarp):
@@ -169,23 +169,22 @@ class ElasticTransform(_ImageWarp):
         super().__init__(interpolation, fill)
         across, down = parse_each(alpha, "alpha", 2, -LARGEST, LARGEST)
         self._reaches = 0, down / 2, across / 2
-        sigmas = parse_each(sigma, "sigma", 2, 0, _WIDEST_SIGMA)
-        self._smoothers = [functools.partial(gaussian, x) for x in (0, *reversed(sigmas))]
+        self._sigmas = 0, *reversed(parse_each(sigma, "sigma", 2, 0, _WIDEST_SIGMA))
 
-    def _steps(self) -> list[Step]:
-        return [Step(StepKind.BEND)]
+    def _factors(self) -> list[Factor]:
+        return [Factor(FactorKind.BEND)]
 
     def _bend(self, salt: int) -> Bend:
-        return Bend(self._reaches, self._smoothers, salt)
+        return Bend(self._reaches, [functools.partial(gaussian, x) for x in self._sigmas], salt)
 
 
 def salted(
-    steps: Sequence[Step], salt: int, p: float, conditions: tuple[Probability, ...]
-) -> tuple[Step, ...]:
-    """The steps of one transform, with its own draws, for a share `p` of the chosen samples."""
+    factors: Sequence[Factor], salt: int, p: float, conditions: tuple[Probability, ...]
+) -> tuple[Factor, ...]:
+    """The factors of one transform, with its own draws, for a share `p` of the chosen samples."""
     if p < 1:
         conditions = (*conditions, Probability.of(p, make_key(salt, "p")))
-    return tuple(x._replace(salt=make_key(salt, x.salt), conditions=conditions) for x in steps)
+    return tuple(x._replace(salt=make_key(salt, x.salt), conditions=conditions) for x in factors)
 
 
 def warp_stage(warp: Warp, values: Values, field: Field, size: tuple[int, ...]) -> WarpStage:
@@ -228,12 +227,12 @@ def _parse_center(center: Sequence[float] | None) -> list[float] | None:
     return None if center is None else parse_each(center, "center", 2, -LARGEST, LARGEST)
 
 
-def _about(center: list[float] | None, steps: list[Step]) -> list[Step]:
-    """`steps` about that (x, y), or else about the middle."""
-    kind = StepKind.SHIFT if center else StepKind.SHIFT_BY_SHARE
+def _about(center: list[float] | None, factors: list[Factor]) -> list[Factor]:
+    """`factors` about that (x, y), or else about the middle."""
+    kind = FactorKind.SHIFT if center else FactorKind.SHIFT_BY_SHARE
     places = list(zip((_X, _Y), center or (0.5, 0.5), strict=True))
-    there, back = ([Step(kind, k, (sign * x, sign * x)) for k, x in places] for sign in (-1, 1))
-    return there + steps + back
+    there, back = ([Factor(kind, k, (sign * x, sign * x)) for k, x in places] for sign in (-1, 1))
+    return there + factors + back
 
 
 def _stage_for(warp: Warp, values: Values, field: Field, key: int) -> WarpStage:

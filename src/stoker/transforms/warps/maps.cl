@@ -39,7 +39,7 @@ FUNCTION void set_perspective(float *map, uint64_t key, float share) {
     }
 }
 
-FUNCTION void take_step(float *map, int kind, int axis, int other, float value) {
+FUNCTION void apply_factor(float *map, int kind, int axis, int other, float value) {
     if (kind == SHIFT_BY_SHARE || kind == SHIFT_BY_WHOLE_SHARE) value *= LENGTH(axis);
     if (kind == SHIFT_BY_WHOLE_SHARE) value = rint(value);
     if (kind == QUARTER_TURN) value = floor(value) * 90;
@@ -60,8 +60,8 @@ FUNCTION void take_step(float *map, int kind, int axis, int other, float value) 
     }
 }
 
-// Returns whether the step is the bend.
-FUNCTION int draw_step(float *drawn, int kind, int axis, int other, float low, float span,
+// Returns whether the factor is the bend.
+FUNCTION int draw_factor(float *drawn, int kind, int axis, int other, float low, float span,
                        uint64_t key) {
     const float value = fma(random_uniform(key, 0), span, low);
     if (kind == BEND) {
@@ -69,20 +69,20 @@ FUNCTION int draw_step(float *drawn, int kind, int axis, int other, float low, f
     } else if (kind == PERSPECTIVE) {
         set_perspective(drawn, key, value);
     } else {
-        take_step(drawn, kind, axis, other, value);
+        apply_factor(drawn, kind, axis, other, value);
     }
     return kind == BEND;
 }
 
-#define STEP(is_chosen, kind, axis, other, low, span, salt)                                       \
+#define FACTOR(is_chosen, kind, axis, other, low, span, salt)                                     \
     if (is_chosen) {                                                                              \
         const uint64_t own_key = draw(key, (uint64_t)salt);                                       \
-        is_bent |= draw_step(drawn, kind, axis, other, as_float(low), as_float(span), own_key);   \
+        is_bent |= draw_factor(drawn, kind, axis, other, as_float(low), as_float(span), own_key);   \
     }
 
 FUNCTION int draw_map(float *drawn, uint64_t key) {
     int is_bent = 0;
     for (int i = 0; i < 32; i++) drawn[i] = i % 16 % 5 == 0;
-    STEPS
+    FACTORS
     return is_bent;
 }

@@ -1,4 +1,4 @@
-"""Draws a sample's map, as a product of simple steps. `maps.cl` is its twin, to the last bit.
+"""Draws a sample's map, as a product of simple factors. `maps.cl` is its twin, to the last bit.
 
 `resample.py` says what a map is. Axes 0, 1 and 2 are z, y and x.
 """
@@ -33,8 +33,8 @@ DRAWN_FLOATS = 2 * MAP_FLOATS
 _F32 = np.float32
 
 
-class StepKind(enum.IntEnum):
-    """What a `Step` does to the picture, with the value that it draws."""
+class FactorKind(enum.IntEnum):
+    """What a `Factor` does to the picture, with the value that it draws."""
 
     SHIFT = 0  # Along `axis`, by that many elements.
     SHIFT_BY_SHARE = 1  # By that share of the axis.
@@ -47,10 +47,10 @@ class StepKind(enum.IntEnum):
     BEND = 8  # Nothing: it marks the place of an elastic displacement.
 
 
-class Step(NamedTuple):
-    """A step for the samples that `conditions` choose, with a uniform value from `bounds`."""
+class Factor(NamedTuple):
+    """A factor for the samples that `conditions` choose, with a uniform value from `bounds`."""
 
-    kind: StepKind
+    kind: FactorKind
     axis: int = 0
     bounds: tuple[float, float] = (0, 0)
     salt: int = 0
@@ -65,37 +65,37 @@ class Step(NamedTuple):
         return bits
 
 
-_STEP = struct("kind", "axis", "other", "low", "span", "salt", "conditions", "condition_count")
+_FACTOR = struct("kind", "axis", "other", "low", "span", "salt", "conditions", "condition_count")
 _SHIFT, _SHARE, _WHOLE_SHARE, _SCALE, _SHEAR, _TURN, _QUARTER_TURN, _PERSPECTIVE, _BEND = map(
-    int, StepKind
+    int, FactorKind
 )
 
 
-def step_records(steps: Sequence[Step]) -> Record:
-    records = Record(_STEP, len(steps))
-    for k, step in enumerate(steps):
-        low, span = step.bits
-        records.set(k, kind=step.kind, axis=step.axis, other=step.other, low=low, span=span)
-        conditions = as_records(PROBABILITY, step.conditions)
-        records.set(k, salt=step.salt, conditions=conditions, condition_count=len(conditions))
+def factor_records(factors: Sequence[Factor]) -> Record:
+    records = Record(_FACTOR, len(factors))
+    for k, factor in enumerate(factors):
+        low, span = factor.bits
+        records.set(k, kind=factor.kind, axis=factor.axis, other=factor.other, low=low, span=span)
+        conditions = as_records(PROBABILITY, factor.conditions)
+        records.set(k, salt=factor.salt, conditions=conditions, condition_count=len(conditions))
     return records
 
 
-def c_steps(steps: Sequence[Step]) -> str:
-    """The steps as calls of the macro STEP."""
+def c_factors(factors: Sequence[Factor]) -> str:
+    """The factors as calls of the macro FACTOR."""
     return " ".join(
-        f"STEP({c_condition(x.conditions)}, {x.kind.name}, {x.axis}, {x.other}, "
+        f"FACTOR({c_condition(x.conditions)}, {x.kind.name}, {x.axis}, {x.other}, "
         f"{x.bits[0] % 2**32}u, {x.bits[1] % 2**32}u, {x.salt % 2**64:#x}u)"
-        for x in steps
+        for x in factors
     )
 
 
-def draw_maps(steps: Record, keys: Array, sizes: Array) -> tuple[Array, Array]:
+def draw_maps(factors: Record, keys: Array, sizes: Array) -> tuple[Array, Array]:
     """What `draw_map` gives for images of these heights and widths: (images, 2, 4, 4), and more."""
     drawn, are_bent = np.zeros((len(keys), 2, 4, 4), _F32), np.empty(len(keys), np.int64)
     lengths = np.ones((len(keys), 3), np.int64)
     lengths[:, 1:] = sizes
-    _draw_each(draw_map.address, drawn, are_bent, len(keys), keys, lengths, steps, len(steps))
+    _draw_each(draw_map.address, drawn, are_bent, len(keys), keys, lengths, factors, len(factors))
     return drawn, are_bent.astype(bool)
 
 
@@ -107,29 +107,29 @@ def _draw_each(
     count: int,
     keys: UInt64s,
     lengths: Address,
-    steps: Address,
-    step_count: int,
+    factors: Address,
+    factor_count: int,
 ) -> None:
     for i in range(count):
         sample = (drawn + 4 * DRAWN_FLOATS * i, keys[i], lengths + 8 * 3 * i)
-        are_bent[i] = call(draw_one, (*sample, steps, step_count))
+        are_bent[i] = call(draw_one, (*sample, factors, factor_count))
 
 
 @Kernel
-def draw_map(drawn: Float32s, key: int, lengths: Int64s, steps: Address, count: int) -> int:
+def draw_map(drawn: Float32s, key: int, lengths: Int64s, factors: Address, count: int) -> int:
     """Fill DRAWN_FLOATS for a source of three `lengths`. Returns whether the sample is bent.
 
-    A map leads back to the source, so each step multiplies it by its inverse, from the right.
+    A map leads back to the source, so it is multiplied by each inverse, from the right.
     """
     is_bent = 0
     for i in range(DRAWN_FLOATS):
         drawn[i] = i % MAP_FLOATS % 5 == 0
     for number in range(count):
-        step = nth_record(steps, _STEP, number)
-        if not is_chosen(key, step.conditions, step.condition_count):
+        factor = nth_record(factors, _FACTOR, number)
+        if not is_chosen(key, factor.conditions, factor.condition_count):
             continue
-        kind, own_key = step.kind, draw(key, step.salt)
-        low, span = np.int32(step.low).view(_F32), np.int32(step.span).view(_F32)
+        kind, own_key = factor.kind, draw(key, factor.salt)
+        low, span = np.int32(factor.low).view(_F32), np.int32(factor.span).view(_F32)
         value = multiply_add(random_uniform(own_key, 0), span, low)
         if kind == _BEND:
             is_bent = 1
@@ -138,12 +138,12 @@ def draw_map(drawn: Float32s, key: int, lengths: Int64s, steps: Address, count: 
         elif kind == _PERSPECTIVE:
             _set_perspective(drawn, own_key, value, lengths[1], lengths[2])
         else:
-            _take_step(drawn, kind, step.axis, step.other, value, _F32(lengths[step.axis]))
+            _apply_factor(drawn, kind, factor.axis, factor.other, value, _F32(lengths[factor.axis]))
     return is_bent
 
 
 @helper
-def _take_step(matrix: Any, kind: int, axis: int, other: int, value: Any, length: Any) -> None:
+def _apply_factor(matrix: Any, kind: int, axis: int, other: int, value: Any, length: Any) -> None:
     if kind in (_SHARE, _WHOLE_SHARE):
         value *= length
     if kind == _WHOLE_SHARE:

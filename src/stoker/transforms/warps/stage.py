@@ -30,7 +30,7 @@ from stoker.transforms.compiler.in_place import DEVICE_HELPERS
 from stoker.transforms.compiler.sample_kernel import SampleKernel
 from stoker.transforms.compiler.stage import DeviceStage, DeviceWork, NativeStage, Work
 from stoker.transforms.warps.bends import bend_record, bend_row, draw_bend
-from stoker.transforms.warps.maps import DRAWN_FLOATS, c_steps, draw_map
+from stoker.transforms.warps.maps import DRAWN_FLOATS, c_factors, draw_map
 from stoker.transforms.warps.resample import MAP_FLOATS, RESAMPLING, resample_row
 from stoker.transforms.warps.warp import Warp
 
@@ -47,8 +47,8 @@ _CONSTANTS = struct(
     "resampling",  # That for any other. It starts with the source's three lengths.
     "copied_bytes",  # Of a sample, if the target has the source's shape. Else 0.
     "draw_map",
-    "steps",
-    "step_count",
+    "factors",
+    "factor_count",
     "bend",  # A BEND record, or 0.
     "draw_bend",
     "bend_row",
@@ -91,8 +91,8 @@ class WarpStage(NativeStage):
             picking=self._resampling(False),
             resampling=self._resampling(self.values.blends),
             copied_bytes=field.nbytes * (size == old_size),
-            steps=warp.records,
-            step_count=len(warp.steps),
+            factors=warp.records,
+            factor_count=len(warp.factors),
         )
         if warp.bend:
             bend, self.scratch_bytes = bend_record(warp.bend, warp.rank, self.new_lengths)
@@ -134,7 +134,7 @@ class _DeviceWarpStage(DeviceStage):
             "PLANES": len(stage.fills),
             "FILLS": constants.add(stage.fills),
             "FADES": stage.values.fades,
-            "STEPS": c_steps(warp.steps),
+            "FACTORS": c_factors(warp.factors),
         }
         if not stage.values.blends:
             defines["WORD"] = c_type(f"u{stage.element.itemsize}")
@@ -180,7 +180,7 @@ def _classify(matrix: Any) -> tuple[bool, bool]:
 
 @functools.cache
 def _specialise(rank: int, dtype: str) -> Kernel:
-    """Shapes and steps are left to run time, so that one compilation serves every warp."""
+    """Shapes and factors are left to run time, so that one compilation serves every warp."""
     element = np.dtype(dtype).type
 
     def warp_each(
@@ -197,8 +197,8 @@ def _specialise(rank: int, dtype: str) -> Kernel:
         sizes = record(warp.resampling, RESAMPLING)
         for i in range(count):
             source, target = source_base + source_offsets[i], target_base + target_offsets[i]
-            steps = (warp.steps, warp.step_count)
-            is_bent = call(warp.draw_map, (drawn, keys[i], warp.resampling, *steps))
+            factors = (warp.factors, warp.factor_count)
+            is_bent = call(warp.draw_map, (drawn, keys[i], warp.resampling, *factors))
             is_identity, is_whole = _classify(pointer(drawn, np.float32))
             if is_bent:
                 call(warp.draw_bend, (warp.bend, keys[i], drawn, scratch))

@@ -9,7 +9,7 @@ from stoker.fields import Array
 from stoker.native.records import Record
 from stoker.transforms.targets.motions import Motion, Points
 from stoker.transforms.warps.bends import Bend, bend_record, displacements_at
-from stoker.transforms.warps.maps import Step, StepKind, draw_maps, step_records
+from stoker.transforms.warps.maps import Factor, FactorKind, draw_maps, factor_records
 
 # torchvision takes a corner that is this near a pixel's edge to lie on it.
 _EDGE_TOLERANCE = 1e-4
@@ -20,15 +20,15 @@ class Warp(Motion):
     """The random geometry of one resampling, on the last `rank` axes."""
 
     rank: int
-    steps: tuple[Step, ...]
-    # It needs a BEND among the steps.
+    factors: tuple[Factor, ...]
+    # It needs a BEND among the factors.
     bend: Bend | None = None
     # Whether the target grows or shrinks about its centre, to hold the whole image.
     expands: bool = False
 
     @functools.cached_property
     def records(self) -> Record:
-        return step_records(self.steps)
+        return factor_records(self.factors)
 
     def fitted(self, size: tuple[int, ...], key: int) -> "tuple[Warp, tuple[int, ...]]":
         """For one image: the same warp with no need to expand, and the size of its target."""
@@ -38,8 +38,8 @@ class Warp(Motion):
         drawn, _ = draw_maps(self.records, np.array([key % 2**64], np.uint64), sizes)
         new_size = tuple(_expanded(_planar(drawn), sizes)[0].tolist())
         margins = [(new - old) / 2 for new, old in zip(new_size, size, strict=True)]
-        shifts = (Step(StepKind.SHIFT, k, (x, x)) for k, x in enumerate(margins, 1))
-        return replace(self, steps=(*self.steps, *shifts), expands=False), new_size
+        shifts = (Factor(FactorKind.SHIFT, k, (x, x)) for k, x in enumerate(margins, 1))
+        return replace(self, factors=(*self.factors, *shifts), expands=False), new_size
 
     def move(self, points: Points) -> Points:
         drawn, are_bent = draw_maps(self.records, points.keys, points.sizes)
