@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 STOKER_PEERS ?= .peers
 EXTRAS := caffe,gl,hdf5-filters,opencl,parquet,plot,postgres,remote,streams,zarr
+TORCHVISION_TESTS := tests/transforms/with_torchvision
 # These start many processes, each of which imports a framework or compiles its kernels.
 PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py tests/loader/test_stress.py \
 	tests/cli/test_demo.py tests/test_damage_under_caps.py tests/io/test_cache_damage.py
 OTHER_PRODUCTS := tests/streams tests/textures tests/volume
 
-.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-versions test-gpu lint bench chart peers
+.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")

@@ -5,8 +5,8 @@ import numpy as np
 from stoker.errors import StokerError
 from stoker.fields import Array
 from stoker.sources.model.view import View
-
-ID, VALID = "_id", "_valid"
+from stoker.transforms.batch.stage import ID as ID
+from stoker.transforms.batch.stage import VALID as VALID
 
 
 def name_fault(view: View, sample: int, name: str | None, fault: StokerError) -> StokerError:
