@@ -117,7 +117,7 @@ def _describe_code(code: Any, seen: set[Any]) -> Iterator[str]:
         written = [each for each in methods if not each.__code__.co_filename.startswith("<")]
         yield from _describe(written, seen)
         return
-    yield marshal.dumps(_without_slices(code.__code__), 2).hex()
+    yield marshal.dumps(_portable(code.__code__), 2).hex()
     closure = [cell.cell_contents for cell in code.__closure__ or ()]
     # This is how users' kernels arrive, and their module may be named like a library's.
     if not all(_is_ours(each) for each in closure if callable(each) and not inspect.isclass(each)):
@@ -132,12 +132,13 @@ def _describe_code(code: Any, seen: set[Any]) -> Iterator[str]:
         yield from _describe(used, seen)
 
 
-def _without_slices(constant: Any) -> Any:
-    """From Python 3.14 on, code holds slices as constants, which version 2 of `marshal` refuses."""
+def _portable(constant: Any) -> Any:
+    """Code without its path, so that an installation keeps its kernels when it is moved."""
     if inspect.iscode(constant):
-        return constant.replace(co_consts=_without_slices(constant.co_consts))
+        return constant.replace(co_filename="", co_consts=_portable(constant.co_consts))
     if isinstance(constant, tuple):
-        return tuple(map(_without_slices, constant))
+        return tuple(map(_portable, constant))
+    # From Python 3.14 on, code holds slices as constants, which version 2 of `marshal` refuses.
     return repr(constant) if isinstance(constant, slice) else constant
 
 
