@@ -22,13 +22,13 @@ def cupy(compute_device, monkeypatch):
     return cupy
 
 
-@pytest.fixture(params=["PyTorch's current device", "CuPy's current device", "LOCAL_RANK"])
+@pytest.fixture(params=["PyTorch's current device", "CuPy's current device", "the local rank"])
 def sign(request, cupy, monkeypatch):
     """Each way in which a process can say that it works on GPU 1."""
     if request.param.startswith("PyTorch"):
         torch = stand_in("torch", monkeypatch)
         torch.is_initialized, torch.device_index = True, 1
-    if request.param == "LOCAL_RANK":
+    if request.param == "the local rank":
         monkeypatch.setenv("LOCAL_RANK", "1")
     with cupy.cuda.Device(int(request.param.startswith("CuPy"))):
         yield request.param
@@ -69,7 +69,7 @@ USERS = {
 @pytest.mark.parametrize("user", USERS)
 def test_what_takes_a_device_warns_once(user, monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "1")
-    with pytest.warns(StokerWarning, match="LOCAL_RANK") as caught, USERS[user]():
+    with pytest.warns(StokerWarning, match="local rank") as caught, USERS[user]():
         assert len(caught) == 1
 
 

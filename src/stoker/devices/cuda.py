@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -28,6 +27,7 @@ from stoker.devices.protocol import (
 )
 from stoker.errors import DeviceError, import_extra, warn
 from stoker.fields import Array
+from stoker.launchers import find_ranks
 from stoker.native.records import address
 from stoker.units import format_bytes
 
@@ -290,9 +290,8 @@ def _chosen_gpus() -> Iterator[tuple[int, str]]:
     yield in_torch, f"PyTorch's current device is {in_torch}"
     yield in_cupy, f"CuPy's current device is {in_cupy}"
     # Where each rank is shown only its own GPU, that one is GPU 0.
-    rank = os.environ.get("LOCAL_RANK", "")
-    if rank.isdecimal():
-        yield int(rank) % count, f"LOCAL_RANK is {rank}"
+    if (rank := find_ranks().local_rank) is not None:
+        yield rank % count, f"the local rank is {rank}"
 
 
 def open_device(index: int) -> Device:

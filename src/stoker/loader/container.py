@@ -1,9 +1,9 @@
 """Holds `memory` against a container's memory limit."""
 
 from stoker.errors import warn
+from stoker.launchers import stated_local_ranks
 from stoker.loader.budget import least_memory, works
 from stoker.loader.order.memory_plan import MemoryPlanner
-from stoker.loader.sharding import local_ranks
 from stoker.prefetch.limits import memory_limit
 from stoker.units import format_bytes
 
@@ -25,7 +25,9 @@ def fitted_memory(planner: MemoryPlanner, memory: int, is_default: bool) -> int:
     """
     if (limit := memory_limit()) is None:
         return memory
-    ranks = local_ranks()
+    # All ranks must come to one figure, and Lightning's first makes its loader before the others
+    # exist. So only a count that each has had from its start will do.
+    ranks = stated_local_ranks() or 1
     share = limit // ranks
     where = f"the container's memory limit of {format_bytes(limit)}"
     where += f", which {ranks} ranks share" if ranks > 1 else ""

@@ -111,7 +111,7 @@ class LoaderEngine:
 
     @functools.cached_property
     def shard(self) -> tuple[int, int]:
-        return resolve_shard(self._options.shard, self._options.shuffle)
+        return resolve_shard(self._options.shard)
 
     @functools.cached_property
     def config(self) -> EpochConfig:

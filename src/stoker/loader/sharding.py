@@ -1,11 +1,11 @@
-"""Which rank this process is, as the engine that launched it sees it."""
+"""This rank's share of each epoch, and of its machine."""
 
-import os
-import sys
 from typing import Any, Literal, TypeAlias
 
 from stoker.errors import ConfigError, warn
+from stoker.launchers import find_ranks
 from stoker.loader.order.checkpoint import MAX_WORLD_SIZE
+from stoker.prefetch.limits import cpu_quota
 from stoker.prefetch.pool import usable_cores
 from stoker.units import parse_count
 
@@ -23,43 +23,35 @@ def parse_shard(shard: Any) -> Shard:
     return rank, world_size
 
 
-def resolve_shard(shard: Shard, shuffle: bool) -> tuple[int, int]:
+def resolve_shard(shard: Shard) -> tuple[int, int]:
     if isinstance(shard, tuple):
         return shard
-    rank, world_size = _detect()
-    if shard == "auto":
-        return rank, world_size
-    if shuffle and world_size > 1:
-        warn(
-            f"this shuffling loader has no shard inside a job of {world_size} processes, so each "
-            'gets the same batches; pass shard="auto", or shard=(0, 1) if that is intended'
+    rank, world_size, *_ = find_ranks()
+    if rank is not None and rank >= world_size:
+        raise ConfigError(f"the environment has RANK={rank} but WORLD_SIZE={world_size}")
+    if shard is None:
+        if world_size > 1:
+            warn(
+                f"this loader has no shard inside a job of {world_size} processes, so each gets "
+                'the same batches; pass shard="auto", or shard=(0, 1) if that is intended'
+            )
+        return 0, 1
+    if rank is None:
+        raise ConfigError(
+            f'shard="auto" finds a job of {world_size} processes, but not which one this is; '
+            "start torch.distributed or JAX before the first batch, set the variable RANK, or "
+            "pass shard=(rank, world_size)"
         )
-    return 0, 1
+    return rank, world_size
 
 
 def default_threads() -> int:
-    return max(usable_cores() // local_ranks(), 1)
+    """This rank's share of the machine's cores."""
+    ranks, usable = find_ranks(), usable_cores()
+    shared = min(ranks.cores, cpu_quota() or ranks.cores) if ranks.cores else usable
+    return max(min(shared // ranks.local_ranks, usable), 1)
 
 
 def local_ranks() -> int:
     """The ranks that share this machine."""
-    return _variable("LOCAL_WORLD_SIZE", 1, minimum=1)
-
-
-def _detect() -> tuple[int, int]:
-    # Only engines that the program has imported are asked, so that asking starts none.
-    torch = sys.modules.get("torch.distributed")
-    if torch and torch.is_available() and torch.is_initialized():
-        return torch.get_rank(), torch.get_world_size()
-    jax = sys.modules.get("jax")
-    if jax and jax.distributed.is_initialized():
-        return jax.process_index(), jax.process_count()
-    rank, world_size = _variable("RANK", 0, minimum=0), _variable("WORLD_SIZE", 1, minimum=1)
-    if rank >= world_size:
-        raise ConfigError(f"the environment has RANK={rank} but WORLD_SIZE={world_size}")
-    return rank, world_size
-
-
-def _variable(name: str, default: int, minimum: int) -> int:
-    text = os.environ.get(name, "").strip() or str(default)
-    return parse_count(int(text) if text.isdecimal() else text, f"the variable {name}", minimum)
+    return find_ranks().local_ranks
