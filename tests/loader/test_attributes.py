@@ -17,7 +17,9 @@ def test_a_loader_tells_its_source_and_batch_size():
 @pytest.mark.parametrize("name", inspect.signature(stoker.Loader).parameters)
 def test_assigning_to_an_argument_warns_and_changes_nothing(name):
     loader = stoker.Loader(counting(6), 4)
-    with pytest.warns(stoker.StokerWarning, match=f"{name} changes nothing") as seen:
+    with pytest.warns(
+        stoker.StokerWarning, match=rf"{name} changes nothing.*replace\({name}="
+    ) as seen:
         setattr(loader, name, 1)
     assert seen[0].filename == __file__
     assert getattr(loader, name) == 1

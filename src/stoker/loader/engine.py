@@ -22,6 +22,7 @@ from stoker.loader.device.prefetcher import DevicePrefetcher
 from stoker.loader.device.uploader import DeviceUploader
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.prefetcher import HostPrefetcher
+from stoker.loader.jax_arrays import JaxArrays, ShardedArrays, sharding_of
 from stoker.loader.marks import ID, VALID
 from stoker.loader.options import Options
 from stoker.loader.order.cursor import Cursor
@@ -30,7 +31,7 @@ from stoker.loader.order.epoch import EpochConfig
 from stoker.loader.order.jobs import jobs_from
 from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.loader.order.pools import holding_pools
-from stoker.loader.outputs import hand_over
+from stoker.loader.outputs import HandOver, hand_over
 from stoker.loader.report.fallbacks import fallbacks_of_loader, warn_of_costly_fallbacks
 from stoker.loader.report.remedies import remedies_for
 from stoker.loader.report.stats import Counters, Stats
@@ -62,7 +63,8 @@ class LoaderEngine:
         for name, added in ((ID, options.ids), (VALID, options.marks_valid)):
             if added and name in view.fields:
                 raise ConfigError(f"the loader adds the field {name!r}; rename yours with select()")
-        self.device = device(options.device)
+        self.sharding = sharding_of(options.device, options.output)
+        self.device = device("cpu" if self.sharding else options.device)
         self._given_view, self._sizes = view, dict[str, Array]()
         self.measure(options.bucket_by)
         size = options.batch_size
@@ -75,13 +77,17 @@ class LoaderEngine:
         self.plan_memory(options.missing_codecs)
         warn_of_costly_fallbacks(view)
         self._placement: Placement | None = None
-        self._hand_over = None
+        self._hand_over: HandOver | None = None
         if isinstance(self.device, ComputeDevice):
             self._output = device_output(options.output, self.device)
             room = self._plan.ring_bytes // (3 * self._largest_batch)
             self._placement = place(self._stages, self.device, options.device_memory or 0, room)
+        elif self.sharding:
+            self._hand_over = sharded = ShardedArrays(self.sharding, options.batch_size)
+            options.shard = sharded.shard(options.shard, self._stages.loose)
         elif self.device.kind == "cpu":
-            self._hand_over = hand_over(options.output or "numpy")
+            output = options.output or "numpy"
+            self._hand_over = JaxArrays() if output == "jax" else hand_over(output)
         else:
             raise ConfigError(
                 f'the loader fills batches on "cpu", "cuda" or "opencl", not on {self.device.name}'
@@ -136,6 +142,8 @@ class LoaderEngine:
         They end early in a forked child, and if an endless loop finds that a file has changed.
         """
         options, counters, convert = self._options, self._counters, self._hand_over
+        if isinstance(convert, ShardedArrays):
+            convert.require_even_end(cursor)
         states = self._check_files(raises=not options.masks_errors)
         if self._pipeline and self._is_outdated(states):
             self.release()

@@ -5,19 +5,20 @@ import functools
 import inspect
 import os
 import weakref
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, Literal, Self
 
 from stoker.cleanup import clear_own_frames
-from stoker.errors import StokerError, warn
+from stoker.errors import ConfigError, StokerError, warn
 from stoker.loader import caffe
 from stoker.loader.container import DEFAULT_MEMORY
 from stoker.loader.engine import LoaderEngine
 from stoker.loader.options import Options
 from stoker.loader.order.checkpoint import Checkpoint
 from stoker.loader.order.cursor import Cursor, Segment
+from stoker.loader.outputs import import_framework
 from stoker.loader.report.stats import Stats
 from stoker.loader.sharding import Shard
 from stoker.sources.source import Source, view_of
@@ -130,7 +131,7 @@ class Loader:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _ARGUMENTS and "_engine" in vars(self):
-            warn(f"assigning to a loader's {name} changes nothing; make a new Loader with it")
+            warn(f"assigning to a loader's {name} changes nothing; use loader.replace({name}=...)")
         super().__setattr__(name, value)
 
     def __getstate__(self) -> tuple[Source, Options, _Iteration]:
@@ -138,7 +139,7 @@ class Loader:
         epoch, segments = self._iteration.place()
         return (
             self._source,
-            replace(self._options, device=self._engine.device.name),
+            replace(self._options, device=self._engine.sharding or self._engine.device.name),
             replace(self._iteration, epoch=epoch, restored=segments, cursor=None),
         )
 
@@ -185,9 +186,7 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """What has been received so far, as plain JSON values that are the same on all ranks."""
-        engine, options = self._engine, self._options
-        data = (engine.digest, engine.total, options.shuffle, options.seed)
-        return Checkpoint(*data, *self._iteration.place()).to_dict()
+        return Checkpoint(*self._order(), *self._iteration.place()).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next `for` go on from `state`, at any world size, batch size or `memory`."""
@@ -201,6 +200,46 @@ class Loader:
         options.seed, options.missing_codecs = checkpoint.seed, missing_codecs
         self._iteration.move(checkpoint.epoch, checkpoint.segments)
 
+    def replace(self, **arguments: Any) -> Self:
+        """A loader with these arguments changed, which goes on from where this one is.
+
+        As after `load_state_dict`, its first `for` gives what is left of the present epoch.
+        """
+        if unknown := arguments.keys() - _ARGUMENTS:
+            raise ConfigError(f"a loader has no argument {min(unknown)!r}")
+        other, now = object.__new__(type(self)), self._iteration
+        stale = {"source", "batch_size", *arguments}
+        vars(other).update({k: x for k, x in vars(self).items() if k not in stale})
+        source, options = arguments.pop("source", self._source), replace(self._options, **arguments)
+        if source is not self._source:
+            options.missing_codecs = frozenset()
+        epoch, segments = now.place()
+        place = _Iteration(epoch, segments, pinned=now.pinned and not now.used)
+        other.__setstate__((source, options, place))
+        if segments and other._order() != self._order():
+            if Cursor(self._engine.total, segments[-1].config, epoch, segments).count:
+                raise ConfigError(
+                    f"epoch {epoch} is under way, and its rest would not come exactly once with "
+                    "another source, shuffle or seed; call reset() or set_epoch() first"
+                )
+            place.move(epoch + 1, [])
+        return other
+
+    def as_keras(
+        self,
+        x: str | Sequence[str] | None = None,
+        y: str | Sequence[str] | None = None,
+        sample_weight: str | None = None,
+    ) -> Any:
+        """What Keras's `fit`, `evaluate` and `predict` take. The arguments name fields.
+
+        Of two fields, the first is the input and the second the target. A list gives a dict.
+        """
+        import_framework("keras", "as_keras()")
+        from stoker.frameworks.keras import KerasBatches
+
+        return KerasBatches(self, self._options, x, y, sample_weight)
+
     def stats(self) -> Stats:
         """Who waited for whom, and what to change."""
         return self._engine.stats()
@@ -210,6 +249,10 @@ class Loader:
         self._closed = True
         self._suspend()
         self._engine.release()
+
+    def _order(self) -> tuple[str, int, bool, int]:
+        """What a place in an epoch refers to."""
+        return self._engine.digest, self._engine.total, self._options.shuffle, self._options.seed
 
     def _follow_trainer(self, epoch: int) -> None:
         """A restored place, or an endless loop, may be epochs ahead of a trainer's own count."""
@@ -260,6 +303,27 @@ _ARGUMENTS = frozenset(inspect.signature(Loader).parameters)
 def named_batches(loader: Loader) -> Iterator[Any]:
     """As `iter(loader)`, but dicts even with `as_tuple`."""
     return _BatchIterator(loader, as_tuple=False)
+
+
+def start_of_loop(loader: Loader) -> Cursor:
+    """Where the next `for` starts, which is in another epoch if it would otherwise be empty."""
+    cursor = loader._cursor(loader._iteration)
+    if loader._iteration.used or cursor.finished:
+        loader.set_epoch(cursor.epoch + 1)
+    return loader._cursor(loader._iteration)
+
+
+def bookmark(loader: Loader) -> Callable[[], None]:
+    """A function that takes back all batches given from now on."""
+    kept = loader._iteration
+    saved = replace(kept, cursor=copy.copy(kept.cursor))
+
+    def go_back() -> None:
+        loader._suspend()
+        vars(kept).update(vars(saved))
+        loader._iteration = kept
+
+    return go_back
 
 
 class _BatchIterator:

@@ -18,17 +18,19 @@ OUTPUTS = ("numpy", "torch", "jax", "native")
 
 
 def hand_over(output: str) -> HandOver | None:
-    """None where the array is what is wanted. Text, ragged rows and dates stay NumPy arrays."""
-    if output not in ("torch", "jax"):
-        return None
-    return functools.partial(_to_torch if output == "torch" else _to_jax, import_framework(output))
+    """None where the array is what is wanted. Text, ragged rows and dates stay NumPy arrays.
+
+    JAX has `jax_arrays.py`.
+    """
+    return functools.partial(_to_torch, import_framework(output)) if output == "torch" else None
 
 
-def import_framework(output: str) -> Any:
+def import_framework(name: str, asker: str | None = None) -> Any:
     try:
-        return importlib.import_module(output)
+        return importlib.import_module(name)
     except ImportError as error:
-        raise ConfigError(f'output="{output}" needs {output}; run: pip install {output}') from error
+        asker, missing = asker or f'output="{name}"', (error.name or name).partition(".")[0]
+        raise ConfigError(f"{asker} needs {missing}; run: pip install {missing}") from error
 
 
 @functools.cache
@@ -44,24 +46,16 @@ def _to_torch(torch: Any, name: str, values: Array) -> Any:
     return torch.from_numpy(values) if kind else values
 
 
-def _to_jax(jax: Any, name: str, values: Array) -> Any:
-    kind = tensor_kind(values.dtype)
-    if kind is None:
-        return values
-    if kind == "h2":  # NumPy's DLPack has no bfloat16.
-        return jax.device_put(values, jax.devices("cpu")[0])
-    narrow = jax.dtypes.canonicalize_dtype(values.dtype)
-    return jax.dlpack.from_dlpack(
-        values if narrow == values.dtype else narrowed(name, values, narrow)
-    )
-
-
 def narrowed(name: str, values: Array, dtype: np.dtype[Any]) -> Array:
     """`values` in JAX's 32-bit type, which JAX itself would let wrap or overflow silently."""
-    with np.errstate(over="ignore"):
+    if dtype.kind in "iu":
         narrow = values.astype(dtype)
-    lost = narrow != values if dtype.kind in "iu" else np.isinf(narrow) & np.isfinite(values)
-    if lost.any():
+        lost = narrow != values
+    else:
+        with np.errstate(over="ignore"):
+            narrow = values.astype(dtype)
+        lost = np.isinf(narrow) & np.isfinite(values)
+    if np.count_nonzero(lost):
         raise DataError(
             f"field {name!r} holds {values[lost][0]}, which does not fit {dtype}; "
             'call jax.config.update("jax_enable_x64", True)'
