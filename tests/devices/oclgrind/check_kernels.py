@@ -38,6 +38,7 @@ CHAINS = {
     "scale jitter": ((3, 9, 14), "u1", [T.ScaleJitter((12, 12)), T.RandomCrop(11, None, True)]),
     "zooming out": ((3, 5, 7), "u1", [T.RandomZoomOut((1, 2, 3)), T.RandomCrop(5)]),
     "a perspective": ((2, 9, 13), "u1", [T.RandomPerspective(p=0.8), T.RandomRotation(90)]),
+    "a bicubic warp": ((2, 9, 13), "u1", [T.RandomRotation(90, "bicubic")]),
     "an elastic image": ((2, 9, 13), "f4", [T.ElasticTransform(20, 1)]),
     "a warped volume": (
         (2, 7, 8, 9),

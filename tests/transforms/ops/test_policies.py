@@ -50,7 +50,12 @@ def test_no_operations_change_nothing():
 
 
 @pytest.mark.parametrize(
-    "policy", [T.TrivialAugmentWide(interpolation="bilinear"), T.AutoAugment("cifar10", fill=128)]
+    "policy",
+    [
+        T.TrivialAugmentWide(interpolation="bilinear"),
+        T.RandAugment(1, interpolation="bicubic"),
+        T.AutoAugment("cifar10", fill=128),
+    ],
 )
 def test_a_device_draws_and_gives_what_the_host_does(policy, device):
     images = photos(100)

@@ -6,10 +6,12 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from stoker import transforms as T
-from stoker.transforms.warps.affine import DEVICE_SOURCES, warp_affine
+from stoker.transforms.warps.affine import DEVICE_SOURCES, affine_warp
+from stoker.transforms.warps.resample import LINEAR
 from tests.transforms.support import apply, samples
 
 MATRIX, FILLS = (0.9137, 0.3313, 1.2719, -0.4111, 1.1353, -2.1931), (0.25, 0.5, 2.0)
+warp_affine = affine_warp(LINEAR)
 
 
 class Skew(T.KernelTransform):
@@ -20,7 +22,7 @@ class Skew(T.KernelTransform):
         FUNCTION void apply(GLOBAL REAL *sample, GLOBAL const REAL *p, uint64_t key,
                             GLOBAL REAL *scratch, int pass) {
             const float matrix[6] = {p[0], p[1], p[2], p[3], p[4], p[5]};
-            if (pass == 0) warp_affine(scratch, sample, matrix, p[6] > 0, p + 7, 0);
+            if (pass == 0) warp_affine(scratch, sample, matrix, (int)p[6], p + 7, 0, p);
             else FOR_EACH(i, SIZE) sample[i] = scratch[i];
         }
         """,
@@ -37,7 +39,7 @@ class Skew(T.KernelTransform):
 
     @staticmethod
     def kernel(sample, p, key, scratch):
-        warp_affine(scratch, sample, (p[0], p[1], p[2], p[3], p[4], p[5]), p[6] > 0, p[7:], False)
+        warp_affine(scratch, sample, p, p[6] > 0, p[7:], False, p)
         values = sample.ravel()
         for i in range(len(values)):
             values[i] = scratch[i]

@@ -36,6 +36,22 @@ def test_a_rotation_equals_scipys(dtype, interpolation, order):
     assert_allclose(found, expected, atol={"u1": 0.51, "i2": 1, "f2": 1e-3, "f8": 1e-5}[dtype])
 
 
+@pytest.mark.parametrize("size", [(4, 4), (14, 35)])
+def test_a_bicubic_rotation_equals_pillows(size, device):
+    """Noise overshoots everywhere, which uint8 must not, also if it goes on as floats."""
+    batch = samples((3, *size), "u1", 2)
+    found = apply([T.RandomRotation((31.3, 31.3), "bicubic", fill=9), T.ToFloat()], batch, device)
+    for at in np.ndindex(batch.shape[:2]):
+        expected = Image.fromarray(batch[at].astype("f4")).rotate(31.3, Image.BICUBIC, fillcolor=9)
+        assert_allclose(found[at] * 255, np.clip(expected, 0, 255), atol=0.01)
+
+
+def test_an_image_with_no_room_for_a_cubic_is_not_blended():
+    batch = samples((3, 3, 20), "u1", 2)
+    found, expected = (apply([T.RandomRotation(9, x)], batch) for x in ("bicubic", "nearest"))
+    assert_array_equal(found, expected)
+
+
 def test_a_right_angle_with_expand_is_exact():
     batch = samples((3, 6, 19), "f4", 2)
     found = apply([T.RandomRotation((90, 90), "bilinear", expand=True)], batch)

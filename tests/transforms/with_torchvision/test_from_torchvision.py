@@ -233,12 +233,11 @@ def test_the_reference_classification_pipeline_runs(module, policy):
         module.RandomErasing(0.1),
     ]
     preset = script_class("ClassificationPresetTrain", transforms=module.Compose(pipeline))
-    with pytest.warns(stoker.StokerWarning, match=f'{policy} cannot be "bicubic"'):
-        twins = T.from_torchvision(preset)
+    twins = T.from_torchvision(preset)
     ours = [
         T.RandomResizedCrop(16, **CUBIC),
         T.RandomHorizontalFlip(),
-        getattr(T, policy)(interpolation="bilinear"),
+        getattr(T, policy)(**CUBIC),
         T.ToFloat(),
         T.Normalize(**STATISTICS),
         T.RandomErasing(0.1),

@@ -5,6 +5,7 @@ import collections
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torchvision.transforms import v2
 
 from stoker import transforms as T
@@ -37,6 +38,19 @@ def test_an_operation(name, interpolation, fill):
         differs = np.abs(apply([ours], images) - expected.numpy().astype(int)) > 1
         # A place that lies halfway between two pixels may go to either.
         assert differs.mean() <= 0.001 * (interpolation == "nearest" and name == "Rotate")
+
+
+@pytest.mark.parametrize("name", ["ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate"])
+def test_a_bicubic_operation(name):
+    """torchvision has those only for Pillow's images."""
+    images, magnitude, fill = photos(), MAGNITUDES[name], (9, 99, 199)
+    ours = Policy([[Operation(name, magnitude)]], 1, "bicubic", fill, is_relative=False)
+    theirs = v2.RandAugment(fill=fill)
+    for found, image in zip(apply([ours], images), images, strict=True):
+        expected = theirs._apply_image_or_video_transform(
+            Image.fromarray(image.transpose(1, 2, 0)), name, magnitude, "bicubic", theirs._fill
+        )
+        assert np.abs(found.transpose(1, 2, 0) - np.asarray(expected, int)).max() <= 1
 
 
 @pytest.mark.parametrize("policy", v2.AutoAugmentPolicy)

@@ -11,13 +11,12 @@ from enum import Enum
 from typing import Any
 
 import stoker.transforms as T  # It imports this file, so its names are looked up in each call.
-from stoker.errors import ConfigError, warn
+from stoker.errors import ConfigError
 from stoker.transforms.batch.stage import BatchTransform
 from stoker.transforms.bridges.stand_ins import PadIfSmaller, ToDtype
 from stoker.transforms.compiler.described import brief
 from stoker.transforms.compiler.foreign import REFERENCE_PRESETS, held_by
 from stoker.transforms.compiler.transform import Transform
-from stoker.transforms.ops.sizing import Resizing
 
 # timm's pipelines are torchvision's, but for these.
 _FROM_TIMM = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
@@ -100,9 +99,6 @@ def _namesake(transform: Any, twin: Any, *, on_pillow: bool) -> Any:
     ours, arguments = inspect.signature(twin).parameters, _arguments(transform, on_pillow=on_pillow)
     if unknown := [name for name in arguments if name not in ours]:
         raise ConfigError(f"Stoker's takes no {unknown[0]}")
-    if arguments.get("interpolation") == "bicubic" and not issubclass(twin, Resizing):
-        warn(f'Stoker\'s {twin.__name__} cannot be "bicubic", so it is "bilinear" instead')
-        arguments["interpolation"] = "bilinear"
     # Defaults are left out, so that the repr is short.
     return twin(**{x: y for x, y in arguments.items() if y != _plain(ours[x].default)})
 

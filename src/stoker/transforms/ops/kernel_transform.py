@@ -66,8 +66,11 @@ class KernelTransform(Transform):
             if p < 1
             else chain.conditions
         )
-        kernel = _with_present_globals(getattr(type(self).kernel, "py_func", type(self).kernel))
+        kernel = self._host_kernel()
         chain.append_in_place(functools.partial(self._stage_for, label, salt, conditions, kernel))
+
+    def _host_kernel(self) -> Any:
+        return _with_present_globals(getattr(type(self).kernel, "py_func", type(self).kernel))
 
     def _stage_for(
         self, label: str, salt: int, conditions: tuple[Probability, ...], kernel: Any, field: Field

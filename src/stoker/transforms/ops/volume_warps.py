@@ -24,6 +24,7 @@ from stoker.transforms.ops.warps import (
 )
 from stoker.transforms.warps.bends import Bend, spline
 from stoker.transforms.warps.maps import Factor, FactorKind
+from stoker.transforms.warps.resample import NEAREST, ORDERS
 from stoker.transforms.warps.stage import Values
 from stoker.transforms.warps.warp import Warp
 from stoker.units import parse_count, parse_list
@@ -191,13 +192,13 @@ class _Together(Transform):
         given = [x._resampling for x in self._warps if x._resampling]
         chosen = [x.interpolation for x in given if x.interpolation]
         usual = [Interpolation(None)] if given else []
-        blends = {x.of(chain, "trilinear") != "nearest" for x in chosen or usual}
+        orders = {ORDERS[x.of(chain, "trilinear")] for x in chosen or usual}
         fills = [fill_for(x.fill, chain, rank=3) for x in given if x.fill is not None]
-        if len(blends) > 1 or len({x.tobytes() for x in fills}) > 1:
+        if len(orders) > 1 or len({x.tobytes() for x in fills}) > 1:
             raise ConfigError(
                 "they are one resampling, so they need one interpolation and one fill"
             )
-        return Values(fills[0] if fills else np.zeros(1), any(blends))
+        return Values(fills[0] if fills else np.zeros(1), max(orders, default=NEAREST))
 
 
 def _volume_size(chain: Chain) -> tuple[int, ...]:

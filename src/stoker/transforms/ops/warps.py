@@ -22,6 +22,7 @@ from stoker.transforms.ops.kernel_transform import parse_range
 from stoker.transforms.targets.motions import Motion
 from stoker.transforms.warps.bends import Bend, gaussian
 from stoker.transforms.warps.maps import Factor, FactorKind
+from stoker.transforms.warps.resample import NEAREST, ORDERS, limits_of
 from stoker.transforms.warps.stage import Values, WarpStage
 from stoker.transforms.warps.warp import Warp
 from stoker.units import parse_array, parse_flag
@@ -39,7 +40,7 @@ class _ImageWarp(Transform):
     _usual_interpolation = "nearest"
 
     def __init__(self, interpolation: Any, fill: Fill | None, p: float = 1.0) -> None:
-        self._interpolation = Interpolation(interpolation, ("nearest", "bilinear"))
+        self._interpolation = Interpolation(interpolation)
         self._fill, self._p = fill, parse_probability(p)
 
     @abc.abstractmethod
@@ -64,8 +65,9 @@ class _ImageWarp(Transform):
             vary(chain)
         size = None if chain.is_before_sizing else image_size(chain)
         require_numbers(chain)
-        blends = self._interpolation.of(chain, self._usual_interpolation) != "nearest"
-        values = Values(fill_for(self._fill, chain), blends, has_fill(self._fill, chain))
+        order = ORDERS[self._interpolation.of(chain, self._usual_interpolation)]
+        fill, fades = fill_for(self._fill, chain), has_fill(self._fill, chain)
+        values = Values(fill, order, fades, limits_of(chain.field.dtype))
         if size is None:
             chain.add_warp(WarpPass(functools.partial(_stage_for, warp, values), warp.expands))
             return
@@ -189,7 +191,7 @@ def salted(
 
 def warp_stage(warp: Warp, values: Values, field: Field, size: tuple[int, ...]) -> WarpStage:
     """The stage for `field`, which must first become floats if it is to be blended."""
-    dtype = float_for(field.dtype) if values.blends else field.dtype
+    dtype = field.dtype if values.order == NEAREST else float_for(field.dtype)
     return WarpStage(warp, Field(field.shape, dtype), size, values)
 
 

@@ -1,7 +1,8 @@
 // The twin of `affine.py`. It stands after `resample.cl`.
 
 FUNCTION void warp_affine(GLOBAL REAL *target, GLOBAL const REAL *source, const float *matrix,
-                          int blends, GLOBAL const REAL *fills, int fades) {
+                          int order, GLOBAL const REAL *fills, int fades,
+                          GLOBAL const REAL *limits) {
     const float y = HEIGHT * 0.5f, x = WIDTH * 0.5f;
     const float map[16] = {
         1, 0, 0, 0,
@@ -15,7 +16,7 @@ FUNCTION void warp_affine(GLOBAL REAL *target, GLOBAL const REAL *source, const 
         for (INDEX plane = 0; plane < FRAMES * CHANNELS; plane++) {
             const INDEX start = plane * PLANE_SIZE;
             target[start + i] =
-                resampled(source + start, index, fills[plane % CHANNELS], blends, fades);
+                resampled(source + start, index, fills[plane % CHANNELS], order, fades, limits);
         }
     }
 }

@@ -8,6 +8,9 @@
 #define FIRST_AXIS 1
 #define DEPTH 1
 #endif
+
+enum { NEAREST, LINEAR, CUBIC = 3 };
+
 #define LENGTH(axis) ((axis) == 0 ? DEPTH : (axis) == 1 ? HEIGHT : WIDTH)
 #define PLANE_SIZE ((INDEX)DEPTH * HEIGHT * WIDTH)
 
@@ -40,7 +43,7 @@ FUNCTION INDEX nearest_place(const float *index) {
 
 #ifndef WORD
 #define WORD REAL
-#define CAN_BLEND (WIDTH > 1)
+#define CAN_BLEND 1
 
 // Each axis has two neighbours that lie inside. One that is too far has no weight.
 FUNCTION REAL blended(GLOBAL const REAL *plane, const float *index, REAL fill, int fades) {
@@ -69,14 +72,42 @@ FUNCTION REAL blended(GLOBAL const REAL *plane, const float *index, REAL fill, i
     if (covered == 1) return corners[0];
     return fma(corners[0], (REAL)(fades ? covered : 1), fma((REAL)-covered, fill, fill));
 }
+
+// Of an image. The edges repeat, and a pixel whose centre is outside gets the fill.
+FUNCTION REAL blended_cubically(GLOBAL const REAL *plane, const float *index, REAL fill) {
+    REAL weights[3][4], sum = 0;
+    INDEX places[3][4];
+    for (int k = 1; k < 3; k++) {
+        if (!(index[k] >= -0.5f && index[k] < LENGTH(k) - 0.5f)) return fill;
+        const float whole = floor(index[k]), past = index[k] - whole, rest = 1 - past;
+        const float both = past * rest;
+        weights[k][0] = -both * rest;
+        weights[k][1] = fma(both, rest, rest);
+        weights[k][2] = fma(both, past, past);
+        weights[k][3] = -both * past;
+        for (int n = 0; n < 4; n++) {
+            places[k][n] = (INDEX)fmin(fmax(whole + (n - 1), 0.0f), LENGTH(k) - 1.0f);
+        }
+    }
+    for (int x = 0; x < 4; x++) {
+        REAL column = 0;
+        for (int y = 0; y < 4; y++) {
+            column = fma(plane[places[1][y] * WIDTH + places[2][x]], weights[1][y], column);
+        }
+        sum = fma(column, weights[2][x], sum);
+    }
+    return sum;
+}
 #else
 #define CAN_BLEND 0
 #endif
 
-FUNCTION WORD resampled(GLOBAL const WORD *plane, const float *index, WORD fill, int blends,
-                        int fades) {
+// `order` is NEAREST unless `can_blend` in `resample.py` allows another.
+FUNCTION WORD resampled(GLOBAL const WORD *plane, const float *index, WORD fill, int order,
+                        int fades, GLOBAL const REAL *limits) {
 #if CAN_BLEND
-    if (blends) return blended(plane, index, fill, fades);
+    if (order == LINEAR) return blended(plane, index, fill, fades);
+    if (order == CUBIC) return limit(blended_cubically(plane, index, fill), limits[0], limits[1]);
 #endif
     const INDEX place = nearest_place(index);
     return place < 0 ? fill : plane[place];

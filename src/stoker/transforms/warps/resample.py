@@ -9,13 +9,16 @@ alike, and find the same nearest element.
 
 import functools
 import itertools
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
+from stoker.native.compile import helper
 from stoker.native.memory import WORD, emit_prefetch, intrinsic
 from stoker.native.numbers import convert, llvm_type, number_code
 from stoker.native.records import struct
@@ -23,6 +26,9 @@ from stoker.native.simd import emit
 
 LANES = 16
 MAP_FLOATS = 16
+# The order of each interpolation, as SciPy numbers them. The cubic is Pillow's, for images only.
+NEAREST, LINEAR, CUBIC = 0, 1, 3
+ORDERS = {"nearest": NEAREST, "bilinear": LINEAR, "trilinear": LINEAR, "bicubic": CUBIC}
 
 RESAMPLING = struct(
     "depth",
@@ -33,13 +39,27 @@ RESAMPLING = struct(
     "new_width",
     "planes",  # Whole images or volumes, such as channels, that lie back to back.
     "fills",  # One element for each plane.
-    "blends",  # Linear interpolation, and not the nearest element. It needs a width of 2.
-    "fades",  # Whether an edge is blended with zero before it is with the fill, as torchvision's.
+    "blends",  # Or else it takes the nearest element, as it must unless `can_blend`.
+    "fades",  # Whether a LINEAR edge is blended with zero before the fill, as torchvision's is.
+    "limits",  # Two elements, between which CUBIC results are kept.
 )
 RESAMPLING_WORDS = RESAMPLING.itemsize // 8
 
 _SLICES_AHEAD = 3.0
 _FLOATS, _INTS = emit.vector_type("f4", LANES), emit.vector_type("i4", LANES)
+
+
+def limits_of(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """A cubic overshoots, which floats that stand for integers must not."""
+    if dtype.kind not in "iu":
+        return -math.inf, math.inf
+    return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
+
+
+@helper
+def can_blend(order: int, height: int, width: int) -> bool:
+    """Whether all the neighbours that are loaded together can lie inside."""
+    return width > order > NEAREST and (order == LINEAR or height > order)
 
 
 @intrinsic
@@ -54,31 +74,39 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @intrinsic
 def resample_row(
-    typing: Any, rank: Any, target: Any, source: Any, resampling: Any, matrix: Any, row: Any
+    typing: Any,
+    rank: Any,
+    order: Any,
+    target: Any,
+    source: Any,
+    resampling: Any,
+    matrix: Any,
+    row: Any,
 ) -> Any:
     """Fill a row in each plane of `target`, which like `source` is a typed pointer.
 
-    `rank` is the constant 2 or 3, `resampling` the address of a RESAMPLING, and `matrix` that of
-    a map. `row` is (z, y, displacements). The last is 0, or the address of a row of float32 for
-    each of `rank` axes, which are added to the source's coordinates. Each has whole vectors.
+    `rank` is the constant 2 or 3, and `order` the constant LINEAR or CUBIC, by which it blends.
+    `resampling` is the address of a RESAMPLING, and `matrix` that of a map. `row` is (z, y,
+    displacements). The last is 0, or the address of a row of float32 for each of `rank` axes,
+    which are added to the source's coordinates. Each has whole vectors.
     """
     code = str(number_code(as_dtype(source.dtype)))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, source = (builder.ptrtoint(pointer, WORD) for pointer in args[1:3])
-        emitter = _RowEmitter(builder, rank.literal_value, code, args[3])
-        emitter.emit(target, source, args[4], *cgutils.unpack_tuple(builder, args[5]))
+        target, source = (builder.ptrtoint(pointer, WORD) for pointer in args[2:4])
+        emitter = _RowEmitter(builder, rank.literal_value, order.literal_value, code, args[4])
+        emitter.emit(target, source, args[5], *cgutils.unpack_tuple(builder, args[6]))
 
     word = types.int64
-    return types.void(rank, target, source, word, word, types.UniTuple(word, 3)), generate
+    return types.void(rank, order, target, source, word, word, types.UniTuple(word, 3)), generate
 
 
 class _RowEmitter:
     """An emitter of the loop over a row, for elements of the type `code`."""
 
-    def __init__(self, builder: Any, rank: int, code: str, resampling: Any) -> None:
+    def __init__(self, builder: Any, rank: int, order: int, code: str, resampling: Any) -> None:
         self._builder, self._code, self._size = builder, code, WORD(int(code[1:]))
-        self._axes = range(3 - rank, 3)
+        self._axes, self._order = range(3 - rank, 3), order
         self._words = {
             name: self._load_one(resampling, WORD(place), "i8")
             for place, name in enumerate(RESAMPLING.names or ())
@@ -112,7 +140,10 @@ class _RowEmitter:
             return
         with b.if_else(cgutils.is_not_null(b, words["blends"])) as (blending, picking):
             with blending:
-                loop(functools.partial(self._linear, self._distance_ahead(matrix)))
+                if self._order == CUBIC:
+                    loop(self._cubic)
+                else:
+                    loop(functools.partial(self._linear, self._distance_ahead(matrix)))
             with picking:
                 loop(self._nearest)
 
@@ -213,6 +244,59 @@ class _RowEmitter:
             return b.select(is_inside, corners[0], b.select(is_outside, fill, edge))
 
         return read
+
+    def _cubic(self, coordinates: list[Any]) -> Any:
+        """As in Pillow, the edges repeat, and a pixel whose centre is outside gets the fill."""
+        b, tests, firsts, weights = self._builder, [], [], []
+        for k, index in zip(self._axes, coordinates, strict=True):
+            length = self._floats(self._lengths[k])
+            tests.append(b.fcmp_ordered(">=", index, _FLOATS(-0.5)))
+            tests.append(b.fcmp_ordered("<", index, b.fsub(length, _FLOATS(0.5))))
+            first, four = self._cubic_taps(index, length)
+            firsts.append(first)
+            weights.append([self._real(x) for x in four])
+        is_inside, places = functools.reduce(b.and_, tests), self._places(firsts)
+        # A pixel's four neighbours along x are one load, and stay side by side until the end.
+        down = [emit.interleave(b, [x] * 4) for x in weights[0]]
+        across = emit.interleave(b, weights[1])
+        least, greatest = (
+            emit.splat(b, self._load_one(self._words["limits"], WORD(n), self._code), LANES)
+            for n in range(2)
+        )
+
+        def read(plane: Any, fill: Any) -> Any:
+            starts = [self._element(plane, b.mul(WORD(n), self._strides[1])) for n in range(4)]
+            rows = [emit.join(b, loaded) for loaded in self._gather(starts, places, 4)]
+            columns = b.fmul(rows[0], down[0])
+            for row, weight in zip(rows[1:], down[1:], strict=True):
+                columns = self._fused(row, weight, columns)
+            terms = b.fmul(columns, across)
+            for count in (4 * LANES, 2 * LANES):
+                terms = b.fadd(*(emit.pick(b, terms, range(side, count, 2)) for side in (0, 1)))
+            return b.select(is_inside, self._lesser(greatest, self._greater(least, terms)), fill)
+
+        return read
+
+    def _cubic_taps(self, index: Any, length: Any) -> tuple[Any, list[Any]]:
+        """The first of four neighbours that lie inside, and their weights.
+
+        The one at an edge also gets the weights of those that would lie beyond it.
+        """
+        b, zero, one = self._builder, _FLOATS(0.0), _FLOATS(1.0)
+        whole = emit.math(b, "floor", index)
+        past, wanted = b.fsub(index, whole), b.fsub(whole, one)
+        rest = b.fsub(one, past)
+        both = b.fmul(past, rest)
+        outer = [b.fmul(b.fneg(both), x) for x in (rest, past)]
+        weights = [outer[0], *(self._fused(both, x, x) for x in (rest, past)), outer[1]]
+        first = self._clamp(wanted, zero, b.fsub(length, _FLOATS(4.0)))
+        shift, folded = b.fsub(wanted, first), [zero] * 4
+        for tap, weight in enumerate(weights):
+            place = self._clamp(b.fadd(shift, _FLOATS(float(tap))), zero, _FLOATS(3.0))
+            for n in range(4):
+                is_here = b.fcmp_ordered("==", place, _FLOATS(float(n)))
+                folded[n] = b.fadd(folded[n], b.select(is_here, weight, zero))
+        return first, folded
 
     def _places(self, indices: list[Any]) -> Any:
         b, places = self._builder, _INTS(0)

@@ -31,7 +31,14 @@ from stoker.transforms.compiler.sample_kernel import SampleKernel
 from stoker.transforms.compiler.stage import DeviceStage, DeviceWork, NativeStage, Work
 from stoker.transforms.warps.bends import bend_record, bend_row, draw_bend
 from stoker.transforms.warps.maps import DRAWN_FLOATS, c_factors, draw_map
-from stoker.transforms.warps.resample import MAP_FLOATS, RESAMPLING, resample_row
+from stoker.transforms.warps.resample import (
+    LINEAR,
+    MAP_FLOATS,
+    NEAREST,
+    RESAMPLING,
+    can_blend,
+    resample_row,
+)
 from stoker.transforms.warps.warp import Warp
 
 _SOURCES = (
@@ -56,11 +63,12 @@ _CONSTANTS = struct(
 
 
 class Values(NamedTuple):
-    """How a warp treats one field's values. RESAMPLING explains the flags."""
+    """How a warp treats one field's values. RESAMPLING explains the last two."""
 
     fill: Array  # One value, or one for each channel.
-    blends: bool
+    order: int
     fades: bool = False
+    limits: tuple[float, float] = (-math.inf, math.inf)
 
 
 class WarpStage(NativeStage):
@@ -80,16 +88,18 @@ class WarpStage(NativeStage):
                     f"{_LARGEST_PLANE:,} elements in a channel, not {sides}"
                 )
         self.input, self.output = field, Field((*leading, *size), field.dtype)
-        self.warp, self.values = warp, values._replace(blends=values.blends and old_size[-1] > 1)
+        self.warp, self.values = warp, values
+        self.blends = can_blend(values.order, *old_size[-2:])
         self.lengths, self.new_lengths = (1, *old_size)[-3:], (1, *size)[-3:]
         self.fills = np.resize(values.fill.astype(field.dtype), math.prod(leading))
         is_real = field.dtype in (np.float32, np.float64)
         self.element = field.dtype if is_real else np.dtype(f"u{field.dtype.itemsize}")
-        self.kernel = _specialise(warp.rank, self.element.name)
+        self.limits = np.array(values.limits, field.dtype if self.blends else np.float32)
+        self.kernel = _specialise(warp.rank, max(values.order, LINEAR), self.element.name)
         self.constants = Record(
             _CONSTANTS,
             picking=self._resampling(False),
-            resampling=self._resampling(self.values.blends),
+            resampling=self._resampling(self.blends),
             copied_bytes=field.nbytes * (size == old_size),
             factors=warp.records,
             factor_count=len(warp.factors),
@@ -110,14 +120,15 @@ class WarpStage(NativeStage):
         program.add(Meter.TRANSFORM, self.kernel, *work.arguments(), self.constants, scratch)
 
     def runs_on(self, device: ComputeDevice) -> bool:
-        return device.has_double or not (self.values.blends and self.element == np.float64)
+        return device.has_double or not (self.blends and self.element == np.float64)
 
     def on_device(self, device: ComputeDevice, capacity: int) -> DeviceStage:
         return _DeviceWarpStage(device, self, capacity)
 
     def _resampling(self, blends: bool) -> Record:
         numbers = (*self.lengths, *self.new_lengths, len(self.fills), self.fills)
-        members = zip(RESAMPLING.names or (), (*numbers, blends, self.values.fades), strict=True)
+        options = (blends, self.values.fades, self.limits)
+        members = zip(RESAMPLING.names or (), (*numbers, *options), strict=True)
         return Record(RESAMPLING, **dict(members))
 
 
@@ -130,13 +141,15 @@ class _DeviceWarpStage(DeviceStage):
         defines: dict[str, Any] = {
             **dict(zip(names[-warp.rank :], stage.lengths[-warp.rank :], strict=True)),
             **{f"NEW_{x}": n for x, n in zip(names, stage.new_lengths, strict=True)},
-            "REAL": c_type(stage.element if stage.values.blends else np.float32),
+            "REAL": c_type(stage.limits.dtype),
             "PLANES": len(stage.fills),
             "FILLS": constants.add(stage.fills),
+            "ORDER": stage.values.order if stage.blends else NEAREST,
+            "LIMITS": constants.add(stage.limits),
             "FADES": stage.values.fades,
             "FACTORS": c_factors(warp.factors),
         }
-        if not stage.values.blends:
+        if not stage.blends:
             defines["WORD"] = c_type(f"u{stage.element.itemsize}")
         if warp.bend:
             smoothings = warp.bend.smoothings(stage.new_lengths)
@@ -179,7 +192,7 @@ def _classify(matrix: Any) -> tuple[bool, bool]:
 
 
 @functools.cache
-def _specialise(rank: int, dtype: str) -> Kernel:
+def _specialise(rank: int, order: int, dtype: str) -> Kernel:
     """Shapes and factors are left to run time, so that one compilation serves every warp."""
     element = np.dtype(dtype).type
 
@@ -210,7 +223,7 @@ def _specialise(rank: int, dtype: str) -> Kernel:
             for z in range(sizes.new_depth):
                 for y in range(sizes.new_height):
                     bends = call(warp.bend_row, (warp.bend, z, y, scratch)) if is_bent else 0
-                    resample_row(rank, to, origin, resampling, drawn, (z, y, bends))
+                    resample_row(rank, order, to, origin, resampling, drawn, (z, y, bends))
         return 0
 
     return Kernel(warp_each)

@@ -84,7 +84,8 @@ KERNEL void warp(WORK_PARAMETERS, GLOBAL float *scratch, int32_t pass) {
 #endif
     GLOBAL const WORD *RESTRICT source = SOURCE_SAMPLE(WORD, PLANES * PLANE_SIZE);
     GLOBAL WORD *RESTRICT target = TARGET_SAMPLE(WORD, PLANES * NEW_PLANE_SIZE);
-    const int blends = scratch[IS_WHOLE] == 0;
+    const int order = scratch[IS_WHOLE] == 0 ? ORDER : NEAREST;
+    GLOBAL const REAL *limits = TABLE(REAL, LIMITS);
     float map[16];
     for (int i = 0; i < 16; i++) map[i] = scratch[i];
     FOR_EACH(i, NEW_PLANE_SIZE) {
@@ -100,7 +101,7 @@ KERNEL void warp(WORK_PARAMETERS, GLOBAL float *scratch, int32_t pass) {
         for (INDEX plane = 0; plane < PLANES; plane++) {
             const WORD fill = TABLE(WORD, FILLS)[plane];
             target[plane * NEW_PLANE_SIZE + i] =
-                resampled(source + plane * PLANE_SIZE, index, fill, blends, FADES);
+                resampled(source + plane * PLANE_SIZE, index, fill, order, FADES, limits);
         }
     }
 }
