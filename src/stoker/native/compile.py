@@ -13,17 +13,16 @@ from numba.extending import register_jitable
 
 from stoker.native import checked
 from stoker.native.disk_cache import DiskCache, compile_c_function, name_uniquely
-from stoker.native.linking import for_linking
+from stoker.native.pipeline import lean
 from stoker.native.records import Record, address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", **checked.compiler_options()}
 _BARE = _OPTIONS | {"_nrt": False}
-_LINKING = {
-    "pipeline_class": for_linking(_OPTIONS.get("pipeline_class", Compiler)),
-    "no_cfunc_wrapper": True,
-}
+_COMPILER = _OPTIONS.get("pipeline_class", Compiler)
+_OUR_KERNEL = {"pipeline_class": lean(_COMPILER, is_helper=False)}
+_OUR_HELPER = {"pipeline_class": lean(_COMPILER, is_helper=True), "no_cfunc_wrapper": True}
 _INTEGERS = (int, np.integer)
 
 
@@ -32,8 +31,8 @@ def helper(function: Function, **options: Any) -> Function:
     if getattr(function, "__closure__", None):
         name_uniquely(function, options)
     # A user's function may need Python objects, as `print` does, which are lost in linking.
-    linking = _LINKING if str(function.__module__).startswith("stoker.") else {}
-    return cast(Function, register_jitable(**_BARE | linking | options)(function))
+    ours = _OUR_HELPER if str(function.__module__).startswith("stoker.") else {}
+    return cast(Function, register_jitable(**_BARE | ours | options)(function))
 
 
 def inline_helper(function: Function) -> Function:
@@ -71,7 +70,7 @@ class Kernel:
     def __init__(self, function: Callable[..., int | None], uses_arrays: bool = False) -> None:
         self.name = f"{function.__module__}.{function.__name__}"
         self._function = function
-        self._options = _BARE | {"_nrt": uses_arrays}
+        self._options = _BARE | _OUR_KERNEL | {"_nrt": uses_arrays}
         hints = typing.get_type_hints(function, include_extras=True)
         self._result = numba.int64 if hints.pop("return") is int else numba.void
         self._names = function.__code__.co_varnames[: function.__code__.co_argcount]

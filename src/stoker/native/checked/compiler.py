@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, compiler, lowering, typed_passes
+from numba.core import cgutils, compiler, typed_passes
 from numba.core.compiler_machinery import register_pass
 
 from stoker.native.memory import WORD
+from stoker.native.operators import OperatorLower
 
 # Functions that touch a buffer: which of their arguments are buffers, and which is the length.
 _BUFFERS = {
@@ -115,7 +116,7 @@ def _is_a_variable(pointer: Any) -> bool:
     return isinstance(pointer, ir.AllocaInstr | ir.GlobalValue)
 
 
-class _CheckingLower(lowering.Lower):  # type: ignore[misc]
+class _CheckingLower(OperatorLower):
     """What turns one function into LLVM instructions, here with the checking builder."""
 
     def setup_function(self, description: Any) -> None:
