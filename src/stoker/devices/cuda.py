@@ -1,10 +1,10 @@
 """CUDA devices, through CuPy, in the primary context that PyTorch and JAX use too."""
 
-import contextlib
+import itertools
 import math
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ runtime = cupy.cuda.runtime
 
 _FILL = Path(__file__).with_name("fill.cl")
 _FILL_GROUP = 256
-_NOT_READY = 600  # cudaErrorNotReady
+_SUCCESS, _NOT_READY = 0, 600  # cudaSuccess, cudaErrorNotReady
 
 # CuPy's runtime and driver errors, and a library that it cannot load, are all RuntimeErrors.
 # Compiling also touches files and starts a process, which looks for CUDA's headers.
@@ -48,14 +48,15 @@ class CudaMemory(ComputeMemory):
 
     device: "CudaDevice"
 
-    def _view(
-        self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int, owner: object
-    ) -> Any:
+    def _views(
+        self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], at: range, owner: object
+    ) -> Iterator[Any]:
         # Views and DLPack tensors hold the array's memory object, and so what that holds.
         held = cupy.cuda.UnownedMemory(
             storage.ptr, self.nbytes, (storage, owner), storage.device_id
         )
-        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(held, offset))
+        pointers = map(cupy.cuda.MemoryPointer, itertools.repeat(held), at)
+        return map(cupy.ndarray, itertools.repeat(shape), itertools.repeat(dtype), pointers)
 
 
 class CudaEvent(Timestamp):
@@ -64,18 +65,23 @@ class CudaEvent(Timestamp):
     def __init__(self, device: "CudaDevice", native: Any) -> None:
         self.device = device
         self.native = native
+        self._is_done = False
 
     def done(self) -> bool:
-        with self.device.calling("finish its work"):
-            # The event's own `done` would take a failure for work that is still running.
-            if runtime.eventQuery(self.native.ptr) == _NOT_READY:
-                return False
-            self.native.synchronize()
-        return True
+        if not self._is_done:
+            with self.device.watching("finish its work"):
+                # The event's own `done` would take a failure for work that is still running.
+                status = runtime.eventQuery(self.native.ptr)
+                if status not in (_SUCCESS, _NOT_READY):
+                    self.native.synchronize()  # It raises that failure.
+            self._is_done = status != _NOT_READY
+        return self._is_done
 
     def wait(self) -> None:
-        with self.device.calling("finish its work"):
-            self.native.synchronize()
+        if not self._is_done:
+            with self.device.watching("finish its work"):
+                self.native.synchronize()
+            self._is_done = True
         self.device.in_flight.release_finished()
 
     def seconds_since(self, earlier: Timestamp) -> float:
@@ -83,7 +89,7 @@ class CudaEvent(Timestamp):
             raise DeviceError("time can be measured only between events of one device")
         earlier.wait()
         self.wait()
-        with self.device.calling("time its work"):
+        with self.device.watching("time its work"):
             return float(cupy.cuda.get_elapsed_time(earlier.native, self.native)) / 1e3
 
 
@@ -112,9 +118,10 @@ class CudaQueue(ComputeQueue):
             event.record(self.native)
         return CudaEvent(self.device, event)
 
-    def _upload(self, storage: Any, source: Array, offset: int) -> None:
+    def _upload(self, storage: Any, source: Array, offset: int, kept: bool) -> None:
         self._memcpy("upload", storage.ptr + offset, address(source), source.nbytes)
-        self.device.in_flight.hold(source, self.record().done)
+        if not kept:
+            self.device.in_flight.hold(source, self.record().done)
 
     def _download(self, target: Array, storage: Any, offset: int) -> None:
         self._memcpy("download", address(target), storage.ptr + offset, target.nbytes)
@@ -147,15 +154,54 @@ class CudaQueue(ComputeQueue):
         group: tuple[int, ...],
         arguments: list[Any],
     ) -> None:
-        values = tuple(map(_by_value, arguments))
+        values = [
+            x if isinstance(x, np.generic) else np.uintp(x.ptr if x else 0) for x in arguments
+        ]
         with self.device.calling(f"launch {kernel.name}"):
-            # Leaving `with stream` would undo the caller's own `stream.use()`.
-            previous = cupy.cuda.get_current_stream()
-            try:
-                self.native.use()
-                kernel.native(groups, group, values)
-            finally:
-                previous.use()
+            kernel.native(groups, group, tuple(values), stream=self.native)
+
+
+class _CallOnGpu(DriverCall):
+    """A `DriverCall` during which GPU `index` is the thread's device."""
+
+    __slots__ = ("_index", "_previous")
+
+    def __init__(self, device: str, action: str, index: int) -> None:
+        self._device, self._action, self._errors = device, action, _ERRORS
+        self._index = self._previous = index
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        try:
+            if not _this_thread.has_called:
+                _give_thread_a_context(self._index)
+            if (previous := runtime.getDevice()) != self._index:
+                runtime.setDevice(self._index)
+                self._previous = previous
+        except _ERRORS as error:
+            raise self.failure(error) from error
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._previous != self._index:
+            with DriverCall(self._device, self._action, _ERRORS):
+                runtime.setDevice(self._previous)
+        if error is not None:
+            super().__exit__(kind, error, traceback)
+
+
+class _Thread(threading.local):
+    has_called = False
+
+
+_this_thread = _Thread()
+
+
+def _give_thread_a_context(index: int) -> None:
+    """A new thread is on GPU 0, and going back there would give each rank a context on it."""
+    is_worker = threading.current_thread() is not threading.main_thread()
+    if not cupy.cuda.driver.ctxGetCurrent() and (is_worker or runtime.getDevice() == index):
+        runtime.setDevice(index)
+    _this_thread.has_called = True
 
 
 class _TorchStream:
@@ -187,16 +233,15 @@ class CudaDevice(ComputeDevice):
         self.description = properties["name"].decode()
         self.memory_bytes = properties["totalGlobalMem"]
 
-    @contextlib.contextmanager
-    def calling(self, action: str) -> Iterator[None]:
+    def calling(self, action: str) -> DriverCall:
         """Make this the thread's device for a few driver calls."""
-        with DriverCall(self.name, action, _ERRORS):
-            # A new thread is on GPU 0, and going back would give each rank a context there.
-            is_worker = threading.current_thread() is not threading.main_thread()
-            if is_worker and not cupy.cuda.driver.ctxGetCurrent():
-                runtime.setDevice(self._index)
-            with cupy.cuda.Device(self._index):
-                yield
+        return _CallOnGpu(self.name, action, self._index)
+
+    def watching(self, action: str) -> DriverCall:
+        """For calls that only look at events, which they can do from any GPU's context."""
+        if _this_thread.has_called:
+            return DriverCall(self.name, action, _ERRORS)
+        return self.calling(action)
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> ComputeMemory:
         dtype = np.dtype(dtype)
@@ -237,6 +282,12 @@ class CudaDevice(ComputeDevice):
                     queues[stream.cuda_stream] = self._torch_queue(stream)
         return queues
 
+    def current_handles(self) -> Hashable:
+        handle, torch = cupy.cuda.get_current_stream(self._index).ptr, sys.modules.get("torch")
+        if torch and torch.cuda.is_initialized():
+            return handle, torch.cuda.current_stream(self._index).cuda_stream
+        return handle
+
     def _torch_queue(self, stream: Any) -> CudaQueue:
         if not stream.cuda_stream:
             return CudaQueue(self, cupy.cuda.Stream.null)
@@ -254,13 +305,7 @@ class CudaDevice(ComputeDevice):
 
     def _find_kernel(self, module: Any, name: str) -> Any:
         with self.calling(f"find the kernel {name!r} in its source"):
-            return module.get_function(name)
-
-
-def _by_value(argument: Any) -> Any:
-    if argument is None:
-        return np.uintp(0)
-    return argument if isinstance(argument, np.generic) else np.uintp(argument.ptr)
+            return module.get_function(name).kernel
 
 
 def count_devices() -> int:

@@ -1,7 +1,6 @@
 """The one way into a driver, so that its failures are `DeviceError`s and a fork cannot hang."""
 
 import os
-from types import TracebackType
 
 from stoker.errors import DeviceError
 
@@ -27,14 +26,12 @@ class DriverCall:
                 'was forked; start processes with the "spawn" method'
             )
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        if isinstance(error, self._errors):
-            raise DeviceError(f"{self._device} could not {self._action}: {error}") from error
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and isinstance(error, self._errors):
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> DeviceError:
+        return DeviceError(f"{self._device} could not {self._action}: {error}")
 
 
 def require_index(kind: str, index: int, count: int) -> None:

@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -46,22 +47,23 @@ def _calling(device: str, action: str) -> DriverCall:
 class OpenCLMemory(ComputeMemory):
     """An OpenCL buffer, shown as pyopencl arrays."""
 
-    def _view(
-        self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int, owner: object
-    ) -> Any:
-        nbytes = math.prod(shape) * dtype.itemsize
-        with _calling(self.device.name, "make an array"):
-            if nbytes and offset and offset % self.device.alignment == 0:
-                # pyopencl refuses `.data` on an array that starts inside its buffer.
-                handle, offset = storage.get_sub_region(offset, nbytes), 0
-            else:
-                handle = cl.Buffer.from_int_ptr(storage.int_ptr)
-            # Every view of the array shares this handle, and no other array has it.
-            handle.stoker_owner = (storage, owner)
-        array, queue = copy.copy(_pattern(shape, dtype)), self.device.current_queue().native
-        array.queue, array.context, array.events = queue, queue.context, []
-        array.base_data, array.offset = handle, offset
-        return array
+    def _views(
+        self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], at: range, owner: object
+    ) -> Iterator[Any]:
+        pattern, queue = _pattern(shape, dtype), self.device.current_queue().native
+        for offset in at:
+            with _calling(self.device.name, "make an array"):
+                if pattern.nbytes and offset and offset % self.device.alignment == 0:
+                    # pyopencl refuses `.data` on an array that starts inside its buffer.
+                    handle, offset = storage.get_sub_region(offset, pattern.nbytes), 0
+                else:
+                    handle = cl.Buffer.from_int_ptr(storage.int_ptr)
+                # Every view of the array shares this handle, and no other array has it.
+                handle.stoker_owner = (storage, owner)
+            array = copy.copy(pattern)
+            array.queue, array.context, array.events = queue, queue.context, []
+            array.base_data, array.offset = handle, offset
+            yield array
 
 
 @functools.lru_cache
@@ -124,7 +126,7 @@ class OpenCLQueue(ComputeQueue):
         else:  # Events do not cross contexts, so the host has to wait.
             event.wait()
 
-    def _upload(self, storage: Any, source: Array, offset: int) -> None:
+    def _upload(self, storage: Any, source: Array, offset: int, kept: bool) -> None:
         self._transfer("upload", storage, source, dst_offset=offset)
 
     def _download(self, target: Array, storage: Any, offset: int) -> None:

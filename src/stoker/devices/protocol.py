@@ -5,9 +5,10 @@ the driver calls to the back end's underscored methods.
 """
 
 import abc
+import functools
 import math
 import threading
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from stoker.fields import Array
 
 # By the number of axes. Fixed, because some drivers compile again for each group shape.
 _DEFAULT_GROUPS = {1: (128,), 2: (16, 8), 3: (16, 8, 1)}
+_SCALARS = (np.number, np.bool_)
 
 
 class Memory(abc.ABC):
@@ -119,10 +121,17 @@ class ComputeMemory(Memory):
         self, shape: tuple[int, ...], dtype: DTypeLike, offset: int = 0, owner: object = None
     ) -> Any:
         """A native array from byte `offset`. It and every view or tensor of it hold `owner`."""
-        dtype = np.dtype(dtype)
-        nbytes = math.prod(shape) * dtype.itemsize
-        _require_aligned(offset, dtype)
-        return self._view(self._reach(self.device, offset, nbytes), shape, dtype, offset, owner)
+        return next(self.views(shape, dtype, range(offset, offset + 1), owner))
+
+    def views(
+        self, shape: tuple[int, ...], dtype: DTypeLike, offsets: range, owner: object = None
+    ) -> Iterator[Any]:
+        """A `view` from each of the rising `offsets`, which is made when it is asked for."""
+        dtype, first, last = np.dtype(dtype), offsets[0], offsets[-1]
+        for offset in offsets[:2]:
+            _require_aligned(offset, dtype)
+        storage = self._reach(self.device, first, last - first + math.prod(shape) * dtype.itemsize)
+        return self._views(storage, shape, dtype, offsets, owner)
 
     def _reach(self, device: "ComputeDevice", offset: int = 0, nbytes: int = 0) -> Any:
         """The driver's storage, if `device` may touch these bytes of it."""
@@ -140,9 +149,9 @@ class ComputeMemory(Memory):
         return self._storage
 
     @abc.abstractmethod
-    def _view(
-        self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int, owner: object
-    ) -> Any: ...
+    def _views(
+        self, storage: Any, shape: tuple[int, ...], dtype: np.dtype[Any], at: range, owner: object
+    ) -> Iterator[Any]: ...
 
 
 class Timestamp(Event):
@@ -176,11 +185,15 @@ class ComputeQueue(Queue):
         self.device = device
         self.native = native
 
-    def upload(self, target: Memory, source: Array, offset: int = 0) -> None:
-        """Queue a copy of the bytes of `source`, which must not change until it is done."""
+    def upload(self, target: Memory, source: Array, offset: int = 0, kept: bool = False) -> None:
+        """Queue a copy of the bytes of `source`, which must not change until it is done.
+
+        If the caller has `kept` it alive until then, the queue need not watch for that time.
+        """
         storage = self._storage(target, offset, source.nbytes)
         if source.nbytes:
-            self._upload(storage, _bytes_of(np.ascontiguousarray(source)), offset)
+            contiguous = np.ascontiguousarray(source)
+            self._upload(storage, _bytes_of(contiguous), offset, kept and contiguous is source)
 
     def download(self, target: Array, source: Memory, offset: int = 0) -> None:
         """Queue a copy that fills `target`, which is complete once a later event is done."""
@@ -239,12 +252,8 @@ class ComputeQueue(Queue):
         """
         if kernel.device is not self.device:
             raise DeviceError(f"kernel {kernel.name} was compiled for another device")
-        threads = _axes(threads)
-        group = _DEFAULT_GROUPS.get(len(threads), ()) if group is None else _axes(group)
-        if not 1 <= len(threads) == len(group) <= 3 or min(threads) < 0 or min(group) < 1:
-            raise DeviceError(f"kernel {kernel.name} cannot run {threads} threads in {group}")
-        groups = tuple(-(-count // size) for count, size in zip(threads, group, strict=True))
-        values = [self._argument(kernel, argument) for argument in arguments]
+        groups, group = _launch_shape(kernel.name, threads, group)
+        values = [x if isinstance(x, _SCALARS) else self._pointer(kernel, x) for x in arguments]
         if all(groups):
             self._launch(kernel, groups, group, values)
 
@@ -255,18 +264,18 @@ class ComputeQueue(Queue):
     def _storage(self, memory: Memory, offset: int, nbytes: int) -> Any:
         return _compute_memory(memory)._reach(self.device, offset, nbytes)
 
-    def _argument(self, kernel: DeviceKernel, argument: Argument) -> Any:
+    def _pointer(self, kernel: DeviceKernel, argument: Argument) -> Any:
+        if argument is None:
+            return None
         if isinstance(argument, ComputeMemory):
             return argument._reach(self.device)
-        if argument is None or isinstance(argument, np.number | np.bool_):
-            return argument
         raise DeviceError(
             f"kernel {kernel.name} takes device memory and NumPy scalars such as np.int32(1), "
             f"not {type(argument).__name__}"
         )
 
     @abc.abstractmethod
-    def _upload(self, storage: Any, source: Array, offset: int) -> None: ...
+    def _upload(self, storage: Any, source: Array, offset: int, kept: bool) -> None: ...
 
     @abc.abstractmethod
     def _download(self, target: Array, storage: Any, offset: int) -> None: ...
@@ -323,6 +332,10 @@ class ComputeDevice(Device):
         """The current queue of each library that has its own, by a number that tells them apart."""
         return {0: self.current_queue()}
 
+    def current_handles(self) -> Hashable:
+        """What changes whenever `current_queues` does. It is cheap enough to ask for each batch."""
+        return 0
+
     @abc.abstractmethod
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> ComputeMemory: ...
 
@@ -357,6 +370,18 @@ def _bytes_of(array: Array) -> Array:
     if array.dtype.hasobject:
         raise DeviceError("an array of Python objects cannot move to or from a device")
     return array.reshape(-1).view(np.uint8)
+
+
+@functools.lru_cache
+def _launch_shape(
+    name: str, threads: int | tuple[int, ...], group: int | tuple[int, ...] | None
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The number of groups along each axis, and the threads of one group."""
+    threads = _axes(threads)
+    group = _DEFAULT_GROUPS.get(len(threads), ()) if group is None else _axes(group)
+    if not 1 <= len(threads) == len(group) <= 3 or min(threads) < 0 or min(group) < 1:
+        raise DeviceError(f"kernel {name} cannot run {threads} threads in {group}")
+    return tuple(-(-count // size) for count, size in zip(threads, group, strict=True)), group
 
 
 def _axes(counts: int | tuple[int, ...]) -> tuple[int, ...]:

@@ -10,9 +10,10 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.native.compile import Kernel, helper
-from stoker.native.memory import Int64s, UInt64s
+from stoker.native.memory import Int64s, UInt64s, stack_words
 
 _U32, _U64 = np.uint32, np.uint64
+_AT_ONCE = 256
 
 
 def make_key(*parts: int | str) -> int:
@@ -78,7 +79,20 @@ def shuffle_values(values: Int64s, count: int, size: int, key: int) -> None:
         bits += 1
     for i in range(count):
         values[i] = _scramble(values[i], bits, _U64(key))
-    # Following a value's cycle until it is back in range keeps the mapping one to one.
-    for i in range(count):
-        while values[i] >= size:
-            values[i] = _scramble(values[i], bits, _U64(key))
+    # Following a value's cycle until it is back in range keeps the mapping one to one. The values
+    # that have strayed are listed, so that they take each step together, in vectors.
+    places, strays = stack_words(_AT_ONCE), stack_words(_AT_ONCE)
+    for first in range(0, count, _AT_ONCE):
+        left = 0
+        for i in range(first, min(first + _AT_ONCE, count)):
+            places[left], strays[left] = i, values[i]
+            left += values[i] >= size
+        while left:
+            for k in range(left):
+                strays[k] = _scramble(strays[k], bits, _U64(key))
+            walked, left = left, 0
+            for k in range(walked):
+                place, value = places[k], strays[k]
+                values[place] = value
+                places[left], strays[left] = place, value
+                left += value >= size

@@ -88,7 +88,7 @@ def _poll(mark):
 
 
 def finish_all_work():
-    with threads.one_call():
+    with threads.one_call:
         for gpu in _gpus:
             for mark in gpu.marks():
                 threads.wait_for(mark)

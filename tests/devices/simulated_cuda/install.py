@@ -48,7 +48,7 @@ def _as_c_function(call):
             return 0
         if os.getpid() != process:  # CUDA does not survive a fork.
             return Status.NOT_INITIALIZED
-        with threads.one_call():
+        with threads.one_call:
             try:
                 call(*arguments)
             except CallFailed as failure:

@@ -1,30 +1,33 @@
 """Lets several threads call the simulator, as they may call CUDA."""
 
-import contextlib
 import gc
 import threading
 
 _calling = threading.Lock()  # Held for each call, except while that waits.
 _working = threading.Lock()  # Held by the one thread that takes the streams' steps.
-_calls_in_progress = 0
-_was_collecting = False
 
 
-@contextlib.contextmanager
-def one_call():
-    """No garbage is collected meanwhile, since a finaliser could call CUDA again."""
-    global _calls_in_progress, _was_collecting
-    with _calling:
-        if not _calls_in_progress:
-            _was_collecting = gc.isenabled()
+class _OneCall:
+    """No garbage is collected in this `with` block, since a finaliser could call CUDA again."""
+
+    in_progress = 0
+    was_collecting = False
+
+    def __enter__(self):
+        _calling.acquire()
+        if not self.in_progress:
+            self.was_collecting = gc.isenabled()
             gc.disable()
-        _calls_in_progress += 1
-        try:
-            yield
-        finally:
-            _calls_in_progress -= 1
-            if not _calls_in_progress and _was_collecting:
-                gc.enable()
+        self.in_progress += 1
+
+    def __exit__(self, kind, error, traceback):
+        self.in_progress -= 1
+        if not self.in_progress and self.was_collecting:
+            gc.enable()
+        _calling.release()
+
+
+one_call = _OneCall()
 
 
 def wait_for(mark):

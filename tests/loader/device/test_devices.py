@@ -15,6 +15,7 @@ from PIL import Image
 
 import stoker
 from stoker import transforms as T
+from stoker.devices.protocol import ComputeQueue
 from tests.loader.device.on_device import (
     AUGMENT,
     IMAGES,
@@ -69,6 +70,21 @@ def test_a_rank_that_holds_a_sample_back_has_two_short_batches(placed):
     options = {"shard": (1, 2), "threads": 1, "transform": {"image": AUGMENT}}
     loader = assert_like_the_host(source, 32, placed, **options)
     assert [len(batch["label"]) for batch in loader][-3:] == [32, 31, 1]
+
+
+@pytest.mark.parametrize("batch_size", [7, 32])
+def test_a_job_takes_one_launch_for_each_field_whatever_its_gaps(placed, batch_size, monkeypatch):
+    launched, launch = [], ComputeQueue.launch
+    monkeypatch.setattr(ComputeQueue, "launch", lambda *x, **y: launched.append(launch(*x, **y)))
+    options = {"threads": 1, "transform": {"image": AUGMENT}}
+    loader = assert_like_the_host(pictures(), batch_size, placed, **options)
+    jobs = -(-len(loader) // loader._engine._pipeline.concurrency.batches)
+    assert len(launched) == jobs * (2 if placed["device_memory"] else 1) < len(loader)
+
+
+def test_samples_of_no_bytes(placed):
+    source = stoker.Arrays({"x": np.arange(20), "none": np.zeros((20, 0), np.float32)})
+    assert_like_the_host(source, 3, placed)
 
 
 def test_geometry_is_exact_and_fields_share_draws(placed):

@@ -1,5 +1,7 @@
 """Batches for CuPy, PyTorch and JAX on their own streams. It needs a GPU, or the simulator."""
 
+import contextlib
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -42,6 +44,23 @@ def test_work_on_a_cupy_stream_sees_dropped_batches(compute_device, kind):
                 slow_copy(CudaQueue(compute_device, stream), word, word)
             copies.append({name: queued_copy(values) for name, values in batch.items()})
         assert_same(fetch(copies), on_the_host())
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_a_stream_that_is_chosen_within_a_job_waits_too(compute_device, library, monkeypatch):
+    cupy, torch = pytest.importorskip("cupy"), stand_in("torch", monkeypatch)
+    torch.cuda.init()
+    options = {"shuffle": True, "transform": {"image": AUGMENT}, "device_memory": "1MB"}
+    batches = iter(stoker.Loader(pictures(), 16, device=compute_device, **options))
+    next(batches)
+    stream = cupy.cuda.Stream(non_blocking=True)
+    if library == "torch":
+        torch.stream = stream
+    with stream if library == "cupy" else contextlib.nullcontext():
+        batch = next(batches)
+    with stream:
+        fetched = fetch([batch])
+    assert_same(fetched, fetch(stoker.Loader(pictures(), 16, **options))[1:2])
 
 
 @pytest.mark.parametrize("output", ["torch", "jax"])

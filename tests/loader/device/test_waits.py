@@ -6,7 +6,7 @@ import pytest
 import stoker
 from stoker.devices.protocol import ComputeQueue
 from stoker.loader.device.batches import DeviceBatches, FieldSlot
-from stoker.loader.device.outputs import DeviceOutput
+from stoker.loader.device.outputs import DeviceOutput, Run
 from stoker.prefetch.ring import Ring
 from tests.devices.support import put, slow_copy
 from tests.loader.device.on_device import pictures
@@ -17,9 +17,9 @@ def uploads(monkeypatch):
     """For each upload, an event that follows it, and how many earlier ones were unfinished."""
     noted, upload = [], ComputeQueue.upload
 
-    def noting(queue, *arguments):
+    def noting(queue, *arguments, **options):
         unfinished = sum(not event.done() for event, _ in noted)
-        upload(queue, *arguments)
+        upload(queue, *arguments, **options)
         noted.append((queue.record(), unfinished))
 
     monkeypatch.setattr(ComputeQueue, "upload", noting)
@@ -45,12 +45,27 @@ def test_leaving_an_epoch_waits_for_its_uploads(compute_device, uploads):
     assert uploads and all(event.done() for event, _ in uploads)
 
 
+def test_a_slot_that_is_let_go_later_waits_for_later_work(compute_device):
+    rings = [Ring(lambda: put(compute_device, np.uint32([0])), 1) for _ in range(2)]
+    first, second = (FieldSlot([Run(range(1), (1,), np.uint32)], x.lease()) for x in rings)
+    queue, memory = compute_device.current_queue(), second.lease.slot
+    job = {"first": first, "second": second}
+    job = DeviceBatches(job, [1], None, queue.record(), DeviceOutput(compute_device))
+    ((_, batch),) = job.batches(False, False)
+    del job, first, second, batch["first"]
+    rings[0].lease()
+    slow_copy(queue, memory, memory)
+    used = queue.record()
+    del batch
+    assert rings[1].lease().slot is memory and used.done()
+
+
 def test_the_slot_of_batches_that_nobody_took_is_reused_after_its_kernels(compute_device):
     ring, kernels = Ring(lambda: put(compute_device, np.uint32([0])), 1), compute_device.new_queue()
     lease = ring.lease()
     slow_copy(kernels, lease.slot, lease.slot)
     ready = kernels.record()
-    DeviceBatches({"x": FieldSlot(None, lease)}, [], None, ready, DeviceOutput(compute_device))
+    DeviceBatches({"x": FieldSlot([], lease)}, [], None, ready, DeviceOutput(compute_device))
     del lease
     ring.lease()
     assert ready.done()

@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker.devices.protocol import ComputeMemory, ComputeQueue
 from stoker.fields import Array, Field
+from stoker.loader.device.outputs import Run
 from stoker.loader.device.placement import TransferSpec
 from stoker.loader.host.slots import HELD_SLOTS, pitch_of
 from stoker.prefetch.ring import Lease, Ring
@@ -24,7 +25,7 @@ _SPARE_SHARE = 4
 
 
 class Queues(NamedTuple):
-    """The loader's two queues on a device, so that copies overlap with kernels."""
+    """The loader's queues on a device: two, if there are copies to overlap with kernels."""
 
     uploads: ComputeQueue
     kernels: ComputeQueue
@@ -47,13 +48,10 @@ class FieldUpload:
         device = queues.kernels.device
         self.input, self.output = transfer.field, transfer.output
         self.pitch = pitch_of(self.output, batch_size, device)
-        # Where each batch starts in a slot, and its samples' type.
-        self.places = [(index * self.pitch, self.output) for index in range(batches)]
         self._input_pitch = pitch_of(self.input, batch_size, device)
         self._queues, self._batch_size, self._resident = queues, batch_size, resident
-        self._has_gaps = self.pitch != batch_size * self.output.nbytes or (
-            not resident and self._input_pitch != batch_size * self.input.nbytes
-        )
+        self._gap = self.pitch - batch_size * self.output.nbytes
+        self._input_gap = self._input_pitch - batch_size * self.input.nbytes
 
         def ring(pitch: int, size: int) -> Ring[ComputeMemory]:
             return Ring(functools.partial(device.allocate, (batches, pitch), np.uint8), size)
@@ -71,6 +69,18 @@ class FieldUpload:
     @property
     def runs_kernels(self) -> bool:
         return self._transforms is not None
+
+    def runs(self, sizes: list[int]) -> list[Run]:
+        """Where batches of these sizes lie in a slot."""
+        shape, dtype = self.output.shape, self.output.dtype
+        if not self.pitch:  # Samples of no bytes.
+            return [Run(range(1), (size, *shape), dtype) for size in sizes]
+        runs, first = [], 0
+        for size, alike in itertools.groupby(sizes):
+            end = first + len(list(alike)) * self.pitch
+            runs.append(Run(range(first, end, self.pitch), (size, *shape), dtype))
+            first = end
+        return runs
 
     def upload(
         self, staging: Array, sizes: list[int], slot: Lease[ComputeMemory]
@@ -93,19 +103,22 @@ class FieldUpload:
         if self._transforms is None:
             return
         count = sum(sizes)
-        at_once = not self._has_gaps and count - sizes[-1] == (len(sizes) - 1) * self._batch_size
+        # Only the last batch of a launch may be short.
+        at_once = count - sizes[-1] == (len(sizes) - 1) * self._batch_size
         counts = [count] if at_once else sizes
         for index, first in enumerate(itertools.accumulate(counts[:-1], initial=0)):
             own_keys = DevicePointer(keys, 8 * first)
-            target = DevicePointer(slot, index * self.pitch)
+            target = DevicePointer(slot, index * self.pitch, self._gap)
             if uploaded:
-                source, rows = DevicePointer(uploaded.slot, index * self._input_pitch), None
+                source = DevicePointer(uploaded.slot, index * self._input_pitch, self._input_gap)
+                rows = None
             else:
                 assert self._resident
                 source = DevicePointer(self._resident)
                 rows = DevicePointer(keys, 8 * (count + first))
-            work = DeviceWork(counts[index], own_keys, source, target, rows, tables)
-            self._transforms.launch(work)
+            self._transforms.launch(
+                DeviceWork(counts[index], own_keys, source, target, rows, tables, self._batch_size)
+            )
 
     def blank(self, slot: ComputeMemory, index: int, sample: int) -> None:
         """Queue zeroing one sample of batch `index`."""
@@ -124,8 +137,8 @@ class LooseUpload:
         shape = (batches, pitch_of(planned, batch_size, device))
         self.slots = Ring(functools.partial(device.allocate, shape, np.uint8), _SLOTS)
 
-    def upload(self, batches: list[Array], lease: Lease[ComputeMemory]) -> list[tuple[int, Field]]:
-        """Queue the copies. Returns where each batch starts in the slot, and its samples' type."""
+    def upload(self, batches: list[Array], lease: Lease[ComputeMemory]) -> list[Run]:
+        """Queue the copies. Returns where each batch lies in the slot."""
         device, fields = self._queue.device, [Field(x.shape[1:], x.dtype) for x in batches]
         room = (pitch_of(x, len(y), device) for x, y in zip(fields, batches, strict=True))
         *starts, end = itertools.accumulate(room, initial=0)
@@ -133,4 +146,6 @@ class LooseUpload:
             lease.substitute(device.allocate((end + end // _SPARE_SHARE,), np.uint8))
         for values, start in zip(batches, starts, strict=True):
             self._queue.upload(lease.slot, values, start)
-        return list(zip(starts, fields, strict=True))
+        return [
+            Run(range(at, at + 1), x.shape, x.dtype) for at, x in zip(starts, batches, strict=True)
+        ]

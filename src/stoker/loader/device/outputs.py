@@ -1,14 +1,14 @@
 """The forms in which a consumer takes device memory, and the queues on which it works."""
 
 import functools
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, ComputeQueue, Event
 from stoker.errors import ConfigError
-from stoker.fields import Array, Field
+from stoker.fields import Array
 from stoker.loader.outputs import import_framework, narrowed
 from stoker.prefetch.ring import Lease
 
@@ -21,19 +21,29 @@ _Slot: TypeAlias = Lease[ComputeMemory]
 _UNORDERED = -1  # As DLPack's `stream`: the caller has put the streams in order itself.
 
 
+class Run(NamedTuple):
+    """Consecutive batches of one field that have the same shape."""
+
+    offsets: range  # Where each starts in its slot.
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
 class DeviceOutput:
     """The form in which a consumer takes device memory: by default, the back end's own arrays."""
 
     def __init__(self, device: ComputeDevice) -> None:
         self._device = device
+        # What changes whenever `queues` does.
+        self.handles: Callable[[], Hashable] = device.current_handles
 
     def queues(self) -> Mapping[int, ComputeQueue]:
         """The queues that must wait for a batch which is taken now, by their driver's handle."""
         return self._device.current_queues()
 
-    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
-        """The batch of `size` samples from byte `offset` of a slot."""
-        return lease.slot.view((size, *field.shape), field.dtype, offset, lease)
+    def take(self, lease: _Slot, run: Run, ready: Event) -> Iterator[Any]:
+        """The batches of `run`. Each is asked for only once `queues` wait for it."""
+        return lease.slot.views(run.shape, run.dtype, run.offsets, lease)
 
     def other_work(self) -> list[Event]:
         """Events that follow the consumer's work outside `queues`."""
@@ -46,10 +56,10 @@ class DeviceOutput:
 class _PyOpenCL(DeviceOutput):
     """PyOpenCL arrays, which carry the event that makes them ready."""
 
-    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
-        array = super().take(lease, offset, size, field, ready)
-        array.add_event(cast("OpenCLEvent", ready).native)  # For `finish`, and for other queues.
-        return array
+    def take(self, lease: _Slot, run: Run, ready: Event) -> Iterator[Any]:
+        for array in super().take(lease, run, ready):
+            array.add_event(cast("OpenCLEvent", ready).native)  # For `finish`, and other queues.
+            yield array
 
 
 class _NumPy(DeviceOutput):
@@ -62,11 +72,12 @@ class _NumPy(DeviceOutput):
     def queues(self) -> Mapping[int, ComputeQueue]:
         return {0: self._queue}
 
-    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
-        values = np.empty((size, *field.shape), field.dtype)
-        self._queue.download(values, lease.slot, offset)
-        self._queue.record().wait()
-        return values
+    def take(self, lease: _Slot, run: Run, ready: Event) -> Iterator[Any]:
+        for offset in run.offsets:
+            values = np.empty(run.shape, run.dtype)
+            self._queue.download(values, lease.slot, offset)
+            self._queue.record().wait()
+            yield values
 
 
 class _Torch(DeviceOutput):
@@ -85,9 +96,9 @@ class _Torch(DeviceOutput):
         self._torch.cuda.init()  # Until then it has no current stream to wait for the batch.
         return super().queues()
 
-    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
-        array = super().take(lease, offset, size, field, ready)
-        return self._torch.from_dlpack(array.__dlpack__(stream=_UNORDERED))
+    def take(self, lease: _Slot, run: Run, ready: Event) -> Iterator[Any]:
+        for array in super().take(lease, run, ready):
+            yield self._torch.from_dlpack(array.__dlpack__(stream=_UNORDERED))
 
 
 class _Jax(DeviceOutput):
@@ -98,8 +109,10 @@ class _Jax(DeviceOutput):
         self._jax = import_framework("jax")
         self._token: Any = None
 
-    def take(self, lease: _Slot, offset: int, size: int, field: Field, ready: Event) -> Any:
-        native = super().take(lease, offset, size, field, ready)
+    def take(self, lease: _Slot, run: Run, ready: Event) -> Iterator[Any]:
+        return map(self._adopt, super().take(lease, run, ready))
+
+    def _adopt(self, native: Any) -> Any:
         # JAX then waits for CuPy's current stream, which is that of the thread's current device.
         with cast("CudaDevice", self._device).calling("hand a batch to JAX (it needs jax[cuda])"):
             array = self._jax.dlpack.from_dlpack(native)

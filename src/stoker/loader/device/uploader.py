@@ -40,8 +40,17 @@ class _JobInFlight(NamedTuple):
     needs: object
 
 
+class _Split(NamedTuple):
+    """What the host holds of a job's batches, up to the first that has an `error`."""
+
+    sizes: list[int]
+    on_host: dict[str, list[Array]]  # The batches of each field that stays there.
+    unstaged: dict[str, list[Array]]  # Those that are uploaded from where they lie.
+    error: StokerError | None = None
+
+
 class DeviceUploader:
-    """All that a loader needs on a device: two queues, each field's slots, and its kernels.
+    """All that a loader needs on a device: queues, each field's slots, and its kernels.
 
     It lasts from epoch to epoch, as does its `host` pipeline, which fills what is not resident.
     """
@@ -58,7 +67,8 @@ class DeviceUploader:
     ) -> None:
         device = placement.device
         self.pid = os.getpid()
-        self._queues = queues = Queues(device.new_queue(), device.new_queue())
+        kernels = device.new_queue()
+        self._queues = queues = Queues(device.new_queue() if placement.host else kernels, kernels)
         self._output, self._options, self._counters = output, options, counters
         self._in_flight: collections.deque[_JobInFlight] = collections.deque()
         # The start and end of each wait for a slot that the consumer's queued work was still using.
@@ -98,6 +108,7 @@ class DeviceUploader:
             if transfer.is_loose
         }
         self._from_host = [name for name in transfers if name not in held]
+        self._staying = [name for name in placement.names if name not in transfers]
         self._added = {
             n: Slots(x, batch_size, batches, JOBS_IN_FLIGHT, device) for n, x in added.items()
         }
@@ -131,7 +142,7 @@ class DeviceUploader:
             filled.faults |= self._resident.faults(filled.job.samples.ids)
         staged = {name: rows for name, rows in filled.outputs.items() if name in slots}
         staged |= {name: x.lease(filled.job.sizes) for name, x in self._added.items()}
-        on_host, unstaged, error = self._split_fields(filled, staged)
+        good_sizes, on_host, unstaged, error = self._split_fields(filled, staged)
         sources = {name: staging_of(rows) for name, rows in staged.items()}
         # What a step on the whole batch has made for the device's stages.
         sources |= {
@@ -141,18 +152,23 @@ class DeviceUploader:
         sizes, (uploads, kernels) = filled.job.sizes, self._queues
         started = uploads.timestamp()
         if keys:
-            uploads.upload(keys.slot[1], keys.slot[0][: sum(sizes) * (1 + bool(self._resident))])
+            words = keys.slot[0][: sum(sizes) * (1 + bool(self._resident))]
+            uploads.upload(keys.slot[1], words, kept=True)
         inputs = {
             name: self._uploads[name].upload(source, sizes, slots[name])
             for name, source in sources.items()
         }
-        fields = {name: FieldSlot(self._uploads[name].places, x) for name, x in slots.items()}
+        fields: dict[str, FieldSlot | list[Array]] = {
+            name: FieldSlot(self._uploads[name].runs(sizes), x) for name, x in slots.items()
+        }
         for name, lease in loose_slots.items():
             fields[name] = FieldSlot(self._loose[name].upload(unstaged[name], lease), lease)
-        uploaded = uploads.timestamp()
-        kernels.wait_for(uploaded)
-        launched = kernels.timestamp()
-        if keys and on_host:
+        times = {}
+        if uploads is not kernels:
+            times["transfer"] = started, (uploaded := uploads.timestamp())
+            kernels.wait_for(uploaded)
+            started = kernels.timestamp()
+        if keys and good_sizes:
             for name, upload in self._uploads.items():
                 slot = slots[name].slot
                 upload.transform(inputs.get(name), sizes, slot, keys.slot[1], filled.tables)
@@ -160,11 +176,11 @@ class DeviceUploader:
         ready = kernels.timestamp()
 
         scratch = [lease for name, lease in inputs.items() if lease is not slots[name]]
-        times = {"transfer": (started, uploaded), "transform": (launched, ready)}
+        times["transform"] = started, ready
         needs = (staged, unstaged, keys, scratch, filled.tables)
         self._in_flight.append(_JobInFlight(times, needs))
-        ordered = {name: fields.get(name) for name in self._names}
-        return DeviceBatches(ordered, on_host, error, ready, self._output)
+        ordered = {name: fields.get(name) or on_host[name] for name in self._names}
+        return DeviceBatches(ordered, good_sizes, error, ready, self._output)
 
     def _write_keys(self, filled: HostBatches) -> Lease[tuple[Array, ComputeMemory]]:
         samples, lease = filled.job.samples, self._keys.lease()
@@ -174,15 +190,12 @@ class DeviceUploader:
             words[count : 2 * count] = self._resident.rows(samples.ids)
         return lease
 
-    def _split_fields(
-        self, filled: HostBatches, staged: dict[str, SampleAddresses]
-    ) -> tuple[list[tuple[int, dict[str, Array]]], dict[str, list[Array]], StokerError | None]:
-        """Split the batches into the fields that are uploaded and those that stay on the host.
-
-        Returns each batch's size and host fields, the batches to upload that are not `staged`, and
-        the error that ends the batches, if any.
-        """
-        options, batches = self._options, []
+    def _split_fields(self, filled: HostBatches, staged: dict[str, SampleAddresses]) -> _Split:
+        """Split the batches into the fields that are uploaded and those that stay on the host."""
+        if not (self.host or staged or filled.faults):
+            return _Split(filled.job.sizes, {}, {})
+        options, sizes = self._options, []
+        on_host: dict[str, list[Array]] = {name: [] for name in self._staying}
         unstaged: dict[str, list[Array]] = {
             name: [] for name in self._from_host if name not in staged
         }
@@ -198,11 +211,13 @@ class DeviceUploader:
                     if name in self._uploads:
                         require_shape(name, batch[name], self._uploads[name].input)
                     arrays.append(batch.pop(name))
-                batches.append((size, batch))
+                for name, arrays in on_host.items():
+                    arrays.append(batch[name])
+                sizes.append(size)
         except StokerError as error:
             # If it is never delivered, its traceback would hold this uploader in a cycle.
-            return batches, unstaged, error.with_traceback(None)
-        return batches, unstaged, None
+            return _Split(sizes, on_host, unstaged, error.with_traceback(None))
+        return _Split(sizes, on_host, unstaged)
 
     def _blank_damaged(self, filled: HostBatches, slots: dict[str, Lease[ComputeMemory]]) -> None:
         if not filled.faults:

@@ -44,20 +44,23 @@ class DevicePipeline:
         count = work.samples
         if not 0 <= count <= self._capacity:
             raise DeviceError(f"{count} samples do not fit transforms made for {self._capacity}")
+        gaps = max(count - 1, 0) // work.batch_size
         _require_room(work.keys, count, 8, "keys")
-        _require_room(work.source, 1 if work.rows else count, self.input.nbytes, "source")
-        _require_room(work.target, count, self.output.nbytes, "target")
+        _require_room(work.source, 1 if work.rows else count, self.input.nbytes, "source", gaps)
+        _require_room(work.target, count, self.output.nbytes, "target", gaps)
         if work.rows:
             _require_room(work.rows, count, 8, "rows")
         with self._launching:
             self._series.launch(self._queue, work)
 
 
-def _require_room(pointer: DevicePointer, count: int, sample_bytes: int, name: str) -> None:
-    alignment = math.gcd(sample_bytes, 8)
-    if not 0 <= pointer.offset <= pointer.memory.nbytes - count * sample_bytes:
+def _require_room(
+    pointer: DevicePointer, count: int, sample_bytes: int, name: str, gaps: int = 0
+) -> None:
+    alignment, nbytes = math.gcd(sample_bytes, 8), count * sample_bytes + gaps * pointer.gap
+    if not 0 <= pointer.offset <= pointer.memory.nbytes - nbytes:
         raise DeviceError(
-            f"the {name} needs {count * sample_bytes} bytes from byte {pointer.offset}, "
+            f"the {name} needs {nbytes} bytes from byte {pointer.offset}, "
             f"in memory of {pointer.memory.nbytes}"
         )
     if pointer.offset % alignment:

@@ -2,20 +2,23 @@
 // elements in turn, so that a warp touches neighbouring addresses. Only a sample's own address
 // needs 64 bits: inside it, INDEX and UINDEX suffice.
 
-// A `DeviceWork`, then the kernel's constants. Offsets are in bytes.
+// A `DeviceWork`, then the kernel's constants. Offsets and gaps are in bytes.
 #define WORK_PARAMETERS                                                                           \
-    int64_t count, GLOBAL const uint8_t *keys, int64_t keys_offset,                               \
-    GLOBAL const uint8_t *sources, int64_t source_offset,                                         \
-    GLOBAL uint8_t *targets, int64_t target_offset,                                               \
-    GLOBAL const uint8_t *rows, int64_t rows_offset, GLOBAL const uint8_t *RESTRICT constants
+    int64_t count, int64_t batch_size, int64_t keys_offset, int64_t source_offset,                \
+    int64_t target_offset, int64_t rows_offset, int64_t source_gap, int64_t target_gap,           \
+    GLOBAL const uint8_t *keys, GLOBAL const uint8_t *sources, GLOBAL uint8_t *targets,           \
+    GLOBAL const uint8_t *rows, GLOBAL const uint8_t *RESTRICT constants
 
 #define SAMPLE_NUMBER ((int64_t)((uint64_t)global_id(0) / THREADS))
 #define SAMPLE_KEY (((GLOBAL const uint64_t *)(keys + keys_offset))[SAMPLE_NUMBER])
 #define SOURCE_ROW                                                                                \
     (rows ? ((GLOBAL const int64_t *)(rows + rows_offset))[SAMPLE_NUMBER] : SAMPLE_NUMBER)
+// Dividing is slow on a GPU, and most batches have no gap.
+#define GAPS_BEFORE(gap) ((gap) ? (uint32_t)SAMPLE_NUMBER / (uint32_t)batch_size * (gap) : 0)
 #define SOURCE_SAMPLE(type, size)                                                                 \
-    ((GLOBAL const type *)(sources + source_offset) + SOURCE_ROW * (size))
-#define TARGET_SAMPLE(type, size) ((GLOBAL type *)(targets + target_offset) + SAMPLE_NUMBER * (size))
+    ((GLOBAL const type *)(sources + source_offset + GAPS_BEFORE(source_gap)) + SOURCE_ROW * (size))
+#define TARGET_SAMPLE(type, size)                                                                 \
+    ((GLOBAL type *)(targets + target_offset + GAPS_BEFORE(target_gap)) + SAMPLE_NUMBER * (size))
 
 // Shares the values of `i` below `count` among the sample's threads.
 #define FOR_EACH(i, count)                                                                        \

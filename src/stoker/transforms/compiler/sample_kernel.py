@@ -1,5 +1,6 @@
 """Compiles and launches device kernels that are written with the macros of `sample_kernel.cl`."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -46,20 +47,17 @@ class SampleKernel(DeviceStage):
         queue.record().wait()
 
     def launch(self, queue: ComputeQueue, work: DeviceWork, *more: Argument) -> None:
-        count, keys, source, target, rows, _ = work
+        count, keys, source, target, rows, _, batch_size = work
+        offsets = keys.offset, source.offset, target.offset, rows.offset if rows else 0
+        numbers = _scalars(count, batch_size, *offsets, source.gap, target.gap)
+        memories = keys.memory, source.memory, target.memory, rows.memory if rows else None
+        threads = count * self._threads
         queue.launch(
-            self._kernel,
-            count * self._threads,
-            np.int64(count),
-            keys.memory,
-            np.int64(keys.offset),
-            source.memory,
-            np.int64(source.offset),
-            target.memory,
-            np.int64(target.offset),
-            rows.memory if rows else None,
-            np.int64(rows.offset if rows else 0),
-            self._tables,
-            *more,
-            group=self._group,
+            self._kernel, threads, *numbers, *memories, self._tables, *more, group=self._group
         )
+
+
+@functools.lru_cache
+def _scalars(*numbers: int) -> tuple[np.int64, ...]:
+    """Job after job has the same ones."""
+    return tuple(map(np.int64, numbers))

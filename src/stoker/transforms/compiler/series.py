@@ -181,7 +181,11 @@ class DeviceSeries(DeviceStage):
         ]
 
     def launch(self, queue: ComputeQueue, work: DeviceWork) -> None:
+        count, keys, _, _, rows, tables, batch_size = work
         buffers = [*self._scratch, work.source, work.target]
         for stage, (source, target) in zip(self._stages, self._buffers, strict=True):
-            stage.launch(queue, work._replace(source=buffers[source], target=buffers[target]))
-            work = work._replace(rows=None)
+            own = DeviceWork(
+                count, keys, buffers[source], buffers[target], rows, tables, batch_size
+            )
+            stage.launch(queue, own)
+            rows = None

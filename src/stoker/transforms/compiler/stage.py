@@ -69,12 +69,13 @@ class DevicePointer(NamedTuple):
 
     memory: ComputeMemory
     offset: int = 0
+    gap: int = 0  # The bytes between one batch's last sample and the next one's first.
 
 
 class DeviceWork(NamedTuple):
     """The samples that a device stage is to process.
 
-    Samples lie back to back, and `keys` holds one uint64 for each.
+    Samples lie back to back within each batch, and `keys` holds one uint64 for each.
 
     With `rows`, sample `i` is row `rows[i]` of `source`. They are int64, and nothing checks them.
     """
@@ -85,6 +86,7 @@ class DeviceWork(NamedTuple):
     target: DevicePointer
     rows: DevicePointer | None = None
     tables: "Mapping[Stage, Array]" = MappingProxyType({})  # As in a `Work`, on the host.
+    batch_size: int = 1  # A source or target has its `gap` after each so many samples.
 
 
 class DeviceStage(abc.ABC):
