@@ -83,8 +83,7 @@ def test_a_job_takes_one_launch_for_each_field_whatever_its_gaps(placed, batch_s
 
 
 def test_samples_of_no_bytes(placed):
-    source = stoker.Arrays({"x": np.arange(20), "none": np.zeros((20, 0), np.float32)})
-    assert_like_the_host(source, 3, placed)
+    assert_like_the_host(pictures(), 50, placed, transform={"image": T.Map(lambda x: x[:, :0])})
 
 
 def test_geometry_is_exact_and_fields_share_draws(placed):

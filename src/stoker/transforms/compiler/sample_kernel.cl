@@ -4,7 +4,7 @@
 
 // A `DeviceWork`, then the kernel's constants. Offsets and gaps are in bytes.
 #define WORK_PARAMETERS                                                                           \
-    int64_t count, int64_t batch_size, int64_t keys_offset, int64_t source_offset,                \
+    int64_t count, int64_t reciprocal, int64_t keys_offset, int64_t source_offset,                \
     int64_t target_offset, int64_t rows_offset, int64_t source_gap, int64_t target_gap,           \
     GLOBAL const uint8_t *keys, GLOBAL const uint8_t *sources, GLOBAL uint8_t *targets,           \
     GLOBAL const uint8_t *rows, GLOBAL const uint8_t *RESTRICT constants
@@ -13,8 +13,8 @@
 #define SAMPLE_KEY (((GLOBAL const uint64_t *)(keys + keys_offset))[SAMPLE_NUMBER])
 #define SOURCE_ROW                                                                                \
     (rows ? ((GLOBAL const int64_t *)(rows + rows_offset))[SAMPLE_NUMBER] : SAMPLE_NUMBER)
-// Dividing is slow on a GPU, and most batches have no gap.
-#define GAPS_BEFORE(gap) ((gap) ? (uint32_t)SAMPLE_NUMBER / (uint32_t)batch_size * (gap) : 0)
+// Dividing is slow on a GPU, so the batch size comes as its `reciprocal`, with 40 bits of fraction.
+#define GAPS_BEFORE(gap) ((SAMPLE_NUMBER * reciprocal >> 40) * (gap))
 #define SOURCE_SAMPLE(type, size)                                                                 \
     ((GLOBAL const type *)(sources + source_offset + GAPS_BEFORE(source_gap)) + SOURCE_ROW * (size))
 #define TARGET_SAMPLE(type, size)                                                                 \

@@ -15,6 +15,7 @@ _WARP = 32
 _GROUP = 128
 # Enough to pay for a thread's random draws, and few enough to fill a GPU from a small batch.
 _ELEMENTS_PER_THREAD = 8
+_FRACTION_BITS = 40  # As in `GAPS_BEFORE`.
 
 
 class SampleKernel(DeviceStage):
@@ -49,12 +50,20 @@ class SampleKernel(DeviceStage):
     def launch(self, queue: ComputeQueue, work: DeviceWork, *more: Argument) -> None:
         count, keys, source, target, rows, _, batch_size = work
         offsets = keys.offset, source.offset, target.offset, rows.offset if rows else 0
-        numbers = _scalars(count, batch_size, *offsets, source.gap, target.gap)
+        has_gaps = count > batch_size and (source.gap or target.gap)
+        reciprocal = _reciprocal(batch_size, count) if has_gaps else 0
+        numbers = _scalars(count, reciprocal, *offsets, source.gap, target.gap)
         memories = keys.memory, source.memory, target.memory, rows.memory if rows else None
         threads = count * self._threads
         queue.launch(
             self._kernel, threads, *numbers, *memories, self._tables, *more, group=self._group
         )
+
+
+def _reciprocal(batch_size: int, count: int) -> int:
+    """Rounded up, it gives the exact quotient of every number below `count`."""
+    assert batch_size < count <= 1 << (_FRACTION_BITS // 2)
+    return -(-(1 << _FRACTION_BITS) // batch_size)
 
 
 @functools.lru_cache
