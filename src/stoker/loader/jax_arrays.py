@@ -14,6 +14,7 @@ from stoker.loader.sharding import Shard
 _Put = Callable[[Array], Any]
 
 _SHAPES_KEPT = 256
+_BENEATH = "jax._src.interpreters.pxla"  # See `_quickened`.
 
 
 def sharding_of(device: Any, output: str | None) -> Any:
@@ -142,7 +143,7 @@ def _quickened(put: _Put, values: Array, indices: dict[Any, Any] | None) -> _Put
     """
     model = put(values)
     try:
-        beneath = importlib.import_module("jax._src.interpreters.pxla").batched_device_put
+        beneath = importlib.import_module(_BENEATH).batched_device_put
         (devices, parts) = zip(
             *(indices or dict.fromkeys(model.devices(), ...)).items(), strict=True
         )
