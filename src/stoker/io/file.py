@@ -9,7 +9,7 @@ from stoker.errors import ConfigError
 from stoker.io.failures import ChangedError, naming_errors
 from stoker.io.objects import Objects
 from stoker.io.open_files import OpenFiles
-from stoker.io.versions import Version, warn_of_doubt
+from stoker.io.versions import Version, wait_until_settled, warn_of_doubt
 from stoker.native.records import Record
 
 
@@ -54,6 +54,14 @@ class File(Objects):
         if found.modified != opened.modified:
             warn_of_doubt(self.path, opened)
         return status.st_ctime_ns
+
+    def identity(self) -> object:
+        status, opened = status_of(self.path), self.version
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        wait_until_settled(status.st_ctime_ns)
+        now = status.st_dev, status.st_ino, status.st_ctime_ns
+        return now, opened.size, opened.modified, opened.checksum
 
     def local_files(self, open_files: OpenFiles) -> Record:
         return open_files.record(self.path, self.version)

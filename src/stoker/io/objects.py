@@ -74,6 +74,13 @@ class Objects(abc.ABC):
         """
         return 0
 
+    def identity(self) -> object:
+        """Values that are equal in two processes only if both get the same bytes, from now on.
+
+        None if that cannot be told, and then ranks share nothing that is read from here.
+        """
+        return None
+
     def fetch(self, extents: Array, gap: int = 0) -> Future[Fetched]:
         """Start getting an array of `EXTENT`s, and return at once. It can be cancelled.
 

@@ -63,6 +63,12 @@ def settled(changed: Any, now: int) -> Any:
     return np.where(abs(now - changed) > _SETTLED_NANOSECONDS, changed, _UNSETTLED)
 
 
+def wait_until_settled(changed: int) -> None:
+    """Return once any further change to a file would move this time of its last one."""
+    if abs(time.time_ns() - changed) <= _SETTLED_NANOSECONDS:
+        time.sleep(2 * _SETTLED_NANOSECONDS / _SECOND)
+
+
 def is_all_compared(size: int) -> bool:
     """Whether a file's checksum covers all of it."""
     return size <= _EXCERPT_BYTES

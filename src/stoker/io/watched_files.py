@@ -22,6 +22,7 @@ from stoker.io.versions import (
     checksum_of,
     is_all_compared,
     settled,
+    wait_until_settled,
 )
 from stoker.native.compile import Kernel
 from stoker.native.memory import call, nth_record, record
@@ -70,6 +71,13 @@ class WatchedFiles(FileList):
                 self.check_file(first + number)
             stamp = max(stamp, int(times.max()))
         return stamp
+
+    def identity(self) -> object:
+        wait_until_settled(stamp := self.check())
+        opened = [self._versions[name] for name in ("size", "modified", "inode", "checksum")]
+        with naming_errors(self._root):
+            folder = self._root.stat()
+        return folder.st_dev, folder.st_ino, self.names.packed, opened, stamp
 
     def check_file(self, number: int) -> int:
         """As `check`, for one of the files."""

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Generator
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 
 from stoker.cleanup import LaterInterrupt
@@ -14,6 +15,7 @@ from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import Array
 from stoker.io.failures import ChangedError
 from stoker.io.objects import Objects
+from stoker.io.sharing.ledger import Sharing
 from stoker.loader.budget import checked_plan
 from stoker.loader.container import fitted_memory
 from stoker.loader.device.outputs import device_output
@@ -35,7 +37,7 @@ from stoker.loader.outputs import HandOver, hand_over
 from stoker.loader.report.fallbacks import fallbacks_of_loader, warn_of_costly_fallbacks
 from stoker.loader.report.remedies import remedies_for
 from stoker.loader.report.stats import Counters, Stats
-from stoker.loader.sharding import default_threads, resolve_shard
+from stoker.loader.sharding import default_threads, may_share_memory, resolve_shard
 from stoker.loader.stages import plan_stages
 from stoker.sources.model.view import View
 from stoker.sources.ops.sizes import sizes_of
@@ -73,6 +75,7 @@ class LoaderEngine:
         self._stages = plan_stages(view, options.transform, self._largest_batch, *marks)
         self.view = self._stages.view
         self._counters = Counters()
+        self._sharing: Sharing | None = None
         self._states_on_opening, self._next_check = _FileStates(), 0.0
         self.plan_memory(options.missing_codecs)
         warn_of_costly_fallbacks(view)
@@ -209,8 +212,10 @@ class LoaderEngine:
         sample_bytes = sum(
             layouts[x].mean_bytes if x in layouts else y.nbytes for x, y in fields.items()
         )
-        fallbacks = fallbacks_of_loader(self._stages)
-        return self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
+        sharing = self._sharing or Sharing()
+        fallbacks = (*fallbacks_of_loader(self._stages), *sharing.refusals)
+        stats = self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
+        return replace(stats, shared_bytes=sharing.nbytes)
 
     @functools.cached_property
     def _checked_objects(self) -> list[Objects]:
@@ -274,7 +279,8 @@ class LoaderEngine:
         # A fork leaves behind the threads that were filling the parent's buffers.
         if self._pipeline is None or self._pipeline.pid != os.getpid():
             options, self._states_on_opening = self._options, states
-            plan, batch_size = self._plan, self._largest_batch
+            self._sharing = Sharing() if may_share_memory(self.shard[1]) else None
+            plan, batch_size = self._plan.shared_through(self._sharing), self._largest_batch
             threads = options.threads or default_threads()
             self._pipeline = (
                 DeviceUploader(

@@ -1,9 +1,10 @@
 """This rank's share of each epoch, and of its machine."""
 
+import os
 from typing import Any, Literal, TypeAlias
 
 from stoker.errors import ConfigError, warn
-from stoker.launchers import find_ranks
+from stoker.launchers import find_ranks, stated_local_ranks
 from stoker.loader.order.checkpoint import MAX_WORLD_SIZE
 from stoker.prefetch.limits import cpu_quota
 from stoker.prefetch.pool import usable_cores
@@ -55,3 +56,10 @@ def default_threads() -> int:
 def local_ranks() -> int:
     """The ranks that share this machine."""
     return find_ranks().local_ranks
+
+
+def may_share_memory(world_size: int) -> bool:
+    """Whether other ranks may be on this machine. Many launchers do not tell."""
+    if os.environ.get("STOKER_SHARE_MEMORY") == "0":
+        return False
+    return local_ranks() > 1 or (world_size > 1 and not stated_local_ranks())

@@ -84,6 +84,13 @@ class RemoteObjects(Objects):
         require_no_fork()
         return 0
 
+    def identity(self) -> object:
+        versions = self._versions.copy()
+        if not all(x == ABSENT or tells_content(x) for x in versions.tolist()):
+            return None
+        first = self._prefix + next(iter(self.keys), "")
+        return self.client.origin.identity(first), self.keys, versions
+
     def start_check(self) -> list[Future[None]]:
         seen = np.flatnonzero(self._versions > _UNSEEN)
         some = seen[:: len(seen) // _OBJECTS_CHECKED + 1].tolist()

@@ -83,7 +83,7 @@ class HostPipeline:
         # Images get what the batches and the data leave.
         spare = plan.ring_bytes - slot_bytes(costs, jobs, batches)
         spare += plan.for_reader.spare_bytes - reader.held_bytes
-        self.images = ImageMemory(stages, spare, threads)
+        self.images = ImageMemory(stages, spare, threads, plan.for_reader.sharing)
 
         def delivered(field: Field) -> tuple[Field, int, int, int, ComputeDevice | None]:
             staging = device if tensor_kind(field.dtype) else None

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from stoker.io.sharing.ledger import Sharing
 from stoker.loader.order import constants
 from stoker.loader.order.costs import cost_of_unstreamed, counted_spans, scratch_bytes
 from stoker.loader.order.residency import Residency, plan_residency
@@ -22,6 +23,10 @@ class MemoryPlan(NamedTuple):
     @property
     def fetch_bytes(self) -> int:
         return self.for_reader.fetch_bytes
+
+    def shared_through(self, sharing: Sharing | None) -> "MemoryPlan":
+        """With what is kept in the same memory as other ranks'. The order is the same."""
+        return self._replace(for_reader=self.for_reader._replace(sharing=sharing))
 
     def lending(self, nbytes: int) -> "MemoryPlan":
         """With so much less for bytes under way, and more for batches. The order is the same."""

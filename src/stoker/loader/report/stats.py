@@ -47,6 +47,7 @@ class Stats:
     kept_images: int = 0  # Decoded, for later epochs.
     kept_image_bytes: int = 0
     reused_images: int = 0  # How often a kept image has saved a decoding.
+    shared_bytes: int = 0  # The room for kept data that the ranks of this machine share.
 
     def __str__(self) -> str:
         shown = _STAGES if self.requests else _STAGES[:-1]
@@ -59,6 +60,8 @@ class Stats:
             f"{self.kept_images:,} decoded images kept in {format_bytes(self.kept_image_bytes)}, "
             f"and reused {self.reused_images:,} times\n"
         ) * bool(self.kept_images)
+        if self.shared_bytes:
+            kept += f"up to {format_bytes(self.shared_bytes)} kept in memory that ranks share\n"
         fallbacks = "".join(f"Fallback: {sentence}\n" for sentence in self.fallbacks)
         return (
             f"{self.batches:,} batches in {self.elapsed:.3f} s, of which the consumer waited "

@@ -13,7 +13,7 @@ from stoker.native.records import Record, address, entry_addresses, entry_indice
 from stoker.sources.model.ranges import Ranges, ramps
 from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.load_plan import plan_loads
-from stoker.sources.reading.structs import BUFFER, READY, REGION, REGION_AXIS
+from stoker.sources.reading.structs import BUFFER, DONE, PENDING, READY, REGION, REGION_AXIS
 
 # About what the records of one region take. A smaller gap is cheaper to hold than to skip.
 _REGION_BYTES = 256
@@ -48,6 +48,9 @@ class ChunkBuffer:
         # For the parts that the fallback reads: a lock around it, and its errors by region.
         self.lock, self.errors = threading.Lock(), dict[int, DataError]()
         self.fetch_errors: dict[int, DataError] = {}  # By load.
+        # If ranks share `memory`: the claim on each load, and on each region that Python fills.
+        self.load_claims: Array | None = None
+        self.region_claims: Array | None = None
 
     @classmethod
     def over_stored_bytes(cls, info: ColumnInfo, open_files: OpenFiles) -> "ChunkBuffer":
@@ -66,11 +69,11 @@ class ChunkBuffer:
 
     @classmethod
     def for_rows(cls, info: ColumnInfo, ranges: Ranges) -> "ChunkBuffer":
-        """Sorted, disjoint `ranges` that are kept for good, in memory of their own."""
+        """Sorted, disjoint `ranges` that are kept for good, as one block that has no memory yet."""
         buffer = cls(info, ranges.cut_at(info.column.group_starts)[0])
         buffer._lay_out(np.zeros(len(buffer.regions), np.int64))
         buffer._look_up_by_row()
-        return buffer.block(0, 0, allocate(buffer.block_bytes(0)))
+        return buffer
 
     @classmethod
     def for_samples(
@@ -161,6 +164,14 @@ class ChunkBuffer:
             return np.zeros(0, np.int64)
         firsts = (self.regions["loads"][regions] - address(lists)) // lists.itemsize
         return np.unique(entry_indices(self.loads, lists[firsts.repeat(counts) + ramps(counts)]))
+
+    def lacks(self, loads: Array) -> Array:
+        """Whether each of these loads is yet to be run, here or by another rank."""
+        states = self.loads["state"][loads]
+        lacks: Array = states != READY
+        if self.load_claims is not None:  # One that failed here is mended only by another fetch.
+            lacks &= (states != PENDING) | (self.load_claims[loads] != DONE)
+        return lacks
 
     def regions_of(self, loads: Array) -> Array:
         """The numbers of the regions that these loads fill."""

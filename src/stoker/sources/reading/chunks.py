@@ -86,8 +86,10 @@ def decode_chunk(load_at: int, read_at: int) -> int:
         return state
 
     # The last codec writes straight into the region, if the whole chunk goes there as it is.
+    # Codecs write other bytes on the way, which a rank that shares the region must never see.
     _, destination, dense = _overlap(load, 0, box)
     fits_in_place = load.region_count == 1 and dense == part.chunk_bytes and not part.scattered
+    fits_in_place &= not load.claim
     for k in range(part.decoder_count - 1, -1, -1):
         if chunk.skipped >> k & 1:
             continue
@@ -121,8 +123,22 @@ def read_box(load_at: int, read_at: int) -> int:
         return int(call(record(part.scattered, SCATTERED).read, (load_at, read_at)))
     offset, target, dense = _overlap(load, 0, box)
     if dense and nth_record(part.chunks, CHUNK, load.chunk).offset != UNWRITTEN:
+        if load.claim:
+            return _read_then_copy(load, record(read_at, READ), offset, dense, target)
         return read_bytes(load, offset, 0, dense, target)
     return int(call(part.read_strided, (load_at, read_at, box, offset, target)))
+
+
+@helper
+def _read_then_copy(load: Any, read: Any, offset: int, size: int, target: int) -> int:
+    """For a shared region, which gets no bytes before their file is known to be unchanged."""
+    for done in range(0, size, 2 * read.capacity):
+        piece = min(size - done, 2 * read.capacity)
+        state = read_bytes(load, offset, done, piece, read.scratch)
+        if state != READY:
+            return state
+        copy_bytes(target + done, read.scratch, piece)
+    return READY
 
 
 @helper

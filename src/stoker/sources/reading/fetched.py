@@ -11,10 +11,8 @@ from stoker.native.clock import nanoseconds
 from stoker.native.compile import Kernel, helper
 from stoker.native.memory import (
     Int64s,
-    address_of,
     atomic_load,
     atomic_store,
-    call,
     compare_and_swap,
     member_address,
     pointer,
@@ -22,11 +20,11 @@ from stoker.native.memory import (
 )
 from stoker.native.program import Meter
 from stoker.sources.reading.chunks import fill_absent
+from stoker.sources.reading.claims import FIRST_NAP_MICROSECONDS, nap, run_load
 from stoker.sources.reading.structs import LOAD, READ, READY, RUNNING
 
 _DECODE, _NETWORK = int(Meter.DECODE), int(Meter.NETWORK)
 _BYTES, _REQUESTS, _RETRIES = int(Meter.FETCHED_BYTES), int(Meter.REQUESTS), int(Meter.RETRIES)
-_NAP_MICROSECONDS = 100
 # As a load's attempt, this keeps reads from running it again without its bytes.
 _ONLY_BY_A_FETCH = 1 << 62
 
@@ -42,19 +40,19 @@ def _add(word: int, step: int) -> int:
 
 @helper
 def _run_load(load: Any, read: Any, address: int, size: int) -> None:
-    state_at = member_address(load, "state")
+    state_at, pause = member_address(load, "state"), FIRST_NAP_MICROSECONDS
     while True:
         state = atomic_load(state_at)
         if state == READY:
             return
         if state != RUNNING and compare_and_swap(state_at, state, RUNNING):
             break
-        call("usleep", (_NAP_MICROSECONDS,))
+        pause = nap(pause)
     load.attempt, load.fetched, load.fetched_size = _ONLY_BY_A_FETCH, address, size
     if size == ABSENT:
         state = fill_absent(load, read)
     elif address:
-        state = call(load.kernel, (address_of(load), address_of(read)))
+        state = run_load(load, read, 1)
     else:
         state = NOT_FETCHED
     load.fetched = 0
@@ -87,7 +85,7 @@ def _use(fetch: Any, read: Any) -> bool:
 @Kernel
 def finish_fetches(read_at: int, fetches: Int64s, count: int) -> None:
     """Return once all these FETCH records are finished, by this thread or by others."""
-    read, first = record(read_at, READ), 0
+    read, first, pause = record(read_at, READ), 0, FIRST_NAP_MICROSECONDS
     meters = pointer(read.meters, np.int64)
     while first < count and not atomic_load(read.stopping):
         if not atomic_load(member_address(record(fetches[first], FETCH), "unfinished")):
@@ -101,9 +99,11 @@ def finish_fetches(read_at: int, fetches: Int64s, count: int) -> None:
                 continue
             while not atomic_load(read.stopping) and _use(fetch, read):
                 has_worked = True
-        if not has_worked:
+        if has_worked:
+            pause = FIRST_NAP_MICROSECONDS
+        else:
             before = nanoseconds()
-            call("usleep", (_NAP_MICROSECONDS,))
+            pause = nap(pause)
             if is_late:  # The program counts this whole kernel as decoding.
                 waited = nanoseconds() - before
                 meters[_NETWORK] += waited

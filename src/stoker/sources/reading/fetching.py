@@ -84,7 +84,7 @@ class ChunkFetcher:
         parts = entry_indices(info.records, records["part"][loads])
         extents, addresses = np.zeros(len(loads), EXTENT), entry_addresses(records, loads)
         find_extents(len(loads), addresses, extents)
-        lacks = (records["state"][loads] != READY) & (info.records["files"][parts] == 0)
+        lacks = buffer.lacks(loads) & (info.records["files"][parts] == 0)
         if not len(wanted := np.flatnonzero(lacks & (extents["offset"] >= 0))):
             return
         (objects, owner_of), parts = self._owners[info.column], parts[wanted]

@@ -30,6 +30,7 @@ from stoker.sources.reading.fixed_read import FixedRead
 from stoker.sources.reading.gathers import ElementCopies, Gather, WholeRows, queue_copy
 from stoker.sources.reading.group_buffer import GroupBuffer
 from stoker.sources.reading.group_regions import GroupRegions
+from stoker.sources.reading.kept import keep
 from stoker.sources.reading.reader import (
     LoadedBlock,
     PlannedBlock,
@@ -269,20 +270,22 @@ def _open_columns(
     view: View, plan: ReadPlan | None, open_files: OpenFiles, earlier: list[SpanReader]
 ) -> list[SpanReader]:
     """A reader for each span. Those of one column share its lasting buffer."""
-    readers: list[SpanReader] = []
-    for span in row_spans(view, lambda column: _WIDEST_GAP * column.parts[0].group_rows):
-        column = span.column
-        if same := next((x for x in earlier + readers if x.span.column is column), None):
-            readers.append(SpanReader(span, same.route, same.info, same.buffer, view.samples))
+    spans = row_spans(view, lambda column: _WIDEST_GAP * column.parts[0].group_rows)
+    opened = {x.span.column: (x.route, x.info, x.buffer) for x in earlier}
+    kept: list[ChunkBuffer] = []
+    for column in (span.column for span in spans):
+        if column in opened:
             continue
         route, buffer = route_of(column, view.table, plan), None
         info = describe_column(column, open_files, patched=bool(view.patch))
         if route in (Route.MEMORY, Route.MAPPED):
             buffer = ChunkBuffer.over_stored_bytes(info, open_files)
         elif plan and route is Route.KEPT:
-            buffer = ChunkBuffer.for_rows(info, plan.kept[column.name])
-        readers.append(SpanReader(span, route, info, buffer, view.samples))
-    return readers
+            kept.append(ChunkBuffer.for_rows(info, plan.kept[column.name]))
+        opened[column] = route, info, buffer
+    for buffer in keep(kept, plan.sharing if plan else None):
+        opened[buffer.info.column] = Route.KEPT, buffer.info, buffer
+    return [SpanReader(span, *opened[span.column], view.samples) for span in spans]
 
 
 def _give_memory(

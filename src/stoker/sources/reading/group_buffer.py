@@ -131,7 +131,7 @@ class GroupBuffer(abc.ABC):
         try:
             _, attempt = self._failures.get(group, ("", -1))
             if group in self._lacking and attempt < request.attempt and not request.stopping[0]:
-                self._fill(program, request, group)
+                self._fill(program, request, group, waits=waits)
         except DataError as error:
             self._failures[group] = str(error), request.attempt
         finally:
@@ -162,7 +162,8 @@ class GroupBuffer(abc.ABC):
         with program.in_python(Meter.DECODE):
             self.load(program, request, group, waits=False)
 
-    def _fill(self, program: Program, request: Request, group: int) -> None:
+    def _fill(self, program: Program, request: Request, group: int, *, waits: bool) -> None:
+        """`waits` is for a subclass whose groups other ranks may be filling."""
         first, end = self.groups.starts[group : group + 2].tolist()
         flaws: list[Flaw] = []
 
@@ -179,8 +180,12 @@ class GroupBuffer(abc.ABC):
         if not request.stopping[0]:
             if flaws:
                 self._flaws[group] = flaws
-            self._failures.pop(group, None)
-            self._lacking.remove(group)
+            self._note_filled(group)
+
+    def _note_filled(self, group: int) -> None:
+        self._failures.pop(group, None)
+        self._arrived.pop(group, None)
+        self._lacking.remove(group)
 
     def _decode(self, program: Program, group: int) -> Iterator[DecodedRows]:
         groups = self.groups

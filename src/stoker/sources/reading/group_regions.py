@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.fetch import Fetch
 from stoker.io.fetch_queue import FetchQueue
 from stoker.native.program import Program
 from stoker.native.records import bytes_at
@@ -17,6 +18,7 @@ from stoker.sources.model.ranges import Ranges, ramps
 from stoker.sources.model.view import View
 from stoker.sources.reading.assembly import row_uses
 from stoker.sources.reading.chunk_buffer import ChunkBuffer
+from stoker.sources.reading.claims import Claims
 from stoker.sources.reading.group_buffer import ColumnGroups, GroupBuffer, load_groups
 from stoker.sources.reading.reader import Request, own_fault
 from stoker.sources.reading.routes import Route
@@ -35,9 +37,7 @@ class GroupRegions:
         }
         self.scratch_bytes = max(x.scratch_bytes for x in self._groups.values())
         self._kept = {
-            x.buffer: _Regions(self._groups[x], x.buffer, 0, patched=False)
-            for x in columns
-            if x.buffer
+            x.buffer: _kept_regions(self._groups[x], x.buffer) for x in columns if x.buffer
         }
 
     def of_block(
@@ -146,6 +146,43 @@ class _Regions(GroupBuffer):
                 low, high = max(firsts[k], row), min(ends[k], row + len(values))
                 target = _array_at(self._regions["address"][regions[k]], shape, values.dtype)
                 target[low - firsts[k] : high - firsts[k]] = values[low - row : high - row, *box]
+
+
+class _SharedRegions(_Regions):
+    """Kept regions that ranks fill together. A row group goes by the claim on its first region."""
+
+    def __init__(self, groups: ColumnGroups, buffer: ChunkBuffer, claims: Claims) -> None:
+        super().__init__(groups, buffer, 0, patched=False)
+        self._claims = claims
+        self._first_regions = self._regions["first_row"].searchsorted(groups.starts)
+
+    def _fill(self, program: Program, request: Request, group: int, *, waits: bool) -> None:
+        def fill(_: Array) -> Array:
+            _Regions._fill(self, program, request, group, waits=waits)
+            # Flaws are known only to a rank that has decoded the group.
+            return np.array([group not in self._lacking and group not in self._flaws])
+
+        index, number = self.groups.index_of(group)
+        one = slice(group, group + 1)
+        sizes = np.diff(self.groups.starts[group : group + 2]) * index.row_sizes[number]
+        if len(self._claims.share_out(self._first_regions[one], sizes, fill, waits=waits)):
+            self._note_filled(group)
+
+    def _decode(self, program: Program, group: int) -> Iterator[DecodedRows]:
+        objects = self.groups.index_of(group)[0].objects
+        for piece in super()._decode(program, group):
+            objects.check()  # Other ranks must get nothing from a file that has changed.
+            yield piece
+
+    def _fetches(self, wanted: list[int]) -> Iterator[Fetch]:
+        lacking = [x for x in wanted if not self._claims.is_done(self._first_regions[x])]
+        return super()._fetches(lacking)
+
+
+def _kept_regions(groups: ColumnGroups, buffer: ChunkBuffer) -> _Regions:
+    if buffer.region_claims is None:
+        return _Regions(groups, buffer, 0, patched=False)
+    return _SharedRegions(groups, buffer, Claims(buffer.region_claims))
 
 
 def _array_at(address: int, shape: Sequence[int], dtype: np.dtype) -> Array:

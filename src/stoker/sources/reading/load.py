@@ -10,13 +10,13 @@ from stoker.native.memory import (
     address_of,
     atomic_load,
     atomic_store,
-    call,
     compare_and_swap,
     member_address,
     nth_record,
     pointer,
     record,
 )
+from stoker.sources.reading.claims import FIRST_NAP_MICROSECONDS, nap, run_load
 from stoker.sources.reading.patch_loads import load_under_patch
 from stoker.sources.reading.structs import (
     BUFFER,
@@ -28,8 +28,6 @@ from stoker.sources.reading.structs import (
     REGION,
     RUNNING,
 )
-
-_NAP_MICROSECONDS = 20
 
 
 @helper
@@ -78,18 +76,18 @@ def find_regions(
 
 @helper
 def _run_once(load: Any, read: Any, waits: int) -> int:
-    """Run a load unless it is done or another thread has it. Returns its state."""
-    state_at = member_address(load, "state")
+    """Run a load unless it is done or another thread or rank has it. Returns its state."""
+    state_at, pause = member_address(load, "state"), FIRST_NAP_MICROSECONDS
     while True:
         state: int = atomic_load(state_at)
         if state == PENDING or (state < 0 and load.attempt < read.attempt):
             if compare_and_swap(state_at, state, RUNNING):
                 load.attempt = read.attempt
-                state = call(load.kernel, (address_of(load), address_of(read)))
+                state = run_load(load, read, waits)
                 atomic_store(state_at, state)
                 return int(state)
         elif state == RUNNING and waits:
-            call("usleep", (_NAP_MICROSECONDS,))
+            pause = nap(pause)
         else:
             return state
 
@@ -121,7 +119,7 @@ def load_regions(
                         # Threads start far apart: neighbouring chunks share cache lines.
                         nth, _ = load_under_patch(region, *patch, (k + first) % wanted)
                         state = min(state, _run_once(record(loads[nth], LOAD), read, waits))
-                    if state == RUNNING:
+                    if PENDING <= state < READY:
                         unready += 1
                     elif state == READY and wanted == region.load_count:
                         atomic_store(member_address(region, "state"), READY)

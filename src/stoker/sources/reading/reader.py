@@ -13,6 +13,7 @@ from stoker.io.byte_rows import ByteRows
 from stoker.io.fetch import Fetch
 from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
+from stoker.io.sharing.ledger import Sharing
 from stoker.native.program import Program
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.columns import Column
@@ -47,6 +48,7 @@ class ReadPlan(NamedTuple):
     spare_bytes: int = 0  # For variable-length columns that are neither kept nor streamed.
     # For bytes under way. With it, the loader fetches ahead; without, each read fetches for itself.
     fetch_bytes: int = 0
+    sharing: Sharing | None = None  # Set if other ranks on this machine may keep the same rows.
 
 
 class PlannedBlock(NamedTuple):

@@ -18,6 +18,7 @@ PART = struct(
     "read_strided",  # That kernel, if the part needs it.
     "files",  # A LOCAL_FILES record, or 0 if the chunks are fetched.
     "is_checked_later",  # Set if the file is checked for changes after a whole read, not each load.
+    "run_claimed",  # That kernel, if ranks share its loads.
 )
 PART_AXIS = struct(
     "length",
@@ -56,6 +57,7 @@ LOAD = struct(
     "region_count",
     "fetched",  # While it runs on fetched bytes: their address, and how many there are.
     "fetched_size",
+    "claim",  # Its word in shared memory, if other ranks fill the same regions. Or 0.
 )
 
 # `lookup` gives a region at or before the one that holds a row. It is indexed by `row >> shift`,
@@ -89,3 +91,5 @@ BOX_WORDS = (MAX_AXES + 1) * BOX_AXIS.itemsize // 8
 # States of loads and regions. A negative state is a failure: a codec's, a read's or one of these.
 PENDING, RUNNING, READY = 0, 1, 2
 WRONG_SIZE, INEXACT, FALLBACK_FAILED, BAD_INDEX = -201, -202, -203, -204
+# What a claim holds while no rank is working on it.
+FREE, DONE = 0, -1

@@ -3,6 +3,9 @@
 An image is found by its *key*, which says where it lies in the source, and by its *stamp*, the
 size and checksum of its bytes. The bytes are thus still read each time, and a kept image is never
 stale. A JPEG is kept once for each scale that it is decoded at, since the pixels depend on that.
+
+Ranks may share the memory, each at another address. So an image is linked by its *place*, the
+offset of its pixels. It is linked once it is whole, so a rank that is killed only wastes some room.
 """
 
 import io
@@ -21,7 +24,6 @@ from stoker.native.memory import (
     atomic_store,
     compare_and_swap,
     copy_bytes,
-    member_address,
     pointer,
     record,
 )
@@ -29,11 +31,12 @@ from stoker.native.program import Meter, Program
 from stoker.native.records import Record, address, struct
 
 _STORE = struct(
-    "buckets",  # By key, the first of a list of IMAGEs, or 0.
+    "buckets",  # By key, the place of the first of a list of IMAGEs, or 0.
     "bucket_count",
-    "free",  # The address of the next IMAGE.
-    "end",
-    "is_full",  # Set once an image has found no room.
+    "memory",
+    "capacity",
+    "used",  # The address of the count of bytes that are taken.
+    "is_full",  # That of a word which is set once an image has found no room.
     "largest",  # The most bytes that one image may take, also while it is decoded.
     "tables",  # For CRCs.
 )
@@ -44,30 +47,44 @@ IMAGE_BYTES = IMAGE.itemsize
 _IN_PYTHON = 0
 
 _BYTES_PER_BUCKET, _ALIGNMENT, _READ_BYTES = 1 << 12, 64, 1 << 18
+_COUNTER_BYTES = 16
 
 
 class KeptImages:
-    """Up to `capacity` bytes of images, in the order of their arrival. None ever leaves.
+    """The images that fit `memory`, in the order of their arrival. None ever leaves.
 
     Under a shuffle, no other choice of images would be found more often.
     """
 
-    def __init__(self, capacity: int, largest: int) -> None:
-        # The system gives both their pages only as they are written.
-        buckets = np.zeros(capacity // _BYTES_PER_BUCKET + 1, np.int64)
-        self.memory = np.empty(max(capacity - buckets.nbytes, 0), np.uint8)
+    def __init__(self, index: Array, memory: Array, *, largest: int) -> None:
+        words, self.memory = index.view(np.int64), memory
+        self._used, is_full, buckets = words[:1], words[1:2], words[2:]
         self.record = Record(
             _STORE,
             buckets=buckets,
             bucket_count=len(buckets),
-            free=self.memory,
-            end=address(self.memory) + len(self.memory),
+            memory=memory,
+            capacity=len(memory),
+            used=self._used,
+            is_full=is_full,
             largest=min(largest, len(self.memory)),
             tables=crc32c.crc_tables(),
         )
 
+    @staticmethod
+    def sizes(capacity: int) -> tuple[int, int]:
+        """The bytes of `index`, which must start as zeros, and of `memory`."""
+        index = _COUNTER_BYTES + 8 * (capacity // _BYTES_PER_BUCKET + 1)
+        return index, max(capacity - index, 0)
+
+    @classmethod
+    def allocate(cls, capacity: int) -> tuple[Array, Array]:
+        """The system gives both their pages only as they are written."""
+        index, memory = cls.sizes(capacity)
+        return np.zeros(index, np.uint8), np.empty(memory, np.uint8)
+
     def used_bytes(self) -> int:
-        return self.record.get("free") - address(self.memory)
+        return int(self._used[0])
 
 
 class Keeping(NamedTuple):
@@ -127,25 +144,32 @@ def _bucket(store: Any, key: int) -> int:
 
 
 @helper
+def _image_at(store: Any, place: int) -> int:
+    """The address of an IMAGE, or 0 for the end of a list."""
+    return int(store.memory + place - IMAGE_BYTES) if place else 0
+
+
+@helper
 def may_serve(store_at: int, key: int, size: int) -> bool:
     """Whether a file of `size` bytes may be kept, now or already, so that its stamp is needed."""
     store = record(store_at, _STORE)
-    at = atomic_load(_bucket(store, key))
+    at = _image_at(store, atomic_load(_bucket(store, key)))
     while at and record(at, IMAGE).key != key:
-        at = record(at, IMAGE).next
-    return bool(at or (size <= store.largest and not atomic_load(member_address(store, "is_full"))))
+        at = _image_at(store, record(at, IMAGE).next)
+    return bool(at or (size <= store.largest and not atomic_load(store.is_full)))
 
 
 @helper
 def find(store_at: int, key: int, stamp: int, reduction: int, meters: int) -> int:
     """The address of an IMAGE, or 0."""
-    at: int = atomic_load(_bucket(record(store_at, _STORE), key))
+    store = record(store_at, _STORE)
+    at = _image_at(store, atomic_load(_bucket(store, key)))
     while at:
         image = record(at, IMAGE)
         if image.key == key and image.stamp == stamp and image.reduction == reduction:
             pointer(meters, np.int64)[Meter.REUSED_IMAGES.value] += 1
             break
-        at = image.next
+        at = _image_at(store, image.next)
     return at
 
 
@@ -155,9 +179,9 @@ def has_room(store_at: int, nbytes: int, decoding_bytes: int) -> bool:
     store = record(store_at, _STORE)
     if decoding_bytes > store.largest:
         return False
-    if atomic_load(member_address(store, "free")) + _taken_by(nbytes) > store.end:
-        atomic_store(member_address(store, "is_full"), 1)
-    return not atomic_load(member_address(store, "is_full"))
+    if atomic_load(store.used) + _taken_by(nbytes) > store.capacity:
+        atomic_store(store.is_full, 1)
+    return not atomic_load(store.is_full)
 
 
 @helper
@@ -169,20 +193,20 @@ def _taken_by(nbytes: int) -> int:
 def keep(store_at: int, header: tuple[int, ...], pixels: int, meters: int) -> None:
     """Copy an image in, if there is room. `header` is the members of IMAGE after the first."""
     store, nbytes = record(store_at, _STORE), header[-2] * header[-1]
-    free = member_address(store, "free")
     while True:
-        at = atomic_load(free)
+        used = atomic_load(store.used)
         if not has_room(store_at, nbytes, nbytes):
             return
-        if compare_and_swap(free, at, at + _taken_by(nbytes)):
+        if compare_and_swap(store.used, used, used + _taken_by(nbytes)):
             break
+    at = store.memory + used
     for k in range(len(header)):
         pointer(at, np.int64)[k + 1] = header[k]
     copy_bytes(at + IMAGE_BYTES, pixels, nbytes)
     image = record(at, IMAGE)
     bucket = _bucket(store, image.key)
     image.next = atomic_load(bucket)
-    while not compare_and_swap(bucket, image.next, at):
+    while not compare_and_swap(bucket, image.next, used + IMAGE_BYTES):
         image.next = atomic_load(bucket)
     pointer(meters, np.int64)[Meter.KEPT_IMAGES.value] += 1
     pointer(meters, np.int64)[Meter.KEPT_IMAGE_BYTES.value] += nbytes
