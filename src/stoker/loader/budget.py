@@ -72,7 +72,7 @@ def mixed_groups(groups: RowGroups) -> int:
 def least_memory(planner: MemoryPlanner, too_little: int, requirement: Requirement) -> int:
     low, high = too_little, planner.memory_to_hold_all()
     for _ in range(_SEARCH_STEPS):
-        middle = _rounded_up(math.isqrt(low * high))
+        middle = rounded_up(math.isqrt(low * high))
         if middle >= high:
             break
         suffices = requirement(planner.divide(middle), planner.batch_size)
@@ -90,7 +90,7 @@ def _require_room_for_spread_rows(planner: MemoryPlanner, plan: MemoryPlan, memo
 
     for span in (x for x in spreads if not fits(x, plan)):
         while not fits(span, plan) or not works(plan, planner.batch_size):
-            plan = planner.divide(memory := _rounded_up(memory + memory // 8))
+            plan = planner.divide(memory := rounded_up(memory + memory // 8))
         raise ConfigError(
             f"what a sample takes of {span.column.name!r} is spread over "
             f"{format_bytes(spreads[span])} of a remote array; pass "
@@ -103,7 +103,7 @@ def _has_window(plan: MemoryPlan) -> bool:
     return plan.data_bytes >= 0 and (plan.streaming is None or plan.streaming.mixed_blocks > 0)
 
 
-def _rounded_up(count: int) -> int:
+def rounded_up(count: int) -> int:
     """To the three digits that a message shows, so that the figure shown is the one tried."""
     step: int = 10 ** max(len(str(count)) - 3, 0)
     return -(-count // step) * step

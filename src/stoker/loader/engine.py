@@ -35,6 +35,7 @@ from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.loader.order.pools import holding_pools
 from stoker.loader.outputs import HandOver, hand_over
 from stoker.loader.report.fallbacks import fallbacks_of_loader, warn_of_costly_fallbacks
+from stoker.loader.report.idle_threads import warn_of_idle_threads
 from stoker.loader.report.remedies import remedies_for
 from stoker.loader.report.stats import Counters, Stats
 from stoker.loader.sharding import default_threads, may_share_memory, resolve_shard
@@ -206,7 +207,7 @@ class LoaderEngine:
     def stats(self) -> Stats:
         threads = self._pipeline.concurrency.threads if self._pipeline else None
         remedies = remedies_for(
-            self._options, self._stages, self._planner, self._plan, self._placement, threads
+            self._options, self._stages, self._planner, self._plan, self._placement, self._host
         )
         layouts, fields = self.view.layouts, self.view.fields
         sample_bytes = sum(
@@ -216,6 +217,11 @@ class LoaderEngine:
         fallbacks = (*fallbacks_of_loader(self._stages), *sharing.refusals)
         stats = self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
         return replace(stats, shared_bytes=sharing.nbytes)
+
+    @property
+    def _host(self) -> HostPipeline | None:
+        pipeline = self._pipeline
+        return pipeline.host if isinstance(pipeline, DeviceUploader) else pipeline
 
     @functools.cached_property
     def _checked_objects(self) -> list[Objects]:
@@ -265,8 +271,7 @@ class LoaderEngine:
 
         It still does for a file that was deleted, or is out of reach.
         """
-        before, pipeline = self._states_on_opening, self._pipeline
-        host = pipeline.host if isinstance(pipeline, DeviceUploader) else pipeline
+        before, host = self._states_on_opening, self._host
         files = host.reader.open_files if host else None
         if files and files.has_failed_mapping:
             return True
@@ -295,4 +300,6 @@ class LoaderEngine:
                 if self._placement
                 else HostPipeline(self._stages, plan, batch_size, threads, options.prefetch)
             )
+            if self._host:
+                warn_of_idle_threads(self._host, self._planner, options.memory)
         return self._pipeline

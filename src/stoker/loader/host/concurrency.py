@@ -26,6 +26,11 @@ class Concurrency(NamedTuple):
     batches: int  # In each job.
     pieces: int = 1  # Of each job. If there are several, it has one batch.
 
+    @property
+    def busy(self) -> int:
+        """The threads that can fill batches at once."""
+        return min(self.threads, self.jobs * self.pieces)
+
 
 class JobCosts(NamedTuple):
     """The memory that a job takes."""

@@ -15,6 +15,7 @@ from stoker.loader.host.concurrency import (
     slot_bytes,
 )
 from stoker.loader.host.image_memory import ImageMemory
+from stoker.loader.host.image_threads import ImageThreads
 from stoker.loader.host.slots import HELD_SLOTS, LooseSlots, Slots
 from stoker.loader.order.memory_plan import MemoryPlan
 from stoker.loader.outputs import tensor_kind
@@ -78,11 +79,16 @@ class HostPipeline:
         if threads > 1 and fit(plan).jobs == 1 and fit(lent).jobs > 1:
             plan = lent
         self.plan, self.concurrency = plan, fit(plan)
+        # Images get what the data leaves: first for more threads, then to be kept.
+        room = plan.ring_bytes + plan.for_reader.spare_bytes - reader.held_bytes
+        self.image_threads = None
+        if decoding := sum(x.scratch_bytes for y in stages.decoded_together for x in y.values()):
+            can_share = _can_share(reader, stages)
+            self.image_threads = ImageThreads(costs, threads, decoding, can_share, prefetch)
+            self.concurrency = self.image_threads.widened(self.concurrency, room)
         threads, jobs, batches, pieces = self.concurrency
         self.piece_size = piece_size = -(-batch_size // pieces)
-        # Images get what the batches and the data leave.
-        spare = plan.ring_bytes - slot_bytes(costs, jobs, batches)
-        spare += plan.for_reader.spare_bytes - reader.held_bytes
+        spare = room - slot_bytes(costs, jobs, batches)
         self.images = ImageMemory(stages, spare, threads, plan.for_reader.sharing)
 
         def delivered(field: Field) -> tuple[Field, int, int, int, ComputeDevice | None]:

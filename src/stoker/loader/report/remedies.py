@@ -1,9 +1,10 @@
 """What would speed up each stage of a loader, beside more threads."""
 
 from stoker.loader.device.placement import Placement
+from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.options import Options
 from stoker.loader.order.memory_plan import MemoryPlan, MemoryPlanner
-from stoker.loader.sharding import default_threads
+from stoker.loader.report.idle_threads import remedy_for_idle_threads
 from stoker.loader.stages import FieldStages
 from stoker.units import format_bytes
 
@@ -14,9 +15,9 @@ def remedies_for(
     planner: MemoryPlanner,
     plan: MemoryPlan,
     placement: Placement | None,
-    threads: int | None,
+    host: HostPipeline | None,
 ) -> dict[str, str]:
-    """Advice by stage. `threads` are those in use, if the loader has started."""
+    """Advice by stage. There is a `host` pipeline once the loader has started."""
     remedies, view = {}, stages.view
     stored = sum(column.is_stored for column in view.table.columns)
     if plan.streaming:
@@ -40,7 +41,6 @@ def remedies_for(
         enough = format_bytes(placement.bytes_to_reside)
         remedies["transfer"] = f'pass device_memory="{enough}" to upload the data only once'
         remedies.setdefault("read", remedies["transfer"])
-    wanted = options.threads or default_threads()
-    if threads and threads < wanted and view.encodings and not options.prefetch:
-        remedies["decode"] = f"raise memory, which holds batches for {threads} of {wanted} threads"
+    if host and (remedy := remedy_for_idle_threads(host, planner, options.memory)):
+        remedies["decode"] = remedy
     return remedies
