@@ -35,6 +35,14 @@ def test_mixup_blends_each_image_with_the_one_before(dtype, any_device):
         assert_allclose(batch["image"].astype("f8"), expected, rtol=rounding)
 
 
+def test_a_batch_that_is_not_mixed_gets_shares_all_the_same(any_device):
+    images, step = samples((3, 5, 7), "f4", 120), T.RandomApply([T.MixUp(num_classes=6)])
+    batches = mixed(step, images, device=any_device)
+    are_whole = [(batch["label"] == np.eye(6)).all() for batch in batches]
+    are_same = [(x["image"] == y).all() for x, y in zip(batches, np.split(images, 20), strict=True)]
+    assert are_whole == are_same and 4 < sum(are_same) < 16
+
+
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_cutmix_takes_one_box_and_weighs_labels_by_its_area(dtype, any_device):
     images = np.arange(120).astype(dtype).reshape(-1, 1, 1, 1, 1) * np.ones((2, 3, 9, 6), dtype)

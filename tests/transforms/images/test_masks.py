@@ -127,3 +127,11 @@ def test_a_mask_without_channels_has_none_to_move():
     fields = {"image": Field((6, 7, 3), "u1"), "gt": Field((6, 7), "u1")}
     stages = plan({("image", T.Mask("gt")): [T.ChannelsFirst(), T.ChannelsLast()]}, fields)
     assert stages == {"image": [], "gt": []}
+
+
+@pytest.mark.parametrize(("name", "channels"), [("mask", 3), ("target", 1)])
+@pytest.mark.parametrize("transform", [T.GaussianBlur(3), T.ColorJitter(0.5), T.RandomInvert()])
+def test_a_transform_of_values_warns_of_an_unmarked_mask(name, channels, transform):
+    fields = {"image": np.zeros((2, 3, 8, 8), "u1"), name: np.zeros((2, channels, 8, 8), "u1")}
+    with pytest.warns(stoker.StokerWarning, match=f"change its values.*Mask..{name}"):
+        stoker.Loader(stoker.Arrays(fields), 2, transform={("image", name): [transform]})

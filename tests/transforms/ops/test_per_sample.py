@@ -107,8 +107,10 @@ def test_torch_draws_follow_the_sample_and_leave_the_global_generator_alone():
     assert torch.equal(before, torch.get_rng_state())
 
 
-def test_fields_cannot_share_a_function_with_a_generator_of_its_own():
+def test_a_generator_of_its_own_is_doubted_and_cannot_be_shared():
     noise = random.Random(0).random
+    with pytest.warns(stoker.StokerWarning, match="batches will not repeat"):
+        apply(T.PerSample(lambda x: x + noise()), IMAGES)
     with pytest.raises(stoker.ConfigError, match="would not stay aligned"):
         load({("x", "y"): T.PerSample(lambda x: x + noise())}, {"x": IMAGES, "y": IMAGES})
 

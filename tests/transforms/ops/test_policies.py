@@ -86,5 +86,5 @@ def test_a_mask_is_refused():
     fields = {"image": photos(), "mask": photos()[:, :1]}
     with pytest.raises(stoker.ConfigError, match="images alone"):
         load({("image", T.Mask("mask")): [T.RandAugment()]}, fields)
-    with pytest.warns(UserWarning, match="named like a mask"):
+    with pytest.warns(UserWarning, match="looks like a mask"):
         load({("image", "mask"): [T.RandAugment()]}, fields)

@@ -43,6 +43,26 @@ def test_a_choice_of_flips_is_shared_and_works_before_sizing():
     np.testing.assert_array_equal(early["x"][:-1], batch["x"][:-1])
 
 
+@pytest.mark.parametrize("vary", [False, True])
+@pytest.mark.parametrize(
+    ("choices", "after"),
+    [
+        ([[T.Resize((6, 7))], [T.CenterCrop((6, 7))], [T.Resize(12), T.CenterCrop((6, 7))]], []),
+        ([[T.CenterCrop(12), T.RandomInvert(1)], [T.Resize((4, 5))], []], [T.Resize((8, 8))]),
+        ([[T.RandomApply([T.CenterCrop(5)], 1)], [T.CenterCrop((9, 10))]], [T.PadTo(12)]),
+    ],
+)
+def test_choices_may_crop_and_resize(choices, after, vary):
+    """Each sample is what one choice alone makes of it."""
+    images = samples((2, 9, 10), "u1", 30)
+    if vary:
+        images = np.fromiter((x[:, : 8 - k % 2] for k, x in enumerate(images)), object)
+    found = apply([T.RandomChoice(choices), *after], images)
+    alone = [apply([*choice, *after], images) for choice in choices]
+    matches = np.array([(found == x).all(axis=(1, 2, 3)) for x in alone])
+    assert (matches.sum(axis=0) == 1).all() and matches.any(axis=1).all()
+
+
 def adding_in_place(amount):
     return T.MapBatch(lambda batch: {"x": np.add(batch["x"], amount, out=batch["x"])})
 
@@ -59,6 +79,12 @@ def test_each_batch_gets_one_step_whatever_the_threads():
     assert_shares(one, {1: 0.75, 2: 0.25})
 
 
+def test_a_step_may_be_left_out():
+    step = T.RandomApply([T.RandomChoice([adding_in_place(1), adding_in_place(2), []])], 0.6)
+    batches = stoker.Loader(stoker.Arrays({"x": np.zeros(1500)}), 1, transform=step)
+    assert_shares(np.array([x["x"] for x in batches]), {0: 0.6, 1: 0.2, 2: 0.2})
+
+
 @pytest.mark.parametrize(
     ("transform", "message"),
     [
@@ -67,6 +93,7 @@ def test_each_batch_gets_one_step_whatever_the_threads():
         (lambda: T.RandomChoice([add(1), add(2)], p=[0, 0]), "not all 0"),
         (lambda: T.RandomChoice([add(1), adding_in_place(1)]), "step of its own"),
         (lambda: {"x": [T.RandomChoice([adding_in_place(1)])]}, "step of its own"),
+        (lambda: {"x": [T.RandomApply([adding_in_place(1)])]}, "step of its own"),
         (lambda: [T.RandomChoice([add(1)])], "belongs in a dict"),
         (
             lambda: T.RandomChoice([adding_in_place(1), T.MapBatch(lambda x: {"y": x["x"]})]),

@@ -19,6 +19,7 @@ from tests.transforms.targets.painted import (
 
 FLIPS = [T.RandomHorizontalFlip(), T.RandomVerticalFlip()]
 CENTRE = T.CenterCrop(32)
+SHORTEST = T.RandomShortestSize([36, 40])
 # The box around a warped one that is partly outside is larger than what the image shows.
 ROOM, WHOLE = T.Pad(30), T.CenterCrop(132)
 # Each with how far a box may be from what the image shows.
@@ -32,6 +33,8 @@ PIPELINES = {
     "border": ([T.Pad((1, 2, 3, 4)), T.RandomZoomOut(0, (1, 1.5)), T.CenterCrop(70)], 0),
     "jitter": ([T.ScaleJitter((40, 40), (0.8, 1.3)), FLIPS[0], T.PadTo(56)], 1),
     "sizes": ([T.RandomChoice([T.RandomResize(30, 40), T.RandomShortestSize([36])]), CENTRE], 1),
+    "detr": ([T.RandomChoice([SHORTEST, [T.Resize(50), T.RandomCrop(40), SHORTEST]]), CENTRE], 1.5),
+    "crops": ([T.RandomChoice([T.RandomResizedCrop(32, (0.5, 1)), [T.Resize(36), CENTRE]])], 1),
     "turn": ([ROOM, T.RandomAffine(90, (0.1, 0.1), shear=10), WHOLE], 1.5),
     "expand": ([T.RandomApply([T.RandomRotation(40, expand=True)]), WHOLE], 1.5),
     "perspective": ([ROOM, T.RandomChoice([T.RandomPerspective(0.3), FLIPS[0]]), WHOLE], 1.5),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 import torchvision
 from numpy.testing import assert_allclose, assert_array_equal
@@ -171,6 +172,49 @@ def test_types_are_converted_as_torchvision_does():
         apply(T.from_torchvision(v2.ToDtype(torch.uint8, scale=True)), images / 255)
 
 
+@pytest.mark.parametrize(
+    ("theirs", "shape", "dtype"),
+    [
+        (v1.ToTensor(), (5, 6), "u1"),
+        (v1.ToTensor(), (5, 6), "i2"),
+        (v1.ToTensor(), (5, 6), "f8"),
+        (v2.Compose([torch.from_numpy, v2.ToDtype(torch.float32, scale=True)]), (3, 5, 6), "i2"),
+        (v2.Compose([torch.from_numpy, v2.RGB()]), (1, 5, 6), "u1"),
+        (v2.Compose([torch.from_numpy, v2.RGB()]), (3, 5, 6), "u1"),
+    ],
+)
+def test_stored_arrays_get_torchvisions_shapes_and_scales(theirs, shape, dtype):
+    images, last = samples(shape, dtype), getattr(theirs, "transforms", [theirs])[-1]
+    expected = np.stack([theirs(x) for x in images])
+    assert_allclose(apply(T.from_torchvision(last), images), expected, rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("theirs", [v1.ToTensor(), v2.ToDtype(torch.float32, scale=True)])
+def test_channels_that_stay_last_are_pointed_out(theirs):
+    with pytest.warns(stoker.StokerWarning, match="ChannelsFirst"):
+        apply(T.from_torchvision(theirs), samples((5, 6, 3), "u1"))
+
+
+def test_timms_training_pipeline_is_taken_but_for_its_policy():
+    options = {"is_training": True, "color_jitter": None, "re_prob": 0.25, "re_mode": "pixel"}
+    crop, *_, erasing = T.from_torchvision(timm.data.create_transform(16, **options))
+    assert state(crop) == state(T.RandomResizedCrop(16, interpolation="bilinear"))
+    assert state(erasing) == state(T.RandomErasing(0.25, (0.02, 1 / 3), erasing._ratio, "random"))
+    assert_allclose(erasing._ratio, (0.3, 1 / 0.3))
+    twins = T.from_torchvision(timm.data.create_transform(16, interpolation="random", **options))
+    assert apply(twins, samples((3, 20, 24), "u1")).shape[1:] == (3, 16, 16)
+    with pytest.raises(stoker.ConfigError, match=r"timm.RandAugment has no twin.*torchvision's"):
+        T.from_torchvision(timm.data.create_transform(16, auto_augment="rand-m9", **options))
+
+
+def test_mixing_may_be_left_out():
+    mixing = v2.RandomChoice([v2.MixUp(num_classes=4), v2.Identity()])
+    script = script_class("RandomCutMix", num_classes=4, p=0.5, alpha=1.0)
+    fields = {"image": samples((1, 6, 6), "f4", 4), "label": np.arange(4)}
+    for theirs in (v2.RandomApply([mixing]), v1.RandomChoice([script])):
+        assert load(T.from_torchvision(theirs), fields)["label"].shape == (4, 4)
+
+
 class Subclass(v2.RandomHorizontalFlip):
     pass
 
@@ -217,7 +261,7 @@ def test_a_preset_gives_its_values_within_one_level(weights):
 
 def script_class(name, **attributes):
     """Like an object of the reference scripts, which are not part of torchvision's package."""
-    return type(name, (types.SimpleNamespace,), {})(**attributes)
+    return type(name, (types.SimpleNamespace,), {"__call__": None})(**attributes)
 
 
 @pytest.mark.parametrize("module", [v1, v2])
@@ -270,6 +314,14 @@ def segmentation_pipelines():
         script_class("Normalize", mean=0.5, std=0.5),
     ]
     yield script_class("Compose", transforms=own)
+    yield script_class("Compose", transforms=[*own[:3], script_class("ToTensor"), own[-1]])
+
+
+def test_a_class_that_a_project_has_changed_is_refused():
+    own = script_class("RandomResize", min_size=10, max_size=40, ratio=0.5)
+    pipeline = script_class("Compose", transforms=[own])
+    with pytest.raises(stoker.ConfigError, match="RandomResize has no twin"):
+        T.from_torchvision(script_class("SegmentationPresetTrain", transforms=pipeline))
 
 
 @pytest.mark.parametrize("pipeline", list(segmentation_pipelines()))

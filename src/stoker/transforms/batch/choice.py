@@ -11,26 +11,28 @@ from stoker.transforms.compiler.probability import Probability
 
 
 class ChoiceStage(BatchStage):
-    """The stage that gives a batch to the step whose condition chooses it."""
+    """The stage that gives a batch to the step whose condition chooses it. None does nothing."""
 
     def __init__(
         self,
-        steps: Sequence[BatchTransform],
+        steps: Sequence[BatchTransform | None],
         conditions: Sequence[Probability],
         examples: Examples,
         salt: int,
     ) -> None:
         outcomes = [*(_copy(examples) for _ in steps[1:]), examples]
+        places = [place for place, step in enumerate(steps) if step]
         self._stages = stages = [
-            step._stage(outcomes[place], make_key(salt, place)) for place, step in enumerate(steps)
+            step._stage(outcomes[k], make_key(salt, k)) for k, step in enumerate(steps) if step
         ]
         for step, outcome in zip(steps, outcomes, strict=True):
             if outcome.fields != examples.fields:
                 raise ConfigError(
-                    f"the steps of a RandomChoice must give the same fields, but {step!r} gives "
-                    f"{outcome.fields}, and {steps[-1]!r} gives {examples.fields}"
+                    f"steps that are chosen at random must give the same fields, but "
+                    f"{step or 'no step'} gives {outcome.fields}, and {steps[-1] or 'no step'} "
+                    f"gives {examples.fields}"
                 )
-        self._conditions, self._salt = conditions, salt
+        self._conditions, self._salt = [conditions[place] for place in places], salt
         self.buffers = {key: field for stage in stages for key, field in stage.buffers.items()}
         self.runs_users_python = any(stage.runs_users_python for stage in stages)
         self.scratch_bytes = max(stage.scratch_bytes for stage in stages)

@@ -6,25 +6,28 @@ transform has kept as attributes. The tables here hold the exceptions.
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from enum import Enum
+from collections.abc import Callable
 from typing import Any
 
 import stoker.transforms as T  # It imports this file, so its names are looked up in each call.
 from stoker.errors import ConfigError
 from stoker.transforms.batch.stage import BatchTransform
-from stoker.transforms.bridges.stand_ins import PadIfSmaller, ToDtype
+from stoker.transforms.bridges.arguments import arguments_of, plain, to_dtype
+from stoker.transforms.bridges.relatives import SCRIPT_TWINS, TIMM_TWINS, segmentation_twins
+from stoker.transforms.bridges.stand_ins import RGB, ToDtype, ToTensor
 from stoker.transforms.compiler.described import brief
 from stoker.transforms.compiler.foreign import REFERENCE_PRESETS, held_by
 from stoker.transforms.compiler.transform import Transform
 
-# timm's pipelines are torchvision's, but for these.
+# timm's other names for torchvision's.
 _FROM_TIMM = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
 _FROM_PILLOW = ("ToTensor", "PILToTensor", "ToImage")
-# The names of the types that a dict by type may give for an image.
-_IMAGE_TYPES = ("Image", "Tensor", "Video", "others")
-# The label that the reference segmentation pipeline gives to padding.
-_IGNORED_CLASS = 255
+# What does the work of some that have no twin, and better than PerSample.
+_INSTEAD = {
+    "ConvertBoundingBoxFormat": "BoundingBoxes takes any format, and MapBatch can convert it",
+    "timm.AutoAugment": "Stoker's is torchvision's, which differs a little",
+    "timm.RandAugment": "Stoker's is torchvision's, which differs a little",
+}
 
 
 def from_torchvision(transform: Any) -> list[Any]:
@@ -55,7 +58,8 @@ def _twins(transform: Any, *, on_pillow: bool) -> list[Any]:
             return [T.RandomApply([x for twins in inner for x in twins], transform.p)]
         return [T.RandomChoice([x[0] if len(x) == 1 else x for x in inner], transform.p)]
     if name not in (*_OTHERWISE, *T.__all__):
-        raise _refusal(transform, "has no twin in Stoker")
+        instead = f" ({_INSTEAD[name]})" if name in _INSTEAD else ""
+        raise _refusal(transform, f"has no twin in Stoker{instead}")
     try:
         if name in _OTHERWISE:
             return _OTHERWISE[name](transform)
@@ -68,9 +72,9 @@ def _name(kind: Any) -> str:
     """That of a class that is known, or else "". A subclass may do anything, so it is not."""
     name, package = getattr(kind, "__name__", ""), str(kind.__module__).partition(".")[0]
     if package == "timm":
-        return _FROM_TIMM.get(name, "")
+        return _FROM_TIMM.get(name, f"timm.{name}")
     is_known = package == "torchvision" or (package, name) == ("torch", "Sequential")
-    return name if is_known or name in (*REFERENCE_PRESETS, "PadIfSmaller") else ""
+    return name if is_known or name in (*REFERENCE_PRESETS, *SCRIPT_TWINS) else ""
 
 
 def _refusal(transform: Any, cause: str) -> ConfigError:
@@ -78,7 +82,7 @@ def _refusal(transform: Any, cause: str) -> ConfigError:
         return ConfigError(f"{transform.__name__} is a class; write {transform.__name__}(...)")
     if not callable(transform):
         return ConfigError(f"from_torchvision needs a transform, not {brief(transform)}")
-    name = getattr(transform, "__name__", type(transform).__name__)
+    name = _name(type(transform)) or getattr(transform, "__name__", type(transform).__name__)
     return ConfigError(
         f'{name} {cause}. Run it in PerSample(..., as_type="torch") or "pil", as in '
         "from_torchvision([first, PerSample(...), last])"
@@ -96,67 +100,21 @@ def _in_order(transforms: list[Any], *, on_pillow: bool) -> list[Any]:
 
 
 def _namesake(transform: Any, twin: Any, *, on_pillow: bool) -> Any:
-    ours, arguments = inspect.signature(twin).parameters, _arguments(transform, on_pillow=on_pillow)
+    ours, arguments = (
+        inspect.signature(twin).parameters,
+        arguments_of(transform, on_pillow=on_pillow),
+    )
     if unknown := [name for name in arguments if name not in ours]:
         raise ConfigError(f"Stoker's takes no {unknown[0]}")
     # Defaults are left out, so that the repr is short.
-    return twin(**{x: y for x, y in arguments.items() if y != _plain(ours[x].default)})
-
-
-def _arguments(transform: Any, *, on_pillow: bool) -> dict[str, Any]:
-    """Those that it was made with, from the forms in which it has kept them."""
-    kind = type(transform)
-    arguments = {
-        name: _plain(getattr(transform, "options" if name == "sampler_options" else name))
-        for name in inspect.signature(kind).parameters
-        if name != "labels_getter"
-    }
-    if (fill := arguments.pop("fill", None)) is not None:
-        arguments["fill"] = _fill(fill)
-    if "antialias" in arguments:
-        arguments["antialias"] = on_pillow or bool(arguments["antialias"])  # Pillow always does.
-    if kind.__name__ == "RandomErasing" and arguments["value"] is None:
-        arguments["value"] = "random"
-    if kind.__name__ == "RandomCrop" and ".v2." in kind.__module__ and arguments["padding"]:
-        left, right, top, bottom = arguments["padding"]
-        arguments["padding"] = left, top, right, bottom
-    return arguments
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Enum):
-        return value.value
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
-
-
-def _for_image_and_mask(argument: Any) -> tuple[Any, Any]:
-    """From one value for both, or from a dict by type."""
-    if not isinstance(argument, Mapping):
-        return argument, argument
-    named = {getattr(key, "__name__", key): value for key, value in argument.items()}
-    image = next((named[name] for name in _IMAGE_TYPES if name in named), None)
-    return image, named.get("Mask", named.get("others"))
-
-
-def _fill(fill: Any) -> Any:
-    image, mask = (_plain(x) or 0 for x in _for_image_and_mask(fill))
-    return image if image == mask else {T.Mask: mask, "others": image}
-
-
-def _to_dtype(dtype: Any, scale: bool) -> list[Any]:
-    by_kind = _for_image_and_mask(dtype) if isinstance(dtype, Mapping) else (dtype, None)
-    image, mask = (x and str(x).removeprefix("torch.") for x in by_kind)
-    if scale and image and "float" in image and not mask:
-        return [T.ToFloat() if image == "float32" else T.ToFloat(image)]
-    return [ToDtype(image, scale=scale, mask=mask)]
+    return twin(**{x: y for x, y in arguments.items() if y != plain(ours[x].default)})
 
 
 def _preset(preset: Any) -> list[Any]:
     """A classifier's, or a segmenter's, which does not crop and may not resize."""
     sizing: list[Any] = []
     if preset.resize_size:
-        sizing.append(T.Resize(preset.resize_size[0], _plain(preset.interpolation)))
+        sizing.append(T.Resize(preset.resize_size[0], plain(preset.interpolation)))
     if hasattr(preset, "crop_size"):
         sizing.append(T.CenterCrop(preset.crop_size[0]))
     return [*sizing, T.ToFloat(), T.Normalize(preset.mean, preset.std)]
@@ -170,36 +128,23 @@ def _sanitizing(transform: Any) -> list[Any]:
 
 _OTHERWISE: dict[str, Callable[[Any], list[Any]]] = {
     "ClampBoundingBoxes": lambda _: [],
-    "ConvertImageDtype": lambda x: _to_dtype(x.dtype, scale=True),
+    "ConvertImageDtype": lambda x: to_dtype(x.dtype, scale=True),
     "Identity": lambda _: [],
     "ImageClassification": _preset,
     "ObjectDetection": lambda _: [T.ToFloat()],
-    "PadIfSmaller": lambda x: [PadIfSmaller(x.size, _fill(x.fill))],
     "PILToTensor": lambda _: [],
+    "RGB": lambda _: [RGB()],
     "SanitizeBoundingBoxes": _sanitizing,
     "SemanticSegmentation": _preset,
-    "ToDtype": lambda x: _to_dtype(x.dtype, x.scale),
+    "ToDtype": lambda x: to_dtype(x.dtype, x.scale),
     "ToImage": lambda _: [],
     "ToPILImage": lambda _: [ToDtype("uint8", scale=True)],
     "ToPureTensor": lambda _: [],
-    "ToTensor": lambda _: [T.ToFloat()],
+    "ToTensor": lambda _: [ToTensor()],
+    **SCRIPT_TWINS,
+    **TIMM_TWINS,
 }
 
 
 def _of_segmentation_script(own: Any) -> list[Any]:
-    """Without v2, the reference script has classes of its own, which take an image and a mask."""
-    match type(own).__name__:
-        case "RandomResize":
-            return [T.RandomResize(own.min_size, own.max_size + 1)]
-        case "RandomHorizontalFlip":
-            return [T.RandomHorizontalFlip(own.flip_prob)]
-        case "RandomCrop":
-            fill = {T.Mask: _IGNORED_CLASS, "others": 0}
-            return [PadIfSmaller(own.size, fill), T.RandomCrop(own.size)]
-        case "PILToTensor":
-            return [ToDtype(None, mask="int64")]
-        case "ToDtype" | "ConvertImageDtype":
-            return _to_dtype(own.dtype, getattr(own, "scale", True))
-        case "Normalize":
-            return [T.Normalize(own.mean, own.std)]
-    raise _refusal(own, "has no twin in Stoker")
+    return segmentation_twins(own) or _twins(own, on_pillow=True)

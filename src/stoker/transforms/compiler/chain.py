@@ -168,22 +168,36 @@ class Chain:
     def add_geometry(
         self, ops: Sequence[GeometryOp], size: tuple[int, int] | None, **options: Any
     ) -> None:
-        """Add geometry to `varying` images. With a `size`, they have that one from here on."""
+        """Add geometry to `varying` images. With a `size`, they have that one from here on.
+
+        Under `conditions`, only some get it, so their sizes still vary.
+        """
         assert self.varying
         if "method" in options:
             options["rounds"] = not self._fusion.changes_values
-        conditions = () if size else self.conditions
-        if self.varying.add(self._fusion, only_if(conditions, ops), **options):
+        if self.varying.add(self._fusion, only_if(self.conditions, ops), **options):
             self._fusion = Fusion.identity(self.field)
         if crops := any(op.kind in CROPS for op in ops):
             self.draw_ranges.append((VARIES, VARIES))
-        if size:
+        if size and self.conditions:
+            self.varying.end_pass(self._fusion)
+            self._fusion = Fusion.identity(self.field)
+        elif size:
             # Only a `DecodeStage` reports sizes, by which fields that may differ are compared.
             is_aligned = not crops or len(self.shared_shapes) == self._varied_with
-            native = self.varying.native_stage(self._fusion, size) if is_aligned else None
-            self._stages.append(native or self.varying.stage(self._fusion, size))
-            self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
-            self.boxes = None
+            self._end_varying(size, may_be_native=is_aligned)
+
+    def expect_size(self, size: tuple[int, int]) -> None:
+        """Stop treating images as `varying`. One that has another size is an error."""
+        assert self.varying
+        self.varying.add(self._fusion, to_size(GeometryKind.EXPECT, size))
+        self._end_varying(size, may_be_native=True)
+
+    def has_size(self, size: tuple[int, int]) -> bool:
+        """Whether the images have that height and width, as far as the first can tell."""
+        if not self.varying:
+            return self.field.shape[-2:] == size
+        return not self.varying.draws_sizes and self._first_size() == size
 
     def refuse_ragged(self) -> None:
         if self.ragged:
@@ -368,8 +382,14 @@ class Chain:
                 "RandomResizedCrop or Resize((height, width)) must follow, to bring them to one"
             )
         if self.varying:
-            size = self._first_size()
-            self.add_geometry(to_size(GeometryKind.EXPECT, size), size)
+            self.expect_size(self._first_size())
+
+    def _end_varying(self, size: tuple[int, int], *, may_be_native: bool) -> None:
+        assert self.varying
+        native = self.varying.native_stage(self._fusion, size) if may_be_native else None
+        self._stages.append(native or self.varying.stage(self._fusion, size))
+        self.varying, self._fusion = None, Fusion.identity(self._stages[-1].output)
+        self.boxes = None
 
     def _first_size(self) -> tuple[int, int]:
         assert self.varying

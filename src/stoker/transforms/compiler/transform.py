@@ -21,6 +21,8 @@ class Transform(Described, abc.ABC):
     _can_be_conditional_before_sizing = False
     # It can bring images of varying sizes to one size, as Resize and the crops do.
     _sets_size = False
+    # The height and width that it then gives, if its arguments tell them.
+    _given_size: tuple[int, int] | None = None
     # It can make the sizes of images differ, even if they had one.
     _varies_size = False
     # It can work on `Chain.ragged` arrays, or turn them into images.

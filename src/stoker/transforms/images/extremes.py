@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stoker.transforms.images.geometry import PADS, RESIZES, GeometryKind, GeometryOp
+from stoker.transforms.images.geometry import CROPS, PADS, RESIZES, GeometryKind, GeometryOp
 from stoker.transforms.images.resample_pass import ResamplePass
 
 _BETWEEN_FACTORS = (GeometryKind.ZOOM_OUT, GeometryKind.SCALE_JITTER)
@@ -14,7 +14,7 @@ def draws_sizes(resampling: ResamplePass) -> bool:
     return any(
         (op.kind in _BETWEEN_FACTORS and op.low < op.high)
         or (op.kind == GeometryKind.CHOSEN_SHORTER and op.size > 1)
-        or (is_conditional and op.kind in (*PADS, *RESIZES))
+        or (is_conditional and op.kind in (*CROPS, *PADS, *RESIZES))
         or op.kind == GeometryKind.GIVEN_CROP
         for op, is_conditional in _without_conditions(resampling)
     )

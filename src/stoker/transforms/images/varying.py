@@ -78,7 +78,7 @@ class VaryingImages:
         alone = ResamplePass(self._last.dtype, tuple(ops), **changes)
         is_done = self._must_end_for(alone, values, pads="fill" in changes)
         if is_done:
-            self._end_pass(values)
+            self.end_pass(values)
         elif alone.resizes and self._last.resizes:
             self._earlier.append(self._last)
             self._last = ResamplePass(alone.dtype)
@@ -102,7 +102,7 @@ class VaryingImages:
 
     def add_in_place(self, values: Fusion, make: MakeInPlaceStage) -> None:
         """Go on with the arithmetic of `values`, and then with an augmentation."""
-        self._end_pass(values)
+        self.end_pass(values)
         earlier, makers = self._earlier, (make,)
         if earlier and isinstance(earlier[-1], InPlacePass):
             earlier[-1] = InPlacePass(earlier[-1].makers + makers)
@@ -110,14 +110,15 @@ class VaryingImages:
             earlier.append(InPlacePass(makers))
 
     def add_warp(self, values: Fusion, warp: WarpPass) -> None:
-        self._end_pass(values)
+        self.end_pass(values)
         self._earlier.append(warp)
 
     def repeat_first_channel(self, values: Fusion, copies: int) -> None:
-        self._end_pass(values)
+        self.end_pass(values)
         self._earlier.append(ChannelsPass(copies))
 
-    def _end_pass(self, values: Fusion) -> None:
+    def end_pass(self, values: Fusion) -> None:
+        """Do the arithmetic of `values`, and leave later ops to a new pass."""
         last = self._with_arithmetic(values)
         if last.ops or last.values:
             self._earlier.append(last)

@@ -32,6 +32,7 @@ class GaussianBlur(KernelTransform):
     """
 
     device_source = Path(__file__).with_suffix(".cl")
+    _suits_masks = False
     device_passes = 2
 
     def __init__(

@@ -88,17 +88,33 @@ def is_mask(chain: Chain) -> bool:
     return chain.is_mask or kind == "b" or bool(kind in "iu" and _MASK_NAME.search(chain.name))
 
 
+def warn_if_mask_changes(chain: Chain, label: str) -> None:
+    """For a transform of values, which skips only the fields that their key calls masks."""
+    is_shared = len(chain.shared_shapes) > 1
+    if is_shared and (is_mask(chain) or _has_fewer_channels(chain)):
+        warn(
+            f"field {chain.name!r} looks like a mask, but {label} will change its values. If it is "
+            f"one, write Mask({chain.name!r}) in the transform's key"
+        )
+
+
 def _looks_like_mask(chain: Chain) -> bool:
-    """By its name, or as integers of one channel that share their geometry with an image."""
+    """By its name or its shape."""
     if chain.field.dtype.kind not in "iu":
         return bool(_MASK_NAME.search(chain.name))
+    if chain.field.shape[-3:-2] == _COLOUR:
+        return False
+    return _has_fewer_channels(chain) or bool(_LIKELY_MASK_NAME.search(chain.name))
+
+
+def _has_fewer_channels(chain: Chain) -> bool:
+    """Whether it has integers of one channel, and shares its key with an image of more."""
     leading, shared = chain.field.shape[:-2], [x[:-2] for x in chain.shared_shapes]
-    if leading[-1:] == _COLOUR:
+    if chain.field.dtype.kind not in "iu" or leading[-1:] == _COLOUR:
         return False
     images = [*shared[:1], *(x for x in shared if x[-1:] == _COLOUR)]
     lacks_axis = any(len(x) > len(leading) for x in images)
-    has_fewer_channels = 1 in leading and any(math.prod(x) > math.prod(leading) for x in images)
-    return lacks_axis or has_fewer_channels or bool(_LIKELY_MASK_NAME.search(chain.name))
+    return lacks_axis or (1 in leading and any(math.prod(x) > math.prod(leading) for x in images))
 
 
 def _parse_interpolation(interpolation: Any, allowed: Sequence[str]) -> str:

@@ -92,6 +92,7 @@ class ColorJitter(KernelTransform):
     """
 
     device_source = tuple(map(Path(__file__).with_name, ("jitter_kernels.cl", "jitter.cl")))
+    _suits_masks = False
 
     # The 24 orders to draw from, and the probability of each change.
     _orders: Sequence[Sequence[int]] = tuple(itertools.permutations(range(4)))

@@ -33,6 +33,7 @@ class RandomGamma3D(KernelTransform):
     """
 
     device_source = tuple(map(Path(__file__).with_name, ("tone_kernels.cl", "gamma.cl")))
+    _suits_masks = False
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ _IMAGE_AXES = (-2, -1)
 class RandomCrop(Transform):
     """Crop the last two axes at a random place, after padding them."""
 
-    _sets_size = True
+    _sets_size = _can_be_conditional_before_sizing = True
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class RandomCrop(Transform):
         fill: Fill = 0,
         padding_mode: str = "constant",
     ) -> None:
-        self._size = parse_size(size)
+        self._size = self._given_size = parse_size(size)
         self._padding = parse_padding(0 if padding is None else padding)
         self._pad_if_needed = pad_if_needed
         self._fill = fill
@@ -91,10 +91,10 @@ class RandomCrop(Transform):
 class CenterCrop(Transform):
     """Crop the last two axes at the centre. A smaller image is padded with zeros."""
 
-    _sets_size = True
+    _sets_size = _can_be_conditional_before_sizing = True
 
     def __init__(self, size: int | Sequence[int]) -> None:
-        self._size = parse_size(size)
+        self._size = self._given_size = parse_size(size)
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if chain.varying:

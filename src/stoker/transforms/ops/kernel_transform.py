@@ -21,6 +21,7 @@ from stoker.transforms.compiler.in_place import InPlaceOp, InPlaceStage
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform
 from stoker.transforms.ops.arguments import parse_probability
+from stoker.transforms.ops.by_field import warn_if_mask_changes
 from stoker.units import parse_array, parse_count
 
 
@@ -39,6 +40,8 @@ class KernelTransform(Transform):
     device_passes: int = 1
 
     _can_be_conditional = _keeps_targets = True
+    # Whether it makes sense on a mask too. A user's may, for all that is known.
+    _suits_masks = True
 
     @staticmethod
     @abc.abstractmethod
@@ -60,6 +63,8 @@ class KernelTransform(Transform):
     def _extend(self, chain: Chain, salt: int) -> None:
         if number_code(chain.field.dtype) is None:
             raise ConfigError("it needs real numbers of at most 64 bits")
+        if not self._suits_masks:
+            warn_if_mask_changes(chain, repr(self))
         label, p = f"{self!r} on field {chain.name!r}", parse_probability(self.p)
         conditions = (
             (*chain.conditions, Probability.of(p, make_key(salt, "p")))

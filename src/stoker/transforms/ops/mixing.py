@@ -103,19 +103,28 @@ class CutMix(Mixing):
         return Mixture(0, top, left, min(y + down, height), min(x + across, width))
 
 
-def can_share_a_step(transforms: Sequence[Any]) -> bool:
-    return all(isinstance(x, Mixing) and x._names == transforms[0]._names for x in transforms)
+def can_share_a_step(steps: Sequence[Any]) -> bool:
+    given = [x for x in steps if x]
+    return all(isinstance(x, Mixing) and x._names == given[0]._names for x in given)
 
 
 def mix_step(
-    transforms: Sequence[Mixing], conditions: Sequence[Probability], examples: Examples, salt: int
+    choices: Sequence[Mixing | None],
+    conditions: Sequence[Probability],
+    examples: Examples,
+    salt: int,
 ) -> MixStep:
-    """One step, which draws from the transform whose condition chooses the batch."""
+    """One step, which draws from the choice whose condition chooses the batch.
+
+    None mixes nothing, but class numbers still become shares.
+    """
 
     def draw(seed: int, height: int, width: int) -> Mixture:
         chosen = [x.chooses(np.array([seed], np.uint64))[0] for x in conditions]
-        return transforms[chosen.index(True)]._draw(seed, height, width)
+        choice = choices[chosen.index(True)]
+        return choice._draw(seed, height, width) if choice else Mixture(WHOLE, 0, 0, 0, 0)
 
+    transforms = [x for x in choices if x]
     names = transforms[0]._names
     try:
         for transform in transforms:

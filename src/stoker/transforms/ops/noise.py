@@ -19,6 +19,7 @@ class GaussianNoise(KernelTransform):
     """Add normal noise, on a scale where white is 1. Integers are clipped whatever `clip` says."""
 
     device_source = Path(__file__).with_suffix(".cl")
+    _suits_masks = False
 
     def __init__(self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> None:
         real = all(isinstance(x, numbers.Real) for x in (mean, sigma))

@@ -23,6 +23,10 @@ from stoker.transforms.ragged.boxes import Boxes
 
 # Enough that a function whose results differ in size, or are not repeatable, seldom hides it.
 _EXAMPLES = 12
+_OWN_DRAWS = (
+    "it draws random numbers of its own, so {}; draw from torch, or from the seed in "
+    "fn(sample, seed)"
+)
 _NEEDS_A_TYPE = 'torchvision\'s transforms skip NumPy arrays; pass as_type="torch" or "pil"'
 
 
@@ -63,11 +67,13 @@ class PerSample(Transform):
             return [copy.copy(function(copy.copy(x), seed)) for seed, x in enumerate(samples)]
 
         made = results()
-        if len(chain.shared_shapes) > 1 and not all(map(_are_equal, made, results())):
-            raise ConfigError(
-                "it draws random numbers of its own, so the fields of its key would not stay "
-                "aligned; draw from torch, or from the seed in fn(sample, seed)"
-            )
+        if not all(map(_are_equal, made, results())):
+            if len(chain.shared_shapes) > 1:
+                raise ConfigError(_OWN_DRAWS.format("the fields of its key would not stay aligned"))
+            if isinstance(made[0], np.ndarray):  # Other objects may differ only by their addresses.
+                warn(
+                    f"{label}: {_OWN_DRAWS.format('batches will not repeat, even after a restore')}"
+                )
         is_doubtful = self._as_type == "numpy" and "torchvision.transforms.v2" in sys.modules
         if is_doubtful and all(map(_are_equal, made, samples)):
             warn(f"{label} returned its first samples unchanged; {_NEEDS_A_TYPE}")

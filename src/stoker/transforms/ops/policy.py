@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoker.errors import ConfigError, warn
+from stoker.errors import ConfigError
 from stoker.fields import Array, Field
 from stoker.native.memory import copy_bytes
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.random import random_below, random_uniform
 from stoker.transforms.ops import jitter_kernels as jitters
 from stoker.transforms.ops import tone_kernels as tones
-from stoker.transforms.ops.by_field import Interpolation, fill_for, is_mask
+from stoker.transforms.ops.by_field import Interpolation, fill_for
 from stoker.transforms.ops.jitter_kernels import NOTHING, WHITE, blend
 from stoker.transforms.ops.kernel_transform import KernelTransform
 from stoker.transforms.ops.tone_kernels import change_tone
@@ -85,7 +85,7 @@ class Policy(KernelTransform):
         *map(Path(__file__).with_name, ("jitter_kernels.cl", "tone_kernels.cl", "policy.cl")),
     )
     kernel = staticmethod(_kernel(LINEAR))
-    _keeps_targets = False
+    _keeps_targets = _suits_masks = False
     # These differ by field, so `_extend` sets them on a copy.
     _order: int
     _fills: Array
@@ -111,8 +111,6 @@ class Policy(KernelTransform):
     def _extend(self, chain: Chain, salt: int) -> None:
         if chain.is_target or chain.is_mask:
             raise ConfigError("a policy is for images alone, as in torchvision")
-        if is_mask(chain):
-            warn(f"field {chain.name!r} is named like a mask, but {self!r} will change its values")
         fitted = copy.copy(self)
         fitted._order = ORDERS[self._interpolation.of(chain, "nearest")]
         fitted._fills = fill_for(0 if self._fill is None else self._fill, chain)

@@ -7,22 +7,21 @@ import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.native.hashing import make_key
-from stoker.transforms.batch.choice import ChoiceStage
-from stoker.transforms.batch.stage import BatchStage, BatchTransform, Examples
 from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.probability import Probability
 from stoker.transforms.compiler.transform import Transform
-from stoker.transforms.ops.mixing import can_share_a_step, mix_step
 from stoker.transforms.ops.random_apply import RandomApply
+from stoker.transforms.ops.step_choice import StepChoice
 from stoker.transforms.targets.motions import Motion, joined
 from stoker.units import parse_array
 
 
-class RandomChoice(Transform, BatchTransform):
+class RandomChoice(Transform, StepChoice):
     """Apply one of `transforms`, drawn with the weights `p`.
 
-    Among a field's transforms it draws for each sample, and each choice is a transform or a list
-    that keeps shape and dtype. A choice of steps on whole batches is itself such a step.
+    Among a field's transforms it draws for each sample, and each choice is a transform or a list,
+    as for `RandomApply`. They may also all give one size. A choice of steps on whole batches is
+    itself such a step.
     """
 
     def __init__(self, transforms: Iterable[Any], p: Sequence[float] | None = None) -> None:
@@ -35,9 +34,15 @@ class RandomChoice(Transform, BatchTransform):
             raise ConfigError(
                 f"p must be {len(choices)} weights, none negative and not all 0, not {p!r}"
             )
-        self._steps = choices if all(map(_is_step, choices)) else []
+        weights = weights / weights.max()
+        self._choose_among(choices, (weights / weights.sum()).tolist())
         self._branches = [] if self._steps else [RandomApply(choice) for choice in choices]
+        if any(x._steps for x in self._branches):
+            raise ConfigError(f"{self!r} mixes transforms with what must be a step of its own")
         self._keeps_targets = not self._steps and all(x._keeps_targets for x in self._branches)
+        sizes = {x._chosen_size for x in self._branches}
+        self._given_size = sizes.pop() if len(sizes) == 1 else None
+        self._sets_size = bool(self._given_size)
         self._varies_size = any(x._varies_size for x in self._branches)
         self._can_be_conditional = all(x._can_be_conditional for x in self._branches)
         self._can_be_conditional_before_sizing = all(
@@ -45,10 +50,14 @@ class RandomChoice(Transform, BatchTransform):
         )
 
     def _extend(self, chain: Chain, salt: int) -> None:
-        if self._steps:
-            raise ConfigError("it chooses among steps on whole batches, so it is a step of its own")
+        self._refuse_steps()
+        is_sized_later = chain.is_sized_later
+        chain.is_sized_later |= self._sets_size
         for place, condition in enumerate(Probability.one_of(self._weights, salt)):
             self._branches[place]._extend_if(condition, chain, make_key(salt, place))
+        chain.is_sized_later = is_sized_later
+        if self._given_size and chain.varying and not chain.conditions:
+            chain.expect_size(self._given_size)
 
     def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion] | None:
         conditions = Probability.one_of(self._weights, salt)
@@ -60,20 +69,3 @@ class RandomChoice(Transform, BatchTransform):
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
         for branch in self._branches:
             branch._check_sharing(shapes)
-
-    def _stage(self, examples: Examples, salt: int) -> BatchStage:
-        if not self._steps:
-            raise ConfigError(
-                f"{self!r} works on one field's samples, so it belongs in a dict, as in "
-                f"{{{next(iter(examples.fields))!r}: [RandomChoice(...)]}}"
-            )
-        conditions = Probability.one_of(self._weights, salt)
-        if can_share_a_step(self._steps):  # It can then run on a device.
-            return mix_step(self._steps, conditions, examples, salt)
-        return ChoiceStage(self._steps, conditions, examples, salt)
-
-
-def _is_step(choice: object) -> bool:
-    if isinstance(choice, RandomChoice):
-        return bool(choice._steps)
-    return isinstance(choice, BatchTransform)

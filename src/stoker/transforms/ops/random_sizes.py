@@ -19,7 +19,7 @@ from stoker.units import parse_count, parse_list
 class _RandomSizing(Resizing):
     """The base of these transforms, each of which is one op and its table."""
 
-    _varies_size = _can_be_conditional_before_sizing = True
+    _varies_size = True
     _table: Array
 
     @abc.abstractmethod

@@ -80,7 +80,7 @@ class Decode(Transform):
 class Resizing(Transform):
     """The base of the transforms that resize, which picks each field's interpolation."""
 
-    _sets_size = True
+    _sets_size = _can_be_conditional_before_sizing = True
 
     def __init__(self, interpolation: Any, antialias: bool) -> None:
         self._interpolation = Interpolation(interpolation)
@@ -128,7 +128,7 @@ class Resize(Resizing):
             raise ConfigError("Resize needs a size, or a max_size")
         self._size = (0, 0) if size is None else parse_size(size)
         self._is_exact = size is not None and np.size(size) == 2
-        self._can_be_conditional_before_sizing = not self._is_exact
+        self._given_size = self._size if self._is_exact else None
         self._max_size = 0
         if max_size is not None:
             if self._is_exact:
@@ -165,7 +165,7 @@ class RandomResizedCrop(Resizing):
         antialias: bool = True,
     ) -> None:
         super().__init__(interpolation, antialias)
-        self._size = parse_size(size)
+        self._size = self._given_size = parse_size(size)
         self._scale = parse_bounds(scale, "scale", 0)
         self._ratio = parse_bounds(ratio, "ratio", _NARROWEST_RATIO)
 

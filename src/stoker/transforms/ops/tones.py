@@ -21,6 +21,7 @@ class _ToneChange(KernelTransform):
     """The base of the transforms that make one of the changes in `tone_kernels.py`."""
 
     device_source = tuple(map(Path(__file__).with_name, ("tone_kernels.cl", "tones.cl")))
+    _suits_masks = False
     _change: int
 
     def __init__(self, p: float = 0.5) -> None:
