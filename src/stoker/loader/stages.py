@@ -15,6 +15,7 @@ from stoker.transforms.batch.field_step import FieldStep
 from stoker.transforms.batch.stage import BatchStage, Examples
 from stoker.transforms.compiler.entries import Entries, build_chains, split_steps
 from stoker.transforms.compiler.plan import FieldPlan
+from stoker.transforms.compiler.uses import targets_by_image
 from stoker.transforms.images.decoding import DecodeStage
 from stoker.transforms.targets.scene import Turn
 
@@ -98,6 +99,7 @@ def plan_stages(
         plan.planned(view.fields) | plan.size_fields,
         {name: chain.boxes for name, chain in chains.items() if chain.boxes},
         set(plan.unpadded),
+        targets_by_image(dicts),
     )
     steps: list[BatchStage] = []
     for step in later:

@@ -35,6 +35,14 @@ def test_mixup_blends_each_image_with_the_one_before(dtype, any_device):
         assert_allclose(batch["image"].astype("f8"), expected, rtol=rounding)
 
 
+def test_a_mask_that_is_left_behind_is_pointed_out():
+    images = samples((3, 5, 7), "f4")
+    source = stoker.Arrays({"image": images, "gt": images[:, 0] > 0.5, "label": np.arange(12)})
+    steps = [{("image", T.Mask("gt")): T.RandomHorizontalFlip()}, T.CutMix(num_classes=12)]
+    with pytest.warns(stoker.StokerWarning, match=r"Mask\('gt'\) is not"):
+        stoker.Loader(source, 6, transform=steps)
+
+
 def test_a_batch_that_is_not_mixed_gets_shares_all_the_same(any_device):
     images, step = samples((3, 5, 7), "f4", 120), T.RandomApply([T.MixUp(num_classes=6)])
     batches = mixed(step, images, device=any_device)

@@ -56,4 +56,4 @@ def _copy(examples: Examples) -> Examples:
         for batch in examples.batches
     ]
     described = dict(examples.fields), dict(examples.planned), dict(examples.boxes)
-    return Examples(batches, *described, set(examples.padded))
+    return Examples(batches, *described, set(examples.padded), examples.targets)

@@ -15,7 +15,7 @@ from stoker.transforms.compiler.pipeline import split_stages
 from stoker.transforms.compiler.plan import FieldPlan
 from stoker.transforms.compiler.runner import run_plan, run_stages, stand_in_for_failed
 from stoker.transforms.compiler.stage import Stage, Work
-from stoker.transforms.compiler.uses import Dicts, size_field
+from stoker.transforms.compiler.uses import Dicts, size_field, targets_by_image
 
 _PROBED_SAMPLES = 2
 
@@ -45,6 +45,7 @@ class FieldStep(BatchStage):
         examples.fields = plan.outputs(fields) | plan.size_fields
         examples.planned = plan.planned(examples.planned) | plan.size_fields
         examples.padded |= plan.unpadded.keys()
+        examples.targets = examples.targets | targets_by_image(dicts)
         examples.boxes = {name: chain.boxes for name, chain in chains.items() if chain.boxes}
         for batch in () if is_last else examples.batches:
             step.run(Program(), batch)

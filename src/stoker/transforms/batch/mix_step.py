@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stoker.devices.protocol import ComputeDevice
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, warn
 from stoker.fields import VARIES, Array, Field
 from stoker.native.numbers import is_float, number_code
 from stoker.native.program import Meter, Program
@@ -39,6 +39,8 @@ class MixStep(BatchStage):
     def __init__(
         self, names: MixedFields, draw: DrawMixture, salt: int, examples: Examples
     ) -> None:
+        if left := [x for x in examples.targets.get(names.image, ()) if x.field in examples.fields]:
+            warn(f"{names.image!r} is mixed, but {left[0]!r} is not, so it will no longer match")
         self._names, self._draw, self._salt = names, draw, salt
         self._mixer, self._is_on_device = Mixer(examples.fields[names.image]), False
         self._given = {x: examples.fields[x] for x in (names.image, names.label)}

@@ -17,6 +17,7 @@ from stoker.transforms.compiler.described import Described
 from stoker.transforms.compiler.loose import LooseBatches, fits
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.ragged.boxes import Boxes
+from stoker.transforms.targets.kinds import Target
 
 # The loader's own fields: each sample's number, and whether it is neither padding nor damaged.
 ID, VALID = "_id", "_valid"
@@ -65,6 +66,8 @@ class Examples:
     planned: dict[str, Field]  # What memory is planned for.
     boxes: dict[str, Boxes]
     padded: set[str] = field(default_factory=set)  # By PadTo.
+    # The masks, boxes and key points that have shared a key with each field.
+    targets: dict[str, list[Target]] = field(default_factory=dict)
 
 
 class BatchStage(abc.ABC):

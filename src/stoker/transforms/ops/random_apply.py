@@ -21,7 +21,7 @@ class RandomApply(Transform, StepChoice):
     whole batches, it is itself such a step.
     """
 
-    def __init__(self, transforms: Iterable[Transform], p: float = 0.5) -> None:
+    def __init__(self, transforms: Iterable[Any], p: float = 0.5) -> None:
         self._transforms: list[Any] = [transforms]
         if isinstance(transforms, Iterable) and not isinstance(transforms, range):
             self._transforms = list(transforms)
