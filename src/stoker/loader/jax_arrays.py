@@ -14,7 +14,7 @@ from stoker.loader.sharding import Shard
 _Put = Callable[[Array], Any]
 
 _SHAPES_KEPT = 256
-_BENEATH = "jax._src.interpreters.pxla"  # See `_quickened`.
+_BENEATH = "jaxlib.xla_client"  # See `_quickened`.
 
 
 def sharding_of(device: Any, output: str | None) -> Any:
@@ -144,9 +144,8 @@ def _quickened(put: _Put, values: Array, indices: dict[Any, Any] | None) -> _Put
     model = put(values)
     try:
         beneath = importlib.import_module(_BENEATH).batched_device_put
-        (devices, parts) = zip(
-            *(indices or dict.fromkeys(model.devices(), ...)).items(), strict=True
-        )
+        indices = indices or dict.fromkeys(model.devices(), ...)
+        devices, parts = list(indices), list(indices.values())
         aval, sharding, committed = model.aval, model.sharding, model.committed
 
         def quick(values: Array) -> Any:
