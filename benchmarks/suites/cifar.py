@@ -17,9 +17,12 @@ LIMIT, EXPERT = "Limit: uint8 to float32 copy", "Expert NumPy"
 
 
 def make_loader(data: Path, **options: object) -> stoker.Loader:
+    return augmenting(stoker.Cifar(data), **options)
+
+
+def augmenting(source: stoker.Source, **options: object) -> stoker.Loader:
     crop = T.RandomCrop(w.CIFAR_SIDE, padding=w.CIFAR_PADDING)
     steps = [crop, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(w.MEAN, w.STD)]
-    source = stoker.Cifar(data)
     return stoker.Loader(source, w.CIFAR_BATCH, shuffle=True, transform={"image": steps}, **options)
 
 
