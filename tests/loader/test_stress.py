@@ -26,9 +26,9 @@ def test_a_loader_follows_a_plain_model_through_any_abuse(compressed, monkeypatc
     reference = make()
     epochs = [order_of(reference) for _ in range(4)]
 
-    def after_a_delay(prefetcher, job, blocks):
+    def after_a_delay(prefetcher, job, request):
         prefetcher._pool.submit(lambda: time.sleep(delays.random() / 1000))
-        return submit(prefetcher, job, blocks)
+        return submit(prefetcher, job, request)
 
     monkeypatch.setattr(HostPrefetcher, "_submit", after_a_delay)
     loader, epoch, step, running = make(), 0, 0, None

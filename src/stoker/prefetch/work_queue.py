@@ -7,6 +7,7 @@ import collections
 import os
 import threading
 import time
+from array import array
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, cast
 
@@ -93,31 +94,32 @@ class Task(Generic[Result]):
 class ProgramTask:
     """A submitted program, which one thread collects."""
 
-    __slots__ = ("_program", "_queue", "_ticket")
+    __slots__ = ("_at", "_program", "_queue", "_ticket")
 
     def __init__(self, queue: "WorkQueue", program: Program, memory: object) -> None:
         self._queue, self._program = queue, program
-        steps, words, meters = program.arguments()
-        self._ticket = Record(_TICKET, steps=steps, words=words, meters=meters)
+        # A _TICKET. As a `Record`, it would cost as much as all the rest of posting it.
+        self._ticket = array("q", (_WAITING, 0, *program.arguments()))
+        self._at = self._ticket.buffer_info()[0]
         # Kept from before it is posted, lest an interrupt free it under a thread.
         queue.posted[self] = memory
-        _post(queue.record, self._ticket)
+        _post(queue.record.address, self._at)
 
     @property
     def succeeded(self) -> bool:
-        return self._ticket.get("state") == _DONE
+        return self._ticket[0] == _DONE
 
     def result(self) -> None:
         """Wait until the program has run, and raise what its checks raise."""
-        queue = self._queue
+        queue, at = self._queue, self._queue.record.address
         if queue.pid != os.getpid():
             raise StokerError(_FORKED)
-        while self._ticket.get("state") == _WAITING:
-            _wait.without_gil(queue.record, self._ticket, time.time_ns() + _NAP_NANOSECONDS)
-        # Passing through the mutex makes the program's writes visible to this thread.
-        _wait(queue.record, self._ticket, 0)
+        # Only by passing through the mutex is this thread sure to see the program's writes.
+        state = _WAITING if self._ticket[0] == _WAITING else _wait(at, self._at, 0)
+        while state == _WAITING:
+            state = _wait.without_gil(at, self._at, time.time_ns() + _NAP_NANOSECONDS)
         queue.posted.pop(self, None)
-        if self._ticket.get("state") != _DONE:
+        if state != _DONE:
             raise StokerError(_CLOSED_BY_OWNER)
         self._program.finish()
 
@@ -209,11 +211,14 @@ def _run_programs(at: int) -> int:
 
 
 @Kernel
-def _wait(at: int, ticket_at: int, deadline: int) -> None:
+def _wait(at: int, ticket_at: int, deadline: int) -> int:
+    """Returns the ticket's state."""
     queue, ticket, until = record(at, _QUEUE), record(ticket_at, _TICKET), stack_words(2)
     until[0], until[1] = divmod(deadline, 1_000_000_000)
     call("pthread_mutex_lock", (queue.mutex,))
     while ticket.state == _WAITING:
         if np.int32(call("pthread_cond_timedwait", (queue.ended, queue.mutex, address_of(until)))):
             break
+    state: int = ticket.state
     call("pthread_mutex_unlock", (queue.mutex,))
+    return state

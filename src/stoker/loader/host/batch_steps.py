@@ -6,7 +6,7 @@ import numpy as np
 
 from stoker.errors import StokerError
 from stoker.fields import Array
-from stoker.loader.host.batches import HostBatches
+from stoker.loader.host.batches import HostBatches, SteppedBatch
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.marks import ID, VALID, blank, name_fault
 from stoker.native.program import Program
@@ -21,7 +21,7 @@ def run_steps(
     request: Request,
     filled: HostBatches,
     faults: dict[int, StokerError],
-) -> None:
+) -> SteppedBatch:
     """Each step sees the batch as a consumer would, with its damaged samples zeroed and marked."""
     stages, (size,) = pipeline.stages, filled.job.sizes
     is_real = np.arange(size) < filled.job.real
@@ -35,7 +35,7 @@ def run_steps(
         return slots.lease([size]) if slots else LooseBatches.empty()
 
     batch = Batch(
-        filled.cut(0, 0, size) | marks,
+        {name: x for name, (x,) in filled.by_field().items()} | marks,
         request.keys,
         request.stopping,
         pipeline.images.semaphore,
@@ -59,8 +59,9 @@ def run_steps(
             damaged = ~batch.arrays[VALID]  # The step has put the samples in another order.
         faults = _take_faults(pipeline, batch, request.ids)
     fields = {name: x for name, x in batch.arrays.items() if name not in marks}
-    filled.stepped = fields | {name: batch.arrays[name] for name in marks}
-    filled.moved_faults, filled.outputs = np.flatnonzero(damaged).tolist(), {}
+    fields |= {name: batch.arrays[name] for name in marks}
+    filled.outputs = {}  # Frees the slots that the steps have replaced.
+    return SteppedBatch(filled, fields, np.flatnonzero(damaged).tolist())
 
 
 def _take_faults(pipeline: HostPipeline, batch: Batch, ids: Array) -> dict[int, StokerError]:

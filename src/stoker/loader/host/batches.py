@@ -1,10 +1,9 @@
 """One job's batches in host memory."""
 
 import copy
+import itertools
 import logging
-from collections.abc import Iterator, Mapping
-
-import numpy as np
+from collections.abc import Iterable, Iterator, Mapping
 
 from stoker.errors import DataError, StokerError
 from stoker.fields import Array
@@ -15,7 +14,6 @@ from stoker.transforms.compiler.plan import FieldPlan
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.compiler.uses import size_field
 
-_NO_MARKS = np.zeros(0, bool)
 _log = logging.getLogger("stoker")
 
 
@@ -32,16 +30,13 @@ class HostBatches:
         self.sizes = job.sizes
         self.outputs = {name: x.lease(job.sizes) for name, x in slots.items()}
         self.faults: dict[int, StokerError] = {}  # By the sample's index in the job.
-        self.unpadded = plan.new_unpadded(len(job.samples.ids))
-        # After steps on whole batches: the job's one batch, and where its damaged samples now lie.
-        self.stepped: dict[str, Array] | None = None
-        self.moved_faults: list[int] = []
-        self.tables: dict[Stage, Array] = {}  # What they drew for a device's stages.
+        self.unpadded = plan.new_unpadded(len(job.samples.ids)) if plan.unpadded else {}
+        self.tables: dict[Stage, Array] = {}  # What steps drew for a device's stages.
 
     @property
     def damaged(self) -> list[int]:
         """The indices of the samples that must be zeros when they are delivered."""
-        return list(self.faults) if self.stepped is None else self.moved_faults
+        return list(self.faults)
 
     def between(self, first: int, end: int) -> "HostBatches":
         """What one piece of a job of one batch fills. It only serves for that."""
@@ -54,42 +49,61 @@ class HostBatches:
     def can_mask(self, fault: StokerError) -> bool:
         return self.masks_errors and isinstance(fault, DataError)
 
-    def cut(self, number: int, first: int, size: int) -> dict[str, Array]:
-        """One batch as its fields' own stages left it. It starts with the job's sample `first`."""
-        rows = self.outputs
-        batch = {name: x.batch(rows[name], number, first, size) for name, x in self._slots.items()}
+    def by_field(self) -> dict[str, Iterable[Array]]:
+        """Each field's batches, as its own stages left them."""
+        rows, sizes = self.outputs, self.sizes
+        fields = {name: x.split(rows[name], sizes) for name, x in self._slots.items()}
         for name, sides in self.unpadded.items():
-            batch[size_field(name)] = sides[first : first + size]
-        return batch
+            fields[size_field(name)] = _split(sides, sizes)
+        return fields
 
     def batches(self, with_ids: bool, with_valid: bool) -> Iterator[tuple[int, dict[str, Array]]]:
         """Each batch with its size, up to the first with a damaged sample that is not masked."""
-        job, faults, first = self.job, self.faults, 0
-        if self.stepped is not None:
-            for index in sorted(x for x in faults if x < job.real):
-                _log_masked(faults[index])
-            yield job.sizes[0], self.stepped
-            return
-        ids = job.samples.ids
-        if job.real < len(ids):
-            ids[job.real :] = -1
-        valid = ids >= 0 if with_valid else _NO_MARKS
-        for number, size in enumerate(job.sizes):
-            batch = self.cut(number, first, size)
-            for index in sorted(x for x in faults if 0 <= x - first < size) if faults else ():
-                if not self.can_mask(faults[index]):
-                    raise faults[index]
-                if valid[index]:
-                    _log_masked(faults[index])
-                valid[index] = False
-                for values in batch.values():
-                    blank(values, index - first)
+        fields, sizes, first = self.by_field(), self.sizes, 0
+        if with_ids or with_valid:
+            ids = self.job.samples.ids
+            ids[self.job.real :] = -1
             if with_ids:
-                batch[ID] = ids[first : first + size]
+                fields[ID] = _split(ids, sizes)
             if with_valid:
-                batch[VALID] = valid[first : first + size]
-            first += size
+                fields[VALID] = _split(ids >= 0, sizes)
+        for size, *values in zip(sizes, *fields.values()):  # noqa: B905 (checking is slow)
+            batch = dict(zip(fields, values))  # noqa: B905
+            if self.faults:
+                self._mask(batch, first, size, spared=ID if with_ids else None)
+                first += size
             yield size, batch
+
+    def _mask(self, batch: dict[str, Array], first: int, size: int, spared: str | None) -> None:
+        for index in sorted(x for x in self.faults if 0 <= x - first < size):
+            if not self.can_mask(self.faults[index]):
+                raise self.faults[index]
+            if index < self.job.real:
+                _log_masked(self.faults[index])
+            for name, values in batch.items():
+                if name != spared:
+                    blank(values, index - first)
+
+
+class SteppedBatch(HostBatches):
+    """A job's one `batch` after the steps on whole batches, which may have moved its samples."""
+
+    def __init__(self, filled: HostBatches, batch: dict[str, Array], damaged: list[int]) -> None:
+        self.job, self.faults, self.tables = filled.job, filled.faults, filled.tables
+        self.outputs, self._batch, self._damaged = {}, batch, damaged
+
+    @property
+    def damaged(self) -> list[int]:
+        return self._damaged
+
+    def batches(self, with_ids: bool, with_valid: bool) -> Iterator[tuple[int, dict[str, Array]]]:
+        for index in sorted(x for x in self.faults if x < self.job.real):
+            _log_masked(self.faults[index])
+        yield self.job.sizes[0], self._batch
+
+
+def _split(values: Array, sizes: list[int]) -> list[Array]:
+    return [values[a:b] for a, b in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
 def _log_masked(fault: StokerError) -> None:

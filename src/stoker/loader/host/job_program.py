@@ -27,7 +27,7 @@ class JobProgram:
     def __init__(self, pipeline: HostPipeline, *, repeats: bool) -> None:
         self.program = Program(repeats)
         self._stages, self._reader, self._slots = pipeline.stages, pipeline.reader, pipeline.inputs
-        self._images = pipeline.images
+        self._images, self._has_stages = pipeline.images, bool(self._stages.plan.stages)
         self._stage_faults: dict[str, dict[int, StokerError]] = {}
 
     def queue(self, request: Request, batches: HostBatches) -> None:
@@ -64,17 +64,22 @@ class JobProgram:
             stage.add_to(program, work)
         self._read.add_last_checks(program)
 
-    def queue_and_run(self, pipeline: HostPipeline, request: Request, batches: HostBatches) -> None:
+    def queue_and_run(
+        self, pipeline: HostPipeline, request: Request, batches: HostBatches
+    ) -> HostBatches | None:
+        """Returns what steps on whole batches have made of `batches`, if there are any."""
         self.queue(request, batches)
         self.program.run()
         if pipeline.stages.steps and not request.stopping[0]:
-            run_steps(pipeline, self.program, request, batches, self._faults())
+            return run_steps(pipeline, self.program, request, batches, self._faults())
+        return None
 
     def repeat(self, request: Request, batches: HostBatches) -> None:
         """Aim the program at as many other samples, and at other slots."""
         self.program.zero_meters()
         self._read.repeat(request)
-        overwrite(self._keys, request.keys)
+        if self._has_stages:
+            overwrite(self._keys, request.keys)
         for name, base in self._bases.items():
             self.program.assign(base, batches.outputs[name].base)
 
@@ -93,6 +98,8 @@ class JobProgram:
             clear_own_frames(error)
 
     def _faults(self) -> dict[int, StokerError]:
+        if not (self._stages.plan.shared_crops or any(self._stage_faults.values())):
+            return self._read.faults()
         view, misaligned = self._stages.view, self._stages.plan.misaligned(self._uncropped)
         faults = {index: name_fault(view, self._ids[index], None, x) for index, x in misaligned}
         for name, failed in self._stage_faults.items():

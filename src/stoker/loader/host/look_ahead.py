@@ -1,30 +1,32 @@
-"""Runs ahead of the workers through the jobs, and asks for the remote bytes that they will need."""
+"""Runs ahead of the workers through the jobs, and asks for any remote bytes that they will need."""
 
 import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from stoker.fields import Array
 from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.shuffle_buffer import ShuffleBuffer
 from stoker.loader.order.jobs import Job
-from stoker.sources.reading.reader import LoadedBlock
+from stoker.sources.reading.reader import Request
 
 # Jobs that wait take memory for their ids, however few bytes they need.
 _MOST_SAMPLES, _MOST_JOBS = 1 << 18, 2048
+# Python is several times as quick while its code is still in the processor's cache.
+_SAMPLES_AT_ONCE, _JOBS_AT_ONCE = 1 << 14, 32
 
 
 class ComingJob(NamedTuple):
-    """A job whose remote bytes have been asked for."""
+    """A job whose remote bytes have been asked for. Its `request` has no blocks or fetches yet."""
 
     job: Job
-    attempt: int
+    request: Request
     fetch_count: int = 0  # It needs so many of the queue's first fetches.
-    fetched: LoadedBlock | None = None
 
 
 class LookAhead:
-    """The jobs that come next, in order. Without a `queue`, none is worked out before its turn."""
+    """The jobs that come next, in order."""
 
     def __init__(
         self,
@@ -32,18 +34,24 @@ class LookAhead:
         jobs: Iterator[Job],
         buffer: ShuffleBuffer | None,
         queue: FetchQueue | None,
+        stopping: Array,
     ) -> None:
         self._pipeline, self._jobs, self._buffer, self._queue = pipeline, jobs, buffer, queue
         self._coming: collections.deque[ComingJob] = collections.deque()
-        self._samples = 0
+        self._stopping, self._samples = stopping, 0
         self._epoch: int | None = None
 
     def take(self) -> ComingJob | None:
         """The next job, or None after the last."""
-        if not self._coming:
-            return self._plan_next()
-        self._samples -= len(self._coming[0].job.samples.ids)
-        return self._coming.popleft()
+        coming = self._coming
+        if not coming:
+            most = 1 if self._queue else _JOBS_AT_ONCE  # Bytes are asked for only as they fit.
+            while len(coming) < most and self._samples < _SAMPLES_AT_ONCE and self._plan_next():
+                pass
+            if not coming:
+                return None
+        self._samples -= len(coming[0].request.ids)
+        return coming.popleft()
 
     def fetch_more(self) -> None:
         queue, pipeline = self._queue, self._pipeline
@@ -53,21 +61,25 @@ class LookAhead:
             and self._samples < _MOST_SAMPLES
             and len(self._coming) < _MOST_JOBS
             and (self._buffer or pipeline.reader.lacks_bytes(pipeline.attempt, queue))
-            and (coming := self._plan_next())
+            and self._plan_next()
         ):
-            self._coming.append(coming)
-            self._samples += len(coming.job.samples.ids)
+            pass
 
-    def _plan_next(self) -> ComingJob | None:
+    def _plan_next(self) -> bool:
         pipeline, queue = self._pipeline, self._queue
         if (job := next(self._jobs, None)) is None:
-            return None
+            return False
         if job.epoch != self._epoch:
             self._epoch = job.epoch
             pipeline.attempt += 1
-        if not queue:
-            return ComingJob(job, pipeline.attempt)
-        if self._buffer and (places := job.samples.places):
-            self._buffer.fetch(places, queue)
-        fetched = pipeline.reader.fetch_ahead(job.samples.ids, pipeline.attempt, queue)
-        return ComingJob(job, pipeline.attempt, queue.added, fetched)
+        ids, keys, places = job.samples
+        request = Request(ids, keys, self._stopping, pipeline.attempt)
+        if places:
+            _, request.block_of, request.in_block, request.first_block, _ = places
+        if queue:
+            if self._buffer and places:
+                self._buffer.fetch(places, queue)
+            request.fetched = pipeline.reader.fetch_ahead(ids, pipeline.attempt, queue)
+        self._coming.append(ComingJob(job, request, queue.added if queue else 0))
+        self._samples += len(ids)
+        return True

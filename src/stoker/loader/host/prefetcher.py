@@ -2,8 +2,8 @@
 
 import collections
 import functools
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TypeAlias
 
 from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.host.batches import HostBatches
@@ -15,22 +15,10 @@ from stoker.loader.order.jobs import Job
 from stoker.loader.report.stats import Counters
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.work_queue import ProgramTask, Task
-from stoker.sources.reading.reader import LoadedBlock, Request
+from stoker.sources.reading.reader import Request
 
-
-class _JobPiece(NamedTuple):
-    """What one worker does of a job: usually all of it."""
-
-    program: JobProgram
-    task: Task[None] | ProgramTask
-    first: int  # The index of its first sample in the job.
-
-
-class _Submitted(NamedTuple):
-    """A job that the workers have."""
-
-    batches: HostBatches
-    pieces: list[_JobPiece]
+# What one worker does of a job, usually all of it, and the index of its first sample in the job.
+_Piece: TypeAlias = tuple[JobProgram, Task[HostBatches | None] | ProgramTask, int]
 
 
 class HostPrefetcher:
@@ -45,26 +33,28 @@ class HostPrefetcher:
         self._pipeline, self._counters = pipeline, counters
         self._masks_errors = masks_errors
         self._pool = pool = Pool(pipeline.concurrency.threads)
-        self._submitted: collections.deque[_Submitted] = collections.deque()
+        self._submitted: collections.deque[tuple[HostBatches, list[_Piece]]] = collections.deque()
         self._waiting: ComingJob | None = None  # For room in the shuffle buffer.
         groups, budget = pipeline.plan.streaming, pipeline.plan.fetch_bytes
         self._buffer = groups and ShuffleBuffer(pipeline.reader, groups.held_blocks, pool, counters)
         self._fetches = FetchQueue(budget, pool.stopping) if budget else None
-        self._jobs = LookAhead(pipeline, jobs, self._buffer, self._fetches)
+        self._jobs = LookAhead(pipeline, jobs, self._buffer, self._fetches, pool.stopping)
 
     def next_batches(self) -> HostBatches | None:
         """Those of the next job, or None after the last."""
+        pipeline, submitted = self._pipeline, self._submitted
         # The consumer has just let go of a slot. Refill it while it is in the processor's cache.
-        self._fill_queue()
-        if not self._submitted:
-            self._pipeline.reader.warn_of_absent()
+        if len(submitted) < pipeline.concurrency.jobs:
+            self._fill_queue()
+        if not submitted:
+            pipeline.reader.warn_of_absent()
             return None
-        batches, pieces = self._submitted.popleft()
+        batches, pieces = submitted.popleft()
         while pieces:  # Each is let go of at once, since its memory may serve the next job.
-            self._collect(pieces.pop(0), batches)
-        if self._buffer and (places := batches.job.samples.places):
-            self._buffer.release(places)
-        if self._buffer or len(self._submitted) < self._pool.threads:
+            batches = self._collect(batches, *pieces.pop(0))
+        if self._buffer:
+            self._buffer.release()
+        if self._buffer or len(submitted) < self._pool.threads:
             self._fill_queue()
         return batches
 
@@ -74,62 +64,62 @@ class HostPrefetcher:
 
     def close(self) -> None:
         self._pool.close()
-        for piece in [x for job in self._submitted.copy() for x in job.pieces]:
-            if piece.task.succeeded:
-                piece.program.clear_errors()
+        for program, task, _ in [x for _, pieces in self._submitted.copy() for x in pieces]:
+            if task.succeeded:
+                program.clear_errors()
         if self._buffer:
             self._buffer.close()
 
-    def _collect(self, piece: _JobPiece, batches: HostBatches) -> None:
-        program, task, first = piece
-        task.result()
+    def _collect(
+        self,
+        batches: HostBatches,
+        program: JobProgram,
+        task: Task[HostBatches | None] | ProgramTask,
+        first: int,
+    ) -> HostBatches:
+        batches = task.result() or batches
         if faults := program.finish():
             batches.faults.update({first + index: x for index, x in faults.items()})
         elif program.program.repeats:
             self._pipeline.idle_programs.append(program)
         self._counters.add(program.program.meters)
+        return batches
 
     def _fill_queue(self) -> None:
         submitted, buffer, pipeline = self._submitted, self._buffer, self._pipeline
-        self._jobs.fetch_more()
+        if self._fetches:
+            self._jobs.fetch_more()
         while len(submitted) < pipeline.concurrency.jobs:
             coming, self._waiting = self._waiting or self._jobs.take(), None
             if coming is None:
                 break
-            blocks: Sequence[LoadedBlock] | None = ()
-            if buffer and (places := coming.job.samples.places):
-                blocks = buffer.admit(places, coming.attempt, overdraw=not submitted)
-            if blocks is None:
+            job, request, fetch_count = coming
+            if buffer and not buffer.admit(job.samples.places, request, overdraw=not submitted):
                 self._waiting = coming
                 break
-            submitted.append(self._submit(coming, blocks))
+            if self._fetches:
+                request.fetches = self._fetches.unfinished_of_first(fetch_count)
+            submitted.append(self._submit(job, request))
         if buffer:
             buffer.warm_up(pipeline.attempt)
 
-    def _submit(self, coming: ComingJob, blocks: Sequence[LoadedBlock]) -> _Submitted:
-        pipeline, pool, job = self._pipeline, self._pool, coming.job
-        ids, keys, places = job.samples
-        request = Request(ids, keys, pool.stopping, coming.attempt, fetched=coming.fetched)
-        if self._fetches:
-            request.fetches = self._fetches.unfinished_of_first(coming.fetch_count)
-        if places:
-            request.blocks, request.first_block = blocks, places.first_block
-            request.block_of, request.in_block = places.block_of, places.in_block
+    def _submit(self, job: Job, request: Request) -> tuple[HostBatches, list[_Piece]]:
+        pipeline, count = self._pipeline, len(request.ids)
         batches = HostBatches(job, pipeline.outputs, pipeline.stages.plan, self._masks_errors)
         if pipeline.concurrency.pieces == 1:
-            return _Submitted(batches, [self._start(request, batches)])
+            return batches, [self._start(request, batches)]
         size, pieces = pipeline.piece_size, []
-        for first in range(0, len(ids), size):
-            ends = first, min(first + size, len(ids))
+        for first in range(0, count, size):
+            ends = first, min(first + size, count)
             pieces.append(self._start(request.between(*ends), batches.between(*ends), first))
-        return _Submitted(batches, pieces)
+        return batches, pieces
 
-    def _start(self, request: Request, batches: HostBatches, first: int = 0) -> _JobPiece:
+    def _start(self, request: Request, batches: HostBatches, first: int = 0) -> _Piece:
         pipeline, pool = self._pipeline, self._pool
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)
             work = functools.partial(program.queue_and_run, pipeline, request, batches)
-            return _JobPiece(program, pool.submit(work), first)
+            return program, pool.submit(work), first
 
         repeats, idle = len(request.ids) == pipeline.repeated_samples, pipeline.idle_programs
         if repeats and idle:
@@ -139,4 +129,4 @@ class HostPrefetcher:
             del idle[-1:]  # The new program takes an idle one's scratch memory.
             program = JobProgram(pipeline, repeats=repeats)
             program.queue(request, batches)
-        return _JobPiece(program, pool.submit_program(program.program, (program, batches)), first)
+        return program, pool.submit_program(program.program, (program, batches)), first

@@ -9,7 +9,16 @@ from stoker.loader.report.stats import Counters
 from stoker.native.program import Program
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.work_queue import ProgramTask, Task
-from stoker.sources.reading.reader import LoadedBlock, PlannedBlock, Reader, WarmUp
+from stoker.sources.reading.reader import (
+    LoadedBlock,
+    PlannedBlock,
+    Reader,
+    Request,
+    Warming,
+    WarmUp,
+)
+
+_WARM_UP_BYTES = 4 << 20
 
 
 class ShuffleBuffer:
@@ -22,9 +31,13 @@ class ShuffleBuffer:
     def __init__(self, reader: Reader, capacity: int, pool: Pool, counters: Counters) -> None:
         self._reader, self._capacity, self._pool, self._counters = reader, capacity, pool, counters
         self._held: dict[WindowBlock, LoadedBlock] = {}
-        # The last admitted job that needs each block. One that no such job needs is absent.
-        self._last_user: dict[WindowBlock, WindowPlaces] = {}
-        self._latest: WindowPlaces | None = None
+        # Blocks that have left are in memory until their last job is released. This counts them
+        # for each admitted job, and in all.
+        self._leaving_with: collections.deque[int] = collections.deque()
+        self._leaving = 0
+        # The latest job's blocks, and their memory.
+        self._blocks: Sequence[WindowBlock] = ()
+        self._loaded: Sequence[LoadedBlock] = ()
         self._planned: dict[WindowBlock, PlannedBlock] = {}
         # Of remote data: the blocks that are asked for but not yet held, and the last job's.
         self._fetching: dict[WindowBlock, PlannedBlock] = {}
@@ -43,36 +56,37 @@ class ShuffleBuffer:
                 self._fetching[block].fetch(queue)
         self._last_fetched = places.blocks
 
-    def admit(self, places: WindowPlaces, attempt: int, overdraw: bool) -> list[LoadedBlock] | None:
-        """The job's blocks, or None if earlier jobs must go first and it may not `overdraw`."""
-        for block in [x for x in self._held if x not in self._last_user]:
-            if block not in places.blocks and block not in places.upcoming:
-                self._drop(block)
-        if not all(x in self._held or self._hold(x, attempt, overdraw) for x in places.blocks):
-            self._upcoming = ()
-            return None
-        self._upcoming, self._latest = places.upcoming, places
-        for block in places.blocks:
-            self._last_user[block] = places
-            self._cold.pop(block, None)  # The jobs decode what is left of it.
-        return [self._held[block] for block in places.blocks]
+    def admit(self, places: WindowPlaces | None, request: Request, overdraw: bool) -> bool:
+        """Give a job its blocks, unless earlier jobs must go first and it may not `overdraw`."""
+        assert places
+        held, blocks = self._held, places.blocks
+        if blocks != self._blocks:
+            self._blocks = self._loaded = self._upcoming = ()
+            if left := held.keys() - blocks - {*places.upcoming}:
+                self._let_go(left)
+            for block in blocks:
+                if block not in held and not self._hold(block, request.attempt, overdraw):
+                    return False
+                self._cold.pop(block, None)  # The jobs decode what is left of it.
+            self._blocks, self._loaded = blocks, [*map(held.get, blocks)]
+        self._upcoming, request.blocks = places.upcoming, self._loaded
+        self._leaving_with.append(0)
+        return True
 
-    def release(self, places: WindowPlaces) -> None:
-        for block in places.blocks:
-            if self._last_user[block] is places:
-                del self._last_user[block]
-                if places is not self._latest:  # If it is, the next job may still need the block.
-                    self._drop(block)
+    def release(self) -> None:
+        """The oldest job is done."""
+        self._leaving -= self._leaving_with.popleft()
 
     def warm_up(self, attempt: int) -> None:
         """Have workers decode the blocks that enter next, if there is room for them."""
-        self._collect_warm_ups()
         for block in self._upcoming:
             if block in self._held:
                 continue
             is_unasked = bool(self._last_fetched) and block not in self._fetching
             if is_unasked or not self._hold(block, attempt, overdraw=False):
                 break
+        if self._cold:
+            self._collect_warm_ups()
         # No more than can run at once, or batches would queue behind them.
         while self._cold and len(self._warm_ups) < self._pool.threads:
             block, warm_ups = next(iter(self._cold.items()))
@@ -100,11 +114,13 @@ class ShuffleBuffer:
             self._counters.add(program.meters)
 
     def _hold(self, block: WindowBlock, attempt: int, overdraw: bool) -> bool:
-        if len(self._held) >= self._capacity and not overdraw:
+        if len(self._held) + self._leaving >= self._capacity and not overdraw:
             return False
         self._collect_warm_ups()  # They may still hold the memory of a block that has left.
         self._held[block] = loaded = (self._fetching.pop(block, None) or self._plan(block)).load()
-        self._cold[block] = self._reader.warm_ups(loaded, self._pool.stopping, attempt)
+        self._cold[block] = self._reader.warm_ups(
+            loaded, Warming(self._pool.stopping, attempt, _WARM_UP_BYTES)
+        )
         return True
 
     def _plan(self, block: WindowBlock) -> PlannedBlock:
@@ -114,6 +130,10 @@ class ShuffleBuffer:
             self._planned = {WindowBlock(samples, k): x for k, x in enumerate(planned)}
         return self._planned.pop(block)
 
-    def _drop(self, block: WindowBlock) -> None:
-        del self._held[block]
-        self._cold.pop(block, None)
+    def _let_go(self, blocks: set[WindowBlock]) -> None:
+        for block in blocks:
+            del self._held[block]
+            self._cold.pop(block, None)
+        if self._leaving_with:
+            self._leaving_with[-1] += len(blocks)
+            self._leaving += len(blocks)

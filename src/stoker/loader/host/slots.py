@@ -1,6 +1,9 @@
 """Reusable host memory for the batches of one field."""
 
 import functools
+import itertools
+import math
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
@@ -39,6 +42,9 @@ class Slots:
         self._offsets = places.astype(np.int64)
         self._flat_offsets = self._offsets.ravel()
         self._pitch, self._nbytes = pitch, batches * pitch
+        self._full = [batch_size] * batches
+        self._shape = (batches, batch_size, *field.shape)
+        self._strides = (pitch, *_dense_strides(self._shape[1:], field.dtype.itemsize))
         make_slot = functools.partial(_make_slot, self._nbytes, device)
         self._ring = None if field.dtype.hasobject else Ring(make_slot, count)
 
@@ -61,6 +67,13 @@ class Slots:
         field = self.field
         return np.ndarray((size, *field.shape), field.dtype, rows.memory, index * self._pitch)
 
+    def split(self, rows: SampleAddresses, sizes: list[int]) -> Iterable[Array]:
+        """All the batches of leased `rows`."""
+        if sizes == self._full and self._ring:
+            return np.ndarray(self._shape, self.field.dtype, rows.memory, 0, self._strides)
+        places = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
+        return [self.batch(rows, index, *place) for index, place in enumerate(places)]
+
 
 class LooseSlots(Slots):
     """The slots of a field whose batches each have their own shape, of about the size of `field`.
@@ -71,8 +84,8 @@ class LooseSlots(Slots):
     def lease(self, sizes: list[int]) -> LooseBatches:
         return LooseBatches.empty(self._allocate)
 
-    def batch(self, rows: SampleAddresses, index: int, first: int, size: int) -> Array:
-        return cast(LooseBatches, rows).arrays[index]
+    def split(self, rows: SampleAddresses, sizes: list[int]) -> list[Array]:
+        return cast(LooseBatches, rows).arrays
 
     def _allocate(self, nbytes: int) -> Array:
         if self._ring is None or nbytes > self._nbytes:
@@ -91,6 +104,10 @@ def staging_of(rows: SampleAddresses) -> Array:
     """The bytes of leased `rows`, as an array that a driver may keep without keeping the lease."""
     assert rows.memory is not None
     return cast(Lease[tuple[Array, int]], rows.memory.base).slot[0]
+
+
+def _dense_strides(shape: tuple[int, ...], itemsize: int) -> list[int]:
+    return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def _make_slot(nbytes: int, device: ComputeDevice | None) -> tuple[Array, int]:

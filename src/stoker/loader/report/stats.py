@@ -1,13 +1,14 @@
 """Where the time went, and what to change."""
 
 import operator
-from collections.abc import Sequence
+from array import array
 from dataclasses import dataclass
 
 from stoker.native.program import Meter
 from stoker.units import format_bytes
 
 _STAGES = ("read", "decode", "transform", "transfer", "network")
+_MOST_METERS = 2048
 _NEGLIGIBLE_WAIT = 0.05
 # Below this share of their time, more workers would only stand idle too.
 _BUSY_WORKERS = 0.5
@@ -78,10 +79,16 @@ class Counters:
         self.batches = self.samples = 0
         self.elapsed = self.waited = 0.0
         self.on_device = dict.fromkeys(_DEVICE_REMEDIES, 0.0)
-        self._meters = [0] * len(Meter)
+        self._meters = array("q")  # Of program after program, summed now and then.
 
-    def add(self, meters: Sequence[int]) -> None:
-        self._meters = list(map(operator.add, self._meters, meters))
+    def add(self, meters: "array[int]") -> None:
+        self._meters += meters
+        if len(self._meters) > _MOST_METERS:
+            self._meters = array("q", self._totals())
+
+    def _totals(self) -> list[int]:
+        meters = self._meters[:]
+        return [sum(meters[meter :: len(Meter)]) for meter in Meter]
 
     def report(
         self,
@@ -91,26 +98,27 @@ class Counters:
         fallbacks: tuple[str, ...],
     ) -> Stats:
         """`remedies` says, by stage, what would help beside more threads."""
-        seconds = {stage: max(self._meters[Meter[stage.upper()]], 0) / 1e9 for stage in _STAGES}
-        decoded = self._meters[Meter.DECODED_BYTES]
+        meters = self._totals()
+        seconds = {stage: max(meters[Meter[stage.upper()]], 0) / 1e9 for stage in _STAGES}
+        decoded = meters[Meter.DECODED_BYTES]
         limit, advice = self._advise(seconds, threads, remedies)
         return Stats(
             self.batches,
             self.elapsed,
             self.waited,
             **{stage: x + self.on_device.get(stage, 0) for stage, x in seconds.items()},
-            decoded_chunks=self._meters[Meter.DECODED_CHUNKS],
+            decoded_chunks=meters[Meter.DECODED_CHUNKS],
             decoded_bytes=decoded,
             decoded_per_delivered=decoded / max(self.samples * sample_bytes, 1),
             limit=limit,
             advice=advice,
             fallbacks=fallbacks,
-            fetched_bytes=self._meters[Meter.FETCHED_BYTES],
-            requests=self._meters[Meter.REQUESTS],
-            retries=self._meters[Meter.RETRIES],
-            kept_images=self._meters[Meter.KEPT_IMAGES],
-            kept_image_bytes=self._meters[Meter.KEPT_IMAGE_BYTES],
-            reused_images=self._meters[Meter.REUSED_IMAGES],
+            fetched_bytes=meters[Meter.FETCHED_BYTES],
+            requests=meters[Meter.REQUESTS],
+            retries=meters[Meter.RETRIES],
+            kept_images=meters[Meter.KEPT_IMAGES],
+            kept_image_bytes=meters[Meter.KEPT_IMAGE_BYTES],
+            reused_images=meters[Meter.REUSED_IMAGES],
         )
 
     def _advise(

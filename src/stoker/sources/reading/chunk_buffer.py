@@ -1,6 +1,5 @@
 """The memory into which a column's chunks are decoded."""
 
-import copy
 import threading
 
 import numpy as np
@@ -10,10 +9,11 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
 from stoker.native.records import Record, address, entry_addresses, entry_indices
+from stoker.sources.model.columns import Column
 from stoker.sources.model.ranges import Ranges, ramps
 from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.load_plan import plan_loads
-from stoker.sources.reading.structs import BUFFER, DONE, PENDING, READY, REGION, REGION_AXIS
+from stoker.sources.reading.structs import BUFFER, DONE, LOAD, PENDING, READY, REGION, REGION_AXIS
 
 # About what the records of one region take. A smaller gap is cheaper to hold than to skip.
 _REGION_BYTES = 256
@@ -30,8 +30,6 @@ class ChunkBuffer:
     how it is filled. The constructor only lists the regions; use one of the three class methods.
     """
 
-    _lookup: Array
-
     def __init__(self, info: ColumnInfo, ranges: Ranges) -> None:
         self.info, column = info, info.column
         self.parts = column.part_of(ranges.first)
@@ -43,8 +41,8 @@ class ChunkBuffer:
         regions["first_row"][:], regions["end_row"][:] = ranges
         regions["part"][:] = self.parts
         regions.point("axes", axes, np.arange(len(self.parts)))
-        # The regions that `memory` holds.
-        self.own, self.memory = range(0), np.zeros(0, np.uint8)
+        # The regions that `memory` holds, and their loads.
+        self.own, self.own_loads, self.memory = range(0), range(0), np.zeros(0, np.uint8)
         # For the parts that the fallback reads: a lock around it, and its errors by region.
         self.lock, self.errors = threading.Lock(), dict[int, DataError]()
         self.fetch_errors: dict[int, DataError] = {}  # By load.
@@ -64,7 +62,6 @@ class ChunkBuffer:
         buffer.regions["state"][:] = READY
         buffer.own = range(len(buffer.regions))
         buffer._look_up_by_row()
-        buffer._describe(buffer._lookup)
         return buffer
 
     @classmethod
@@ -82,17 +79,19 @@ class ChunkBuffer:
         ranges: Ranges,
         origins: Array | None,
         patch: tuple[int, ...],
-        block_of: Array,
+        sizes: list[int],
     ) -> "ChunkBuffer":
         """One of `ranges` for each sample, or with `origins` only its patch, as yet without memory.
 
-        `block_of` gives each sample's block, and never falls. Blocks share nothing: they are only
+        The samples are those of blocks of these `sizes`. Blocks share nothing: they are only
         planned together because that is cheaper.
         """
-        column = info.column
+        column, firsts = info.column, np.cumsum([0, *sizes[:-1]])
         if origins is None:
-            # Moving each block's rows far from the others' lets one merge serve them all.
             gap = _REGION_BYTES // int(column.row_bytes.max())
+            ranges, leaders = _join_neighbours(column, ranges, firsts, gap)
+            block_of = firsts.searchsorted(leaders, side="right") - 1
+            # Moving each block's rows far from the others' lets one merge serve them all.
             pitch = int(column.starts[-1]) + gap + 1
             apart = Ranges(ranges.first + block_of * pitch, ranges.end + block_of * pitch)
             merged = apart.merged(gap)
@@ -104,21 +103,22 @@ class ChunkBuffer:
                 pieces, blocks = Ranges(*(x[used] for x in pieces)), blocks[used]
             buffer = cls(info, pieces)
             lookup = (pieces.end + blocks * pitch).searchsorted(apart.first, side="right")
+            lookup = lookup.repeat(np.append(leaders[1:], sum(sizes)) - leaders)
         else:
             pieces, counts = ranges.cut_at(column.group_starts)
-            buffer, blocks = cls(info, pieces), block_of.repeat(counts)
+            buffer, blocks = cls(info, pieces), np.arange(len(sizes)).repeat(sizes).repeat(counts)
             cropped = buffer.axes[:, -len(patch) :]
             cropped["origin"] = origins.repeat(counts, axis=0)
             cropped["length"] = np.minimum(cropped["length"], patch)
             lookup = counts.cumsum() - counts
         buffer._lay_out(blocks)
-        buffer._lookup, buffer._shift = lookup, 0
+        buffer._describe(lookup, 0, firsts)
         return buffer
 
     def share_lookup(self, other: "ChunkBuffer") -> None:
         """A lookup has 8 bytes a sample, which is more than a column of a wide table holds."""
         if np.array_equal(self._lookup, other._lookup):
-            self._lookup = other._lookup
+            self._describe(other._lookup, 0, self._firsts)
 
     def block_bytes(self, number: int) -> int:
         return self._block_offsets[number + 1] - self._block_offsets[number]
@@ -127,24 +127,25 @@ class ChunkBuffer:
         return slice(*self._block_starts[number : number + 2])
 
     def blocks_of_loads(self) -> Array:
-        of_regions = np.arange(len(self._block_starts) - 1).repeat(np.diff(self._block_starts))
-        blocks = np.zeros(len(self.loads), np.int64)
-        loads = entry_indices(self.loads, self._load_lists)
-        blocks[loads] = of_regions.repeat(self.regions["load_count"])
-        return blocks
+        return np.arange(len(self._first_loads) - 1).repeat(np.diff(self._first_loads))
 
-    def block(self, number: int, first_sample: int, memory: Array) -> "ChunkBuffer":
+    def block(self, number: int, memory: Array) -> "ChunkBuffer":
         """The buffer of one block, in `memory`. It may be asked for only once.
 
         It shares this buffer's records, of which it uses only those of its `own` regions.
         """
-        block = copy.copy(self)
+        block = object.__new__(ChunkBuffer)
+        block.__dict__ = self.__dict__.copy()  # As `copy.copy` would, in a fifth of the time.
         first, end = self._block_starts[number : number + 2]
         block.own, block.memory = range(first, end), memory
-        shift = address(memory) - self._block_offsets[number]
-        self.regions["address"][first:end] += shift * ~self.info.in_memory[self.parts[first:end]]
-        block._describe(self._lookup[first_sample:])
+        block.own_loads = range(*self._first_loads[number : number + 2])
+        block.address += number * BUFFER.itemsize
+        shift, addresses = address(memory) - self._block_offsets[number], self._addresses[first:end]
+        addresses += shift if self._in_place is None else shift * ~self._in_place[first:end]
         return block
+
+    def load_address(self, number: int) -> int:
+        return self.loads.address + number * LOAD.itemsize
 
     def own_regions(self, where: Array, end_rows: Array) -> Array:
         """The numbers of this buffer's regions from each address in `where` up to its end row."""
@@ -191,10 +192,15 @@ class ChunkBuffer:
         starts = blocks.searchsorted(np.arange(blocks[-1] + 2))
         self._block_starts: list[int] = starts.tolist()
         self._block_offsets: list[int] = offsets[starts].tolist()
-        self.regions["address"][:] = offsets[:-1]
-        if in_memory.any():
+        self._addresses = self.regions["address"]
+        self._addresses[:] = offsets[:-1]
+        self._in_place = in_memory if in_memory.any() else None
+        if self._in_place is not None:
             self._point_at_arrays(np.flatnonzero(in_memory))
-        self.loads, self._load_lists = plan_loads(self.info, self.regions, self.axes, blocks)
+        self.loads, self._load_lists, owners = plan_loads(
+            self.info, self.regions, self.axes, blocks
+        )
+        self._first_loads: list[int] = owners.searchsorted(np.arange(len(starts))).tolist()
 
     def _point_at_arrays(self, regions: Array) -> None:
         """Parts that are in memory already are used where they lie, beside the stored ones."""
@@ -207,9 +213,34 @@ class ChunkBuffer:
 
     def _look_up_by_row(self) -> None:
         rows = int(self.info.column.starts[-1])
-        self._shift = max((rows // (4 * len(self.regions))).bit_length() - 1, 0)
+        shift = max((rows // (4 * len(self.regions))).bit_length() - 1, 0)
         ends = np.ascontiguousarray(self.regions["end_row"])
-        self._lookup = ends.searchsorted(np.arange(0, rows, 1 << self._shift), side="right")
+        lookup = ends.searchsorted(np.arange(0, rows, 1 << shift), side="right")
+        self._describe(lookup, shift, np.zeros(1, np.int64))
 
-    def _describe(self, lookup: Array) -> None:
-        self.record = Record(BUFFER, regions=self.regions, lookup=lookup, shift=self._shift)
+    def _describe(self, lookup: Array, shift: int, firsts: Array) -> None:
+        """Make a BUFFER record for each block, whose lookup starts at its entry in `firsts`."""
+        self._lookup, self._firsts = lookup, firsts
+        self._records = records = Record(BUFFER, len(firsts))
+        records["regions"][:], records["shift"][:] = self.regions.address, shift
+        records.point("lookup", lookup, firsts)
+        self.address = records.address
+
+
+def _join_neighbours(
+    column: Column, ranges: Ranges, firsts: Array, gap: int
+) -> tuple[Ranges, Array]:
+    """One range for each run of samples that follow each other closely, and its first sample.
+
+    This leaves far less to sort. A run starts at each of `firsts`, and is no longer than about a
+    row group, since kernels walk from its first region to each sample's own.
+    """
+    first, end = ranges
+    group_rows = int(column.starts[-1]) // (len(column.group_starts) - 1)
+    stretch = first >> max(group_rows.bit_length() - 1, 0)
+    leads = np.empty(len(first), bool)
+    np.not_equal(stretch[1:], stretch[:-1], out=leads[1:])
+    leads[1:] |= (first[1:] < first[:-1]) | (first[1:] > end[:-1] + gap)
+    leads[firsts] = True
+    leaders = np.flatnonzero(leads)
+    return Ranges(first[leaders], np.maximum.reduceat(end, leaders)), leaders

@@ -1,12 +1,10 @@
 """Reads the fields of a view whose rows have a fixed size, in kernels."""
 
 import functools
-import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from stoker.codecs.chunks import new_codec_state
 from stoker.fields import Array
 from stoker.io.fetch import Fetch, as_they_arrive, fetch_now
 from stoker.io.fetch_queue import FetchQueue
@@ -26,7 +24,7 @@ from stoker.sources.reading.chunk_buffer import ChunkBuffer, allocate
 from stoker.sources.reading.column_info import describe_column, scratch_capacity
 from stoker.sources.reading.fetched import finish_fetches
 from stoker.sources.reading.fetching import ChunkFetcher
-from stoker.sources.reading.fixed_read import FixedRead
+from stoker.sources.reading.fixed_read import FixedRead, new_scratch
 from stoker.sources.reading.gathers import ElementCopies, Gather, WholeRows, queue_copy
 from stoker.sources.reading.group_buffer import GroupBuffer
 from stoker.sources.reading.group_regions import GroupRegions
@@ -37,13 +35,13 @@ from stoker.sources.reading.reader import (
     Reader,
     ReadPlan,
     Request,
+    Warming,
     WarmUp,
 )
 from stoker.sources.reading.routes import Route, route_of
 from stoker.sources.reading.span_reader import BufferChoice, SpanReader
 from stoker.sources.reading.sparse import SparseRows
 
-_WARM_UP_BYTES = 4 << 20
 _ALIGNMENT = 64
 # Rows that lie more than this many row groups apart are read apart, skipping those between.
 _WIDEST_GAP = 2
@@ -69,6 +67,7 @@ class FixedReader(Reader):
         earlier = shares_with._columns if shares_with else []
         self._columns: list[SpanReader] = _open_columns(view, plan, open_files, earlier)
         self._direct = [column for column in self._columns if column.route is Route.DIRECT]
+        self._warming = [column for column in self._columns if column.warms_up]
         self._is_fetched_ahead = bool(plan and plan.fetch_bytes)
         remote = [column for column in self._columns if column.info.has_fetches]
         self._fetcher = ChunkFetcher(remote, plan.fetch_bytes if plan else 0) if remote else None
@@ -111,10 +110,9 @@ class FixedReader(Reader):
     def plan_blocks(self, ids: Array, keys: Array, sizes: list[int]) -> list[PlannedBlock]:
         samples = self.view.samples
         positions, origins = Positions.of(samples, ids), samples.origins(ids, keys)
-        block_of = np.arange(len(sizes)).repeat(sizes)
         planned: dict[SpanReader, ChunkBuffer] = {}
         for column in (x for x in self._columns if x.route is Route.STREAMED):
-            buffer = column.plan_buffer(positions, origins, block_of)
+            buffer = column.plan_buffer(positions, origins, sizes)
             if planned:
                 buffer.share_lookup(next(reversed(planned.values())))
             planned[column] = buffer
@@ -128,13 +126,13 @@ class FixedReader(Reader):
             for buffer in by_library[number].values():
                 buffer.fetch_ahead(queue)
 
-        def load_block(number: int, first_sample: int) -> LoadedBlock:
-            buffers = _give_memory(planned, number, first_sample, self._block_memory)
+        def load_block(number: int) -> LoadedBlock:
+            buffers = _give_memory(planned, number, self._block_memory)
             return {Fetch: fetches.pop(number, ()), **buffers, **by_library.pop(number)}  # type: ignore[dict-item]
 
         return [
-            PlannedBlock(functools.partial(load_block, k, first), functools.partial(fetch_block, k))
-            for k, first in enumerate(itertools.accumulate(sizes[:-1], initial=0))
+            PlannedBlock(functools.partial(load_block, k), functools.partial(fetch_block, k))
+            for k in range(len(sizes))
         ]
 
     def fetch_ahead(self, ids: Array, attempt: int, queue: FetchQueue) -> LoadedBlock:
@@ -154,10 +152,9 @@ class FixedReader(Reader):
         if self._fetcher:
             self._fetcher.warn_of_absent(again=True)
 
-    def warm_ups(
-        self, block: LoadedBlock, stopping: Array, attempt: int
-    ) -> Iterator[WarmUp | None]:
-        for fetches in as_they_arrive(block[Fetch], _WARM_UP_BYTES):
+    def warm_ups(self, block: LoadedBlock, warming: Warming) -> Iterator[WarmUp | None]:
+        stopping, attempt, most_bytes = warming
+        for fetches in as_they_arrive(block[Fetch], most_bytes) if self._fetcher else ():
             if not fetches:
                 yield None
                 continue
@@ -168,19 +165,16 @@ class FixedReader(Reader):
         for held in block.values():
             if isinstance(held, GroupBuffer):
                 yield from held.warm_ups(block, stopping, attempt)
-        for column in self._columns:
-            in_python = column.info.has_fallbacks or column.span.column.has_group_index
-            if column not in block or in_python or column.info.has_fetches:
-                continue
+        for column in self._warming:
             buffer: ChunkBuffer = block[column]
-            step = max(len(buffer.own) * _WARM_UP_BYTES // max(len(buffer.memory), 1), 1)
-            for first in buffer.own[::step]:
-                regions = np.arange(first, min(first + step, buffer.own.stop))
-                program, rows = Program(), buffer.regions["first_row"][regions]
-                request = Request(rows, rows, stopping, attempt)
-                read = self._begin(program, request, [], Positions(rows))
-                column.queue_warm_up(program, read.record, entry_addresses(buffer.regions, regions))
-                yield WarmUp(program, (read, buffer))
+            loads = buffer.own_loads
+            step = max(len(loads) * most_bytes // max(len(buffer.memory), 1), 1)
+            for first in loads[::step]:
+                program, scratch = Program(), self._scratch.lease()
+                read_record, count = scratch.slot.read, min(step, loads.stop - first)
+                read_record.set(stopping=stopping, attempt=attempt)
+                column.queue_warm_up(program, read_record, buffer.load_address(first), count)
+                yield WarmUp(program, (scratch, buffer))
 
     def read(
         self, program: Program, request: Request, targets: Mapping[str, SampleAddresses]
@@ -212,8 +206,10 @@ class FixedReader(Reader):
         positions, planned = read.positions, {}
         if self._direct:  # The read is one block, of its own samples.
             block_of, in_block = np.zeros_like(request.ids), np.arange(len(request.ids))
-            planned = {x: x.plan_buffer(positions, read.origins, block_of) for x in self._direct}
-            direct = _give_memory(planned, 0, 0, self._direct_memory)
+            planned = {
+                x: x.plan_buffer(positions, read.origins, [len(block_of)]) for x in self._direct
+            }
+            direct = _give_memory(planned, 0, self._direct_memory)
         if self._is_fetched_ahead:
             read.queue_fetches(request.fetches)
         elif self._fetcher:
@@ -231,7 +227,7 @@ class FixedReader(Reader):
                 buffers, choice = read.choose_blocks(column, request)
             else:
                 buffers = [column.buffer or direct[column]]
-                choice = BufferChoice(np.array([buffers[0].record.address]))
+                choice = BufferChoice(np.array([buffers[0].address]))
                 if not column.buffer:
                     choice = choice._replace(block_of=block_of, in_block=in_block)
                 read.buffers += buffers
@@ -257,8 +253,8 @@ class FixedReader(Reader):
         return ElementCopies(layout, find_span, len(self.view.patch))
 
     def _make_rings(self, reads: int, samples: int) -> None:
-        capacity, direct_bytes = self._capacity, self._direct_bytes(samples)
-        self._scratch = Ring(lambda: (allocate(2 * capacity), new_codec_state()), reads)
+        direct_bytes = self._direct_bytes(samples)
+        self._scratch = Ring(functools.partial(new_scratch, self._capacity, self._copy_box), reads)
         self._direct_memory = Ring(lambda: allocate(direct_bytes), reads)
 
     def _direct_bytes(self, samples: int) -> int:
@@ -289,7 +285,7 @@ def _open_columns(
 
 
 def _give_memory(
-    planned: Mapping[SpanReader, ChunkBuffer], block: int, first_sample: int, ring: Ring[Array]
+    planned: Mapping[SpanReader, ChunkBuffer], block: int, ring: Ring[Array]
 ) -> dict[SpanReader, ChunkBuffer]:
     """One block of each planned buffer. They share a slot, and any that does not fit gets more."""
     lease = ring.lease()
@@ -300,5 +296,5 @@ def _give_memory(
             memory = allocate(nbytes)
         else:
             memory, free = free[:nbytes], free[nbytes + -nbytes % _ALIGNMENT :]
-        buffers[column] = buffer.block(block, first_sample, memory)
+        buffers[column] = buffer.block(block, memory)
     return buffers

@@ -1,11 +1,12 @@
 """One read of fixed-size columns: the record that its kernels share, and their faults."""
 
+from array import array
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from stoker.codecs.chunks import explain
+from stoker.codecs.chunks import explain, new_codec_state
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.failures import NOT_FETCHED, explain_read
@@ -18,7 +19,7 @@ from stoker.prefetch.ring import Lease
 from stoker.sources.model.columns import Column
 from stoker.sources.model.positions import Positions
 from stoker.sources.model.view import View
-from stoker.sources.reading.chunk_buffer import ChunkBuffer
+from stoker.sources.reading.chunk_buffer import ChunkBuffer, allocate
 from stoker.sources.reading.fetched import finish_fetches
 from stoker.sources.reading.reader import LoadedBlock, PendingRead, Request, own_fault
 from stoker.sources.reading.routes import Route
@@ -39,6 +40,20 @@ _CAUSES = {
 }
 
 
+class Scratch(NamedTuple):
+    """What one read at a time decodes through."""
+
+    memory: Array
+    codec_state: Array
+    read: Record  # A READ record of no samples, with which loads can be run.
+
+
+def new_scratch(capacity: int, copy_box: int) -> Scratch:
+    memory, state = allocate(2 * capacity), new_codec_state()
+    read = Record(READ, scratch=memory, capacity=capacity, codec_state=state, copy_box=copy_box)
+    return Scratch(memory, state, read)
+
+
 class _Track(NamedTuple):
     """The READ record of the spans that find their rows alike, and the arrays that it points at."""
 
@@ -49,10 +64,7 @@ class _Track(NamedTuple):
 
 
 class FixedRead(PendingRead):
-    """The state of one read by a `FixedReader`, for the samples at `positions`.
-
-    `scratch` leases the memory that it decodes through, and its codecs' contexts.
-    """
+    """The state of one read by a `FixedReader`, for the samples at `positions`."""
 
     def __init__(
         self,
@@ -62,7 +74,7 @@ class FixedRead(PendingRead):
         request: Request,
         positions: Positions,
         origins: Array | None,
-        scratch: Lease[tuple[Array, Array]],
+        scratch: Lease[Scratch],
         copy_box: int,
         open_files: OpenFiles,
     ) -> None:
@@ -79,11 +91,11 @@ class FixedRead(PendingRead):
         self._open_files = open_files
         self._blocks: Sequence[LoadedBlock] = ()
         self._streamed: dict[SpanReader, ProgramArgument] = {}
-        self._buffer_lists: dict[SpanReader, Array] = {}
+        self._buffer_lists: dict[SpanReader, object] = {}
         self._fetch_arguments: tuple[ProgramArgument, ...] = ()
         self._fetches: object = None
         self._faults = Record(FAULT, count)
-        memory, codec_state = scratch.slot
+        memory, codec_state, _ = scratch.slot
 
         def track(locate: Callable[[Positions], Positions] | None) -> _Track:
             own = locate(positions) if locate else positions
@@ -186,9 +198,9 @@ class FixedRead(PendingRead):
 
     def _list_buffers(self, column: SpanReader) -> int:
         """The address of a list of the column's BUFFER record in each block."""
-        listed = np.array([block[column].record.address for block in self._blocks], np.int64)
+        listed = array("q", [block[column].address for block in self._blocks])
         self._buffer_lists[column] = listed
-        return address(listed)
+        return listed.buffer_info()[0]
 
     def _list_fetches(self, fetches: Sequence[Fetch]) -> tuple[int, int]:
         listed = np.array([fetch.record.address for fetch in fetches], np.int64)

@@ -17,7 +17,7 @@ _CLAIM_BYTES = 8
 def keep(planned: Sequence[ChunkBuffer], sharing: Sharing | None) -> list[ChunkBuffer]:
     """The buffers of `ChunkBuffer.for_rows`, with memory."""
     shared = _share(planned, sharing) if sharing else {}
-    return [shared.get(x) or x.block(0, 0, allocate(x.block_bytes(0))) for x in planned]
+    return [shared.get(x) or x.block(0, allocate(x.block_bytes(0))) for x in planned]
 
 
 def _share(planned: Sequence[ChunkBuffer], sharing: Sharing) -> dict[ChunkBuffer, ChunkBuffer]:
@@ -43,7 +43,7 @@ def _share(planned: Sequence[ChunkBuffer], sharing: Sharing) -> dict[ChunkBuffer
 def _in_shared(
     planned: ChunkBuffer, memory: Array, load_claims: Array, region_claims: Array
 ) -> ChunkBuffer:
-    buffer = planned.block(0, 0, memory)
+    buffer = planned.block(0, memory)
     buffer.load_claims = load_claims.view(np.int64)
     buffer.region_claims = region_claims.view(np.int64)
     if len(buffer.loads):

@@ -93,6 +93,17 @@ def _run_once(load: Any, read: Any, waits: int) -> int:
 
 
 @Kernel
+def run_loads(read_at: int, loads: int, count: int, meters: int) -> None:
+    """Run those of `count` loads that nobody else has taken, for no sample in particular."""
+    read = record(read_at, READ)
+    read.meters = meters
+    for i in range(count):
+        if atomic_load(read.stopping):
+            return
+        _run_once(nth_record(loads, LOAD, i), read, np.int64(0))
+
+
+@Kernel
 def load_regions(
     read_at: int, where: Int64s, offset: int, length: int, patch_rank: int, patch_shape: Int64s
 ) -> None:

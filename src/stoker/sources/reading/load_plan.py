@@ -11,8 +11,8 @@ from stoker.sources.reading.structs import LOAD
 
 def plan_loads(
     info: ColumnInfo, regions: Record, axes: Array, blocks: Array
-) -> tuple[Record, Array]:
-    """The LOAD records that fill `regions`, and the regions' lists of them, back to back.
+) -> tuple[Record, Array, Array]:
+    """The LOAD records that fill `regions`, the regions' lists of them, and each one's block.
 
     An encoded chunk gets one load in each block, whichever regions need it. A plain chunk gets one
     for each region, which reads only that region's box.
@@ -31,7 +31,7 @@ def plan_loads(
     # From here on, arrays have an entry for each pair of a region and a chunk under it.
     region = np.arange(len(counts)).repeat(counts)
     if not len(region):
-        return Record(LOAD, 0), region
+        return Record(LOAD, 0), region, region
     part, rest = parts[region], ramps(counts)
     chunk, stride = np.zeros_like(rest), 1
     for axis in reversed(range(low.shape[1])):
@@ -57,4 +57,4 @@ def plan_loads(
     lists[order] = entry_addresses(loads, starts_load.cumsum() - 1)
     regions.point("loads", lists, counts.cumsum() - counts)
     regions["load_count"][:] = counts
-    return loads, lists
+    return loads, lists, blocks[region[order[firsts]]]

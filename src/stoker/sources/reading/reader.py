@@ -26,6 +26,14 @@ NEVER_STOPPING = np.zeros(1, np.int64)
 LoadedBlock: TypeAlias = dict[object, Any]
 
 
+class Warming(NamedTuple):
+    """How to decode ahead of need. For the first two, see `Request`."""
+
+    stopping: Array
+    attempt: int
+    most_bytes: int  # For one warm-up.
+
+
 class WarmUp(NamedTuple):
     """Decoding ahead of need."""
 
@@ -155,9 +163,7 @@ class Reader(abc.ABC):
     def warn_of_absent(self) -> None:  # noqa: B027
         """Count the chunks that have proved absent, if there are more than at the last warning."""
 
-    def warm_ups(
-        self, block: LoadedBlock, stopping: Array, attempt: int
-    ) -> Iterator[WarmUp | None]:
+    def warm_ups(self, block: LoadedBlock, warming: Warming) -> Iterator[WarmUp | None]:
         """Programs that each fill a piece of a block. None says that its bytes are yet to come."""
         return iter(())
 

@@ -18,7 +18,7 @@ from stoker.sources.reading.chunk_buffer import ChunkBuffer
 from stoker.sources.reading.chunks import announce_loads
 from stoker.sources.reading.column_info import ColumnInfo
 from stoker.sources.reading.fallback import fill_by_fallback
-from stoker.sources.reading.load import find_regions, load_regions
+from stoker.sources.reading.load import find_regions, load_regions, run_loads
 from stoker.sources.reading.routes import Route
 
 _IN_PLACE = (Route.MEMORY, Route.MAPPED)
@@ -62,6 +62,8 @@ class SpanReader:
         patch = span.patch if route is Route.KEPT else ()
         self._patch = len(patch), np.array(patch, np.int64)
         self._meter = Meter.DECODE if column.needs_whole_group else Meter.READ
+        is_by_kernels = not (info.has_fallbacks or info.has_fetches or column.has_group_index)
+        self.warms_up = route is Route.STREAMED and is_by_kernels
         self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.needs_whole_group
         # Checking the file after each small row would take a tenth of the time.
         self._checks_later = route is Route.DIRECT and all(x.can_map for x in column.parts)
@@ -76,6 +78,7 @@ class SpanReader:
         is_needed = {
             find_regions: True,
             load_regions: self.route not in _IN_PLACE,
+            run_loads: self.warms_up,
             announce_loads: self._announces,
             claim_signal: self._sigbus_action is not None,
             mapped.check_files: self.route is Route.MAPPED or self._checks_later,
@@ -91,12 +94,12 @@ class SpanReader:
         return Positions(stored.first, stored)
 
     def plan_buffer(
-        self, positions: Positions, origins: Array | None, block_of: Array
+        self, positions: Positions, origins: Array | None, sizes: list[int]
     ) -> ChunkBuffer:
-        """A buffer for just the samples at `positions`."""
+        """A buffer for just the samples at `positions`, in blocks of these `sizes`."""
         span = self.span
         ranges, origins = span.stored_rows(positions), origins if span.patch else None
-        return ChunkBuffer.for_samples(self.info, ranges, origins, span.patch, block_of)
+        return ChunkBuffer.for_samples(self.info, ranges, origins, span.patch, sizes)
 
     def queue(
         self,
@@ -125,9 +128,9 @@ class SpanReader:
         arguments = (read, where, *self._rows, parts, len(parts), np.empty(len(parts), np.int64))
         program.add(Meter.READ, mapped.check_files, *arguments)
 
-    def queue_warm_up(self, program: Program, read: Record, where: Array) -> None:
-        """Fill the regions in `where`, for a read whose rows are their first ones."""
-        program.add(self._meter, load_regions, read, where, 0, 1, *self._patch)
+    def queue_warm_up(self, program: Program, read: Record, loads: int, count: int) -> None:
+        """Run so many consecutive loads, from the one at that address."""
+        program.add(self._meter, run_loads, read.address, loads, count, program.meters_address)
 
     def _queue_guards(self, program: Program, read: Record, where: Array) -> None:
         if self._sigbus_action is not None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from stoker.fields import Array
 from stoker.io.fetch_queue import FetchQueue
 from stoker.sources.model.view import View
-from stoker.sources.reading.reader import LoadedBlock, PlannedBlock, Reader, WarmUp
+from stoker.sources.reading.reader import LoadedBlock, PlannedBlock, Reader, Warming, WarmUp
 
 
 class ReaderWrapper(Reader):
@@ -31,7 +31,5 @@ class ReaderWrapper(Reader):
     def warn_of_absent(self) -> None:
         self.inner.warn_of_absent()
 
-    def warm_ups(
-        self, block: LoadedBlock, stopping: Array, attempt: int
-    ) -> Iterator[WarmUp | None]:
-        return self.inner.warm_ups(block, stopping, attempt)
+    def warm_ups(self, block: LoadedBlock, warming: Warming) -> Iterator[WarmUp | None]:
+        return self.inner.warm_ups(block, warming)
