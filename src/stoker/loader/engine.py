@@ -24,12 +24,13 @@ from stoker.loader.device.prefetcher import DevicePrefetcher
 from stoker.loader.device.uploader import DeviceUploader
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.prefetcher import HostPrefetcher
+from stoker.loader.host.schedule import Schedule
 from stoker.loader.jax_arrays import JaxArrays, ShardedArrays, sharding_of
 from stoker.loader.marks import ID, VALID
 from stoker.loader.options import Options
 from stoker.loader.order.cursor import Cursor
 from stoker.loader.order.digest import digest, without_codecs
-from stoker.loader.order.epoch import EpochConfig
+from stoker.loader.order.epoch import LOOP, EpochConfig
 from stoker.loader.order.jobs import jobs_from
 from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.loader.order.pools import holding_pools
@@ -156,16 +157,7 @@ class LoaderEngine:
             self.measure(segment.config.bucket_by)
         pipeline, epoch = self._open_pipeline(states), cursor.epoch
         asked = marked = time.perf_counter()
-        jobs = jobs_from(
-            cursor,
-            self._planner.view,
-            self._plan.streaming,
-            seed=seed,
-            shuffle=options.shuffle,
-            rank=self.shard[0],
-            batches=pipeline.concurrency.batches,
-            sizes=self._sizes,
-        )
+        jobs = self._schedule(cursor, seed, pipeline.concurrency.batches, states)
         prefetcher = (
             HostPrefetcher(pipeline, jobs, counters, options.masks_errors)
             if isinstance(pipeline, HostPipeline)
@@ -222,6 +214,45 @@ class LoaderEngine:
     def _host(self) -> HostPipeline | None:
         pipeline = self._pipeline
         return pipeline.host if isinstance(pipeline, DeviceUploader) else pipeline
+
+    def _schedule(self, cursor: Cursor, seed: int, batches: int, states: _FileStates) -> Schedule:
+        """The one that the last loop began to read, if that foresaw this loop. Else a new one."""
+
+        def starting_at(place: Cursor) -> Schedule:
+            jobs = jobs_from(
+                place,
+                self._planner.view,
+                self._plan.streaming,
+                seed=seed,
+                shuffle=self._options.shuffle,
+                rank=self.shard[0],
+                batches=batches,
+                sizes=self._sizes,
+            )
+            return Schedule((replace(place), seed), jobs)
+
+        host = self._host
+        if not (host and self._may_read_next_epoch(host)):
+            return starting_at(cursor)
+        begun, host.next_epoch = host.next_epoch, None
+        is_foreseen = begun and begun.held and begun.place == (cursor, seed)
+        is_usable = is_foreseen and states == self._states_on_opening
+        schedule = begun if begun and is_usable else starting_at(cursor)
+        following = starting_at(Cursor(self.total, self.config, cursor.epoch + 1))
+        host.next_epoch = schedule.following = following
+        return schedule
+
+    def _may_read_next_epoch(self, host: HostPipeline) -> bool:
+        """Only where that is cheap, and a file that changes before then is sure to be seen."""
+        objects = self.view.table.objects
+        return bool(
+            self._plan.streaming
+            and self.config.last != LOOP  # Its jobs run on by themselves.
+            and self.config.length(self.total)
+            and self.view.draw is None
+            and host.reader.is_quick_to_queue
+            and all(x.is_local and not x.is_checked_by_reads for x in objects)
+        )
 
     @functools.cached_property
     def _checked_objects(self) -> list[Objects]:

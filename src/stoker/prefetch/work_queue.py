@@ -109,6 +109,14 @@ class ProgramTask:
     def succeeded(self) -> bool:
         return self._ticket[0] == _DONE
 
+    def withdraw(self) -> bool:
+        """Cancel it unless a thread has taken it. Says whether it will never run."""
+        if self._ticket[0] == _WAITING:
+            _withdraw(self._queue.record, self._at)
+        if is_cancelled := self._ticket[0] == _CANCELLED:
+            self._queue.posted.pop(self, None)
+        return is_cancelled
+
     def result(self) -> None:
         """Wait until the program has run, and raise what its checks raise."""
         queue, at = self._queue, self._queue.record.address
@@ -186,6 +194,24 @@ def _post(at: int, what: int) -> None:
         call("pthread_cond_broadcast", (queue.ended,))
     else:
         call("pthread_cond_signal", (queue.posted,))
+
+
+@Kernel
+def _withdraw(at: int, ticket_at: int) -> None:
+    queue, ticket = record(at, _QUEUE), record(ticket_at, _TICKET)
+    call("pthread_mutex_lock", (queue.mutex,))
+    before, waiting = 0, queue.first
+    while waiting and waiting != ticket_at:
+        before, waiting = waiting, record(waiting, _TICKET).next
+    if waiting:
+        ticket.state = _CANCELLED
+        if before:
+            record(before, _TICKET).next = ticket.next
+        else:
+            queue.first = ticket.next
+        if queue.last == ticket_at:
+            queue.last = before
+    call("pthread_mutex_unlock", (queue.mutex,))
 
 
 @Kernel

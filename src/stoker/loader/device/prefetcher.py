@@ -14,7 +14,7 @@ from stoker.loader.device.field_upload import JOBS_IN_FLIGHT
 from stoker.loader.device.uploader import DeviceUploader
 from stoker.loader.host.batches import HostBatches
 from stoker.loader.host.prefetcher import HostPrefetcher
-from stoker.loader.order.jobs import Job
+from stoker.loader.host.schedule import Schedule
 from stoker.loader.report.stats import Counters
 from stoker.prefetch.pool import Pool
 
@@ -26,7 +26,7 @@ class DevicePrefetcher:
     """
 
     def __init__(
-        self, uploader: DeviceUploader, jobs: Iterator[Job], counters: Counters, masks_errors: bool
+        self, uploader: DeviceUploader, jobs: Schedule, counters: Counters, masks_errors: bool
     ) -> None:
         self._uploader, self._counters = uploader, counters
         self._host = (

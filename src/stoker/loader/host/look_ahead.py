@@ -4,11 +4,12 @@ import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stoker.fields import Array
 from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.shuffle_buffer import ShuffleBuffer
 from stoker.loader.order.jobs import Job
+from stoker.prefetch.errand import Errand
+from stoker.prefetch.pool import Pool
 from stoker.sources.reading.reader import Request
 
 # Jobs that wait take memory for their ids, however few bytes they need.
@@ -34,11 +35,12 @@ class LookAhead:
         jobs: Iterator[Job],
         buffer: ShuffleBuffer | None,
         queue: FetchQueue | None,
-        stopping: Array,
+        pool: Pool,
     ) -> None:
         self._pipeline, self._jobs, self._buffer, self._queue = pipeline, jobs, buffer, queue
         self._coming: collections.deque[ComingJob] = collections.deque()
-        self._stopping, self._samples = stopping, 0
+        self._pool, self._samples = pool, 0
+        self._errand: Errand | None = None
         self._epoch: int | None = None
 
     def take(self) -> ComingJob | None:
@@ -72,8 +74,13 @@ class LookAhead:
         if job.epoch != self._epoch:
             self._epoch = job.epoch
             pipeline.attempt += 1
-        ids, keys, places = job.samples
-        request = Request(ids, keys, self._stopping, pipeline.attempt)
+        ids, keys, places, errand = job.samples
+        if errand:
+            if self._errand:  # The pool would keep one for ever that the order had no use for.
+                self._errand.finish()
+            self._errand = errand
+            errand.start(self._pool)
+        request = Request(ids, keys, self._pool.stopping, pipeline.attempt)
         if places:
             _, request.block_of, request.in_block, request.first_block, _ = places
         if queue:

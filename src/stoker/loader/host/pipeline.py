@@ -16,6 +16,7 @@ from stoker.loader.host.concurrency import (
 )
 from stoker.loader.host.image_memory import ImageMemory
 from stoker.loader.host.image_threads import ImageThreads
+from stoker.loader.host.schedule import Schedule
 from stoker.loader.host.slots import HELD_SLOTS, LooseSlots, Slots
 from stoker.loader.order.memory_plan import MemoryPlan
 from stoker.loader.outputs import tensor_kind
@@ -112,6 +113,7 @@ class HostPipeline:
         self.idle_programs: list[JobProgram] = []
         # Rises with each loop and epoch, so that a chunk that failed to load is tried again.
         self.attempt = 0
+        self.next_epoch: Schedule | None = None  # The last loop may have begun to read it.
         reader.prepare(jobs * pieces + threads * bool(plan.streaming), batches * piece_size)
         for worker in workers:
             worker.compile()

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-from collections.abc import Iterator
 from typing import TypeAlias
 
 from stoker.io.fetch_queue import FetchQueue
@@ -10,6 +9,7 @@ from stoker.loader.host.batches import HostBatches
 from stoker.loader.host.job_program import JobProgram
 from stoker.loader.host.look_ahead import ComingJob, LookAhead
 from stoker.loader.host.pipeline import HostPipeline
+from stoker.loader.host.schedule import Schedule
 from stoker.loader.host.shuffle_buffer import ShuffleBuffer
 from stoker.loader.order.jobs import Job
 from stoker.loader.report.stats import Counters
@@ -28,7 +28,7 @@ class HostPrefetcher:
     """
 
     def __init__(
-        self, pipeline: HostPipeline, jobs: Iterator[Job], counters: Counters, masks_errors: bool
+        self, pipeline: HostPipeline, schedule: Schedule, counters: Counters, masks_errors: bool
     ) -> None:
         self._pipeline, self._counters = pipeline, counters
         self._masks_errors = masks_errors
@@ -36,9 +36,11 @@ class HostPrefetcher:
         self._submitted: collections.deque[tuple[HostBatches, list[_Piece]]] = collections.deque()
         self._waiting: ComingJob | None = None  # For room in the shuffle buffer.
         groups, budget = pipeline.plan.streaming, pipeline.plan.fetch_bytes
-        self._buffer = groups and ShuffleBuffer(pipeline.reader, groups.held_blocks, pool, counters)
+        self._buffer = groups and ShuffleBuffer(
+            pipeline.reader, groups.held_blocks, pool, counters, schedule
+        )
         self._fetches = FetchQueue(budget, pool.stopping) if budget else None
-        self._jobs = LookAhead(pipeline, jobs, self._buffer, self._fetches, pool.stopping)
+        self._jobs = LookAhead(pipeline, iter(schedule), self._buffer, self._fetches, pool)
 
     def next_batches(self) -> HostBatches | None:
         """Those of the next job, or None after the last."""
@@ -92,6 +94,8 @@ class HostPrefetcher:
         while len(submitted) < pipeline.concurrency.jobs:
             coming, self._waiting = self._waiting or self._jobs.take(), None
             if coming is None:
+                if buffer:
+                    buffer.begin_next_epoch()
                 break
             job, request, fetch_count = coming
             if buffer and not buffer.admit(job.samples.places, request, overdraw=not submitted):

@@ -1,9 +1,13 @@
 """The memory of the shuffle window."""
 
 import collections
-from collections.abc import Iterator, Sequence
+import sys
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from stoker.io.fetch_queue import FetchQueue
+from stoker.loader.host.schedule import Schedule
 from stoker.loader.order.window import WindowBlock, WindowPlaces
 from stoker.loader.report.stats import Counters
 from stoker.native.program import Program
@@ -20,6 +24,9 @@ from stoker.sources.reading.reader import (
 
 _WARM_UP_BYTES = 4 << 20
 
+# Takes the meters of a warm-up.
+_Count: TypeAlias = Callable[["array[int]"], None]
+
 
 class ShuffleBuffer:
     """The blocks of the shuffle window that are in memory: at most `capacity` of them.
@@ -28,9 +35,17 @@ class ShuffleBuffer:
     that is left goes to the blocks that enter next, which idle workers decode ahead of need.
     """
 
-    def __init__(self, reader: Reader, capacity: int, pool: Pool, counters: Counters) -> None:
-        self._reader, self._capacity, self._pool, self._counters = reader, capacity, pool, counters
-        self._held: dict[WindowBlock, LoadedBlock] = {}
+    def __init__(
+        self, reader: Reader, capacity: int, pool: Pool, counters: Counters, schedule: Schedule
+    ) -> None:
+        self._reader, self._capacity, self._pool = reader, capacity, pool
+        self._held, self._planned = schedule.held, schedule.planned
+        counters.add(schedule.meters)
+        self._count: _Count = counters.add
+        self._warm_up_bytes = _WARM_UP_BYTES
+        # The next epoch, until its reading begins; and from then on.
+        self._following = schedule.following
+        self._begun: Schedule | None = None
         # Blocks that have left are in memory until their last job is released. This counts them
         # for each admitted job, and in all.
         self._leaving_with: collections.deque[int] = collections.deque()
@@ -38,14 +53,13 @@ class ShuffleBuffer:
         # The latest job's blocks, and their memory.
         self._blocks: Sequence[WindowBlock] = ()
         self._loaded: Sequence[LoadedBlock] = ()
-        self._planned: dict[WindowBlock, PlannedBlock] = {}
         # Of remote data: the blocks that are asked for but not yet held, and the last job's.
         self._fetching: dict[WindowBlock, PlannedBlock] = {}
         self._last_fetched: Sequence[WindowBlock] = ()
         self._upcoming: Sequence[WindowBlock] = ()
         # The warm-ups that are yet to be submitted, by block, and those that are running.
         self._cold: dict[WindowBlock, Iterator[WarmUp | None]] = {}
-        self._warm_ups: collections.deque[tuple[ProgramTask | Task[None], Program]]
+        self._warm_ups: collections.deque[tuple[ProgramTask | Task[None], Program, _Count]]
         self._warm_ups = collections.deque()
 
     def fetch(self, places: WindowPlaces, queue: FetchQueue) -> None:
@@ -77,6 +91,19 @@ class ShuffleBuffer:
         """The oldest job is done."""
         self._leaving -= self._leaving_with.popleft()
 
+    def begin_next_epoch(self) -> None:
+        """After the last job's admission: the blocks that enter next are that epoch's first."""
+        following, self._following = self._following, None
+        if following and (places := following.first_job().samples.places):
+            self._blocks = self._loaded = ()
+            self._let_go({*self._held})
+            self._upcoming, self._begun, self._count = (
+                places.blocks,
+                following,
+                following.meters.extend,
+            )
+            self._warm_up_bytes = sys.maxsize  # No job is left that a long one could hold up.
+
     def warm_up(self, attempt: int) -> None:
         """Have workers decode the blocks that enter next, if there is room for them."""
         for block in self._upcoming:
@@ -100,18 +127,23 @@ class ShuffleBuffer:
             program, memory, in_python = warm_up
             pool = self._pool
             task = pool.submit(warm_up.run) if in_python else pool.submit_program(program, memory)
-            self._warm_ups.append((task, program))
+            self._warm_ups.append((task, program, self._count))
 
     def close(self) -> None:
-        """Count the last warm-ups, once the pool is closed."""
+        """Count the last warm-ups, and pass on the next epoch's blocks, once the pool is closed."""
         while self._warm_ups:
-            self._counters.add(self._warm_ups.popleft()[1].meters)
+            _, program, count = self._warm_ups.popleft()
+            count(program.meters)
+        begun, self._begun = self._begun, None
+        if begun:
+            self._upcoming = ()
+            begun.held, begun.planned, self._held, self._planned = self._held, self._planned, {}, {}
 
     def _collect_warm_ups(self) -> None:
         while self._warm_ups and self._warm_ups[0][0].succeeded:
-            task, program = self._warm_ups.popleft()
+            task, program, count = self._warm_ups.popleft()
             task.result()
-            self._counters.add(program.meters)
+            count(program.meters)
 
     def _hold(self, block: WindowBlock, attempt: int, overdraw: bool) -> bool:
         if len(self._held) + self._leaving >= self._capacity and not overdraw:
@@ -119,7 +151,7 @@ class ShuffleBuffer:
         self._collect_warm_ups()  # They may still hold the memory of a block that has left.
         self._held[block] = loaded = (self._fetching.pop(block, None) or self._plan(block)).load()
         self._cold[block] = self._reader.warm_ups(
-            loaded, Warming(self._pool.stopping, attempt, _WARM_UP_BYTES)
+            loaded, Warming(self._pool.stopping, attempt, self._warm_up_bytes)
         )
         return True
 

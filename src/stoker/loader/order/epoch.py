@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from stoker.errors import ConfigError
 from stoker.fields import Array
-from stoker.native.hashing import make_key, permute
+from stoker.native.hashing import make_key, permute, shuffle_values
+from stoker.native.program import Meter, Program
 
 ENDINGS = ("partial", "drop", "pad")
 LOOP = "loop"
@@ -25,6 +26,16 @@ def epoch_key(epoch: Epoch, *purpose: int | str) -> int:
 def shuffled(epoch: Epoch, values: Array, size: int, *purpose: int | str) -> Array:
     """`values`, overwritten by their places in a permutation of range(`size`), if it shuffles."""
     return permute(values, size, epoch_key(epoch, *purpose)) if epoch.shuffle else values
+
+
+def queue_shuffle(
+    program: Program, epoch: Epoch, values: Array, size: int, *purpose: int | str
+) -> None:
+    """Have `program` do what `shuffled` does."""
+    if epoch.shuffle:
+        program.add(
+            Meter.READ, shuffle_values, values, len(values), size, epoch_key(epoch, *purpose)
+        )
 
 
 class EpochConfig(NamedTuple):

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stoker.fields import Array
-from stoker.loader.order.epoch import LOOP, Epoch, EpochConfig, shuffled
+from stoker.loader.order.epoch import LOOP, Epoch, EpochConfig, queue_shuffle
 from stoker.loader.order.roster import Roster
 from stoker.loader.order.row_groups import RowGroups
 from stoker.loader.order.window import WindowOrder, WindowPlaces
+from stoker.native.program import Program
+from stoker.prefetch.errand import Errand
 from stoker.sources.model.view import View
 
 _LOOKAHEAD_SAMPLES = 1 << 14
@@ -24,6 +26,15 @@ class SampleIds(NamedTuple):
     ids: Array
     keys: Array  # The seed of each one's random draws.
     places: WindowPlaces | None = None  # Set if they are streamed.
+    errand: Errand | None = None  # Works out later samples. A worker may do that meanwhile.
+
+
+class _Coming(NamedTuple):
+    """The roster's `numbers` at some positions of a rank's share, once `errand` has finished."""
+
+    errand: Errand
+    numbers: Array
+    places: tuple[Array, ...]  # As in `_Lookahead`.
 
 
 class _Lookahead(NamedTuple):
@@ -75,15 +86,23 @@ class ShardedSampler(Sampler):
 
     _window_order: tuple[int, WindowOrder] | None = None
     _ahead, _ahead_rank, _ahead_first = _Lookahead(_NOTHING, _NOTHING, _NOTHING), -1, 0
+    _coming: _Coming | None = None  # The positions that follow those of `_ahead`.
 
     def between(self, rank: int, first: int, end: int) -> SampleIds:
-        start = self._ahead_first
-        if rank != self._ahead_rank or not start <= first < end <= start + len(self._ahead.ids):
-            count = (end - first) * max(_LOOKAHEAD_SAMPLES // (end - first), 1)
-            positions = np.arange(first, min(first + count, self._config.share(self.count, rank)))
-            self._ahead = self._work_out(rank, positions)
-            self._ahead_rank, self._ahead_first, start = rank, first, first
-        return self._cut(rank, self._ahead, first - start, end - start)
+        start, stop = self._ahead_first, self._ahead_first + len(self._ahead.ids)
+        if rank == self._ahead_rank and start <= first < end <= stop:
+            return self._cut(rank, self._ahead, first - start, end - start)
+        count = (end - first) * max(_LOOKAHEAD_SAMPLES // (end - first), 1)
+        share, coming = self._config.share(self.count, rank), self._coming
+        is_next = rank == self._ahead_rank and first == stop
+        if not (is_next and coming and end - first <= len(coming.numbers)):
+            coming = self._begin(rank, np.arange(first, min(first + count, share)))
+        self._ahead, self._ahead_rank, self._ahead_first = self._finish(coming), rank, first
+        stop = first + len(coming.numbers)
+        later = np.arange(stop, min(stop + count, share))
+        self._coming = self._begin(rank, later) if len(later) else None
+        samples = self._cut(rank, self._ahead, 0, end - first)
+        return samples._replace(errand=self._coming.errand) if self._coming else samples
 
     def at(self, rank: int, positions: Array) -> SampleIds:
         return self._cut(rank, self._work_out(rank, positions), 0, len(positions))
@@ -104,18 +123,23 @@ class ShardedSampler(Sampler):
         return not self._roster.groups or (self._config.last == LOOP and not self._epoch.shuffle)
 
     def _work_out(self, rank: int, positions: Array) -> _Lookahead:
-        roster, world_size = self._roster, self._config.world_size
+        return self._finish(self._begin(rank, positions))
+
+    def _begin(self, rank: int, positions: Array) -> _Coming:
+        program, world_size = Program(), self._config.world_size
         if self._takes_turns and world_size > 1:
             positions = positions * world_size + rank
-        if roster.groups:
-            tickets, *places = self._window(rank).samples_at(positions)
-            return _Lookahead(
-                tickets, roster.ids(tickets), roster.keys(tickets), positions, *places
-            )
-        tickets = roster.tickets(
-            shuffled(self._epoch, positions, self.count, "samples", self.count)
-        )
-        return _Lookahead(tickets, roster.ids(tickets), roster.keys(tickets))
+        if self._roster.groups:
+            numbers, *places = self._window(rank).queue_samples(program, positions)
+            return _Coming(Errand(program), numbers, (positions, *places))
+        queue_shuffle(program, self._epoch, positions, self.count, "samples", self.count)
+        return _Coming(Errand(program), positions, ())
+
+    def _finish(self, coming: _Coming) -> _Lookahead:
+        coming.errand.finish()
+        roster = self._roster
+        tickets = roster.tickets(coming.numbers)
+        return _Lookahead(tickets, roster.ids(tickets), roster.keys(tickets), *coming.places)
 
     def _cut(self, rank: int, ahead: _Lookahead, first: int, end: int) -> SampleIds:
         cut, places = slice(first, end), None
@@ -138,12 +162,15 @@ def joined(pieces: list[SampleIds]) -> SampleIds:
     if len(pieces) == 1:
         return pieces[0]
     ids, keys = np.concatenate([x.ids for x in pieces]), np.concatenate([x.keys for x in pieces])
+    errand = pieces[-1].errand
     windows = [x.places for x in pieces if x.places]
     if not windows:
-        return SampleIds(ids, keys)
+        return SampleIds(ids, keys, None, errand)
     blocks = list(dict.fromkeys(block for window in windows for block in window.blocks))
     block_of = np.concatenate(
         [np.take([*map(blocks.index, x.blocks)], x.block_of - x.first_block) for x in windows]
     )
     in_block = np.concatenate([window.in_block for window in windows])
-    return SampleIds(ids, keys, WindowPlaces(blocks, block_of, in_block, 0, windows[-1].upcoming))
+    return SampleIds(
+        ids, keys, WindowPlaces(blocks, block_of, in_block, 0, windows[-1].upcoming), errand
+    )

@@ -22,7 +22,6 @@ from stoker.native.hashing import draw, shuffle_values
 from stoker.native.memory import Int64s, address_of, call, nth_record, pointer, record
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record, struct
-from stoker.sources.model.ranges import ramps
 
 _BLOCKS_AHEAD = 2
 # Planning the reads of one small block costs as much as for many, so these sizes go together.
@@ -101,14 +100,13 @@ class WindowOrder:
         self._blocks_at_once = max(_PLANNED_BYTES // groups.block_bytes, 1)
         self._first_listed, self._listed = 0, list[WindowBlock]()
 
-    def samples_at(self, positions: Array) -> tuple[Array, Array, Array]:
-        """For `positions` that never fall: each sample's ticket, its block, and its index there."""
-        ids, block_of, in_block = np.empty((3, len(positions)), np.int64)
-        program, scratch = Program(), np.empty(self._width + 1, np.int64)
-        results = (ids, block_of, in_block)
-        program.add(Meter.READ, _find_samples, self._window, positions, len(ids), *results, scratch)
-        program.run()
-        return self._roster.tickets(ids), block_of, in_block
+    def queue_samples(self, program: Program, positions: Array) -> tuple[Array, Array, Array]:
+        """For `positions` that never fall: each sample's number, its block, and its index there."""
+        numbers, block_of, in_block = np.empty((3, len(positions)), np.int64)
+        results, scratch = (numbers, block_of, in_block), np.empty(self._width + 1, np.int64)
+        arguments = (self._window, positions, len(positions), *results, scratch)
+        program.add(Meter.READ, _find_samples, *arguments)
+        return results
 
     def places(self, first: int, last: int, block_of: Array, in_block: Array) -> WindowPlaces:
         """For the samples from position `first` to `last`. Neither may fall from call to call."""
@@ -137,7 +135,10 @@ class WindowOrder:
         count = max(int(starts.searchsorted(starts[0] + _PLANNED_SAMPLES, side="right")), 2)
         first, end = cuts[0], cuts[count - 1]
         sizes = np.diff(self._group_starts[first : end + 1])
-        tickets = self._roster.tickets(self._group_firsts[first:end].repeat(sizes) + ramps(sizes))
+        shifts = self._group_firsts[first:end] - self._group_starts[first:end]
+        tickets = self._roster.tickets(
+            np.arange(starts[0], starts[count - 1]) + shifts.repeat(sizes)
+        )
         ids, keys = self._roster.ids(tickets), self._roster.keys(tickets)
         return BlockSamples(ids, keys, np.diff(starts[:count]).tolist())
 
@@ -182,12 +183,12 @@ def _find_samples(
     window_at: int,
     positions: Int64s,
     count: int,
-    ids: Int64s,
+    numbers: Int64s,
     block_of: Int64s,
     in_block: Int64s,
     shares: Int64s,
 ) -> None:
-    """`ids` gets the roster's numbers. `shares` is scratch, one longer than the width."""
+    """`numbers` gets the roster's. `shares` is scratch, one longer than the width."""
     window = record(window_at, _WINDOW)
     round_starts, live = pointer(window.round_starts, np.int64), pointer(window.live, np.int64)
     starts, firsts = pointer(window.group_starts, np.int64), pointer(window.group_firsts, np.int64)
@@ -207,12 +208,17 @@ def _find_samples(
 
         # Before the shuffle, the round is one share of each block after the other.
         oldest, width = live[2 * now], live[2 * now + 1] - live[2 * now]
-        shares[0] = 0
+        shares[0], most_groups = 0, 0
         for k in range(width):
             block = nth_record(window.blocks, _BLOCK, oldest + k)
             rounds_left = block.enters + block.life - 1 - now
             shares[k + 1] = shares[k] + (block.size + rounds_left) // block.life
+            groups = (
+                nth_record(window.blocks, _BLOCK, oldest + k + 1).first_group - block.first_group
+            )
+            most_groups = max(most_groups, groups)
 
+        # Until the last loop, `numbers` has a group, and `in_block` counts from the first block.
         for i in range(first, end):
             k = 0
             for other in range(1, width):
@@ -224,13 +230,20 @@ def _find_samples(
             chance = np.int64(draw(window.key, start + index) >> np.uint64(32))
             turn = now - block.enters + (chance * dealt >> 32)
             index += turn - dealt * (turn >= dealt)
+            numbers[i], block_of[i], in_block[i] = block.first_group, oldest + k, start + index
 
-            # A binary search for the group that holds it.
-            group = block.first_group
-            left = nth_record(window.blocks, _BLOCK, oldest + k + 1).first_group - group
-            while left > 1:
-                group += (left >> 1) * (starts[group + (left >> 1)] <= start + index)
-                left -= left >> 1
-            ids[i] = firsts[group] + start + index - starts[group]
-            block_of[i], in_block[i] = oldest + k, index
+        # A binary search for the group that holds each, a bit at a time and with no branches.
+        bit, last = 0, nth_record(window.blocks, _BLOCK, oldest + width).first_group
+        while 1 << bit < most_groups:
+            bit += 1
+        while bit:
+            bit -= 1
+            for i in range(first, end):
+                is_later = starts[min(numbers[i] + (1 << bit), last)] <= in_block[i]
+                numbers[i] += np.int64(is_later) << bit
+
+        for i in range(first, end):
+            group, place = numbers[i], in_block[i]
+            numbers[i] = firsts[group] + place - starts[group]
+            in_block[i] = place - starts[nth_record(window.blocks, _BLOCK, block_of[i]).first_group]
         first = end
