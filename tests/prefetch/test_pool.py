@@ -10,6 +10,7 @@ from stoker import StokerError
 from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, call
 from stoker.native.program import Meter, Program
+from stoker.prefetch.errand import Errand
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.work_queue import WorkQueue
 from tests.devices.support import run_python
@@ -154,6 +155,27 @@ def test_programs_run_in_order_while_another_thread_keeps_the_gil():
     assert [task.succeeded for task in tasks[:2]] == [True, True]
     tasks[2].result()
     assert turns.tolist() == [3, 2, 3, 1]
+
+
+@pytest.mark.parametrize("taken_back", [[1], [2], [3], [3, 2], [1, 2, 3]])
+def test_an_errand_runs_once_and_never_waits_for_other_work(taken_back):
+    pool, turns, busy, go_on = Pool(1), np.zeros(5, np.int64), threading.Event(), threading.Event()
+    pool.submit(lambda: (busy.set(), go_on.wait()))
+    busy.wait()
+    errands = {place: Errand(_program(turns, place)) for place in (1, 2, 3)}
+    for errand in errands.values():
+        errand.start(pool)
+    for place in taken_back:
+        errands[place].finish()
+    assert turns[0] == len(taken_back)
+    last = pool.submit_program(_program(turns, 4), turns)
+    go_on.set()
+    last.result()
+    for errand in errands.values():
+        errand.finish()
+    order = list(dict.fromkeys([*taken_back, 1, 2, 3, 4]))
+    assert turns.tolist() == [4, *(order.index(place) + 1 for place in (1, 2, 3, 4))]
+    assert not pool._queue.posted
 
 
 def test_closing_waits_for_a_running_program_and_cancels_the_others():
