@@ -3,6 +3,7 @@
 Numba tries dozens of rules for every `+` and `<` in a function, and does so several times.
 """
 
+import functools
 import operator
 from typing import Any
 
@@ -11,13 +12,17 @@ from numba.core import lowering, types
 _PLAIN = (types.Number, types.Boolean, types.CPointer)
 # A power is left out, because Numba compiles it in other ways for a constant exponent.
 _OPERATORS = {getattr(operator, name) for name in operator.__all__} - {operator.pow, operator.ipow}
-_signatures: dict[tuple[Any, ...], Any] = {}
 
 
 def _is_plain(function: Any, arguments: Any) -> bool:
     """`function` is one of Python's, or Numba's type for it."""
     function = function.typing_key if isinstance(function, types.Function) else function
     return function in _OPERATORS and all(isinstance(each, _PLAIN) for each in arguments)
+
+
+@functools.cache
+def _signature(context: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
+    return context.resolve_function_type(function, arguments, {})
 
 
 class OperatorTyping:
@@ -32,10 +37,7 @@ class OperatorTyping:
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
         if not _is_plain(function, arguments):
             return self._context.resolve_function_type(function, arguments, keywords)
-        key = (function, *arguments)
-        if key not in _signatures:
-            _signatures[key] = self._context.resolve_function_type(function, arguments, keywords)
-        return _signatures[key]
+        return _signature(self._context, function, tuple(arguments))
 
 
 class OperatorLower(lowering.Lower):  # type: ignore[misc]
@@ -45,9 +47,9 @@ class OperatorLower(lowering.Lower):  # type: ignore[misc]
         context, signature = self.context, self.fndesc.calltypes[expression]
         if not _is_plain(function, signature.args):
             return super().lower_binop(result, expression, function)
-        typing = OperatorTyping(context.typing_context)
+        typing = context.typing_context
         kind = typing.resolve_value_type(function)
-        emit = context.get_function(kind, typing.resolve_function_type(kind, signature.args, {}))
+        emit = context.get_function(kind, _signature(typing, kind, signature.args))
         operands = [
             context.cast(self.builder, self.loadvar(each.name), self.typeof(each.name), wanted)
             for each, wanted in zip((expression.lhs, expression.rhs), signature.args, strict=True)

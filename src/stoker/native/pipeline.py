@@ -3,6 +3,7 @@
 Users wait for it before their first batch. Their own functions go through Numba's usual steps.
 """
 
+import inspect
 from typing import Any
 
 from numba.core import codegen, compiler, targetconfig, typed_passes, untyped_passes
@@ -10,12 +11,10 @@ from numba.core.compiler_machinery import register_pass
 
 from stoker.native.operators import OperatorLower, OperatorTyping
 
-# These serve `with`, nested functions, comprehensions, `literal_unroll` and arithmetic on arrays.
+# These serve `with`, `raise`, `literal_unroll` and arithmetic on arrays.
 _UNUSED_PASSES = (
     untyped_passes.WithLifting,
-    untyped_passes.InlineClosureLikes,
     untyped_passes.RewriteDynamicRaises,
-    untyped_passes.MakeFunctionToJitFunction,
     untyped_passes.InlineInlinables,
     untyped_passes.FindLiterallyCalls,
     untyped_passes.LiteralUnroll,
@@ -23,6 +22,7 @@ _UNUSED_PASSES = (
     typed_passes.InlineOverloads,
     typed_passes.NopythonRewrites,
 )
+_NESTING_PASSES = (untyped_passes.InlineClosureLikes, untyped_passes.MakeFunctionToJitFunction)
 
 
 class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -96,11 +96,13 @@ def lean(usual: type[compiler.Compiler], is_helper: bool) -> type[compiler.Compi
             if is_helper:
                 name = state.func_id.func_qualname
                 state.library = _HelperLibrary(state.targetctx.codegen(), name)
+            has_nested_functions = any(map(inspect.iscode, state.func_id.code.co_consts))
+            unused = _UNUSED_PASSES + (() if has_nested_functions else _NESTING_PASSES)
             (pipeline,) = super().define_pipelines()
             pipeline.passes = [
                 (_REPLACED_PASSES.get(step, step), description)
                 for step, description in pipeline.passes
-                if step not in _UNUSED_PASSES
+                if step not in unused
             ]
             pipeline.finalize()
             return [pipeline]
