@@ -6,6 +6,7 @@ place and raises a flag, which fails the samples that were read. It passes any o
 
 import ctypes
 import functools
+import itertools
 import mmap
 import platform
 import signal
@@ -45,7 +46,8 @@ _libc.calloc.restype = ctypes.c_void_p
 _state = (ctypes.c_int64 * _STATE_WORDS).from_address(_libc.calloc(_STATE_WORDS, 8))
 llvmlite.binding.add_symbol(_STATE, ctypes.addressof(_state))
 _mappings = np.ctypeslib.as_array(_state)[_ACTION_WORDS:].reshape(-1, 3)
-_unused_places, _free_places = iter(range(_MOST_MAPPINGS)), list[int]()
+# Without a GIL, threads can get the same number from a range's iterator, but not from a count.
+_unused_places, _free_places = itertools.count(), list[int]()
 
 
 class Guard:
@@ -56,7 +58,8 @@ class Guard:
         try:
             self._place: int | None = _free_places.pop()
         except IndexError:
-            self._place = next(_unused_places, None) if CAN_GUARD else None
+            place = next(_unused_places)
+            self._place = place if CAN_GUARD and place < _MOST_MAPPINGS else None
         if self._place is not None:
             _mappings[self._place] = address, size, flag.ctypes.data
 

@@ -207,8 +207,8 @@ class LoaderEngine:
         )
         sharing = self._sharing or Sharing()
         fallbacks = (*fallbacks_of_loader(self._stages), *sharing.refusals)
-        stats = self._counters.report(sample_bytes, threads or 1, remedies, fallbacks)
-        return replace(stats, shared_bytes=sharing.nbytes)
+        report = self._counters.report
+        return report(sample_bytes, threads or 1, remedies, fallbacks, sharing.nbytes)
 
     @property
     def _host(self) -> HostPipeline | None:

@@ -1,82 +1,69 @@
-"""Images on more threads than `memory` holds batches for."""
+"""Far more threads than cores, so that each is interrupted anywhere, give what one gives."""
 
-import re
+import sys
 
+import h5py
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import stoker
-from stoker import transforms as T
-from stoker.loader.host.concurrency import Concurrency, JobCosts
-from stoker.loader.host.image_threads import ImageThreads
-from stoker.units import parse_bytes
-from tests.sources.formats.members.support import png, write_tar
+from tests.loader.sharing.support import HDF5_STORAGE, IDS, write
+from tests.loader.support import checked_ids, order_of, rows_of, workers
 
-CROP = {"image": [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToFloat()]}
+pytestmark = pytest.mark.filterwarnings("ignore:(only .* row groups|.*poorly mixed)")
+THREADS = 64
 
 
-@pytest.fixture(params=["folder", "tar"])
-def photos(request, tmp_path):
-    """Many samples, of which the tests take only the first."""
-    files = {f"{number}.png": png(number) for number in range(16)}
-    if request.param == "tar":
-        write_tar(tmp_path / "0.tar", files)
-        source = stoker.Tar(tmp_path / "0.tar", {"image": "png"})
-    else:
-        (tmp_path / "class").mkdir()
-        for name, data in files.items():
-            (tmp_path / "class" / name).write_bytes(data)
-        source = stoker.ImageFolder(tmp_path).select("image")
-    return source.subset(np.arange(20_000) % len(files))
+@pytest.fixture(autouse=True)
+def quick_turns():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(before)
 
 
-def busy_threads(source, batch_size, **options):
-    """Nothing is filled, so the batches take no pages."""
-    with stoker.Loader(source, batch_size, **options) as loader:
-        return loader._engine._open_pipeline({}).concurrency.busy
+def run(source, threads, **options):
+    """Two epochs' batches, the chunks that were decoded, and the most threads that ran."""
+    options = {"shuffle": True, "threads": threads, "prefetch": 2 * threads} | options
+    with stoker.Loader(source, 4, **options) as loader:
+        order, most = [], 0
+        for batch in (batch for _ in range(2) for batch in loader):
+            order.append(checked_ids(batch))
+            most = max(most, len(workers()))
+        return order, loader.stats().decoded_chunks, most
 
 
-@pytest.mark.parametrize("batch_size", [64, 256])
-def test_the_default_memory_gives_64_threads_work(photos, batch_size):
-    assert busy_threads(photos, batch_size, transform=CROP, threads=64) == 64
+@pytest.mark.parametrize("kind", [*HDF5_STORAGE, "parquet"])
+@pytest.mark.parametrize("here", ["1", "2"], ids=["own memory", "shared memory"])
+def test_kept_chunks_are_decoded_once(tmp_path, monkeypatch, kind, here):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", here)
+    source = stoker.open(write(tmp_path, kind))
+    assert run(source, THREADS) == (*run(source, 1)[:2], THREADS)
 
 
-def test_batches_are_those_of_one_thread(photos):
-    options = {"transform": CROP, "shuffle": True, "memory": "200MB"}
-    source = photos.subset(range(75))
-    one, many = (stoker.Loader(source, 30, threads=x, **options) for x in (1, 12))
-    for expected, batch in zip(one, many, strict=True):
-        assert np.array_equal(batch["image"], expected["image"])
-    assert many._engine._pipeline.concurrency.busy == 12
+def test_streamed_chunks_come_in_the_same_order(compressed):
+    order, _, most = run(compressed, THREADS, memory="700kB")
+    assert (order, most) == (run(compressed, 1, memory="700kB")[0], THREADS)
 
 
-def test_idle_cores_are_told_with_a_memory_that_uses_them(photos):
-    options = {"transform": [CROP, T.MapBatch(dict)], "threads": 32}
-    with pytest.warns(stoker.StokerWarning, match="2 GB leaves most cores idle") as caught:
-        assert busy_threads(photos, 256, **options) < 16
-    (memory,) = re.findall('raise memory to "(.*)"', str(caught[0].message))
-    assert busy_threads(photos, 256, memory=memory, **options) == 32
-    assert busy_threads(photos, 256, memory=parse_bytes(memory, "") * 3 // 4, **options) < 32
+def test_fetched_chunks_are_decoded_once(tmp_path, http_server):
+    source = stoker.open(http_server.url(write(tmp_path, "narrow chunks")))
+    assert run(source, THREADS) == (*run(source, 1)[:2], THREADS)
 
 
-def test_prefetch_and_a_short_epoch_give_no_warning(photos):
-    options = {"transform": [CROP, T.MapBatch(dict)], "threads": 32}
-    assert busy_threads(photos, 256, prefetch=2, **options) == 2
-    assert busy_threads(photos.subset(range(600)), 256, **options) < 16
+def test_python_on_all_threads_gives_the_same_batches(tmp_path):
+    with h5py.File(tmp_path / "ragged.h5", "w") as file:
+        file.create_dataset("x", IDS.shape, h5py.vlen_dtype("i4"))[:] = rows_of(IDS)
+        file["y"] = IDS
+    steps = [{"x": [stoker.transforms.PadTo(64)]}, stoker.transforms.MapBatch(dict)]
+    source = stoker.HDF5(tmp_path / "ragged.h5")
+    assert run(source, THREADS, transform=steps)[0] == run(source, 1, transform=steps)[0]
 
 
-@given(
-    batch_size=st.integers(1, 600),
-    threads=st.integers(2, 200),
-    room=st.integers(1 << 20, 4 << 30),
-    can_share=st.booleans(),
-)
-def test_more_threads_stay_within_their_room(batch_size, threads, room, can_share):
-    sample, decoding, usual = 600_000, 8 << 20, Concurrency(1, 1, 1)
-    costs = JobCosts(batch_size, sample, 0, lambda samples: decoding + 1000 * samples)
-    way = ImageThreads(costs, threads, decoding, can_share, None).widened(usual, room)
-    held = batch_size * ((way.jobs + 2) * sample + way.jobs * 1000) + way.threads * decoding
-    assert way == usual or held <= room
-    assert 1 <= way.busy <= threads and way.pieces <= (batch_size if can_share else 1)
+def test_a_damaged_chunk_masks_its_own_rows_on_every_thread(tmp_path):
+    with h5py.File(path := write(tmp_path, "gzip"), "r+") as file:
+        file["x"].id.write_direct_chunk((16, 0), b"no gzip")
+    options = {"shuffle": True, "threads": THREADS, "prefetch": 128, "on_error": "mask"}
+    batches = stoker.Loader(stoker.HDF5(path), 4, **options)
+    sound = order_of({name: x[batch["_valid"]] for name, x in batch.items()} for batch in batches)
+    np.testing.assert_array_equal(np.sort(np.concatenate(sound)), np.delete(IDS, range(16, 32)))

@@ -236,6 +236,24 @@ def test_remote_chunks_of_unknown_versions_are_not_shared(tmp_path, http_server)
         assert "'x' is not shared with other ranks, because nothing tells" in str(loader.stats())
 
 
+def test_ragged_rows_are_kept_once_and_told_apart(tmp_path):
+    rows = {name: [np.arange(k % 5) + k + ord(name) for k in range(100)] for name in "xz"}
+    with h5py.File(path := tmp_path / "ragged.h5", "w") as file:
+        for name, values in rows.items():
+            file.create_dataset(name, (100,), h5py.vlen_dtype("i8"))[:] = values
+
+    def read(name):
+        loader = whole(stoker.HDF5(path, {"x": name}))
+        return loader, [row.tolist() for row in values_of(loader)]
+
+    (first, x), (_other, z) = read("x"), read("z")
+    assert {"x": x, "z": z} == {name: [*map(list, values)] for name, values in rows.items()}
+    assert read("x")[1] == x
+    (column,) = first._engine._pipeline.reader._columns.values()
+    column.indexed[0]._cache._memory[:] = 0
+    assert read("x")[1] == [[0] * len(row) for row in x]
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
 def test_decoded_images_are_kept_once(tmp_path, suffix):
     (folder := tmp_path / "class").mkdir()

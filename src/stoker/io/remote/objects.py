@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
@@ -26,6 +27,8 @@ _UNSEEN = ANY_VERSION
 _OBJECTS_CHECKED = 16
 # Enough threads read from the cache to keep a disk busy, without one for each span.
 _MOST_READERS, _READER_BYTES, _SMALL_READ = 16, 2 << 20, 128 << 10
+# Of two first answers with different versions, one must fail.
+_first_seeing = threading.Lock()
 
 
 class RemoteObjects(Objects):
@@ -253,9 +256,10 @@ class RemoteObjects(Objects):
 
     def require_status(self, number: int, status: Status) -> None:
         """Every answer passes here, so a subclass can ask more of it than the same version."""
-        if self._versions[number] == _UNSEEN:
-            self._versions[number] = status.version
-        elif self._versions[number] != status.version:
+        with _first_seeing:
+            if self._versions[number] == _UNSEEN:
+                self._versions[number] = status.version
+        if self._versions[number] != status.version:
             raise ChangedError(
                 f"{self.name(number)} was replaced after opening; make the source again"
             )

@@ -96,6 +96,7 @@ class Counters:
         threads: int,
         remedies: dict[str, str],
         fallbacks: tuple[str, ...],
+        shared_bytes: int = 0,
     ) -> Stats:
         """`remedies` says, by stage, what would help beside more threads."""
         meters = self._totals()
@@ -119,6 +120,7 @@ class Counters:
             kept_images=meters[Meter.KEPT_IMAGES],
             kept_image_bytes=meters[Meter.KEPT_IMAGE_BYTES],
             reused_images=meters[Meter.REUSED_IMAGES],
+            shared_bytes=shared_bytes,
         )
 
     def _advise(

@@ -55,10 +55,14 @@ def _in_shared(
 def _contents(buffer: ChunkBuffer) -> object:
     """All that decides what a buffer's memory will hold, and what each of its claims stands for."""
     info = buffer.info
-    parts = [_reading(*pair) for pair in zip(info.column.parts, info.has_loads, strict=True)]
+    pairs = zip(info.column.parts, info.has_loads, strict=True)
+    # Parts in memory are used where they lie.
+    parts = [x.shape if x.in_memory else reading_of(x, by_kernels) for x, by_kernels in pairs]
     return parts, buffer.parts, buffer.axes, buffer.loads["chunk"]
 
 
-def _reading(part: Part, by_kernels: bool) -> object:
-    way = part.index if by_kernels else None if part.in_memory else part.groups or part.fallback
-    return part.shape, part.dtype, way
+def reading_of(part: Part, by_kernels: bool) -> object:
+    """All that decides which values a part gives."""
+    if part.in_memory:
+        return part.shape, part.dtype, part.values()
+    return part.shape, part.dtype, part.index if by_kernels else part.groups or part.fallback

@@ -12,6 +12,7 @@ from stoker.io.byte_rows import ByteRows
 from stoker.io.fetch_queue import FetchQueue
 from stoker.io.objects import EXTENT
 from stoker.io.open_files import OpenFiles
+from stoker.io.sharing.keys import Keys
 from stoker.native.program import Meter, Program
 from stoker.native.records import entry_addresses
 from stoker.native.sample_addresses import SampleAddresses
@@ -21,6 +22,7 @@ from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
 from stoker.sources.reading.fixed import FixedReader
+from stoker.sources.reading.kept import reading_of
 from stoker.sources.reading.reader import ReadPlan, Request
 from stoker.sources.reading.remote_rows import FetchedRows, KeptRemoteRows, RemoteRows, RowFetches
 from stoker.sources.reading.routes import Route, route_of
@@ -50,7 +52,7 @@ class RowIndexReader:
         earlier: Sequence["RowIndexReader"],
     ) -> None:
         indexes = [index for k in part_numbers if (index := column.parts[k].row_index)]
-        self._column, self._index = column, indexes[0]
+        self._column, self._indexes, self._index = column, indexes, indexes[0]
         self._elements = math.prod(column.row_shape)
         self._objects = [index.objects for index in indexes if index.objects is not None]
         local = [x.local_files(open_files) if x.is_local else None for x in self._objects]
@@ -188,7 +190,7 @@ class RowIndexReader:
             self.held_bytes += nbytes
         else:
             return
-        self._cache = RowCache(entries, int(sizes.sum()))
+        self._cache = self._new_cache(entries, int(sizes.sum()), plan)
         if self.remote:
             self._kept_ahead = KeptRemoteRows(self.remote, self._cache, sizes, wanted)
 
@@ -209,7 +211,19 @@ class RowIndexReader:
             return None
         capacity = min(int(estimate * _HEADROOM) + _MEASURED_ROWS, room)
         self.held_bytes += capacity + RowCache.index_bytes(count * self._elements)
-        return RowCache(count * self._elements, capacity)
+        return self._new_cache(count * self._elements, capacity, plan)
+
+    def _new_cache(self, entries: int, capacity: int, plan: ReadPlan) -> RowCache:
+        """Each rank fetches whole runs of remote rows, whose copies would fill a shared cache."""
+        shared, sharing = None, plan.sharing
+        if sharing and not self.remote:
+            ways = [
+                (x.objects, x.locate, x.member, reading_of(x.references, bool(x.references.index)))
+                for x in self._indexes
+            ]
+            if key := sharing.key(repr(self._column.name), ways, Keys()):
+                shared = sharing.memory(key, RowCache.sizes(entries, capacity))
+        return RowCache(*shared or RowCache.allocate(entries, capacity))
 
 
 def _view_of_references(table: Table, column: Column, indexes: Sequence[RowIndex]) -> View:
