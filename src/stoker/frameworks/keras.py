@@ -18,7 +18,8 @@ import numpy as np
 
 from stoker.errors import ConfigError, StokerError
 from stoker.frameworks.keras_fields import Batch, Names, packer
-from stoker.loader.loader import Loader, bookmark, named_batches, start_of_loop
+from stoker.loader.controls import bookmark, start_of_loop
+from stoker.loader.loader import Loader, named_batches
 from stoker.loader.marks import VALID
 from stoker.loader.options import Options
 from stoker.loader.outputs import hand_over

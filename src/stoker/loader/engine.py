@@ -16,6 +16,7 @@ from stoker.fields import Array
 from stoker.io.failures import ChangedError
 from stoker.io.objects import Objects
 from stoker.io.sharing.ledger import Sharing
+from stoker.launchers import find_ranks
 from stoker.loader.budget import checked_plan
 from stoker.loader.container import fitted_memory
 from stoker.loader.device.outputs import device_output
@@ -61,6 +62,7 @@ class LoaderEngine:
 
     def __init__(self, view: View, options: Options) -> None:
         self._options = options
+        self.trainers_shard: tuple[int, int] | None = None  # It stands in for `shard=None`.
         self.total = view.epoch_length
         if not self.total:
             raise ConfigError("the source has no samples")
@@ -122,15 +124,42 @@ class LoaderEngine:
 
     @functools.cached_property
     def shard(self) -> tuple[int, int]:
-        return resolve_shard(self._options.shard)
+        return resolve_shard(self._options.shard or self.trainers_shard)
+
+    def present_shard(self) -> tuple[int, int]:
+        """The shard of a loop that began now. Asking does not fix it."""
+        return self._settled_shard() or resolve_shard("auto")
+
+    def present_config(self) -> EpochConfig:
+        """The config of a loop that began now. Asking does not fix the shard."""
+        settled = self._settled_shard()
+        world_size = settled[1] if settled else find_ranks().world_size
+        config: EpochConfig | None = vars(self).get("config")
+        return config if config and config.world_size == world_size else self._config(world_size)
+
+    def follow_launch(self) -> None:
+        """Take the present shard, if earlier batches were made before the job was launched."""
+        if "shard" in vars(self) and self.shard != self.present_shard():
+            del self.shard
+            vars(self).pop("config", None)
+            self.release()
+
+    def _settled_shard(self) -> tuple[int, int] | None:
+        """None for "auto" until it has found other ranks: a launcher may yet start them."""
+        if (given := self._options.shard) != "auto":
+            return given or self.trainers_shard or (0, 1)
+        return self.shard if "shard" in vars(self) and self.shard[1] > 1 else None
 
     @functools.cached_property
     def config(self) -> EpochConfig:
+        return self._config(self.shard[1])
+
+    def _config(self, world_size: int) -> EpochConfig:
         options, plan = self._options, self._plan
         window = plan.data_bytes if plan.streaming else 0
         remote = tuple(k for k, x in enumerate(self.view.table.columns) if window and x.is_remote)
         config = EpochConfig(
-            self.shard[1], options.batch_size, window, options.ending, remote, options.bucket_by
+            world_size, options.batch_size, window, options.ending, remote, options.bucket_by
         )
         config.require_no_empty_batch(self.total)
         if not config.length(self.total):

@@ -39,6 +39,10 @@ class _Iteration:
     cursor: Cursor | None = None
     used: bool = False  # It has delivered a batch, so the next loop starts another epoch.
     pinned: bool = False  # `set_epoch` asked for this epoch, even if nothing is left of it.
+    loaded: bool = False  # Its place came from `load_state_dict`.
+    # Where its batches began, and how many of them the caller has received.
+    origin: Cursor | None = None
+    given: int = 0
 
     def place(self) -> tuple[int, list[Segment]]:
         return (
@@ -49,7 +53,15 @@ class _Iteration:
 
     def move(self, epoch: int, segments: list[Segment]) -> None:
         self.epoch, self.restored, self.cursor = epoch, segments, None
-        self.used = self.pinned = False
+        self.used = self.pinned = self.loaded = False
+        self.origin, self.given = None, 0
+
+    def rewound(self, batches: int) -> Cursor | None:
+        """The cursor as it was so many of the caller's batches ago, or at the origin."""
+        cursor = copy.copy(self.origin)
+        if cursor and self.given > batches:
+            cursor.step(self.given - batches)
+        return cursor
 
 
 class Loader:
@@ -118,7 +130,9 @@ class Loader:
     def __len__(self) -> int:
         if self._options.loop:
             raise _Endless("a loader with loop=True has no length")
-        return self._engine.config.length(self._engine.total)
+        config = self._engine.present_config()
+        self._first_length_for = self._first_length_for or config.world_size
+        return config.length(self._engine.total)
 
     def __bool__(self) -> bool:
         return True
@@ -140,7 +154,7 @@ class Loader:
         return (
             self._source,
             replace(self._options, device=self._engine.sharding or self._engine.device.name),
-            replace(self._iteration, epoch=epoch, restored=segments, cursor=None),
+            replace(self._iteration, epoch=epoch, restored=segments, cursor=None, origin=None),
         )
 
     def __setstate__(self, state: tuple[Source, Options, _Iteration]) -> None:
@@ -149,6 +163,8 @@ class Loader:
         self._engine = LoaderEngine(view_of(self._source), self._options)
         self._active: weakref.ref[_BatchIterator] | None = None
         self._closed = False
+        self._first_length_for = 0  # The world size, once `len` has been asked.
+        self._batches_ahead: Callable[[], int] = lambda: 0  # Received, but not yet trained on.
         if isinstance(options.shard, tuple):
             _ = self._engine.config
 
@@ -165,12 +181,29 @@ class Loader:
     @property
     def remaining(self) -> int:
         """The samples of the current epoch that this rank has yet to receive."""
-        return self._cursor(self._iteration).remaining(self._engine.shard[0])
+        engine = self._engine
+        cursor = Cursor.after(engine.total, engine.present_config(), *self._iteration.place())
+        return cursor.remaining(engine.present_shard()[0])
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
-        """Where Lightning tells the epoch. It loads no state that was saved between two epochs."""
-        return SimpleNamespace(sampler=SimpleNamespace(set_epoch=self._follow_trainer))
+        """Where Lightning tells the epoch."""
+        from stoker.frameworks.lightning import follow_trainer
+
+        follow = functools.partial(follow_trainer, self)
+        return SimpleNamespace(
+            sampler=SimpleNamespace(set_epoch=follow), batch_size=self._options.batch_size
+        )
+
+    def as_dataloader(self) -> Any:
+        """This loader as a `torch.utils.data.DataLoader`, for trainers that need one.
+
+        The two share their place. Without a `shard`, it takes the one that its trainer deals.
+        """
+        import_framework("torch")
+        from stoker.frameworks.dataloader import LoaderDataset, StokerDataLoader
+
+        return StokerDataLoader(LoaderDataset(self))
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next `for` this epoch. A place in it that was just restored is kept."""
@@ -186,7 +219,10 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """What has been received so far, as plain JSON values that are the same on all ranks."""
-        return Checkpoint(*self._order(), *self._iteration.place()).to_dict()
+        place = self._iteration.place()
+        if (ahead := self._batches_ahead()) and (cursor := self._iteration.rewound(ahead)):
+            place = cursor.epoch, cursor.segments
+        return Checkpoint(*self._order(), *place).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next `for` go on from `state`, at any world size, batch size or `memory`."""
@@ -199,6 +235,7 @@ class Loader:
             self._engine.plan_memory(missing_codecs)
         options.seed, options.missing_codecs = checkpoint.seed, missing_codecs
         self._iteration.move(checkpoint.epoch, checkpoint.segments)
+        self._iteration.loaded = True
 
     def replace(self, **arguments: Any) -> Self:
         """A loader with these arguments changed, which goes on from where this one is.
@@ -254,11 +291,6 @@ class Loader:
         """What a place in an epoch refers to."""
         return self._engine.digest, self._engine.total, self._options.shuffle, self._options.seed
 
-    def _follow_trainer(self, epoch: int) -> None:
-        """A restored place, or an endless loop, may be epochs ahead of a trainer's own count."""
-        if epoch > self._iteration.place()[0] or (self._iteration.used and not self._options.loop):
-            self.set_epoch(epoch)
-
     def _start(
         self, iterator: "_BatchIterator", own: _Iteration | None
     ) -> tuple[_Iteration, Generator[Any, None, None]]:
@@ -272,8 +304,10 @@ class Loader:
         )
 
     def _next_iteration(self) -> _Iteration:
-        current, cursor = self._iteration, self._cursor(self._iteration)
-        if current.used and not cursor.finished and cursor.config.world_size > 1:
+        current, before = self._iteration, self._iteration.cursor
+        self._engine.follow_launch()
+        cursor = self._cursor(current)
+        if current.used and not cursor.finished and (before or cursor).config.world_size > 1:
             warn(
                 f"a new loop starts while epoch {cursor.epoch} is unfinished; unless every rank "
                 "does the same, they now disagree on the epoch, so call set_epoch() first"
@@ -284,8 +318,9 @@ class Loader:
         return current
 
     def _cursor(self, of: _Iteration) -> Cursor:
-        if of.cursor is None:
-            of.cursor = Cursor.after(self._engine.total, self._engine.config, of.epoch, of.restored)
+        if of.cursor is None or of.cursor.config != self._engine.config:
+            of.cursor = Cursor.after(self._engine.total, self._engine.config, *of.place())
+            of.origin = None
         return of.cursor
 
     def _suspend(self) -> None:
@@ -305,42 +340,18 @@ def named_batches(loader: Loader) -> Iterator[Any]:
     return _BatchIterator(loader, as_tuple=False)
 
 
-def start_of_loop(loader: Loader) -> Cursor:
-    """Where the next `for` starts, which is in another epoch if it would otherwise be empty."""
-    cursor = loader._cursor(loader._iteration)
-    if loader._iteration.used or cursor.finished:
-        loader.set_epoch(cursor.epoch + 1)
-    return loader._cursor(loader._iteration)
-
-
-def bookmark(loader: Loader) -> Callable[[], None]:
-    """A function that takes back all batches given from now on."""
-    kept = loader._iteration
-    saved = replace(kept, cursor=copy.copy(kept.cursor))
-
-    def go_back() -> None:
-        loader._suspend()
-        vars(kept).update(vars(saved))
-        loader._iteration = kept
-
-    return go_back
-
-
 class _BatchIterator:
     """What `iter(loader)` gives.
 
     It touches nothing until its first batch is asked for. After an error it tries that batch again.
     """
 
-    def __init__(self, loader: Loader, as_tuple: bool) -> None:
+    def __init__(self, loader: Loader, as_tuple: bool, iteration: _Iteration | None = None) -> None:
         self._loader = loader
         self._as_tuple = as_tuple
-        self._iteration: _Iteration | None = None
+        self._iteration = iteration
         self._batches: Generator[Any, None, None] | None = None
         self._ended = False
-        # Where those batches began, and how many of them the caller has received.
-        self._origin: Cursor | None = None
-        self._given = 0
 
     def __iter__(self) -> Self:
         return self
@@ -356,7 +367,7 @@ class _BatchIterator:
                         batch = tuple(batch.values())
                     # Python looks for signals only at calls and loops, so none comes from here on.
                     self._iteration.used = True
-                    self._given += 1
+                    self._iteration.given += 1
                     return batch
                 self._batches = None
                 self._ended = (
@@ -371,17 +382,15 @@ class _BatchIterator:
 
     def _begin(self) -> None:
         iteration, batches = self._loader._start(self, self._iteration)
-        self._origin, self._given = copy.copy(iteration.cursor), 0
+        if iteration.origin is None:
+            iteration.given, iteration.origin = 0, copy.copy(iteration.cursor)
         self._iteration, self._batches = iteration, batches
 
     def _rewind(self) -> None:
         """Uncount a batch that an interrupt kept from the caller."""
-        if not (self._batches and self._iteration and self._origin) or _is_running(self._batches):
-            return
-        self._iteration.cursor = cursor = copy.copy(self._origin)
-        if self._given:
-            cursor.step(self._given)
-        self.suspend()
+        if self._batches and self._iteration and not _is_running(self._batches):
+            self._iteration.cursor = self._iteration.rewound(0)
+            self.suspend()
 
     def suspend(self) -> None:
         batches, self._batches = self._batches, None

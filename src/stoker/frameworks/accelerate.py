@@ -1,0 +1,118 @@
+"""What Accelerate's own wrapper would do for a loader, and so for Hugging Face's Trainer.
+
+That wrapper reads a batch ahead, and evens out the last step by repeating samples. A loader knows
+its last batch and repeats nothing, so it stays unwrapped, and its short steps are gathered here.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import accelerate.accelerator
+import torch
+from accelerate.data_loader import prepare_data_loader
+from accelerate.state import GradientState, is_initialized
+from accelerate.utils import gather, gather_object, recursively_apply, send_to_device
+
+from stoker.errors import ConfigError
+from stoker.frameworks.callers import running
+from stoker.loader.controls import Loop
+
+
+def shard_for(accelerator: Any) -> tuple[int, int]:
+    """Accelerate is asked, since ranks that split one model between them must share a shard."""
+    if accelerator.split_batches:
+        raise ConfigError(
+            "a loader's batch_size is that of one process; set split_batches=False, and divide "
+            "batch_size by the number of processes"
+        )
+    probe = prepare_data_loader(
+        torch.utils.data.DataLoader([0]), torch_device_mesh=accelerator._prepare_device_mesh()
+    ).batch_sampler
+    return getattr(probe, "process_index", 0), getattr(probe, "num_processes", 1)
+
+
+def move_for(accelerator: Any, placement: bool | None) -> Callable[[Any], Any] | None:
+    if accelerator.device_placement if placement is None else placement:
+        return functools.partial(_moved, accelerator.device, accelerator.non_blocking)
+    return None
+
+
+def _moved(device: Any, non_blocking: bool, batch: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: x if getattr(x, "device", None) == device else send_to_device(x, device, non_blocking)
+        for name, x in batch.items()
+    }
+
+
+@dataclass(eq=False)
+class _Step:
+    """The step that a loop is at, as `GradientState` expects of the active dataloader."""
+
+    batch_size: int
+    samples_if_short: int | None = None
+    end_of_dataloader: bool = False  # Accumulated gradients are then applied.
+    remainder: int = 0  # `gather_for_metrics` is to cut nothing off: padding is never gathered.
+
+
+def announced(loop: Loop, batch_size: int) -> Iterator[dict[str, Any]]:
+    """The loop's batches. While it runs, it is Accelerate's active dataloader."""
+    if not is_initialized():
+        yield from loop.batches
+        return
+    _extend_gathers()
+    state, step = GradientState(), _Step(batch_size)
+    state._add_dataloader(step)
+    try:
+        for batch in loop.batches:
+            if (left := loop.steps_left) < 2:  # Only the last two steps can be short.
+                step.end_of_dataloader, step.samples_if_short = not left, loop.samples_if_short
+            yield batch
+    finally:
+        if state.initialized:
+            state._remove_dataloader(step)
+
+
+@functools.cache
+def _extend_gathers() -> None:
+    """Accelerate has no hook for this. Outside a loader's short steps, both do as before."""
+    accelerate.accelerator.gather = _gather
+    accelerate.accelerator.gather_object = _gather_object
+
+
+def _gather(values: Any) -> Any:
+    if not (step := _short_step()):
+        return gather(values)
+    return recursively_apply(
+        lambda x: _gather_uneven(_without_padding(x, step)) if x.ndim else gather(x),
+        values,
+        error_on_other_type=True,
+    )
+
+
+def _gather_object(values: Any) -> Any:
+    step = _short_step()
+    is_rows = (
+        hasattr(values, "__len__") and getattr(values, "ndim", 1) and not isinstance(values, dict)
+    )
+    return gather_object(_without_padding(values, step) if step and is_rows else values)
+
+
+def _short_step() -> _Step | None:
+    step = GradientState().active_dataloader
+    return step if isinstance(step, _Step) and step.samples_if_short is not None else None
+
+
+def _without_padding(rows: Any, step: _Step) -> Any:
+    """This also weighs the loss of a short batch, which the Trainer repeats for a full one."""
+    is_padded = len(rows) == step.batch_size and running("gather_for_metrics")
+    return rows[: step.samples_if_short] if is_padded else rows
+
+
+def _gather_uneven(rows: Any) -> Any:
+    counts = gather(torch.tensor([len(rows)], device=rows.device)).tolist()
+    if not (most := max(counts)):
+        return rows
+    filled = torch.cat([rows, rows.new_zeros((most - len(rows), *rows.shape[1:]))])
+    return torch.cat([x[:n] for x, n in zip(gather(filled).split(most), counts, strict=True)])

@@ -1,0 +1,135 @@
+"""What the adapters of frameworks may ask of a loader, beyond its public methods."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from stoker.loader.loader import Loader, _BatchIterator, _Iteration
+from stoker.loader.options import Options
+from stoker.loader.order.cursor import Cursor, Segment
+from stoker.loader.order.epoch import LOOP
+
+
+class Controls:
+    """A handle on one loader's shard and place."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.loader = loader
+
+    @property
+    def options(self) -> Options:
+        return self.loader._options
+
+    @property
+    def samples(self) -> int:
+        """Those of an epoch, over all ranks."""
+        return self.loader._engine.total
+
+    @property
+    def device(self) -> str:
+        return self.loader._engine.device.name
+
+    @property
+    def place(self) -> tuple[int, list[Segment]]:
+        return self.loader._iteration.place()
+
+    @property
+    def is_used(self) -> bool:
+        """Whether the last loop gave a batch, so that the next one starts another epoch."""
+        return self.loader._iteration.used
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether the present loop began at a place from `load_state_dict`."""
+        return self.loader._iteration.loaded
+
+    def end_loop(self) -> None:
+        self.loader._iteration.used = True
+
+    def deal(self, shard: tuple[int, int] | None) -> None:
+        """Give later loops this shard, unless the loader was made with one."""
+        self.loader._engine.trainers_shard = shard
+
+    def count_ahead(self, batches: Callable[[], int]) -> None:
+        """Have `state_dict` leave out the last so many batches, which nothing has trained on."""
+        self.loader._batches_ahead = batches
+
+    def take_outdated_length(self) -> int | None:
+        """What `len` first gave, if that was before the launch and is wrong now. Told once."""
+        loader, config = self.loader, self.loader._engine.present_config()
+        before, loader._first_length_for = loader._first_length_for, config.world_size
+        told = config._replace(world_size=before or config.world_size).length(self.samples)
+        return None if told == config.length(self.samples) else told
+
+    def begin(self, skip: int = 0) -> "Loop":
+        """The next loop, without the first `skip` batches of its epoch, which are not read."""
+        loader, iteration = self.loader, self.loader._iteration
+        loader._require_open()
+        loader._suspend()
+        if skip and self.is_loaded and not (self.is_used or self.options.loop):
+            # To skip a whole epoch after loading its end is not to skip the next one too.
+            iteration.pinned |= skip >= len(loader)
+        loader._iteration = iteration = loader._next_iteration()
+        cursor = loader._cursor(iteration)
+        # Where a count of batches cannot name a place, the loaded one stands for what is skipped.
+        if skip and not cursor.past and not (iteration.loaded and self.options.loop):
+            cursor.progress, iteration.origin = 0, None
+            cursor.step(
+                skip if self.options.loop else min(skip, cursor.config.length(cursor.count))
+            )
+            iteration.used = cursor.finished
+        return Loop(loader, iteration)
+
+
+class Loop:
+    """One `for` over a loader: its batches as dicts, and what is true of the latest one."""
+
+    def __init__(self, loader: Loader, iteration: _Iteration) -> None:
+        self.batches: Iterator[dict[str, Any]] = _BatchIterator(loader, False, iteration)
+        self._loader, self._iteration = loader, iteration
+
+    @property
+    def steps_left(self) -> float:
+        cursor = self._cursor
+        if cursor.config.last == LOOP:
+            return float("inf")
+        return cursor.config.length(cursor.count) - cursor.progress
+
+    @property
+    def samples_if_short(self) -> int | None:
+        """This rank's samples without padding, if any rank has less than a full batch of them."""
+        cursor, rank = self._cursor, self._loader._engine.shard[0]
+        config, count, step = cursor.config, cursor.count, cursor.progress
+
+        def size(rank: int) -> int:
+            return config.delivered(count, rank, step) - config.delivered(count, rank, step - 1)
+
+        # No rank gets fewer than the last, or holds a sample back unless the last does.
+        return size(rank) if size(config.world_size - 1) < config.batch_size else None
+
+    @property
+    def _cursor(self) -> Cursor:
+        return self._iteration.cursor or self._loader._cursor(self._iteration)
+
+
+def start_of_loop(loader: Loader) -> Cursor:
+    """Where the next `for` starts, which is in another epoch if it would otherwise be empty."""
+    loader._engine.follow_launch()
+    cursor = loader._cursor(loader._iteration)
+    if loader._iteration.used or cursor.finished:
+        loader.set_epoch(cursor.epoch + 1)
+    return loader._cursor(loader._iteration)
+
+
+def bookmark(loader: Loader) -> Callable[[], None]:
+    """A function that takes back all batches given from now on."""
+    kept = loader._iteration
+    saved = replace(kept, cursor=copy.copy(kept.cursor))
+
+    def go_back() -> None:
+        loader._suspend()
+        vars(kept).update(vars(saved))
+        loader._iteration = kept
+
+    return go_back

@@ -1,0 +1,48 @@
+"""Hugging Face's Trainer in one process."""
+
+import pytest
+
+from tests.frameworks.support import epochs
+
+pytest.importorskip("accelerate")
+pytest.importorskip("transformers")
+
+from tests.frameworks.hugging_face_runs import (
+    Trainer,
+    Unprepared,
+    quick_collections,
+    trainer,
+    weights,
+    whole_loss,
+)
+
+
+@pytest.mark.parametrize(
+    ("kind", "loop", "accumulated"),
+    [(Trainer, False, 4), (Trainer, True, 2), (Unprepared, False, 2)],
+)
+@quick_collections()
+def test_a_resumed_run_ends_as_an_unbroken_one(kind, loop, accumulated, tmp_path):
+    options = {"loop": loop, "gradient_accumulation_steps": accumulated, "max_steps": 6}
+    unbroken = trainer(tmp_path, kind, save_steps=1, **options)
+    unbroken.train()
+    if not loop:
+        assert unbroken.seen == epochs(accumulated // 2 + 1, 21)
+    for step in range(1, 6):
+        resumed = trainer(tmp_path, kind, save_strategy="no", **options)
+        resumed.train(str(tmp_path / f"checkpoint-{step}"))
+        assert resumed.seen == unbroken.seen[-len(resumed.seen) :]
+        assert weights(resumed) == weights(unbroken)
+
+
+@pytest.mark.parametrize("kind", [Trainer, Unprepared])
+def test_evaluation_weighs_each_sample_once(kind, tmp_path):
+    made = trainer(tmp_path, kind)
+    metrics = made.evaluate()
+    assert metrics["eval_numbers"] == list(range(21))
+    assert metrics["eval_loss"] == pytest.approx(whole_loss(made))
+
+
+def test_prediction_leaves_out_padding(tmp_path):
+    made = trainer(tmp_path, last="pad")
+    assert made.predict(made.eval_dataset).predictions.shape == (21, 2)
