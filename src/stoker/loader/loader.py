@@ -200,7 +200,7 @@ class Loader:
 
         The two share their place. Without a `shard`, it takes the one that its trainer deals.
         """
-        import_framework("torch")
+        import_framework("torch", "as_dataloader()")
         from stoker.frameworks.dataloader import LoaderDataset, StokerDataLoader
 
         return StokerDataLoader(LoaderDataset(self))
