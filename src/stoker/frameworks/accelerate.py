@@ -93,9 +93,7 @@ def _gather(values: Any) -> Any:
 
 def _gather_object(values: Any) -> Any:
     step = _short_step()
-    is_rows = (
-        hasattr(values, "__len__") and getattr(values, "ndim", 1) and not isinstance(values, dict)
-    )
+    is_rows = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
     return gather_object(_without_padding(values, step) if step and is_rows else values)
 
 

@@ -28,7 +28,7 @@ _NOT_BY_INDEX = (
 
 
 @dataclass(eq=False)
-class LoaderDataset(data.Dataset):
+class LoaderDataset(data.Dataset):  # type: ignore[misc]
     """A loader, and what its trainer has asked of it."""
 
     loader: Loader
@@ -103,7 +103,7 @@ class _Tickets:
         return next(self._batches)
 
 
-class _Sampler(data.SequentialSampler):
+class _Sampler(data.SequentialSampler):  # type: ignore[misc]
     """Where trainers tell the epoch. Lightning and Fabric replace it to deal out shards."""
 
     def set_epoch(self, epoch: int) -> None:
@@ -115,14 +115,14 @@ class _Sampler(data.SequentialSampler):
             dataset.loader.set_epoch(epoch)
 
 
-class _ShardedSampler(_Sampler, data.DistributedSampler):
+class _ShardedSampler(_Sampler, data.DistributedSampler):  # type: ignore[misc]
     """By its type, it tells trainers that the loader has a shard already."""
 
     def __init__(self, dataset: LoaderDataset) -> None:
         self.data_source = dataset
 
 
-class _BatchSampler(data.BatchSampler):
+class _BatchSampler(data.BatchSampler):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Any]:
         return iter(_Tickets(self.sampler.data_source))
 
@@ -133,7 +133,7 @@ class _BatchSampler(data.BatchSampler):
         self.sampler.set_epoch(epoch)
 
 
-class StokerDataLoader(data.DataLoader):
+class StokerDataLoader(data.DataLoader):  # type: ignore[misc]
     """What `Loader.as_dataloader` gives. Of a trainer's arguments, only the shard counts."""
 
     use_stateful_dataloader = True  # Accelerate's `save_state` then stores `state_dict()`.
@@ -152,13 +152,11 @@ class StokerDataLoader(data.DataLoader):
             # A rebuilt DataLoader draws a seed, which must not shift the model's random numbers.
             generator=torch.Generator(),
         )
-        # PyTorch refuses to set the first three, and Fabric's wrapper shows only what is in `vars`.
-        vars(self).update(sampler=sampler, batch_size=size, drop_last=drops)
-        vars(self).update(
-            set_epoch=loader.set_epoch,
-            state_dict=loader.state_dict,
-            load_state_dict=loader.load_state_dict,
-        )
+        # PyTorch refuses to have these assigned.
+        self.__dict__.update(sampler=sampler, batch_size=size, drop_last=drops)
+        # Fabric's wrapper shows an instance's attributes, and no methods.
+        self.set_epoch = loader.set_epoch
+        self.state_dict, self.load_state_dict = loader.state_dict, loader.load_state_dict
 
     def __iter__(self) -> Iterator[Any]:
         return self.dataset.batches()  # type: ignore[no-any-return]

@@ -68,7 +68,9 @@ def _begin_training_epoch(controls: Controls, trainer: Any, epoch: int) -> None:
             return
         controls.end_loop()
         loader.set_epoch(max(epoch, saved.epoch + 1) if controls.options.loop else epoch)
-    elif not (prefetched and trainer.current_epoch == 0):  # Else the loop has begun already.
+    elif prefetched and (trainer.current_epoch == 0 or loop._loaded_from_state_dict):
+        return  # Lightning goes on with the loop that it began while it set the data up.
+    else:
         _begin_epoch(controls, epoch)
     if trainer.overfit_batches:
         controls.end_loop()
