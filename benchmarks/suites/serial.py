@@ -6,6 +6,7 @@ The ceiling is the rate of a loader with 64 threads whose kernels neither read n
 
 import contextlib
 import functools
+import os
 import statistics
 import time
 import warnings
@@ -124,7 +125,7 @@ def work_seconds(loader: stoker.Loader) -> float:
 
 def serial_ceiling(make: Callable[..., stoker.Loader]) -> float:
     """In batches a second."""
-    with work_taken_out(), make(_TIMES, threads=_THREADS) as loader:
+    with work_taken_out(), _consumer_on_its_own_core(), make(_TIMES, threads=_THREADS) as loader:
         epoch = functools.partial(_batches, loader, 1)
         epoch()
         return statistics.median(measure._rate(epoch, 0.1) for _ in range(5))
@@ -145,6 +146,24 @@ def work_taken_out() -> Iterator[None]:
 
     with mock.patch.object(Program, "add", add_instead):
         yield
+
+
+@contextlib.contextmanager
+def _consumer_on_its_own_core() -> Iterator[None]:
+    """As on a large machine, a worker that it wakes does not take its place."""
+    own, *others = cores = os.sched_getaffinity(0)
+    serve = WorkQueue.serve
+
+    def serve_elsewhere(queue: WorkQueue) -> None:
+        os.sched_setaffinity(0, others or cores)
+        serve(queue)
+
+    os.sched_setaffinity(0, [own])
+    try:
+        with mock.patch.object(WorkQueue, "serve", serve_elsewhere):
+            yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @Kernel

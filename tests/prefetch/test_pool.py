@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from stoker import StokerError
+from stoker.loader.order.errand import Errand
 from stoker.native.compile import Kernel
 from stoker.native.memory import Int64s, call
 from stoker.native.program import Meter, Program
-from stoker.prefetch.errand import Errand
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.work_queue import WorkQueue
 from tests.devices.support import run_python
@@ -164,7 +164,7 @@ def test_an_errand_runs_once_and_never_waits_for_other_work(taken_back):
     busy.wait()
     errands = {place: Errand(_program(turns, place)) for place in (1, 2, 3)}
     for errand in errands.values():
-        errand.start(pool)
+        errand.task = pool.submit_program(errand.program, None)
     for place in taken_back:
         errands[place].finish()
     assert turns[0] == len(taken_back)

@@ -68,7 +68,7 @@ def test_the_order_is_the_same_however_it_is_cut_and_whoever_works_it_out(
         for first, end in itertools.pairwise([0, *ends, total]):
             ids, _, places, errand = order.between(0, first, end)
             if errand and first % 2:
-                errand.start(pool)
+                errand.task = pool.submit_program(errand.program, None)
             found += zip(ids, places.block_of, places.in_block, strict=True)
     pool.close()
     assert found == reference(epoch, groups)

@@ -99,7 +99,7 @@ class JobProgram:
 
     def _faults(self) -> dict[int, StokerError]:
         if not (self._stages.plan.shared_crops or any(self._stage_faults.values())):
-            return self._read.faults()
+            return {**self._read.faults()}
         view, misaligned = self._stages.view, self._stages.plan.misaligned(self._uncropped)
         faults = {index: name_fault(view, self._ids[index], None, x) for index, x in misaligned}
         for name, failed in self._stage_faults.items():

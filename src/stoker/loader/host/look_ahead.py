@@ -4,12 +4,15 @@ import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from stoker.io.fetch_queue import FetchQueue
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.shuffle_buffer import ShuffleBuffer
+from stoker.loader.order.errand import Errand
 from stoker.loader.order.jobs import Job
-from stoker.prefetch.errand import Errand
 from stoker.prefetch.pool import Pool
+from stoker.sources.model.positions import Positions
 from stoker.sources.reading.reader import Request
 
 # Jobs that wait take memory for their ids, however few bytes they need.
@@ -52,6 +55,8 @@ class LookAhead:
                 pass
             if not coming:
                 return None
+            if len(coming) > 1 and self._pipeline.is_quick_to_queue:
+                self._locate([x.request for x in coming])
         self._samples -= len(coming[0].request.ids)
         return coming.popleft()
 
@@ -67,6 +72,14 @@ class LookAhead:
         ):
             pass
 
+    def _locate(self, requests: list[Request]) -> None:
+        """For sources that were put together, many samples cost little more than a few."""
+        ids, end = np.concatenate([request.ids for request in requests]), 0
+        positions = Positions.of(self._pipeline.reader.view.samples, ids)
+        for request in requests:
+            first, end = end, end + len(request.ids)
+            request.positions = positions.between(first, end)
+
     def _plan_next(self) -> bool:
         pipeline, queue = self._pipeline, self._queue
         if (job := next(self._jobs, None)) is None:
@@ -79,7 +92,7 @@ class LookAhead:
             if self._errand:  # The pool would keep one for ever that the order had no use for.
                 self._errand.finish()
             self._errand = errand
-            errand.start(self._pool)
+            errand.task = self._pool.submit_program(errand.program, None)
         request = Request(ids, keys, self._pool.stopping, pipeline.attempt)
         if places:
             _, request.block_of, request.in_block, request.first_block, _ = places

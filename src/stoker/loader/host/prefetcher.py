@@ -46,7 +46,7 @@ class HostPrefetcher:
         """Those of the next job, or None after the last."""
         pipeline, submitted = self._pipeline, self._submitted
         # The consumer has just let go of a slot. Refill it while it is in the processor's cache.
-        if len(submitted) < pipeline.concurrency.jobs:
+        if len(submitted) < pipeline.concurrency.jobs and not (submitted and self._waiting):
             self._fill_queue()
         if not submitted:
             pipeline.reader.warn_of_absent()

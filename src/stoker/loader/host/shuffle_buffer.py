@@ -82,7 +82,7 @@ class ShuffleBuffer:
                 if block not in held and not self._hold(block, request.attempt, overdraw):
                     return False
                 self._cold.pop(block, None)  # The jobs decode what is left of it.
-            self._blocks, self._loaded = blocks, [*map(held.get, blocks)]
+            self._blocks, self._loaded = blocks, [held[x] for x in blocks]
         self._upcoming, request.blocks = places.upcoming, self._loaded
         self._leaving_with.append(0)
         return True

@@ -8,11 +8,11 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.loader.order.epoch import LOOP, Epoch, EpochConfig, queue_shuffle
+from stoker.loader.order.errand import Errand
 from stoker.loader.order.roster import Roster
 from stoker.loader.order.row_groups import RowGroups
 from stoker.loader.order.window import WindowOrder, WindowPlaces
 from stoker.native.program import Program
-from stoker.prefetch.errand import Errand
 from stoker.sources.model.view import View
 
 _LOOKAHEAD_SAMPLES = 1 << 14

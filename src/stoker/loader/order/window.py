@@ -24,8 +24,9 @@ from stoker.native.program import Meter, Program
 from stoker.native.records import Record, struct
 
 _BLOCKS_AHEAD = 2
-# Planning the reads of one small block costs as much as for many, so these sizes go together.
-_PLANNED_BYTES, _PLANNED_SAMPLES = 64 << 20, 1 << 15
+# Planning the reads of one small block costs as much as for many, so up to these sizes go together.
+# A window that is larger has room for the records of as many bytes as it holds.
+_PLANNED_BYTES, _PLANNED_SAMPLES = 64 << 20, 1 << 16
 
 # A block of `size` samples is in the window for `life` rounds, from round `enters`.
 _BLOCK = struct("size", "enters", "life", "first_group")
@@ -97,7 +98,7 @@ class WindowOrder:
             key=epoch_key(epoch, "window", first, end),
             shuffle=shuffle_values if epoch.shuffle else 0,
         )
-        self._blocks_at_once = max(_PLANNED_BYTES // groups.block_bytes, 1)
+        self._blocks_at_once = max(_PLANNED_BYTES // groups.block_bytes, groups.held_blocks)
         self._first_listed, self._listed = 0, list[WindowBlock]()
 
     def queue_samples(self, program: Program, positions: Array) -> tuple[Array, Array, Array]:

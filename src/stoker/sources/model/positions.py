@@ -21,6 +21,11 @@ class Positions(NamedTuple):
     def of(cls, samples: Samples, ids: Array) -> "Positions":
         return cls(samples.rows(ids), samples.limits(ids) if samples.has_limits else None)
 
+    def between(self, first: int, end: int) -> "Positions":
+        """Those of some of the samples."""
+        limits = self.limits and Ranges(self.limits.first[first:end], self.limits.end[first:end])
+        return Positions(self.rows[first:end], limits)
+
     def in_column(self, column: Column) -> "Positions":
         """From a table's rows to the column's own."""
         if column.row_map is None:

@@ -143,7 +143,7 @@ class FixedRead(PendingRead):
 
     def repeat(self, request: Request) -> None:
         samples = self._view.samples
-        self.positions = positions = Positions.of(samples, request.ids)
+        self.positions = positions = request.positions or Positions.of(samples, request.ids)
         for locate, _, rows, limits in self._tracks:
             own = locate(positions) if locate else positions
             overwrite(rows, own.rows)

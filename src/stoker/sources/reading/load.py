@@ -100,7 +100,7 @@ def run_loads(read_at: int, loads: int, count: int, meters: int) -> None:
     for i in range(count):
         if atomic_load(read.stopping):
             return
-        _run_once(nth_record(loads, LOAD, i), read, np.int64(0))
+        _run_once(nth_record(loads, LOAD, i), read, 0)
 
 
 @Kernel

@@ -17,6 +17,7 @@ from stoker.io.sharing.ledger import Sharing
 from stoker.native.program import Program
 from stoker.native.sample_addresses import SampleAddresses
 from stoker.sources.model.columns import Column
+from stoker.sources.model.positions import Positions
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.view import View
 
@@ -85,10 +86,11 @@ class Request:
     # If they were fetched ahead: all that must be finished first, and what `fetch_ahead` gave.
     fetches: Sequence[Fetch] = ()
     fetched: LoadedBlock | None = None
+    positions: Positions | None = None  # Those of `ids`, if they are known already.
 
     def between(self, first: int, end: int) -> "Request":
         """The request for some of its samples."""
-        some = replace(self, ids=self.ids[first:end], keys=self.keys[first:end])
+        some = replace(self, ids=self.ids[first:end], keys=self.keys[first:end], positions=None)
         if self.block_of is not None and self.in_block is not None:
             some.block_of, some.in_block = self.block_of[first:end], self.in_block[first:end]
         return some
