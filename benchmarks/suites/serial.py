@@ -71,7 +71,8 @@ def workloads(folder: Path) -> dict[str, Workload]:
         return Workload(make, bool(memory))
 
     def augmented(times: int, **options: Any) -> stoker.Loader:
-        source = stoker.concat([stoker.Cifar(data / "cifar")] * times)
+        source = stoker.Cifar(data / "cifar")
+        source = source.subset(np.tile(np.arange(len(source)), times)) if times > 1 else source
         return cifar.augmenting(source, memory=times * 10**9, **options)
 
     def tar(times: int, **options: Any) -> stoker.Loader:
