@@ -51,11 +51,11 @@ test-versions: .venv/installed-dev
 wheel-%:
 	.ci/test-wheel $*
 
-# For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy and the test tools.
+# For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy, PyTorch and the test tools.
 test-gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
 test-gpu:
 	STOKER_REQUIRE_DEVICES=cuda $(PYTHON) -m pytest -q -rs -m gpu --continue-on-collection-errors $(ONLY)
-	$(PYTHON) -m benchmarks devices
+	$(PYTHON) -m benchmarks devices machine
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

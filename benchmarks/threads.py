@@ -1,15 +1,19 @@
 """Peers and limits that run in this process, on as many threads as the loader has."""
 
 import itertools
+import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from benchmarks.measure import Contender
 from stoker.prefetch.pool import usable_cores
+
+_COLD_BATCHES, _COLD_BYTES = 16, 100 * 10**6
 
 
 def on_all_cores(
@@ -24,6 +28,16 @@ def on_all_cores(
         return sum(pool.map(work, [everything[k::cores] for k in range(cores)]))
 
     return epoch
+
+
+def cold_buffers(shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[np.ndarray]:
+    """Batches for a limit to write in turn, of which the processor's cache cannot hold all.
+
+    One buffer would stay there, but a loader's consumer must be able to keep a batch.
+    """
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    count = max(_COLD_BATCHES, _COLD_BYTES // nbytes, usable_cores())
+    return itertools.cycle(np.ones((count, *shape), dtype))
 
 
 def shuffled_batches(count: int, batch_size: int) -> Callable[[], list[np.ndarray]]:

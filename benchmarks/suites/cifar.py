@@ -10,10 +10,12 @@ from benchmarks import measure
 from benchmarks.datasets import write_cifar
 from benchmarks.peers import harness
 from benchmarks.peers import workloads as w
-from benchmarks.threads import epochs, on_all_cores, shuffled_batches
+from benchmarks.threads import cold_buffers, epochs, on_all_cores, shuffled_batches
 from stoker import transforms as T
 
 LIMIT, EXPERT = "Limit: uint8 to float32 copy", "Expert NumPy"
+_CROP = T.RandomCrop(w.CIFAR_SIDE, padding=w.CIFAR_PADDING)
+TRANSFORM = {"image": [_CROP, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(w.MEAN, w.STD)]}
 
 
 def make_loader(data: Path, **options: object) -> stoker.Loader:
@@ -21,9 +23,7 @@ def make_loader(data: Path, **options: object) -> stoker.Loader:
 
 
 def augmenting(source: stoker.Source, **options: object) -> stoker.Loader:
-    crop = T.RandomCrop(w.CIFAR_SIDE, padding=w.CIFAR_PADDING)
-    steps = [crop, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(w.MEAN, w.STD)]
-    return stoker.Loader(source, w.CIFAR_BATCH, shuffle=True, transform={"image": steps}, **options)
+    return stoker.Loader(source, w.CIFAR_BATCH, shuffle=True, transform=TRANSFORM, **options)
 
 
 def run(folder: Path) -> None:
@@ -33,7 +33,7 @@ def run(folder: Path) -> None:
     with harness.contenders("cifar", data) as peers:
         contenders = {"Stoker": epochs(make_loader(data)), EXPERT: _expert(images, labels)}
         rates = measure.race("cifar", {**contenders, **peers, LIMIT: _limit(images)})
-    measure.verdict("share of the limit", rates["Stoker"] / rates[LIMIT], at_least=0.7)
+    measure.verdict("share of the limit", rates["Stoker"] / rates[LIMIT], at_least=0.9)
     measure.verdict("times expert NumPy", rates["Stoker"] / rates[EXPERT], at_least=3)
     if rivals := [rates[name] for name in ("DALI on CPU", "FFCV") if name in rates]:
         measure.verdict(
@@ -42,11 +42,13 @@ def run(folder: Path) -> None:
 
 
 def _limit(images: np.ndarray) -> measure.Contender:
+    buffers = cold_buffers((w.CIFAR_BATCH, *images.shape[1:]), np.float32)
+
     def convert(firsts: Sequence[int]) -> int:
-        out, count = np.empty((w.CIFAR_BATCH, *images.shape[1:]), np.float32), 0
+        count = 0
         for first in firsts:
             batch = images[first : first + w.CIFAR_BATCH]
-            np.copyto(out[: len(batch)], batch)
+            np.copyto(next(buffers)[: len(batch)], batch)
             count += len(batch)
         return count
 

@@ -11,7 +11,8 @@ from benchmarks import measure
 from benchmarks.datasets import write_cifar
 from benchmarks.peers.workloads import MEAN, STD
 from benchmarks.suites.cifar import make_loader
-from benchmarks.threads import epochs, on_all_cores, shuffled_batches
+from benchmarks.suites.h5_plain import gather_from_ram
+from benchmarks.threads import epochs
 from stoker import transforms as T
 from stoker.devices.protocol import ComputeDevice
 
@@ -60,7 +61,7 @@ def _stream(device: ComputeDevice, side: int, batch_size: int) -> None:
     contenders = {
         STREAMED: _finished_epochs(loader, device),
         COPY: _pinned_copy(device, images[:batch_size]),
-        GATHER: _gather(images, batch_size),
+        GATHER: gather_from_ram(images, batch_size),
     }
     rates = measure.race(f"uint8 images of {side} pixels, batch {batch_size}", contenders)
     share = rates[STREAMED] / min(rates[COPY], rates[GATHER])
@@ -123,13 +124,3 @@ def _pinned_copy(device: ComputeDevice, batch: np.ndarray) -> measure.Contender:
         return copies * len(batch)
 
     return copy
-
-
-def _gather(images: np.ndarray, batch_size: int) -> measure.Contender:
-    def gather(batches: list[np.ndarray]) -> int:
-        out = np.empty_like(images[:batch_size])
-        for ids in batches:
-            images.take(ids, axis=0, out=out[: len(ids)], mode="clip")
-        return sum(map(len, batches))
-
-    return on_all_cores(gather, shuffled_batches(len(images), batch_size))

@@ -35,7 +35,7 @@ def run(folder: Path) -> None:
         "Limit: NumPy gather from RAM": gather_from_ram(data, BATCH),
     }
     cached, gathered = measure.race("h5-gzip, cached", contenders).values()
-    measure.verdict("times the gather from RAM", cached / gathered, at_least=1)
+    measure.verdict("share of the gather from RAM", cached / gathered, at_least=0.9)
 
 
 def _loader(paths: list[Path], **options: object) -> stoker.Loader:

@@ -28,13 +28,13 @@ REAL_PHOTOS = Path(__file__).resolve().parents[3] / "shared" / "data" / "images"
 _COUNT, _SIZE, QUALITY = 2000, (500, 375), 90
 _TIMES, _MEMORY = 10, "1GB"
 _LEADS = {"DataLoader": 2, "DALI on CPU": 2, "tf.data": 1.5}
+_CROP = T.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
+TRANSFORMS = [_CROP, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(w.MEAN, w.STD)]
 
 
 def make_loader(data: Path, **options: object) -> stoker.Loader:
-    crop = T.RandomResizedCrop(w.JPEG_SIDE, w.SCALE, w.RATIO)
-    steps = [crop, T.RandomHorizontalFlip(), T.ToFloat(), T.Normalize(w.MEAN, w.STD)]
     source = stoker.open(data)
-    steps = steps if data.is_dir() else [T.Decode(), *steps]
+    steps = TRANSFORMS if data.is_dir() else [T.Decode(), *TRANSFORMS]
     return stoker.Loader(source, w.JPEG_BATCH, shuffle=True, transform={"image": steps}, **options)
 
 
