@@ -79,8 +79,11 @@ class OpenCLEvent(Timestamp):
         self.device = device
         self.native = native
         self._in_flight = in_flight
+        self._was_awaited = False
 
     def done(self) -> bool:
+        if self._was_awaited:
+            return True
         with _calling(self.device.name, "finish its work"):
             status: int = self.native.command_execution_status
         if status < 0:
@@ -91,6 +94,7 @@ class OpenCLEvent(Timestamp):
         with _calling(self.device.name, "finish its work"):
             self.native.wait()
             self._in_flight.release_finished()
+        self._was_awaited = True
 
     def seconds_since(self, earlier: Timestamp) -> float:
         if not (isinstance(earlier, OpenCLEvent) and earlier.device is self.device):

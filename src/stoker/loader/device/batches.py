@@ -35,18 +35,18 @@ class DeviceBatches:
         ready: Event,
         output: DeviceOutput,
     ) -> None:
-        self._fields, self._sizes, self._error = fields, sizes, error
+        self._sizes, self._error = sizes, error
         self._ready, self._output = ready, output
         self._queues: dict[int, ComputeQueue] = {}
         leases = [x.lease for x in fields.values() if isinstance(x, FieldSlot)]
         fences = _Fences(leases, ready, self._queues, output)
         for number, lease in enumerate(leases):
             lease.fence = functools.partial(_Fence, fences, number)
+        self._columns = [(name, self._batches_of(field)) for name, field in fields.items()]
 
     def batches(self, with_ids: bool, with_valid: bool) -> Iterator[tuple[int, dict[str, Any]]]:
         """Like `HostBatches.batches`, except that the added fields were uploaded already."""
-        columns = [(name, self._batches_of(field)) for name, field in self._fields.items()]
-        current_handles, waiting = self._output.handles, None
+        columns, current_handles, waiting = self._columns, self._output.handles, None
         for size in self._sizes:
             if (handles := current_handles()) != waiting:
                 self._make_queues_wait()

@@ -57,9 +57,11 @@ class _PyOpenCL(DeviceOutput):
     """PyOpenCL arrays, which carry the event that makes them ready."""
 
     def take(self, lease: _Slot, run: Run, ready: Event) -> Iterator[Any]:
-        for array in super().take(lease, run, ready):
+        # They are slow to make, so that is done now, on the loader's thread.
+        arrays = list(super().take(lease, run, ready))
+        for array in arrays:
             array.add_event(cast("OpenCLEvent", ready).native)  # For `finish`, and other queues.
-            yield array
+        return iter(arrays)
 
 
 class _NumPy(DeviceOutput):
