@@ -19,7 +19,9 @@ from stoker.transforms.compiler.stage import DevicePointer, DeviceWork, Stage
 # Jobs on their way at once: one is uploaded while the other is transformed.
 JOBS_IN_FLIGHT = HELD_SLOTS
 # One more waits for the consumer's queued work.
-_SLOTS = JOBS_IN_FLIGHT + HELD_SLOTS + 1
+SLOTS = JOBS_IN_FLIGHT + HELD_SLOTS + 1
+# With nothing to upload, a single job is on its way.
+RESIDENT_SLOTS = SLOTS - 1
 # A slot that must grow takes this part more, so that it seldom has to again.
 _SPARE_SHARE = 4
 
@@ -34,7 +36,7 @@ class Queues(NamedTuple):
 class FieldUpload:
     """The device memory, the copy and the kernels of one field.
 
-    A slot holds one job's `batches`, each of which starts at the device's alignment.
+    Each of the `slots` holds one job's `batches`, each of which starts at the device's alignment.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class FieldUpload:
         transfer: TransferSpec,
         batch_size: int,
         batches: int,
+        slots: int,
         resident: ComputeMemory | None,
     ) -> None:
         device = queues.kernels.device
@@ -56,7 +59,7 @@ class FieldUpload:
         def ring(pitch: int, size: int) -> Ring[ComputeMemory]:
             return Ring(functools.partial(device.allocate, (batches, pitch), np.uint8), size)
 
-        self.slots = ring(self.pitch, _SLOTS)
+        self.slots = ring(self.pitch, slots)
         self._inputs = ring(
             self._input_pitch, JOBS_IN_FLIGHT if transfer.stages and not resident else 0
         )
@@ -135,7 +138,7 @@ class LooseUpload:
     def __init__(self, queue: ComputeQueue, planned: Field, batch_size: int, batches: int) -> None:
         self._queue, device = queue, queue.device
         shape = (batches, pitch_of(planned, batch_size, device))
-        self.slots = Ring(functools.partial(device.allocate, shape, np.uint8), _SLOTS)
+        self.slots = Ring(functools.partial(device.allocate, shape, np.uint8), SLOTS)
 
     def upload(self, batches: list[Array], lease: Lease[ComputeMemory]) -> list[Run]:
         """Queue the copies. Returns where each batch lies in the slot."""

@@ -7,6 +7,8 @@ import os
 import time
 from collections.abc import Iterator
 
+import numpy as np
+
 from stoker.errors import StokerError
 from stoker.fields import Array
 from stoker.loader.device.batches import DeviceBatches
@@ -17,6 +19,8 @@ from stoker.loader.host.prefetcher import HostPrefetcher
 from stoker.loader.host.schedule import Schedule
 from stoker.loader.report.stats import Counters
 from stoker.prefetch.pool import Pool
+
+_NEVER_STOPPING = np.zeros(1, np.int64)
 
 
 class DevicePrefetcher:
@@ -29,18 +33,18 @@ class DevicePrefetcher:
         self, uploader: DeviceUploader, jobs: Schedule, counters: Counters, masks_errors: bool
     ) -> None:
         self._uploader, self._counters = uploader, counters
-        self._host = (
-            HostPrefetcher(uploader.host, jobs, counters, masks_errors) if uploader.host else None
-        )
-        self._pool, uploader.epoch = Pool(1), None
+        self._threads: tuple[HostPrefetcher, Pool] | None = None
         self._uploaded: Iterator[DeviceBatches | None]
-        if self._host:
-            filled = iter(self._host.next_batches, None)
-            upload = functools.partial(_upload_next, uploader, filled, self._pool.stopping)
-            self._uploaded = self._pool.ordered(itertools.repeat(upload), ahead=JOBS_IN_FLIGHT)
+        uploader.epoch = None
+        if uploader.host:
+            host, pool = HostPrefetcher(uploader.host, jobs, counters, masks_errors), Pool(1)
+            self._threads = host, pool
+            filled = iter(host.next_batches, None)
+            upload = functools.partial(_upload_next, uploader, filled, pool.stopping)
+            self._uploaded = pool.ordered(itertools.repeat(upload), ahead=JOBS_IN_FLIGHT)
         else:  # Resident data comes so fast that passing the GIL to and fro would halve its rate.
             empty = (HostBatches(job, {}, uploader.reports, masks_errors) for job in jobs)
-            upload = functools.partial(_upload_next, uploader, empty, self._pool.stopping)
+            upload = functools.partial(_upload_next, uploader, empty, _NEVER_STOPPING)
             uploaded = itertools.pairwise(upload() for _ in itertools.count())
             self._uploaded = map(operator.itemgetter(0), uploaded)
 
@@ -54,12 +58,12 @@ class DevicePrefetcher:
         return uploaded
 
     def close(self) -> None:
-        self._pool.stopping[0] = 1
-        if self._host:
-            self._host.cancel()
-        self._pool.close()
-        if self._host:
-            self._host.close()
+        if self._threads:
+            host, pool = self._threads
+            pool.stopping[0] = 1
+            host.cancel()
+            pool.close()
+            host.close()
         if self._uploader.pid == os.getpid():
             self._uploader.make_room(jobs=0)
 

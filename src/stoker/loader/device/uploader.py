@@ -12,7 +12,14 @@ from stoker.devices.protocol import ComputeDevice, ComputeMemory, Timestamp
 from stoker.errors import StokerError
 from stoker.fields import Array, Field
 from stoker.loader.device.batches import DeviceBatches, FieldSlot
-from stoker.loader.device.field_upload import JOBS_IN_FLIGHT, FieldUpload, LooseUpload, Queues
+from stoker.loader.device.field_upload import (
+    JOBS_IN_FLIGHT,
+    RESIDENT_SLOTS,
+    SLOTS,
+    FieldUpload,
+    LooseUpload,
+    Queues,
+)
 from stoker.loader.device.outputs import DeviceOutput
 from stoker.loader.device.placement import Placement, TransferSpec
 from stoker.loader.device.resident import ResidentData
@@ -83,7 +90,8 @@ class DeviceUploader:
         transfers = placement.transfers | {name: TransferSpec(x, []) for name, x in added.items()}
         self._names = (*placement.names, *added)
 
-        batches = _batches_in_a_job(placement, batch_size, options.prefetch)
+        slots = SLOTS if placement.host else RESIDENT_SLOTS
+        batches = _batches_in_a_job(placement, batch_size, slots, options.prefetch)
         self.host, self.concurrency = None, Concurrency(1, JOBS_IN_FLIGHT, batches)
         if placement.host:
             self.host = HostPipeline(
@@ -98,7 +106,7 @@ class DeviceUploader:
             self._resident = ResidentData(placement.resident, queues.uploads, output, counters)
             held = self._resident.memory
         self._uploads = {
-            name: FieldUpload(queues, transfer, batch_size, batches, held.get(name))
+            name: FieldUpload(queues, transfer, batch_size, batches, slots, held.get(name))
             for name, transfer in transfers.items()
             if not transfer.is_loose
         }
@@ -229,10 +237,12 @@ class DeviceUploader:
                 self._uploads[name].blank(slots[name].slot, index, place - int(starts[index]))
 
 
-def _batches_in_a_job(placement: Placement, batch_size: int, prefetch: int | None) -> int:
+def _batches_in_a_job(
+    placement: Placement, batch_size: int, slots: int, prefetch: int | None
+) -> int:
     device = placement.device
     job_bytes = _PROCESSOR_JOB_BYTES if device.is_processor else _JOB_BYTES
-    job_bytes = min(job_bytes, device.memory_bytes // _JOBS_IN_MEMORY)
+    job_bytes = min(job_bytes, device.memory_bytes // _JOBS_IN_MEMORY) * SLOTS // slots
     sample_bytes = sum(transfer.output.nbytes for transfer in placement.transfers.values())
     samples = min(job_bytes // max(sample_bytes, 1), JOB_SAMPLES)
     if placement.resident:
