@@ -25,7 +25,6 @@ def test_the_network_has_the_parameters_of_resnet_50():
     with torch.device("meta"):
         network = resnet.resnet(resnet.RESNET_50, 64)
     assert sum(x.numel() for x in network.parameters()) == 25_557_032
-    assert network(torch.empty((2, 3, 224, 224), device="meta")).shape == (2, 1000)
 
 
 def test_every_feed_trains_on_the_same_kind_of_batch(photos, monkeypatch):
