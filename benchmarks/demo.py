@@ -15,7 +15,7 @@ from benchmarks.datasets import photo_like, write_hdf5
 from stoker.cli.bench import fitting_batch_size, in_one_size, measure_epochs
 from stoker.cli.pictures import save_grid
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
-from stoker.sources.formats.hdf5.nodes import find_dataset
+from stoker.sources.formats.hdf5.nodes import H5Group
 from stoker.sources.formats.hdf5.paths import find_files
 from stoker.sources.opening import kind_of
 
@@ -80,7 +80,7 @@ def _rows_differ(paths: list[Path], name: str) -> bool:
     shapes = set()
     for path in paths[:_FILES_OPENED]:
         with open_file(path) as file:
-            shapes.add(find_dataset(file, str(path), name).shape[1:])
+            shapes.add(H5Group(file).variable(str(path), name).shape[1:])
     return len(shapes) > 1
 
 

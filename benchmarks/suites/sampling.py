@@ -21,13 +21,13 @@ from benchmarks.datasets import made, write_repeated
 
 ROWS, BATCH = 100_000_000, 4096
 MEMORY = ROWS * 9 // 4
-_CHUNK_ROWS, _FEW_ROWS = 20_000, 2_000_000
+_CHUNK_ROWS, FEW_ROWS = 20_000, 2_000_000
 # A draw by weights lists all its ids once a sixteenth of them have been asked for.
 _BATCHES = ROWS // BATCH // 12
 
 
 def run(folder: Path) -> None:
-    data = made(folder / "sampling", _write_rows)
+    data = made(folder / "sampling", write_rows)
     for way in ("a tenth", "weights", "balance"):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             seconds, growth = process.submit(_measure, data, way).result()
@@ -39,10 +39,10 @@ def run(folder: Path) -> None:
 def _measure(data: Path, way: str) -> tuple[float, int]:
     warnings.simplefilter("ignore", stoker.StokerWarning)
     weights = np.random.default_rng(0).random(ROWS, np.float32)
-    _start_epochs(data / "few.h5", way, weights[:_FEW_ROWS], MEMORY * _FEW_ROWS // ROWS)
-    before = _resident("VmRSS")
+    _start_epochs(data / "few.h5", way, weights[:FEW_ROWS], MEMORY * FEW_ROWS // ROWS)
+    before = resident("VmRSS")
     seconds = _start_epochs(data / "all.h5", way, weights, MEMORY)
-    return seconds, _resident("VmHWM") - before
+    return seconds, resident("VmHWM") - before
 
 
 def _start_epochs(path: Path, way: str, weights: np.ndarray, memory: int) -> float:
@@ -61,15 +61,15 @@ def _start_epochs(path: Path, way: str, weights: np.ndarray, memory: int) -> flo
     return seconds
 
 
-def _resident(entry: str) -> int:
+def resident(entry: str) -> int:
     return int(Path("/proc/self/status").read_text().split(f"{entry}:")[1].split()[0]) * 1024
 
 
-def _write_rows(folder: Path) -> None:
+def write_rows(folder: Path) -> None:
     random = np.random.default_rng(0)
     values = random.standard_normal((16, _CHUNK_ROWS, 2), np.float32).round(1)
     labels = (random.random((16, _CHUNK_ROWS)) < 0.01).astype(np.uint8)
-    for name, rows in (("all.h5", ROWS), ("few.h5", _FEW_ROWS)):
+    for name, rows in (("all.h5", ROWS), ("few.h5", FEW_ROWS)):
         with h5py.File(folder / name, "w") as file:
             write_repeated(file, "x", (rows, 2), values)
             write_repeated(file, "label", (rows,), labels)

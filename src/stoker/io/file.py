@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from stoker.io.failures import ChangedError, naming_errors
 from stoker.io.objects import Objects
 from stoker.io.open_files import OpenFiles
 from stoker.io.versions import Version, wait_until_settled, warn_of_doubt
-from stoker.native.records import Record
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,14 @@ class File(Objects):
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "File":
-        status = status_of(path)
+        status, whole = status_of(path), absolute_name(path)
+        if not stat.S_ISREG(status.st_mode):
+            return cls(whole, Version(status.st_size, 0, 0, 0))
         with naming_errors(path):
-            if stat.S_ISREG(status.st_mode):
-                return cls(str(Path(path).absolute()), Version.of(path, status))
-            return cls(str(Path(path).absolute()), Version(status.st_size, 0, 0, 0))
+            return cls(whole, Version.of(path, status))
+
+    def __hash__(self) -> int:
+        return hash(self.path)
 
     @property
     def size(self) -> int:
@@ -40,6 +43,15 @@ class File(Objects):
 
     def read(self, number: int, offset: int, size: int) -> bytes:
         return read_file(self.path, offset, size)
+
+    def read_each(self, extents: Sequence[tuple[int, int, int]]) -> list[bytes]:
+        with naming_errors(self.path):
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                found = {x: os.pread(descriptor, x[2], x[1]) for x in set(extents)}
+            finally:
+                os.close(descriptor)
+        return [found[extent] for extent in extents]
 
     def check(self) -> int:
         status, opened = status_of(self.path), self.version
@@ -63,9 +75,6 @@ class File(Objects):
         now = status.st_dev, status.st_ino, status.st_ctime_ns
         return now, opened.size, opened.modified, opened.checksum
 
-    def local_files(self, open_files: OpenFiles) -> Record:
-        return open_files.record(self.path, self.version)
-
     def map(self, open_files: OpenFiles) -> int:
         return open_files.map(self.path, self.version)
 
@@ -75,13 +84,33 @@ class File(Objects):
             raise ChangedError(f"{self.path} {verb} from {self.size} to {size} bytes after opening")
 
 
+def describe_local(objects: Sequence[Objects], open_files: OpenFiles) -> list[int]:
+    """The address of each one's `LOCAL_FILES` record, or 0. It lasts as long as `open_files`."""
+    files = iter(open_files.describe([(x.path, x.version) for x in objects if type(x) is File]))
+
+    def other(found: Objects) -> int:
+        return open_files.keep(found.local_files(open_files)) if found.is_local else 0
+
+    return [next(files) if type(x) is File else other(x) for x in objects]
+
+
 def status_of(path: str | os.PathLike[str]) -> os.stat_result:
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, (str, os.PathLike)):
         raise ConfigError(f"a path is needed, not {path!r}")
-    with naming_errors(path):
+    try:
         return os.stat(path)  # noqa: PTH116
+    except OSError:
+        with naming_errors(path):  # Entering it takes longer than the call itself.
+            raise
+
+
+def absolute_name(path: str | os.PathLike[str]) -> str:
+    """`str(Path(path).absolute())`, which is slow for the many that are so already."""
+    name = os.fspath(path)
+    is_plain = name.startswith("/") and os.path.normpath(name) == name
+    return name if is_plain else str(Path(name).absolute())
 
 
 def read_file(path: str | os.PathLike[str], offset: int, size: int) -> bytes:
-    with naming_errors(path), Path(path).open("rb", buffering=0) as stream:
+    with naming_errors(path), open(path, "rb", buffering=0) as stream:  # noqa: PTH123
         return os.pread(stream.fileno(), size, offset)

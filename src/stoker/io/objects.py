@@ -6,7 +6,8 @@ bytes that are late.
 """
 
 import abc
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -51,7 +52,7 @@ class Fetched(NamedTuple):
 class Objects(abc.ABC):
     """A numbered set of files or remote objects, into which a format's index points.
 
-    A local kind supplies `local_files`, and any other kind `fetch`.
+    A local kind other than `File` supplies `local_files`, and any other kind `fetch`.
     """
 
     is_local = False
@@ -66,6 +67,10 @@ class Objects(abc.ABC):
     @abc.abstractmethod
     def read(self, number: int, offset: int, size: int) -> bytes:
         """Up to `size` bytes, read here and now. This is for metadata, not for batches."""
+
+    def read_each(self, extents: Sequence[tuple[int, int, int]]) -> Iterable[bytes]:
+        """As `read`, for several."""
+        return itertools.starmap(self.read, extents)
 
     def check(self) -> int:
         """Raise `DataError` if the objects are no longer those that were opened.

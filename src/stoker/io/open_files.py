@@ -6,7 +6,7 @@ import functools
 import mmap
 import os
 import resource
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from stoker.io.failures import naming_errors
 from stoker.io.guard import Guard
 from stoker.io.local import CLOSED, LOCAL_FILES, c_string
 from stoker.io.versions import Version, warn_of_doubt
-from stoker.native.records import Record
+from stoker.native.records import Record, bytes_at, entry_addresses
 
 # Half of Linux's default limit on a process's mappings.
 MAX_MAPPED_FILES = 32_000
 _MOST_DESCRIPTORS = 512
+_MAPPING_FAILED = 8 * (LOCAL_FILES.names or ()).index("mapping_failed")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_int64
@@ -36,10 +37,12 @@ class OpenFiles:
     """
 
     def __init__(self, *, holds: bool) -> None:
-        self._records: dict[tuple[str, Version], Record] = {}
+        self._addresses: dict[tuple[str, Version], int] = {}
+        self._tables: list[tuple[Record, list[tuple[str, Version]]]] = []
+        self._kept: list[Record] = []
         self._descriptors: list[int] = []
         self._mappings: dict[tuple[str, Version], Guard] = {}
-        self._mapping_failed: list[Array] = []  # The flag of each file that really is mapped.
+        self._missing = 0  # How many of the mappings only stand in for a file.
         self._any_doubted = np.zeros(1, np.int64)
         self._watchers: list[Callable[[], None]] = []
         self._most_descriptors = _descriptor_share() if holds else 0
@@ -47,35 +50,43 @@ class OpenFiles:
 
     @property
     def has_failed_mapping(self) -> bool:
-        return any(flag[0] for flag in self._mapping_failed)
+        flags = (table["mapping_failed"] for table, _ in self._tables)
+        return bool(sum(map(np.count_nonzero, flags)) > self._missing)
 
-    def record(self, path: str, version: Version) -> Record:
-        """The `LOCAL_FILES` record of a file that must stay at this `version`."""
-        if (path, version) not in self._records:
-            self._records[path, version] = Record(
-                LOCAL_FILES,
-                descriptor=self._hold(path),
-                path=c_string(path),
-                size=version.size,
-                modified=version.modified,
-                checksum=version.checksum,
-                accepted=version.changed,
-                any_doubted=self._any_doubted,
-            )
-        return self._records[path, version]
+    def describe(self, files: Sequence[tuple[str, Version]]) -> list[int]:
+        """The address of a `LOCAL_FILES` record for each file, which must stay at its version."""
+        if new := [x for x in dict.fromkeys(files) if x not in self._addresses]:
+            paths, versions = zip(*new, strict=True)
+            table, names = Record(LOCAL_FILES, len(new)), c_string("\0".join(paths))
+            table.point("path", names, np.append(0, np.flatnonzero(names[:-1] == 0) + 1))
+            table.point("any_doubted", self._any_doubted, np.zeros(len(new), np.int64))
+            table["descriptor"][:] = [*map(self._hold, paths)]
+            table["size"][:] = [version.size for version in versions]
+            table["modified"][:] = [version.modified for version in versions]
+            table["checksum"][:] = [version.checksum for version in versions]
+            table["accepted"][:] = [version.changed for version in versions]
+            self._tables.append((table, new))
+            addresses = entry_addresses(table, np.arange(len(new))).tolist()
+            self._addresses.update(zip(new, addresses, strict=True))
+        return [self._addresses[file] for file in files]
+
+    def keep(self, record: Record) -> int:
+        """The address of a record that lasts as long as this."""
+        self._kept.append(record)
+        return record.address
 
     def map(self, path: str, version: Version) -> int:
         """The address of the whole file. Unlike Python's mmap, this keeps no descriptor."""
         if (path, version) not in self._mappings:
-            size, failed = version.size, self.record(path, version)["mapping_failed"]
+            size, (record,) = version.size, self.describe([(path, version)])
+            failed = bytes_at(record + _MAPPING_FAILED, 8, self._tables).view(np.int64)
             with naming_errors(path):
                 try:
-                    with open(path, "rb") as stream:  # noqa: PTH123
+                    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
                         address = _map(path, size, mmap.MAP_SHARED, stream.fileno())
-                    self._mapping_failed.append(failed)
                 except FileNotFoundError:
                     address = _map(path, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1)
-                    failed[0] = 1
+                    failed[0], self._missing = 1, self._missing + 1
             self._mappings[path, version] = Guard(address, size, failed)
         return self._mappings[path, version].address
 
@@ -88,9 +99,9 @@ class OpenFiles:
         """Pass on what kernels have found: files that may have changed."""
         if self._any_doubted[0]:
             self._any_doubted[0] = 0
-            for (path, version), record in self._records.items():
-                if record["doubted"][0]:
-                    warn_of_doubt(path, version)
+            for table, files in self._tables:
+                for number in np.flatnonzero(table["doubted"]).tolist():
+                    warn_of_doubt(*files[number])
             for warn in self._watchers:
                 warn()
 

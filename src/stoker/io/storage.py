@@ -3,7 +3,7 @@
 import glob
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
+from stoker.io.cache.file_set import FileSet
 from stoker.io.cache.folder import FolderCache
 from stoker.io.failures import naming_errors
 from stoker.io.file import File, status_of
@@ -83,6 +84,10 @@ class Storage:
                 lambda: status_of(file.path).st_ctime_ns == file.version.changed,
             )
         return build()
+
+    def file_set(self, names: Sequence[str], purpose: object) -> FileSet | None:
+        """For what is made of many local files together. None without a cache."""
+        return FileSet(self._cache, names, purpose) if self._cache else None
 
 
 def _cache_folder(cache: object) -> Path:

@@ -27,7 +27,7 @@ _HEAD_WORDS = _HEAD_BYTES // 8
 _CRC_POLYNOMIAL, _CRC_MASK = 0xEDB88320, 0xFFFFFFFF
 
 # File times move in ticks, so a younger file could change again and keep its time.
-_SETTLED_NANOSECONDS = 20_000_000
+SETTLED_NANOSECONDS = 20_000_000
 _UNSETTLED = -1
 _SECOND = 1_000_000_000
 
@@ -54,19 +54,21 @@ class Version:
 
     @classmethod
     def of(cls, path: str | os.PathLike[str], status: os.stat_result) -> "Version":
-        changed, size = int(settled(status.st_ctime_ns, time.time_ns())), status.st_size
+        changed, size = status.st_ctime_ns, status.st_size
+        if abs(time.time_ns() - changed) <= SETTLED_NANOSECONDS:
+            changed = _UNSETTLED
         return cls(size, status.st_mtime_ns, checksum_of(path, size), changed)
 
 
 def settled(changed: Any, now: int) -> Any:
     """Times of changes of status, less those so recent that the next change could have the same."""
-    return np.where(abs(now - changed) > _SETTLED_NANOSECONDS, changed, _UNSETTLED)
+    return np.where(abs(now - changed) > SETTLED_NANOSECONDS, changed, _UNSETTLED)
 
 
 def wait_until_settled(changed: int) -> None:
     """Return once any further change to a file would move this time of its last one."""
-    if abs(time.time_ns() - changed) <= _SETTLED_NANOSECONDS:
-        time.sleep(2 * _SETTLED_NANOSECONDS / _SECOND)
+    if abs(time.time_ns() - changed) <= SETTLED_NANOSECONDS:
+        time.sleep(2 * SETTLED_NANOSECONDS / _SECOND)
 
 
 def is_all_compared(size: int) -> bool:
@@ -131,7 +133,7 @@ def check_version(files: Any, descriptor: int) -> int:
         return REWRITTEN
 
     call("clock_gettime", (_WALL_CLOCK, address_of(now)))
-    if abs(now[0] * _SECOND + now[1] - changed) <= _SETTLED_NANOSECONDS:
+    if abs(now[0] * _SECOND + now[1] - changed) <= SETTLED_NANOSECONDS:
         changed = _UNSETTLED
     checksum = _checksum_in_kernel(descriptor, files.size)
     if checksum < 0:
@@ -171,6 +173,6 @@ def check_listed_version(version: Any, descriptor: int, any_doubted: int) -> int
         version.doubted = 1
         pointer(any_doubted, np.int64)[0] = 1
     call("clock_gettime", (_WALL_CLOCK, address_of(now)))
-    if abs(now[0] * _SECOND + now[1] - changed) > _SETTLED_NANOSECONDS:
+    if abs(now[0] * _SECOND + now[1] - changed) > SETTLED_NANOSECONDS:
         version.changed = changed
     return 0

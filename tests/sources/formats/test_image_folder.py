@@ -13,7 +13,7 @@ from PIL import Image
 import stoker
 from stoker import transforms as T
 from stoker.errors import StokerWarning
-from stoker.sources.formats import image_listing
+from stoker.sources.formats import image_listing, progress
 from tests.codecs.images.support import encode, epoch, opened, photo, planar, write
 
 FILES = {
@@ -102,7 +102,8 @@ def test_a_long_listing_shows_progress(tmp_path, monkeypatch, capsys):
     write(tmp_path, FILES)
     stoker.ImageFolder(tmp_path)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(image_listing, "_QUIET_SECONDS", 0)
+    monkeypatch.setenv("FORCE_COLOR", "1")  # As on a terminal.
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(image_listing, "_ENTRIES_PER_REPORT", 2)
     stoker.ImageFolder(tmp_path)
     assert "11 files" in " ".join(capsys.readouterr().err.split())

@@ -10,7 +10,7 @@ import pytest
 import stoker
 from stoker import transforms as T
 from stoker.loader.report.fallbacks import fallbacks_of_source
-from stoker.sources.formats import image_listing
+from stoker.sources.formats import progress
 from stoker.sources.source import view_of
 from tests.codecs.images.support import write
 from tests.sources.formats.remote_copies import assert_same
@@ -78,7 +78,8 @@ def test_a_name_costs_a_few_words(http_server, tmp_path):
 
 def test_a_long_listing_shows_progress(http_server, tmp_path, monkeypatch, capsys):
     write(tmp_path, FILES)
-    monkeypatch.setattr(image_listing, "_QUIET_SECONDS", 0)
+    monkeypatch.setenv("FORCE_COLOR", "1")  # As on a terminal.
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     images(http_server)
     assert "s3://bucket: 10 files" in " ".join(capsys.readouterr().err.split())
 

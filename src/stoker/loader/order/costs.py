@@ -39,8 +39,12 @@ def group_rows(part: Part) -> int:
     return (part.fallback and part.fallback.chunk_rows) or plain
 
 
+def group_rows_of(column: Column) -> Array:
+    return column.alike.each(group_rows)
+
+
 def cost_of_keeping(column: Column, ranges: Ranges) -> int:
-    pieces, _ = ranges.cut_at(column.cut([group_rows(part) for part in column.parts]))
+    pieces, _ = ranges.cut_at(column.cut(group_rows_of(column)))
     if column.is_variable:
         data = _variable_bytes(column, pieces).sum()
     else:
@@ -91,7 +95,7 @@ def costs_of_ranges(span: RowSpan, rows: Ranges) -> Array:
         counted: Array = before[parts] + (rows - column.starts[parts]) * row_bytes[parts]
         return counted
 
-    regions = 1 + (rows.end - rows.first) // min(map(group_rows, column.parts))
+    regions = 1 + (rows.end - rows.first) // min(map(group_rows, column.alike.examples))
     costs: Array = bytes_before(rows.end) - bytes_before(rows.first) + regions * _overhead(span)
     return costs
 
@@ -127,12 +131,12 @@ def gap_rows(column: Column) -> int:
 
 def scratch_bytes(column: Column) -> int:
     """What one chunk of the column takes while it is being decoded."""
-    largest = 0
-    for part in column.parts:
+    largest = column.largest_encoded_chunk
+    for part in column.alike.examples:
         chunk = part.chunk_bytes
         if part.index and part.index.codecs:
             grown = chunk + chunk // constants.SCRATCH_GROWTH + constants.SCRATCH_PAGE
-            largest = max(largest, grown, int(part.index.chunks["size"].max(initial=0)))
+            largest = max(largest, grown)
         elif part.index:
             largest = max(largest, min(chunk, constants.PLAIN_SCRATCH_BYTES), part.dtype.itemsize)
         elif part.groups:
@@ -147,7 +151,7 @@ def _competes(column: Column) -> bool:
 
 def _held_row_bytes(column: Column) -> Array:
     """For each part. One that is in memory already is used where it lies."""
-    held: Array = column.row_bytes * [not part.in_memory for part in column.parts]
+    held: Array = column.row_bytes * column.alike.each(lambda part: not part.in_memory)
     return held
 
 
@@ -190,14 +194,15 @@ def _variable_bytes(column: Column, rows: Ranges) -> Array:
 def _overhead(span: RowSpan) -> int:
     chunks = _chunks_per_group(span.column)
     if span.patch:
-        chunks = min(chunks, max(_chunks_under(span.patch, part) for part in span.column.parts))
+        parts = span.column.alike.examples
+        chunks = min(chunks, max(_chunks_under(span.patch, part) for part in parts))
     return constants.RUN_OVERHEAD + constants.CHUNK_OVERHEAD * chunks
 
 
 def _chunks_per_group(column: Column) -> int:
     return max(
         -(-len(part.index.chunks) * group_rows(part) // part.shape[0]) if part.index else 0
-        for part in column.parts
+        for part in column.alike.examples
     )
 
 

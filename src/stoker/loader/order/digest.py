@@ -65,7 +65,7 @@ def _beyond_the_first_release(layout: FieldLayout) -> Iterator[object]:
 
 def _sets_of_codecs(view: View) -> Iterator[frozenset[str]]:
     """The smallest first. Of sets that hide the same parts, only one is given."""
-    chains = {_codecs(part) for column in view.table.columns for part in column.parts}
+    chains = {_codecs(part) for column in view.table.columns for part in column.alike.examples}
     names, tried = sorted(frozenset().union(*chains)), set()
     for size in range(len(names) + 1):
         for missing in map(frozenset, itertools.combinations(names, size)):

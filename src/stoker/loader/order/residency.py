@@ -1,17 +1,19 @@
 """Decides, from the layout and the budget alone, which columns are kept and which are streamed."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, TypeAlias
 
 from stoker.loader.order import constants
-from stoker.loader.order.costs import cost_of_keeping, counted_spans, gap_rows
+from stoker.loader.order.costs import cost_of_keeping, counted_spans
+from stoker.loader.order.memo import once_for_a_view
+from stoker.loader.order.rows_used import rows_used
 from stoker.sources.model.columns import Column
-from stoker.sources.model.positions import Positions
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.spans import RowSpan
 from stoker.sources.model.view import View
+
+# For each column, the rows that would be kept, and what that would cost.
+_Keeping: TypeAlias = tuple[Mapping[Column, Ranges], Mapping[Column, int]]
 
 
 class Residency(NamedTuple):
@@ -25,13 +27,9 @@ class Residency(NamedTuple):
 
 def plan_residency(view: View, budget: int) -> Residency:
     spans = counted_spans(view)
-    ranges = {x.column: Ranges(x.column.starts[:1], x.column.starts[-1:]) for x in spans}
-    costs = {column: cost_of_keeping(column, rows) for column, rows in ranges.items()}
+    ranges, costs = _whole_columns(view)
     if sum(costs.values()) > budget:
-        for column in (x for x in ranges if view.samples.is_subset or x.row_map is not None):
-            rows = _rows_used(view, [span for span in spans if span.column is column])
-            if (cost := cost_of_keeping(column, rows)) < costs[column]:
-                ranges[column], costs[column] = rows, cost
+        ranges, costs = _used_columns(view)
 
     enough = sum(cost for column, cost in costs.items() if column.needs_whole_group)
     room = budget // constants.SMALL_COLUMNS_SHARE if enough > budget else budget
@@ -47,11 +45,21 @@ def plan_residency(view: View, budget: int) -> Residency:
     return Residency(kept, streamed, budget - sum(costs[column] for column in kept), enough)
 
 
-def _rows_used(view: View, spans: list[RowSpan]) -> Ranges:
-    gap = gap_rows(spans[0].column)
-    pieces = [
-        span.stored_rows(Positions.of(view.samples, ids)).merged(gap)
-        for ids in view.samples.scan_ids()
-        for span in spans
-    ]
-    return Ranges(*map(np.concatenate, zip(*pieces, strict=True))).merged(gap)
+@once_for_a_view
+def _whole_columns(view: View) -> _Keeping:
+    columns = dict.fromkeys(span.column for span in counted_spans(view))
+    ranges = {x: Ranges(x.starts[:1], x.starts[-1:]) for x in columns}
+    return ranges, {column: cost_of_keeping(column, rows) for column, rows in ranges.items()}
+
+
+@once_for_a_view
+def _used_columns(view: View) -> _Keeping:
+    """Only the rows that samples use, of each column where that is cheaper."""
+    whole = _whole_columns(view)
+    ranges, costs = dict(whole[0]), dict(whole[1])
+    is_subset = view.samples.is_subset
+    spans = [x for x in counted_spans(view) if is_subset or x.column.row_map is not None]
+    for column, rows in rows_used(view.samples, spans).items():
+        if (cost := cost_of_keeping(column, rows)) < costs[column]:
+            ranges[column], costs[column] = rows, cost
+    return ranges, costs

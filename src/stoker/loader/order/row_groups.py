@@ -11,10 +11,11 @@ from stoker.loader.order.costs import (
     cost_of_one_sample,
     costs_of_ranges,
     costs_of_streaming,
-    group_rows,
+    group_rows_of,
     is_uneven,
     largest_row_bytes,
 )
+from stoker.loader.order.memo import once_for_a_view
 from stoker.loader.order.residency import Residency
 from stoker.sources.model.composed import Through
 from stoker.sources.model.positions import Positions
@@ -88,12 +89,9 @@ def _group(
         return None, bounds, np.diff(bounds) * each + _measured(view, uneven, None, bounds)
 
     starts = _group_starts(main, spans, window if shuffle else 0)
-    if samples.ascending:
-        bounds = _distinct(_first_samples(samples, starts))
-    else:
-        rows = samples.rows(np.arange(count))
-        order = rows.argsort(kind="stable")
-        bounds = _distinct(rows[order].searchsorted(starts))
+    if not samples.ascending:
+        order = _ids_by_row(view, row_map)
+    bounds = _distinct(_first_samples(samples, order, starts))
     # A volume's patches share one decoding if they fit together; else they make several groups.
     if view.patch and np.diff(bounds).max() * sample_bytes > window // constants.FEWEST_VOLUMES:
         pairs = itertools.pairwise(bounds.tolist())
@@ -105,6 +103,24 @@ def _group(
     for span in even:
         costs = costs + costs_of_streaming(span, counts, first, last)
     return order, bounds, costs
+
+
+@once_for_a_view
+def _ids_by_row(view: View, row_map: Samples | None) -> Array:
+    """All ids, by the row that each starts at. Those of one row keep their order."""
+    samples = view.samples if row_map is None else Through(view.samples, row_map)
+    keys, id_bits = np.empty(len(samples), np.int64), len(samples).bit_length()
+    for first, rows in samples.scan():
+        keys[first : first + len(rows)] = rows
+    if int(keys.max()).bit_length() + id_bits > 63:
+        return keys.argsort(kind="stable")
+    # Sorting numbers that have the id in their low bits is ten times as fast, and needs no copy.
+    keys <<= id_bits
+    for ids in samples.scan_ids():
+        keys[ids[0] : ids[-1] + 1] |= ids
+    keys.sort()
+    keys &= (1 << id_bits) - 1
+    return keys
 
 
 def _measured(view: View, spans: list[RowSpan], order: Array | None, bounds: Array) -> Array:
@@ -140,7 +156,7 @@ def _main_span(view: View, spans: tuple[RowSpan, ...], window: int) -> RowSpan:
     if view.table.own_parts is None or largest.patch or largest.column.offsets:
         return largest
     fitting = window // constants.FEWEST_JOINED_GROUPS // sum(map(largest_row_bytes, spans))
-    rows = {x: max(map(group_rows, x.column.parts)) for x in spans if x.column.offsets is None}
+    rows = {x: int(group_rows_of(x.column).max()) for x in spans if x.column.offsets is None}
     longer = [
         x
         for x in rows
@@ -153,7 +169,7 @@ def _ragged_group_starts(main: RowSpan, spans: tuple[RowSpan, ...], window: int)
     """Chunks ignore such rows, so each group shares a chunk with the next, and should span many."""
     column = main.column
     assert column.offsets
-    values = [group_rows(part) for part in column.parts]
+    values = group_rows_of(column).tolist()
     mean = int(column.starts[-1]) / int(column.row_starts[-1])
     chunk_bytes = max(values) / mean * sum(map(largest_row_bytes, spans))
     mixing, fitting = (
@@ -181,24 +197,25 @@ def _group_starts(main: RowSpan, spans: tuple[RowSpan, ...], window: int) -> Arr
 
 def _fixed_group_starts(main: RowSpan, spans: tuple[RowSpan, ...], window: int) -> Array:
     """The main span's row groups, joined where windows would straddle too many."""
-    rows = [group_rows(part) for part in main.column.parts]
-    overhang = -(-(main.row_count - 1) // min(rows))
+    rows = group_rows_of(main.column)
+    shortest, longest = int(rows.min()), int(rows.max())
+    overhang = -(-(main.row_count - 1) // shortest)
     rows_that_fit = window // constants.FEWEST_JOINED_GROUPS // sum(map(largest_row_bytes, spans))
-    affordable = (rows_that_fit - main.row_count + 1) // max(rows)
+    affordable = (rows_that_fit - main.row_count + 1) // longest
     joined = 1 if main.patch else max(min(constants.OVERHANG_FACTOR * overhang, affordable), 1)
     if main.column.is_remote and not main.patch:  # Each group takes a request.
         wanted = min(window // constants.FEWEST_REMOTE_GROUPS, constants.REMOTE_GROUP_BYTES)
-        joined = max(joined, wanted // (max(rows) * largest_row_bytes(main)))
-    return main.column.cut([joined * length for length in rows])
+        joined = max(joined, wanted // (longest * largest_row_bytes(main)))
+    return main.column.cut(joined * rows)
 
 
-def _first_samples(samples: Samples, rows: Array) -> Array:
-    """For each of `rows`, the first of the ascending `samples` that starts there or later."""
+def _first_samples(samples: Samples, order: Array | None, rows: Array) -> Array:
+    """For each of `rows`, the first sample that starts there or later. They ascend in `order`."""
     if isinstance(samples, AllRows):
         return rows.clip(0, len(samples))
     low, high = np.zeros_like(rows), np.full_like(rows, len(samples))
     while (unsettled := np.flatnonzero(low < high)).size:
         middle = (low[unsettled] + high[unsettled]) // 2
-        before = samples.rows(middle) < rows[unsettled]
+        before = samples.rows(middle if order is None else order[middle]) < rows[unsettled]
         low[unsettled[before]], high[unsettled[~before]] = middle[before] + 1, middle[~before]
     return low

@@ -1,7 +1,10 @@
 """Which fields take a slower route than Stoker's own kernels, and why."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from stoker.codecs.chunks.registry import why_missing
 from stoker.codecs.images import jpeg
@@ -94,7 +97,9 @@ def _sentences(view: View, slow_routes: dict[str, set[str]]) -> tuple[str, ...]:
 
 def _slow_columns(view: View) -> Iterator[_SlowColumn]:
     for column in view.columns:
-        if parts := [x for x in column.parts if x.fallback and not _is_native(column, x)]:
+        is_slow = [bool(x.fallback) and not _is_native(column, x) for x in column.alike.examples]
+        if any(is_slow):
+            parts = [*itertools.compress(column.parts, np.take(is_slow, column.alike.example_of))]
             yield _SlowColumn(column, parts)
 
 

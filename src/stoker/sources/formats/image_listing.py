@@ -1,22 +1,15 @@
 """Finds the image files in a folder, in torchvision's order."""
 
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import NamedTuple, TypeVar
-
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
+from typing import NamedTuple
 
 from stoker.errors import DataError, warn
 from stoker.io.remote.threads import in_parallel
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location
-
-Result = TypeVar("Result")
+from stoker.sources.formats.progress import Progress
 
 SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
 UNSUPPORTED = (".gif", ".ppm", ".pgm", ".avif", ".heic", ".heif", ".jp2", ".jxl", ".exr", ".dcm")
@@ -25,7 +18,6 @@ CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
 SIGNATURE_BYTES = 12
 
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*")
-_QUIET_SECONDS, _REPORT_SECONDS = 1.0, 0.25
 _ENTRIES_PER_REPORT = 4096
 _FOLDERS_AT_ONCE, _MOST_ROUND_TRIPS = 8, 32
 
@@ -61,39 +53,9 @@ class Listing(NamedTuple):
         return cls(names, list(by_class), [len(found) for found in by_class.values()])
 
 
-class ListingProgress:
-    """Shows how many files a listing has found, once it takes long."""
-
-    def __init__(self, root: Location | str) -> None:
-        self.entries = 0
-        self.is_over = False  # Threads that still list should then give up.
-        self._root, self._start = root, time.monotonic()
-        self._line = Live(console=Console(stderr=True), redirect_stdout=False)
-
-    def __enter__(self) -> "ListingProgress":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.is_over = True
-        if self._line.is_started:
-            self.report()
-            self._line.stop()
-
-    def report(self) -> None:
-        if time.monotonic() - self._start >= _QUIET_SECONDS:
-            self._line.update(Text(f"Listing {self._root}: {self.entries:,} files"))
-            self._line.start()
-
-    def wait_for(self, future: Future[Result]) -> Result:
-        self.report()
-        while not wait([future], _REPORT_SECONDS).done:
-            self.report()
-        return future.result()
-
-
 def list_images(root: Path) -> Listing:
     try:
-        with ListingProgress(root) as progress:
+        with Progress(f"Listing {root}") as progress:
             walk = _Walk(root, progress)
             loose, folders = walk.scan("")
             by_class = {name: walk.tree(name) for name in sorted(folders)}
@@ -137,7 +99,7 @@ def starts_like_an_image(start: bytes) -> bool:
 class _Walk:
     """One walk through a local folder."""
 
-    def __init__(self, root: Path, progress: ListingProgress) -> None:
+    def __init__(self, root: Path, progress: Progress) -> None:
         self.unsupported: list[str] = []
         self._root, self._progress = root, progress
 

@@ -19,9 +19,9 @@ from stoker.sources.formats.image_listing import (
     SUFFIXES,
     UNSUPPORTED,
     Listing,
-    ListingProgress,
     starts_like_an_image,
 )
+from stoker.sources.formats.progress import Progress
 
 
 class _Found(NamedTuple):
@@ -41,7 +41,7 @@ def list_remote_images(root: Url) -> tuple[Listing, Array, Array]:
             f"{root} cannot be listed over plain HTTP, so its images cannot be found; use the "
             "s3://, gs:// or az:// URL of its bucket, or download it"
         )
-    with ListingProgress(root) as progress, contextlib.ExitStack() as unfinished:
+    with Progress(f"Listing {root}") as progress, contextlib.ExitStack() as unfinished:
         inside = progress.wait_for(in_background(root.iterdir))
         loose = _images_among(root, [x.file().status for x in inside if x.is_file()])
         progress.entries += len(inside)

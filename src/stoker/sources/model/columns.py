@@ -10,11 +10,12 @@ import numpy as np
 
 from stoker.codecs.images import Encoding
 from stoker.fields import VARIES, Array, Field
+from stoker.sources.model.alike import AlikeParts, ChunkSummary
 from stoker.sources.model.faults import KnownFaults
 from stoker.sources.model.meanings import Meaning
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.parts import Part
-from stoker.sources.model.ranges import Ranges
+from stoker.sources.model.ranges import Ranges, ramps
 from stoker.sources.model.samples import Samples, Shifted
 
 
@@ -35,8 +36,27 @@ class Column:
     labels: tuple[str, ...] = ()  # The name of each part, if they are not the table's parts.
 
     @functools.cached_property
+    def alike(self) -> AlikeParts:
+        return AlikeParts.among(self.parts)
+
+    @functools.cached_property
+    def chunk_summary(self) -> ChunkSummary:
+        return ChunkSummary.of(self.parts)
+
+    @functools.cached_property
+    def largest_encoded_chunk(self) -> int:
+        """As it is stored."""
+        is_encoded = self.alike.each(lambda part: bool(part.index and part.index.codecs), bool)
+        return int(self.chunk_summary.largest[is_encoded].max()) if is_encoded.any() else 0
+
+    @functools.cached_property
+    def can_map(self) -> bool:
+        examples = self.alike.examples
+        return all(x.can_map for x in examples) and bool(self.chunk_summary.is_complete.all())
+
+    @functools.cached_property
     def shapes(self) -> Array:
-        return np.array([part.shape for part in self.parts], np.int64)
+        return self.alike.each(lambda part: part.shape)
 
     @functools.cached_property
     def starts(self) -> Array:
@@ -56,23 +76,23 @@ class Column:
 
     @functools.cached_property
     def row_bytes(self) -> Array:
-        return np.array([part.row_bytes for part in self.parts], np.int64)
+        return self.alike.each(lambda part: part.row_bytes)
 
     @functools.cached_property
     def group_starts(self) -> Array:
         """The first row of each row group, then the number of rows."""
-        return self.cut([part.group_rows for part in self.parts])
+        return self.cut(self.alike.each(lambda part: part.group_rows))
 
     @functools.cached_property
     def is_remote(self) -> bool:
         if self.was_remote is not None:
             return self.was_remote
-        return not all(part.is_local for part in self.parts)
+        return not all(part.is_local for part in self.alike.examples)
 
     @functools.cached_property
     def needs_whole_group(self) -> bool:
         if not self.is_variable:
-            return self.is_remote or any(part.needs_whole_group for part in self.parts)
+            return self.is_remote or any(part.needs_whole_group for part in self.alike.examples)
         if self.has_group_index:
             return True
         # A row that is an object of its own takes a request anyway.
@@ -83,7 +103,7 @@ class Column:
 
     @functools.cached_property
     def has_group_index(self) -> bool:
-        return any(part.groups for part in self.parts)
+        return any(part.groups for part in self.alike.examples)
 
     @functools.cached_property
     def in_archive(self) -> bool:
@@ -103,8 +123,13 @@ class Column:
         """Whether its rows vary in length, and so reach a batch as Python objects."""
         return self.parts[0].dtype.hasobject
 
-    def cut(self, rows_by_part: Sequence[int]) -> Array:
+    def cut(self, rows_by_part: Sequence[int] | Array) -> Array:
         """The starts of pieces of so many rows that never span parts, then the number of rows."""
+        if not self.has_group_index:
+            steps = np.asarray(rows_by_part)
+            counts = -(-self.shapes[:, 0] // steps)
+            firsts = self.starts[:-1].repeat(counts) + ramps(counts) * steps.repeat(counts)
+            return np.append(firsts, self.starts[-1])
         parts = zip(self.parts, self.starts[:-1], rows_by_part, strict=True)
         return np.concatenate([*(first + x.cut(n) for x, first, n in parts), self.starts[-1:]])
 

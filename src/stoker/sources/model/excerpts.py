@@ -29,11 +29,12 @@ def of_array(array: Array) -> Iterator[bytes]:
 
 def of_extents(objects: Objects, extents: Array) -> Iterator[bytes]:
     """Stored bytes, from the start of the first extent to the end of the last, in even steps."""
+    wanted = []
     for step in range(EXTENT_STEPS + 1 if len(extents) else 0):
-        extent = extents[(len(extents) - 1) * step // EXTENT_STEPS]
-        number, offset, size = (int(extent[name]) for name in ("object", "offset", "size"))
+        number, offset, size = extents.item((len(extents) - 1) * step // EXTENT_STEPS)[:3]
         offset += max(size - EXCERPT_BYTES, 0) * step // EXTENT_STEPS
-        yield objects.read(number, offset, min(size, EXCERPT_BYTES))
+        wanted.append((number, offset, min(size, EXCERPT_BYTES)))
+    return iter(objects.read_each(wanted) if wanted else ())
 
 
 def corner(shape: tuple[int, ...]) -> tuple[slice, ...]:

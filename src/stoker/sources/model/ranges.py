@@ -15,8 +15,11 @@ class Ranges(NamedTuple):
 
     def merged(self, gap: int) -> "Ranges":
         """The same rows as sorted, disjoint runs, with gaps of up to `gap` rows filled in."""
-        order = self.first.argsort(kind="stable")
-        first, reach = self.first[order], np.maximum.accumulate(self.end[order])
+        first, end = self
+        if (first[1:] < first[:-1]).any():
+            order = first.argsort(kind="stable")
+            first, end = first[order], end[order]
+        reach = np.maximum.accumulate(end)
         apart = first[1:] > reach[:-1] + gap
         return Ranges(first[np.append(True, apart)], reach[np.append(apart, True)])
 

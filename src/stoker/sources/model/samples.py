@@ -136,7 +136,7 @@ class DerivedSamples(Samples):
 
 
 class Chosen(DerivedSamples):
-    """A subset of samples, given as a list of the parent's ids."""
+    """A subset of samples, given as a list of the parent's ids, in any type of integer."""
 
     def __init__(self, parent: Samples, indices: Array) -> None:
         super().__init__(parent)
@@ -147,7 +147,12 @@ class Chosen(DerivedSamples):
         return len(self._indices)
 
     def parent_ids(self, ids: Array) -> Array:
-        return self._indices.take(ids)
+        return self._indices.take(ids).astype(np.int64, copy=False)
+
+    def scan(self) -> Iterator[tuple[int, Array]]:
+        for first in range(0, len(self), _SCANNED_AT_ONCE):
+            ids = self._indices[first : first + _SCANNED_AT_ONCE]
+            yield first, self.parent.rows(ids.astype(np.int64))
 
     def describe(self) -> str:
         return f"{self.parent.describe()}; chosen {digest_of(self._indices)}"
@@ -221,8 +226,14 @@ class Shifted(Samples):
         return self._inner.has_limits
 
 
+def id_type(count: int) -> type:
+    """The type in which long lists of numbers below `count` are held."""
+    return np.int32 if count <= np.iinfo(np.int32).max else np.int64
+
+
 def digest_of(*integers: Array) -> str:
     digest = hashlib.blake2b(digest_size=16)
-    for array in integers:
-        digest.update(np.ascontiguousarray(array, "<i8").data)
+    for array in map(np.ravel, integers):
+        for first in range(0, len(array), _SCANNED_AT_ONCE):
+            digest.update(np.ascontiguousarray(array[first : first + _SCANNED_AT_ONCE], "<i8").data)
     return digest.hexdigest()

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,8 @@ class Table:
     time_jumps: Callable[[], dict[int, str]] | None = None
     # The part of each row, if the columns are not all cut alike. They have their own labels then.
     own_parts: Numbering | None = None
+    # Takes the columns and what computes their digest, and may know it from an earlier run.
+    recall_digest: Callable[[Sequence[Column], Callable[[], str]], str] | None = None
 
     @functools.cached_property
     def parts(self) -> Numbering:
@@ -61,6 +63,10 @@ class Table:
     @functools.cached_property
     def digest(self) -> str:
         """Tells data sets apart by layout and content, wherever their files lie."""
+        recall = self.recall_digest
+        return recall(self.columns, self._compute_digest) if recall else self._compute_digest()
+
+    def _compute_digest(self) -> str:
         digest = hashlib.blake2b(digest_size=16)
         parts = [part for column in self.columns for part in column.parts]
         for first in range(0, len(parts), _PARTS_AT_ONCE):

@@ -1,18 +1,20 @@
 """Disjoint parts that cover a source."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.native.hashing import make_key, permute
-from stoker.sources.model.samples import AllRows
+from stoker.sources.model.samples import AllRows, id_type
 from stoker.sources.model.view import View
 from stoker.sources.ops.labels import classes_of
 from stoker.sources.ops.strata import deal_by_class
-from stoker.sources.ops.subsets import runs, subset
+from stoker.sources.ops.subsets import chosen_ids, places_of, runs
 from stoker.units import parse_array, parse_count, parse_flag
+
+_AT_ONCE = 1 << 16
 
 
 def split(
@@ -33,9 +35,9 @@ def split(
     sizes = _apportion(fractions, len(view.samples), "samples")
     if stratify is not None:
         codes = classes_of(view, stratify, "stratify").codes
-        return [subset(view, ids) for ids in deal_by_class(codes, sizes, key)]
+        return [chosen_ids(view, ids) for ids in deal_by_class(codes, sizes, key)]
     if key is not None:
-        return [subset(view, ids) for ids in _deal(sizes, key)]
+        return [chosen_ids(view, ids) for ids in _deal(sizes, key)]
     firsts = np.cumsum(sizes) - sizes
     return [runs(view, firsts[k : k + 1], sizes[k : k + 1]) for k in range(len(sizes))]
 
@@ -58,7 +60,7 @@ def _split_files(
         groups = _deal(sizes, key)
     else:
         groups = deal_by_class(_class_of_each(view, parts, stratify), sizes, key)
-    return [subset(view, np.isin(parts, used[g])) for g in groups]
+    return [chosen_ids(view, places_of(np.isin(parts, used[g]), True)) for g in groups]
 
 
 def _class_of_each(view: View, groups: Array, name: str) -> Array:
@@ -75,10 +77,26 @@ def _class_of_each(view: View, groups: Array, name: str) -> Array:
 
 
 def _deal(sizes: Array, key: int | None) -> list[Array]:
-    order = np.arange(sizes.sum())
-    if key is not None:
-        permute(order, len(order), key)
-    return [np.sort(share) for share in np.split(order, np.cumsum(sizes)[:-1])]
+    """Each part's sorted numbers: the next so many of the permutation that `key` picks."""
+    total, ends, largest = int(sizes.sum()), np.cumsum(sizes).tolist(), int(sizes.argmax())
+
+    def pieces(part: int) -> Iterator[Array]:
+        for first in range(ends[part] - sizes[part], ends[part], _AT_ONCE):
+            places = np.arange(first, min(first + _AT_ONCE, ends[part]))
+            yield places if key is None else permute(places, total, key)
+
+    # The largest part is what the others leave, so its share of the permutation is never computed.
+    shares: list[Array] = [np.empty(0, np.int64)] * len(sizes)
+    is_left = np.ones(total, bool)
+    for part in (x for x in range(len(sizes)) if x != largest):
+        shares[part], end = np.empty(sizes[part], id_type(total)), 0
+        for numbers in pieces(part):
+            shares[part][end : (end := end + len(numbers))] = numbers
+        shares[part].sort()
+        for first in range(0, end, _AT_ONCE):
+            is_left[shares[part][first : first + _AT_ONCE]] = False
+    shares[largest] = places_of(is_left, True)
+    return shares
 
 
 def _apportion(fractions: Sequence[float], total: int, unit: str) -> Array:

@@ -4,6 +4,9 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.native.hashing import make_key, permute
+from stoker.sources.ops.subsets import places_of
+
+_AT_ONCE = 1 << 18
 
 
 def deal_by_class(codes: Array, sizes: Array, key: int | None) -> list[Array]:
@@ -11,17 +14,29 @@ def deal_by_class(codes: Array, sizes: Array, key: int | None) -> list[Array]:
 
     Without a `key`, the first part gets the first of each class.
     """
-    order, members = np.arange(len(codes)), np.bincount(codes)
+    members = np.zeros(int(codes.max(initial=0)) + 1, np.int64)
+    step = max(_AT_ONCE, len(members))
+    for first in range(0, len(codes), step):
+        members += np.bincount(codes[first : first + step], minlength=len(members))
     classes = np.arange(len(members))
     if key is not None:
-        permute(order, len(order), key)
         permute(classes, len(classes), make_key(key, "classes"))
     counts = np.empty((len(members), len(sizes)), np.int64)
     counts[classes] = _round_both_ways(members[classes], sizes)
-    parts = np.empty(len(codes), np.int32)
-    dealt = np.tile(np.arange(len(sizes)), len(members)).repeat(counts.ravel())
-    parts[order[codes[order].argsort(kind="stable")]] = dealt
-    return [np.flatnonzero(parts == part) for part in range(len(sizes))]
+
+    # In the shuffled order, each class first fills its share of part 0, then of part 1, and so on.
+    parts = np.empty(len(codes), np.min_scalar_type(len(sizes)))
+    for first in range(0, len(codes), step):
+        numbers = np.arange(first, min(first + step, len(codes)))
+        if key is not None:
+            permute(numbers, len(codes), key)
+        found = codes[numbers]
+        arrived = np.bincount(found, minlength=len(members))[:, np.newaxis]
+        taken = np.diff(np.minimum(counts.cumsum(axis=1), arrived), axis=1, prepend=0)
+        counts -= taken
+        dealt = np.tile(np.arange(len(sizes), dtype=parts.dtype), len(members))
+        parts[numbers[found.argsort(kind="stable")]] = dealt.repeat(taken.ravel())
+    return [places_of(parts, part) for part in range(len(sizes))]
 
 
 def _round_both_ways(members: Array, sizes: Array) -> Array:

@@ -8,21 +8,25 @@ import numpy as np
 
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
-from stoker.sources.model.samples import Chosen, DerivedSamples, Runs
+from stoker.sources.model.samples import Chosen, DerivedSamples, Runs, id_type
 from stoker.sources.model.view import View
 from stoker.units import parse_array
 
+_AT_ONCE = 1 << 16
 
-def parse_ids(indices: Any, count: int) -> Array:
-    """A new int64 array of sample ids. Negative indices count from the end."""
+
+def parse_ids(indices: Any, count: int, dtype: type = np.int64) -> Array:
+    """A new array of sample ids. Negative indices count from the end."""
     given = parse_array(indices, "indices", longest=2 * count)
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise ConfigError(f"indices must be a list of integers, not {given.dtype} {given.shape}")
-    outside = (given < -count) | (given >= count)
-    if outside.any():
+    least, most = (int(given.min()), int(given.max())) if given.size else (0, -1)
+    if least < -count or most >= count:
+        outside = (given < -count) | (given >= count)
         raise ConfigError(f"index {given[outside][0]} is out of range for {count} samples")
-    ids = given.astype(np.int64)
-    ids[ids < 0] += count
+    ids: Array = given.astype(dtype)
+    if least < 0:
+        ids[ids < 0] += count
     return ids
 
 
@@ -44,8 +48,25 @@ def subset(view: View, indices: Any) -> View:
     if indices.dtype == bool:
         if indices.shape != (count,):
             raise ConfigError(f"a mask of {count} samples cannot have shape {indices.shape}")
-        indices = np.flatnonzero(indices)
-    return replace(view, samples=Chosen(view.samples, parse_ids(indices, count)))
+        return chosen_ids(view, places_of(indices, True))
+    return chosen_ids(view, parse_ids(indices, count, id_type(count)))
+
+
+def chosen_ids(view: View, ids: Array) -> View:
+    """The subset of `ids`, which are in range and are not used elsewhere."""
+    return replace(view, samples=Chosen(view.samples, ids))
+
+
+def places_of(values: Array, wanted: int) -> Array:
+    """As `np.flatnonzero(values == wanted)`, in half the memory and with no long temporaries."""
+    starts = range(0, len(values), _AT_ONCE)
+    count = sum(np.count_nonzero(values[first : first + _AT_ONCE] == wanted) for first in starts)
+    places: Array = np.empty(count, id_type(len(values)))
+    end = 0
+    for first in starts:
+        found = np.flatnonzero(values[first : first + _AT_ONCE] == wanted)
+        np.add(found, first, out=places[end : (end := end + len(found))], casting="unsafe")
+    return places
 
 
 def warn_if_patches_move(view: View, subsets: Sequence[View]) -> None:
@@ -61,8 +82,8 @@ def _keeps_ids(subset: View) -> bool:
     samples = subset.samples
     assert isinstance(samples, DerivedSamples)
     # The ids of runs only rise, so their last one tells, however many there are.
-    ids = np.arange(len(samples) - 1 if isinstance(samples, Runs) else 0, len(samples))
-    return np.array_equal(samples.parent_ids(ids), ids)
+    tried = [np.array([len(samples) - 1])] if isinstance(samples, Runs) else samples.scan_ids()
+    return all(np.array_equal(samples.parent_ids(ids), ids) for ids in tried)
 
 
 def runs(view: View, firsts: Array, counts: Array, step: int = 1) -> View:

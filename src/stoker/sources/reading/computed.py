@@ -55,7 +55,7 @@ def fill_needs(
 
 
 def computed_fields(view: View) -> list[str]:
-    parts = {column: column.parts for column in view.columns}
+    parts = {column: column.alike.examples for column in view.columns}
     computed = {x for x in parts if any(isinstance(part, ComputedPart) for part in parts[x])}
     return [name for name, layout in view.layouts.items() if computed & {*layout.columns}]
 

@@ -28,4 +28,4 @@ def route_of(column: Column, table: Table, plan: ReadPlan | None) -> Route:
     if column.name in plan.streamed:
         return Route.STREAMED
     may_map = table.may_map and len(table.objects) <= MAX_MAPPED_FILES
-    return Route.MAPPED if may_map and all(x.can_map for x in column.parts) else Route.DIRECT
+    return Route.MAPPED if may_map and column.can_map else Route.DIRECT

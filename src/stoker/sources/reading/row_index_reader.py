@@ -10,6 +10,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
 from stoker.io.fetch_queue import FetchQueue
+from stoker.io.file import describe_local
 from stoker.io.objects import EXTENT
 from stoker.io.open_files import OpenFiles
 from stoker.io.sharing.keys import Keys
@@ -55,9 +56,8 @@ class RowIndexReader:
         self._column, self._indexes, self._index = column, indexes, indexes[0]
         self._elements = math.prod(column.row_shape)
         self._objects = [index.objects for index in indexes if index.objects is not None]
-        local = [x.local_files(open_files) if x.is_local else None for x in self._objects]
-        self._files = np.array([x.address if x else 0 for x in local], np.int64)
-        self._local_files = local, open_files
+        self._files = np.array(describe_local(self._objects, open_files), np.int64)
+        self._open_files = open_files
 
         # The text members of one compound have the same references, which are then held once.
         self._stored: Column = Column(column.name, tuple(x.references for x in indexes))
@@ -166,7 +166,7 @@ class RowIndexReader:
             records["size"][:] = references.shape[1]
             return found
         records["files"][:] = self._files[self._stored.part_of(request.ids)].repeat(self._elements)
-        records.keep(self._local_files)
+        records.keep(self._open_files)
         if self._index.locate:
             self._index.locate(program, references, records)
             return found

@@ -51,7 +51,7 @@ class SpanReader:
     ) -> None:
         self.span, self.route, self.info, self.buffer = span, route, info, buffer
         column = span.column
-        in_place = (x for x in column.parts if route in _IN_PLACE or x.in_memory)
+        in_place = (x for x in column.alike.examples if route in _IN_PLACE or x.in_memory)
         self.has_dense_rows = all(x.has_dense_rows for x in in_place)
         self.has_limits = any(x is not None and x.has_limits for x in (samples, column.row_map))
         # Spans with equal tracks find their rows alike, and so share a READ record.
@@ -66,7 +66,7 @@ class SpanReader:
         self.warms_up = route is Route.STREAMED and is_by_kernels
         self._announces = route is Route.DIRECT and CAN_ANNOUNCE and not column.needs_whole_group
         # Checking the file after each small row would take a tenth of the time.
-        self._checks_later = route is Route.DIRECT and all(x.can_map for x in column.parts)
+        self._checks_later = route is Route.DIRECT and column.can_map
         info.records["is_checked_later"][:] = self._checks_later
         self._sigbus_action = our_action() if route is Route.MAPPED and CAN_GUARD else None
         self._read_ahead_bytes = 0

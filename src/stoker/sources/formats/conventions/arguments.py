@@ -53,6 +53,13 @@ class SourceArguments(NamedTuple):
         holders = (split_attribute(path)[0] for path in self.constants.values())
         return [*self.offsets.values(), *filter(None, holders)]
 
+    def described(self) -> str:
+        """Text that differs for any other arguments."""
+        axes: object = self.sample_axis
+        if isinstance(axes, Mapping | Sequence):  # Its own text might be shortened, or say nothing.
+            axes = dict(axes) if isinstance(axes, Mapping) else list(axes)
+        return repr((self._replace(sample_axis=None), axes))
+
     def with_default_fields(self, names: Iterable[str]) -> dict[str, str]:
         """The fields, given the variables that would be read if nothing were named."""
         if self.fields is not None:

@@ -1,8 +1,9 @@
 """Joins each field's variables, file after file, into columns that agree with each other."""
 
 import collections
-from collections.abc import Hashable
-from typing import Any
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,6 +33,17 @@ from stoker.sources.model.columns import Column, Member, StoredMember
 from stoker.sources.model.parts import Part, RepeatedPart
 
 
+class PlainRows(NamedTuple):
+    """A variable of numbers, with rows, whose meaning needs no check."""
+
+    part: Part
+    storage: str
+
+
+# A format's quick way to a field in one file or group. With None, it is opened as usual.
+FindPlain: TypeAlias = Callable[[Wanted], PlainRows | None]
+
+
 class ColumnJoiner:
     """Collects each field's variable from file after file, and joins them into columns.
 
@@ -41,6 +53,11 @@ class ColumnJoiner:
     def __init__(self, wanted: list[Wanted], decode: bool, several: bool, searches: bool) -> None:
         self._wanted, self._decode = wanted, decode
         self._variables = [x for x in wanted if x.kind in (Kind.ROWS, Kind.CONSTANT)]
+        by_variable = collections.defaultdict(list)
+        for x in wanted:
+            if x.kind is Kind.ROWS and not (x.member or x.offsets) and x.group_axis is None:
+                by_variable[x.path, x.sample_axis].append(x)
+        self._may_be_plain = list(by_variable.values())  # Those of one variable share its part.
         self._sparse = {
             x: SparseJoiner(x, decode, several) for x in wanted if x.kind is Kind.SPARSE
         }
@@ -62,21 +79,42 @@ class ColumnJoiner:
         pairs = zip(self.files, self._group_counts, strict=False)
         return [f"{label}[{k}]" for label, count in pairs for k in range(count)] or self.files
 
-    def add(self, group: Group, label: str) -> list[Opened] | None:
-        """Continue every field with one file or group. Returns its variables, if it has rows."""
-        stored = {x: as_stored_in(group, x) for x in self._variables}
+    @property
+    def doubts(self) -> list[str]:
+        """After `finish`: what to warn of."""
+        return [
+            x for joiner in self._sparse.values() for x in joiner.doubts
+        ] + self._semantics.doubts
+
+    def add(
+        self, group: Group, label: str, find_plain: FindPlain | None = None
+    ) -> list[Opened] | None:
+        """Continue every field with one file or group. None if it has no rows.
+
+        Otherwise it returns the variables, except those that `find_plain` has described.
+        """
+        plain = self._find_plain(find_plain) if find_plain else {}
+        if len(plain) == len(self._wanted) and len({x.part.shape[0] for x in plain.values()}) == 1:
+            self.files.append(label)
+            self._row_counts.append(plain[self._wanted[0]].part.shape[0])
+            self._add_plain(plain, label)
+            return []
+
+        stored = {x: as_stored_in(group, x) for x in self._variables if x not in plain}
         opened = self._open(group, label, {x: y for x, y in stored.items() if x.kind is Kind.ROWS})
         ragged = {x.offsets: x.name for x in reversed(opened) if x.offsets}
         offsets = {path: read_offsets(group, label, path, name) for path, name in ragged.items()}
         matrices = {field: joiner.open(group, label) for field, joiner in self._sparse.items()}
 
         lengths = [(repr(x.path), len(matrix.offsets) - 1) for x, matrix in matrices.items()]
-        for field, source in opened.items():
-            if field.offsets:
-                require_inside(cuts := offsets[field.offsets], source.rows, field.name)
+        for field in (x for x in self._variables if x in opened or x in plain):
+            if field in plain:
+                lengths.append((repr(field.path), plain[field].part.shape[0]))
+            elif field.offsets:
+                require_inside(cuts := offsets[field.offsets], opened[field].rows, field.name)
                 lengths.append((f"{field.name!r}, with {len(cuts)} offsets,", len(cuts) - 1))
             else:
-                lengths.append((repr(field.path), source.rows.shape[0]))
+                lengths.append((repr(field.path), opened[field].rows.shape[0]))
         if not (count := self._agreed(label, "rows", lengths)):
             return None
         constants = {x: y for x, y in stored.items() if x.kind is Kind.CONSTANT}
@@ -86,6 +124,7 @@ class ColumnJoiner:
 
         self.files.append(label)
         self._row_counts.append(count)
+        self._add_plain(plain, label)
         for field, source in opened.items():
             self._add_piece(field, piece_of(source, stored[field], self._decode))
             self._semantics.add(stored[field], label, source, self._pieces[field][-1].as_stored)
@@ -116,8 +155,16 @@ class ColumnJoiner:
             if key not in columns:
                 columns[key] = self._column(field, key[0])
             members[field.name] = self._member(field, columns[key], pieces)
-        self._semantics.warn()
         return members
+
+    def _find_plain(self, find: FindPlain) -> dict[Wanted, PlainRows]:
+        return {x: rows for same in self._may_be_plain if (rows := find(same[0])) for x in same}
+
+    def _add_plain(self, plain: dict[Wanted, PlainRows], label: str) -> None:
+        for field, (part, storage) in plain.items():
+            self._add_piece(field, FieldInFile(part, _as_it_is(part.dtype)))
+            self._semantics.add_plain(field, label)
+            self._storage[field][storage] += 1
 
     def _open(self, group: Group, label: str, fields: dict[Wanted, Wanted]) -> dict[Wanted, Opened]:
         """Takes how the file stores each field. A variable that several use is opened once."""
@@ -152,6 +199,8 @@ class ColumnJoiner:
         pieces = self._pieces[field]
         pieces.append(last)
         first, label = pieces[0], self.files[len(pieces) - 1]
+        if first.part.shape[1:] == last.part.shape[1:] and first.inner_shape == last.inner_shape:
+            return
         hint = self._semantics.hint(label)
         # Rows may differ in their lengths, unless that is only because they are not decoded.
         is_mendable = hint and field.sample_axis is not None and first.row_shape != last.row_shape
@@ -199,3 +248,8 @@ class ColumnJoiner:
             ragged=None if others else ragged,
             categories=categories,
         )
+
+
+@functools.cache
+def _as_it_is(dtype: np.dtype[Any]) -> StoredMember:
+    return StoredMember(0, dtype)

@@ -30,6 +30,8 @@ class Kind(enum.Enum):
     CONSTANT = enum.auto()  # A variable that is the same for all rows of a file or group.
     ATTRIBUTE = enum.auto()
 
+    __hash__ = object.__hash__  # An enum's own is slow, and fields are the keys of many dicts.
+
 
 class Wanted(NamedTuple):
     """One field of the batch. Its axes are counted as they are stored."""

@@ -1,12 +1,13 @@
 """Gives variables as their users know them, and checks that all files mean the same by them."""
 
+import functools
 import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker.errors import DataError, warn
+from stoker.errors import DataError
 from stoker.sources.formats.conventions.arranged import ArrangedRows, Arrangement, text_encoding
 from stoker.sources.formats.conventions.codes import CommonCodes, categories_of, code_table
 from stoker.sources.formats.conventions.coordinates import Coordinates
@@ -45,10 +46,15 @@ class Opened(NamedTuple):
     is_padded: bool = False
 
 
+@functools.lru_cache(maxsize=1024)
+def is_telling_path(path: str) -> bool:
+    return bool(_TELLING_PATH.search(path))
+
+
 def is_plain(variable: Variable, path: str) -> bool:
     """Whether nothing in the file can give the variable's numbers another meaning."""
     has_names = variable.dtype.metadata or variable.dtype.names  # An enum, or a table.
-    return not (variable.attributes.follow_conventions or has_names or _TELLING_PATH.search(path))
+    return not (variable.attributes.follow_conventions or has_names or is_telling_path(path))
 
 
 class _FieldState:
@@ -110,6 +116,12 @@ class FieldSemantics:
         if not field.member:
             self._check_encoding(field.name, label, variable, as_stored)
 
+    def add_plain(self, field: Wanted, label: str) -> None:
+        """As `add`, for a variable with axes that can raise no new doubt, and is no time."""
+        state = self._fields[field.name]
+        state.parts += 1
+        state.first_by_categorical.setdefault(False, label)
+
     def hint(self, label: str) -> str:
         """For an error about the shapes in this file: how `decode` would mend them, if it would."""
         return f"; {self._hint[1]}" if self._hint[0] == label else ""
@@ -149,9 +161,9 @@ class FieldSemantics:
         if (field.name, "packed") not in self._doubts:
             self._doubt(field.name, "missing", f"{finding}, which arrive as numbers; {remedy}")
 
-    def warn(self) -> None:
-        for message in self._doubts.values():
-            warn(message)
+    @property
+    def doubts(self) -> list[str]:
+        return list(self._doubts.values())
 
     def _doubt(self, name: str, kind: str, message: str) -> None:
         self._doubts.setdefault((name, kind), message)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoker.errors import DataError, warn
+from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.native.numbers import number_code
 from stoker.sources.formats.conventions.anndata import format_refusal, sparse_format, sparse_shape
@@ -94,9 +94,11 @@ class SparseJoiner:
         self._storage[matrix.data.rows.storage] += 1
         self._places.append(self._compare_genes(matrix, label) if self._several else None)
 
+    @property
+    def doubts(self) -> list[str]:
+        return list(self._doubts.values())
+
     def finish(self) -> Member:
-        for message in self._doubts.values():
-            warn(message)
         name, offsets = self._field.name, tuple(self._offsets)
         storage = summarise(self._storage)
         data = Member.whole(Column(name, tuple(self._data), storage, offsets=offsets))

@@ -6,16 +6,17 @@ import fnmatch
 import functools
 import itertools
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import h5py
-from natsort import natsorted
 
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.io.failures import naming_errors
 from stoker.io.file import File, status_of
+from stoker.io.natural_order import naturally_sorted
 from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location
@@ -31,6 +32,8 @@ H5PY_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowE
 ITSELF = "."
 _LISTED_NAMES = 30
 _HEADERS_AT_ONCE = 128
+_ACCESS = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+_OWN_OBJECTS = h5py.h5f.OBJ_ALL | h5py.h5f.OBJ_LOCAL
 
 Name = TypeVar("Name", str, bytes)
 
@@ -65,10 +68,13 @@ def file_of(holder: Any) -> File | RemoteFile:
 @contextlib.contextmanager
 def _closing(file: Any, path: object) -> Iterator[Any]:
     try:
-        with file:
+        try:
             if file.mode != "r":
                 raise DataError(f"{path} is open for writing in this process; close it first")
             yield file
+        finally:  # h5py's own search for objects that are still open is slow.
+            is_alone = h5py.h5f.get_obj_count(file.id, _OWN_OBJECTS) == 1
+            (file.id if is_alone else file).close()
     except StokerError:
         raise
     except H5PY_ERRORS as error:
@@ -81,7 +87,7 @@ def names_in(group: Any) -> list[str]:
         return []
     stream = stream_of(group)
     with stream.listing() if stream else contextlib.nullcontext():
-        return [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in group]
+        return [x.decode(errors="surrogateescape") for x in group.id]
 
 
 def with_headers(group: Any, names: list[Name]) -> Iterator[Name]:
@@ -96,7 +102,8 @@ def with_headers(group: Any, names: list[Name]) -> Iterator[Name]:
 
 def names_like(group: Any, pattern: str) -> list[str]:
     """In natural order."""
-    return natsorted(x for x in names_in(group) if x == pattern or fnmatch.fnmatchcase(x, pattern))
+    names = names_in(group)
+    return naturally_sorted([x for x in names if x == pattern or fnmatch.fnmatchcase(x, pattern)])
 
 
 def find_groups(
@@ -138,7 +145,7 @@ def follow(group: Any, path: str) -> Any:
 
 def walk_datasets(group: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Every dataset under a group, by path. Links that lead nowhere are left out."""
-    for name in with_headers(group, natsorted(names_in(group))):
+    for name in with_headers(group, naturally_sorted(names_in(group))):
         child = _get(group, name)
         if isinstance(child, h5py.Dataset):
             yield name, child
@@ -172,9 +179,13 @@ def _get(group: Any, path: str) -> Any:
     if isinstance(group, h5py.Dataset):
         return _get(group.file, path) if path.startswith("/") else group if path == ITSELF else None
     try:
-        return group[_encoded(path)]
+        found = h5py.h5o.open(group.id, _encoded(path))
     except (KeyError, RuntimeError, UnicodeDecodeError):  # The last is h5py's own message failing.
         return None
+    # `group[path]` would make a `File` to ask for its mode, which takes as long as all the rest.
+    if isinstance(found, h5py.h5d.DatasetID):
+        return h5py.Dataset(found, readonly=True)
+    return h5py.Group(found) if isinstance(found, h5py.h5g.GroupID) else h5py.Datatype(found)
 
 
 def _encoded(path: str) -> bytes:
@@ -182,11 +193,10 @@ def _encoded(path: str) -> bytes:
 
 
 def _open(path: Path) -> Any:
-    status_of(path)
-    if not path.is_file():  # Opening a pipe would wait for ever.
+    if not stat.S_ISREG(status_of(path).st_mode):  # Opening a pipe would wait for ever.
         raise DataError(f"{path} is not a regular file")
-    try:
-        return h5py.File(path, "r")
+    try:  # By name, h5py would take half as long again to fill in the default properties.
+        return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=_ACCESS))
     except OSError as error:
         failure = error
     if failure.errno in (errno.EMFILE, errno.EACCES):

@@ -8,7 +8,7 @@ from stoker.sources.formats.conventions import attributes
 from stoker.sources.formats.hdf5.access import H5PY_ERRORS
 
 _OWN = "CLASS DIMENSION_LIST DIMENSION_LABELS _Netcdf4Coordinates _Netcdf4Dimid MATLAB_class"
-_CONVENTIONS = frozenset(f"{attributes.CONVENTIONS} {_OWN}".encode().split())
+CONVENTIONS = frozenset(f"{attributes.CONVENTIONS} {_OWN}".encode().split())
 
 
 class H5Attributes(attributes.Attributes):
@@ -21,7 +21,7 @@ class H5Attributes(attributes.Attributes):
         if h5py.h5a.get_num_attrs(identifier):
             h5py.h5a.iterate(identifier, self._names.add)
         self._values: dict[str, Any] = {}
-        self.follow_conventions = not self._names.isdisjoint(_CONVENTIONS)
+        self.follow_conventions = not self._names.isdisjoint(CONVENTIONS)
 
     def __contains__(self, name: str) -> bool:
         return name.encode() in self._names

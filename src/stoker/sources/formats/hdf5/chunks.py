@@ -3,10 +3,11 @@
 import contextlib
 import functools
 import io
+import itertools
 import math
 from array import array
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -26,10 +27,21 @@ _CHUNKS_COMPARED = 16
 _LEAST_CACHED_CHUNKS = 256
 
 
-def grid_of(dataset: Any, what: str) -> tuple[int, ...]:
+class Stored(NamedTuple):
+    """A dataset, with what has been asked of it already."""
+
+    dataset: Any
+    shape: tuple[int, ...]
+    chunk: tuple[int, ...] | None
+    file: File | RemoteFile
+    user_block: int
+    what: str
+    cache: Storage | None
+
+
+def grid_of(shape: tuple[int, ...], chunk: tuple[int, ...] | None, what: str) -> tuple[int, ...]:
     """The number of chunks along each axis; a contiguous dataset is one chunk."""
-    sides = zip(dataset.shape, dataset.chunks or dataset.shape, strict=True)
-    grid = tuple(-(-length // side) for length, side in sides)
+    grid = tuple(-(-length // side) for length, side in zip(shape, chunk or shape, strict=True))
     if math.prod(grid) > MAX_CHUNKS:
         raise DataError(f"{what} has {math.prod(grid):,} chunks; the limit is {MAX_CHUNKS:,}")
     return grid
@@ -38,36 +50,37 @@ def grid_of(dataset: Any, what: str) -> tuple[int, ...]:
 def written_share(dataset: Any, what: str, cache: Storage | None = None) -> float:
     """The rest of the dataset holds no stored data, and reads as its fill value."""
     if dataset.chunks and dataset.size:
-        cells, cached = math.prod(grid_of(dataset, what)), _cached_chunks(dataset, cache)
+        cells = math.prod(grid_of(dataset.shape, dataset.chunks, what))
+        cached = _cached_chunks(dataset, cache)
         return float(min((len(cached[0]) if cached else dataset.id.get_num_chunks()) / cells, 1))
     return float(bool(dataset.id.get_storage_size()))
 
 
-def chunk_grid(
-    dataset: Any,
-    file: File | RemoteFile,
-    itemsize: int | None,
-    what: str,
-    cache: Storage | None = None,
-) -> Array | None:
-    """A `CHUNK` for each cell of the dataset's grid, or None if they cannot be known.
+def chunk_grid(stored: Stored, itemsize: int | None) -> tuple[Array, bool] | None:
+    """A `CHUNK` for each cell of the grid, and whether all were written. None if it is unknown.
 
     `itemsize` is None for chunks that went through filters, and so may have any size.
     """
-    grid = np.zeros(grid_of(dataset, what), CHUNK)
+    dataset, shape, chunk, file, _, what, cache = stored
+    cells, plain_size = grid_of(shape, chunk, what), math.prod(chunk or shape) * (itemsize or 0)
+    space = dataset.id.get_space()
+    if not stored.user_block and (
+        few := few_chunks(dataset.id, space, shape, chunk, itemsize, file.size)
+    ):
+        return np.array(few, CHUNK).reshape(cells), True
+    grid = np.zeros(cells, CHUNK)
     grid["offset"] = UNWRITTEN
-    plain_size = math.prod(dataset.chunks or dataset.shape) * (itemsize or 0)
-    if dataset.chunks:
+    if chunk:
         if (written := _written_chunks(dataset, cache)) is None:
             return None
         corners, entries, strays = written
-        shift = _address_shift(dataset, file, corners, entries)
+        shift = _address_shift(stored, corners, entries)
         if shift is None:
             return None
         entries[:, 0] += shift
-        cells = tuple((corners // dataset.chunks).T)
+        places = tuple((corners // chunk).T)
         for member, values in zip(("offset", "size", "skipped"), entries.T, strict=True):
-            grid[member][cells] = values
+            grid[member][places] = values
         placed = np.count_nonzero(grid["offset"] != UNWRITTEN)
         # A file that is being appended to may list chunks past its end, but then lacks none.
         if placed < min(len(entries) + strays, grid.size):
@@ -79,13 +92,55 @@ def chunk_grid(
     inside = (offsets >= 0) & (sizes >= 0) & (sizes <= file.size - offsets)
     if not inside.all() or not (itemsize is None or (sizes == plain_size).all()):
         raise DataError(f"{what} is damaged or cut off: its data does not lie inside the file")
-    return grid
+    return grid, bool(is_written.all())
+
+
+def few_chunks(
+    dataset: Any,
+    space: Any,
+    shape: tuple[int, ...],
+    chunk: tuple[int, ...] | None,
+    itemsize: int | None,
+    file_size: int,
+) -> list[tuple[int, ...]]:
+    """As `chunk_grid`, in C order, where NumPy's calls would take longer than the chunks do.
+
+    It takes the ids of a dataset and its space, in a file with no user block. It gives no chunks
+    unless they are few, and all is as usual.
+    """
+    plain_size = math.prod(chunk or shape) * (itemsize or 0)
+    if not chunk:
+        offset = dataset.get_offset()
+        is_sound = offset is not None and dataset.get_storage_size()
+        return [(0, offset, plain_size, 0)] if is_sound and offset + plain_size <= file_size else []
+    if not (corners := _few_corners(shape, chunk)) or _grows_along_a_later_axis(space):
+        return []
+    listed: list[Any] = []
+    dataset.chunk_iter(listed.append)
+    found: list[tuple[int, ...]] = [
+        (0, offset, size, skipped)
+        for (corner, skipped, offset, size), usual in zip(listed, corners, strict=False)
+        if corner == usual and offset + size <= file_size and plain_size in (0, size)
+    ]
+    return found if len(found) == len(listed) == len(corners) else []
+
+
+@functools.lru_cache(maxsize=64)
+def _few_corners(shape: tuple[int, ...], chunk: tuple[int, ...]) -> list[tuple[int, ...]]:
+    by_axis = [range(0, length, side) for length, side in zip(shape, chunk, strict=True)]
+    is_few = math.prod(map(len, by_axis)) < _LEAST_CACHED_CHUNKS
+    return [*itertools.product(*by_axis)] if is_few else []
+
+
+def _grows_along_a_later_axis(space: Any) -> bool:
+    limits = space.get_simple_extent_dims(True)
+    return bool(limits.count(h5py.h5s.UNLIMITED) == 1 and limits[0] != h5py.h5s.UNLIMITED)
 
 
 def _written_chunks(dataset: Any, cache: Storage | None) -> tuple[Array, Array, int] | None:
     """Each chunk's corner, and its offset, size and filter mask; then how many lie outside."""
     corners, entries = _cached_chunks(dataset, cache) or _reported_chunks(dataset)
-    if dataset.maxshape.count(None) == 1 and dataset.maxshape[0] is not None:
+    if _grows_along_a_later_axis(dataset.id.get_space()):
         index = chunk_index_type(dataset)
         repair = _array_index_repair() if index == EXTENSIBLE_ARRAY else _as_reported
         if index is None or repair is None:
@@ -156,15 +211,13 @@ def _array_index_repair() -> Callable[[Any, Array], Array] | None:
         return next((x for x in repairs if x(trial, corners).tolist() == [[1, 2, 1]]), None)
 
 
-def _address_shift(
-    dataset: Any, file: File | RemoteFile, corners: Array, entries: Array
-) -> int | None:
+def _address_shift(stored: Stored, corners: Array, entries: Array) -> int | None:
     """Some HDF5 releases count chunk addresses from the end of the user block, so look."""
-    shifts = {0, dataset.file.userblock_size}
+    dataset, shifts = stored.dataset, {0, stored.user_block}
     if len(shifts) == 1 or not len(entries):
         return 0
     stream = stream_of(dataset)
-    read = stream.read_at if stream else functools.partial(file.read, 0)
+    read = stream.read_at if stream else functools.partial(stored.file.read, 0)
     for at in range(0, len(entries), len(entries) // _CHUNKS_COMPARED + 1):
         offset, size, _ = entries[at].tolist()
         extents = [(offset + shift, size) for shift in shifts]

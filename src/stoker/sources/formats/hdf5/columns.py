@@ -3,11 +3,10 @@
 import collections
 from typing import Any
 
-from stoker.errors import warn
 from stoker.io.storage import Storage
-from stoker.sources.formats.conventions.columns import ColumnJoiner
+from stoker.sources.formats.conventions.columns import ColumnJoiner, FindPlain
 from stoker.sources.formats.conventions.fields import Wanted
-from stoker.sources.formats.hdf5.dimensions import Dimensions
+from stoker.sources.formats.hdf5.known import Known
 from stoker.sources.formats.hdf5.nodes import H5Group, H5Variable
 from stoker.sources.model.columns import Member
 
@@ -26,18 +25,18 @@ class ColumnBuilder:
     ) -> None:
         self._joiner = ColumnJoiner(wanted, decode, several, searches)
         self._cache = cache
-        self._dimensions, self._file = Dimensions(), None
+        self._known, self._file = Known(), None
         self._unwritten: dict[str, list[str]] = collections.defaultdict(list)
 
     @property
     def labels(self) -> list[str]:
         return self._joiner.labels
 
-    def add(self, group: Any, label: str) -> bool:
+    def add(self, group: Any, label: str, find_plain: FindPlain | None = None) -> bool:
         """Says whether it has rows."""
         if group.id.fileno != self._file:
-            self._dimensions, self._file = Dimensions(), group.id.fileno
-        found = self._joiner.add(H5Group(group, self._dimensions, self._cache), label)
+            self._known, self._file = Known(self._known.types), group.id.fileno
+        found = self._joiner.add(H5Group(group, self._known, self._cache), label, find_plain)
         for opened in found or ():
             path, variable = opened.path, opened.variable
             assert isinstance(variable, H5Variable)
@@ -47,10 +46,14 @@ class ColumnBuilder:
         return found is not None
 
     def finish(self) -> dict[str, Member]:
-        for places in self._unwritten.values():
-            others = f", as in {len(places) - 1} more files or groups" * (len(places) > 1)
-            warn(
-                f"chunks are missing: {places[0]} was never written and reads as its fill "
-                f"value{others}"
-            )
         return self._joiner.finish()
+
+    @property
+    def doubts(self) -> list[str]:
+        """After `finish`: what to warn of."""
+        missing = [
+            f"chunks are missing: {places[0]} was never written and reads as its fill value"
+            + f", as in {len(places) - 1} more files or groups" * (len(places) > 1)
+            for places in self._unwritten.values()
+        ]
+        return missing + self._joiner.doubts

@@ -34,15 +34,21 @@ class Filter(NamedTuple):
         return self.stored_name or f"filter {self.number}"
 
 
-def filters_of(dataset: Any) -> list[Filter]:
-    properties = dataset.id.get_create_plist()
-    return [
-        Filter(number, tuple(values), name.decode(errors="replace").partition(";")[0])
-        for number, _, values, name in map(properties.get_filter, range(properties.get_nfilters()))
-    ]
+def filters_of(properties: Any) -> tuple[Filter, ...]:
+    """From a dataset's creation properties."""
+    return _filters(*map(properties.get_filter, range(properties.get_nfilters())))
 
 
-def codecs_of(filters: Iterable[Filter], *, is_heap: bool) -> tuple[Codec, ...] | None:
+@functools.lru_cache(maxsize=1024)
+def _filters(*listed: tuple[int, int, tuple[int, ...], bytes]) -> tuple[Filter, ...]:
+    return tuple(
+        Filter(number, values, name.decode(errors="replace").partition(";")[0])
+        for number, _, values, name in listed
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def codecs_of(filters: tuple[Filter, ...], *, is_heap: bool) -> tuple[Codec, ...] | None:
     """The codecs that undo `filters`, or None if there is none for one of them.
 
     On references to the heap, HDF5 lists a shuffle but gives it no width, so that every chunk skips

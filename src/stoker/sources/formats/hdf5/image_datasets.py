@@ -14,9 +14,9 @@ import numpy as np
 from stoker.fields import VARIES, Field
 from stoker.io.objects import EXTENT
 from stoker.io.packed_names import PackedNames
-from stoker.io.storage import Location
 from stoker.sources.formats.conventions.arguments import SourceArguments
 from stoker.sources.formats.hdf5.access import ITSELF, file_of, names_like, open_file, with_headers
+from stoker.sources.formats.hdf5.paths import FileName, location_of
 from stoker.sources.formats.image_listing import SIGNATURE_BYTES, starts_like_an_image
 from stoker.sources.model import excerpts
 from stoker.sources.model.columns import Column, Member
@@ -35,7 +35,7 @@ class _ImageDatasets(Part):
 
 
 def image_datasets(
-    files: Sequence[Location], request: SourceArguments, groups: str | list[str] | None
+    files: Sequence[FileName], request: SourceArguments, groups: str | list[str] | None
 ) -> View | None:
     """None unless just such datasets are asked for, each stored in one piece as it is."""
     (name, path), *others = (request.fields or {"": ""}).items()
@@ -44,7 +44,7 @@ def image_datasets(
         return None
     parts = []
     for location in files:
-        with open_file(location) as file:
+        with open_file(location_of(location)) as file:
             if (part := _part(file, _paths(file, groups), str(location))) is None:
                 return None
         parts.append(part)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import posixpath
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -19,24 +20,19 @@ from stoker.sources.formats.conventions.packing import NOT_A_TIME
 from stoker.sources.formats.hdf5 import netcdf
 from stoker.sources.formats.hdf5.access import H5PY_ERRORS, contents, follow, names_in, with_headers
 from stoker.sources.formats.hdf5.attributes import H5Attributes
-from stoker.sources.formats.hdf5.datasets import Dataset, describe_storage
-from stoker.sources.formats.hdf5.dimensions import Dimensions, identity, scales_of
+from stoker.sources.formats.hdf5.datasets import Dataset
+from stoker.sources.formats.hdf5.dimensions import identity, scales_of
 from stoker.sources.formats.hdf5.dtypes import refuse_references
 from stoker.sources.formats.hdf5.filters import require_filters
+from stoker.sources.formats.hdf5.known import Known
 from stoker.sources.formats.hdf5.matlab import refuse_matlab_group
 from stoker.sources.formats.hdf5.remote.stream import stream_of
 from stoker.sources.formats.hdf5.remote.values import Extents
 from stoker.sources.formats.hdf5.virtual import sources_of
 from stoker.sources.model.parts import Box, Fallback
 
-
-def find_dataset(group: Any, label: str, path: str) -> Any:
-    found = follow(group, path)
-    if not isinstance(found, h5py.Dataset):
-        if found is not None:
-            refuse_matlab_group(found, f"{label}: {path!r}")
-        raise DataError(f"{label} has no dataset {path!r}; {contents(group)}")
-    return netcdf.variable_named(group, path, found)
+# A dataset behind a link keeps its file open.
+_MOST_HELD = 16
 
 
 class H5Group(Group):
@@ -45,9 +41,10 @@ class H5Group(Group):
     noun = "dataset"
 
     def __init__(
-        self, group: Any, known: Dimensions | None = None, cache: Storage | None = None
+        self, group: Any, known: Known | None = None, cache: Storage | None = None
     ) -> None:
-        self._h5, self._known, self._cache = group, known or Dimensions(), cache
+        self._h5, self._known, self._cache = group, known or Known(), cache
+        self._opened: dict[str, Any] = {}
 
     @functools.cached_property
     def attributes(self) -> H5Attributes:
@@ -61,13 +58,17 @@ class H5Group(Group):
         return names_in(self._h5)
 
     def get(self, path: str) -> Variable | Group | None:
-        return _node(follow(self._h5, path), self._known)
+        return _node(self._follow(path), self._known)
 
     def peek(self, path: str) -> Variable | Group | None:
         return _node(self._h5.get(path) if isinstance(self._h5, h5py.Group) else None, self._known)
 
     def variable(self, label: str, path: str) -> Variable:
-        return H5Variable(find_dataset(self._h5, label, path), self._known, self._cache)
+        if not isinstance(found := self._follow(path), h5py.Dataset):
+            if found is not None:
+                refuse_matlab_group(found, f"{label}: {path!r}")
+            raise DataError(f"{label} has no dataset {path!r}; {contents(self._h5)}")
+        return H5Variable(netcdf.variable_named(self._h5, path, found), self._known, self._cache)
 
     def default_fields(self, label: str) -> list[str]:
         children = ((name, self.get(name)) for name in self.names())
@@ -79,13 +80,22 @@ class H5Group(Group):
             )
         return names
 
+    def _follow(self, path: str) -> Any:
+        """Each field is asked for several times, and opening a dataset is most of its cost."""
+        if path not in self._opened:
+            found = follow(self._h5, path)
+            if len(self._opened) >= _MOST_HELD:
+                return found
+            self._opened[path] = found
+        return self._opened[path]
+
 
 class H5Variable(Variable):
     """A dataset of h5py's, with what netCDF makes of it."""
 
     library = "h5py"
 
-    def __init__(self, dataset: Any, known: Dimensions, cache: Storage | None = None) -> None:
+    def __init__(self, dataset: Any, known: Known, cache: Storage | None = None) -> None:
         self._h5, self._known, self._cache = dataset, known, cache
         self._rows: _DatasetAsRows | None = None
 
@@ -111,11 +121,12 @@ class H5Variable(Variable):
 
     @property
     def size(self) -> int:
-        return int(self._h5.size or 0)  # HDF5's null space has no shape, and no value either.
+        # HDF5's null space has no shape, and no value either.
+        return 0 if self._h5.shape is None else math.prod(self.shape)
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._h5.dtype
+        dtype: np.dtype[Any] = self._rows.dtype if self._rows else self._h5.dtype
         return dtype
 
     @property
@@ -131,7 +142,7 @@ class H5Variable(Variable):
     def unwritten_share(self) -> float:
         """Known once its rows have been asked for."""
         assert self._rows
-        return 1 - self._rows.sources.written
+        return 1 - self._rows.written
 
     @property
     def is_local(self) -> bool:
@@ -165,14 +176,14 @@ class H5Variable(Variable):
             return None
 
     def rows(self, sample_axis: int | None, what: str) -> "_DatasetAsRows":
-        self._rows = _DatasetAsRows(self._h5, sample_axis, what, self._cache)
+        self._rows = _DatasetAsRows(self._h5, sample_axis, what, self._known, self._cache)
         return self._rows
 
     def axis_names(self) -> list[str]:
         if "DIMENSION_LIST" not in self.attributes and "CLASS" not in self.attributes:
             labels = self.attributes.texts("DIMENSION_LABELS")
             return labels if len(labels) == self.ndim else [""] * self.ndim
-        return ["" if x is None else self._known.name(x, self._h5) for x in self._scales]
+        return ["" if x is None else self._known.dimensions.name(x, self._h5) for x in self._scales]
 
     def axis_coordinates(self) -> list[Variable | None]:
         return [None if x is None else H5Variable(x, self._known) for x in self._scales]
@@ -214,7 +225,7 @@ class H5Variable(Variable):
         if None not in limits or not netcdf.is_variable(self._h5, self.attributes):
             return self.shape
         return tuple(
-            length if limit or scale is None else max(length, self._known.length(scale))
+            length if limit or scale is None else max(length, self._known.dimensions.length(scale))
             for length, limit, scale in zip(self.shape, limits, self._scales, strict=True)
         )
 
@@ -238,10 +249,6 @@ class H5Variable(Variable):
 class _DatasetAsRows(Dataset):
     """A `Dataset`, with the rest of what the conventions ask of rows."""
 
-    @property
-    def storage(self) -> str:
-        return describe_storage(self.h5)
-
     def library_reader(self, path: tuple[str, ...]) -> Fallback:
         return self._needed_fallback(path)
 
@@ -249,7 +256,7 @@ class _DatasetAsRows(Dataset):
         refuse_references(leaf, self.what)
 
 
-def _node(found: Any, known: Dimensions) -> Variable | Group | None:
+def _node(found: Any, known: Known) -> Variable | Group | None:
     if isinstance(found, h5py.Dataset):
         return H5Variable(found, known)
     return H5Group(found, known) if isinstance(found, h5py.Group) else None

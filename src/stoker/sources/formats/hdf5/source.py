@@ -4,9 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import h5py
-
-from stoker.errors import DataError
+from stoker.errors import DataError, warn
 from stoker.io.storage import (
     DEFAULT_CACHE_SIZE,
     Location,
@@ -23,15 +21,14 @@ from stoker.sources.formats.conventions.arguments import (
     SourceArguments,
     parse_groups,
 )
-from stoker.sources.formats.conventions.meanings import Said, telling, with_meanings
+from stoker.sources.formats.conventions.meanings import Said, with_meanings
 from stoker.sources.formats.conventions.nodes import Group
-from stoker.sources.formats.hdf5.access import ITSELF, find_groups, follow, open_file
-from stoker.sources.formats.hdf5.columns import ColumnBuilder
-from stoker.sources.formats.hdf5.fields import resolve_fields
+from stoker.sources.formats.hdf5.access import follow, open_file
 from stoker.sources.formats.hdf5.image_datasets import image_datasets
+from stoker.sources.formats.hdf5.joining import join_files
 from stoker.sources.formats.hdf5.nodes import H5Group
-from stoker.sources.formats.hdf5.paths import find_files
-from stoker.sources.formats.hdf5.remote.opening import OpeningSteps
+from stoker.sources.formats.hdf5.paths import find_names, location_of
+from stoker.sources.formats.hdf5.remembered import RememberedDigests, file_set, remembered
 from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
 from stoker.sources.formats.hdf5.timeline import FileTimeline
 from stoker.sources.reading.stored import stored_view
@@ -72,38 +69,35 @@ class HDF5(StoredSource):
         )
         named = parse_groups(groups)
         storage = Storage(storage_options, cache, cache_size)
-        files, builder = find_files(paths, storage), None
+        files = find_names(paths, storage)
         if view := image_datasets(files, request, named):
             super().__init__(view)
             return
-        kind = h5py.Dataset if ITSELF in (request.fields or {}).values() else h5py.Group
-        several = len(files) > 1 or groups is not None
-        places: list[tuple[Location, str]] = []
-        keeper = None if cache is None else storage
-        steps = OpeningSteps(request, named, bool(decode), several, keeper)
-        for path, place in zip(files, fetched_ahead(files, steps.in_file), strict=True):
-            with open_file(place) as file:
-                for name, group in (
-                    [("", file)] if named is None else find_groups(file, named, kind)
-                ):
-                    label = f"{path}:{name}" if name else str(path)
-                    if builder is None:
-                        wanted = resolve_fields(group, label, request)
-                        builder = ColumnBuilder(wanted, bool(decode), several, keeper)
-                    if builder.add(group, label):
-                        if not places:
-                            told = telling(H5Group(group), wanted)
-                            revisit = functools.partial(_revisit, path.absolute(), name)
-                        places.append((path.absolute(), label))
-        if builder is None or not places:
+        keeper, kept = None if cache is None else storage, None
+        join = functools.partial(join_files, files, request, named, bool(decode), keeper)
+        if keeper and (len(files) > 1 or named):
+            kept = file_set(files, keeper, (request.described(), named, bool(decode)))
+        if not (joined := remembered(kept, join) if kept else join()):
             others = f", nor has any of the other {len(files) - 1} files" * (len(files) > 1)
             raise DataError(f"{files[0]} has no rows to give in {fields or 'its datasets'}{others}")
-        members = with_meanings(builder.finish(), told, places[0][1], revisit)
-        starts = next(iter(members.values())).column.row_starts
-        jumps = FileTimeline(tuple(places), wanted, starts).jumps if group_axis is None else None
-        has_groups = groups is not None or group_axis is not None
-        options = {"parts_are_groups": has_groups, "may_map": bool(mmap)}
-        super().__init__(stored_view(builder.labels, members, time_jumps=jumps, **options))
+        for doubt in joined.doubts:
+            warn(doubt)
+
+        revisit = functools.partial(_revisit, location_of(joined.paths[0]), joined.first_group)
+        members = with_meanings(joined.members, joined.told, joined.labels[0], revisit)
+        columns = tuple(x for member in members.values() for x in member.columns)
+        timeline = FileTimeline(joined.paths, joined.labels, joined.wanted, columns[0].row_starts)
+        view = stored_view(
+            joined.part_labels,
+            members,
+            time_jumps=timeline.jumps if group_axis is None else None,
+            parts_are_groups=groups is not None or group_axis is not None,
+            may_map=bool(mmap),
+            recall_digest=RememberedDigests(kept, columns)
+            if kept and joined.is_self_contained
+            else None,
+        )
+        super().__init__(view)
 
 
 def _revisit(path: Location, name: str, read: Callable[[Group], Said]) -> Said:

@@ -7,11 +7,11 @@ from typing import Any
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.io.storage import Location
 from stoker.sources.formats.conventions.fields import Wanted
 from stoker.sources.formats.conventions.timeline import Times, find_jumps, times_of
 from stoker.sources.formats.hdf5.access import open_file
 from stoker.sources.formats.hdf5.nodes import H5Group
+from stoker.sources.formats.hdf5.paths import FileName, location_of
 from stoker.sources.formats.hdf5.remote.sparse_copy import FetchError
 from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
 
@@ -20,7 +20,8 @@ from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
 class FileTimeline:
     """The files of a source, whose times are read only when windows cross between them."""
 
-    files: tuple[tuple[Location, str], ...]  # With their labels.
+    files: tuple[FileName, ...]
+    labels: tuple[str, ...]
     fields: list[Wanted]
     starts: Array
 
@@ -34,7 +35,7 @@ class FileTimeline:
         def step(place: int, file: Any) -> None:
             self._times_in(file, numbers[place])
 
-        places = fetched_ahead((self.files[k][0] for k in numbers), step)
+        places = fetched_ahead((location_of(self.files[k]) for k in numbers), step)
         for number, place in zip(numbers, places, strict=True):
             try:
                 with open_file(place) as file:
@@ -47,4 +48,4 @@ class FileTimeline:
 
     def _times_in(self, file: Any, number: int) -> Times | None:
         count = int(self.starts[number + 1] - self.starts[number])
-        return times_of(H5Group(file), self.files[number][1], self.fields, count)
+        return times_of(H5Group(file), self.labels[number], self.fields, count)

@@ -15,7 +15,7 @@ from stoker.fields import Array
 from stoker.io.file import File
 from stoker.io.remote.file import RemoteFile
 from stoker.io.storage import Storage
-from stoker.sources.formats.hdf5.access import file_of, follow, open_file
+from stoker.sources.formats.hdf5.access import H5PY_ERRORS, file_of, follow, open_file
 from stoker.sources.formats.hdf5.chunks import written_share
 from stoker.sources.formats.hdf5.filters import Filter, filters_of
 from stoker.sources.formats.hdf5.remote.stream import stream_of
@@ -42,7 +42,29 @@ def sources_of(dataset: Any, what: str, depth: int = 0, cache: Storage | None = 
     if dataset.is_virtual:
         return _virtual_sources(dataset, what, depth)
     files, written = _raw_files(dataset, what), written_share(dataset, what, cache)
-    return Sources(files, filters_of(dataset), dataset.chunks, written)
+    return Sources(files, [*filters_of(dataset.id.get_create_plist())], dataset.chunks, written)
+
+
+def is_self_contained(file: Any) -> bool:
+    """Whether nothing in it draws on another file, by a link or by its layout."""
+    links: list[tuple[bytes, int]] = []
+    try:
+        file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
+        return all(
+            _holds_own_values(h5py.h5o.open(file.id, name))
+            if kind == h5py.h5l.TYPE_HARD
+            else kind == h5py.h5l.TYPE_SOFT
+            for name, kind in links
+        )
+    except H5PY_ERRORS:  # The damage may be in what no field needs.
+        return False
+
+
+def _holds_own_values(found: Any) -> bool:
+    if not isinstance(found, h5py.h5d.DatasetID) or found.get_offset() is not None:
+        return True
+    properties = found.get_create_plist()
+    return properties.get_layout() != h5py.h5d.VIRTUAL and not properties.get_external_count()
 
 
 def refuse_other_files_at_url(dataset: Any, what: str) -> None:

@@ -10,13 +10,13 @@ from stoker.io.file import status_of
 from stoker.io.remote.client import RefusedError
 from stoker.io.remote.threads import in_parallel
 from stoker.io.storage import DEFAULT_CACHE_SIZE, PathOrUrl, Paths, Storage, StorageOptions, shown
-from stoker.sources.formats.image_listing import ListingProgress
 from stoker.sources.formats.listed_files import ListedFiles
 from stoker.sources.formats.members import file_lists
 from stoker.sources.formats.members.columns import Container, Surveyed, member_of
 from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE, Content
 from stoker.sources.formats.members.file_lists import AT_ONCE, MISSING, Entry, SomeFiles
 from stoker.sources.formats.members.surveys import survey_of
+from stoker.sources.formats.progress import Progress
 from stoker.sources.model.parts import RowNames
 from stoker.sources.reading.images import as_images
 from stoker.sources.reading.stored import stored_view
@@ -104,7 +104,7 @@ def _surveyed(files: SomeFiles, content: Content) -> Surveyed:
         functools.partial(_look, files, survey.wanted_bytes),
         map if files.sizes is None else in_parallel,
     )
-    with ListingProgress(files.root) as progress:
+    with Progress(f"Listing {files.root}") as progress:
         for first in range(0, count, AT_ONCE):
             rows = range(first, min(first + AT_ONCE, count))
             for row, found in zip(rows, each(look, rows), strict=True):

@@ -17,12 +17,13 @@ from stoker.io.packed_names import PackedNames
 from stoker.io.storage import Location, Storage
 from stoker.io.zipped_rows import ZIPPED_ROW, unzip_rows
 from stoker.sources.formats import image_listing
-from stoker.sources.formats.image_listing import Listing, ListingProgress
+from stoker.sources.formats.image_listing import Listing
 from stoker.sources.formats.members import tar_walk
 from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE
 from stoker.sources.formats.members.indexing import Archive, index_archives
 from stoker.sources.formats.members.surveys import Notes, Survey
 from stoker.sources.formats.members.tar_fields import is_clutter
+from stoker.sources.formats.progress import Progress
 from stoker.sources.formats.zarr.stores import ROOT_DOCUMENTS
 from stoker.sources.formats.zip_directory import common_folder, read_directory
 from stoker.sources.model.columns import Column, Member
@@ -140,7 +141,7 @@ def _name_in_zip(entry: zipfile.ZipInfo) -> str:
     return entry.filename.encode("cp437", "replace").decode(errors="surrogateescape")
 
 
-def _scan_zip(file: Archive, progress: ListingProgress) -> Notes:
+def _scan_zip(file: Archive, progress: Progress) -> Notes:
     listed, entries = read_directory(file, file.path)
     progress.entries, survey = len(listed), Survey("it is not a plain file")
     for row, (header, _, end, _, size, _, method) in enumerate(entries.tolist()):
@@ -158,7 +159,7 @@ def _scan_zip(file: Archive, progress: ListingProgress) -> Notes:
     return _notes(names, survey, entries["crc"].astype("<u4")) | {"unpacked": entries["size"]}
 
 
-def _scan_tar(file: Archive, progress: ListingProgress) -> Notes:
+def _scan_tar(file: Archive, progress: Progress) -> Notes:
     names, survey, digest, last = (
         list[str](),
         Survey("it is not a plain file"),

@@ -13,11 +13,11 @@ from stoker.io.file import File
 from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location, Storage, file_at
-from stoker.sources.formats.image_listing import ListingProgress
 from stoker.sources.formats.members.surveys import Notes
+from stoker.sources.formats.progress import Progress
 
 Archive: TypeAlias = File | RemoteFile
-Scan: TypeAlias = Callable[[Archive, ListingProgress], Notes]
+Scan: TypeAlias = Callable[[Archive, Progress], Notes]
 
 # Each holds up to 4 MB of its shard.
 _REMOTE_AT_ONCE = 64
@@ -39,7 +39,7 @@ def index_archives(
     others = f" and {len(locations) - 1:,} more" * (len(locations) > 1)
     with (
         ThreadPoolExecutor(threads) as pool,
-        ListingProgress(f"{locations[0]}{others}") as progress,
+        Progress(f"Listing {locations[0]}{others}") as progress,
     ):
         try:
             return [progress.wait_for(x) for x in [pool.submit(index, x) for x in locations]]
@@ -47,6 +47,6 @@ def index_archives(
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _packed(scan: Scan, file: Archive, progress: ListingProgress) -> Array:
+def _packed(scan: Scan, file: Archive, progress: Progress) -> Array:
     np.savez(stream := io.BytesIO(), **scan(file, progress))  # type: ignore[arg-type]
     return np.frombuffer(stream.getbuffer(), np.uint8)

@@ -24,7 +24,6 @@ from stoker.io.storage import (
     file_at,
     listed,
 )
-from stoker.sources.formats.image_listing import ListingProgress
 from stoker.sources.formats.members.columns import Container, Surveyed, member_of
 from stoker.sources.formats.members.contents import Content
 from stoker.sources.formats.members.indexing import index_archives
@@ -32,6 +31,7 @@ from stoker.sources.formats.members.surveys import Notes
 from stoker.sources.formats.members.tar_fields import KEY, TarFields, parse_fields, usual_fields
 from stoker.sources.formats.members.tar_scan import scan_shard
 from stoker.sources.formats.members.tar_walk import SUFFIXES, objects_of, walking
+from stoker.sources.formats.progress import Progress
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.identified import IdentifiedPart
 from stoker.sources.model.parts import ArrayPart, RowNames
@@ -122,7 +122,7 @@ def shards_in(folder: Location) -> list[Location]:
 
 def first_names(shard: Location) -> list[str]:
     """Those of the first few files in it."""
-    with walking(file_at(shard), ListingProgress(shard)) as walk:
+    with walking(file_at(shard), Progress(f"Listing {shard}")) as walk:
         return list(itertools.islice((x.name for x in walk if not x.isdir()), _FIRST_MEMBERS))
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.packed_names import PackedNames
-from stoker.sources.formats.image_listing import ListingProgress
 from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE, Content
 from stoker.sources.formats.members.indexing import Archive
 from stoker.sources.formats.members.surveys import Notes, Survey, survey_of
 from stoker.sources.formats.members.tar_fields import Choice, split_name
 from stoker.sources.formats.members.tar_walk import NOT_PLAIN, PLAIN_TYPES, TarWalk, walking
+from stoker.sources.formats.progress import Progress
 from stoker.sources.model.excerpts import EXCERPT_BYTES, FILE_EXCERPTS
 
 # A sample's extensions are bits of one word. Any further ones are not told apart.
@@ -23,7 +23,7 @@ _MOST_EXTENSIONS = 63
 _AMBIGUOUS = "its key comes again later, and it is unclear which members belong to which sample"
 
 
-def scan_shard(wanted: Sequence[Choice], file: Archive, progress: ListingProgress) -> Notes:
+def scan_shard(wanted: Sequence[Choice], file: Archive, progress: Progress) -> Notes:
     """The notes of field `k` have names that start with "k "."""
     scan = _Scan(wanted)
     with walking(file, progress) as walk:

@@ -13,10 +13,10 @@ from stoker.io.failures import naming_errors
 from stoker.io.inflated import INFLATION_ERRORS, Inflated, open_inflating
 from stoker.io.objects import Objects
 from stoker.prefetch.limits import usable_memory
-from stoker.sources.formats.image_listing import ListingProgress
 from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE
 from stoker.sources.formats.members.indexing import Archive
 from stoker.sources.formats.members.surveys import Notes
+from stoker.sources.formats.progress import Progress
 from stoker.units import format_bytes
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -33,7 +33,7 @@ class TarWalk:
     """Gives each member in turn. After the last, `damage` says why the archive ended, if early."""
 
     def __init__(
-        self, file: Archive, stream: IO[bytes], is_compressed: bool, progress: ListingProgress
+        self, file: Archive, stream: IO[bytes], is_compressed: bool, progress: Progress
     ) -> None:
         self.damage, self._file, self._stream, self._progress = "", file, stream, progress
         self._is_compressed, self._most_bytes = is_compressed, usable_memory()
@@ -89,7 +89,7 @@ class TarWalk:
 
 
 @contextlib.contextmanager
-def walking(file: Archive, progress: ListingProgress) -> Iterator[TarWalk]:
+def walking(file: Archive, progress: Progress) -> Iterator[TarWalk]:
     with naming_errors(file.path), open_inflating(file) as (stream, is_compressed):
         if is_compressed and file.size > usable_memory():
             raise _too_large_for_machine(file.path)

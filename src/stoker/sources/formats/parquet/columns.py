@@ -16,6 +16,7 @@ from stoker.io.remote.client import RefusedError
 from stoker.sources.formats.parquet.cells import Cells, Form, byte_values
 from stoker.sources.formats.parquet.file import ParquetFile
 from stoker.sources.formats.parquet.leaves import SchemaLeaf
+from stoker.sources.formats.progress import Progress
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.group_index import DecodedRows, GroupIndex, ReadBytes
 from stoker.sources.model.identified import IdentifiedPart
@@ -39,9 +40,12 @@ class _Stored(NamedTuple):
         return np.diff(self.file.starts)
 
 
-def member_of(files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf]) -> Member:
+def member_of(
+    files: Sequence[ParquetFile], leaves: Sequence[SchemaLeaf], progress: Progress
+) -> Member:
     """`leaves` has the leaf of each file. They agree in their kind."""
-    stored = [_Stored(x, leaf, x.chunks_of(leaf)) for x, leaf in zip(files, leaves, strict=True)]
+    pairs = progress.counting(zip(files, leaves, strict=True))
+    stored = [_Stored(x, leaf, x.chunks_of(leaf)) for x, leaf in pairs]
     first = leaves[0]
     value_bytes = functools.cache(functools.partial(_value_bytes, stored))
     lengths = first.lengths

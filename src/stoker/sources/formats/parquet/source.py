@@ -13,6 +13,7 @@ from stoker.sources.formats.parquet.file import ParquetFile
 from stoker.sources.formats.parquet.leaves import pyarrow
 from stoker.sources.formats.parquet.paths import find_files
 from stoker.sources.formats.parquet.unmarked import mark_images
+from stoker.sources.formats.progress import Progress
 from stoker.sources.model.columns import Member
 from stoker.sources.reading.images import as_images
 from stoker.sources.reading.stored import stored_view
@@ -43,7 +44,8 @@ class Parquet(StoredSource):
         pyarrow("pyarrow.parquet")
         found = find_files(paths, Storage(storage_options, cache, cache_size))
         each = in_parallel if any(isinstance(x, Url) for x in found) else map
-        files = [file for file in each(ParquetFile, found) if file.starts[-1]]
+        with Progress(f"Opening {found[0]}", len(found)) as progress:
+            files = [x for x in progress.counting(each(ParquetFile, found)) if x.starts[-1]]
         if not files:
             others = f", nor has any of the other {len(found) - 1} files" * (len(found) > 1)
             raise DataError(f"{found[0]} has no rows{others}")
@@ -51,7 +53,9 @@ class Parquet(StoredSource):
         mark_images(files, None if wanted is None else wanted.values())
         columns = _columns_by_field(files, wanted)
         leaves = {name: schemas.leaves_named(files, name) for name in columns.values()}
-        made = dict(zip(leaves, each(lambda x: member_of(files, x), leaves.values()), strict=True))
+        with Progress(f"Opening {found[0]}", len(files) * len(leaves), "columns") as progress:
+            joined = each(lambda x: member_of(files, x, progress), leaves.values())
+            made = dict(zip(leaves, joined, strict=True))
         members = {field: made[name] for field, name in columns.items()}
         view = stored_view([file.label for file in files], members)
         images = [field for field, name in columns.items() if leaves[name][0].is_image]

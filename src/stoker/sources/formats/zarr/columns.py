@@ -10,6 +10,7 @@ from stoker.sources.formats.conventions.arguments import SourceArguments
 from stoker.sources.formats.conventions.columns import ColumnJoiner
 from stoker.sources.formats.conventions.fields import Kind, Wanted
 from stoker.sources.formats.conventions.inquiries import inquiries, readings, variables_of
+from stoker.sources.formats.progress import Progress
 from stoker.sources.formats.zarr.arrays import ZarrArray
 from stoker.sources.formats.zarr.lookups import MOST_AT_ONCE, run_ahead
 from stoker.sources.formats.zarr.nodes import StoreGroup, StoreVariable
@@ -30,19 +31,23 @@ def join_groups(
     searches = all(group.lookups.store.is_local for group in groups)
     joiner = ColumnJoiner(wanted, decode, len(groups) > 1, searches)
     with_rows, arrays = [], []
-    for start in range(0, len(groups), MOST_AT_ONCE):
-        some = groups[start : start + MOST_AT_ONCE]
-        _fetch_ahead(some, groups[0] if len(groups) > 1 else None, wanted, decode)
-        for group in some:
-            if (opened := joiner.add(group, group.label)) is not None:
-                with_rows.append(group)
-                arrays += [
-                    x.variable.array for x in opened if isinstance(x.variable, StoreVariable)
-                ]
-        for group in some:
-            group.lookups.forget()
+    with Progress(f"Opening {groups[0].label}", len(groups), "stores or groups") as progress:
+        for start in range(0, len(groups), MOST_AT_ONCE):
+            some = groups[start : start + MOST_AT_ONCE]
+            _fetch_ahead(some, groups[0] if len(groups) > 1 else None, wanted, decode)
+            for group in progress.counting(some):
+                if (opened := joiner.add(group, group.label)) is not None:
+                    with_rows.append(group)
+                    arrays += [
+                        x.variable.array for x in opened if isinstance(x.variable, StoreVariable)
+                    ]
+            for group in some:
+                group.lookups.forget()
     _warn_of_absent_chunks(list(dict.fromkeys(arrays)))
-    return with_rows, joiner.labels, joiner.finish() if with_rows else {}
+    members = joiner.finish() if with_rows else {}
+    for doubt in joiner.doubts if with_rows else ():
+        warn(doubt)
+    return with_rows, joiner.labels, members
 
 
 def _fetch_ahead(

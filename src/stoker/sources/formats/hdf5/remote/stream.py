@@ -178,4 +178,4 @@ def _no_garbage_collection() -> Iterator[None]:
 
 def stream_of(holder: Any) -> Stream | None:
     """That of the file in which an h5py object lies. None if the file is local."""
-    return _streams.get(holder.file.id.fileno) if _streams else None
+    return _streams.get(holder.id.fileno) if _streams else None

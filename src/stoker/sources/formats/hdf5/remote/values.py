@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.sources.formats.hdf5.chunks import chunk_grid
+from stoker.sources.formats.hdf5.chunks import Stored, chunk_grid
 from stoker.sources.formats.hdf5.remote.stream import stream_of
 from stoker.sources.model.parts import UNWRITTEN, Box, dense_strides
 
@@ -26,7 +26,11 @@ class Extents:
         self._grid, self._offset = None, None
         if self._chunk:
             with contextlib.suppress(DataError):  # h5py finds the boxes that the damage spoils.
-                self._grid = chunk_grid(dataset, stream.copy.file, None, what)
+                home = stream.copy.file, dataset.file.userblock_size
+                found = chunk_grid(
+                    Stored(dataset, self._shape, self._chunk, *home, what, None), None
+                )
+                self._grid = found[0] if found else None
             stream.raise_failure()
         elif dataset.size and (size := dataset.id.get_storage_size()):
             self._offset, self._itemsize = dataset.id.get_offset(), size // dataset.size
