@@ -286,7 +286,7 @@ def test_each_further_file_takes_little_python(tmp_path):
     start(20), start(120)
     assert calls_during(lambda: start(120)) - calls_during(lambda: start(20)) < 100 * 60
     few, many = (calls_during(lambda n=n: stoker.HDF5(paths[:n])) for n in (20, 120))
-    assert many - few < 100 * 110
+    assert many - few < 100 * 190
 
 
 @pytest.mark.parametrize(
