@@ -5,7 +5,9 @@ import pytest
 
 import stoker
 from stoker import transforms as T
+from tests.transforms.ragged.support import objects
 from tests.transforms.support import apply, load, samples
+from tests.transforms.targets.painted import encoded
 
 
 def add(amount):
@@ -61,6 +63,15 @@ def test_choices_may_crop_and_resize(choices, after, vary):
     alone = [apply([*choice, *after], images) for choice in choices]
     matches = np.array([(found == x).all(axis=(1, 2, 3)) for x in alone])
     assert (matches.sum(axis=0) == 1).all() and matches.any(axis=1).all()
+
+
+@pytest.mark.parametrize("back", [T.Resize(8), T.Resize((8, 8))])
+def test_images_that_keep_their_one_size_can_go_on_to_a_map(back):
+    images = samples((3, 8, 8), "u1")
+    files = objects([encoded(image, "PNG") for image in images])
+    steps = [T.RandomApply([T.RandomCrop(5), back]), T.Map(np.invert), T.CenterCrop(6)]
+    expected = apply([T.RandomFlip(-1, 0), *steps], images)  # The steps have the same places.
+    np.testing.assert_array_equal(apply([T.Decode(), *steps], files), expected)
 
 
 def adding_in_place(amount):

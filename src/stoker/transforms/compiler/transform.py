@@ -45,6 +45,10 @@ class Transform(Described, abc.ABC):
         """
         return () if self._keeps_targets or self._moves_nothing else None
 
+    def _size_after(self, size: tuple[int, int] | None) -> tuple[int, int] | None:
+        """The height and width that it gives images of `size`. None is unknown, for both."""
+        return self._given_size if self._sets_size or self._varies_size else size
+
     def _joined(self, following: "Transform") -> "Transform | None":
         """One transform that also does the work of the next in its list, if that is better."""
         return None

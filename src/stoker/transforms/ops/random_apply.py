@@ -1,5 +1,6 @@
 """Applies transforms to some samples only, or a step to some batches."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -29,11 +30,11 @@ class RandomApply(Transform, StepChoice):
         self._choose_among([self._transforms, []], [self._p, 1 - self._p])
         if self._steps:
             self._transforms = []
+        # The height and width of the samples that it chooses, if its transforms tell them.
+        self._chosen_size: tuple[int, int] | None = None
         for transform in self._transforms:
             require_transform(transform)
-        sizing = [x for x in self._transforms if x._sets_size or x._varies_size]
-        # That of the samples that it chooses.
-        self._chosen_size = sizing[-1]._given_size if sizing else None
+            self._chosen_size = transform._size_after(self._chosen_size)
         self._keeps_targets = not self._steps and all(x._keeps_targets for x in self._transforms)
         self._varies_size = any(x._varies_size for x in self._transforms)
         self._can_be_conditional = all(
@@ -83,6 +84,10 @@ class RandomApply(Transform, StepChoice):
         return bool(chain.conditions) or not (
             self._chosen_size and chain.has_size(self._chosen_size)
         )
+
+    def _size_after(self, size: tuple[int, int] | None) -> tuple[int, int] | None:
+        after = functools.reduce(lambda before, x: x._size_after(before), self._transforms, size)
+        return size if after == size else None
 
     def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion] | None:
         return self._motions_if(Probability.of(self._p, salt), salt, shape)

@@ -59,6 +59,10 @@ class RandomChoice(Transform, StepChoice):
         if self._given_size and chain.varying and not chain.conditions:
             chain.expect_size(self._given_size)
 
+    def _size_after(self, size: tuple[int, int] | None) -> tuple[int, int] | None:
+        is_kept = all(x._size_after(size) == size for x in self._branches)
+        return self._given_size or (size if is_kept else None)
+
     def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion] | None:
         conditions = Probability.one_of(self._weights, salt)
         return joined(

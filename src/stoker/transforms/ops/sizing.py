@@ -147,6 +147,11 @@ class Resize(Resizing):
             height, width = (max(side, 1) for side in image_size(chain))
             self._resize(chain, shorter_side_size(height, width, shorter, self._max_size))
 
+    def _size_after(self, size: tuple[int, int] | None) -> tuple[int, int] | None:
+        return self._given_size or (
+            size and shorter_side_size(*size, self._size[0], self._max_size)
+        )
+
     def _motions(self, salt: int, shape: tuple[int, ...]) -> list[Motion]:
         op = GeometryOp(GeometryKind.RESIZE_SHORTER, 0, self._size[0], high=self._max_size)
         ops = to_size(GeometryKind.RESIZE, self._size) if self._is_exact else [op]
