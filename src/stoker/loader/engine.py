@@ -80,6 +80,7 @@ class LoaderEngine:
         self.view = self._stages.view
         self._counters = Counters()
         self._sharing: Sharing | None = None
+        self._may_share = True
         self._states_on_opening, self._next_check = _FileStates(), 0.0
         self.plan_memory(options.missing_codecs)
         warn_of_costly_fallbacks(view)
@@ -219,6 +220,7 @@ class LoaderEngine:
             except KeyboardInterrupt:
                 # After a `break` this runs as the iterator is freed, where it would be dropped.
                 prefetcher.close()
+                del prefetcher, jobs  # Python 3.14 would free them later, and drop it there.
                 _interrupt = LaterInterrupt()
 
     def release(self) -> None:
@@ -322,6 +324,7 @@ class LoaderEngine:
         except ChangedError:
             if not self._options.masks_errors:
                 raise
+            self._may_share = False  # Other ranks may still keep the old rows.
             self.release()
             return False
         return True
@@ -344,7 +347,8 @@ class LoaderEngine:
         # A fork leaves behind the threads that were filling the parent's buffers.
         if self._pipeline is None or self._pipeline.pid != os.getpid():
             options, self._states_on_opening = self._options, states
-            self._sharing = Sharing() if may_share_memory(self.shard[1]) else None
+            shares = self._may_share and may_share_memory(self.shard[1])
+            self._sharing = Sharing() if shares else None
             plan, batch_size = self._plan.shared_through(self._sharing), self._largest_batch
             threads = options.threads or default_threads()
             self._pipeline = (

@@ -25,14 +25,14 @@ Result = TypeVar("Result")
 _QUEUE = struct(
     "mutex",
     "posted",  # A condition that is signalled when there is new work.
-    "ended",  # A condition that is signalled when a program has run or was cancelled.
+    "ended",  # A condition that is signalled when an awaited program has run or was cancelled.
     "first",  # The _TICKETs that wait, as a linked list.
     "last",
     "python_tasks",  # How many wait.
     "closed",
     "run_steps",
 )
-_TICKET = struct("state", "next", "steps", "words", "meters")
+_TICKET = struct("state", "next", "is_awaited", "steps", "words", "meters")
 _WAITING, _DONE, _CANCELLED = 0, 1, 2
 _PTHREAD_WORDS = 16  # Room for any system's mutex or condition.
 
@@ -99,7 +99,7 @@ class ProgramTask:
     def __init__(self, queue: "WorkQueue", program: Program, memory: object) -> None:
         self._queue, self._program = queue, program
         # A _TICKET. As a `Record`, it would cost as much as all the rest of posting it.
-        self._ticket = array("q", (_WAITING, 0, *program.arguments()))
+        self._ticket = array("q", (_WAITING, 0, 0, *program.arguments()))
         self._at = self._ticket.buffer_info()[0]
         # Kept from before it is posted, lest an interrupt free it under a thread.
         queue.posted[self] = memory
@@ -229,7 +229,8 @@ def _run_programs(at: int) -> int:
         call(queue.run_steps, (ticket.steps, ticket.words, ticket.meters))
         call("pthread_mutex_lock", (queue.mutex,))
         ticket.state = _DONE
-        call("pthread_cond_broadcast", (queue.ended,))
+        if ticket.is_awaited:  # Many threads finish out of order, and each would wake the consumer.
+            call("pthread_cond_broadcast", (queue.ended,))
     taken = min(queue.python_tasks, 1)
     queue.python_tasks -= taken
     call("pthread_mutex_unlock", (queue.mutex,))
@@ -242,6 +243,7 @@ def _wait(at: int, ticket_at: int, deadline: int) -> int:
     queue, ticket, until = record(at, _QUEUE), record(ticket_at, _TICKET), stack_words(2)
     until[0], until[1] = divmod(deadline, 1_000_000_000)
     call("pthread_mutex_lock", (queue.mutex,))
+    ticket.is_awaited = 1
     while ticket.state == _WAITING:
         if np.int32(call("pthread_cond_timedwait", (queue.ended, queue.mutex, address_of(until)))):
             break

@@ -1,13 +1,16 @@
 """Guarantee 5, and the hand-over to frameworks."""
 
 import gc
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import stoker
 from stoker import transforms as T
+from stoker.prefetch.pool import usable_cores
 from tests.loader.support import counting, flat, order_of, rows_of
 
 
@@ -60,13 +63,18 @@ def test_nothing_batch_sized_is_allocated_and_memory_is_flat_over_100_epochs():
     assert sum(1 for _ in loader) == 8
     tracemalloc.start()
     try:
+        # Without a GIL, Python itself gives each thread half a megabyte.
+        barrier = threading.Barrier(usable_cores())
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            list(pool.map(lambda _: barrier.wait(), range(usable_cores())))
+        _, of_threads = tracemalloc.get_traced_memory()
         for _ in range(100):
             for _ in loader:
                 pass
         grown, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 256 * 3072 / 2
+    assert peak - of_threads < 256 * 3072 / 2
     assert grown < 200_000  # The programs that are kept for reuse.
 
 

@@ -227,6 +227,14 @@ def test_remote_rows_that_another_rank_has_are_not_fetched(tmp_path, http_server
     np.testing.assert_array_equal(values_of(whole(stoker.open(url))), rows_of(IDS)[::-1])
 
 
+def test_a_replaced_remote_file_is_masked_although_another_rank_keeps_it(tmp_path, http_server):
+    source = stoker.open(http_server.url(write(tmp_path, "gzip")))
+    idle, masking = whole(source), whole(source, on_error="mask")
+    assert epoch(idle) == epoch(masking)
+    write(tmp_path, "gzip", rows_of(IDS)[::-1].copy())
+    assert not values_of(masking, "_valid").any()
+
+
 def test_remote_chunks_of_unknown_versions_are_not_shared(tmp_path, http_server):
     url = http_server.url(write(tmp_path, "zarr"))
     loaders = [whole(stoker.Zarr(url, ["x", "y"])) for _ in range(2)]

@@ -15,6 +15,8 @@ import numpy as np
 from stoker.io.objects import Objects
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range})
+_SEQUENCES = (tuple, list)
+_SHORT = 160  # Longer spellings are hashed, since they may be repeated for each of many files.
 _PICKLE_PROTOCOL = 4
 
 
@@ -31,41 +33,41 @@ class Keys:
 
     def of(self, description: object) -> str:
         try:
-            return _hash(self._spell(description).encode("utf-8", "surrogatepass"))
+            return _hash_text(self._spell(description))
         except RecursionError:
             raise UncertainError("its description has no end") from None
 
     def _spell(self, value: Any) -> str:
         if type(value) in _PLAIN:
             return repr(value)
-        if isinstance(value, tuple | list):
-            if _PLAIN.issuperset(map(type, value)):
-                return f"({','.join(map(repr, value))})"
-            return f"({','.join(map(self._spell, value))})"
+        if isinstance(value, _SEQUENCES):
+            items = [repr(x) if type(x) in _PLAIN else self._spell(x) for x in value]
+            return f"({','.join(items)})"
         if isinstance(value, np.integer):
             return str(value)
-        if id(value) not in self._known:
-            self._known[id(value)] = value, "#" + self.of(tuple(self._contents(value)))
-        return self._known[id(value)][1]
+        if (known := self._known.get(id(value))) is None:
+            text = self._spell_object(value)
+            known = self._known[id(value)] = value, text if len(text) < _SHORT else _hash_text(text)
+        return known[1]
 
-    def _contents(self, value: Any) -> Iterator[object]:
-        yield type(value).__qualname__ if not isinstance(value, np.ndarray) else "array"
+    def _spell_object(self, value: Any) -> str:
         if isinstance(value, np.ndarray):
-            values = np.ascontiguousarray(value).ravel()
-            content = values.tolist() if value.dtype.hasobject else _hash(values.view(np.uint8))
-            yield from (value.dtype, value.shape, content)
-        elif isinstance(value, np.dtype):
-            yield repr(value)
-        elif type(value) in (dict, set, frozenset):  # Threads and hashes decide their order.
-            yield sorted(map(self._spell, value.items() if isinstance(value, dict) else value))
-        elif isinstance(value, Objects):
+            if value.dtype.hasobject:
+                return f"objects{value.shape}{self._spell(value.tolist())}"
+            content = _hash(np.ascontiguousarray(value).ravel().view(np.uint8))
+            return f"array{value.shape}{self._spell(value.dtype)}{content}"
+        if isinstance(value, np.dtype):
+            return repr(value)
+        if isinstance(value, Objects):
             if (identity := value.identity()) is None:
                 raise UncertainError(f"nothing tells whether {value.name(0)} has changed")
-            yield identity
-        elif inspect.isclass(value) or _is_plain_function(value):
-            yield from (value.__module__, value.__qualname__)
-        else:
-            yield from _as_copied(value)
+            return f"stored{self._spell((type(value), identity))}"
+        if type(value) in (dict, set, frozenset):  # Threads and hashes decide their order.
+            items = sorted(map(self._spell, value.items() if isinstance(value, dict) else value))
+            return f"{type(value).__name__}({','.join(items)})"
+        if inspect.isclass(value) or _is_plain_function(value):
+            return f"<{value.__module__} {value.__qualname__}>"
+        return f"copy{self._spell((type(value), *_as_copied(value)))}"
 
 
 def _is_plain_function(value: Any) -> bool:
@@ -91,6 +93,10 @@ def _as_copied(value: Any) -> Iterator[object]:
 
 def _is_remembered(kind: type, name: str) -> bool:
     return isinstance(getattr(kind, name, None), functools.cached_property)
+
+
+def _hash_text(text: str) -> str:
+    return _hash(text.encode("utf-8", "surrogatepass"))
 
 
 def _hash(content: Any) -> str:
