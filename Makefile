@@ -5,8 +5,18 @@ EXTRAS := caffe,gl,hdf5-filters,opencl,parquet,plot,postgres,remote,streams,zarr
 TORCHVISION_TESTS := tests/transforms/with_torchvision
 # These start many processes, each of which imports a framework or compiles its kernels.
 PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py tests/loader/test_stress.py \
-	tests/cli/test_demo.py tests/test_damage_under_caps.py tests/io/test_cache_damage.py
+	tests/cli/test_demo.py tests/test_damage_under_caps.py tests/io/test_cache_damage.py \
+	tests/frameworks tests/loader/sharing/test_processes.py
 OTHER_PRODUCTS := tests/streams tests/textures tests/volume
+# Poisoning runs Python as a lease ends, where the tests of Ctrl-C would lose their interrupts.
+# The others are slow, and are about processes, requests or metadata, not about kernels.
+UNCHECKED_TESTS := tests/loader/test_interrupts.py tests/loader/distributed tests/loader/sharing \
+	tests/loader/test_absurd_arguments.py tests/loader/test_failures.py tests/loader/report \
+	tests/sources/real_jobs tests/sources/formats/zarr/test_stores.py \
+	$(addprefix tests/sources/formats/hdf5/,remote test_many_files.py test_opening.py)
+
+# Tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu lint bench chart peers
 
@@ -27,10 +37,9 @@ test-servers: .venv/installed-dev
 	$(BIN)/pytest -q -rs -m slow_server
 
 # A bad access ends the process, so pytest must not hold back what it writes to descriptor 2.
-# Poisoning runs Python as a lease ends, where the tests of Ctrl-C would lose their interrupts.
 test-checked: .venv/installed-dev
-	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys --ignore=tests/loader/test_interrupts.py \
-		--ignore=tests/loader/distributed -m "not slow_server" tests/loader tests/sources tests/prefetch tests/codecs
+	STOKER_CHECKED=1 $(BIN)/pytest -q -n 2 --capture=sys $(addprefix --ignore=,$(UNCHECKED_TESTS)) \
+		-m "not slow_server" tests/loader tests/sources tests/prefetch tests/codecs
 
 # The `gpu` tests, through the real CuPy on a simulated driver. It needs g++.
 test-simulated-cuda: .venv/installed-dev
@@ -44,9 +53,9 @@ test-oclgrind: .venv/installed-dev
 test-torchvision: build/torchvision/installed build/resnet18.a1_in1k/model.safetensors
 	build/torchvision/bin/pytest -q -rs -n 2 $(TORCHVISION_TESTS)
 
-# The built wheel, beside the newest and the lowest libraries. It needs micromamba.
+# The built wheel, beside the newest and the lowest libraries, and without the GIL. It needs micromamba.
 test-versions: .venv/installed-dev
-	PATH="$(abspath $(BIN)):$$PATH" $(MAKE) -j 2 --output-sync wheel-newest wheel-lowest
+	PATH="$(abspath $(BIN)):$$PATH" $(MAKE) -j 2 --output-sync wheel-newest wheel-lowest wheel-free-threaded
 
 wheel-%:
 	.ci/test-wheel $*

@@ -1,5 +1,6 @@
 """Timing that survives a noisy machine: contenders take turns, and medians are compared."""
 
+import compileall
 import os
 import platform
 import statistics
@@ -58,6 +59,7 @@ def verdict(
 
 def first_batch(program: str, data: Path, cache: Path, limits: tuple[float, float]) -> None:
     """Time a program up to its first line of output: with an empty kernel `cache`, then again."""
+    compileall.compile_dir(Path(stoker.__file__).parent, quiet=1)  # As pip does on installing.
     waits, environment = [], os.environ | {"NUMBA_CACHE_DIR": str(cache)}
     for _ in range(4):
         command, start = [sys.executable, "-c", program, data], time.perf_counter()
