@@ -106,3 +106,16 @@ def test_a_split_takes_six_bytes_a_row():
     source = stoker.Arrays({"x": np.zeros(2_000_000, np.uint8)})
     peak, _ = peak_bytes(lambda: source.split([0.9, 0.1]))
     assert peak < 6 * len(source)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_windows_of_a_subset_stay_inside_files_and_runs(small_pieces, tmp_path, seed):
+    random = np.random.default_rng(seed)
+    ends = np.unique(np.append(random.integers(1, 400, 12), [97, 98, 400]))
+    for number, rows in enumerate(np.split(np.arange(400), ends[:-1])):
+        with h5py.File(tmp_path / f"{number}.h5", "w") as file:
+            file["x"] = rows
+    chosen = np.flatnonzero((random.random(400) < 0.9) | (np.arange(400) < 100))
+    with pytest.warns(stoker.StokerWarning, match="too short"):
+        windows = stoker.HDF5(tmp_path).subset(chosen).windows(2)
+    assert rows_of(windows).tolist() == [x for x in chosen if x + 1 in chosen and x + 1 not in ends]
