@@ -68,7 +68,8 @@ def _digest(data: bytes) -> str:
 def _own_code() -> str:
     """What a file is taken to mean may differ between any two states of Stoker's source."""
     package = Path(__file__).parents[2]
-    files = sorted(
-        x for part in ("codecs", "io", "sources") for x in (package / part).rglob("*.py")
+    files = [package / "__init__.py", package / "fields.py"]
+    files += sorted(
+        x for name in ("codecs", "io", "sources") for x in package.glob(f"{name}/**/*.py")
     )
     return _digest(b"".join(map(Path.read_bytes, files)))

@@ -1,5 +1,6 @@
 """Shows how far opening has come, once it takes long: on a terminal or in a notebook, on rank 0."""
 
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -50,6 +51,8 @@ class Progress:
                     self._text(), console=console, auto_refresh=False, redirect_stdout=False
                 )
                 self._line.start(refresh=True)
+            else:
+                self._due = math.inf
 
     def counting(self, items: Iterable[Item]) -> Iterator[Item]:
         """The same items. Each counts once the next is asked for."""
@@ -69,6 +72,8 @@ class Progress:
 
 
 def _watched_console() -> Console | None:
-    console, ranks = Console(stderr=True), find_ranks()
-    is_first = not (ranks.local_rank if ranks.rank is None else ranks.rank)
-    return console if is_first and (console.is_terminal or console.is_jupyter) else None
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        return None
+    ranks = find_ranks()
+    return None if (ranks.local_rank if ranks.rank is None else ranks.rank) else console
