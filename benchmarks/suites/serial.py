@@ -1,7 +1,7 @@
 """The work for each batch that more cores cannot share, and how many cores it can feed.
 
 The ceiling is the rate of a loader with 64 threads whose kernels neither read nor transform. It has
-16 times the data and the memory, so that an epoch has work for so many.
+several times the data and the memory, so that an epoch has work for so many.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ from stoker.prefetch.work_queue import WorkQueue
 from stoker.transforms.images import jpegs
 
 BATCH, ROWS, NARROW_ROWS = 512, 40_000, 1 << 20
-_THREADS, _TIMES = 64, 16
+_THREADS = 64
 _STREAMED_MICROSECONDS, _KEPT_MICROSECONDS = 60, 30
 
 
@@ -37,16 +37,17 @@ class Workload(NamedTuple):
 
     make: Callable[..., stoker.Loader]
     is_streamed: bool = False  # If so, it is decoded in every epoch.
+    times: int = 16  # For the ceiling.
 
 
 def run(folder: Path) -> None:
     warnings.simplefilter("ignore", stoker.StokerWarning)
-    for name, (make, is_streamed) in workloads(folder).items():
+    for name, (make, is_streamed, times) in workloads(folder).items():
         print(f"\n{name}")
         most = _STREAMED_MICROSECONDS if is_streamed else _KEPT_MICROSECONDS
         held = statistics.median(gil_seconds(loader, 3) for loader in [make(1)] * 3)
         measure.verdict("microseconds of the GIL for a batch", held * 1e6, at_most=most)
-        work, ceiling = work_seconds(make(1, threads=1)), serial_ceiling(make)
+        work, ceiling = work_seconds(make(1, threads=1)), serial_ceiling(make, times)
         print(f"  {'microseconds of work for a batch':<48}{work * 1e6:>16,.0f}")
         print(f"  {'batches a second with the work taken out':<48}{ceiling:>16,.0f}")
         measure.verdict("cores that this feeds", ceiling * work, at_least=_THREADS * is_streamed)
@@ -63,12 +64,12 @@ def workloads(folder: Path) -> dict[str, Workload]:
     def joined(times: int) -> stoker.Source:
         return stoker.join([files("gzip", ["data"])(times), files("zarr", ["label"])(times)])
 
-    def rows(source: Callable[[int], stoker.Source], memory: int = 0) -> Workload:
+    def rows(source: Callable[[int], stoker.Source], memory: int = 0, times: int = 16) -> Workload:
         def make(times: int, **options: Any) -> stoker.Loader:
             budget = times * (memory or 10**9)
             return stoker.Loader(source(times), BATCH, shuffle=True, memory=budget, **options)
 
-        return Workload(make, bool(memory))
+        return Workload(make, bool(memory), times)
 
     def augmented(times: int, **options: Any) -> stoker.Loader:
         source = stoker.Cifar(data / "cifar")
@@ -79,17 +80,17 @@ def workloads(folder: Path) -> dict[str, Workload]:
         source = stoker.Tar(photos * times, shards.FIELDS)
         return shards.make_loader(source, memory=times * 10**9, **options)
 
-    quarter = ROWS * 3072 // 4
+    streamed = ROWS * 3072 // 4, 64  # For the ceiling, that is about the default memory.
     return {
         "cifar": Workload(augmented),
         "h5-plain": rows(files("plain")),
         "h5-gzip, kept": rows(files("gzip")),
-        "h5-gzip": rows(files("gzip"), quarter),
-        "h5-auto": rows(files("auto"), quarter),
-        "zarr-rows, plain": rows(files("zarr"), quarter),
-        "zarr-rows, sharded": rows(files("zarr-shards"), quarter),
-        "A join of h5-gzip and zarr-rows": rows(joined, quarter),
-        "Rows of 32 bytes": rows(files("narrow"), NARROW_ROWS * 32 // 4),
+        "h5-gzip": rows(files("gzip"), *streamed),
+        "h5-auto": rows(files("auto"), *streamed),
+        "zarr-rows, plain": rows(files("zarr"), *streamed),
+        "zarr-rows, sharded": rows(files("zarr-shards"), *streamed),
+        "A join of h5-gzip and zarr-rows": rows(joined, *streamed),
+        "Rows of 32 bytes": rows(files("narrow"), NARROW_ROWS * 32 // 4, times=4),
         "shards": Workload(tar, is_streamed=True),
     }
 
@@ -124,12 +125,12 @@ def work_seconds(loader: stoker.Loader) -> float:
     return (time.process_time() - time.thread_time() - start) / batches
 
 
-def serial_ceiling(make: Callable[..., stoker.Loader]) -> float:
+def serial_ceiling(make: Callable[..., stoker.Loader], times: int) -> float:
     """In batches a second."""
-    with work_taken_out(), _consumer_on_its_own_core(), make(_TIMES, threads=_THREADS) as loader:
+    with work_taken_out(), _consumer_on_its_own_core(), make(times, threads=_THREADS) as loader:
         epoch = functools.partial(_batches, loader, 1)
         epoch()
-        return statistics.median(measure._rate(epoch, 0.1) for _ in range(5))
+        return statistics.median(measure._rate(epoch, 0.1) for _ in range(3))
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import pytest
 
 from stoker.devices.host import aligned_empty
 from stoker.devices.protocol import Event
-from stoker.prefetch.ring import Ring
+from stoker.prefetch.ring import ByteRing, Ring, without_lease
 
 
 class ManualEvent(Event):
@@ -42,22 +42,22 @@ VIEWS = {
 
 @pytest.mark.parametrize("name", VIEWS)
 def test_any_view_holds_the_lease(name):
-    ring = Ring(lambda: aligned_empty((64,), np.dtype(np.uint8)), 1)
-    lease = ring.lease()
-    slot = lease.slot
-    view = VIEWS[name](lease.array(slot.ctypes.data, slot.nbytes))
-    del lease
-    other = ring.lease()
-    assert other.slot is not slot
+    ring = ByteRing(lambda: aligned_empty((64,), np.dtype(np.uint8)), 1)
+    leased, slot = ring.lease_bytes()
+    view = VIEWS[name](leased)
+    del leased
+    other = ring.lease_bytes()
+    assert other[1] != slot
     del view
-    assert ring.lease().slot is slot
+    assert ring.lease_bytes()[1] == slot
 
 
-def test_arrays_of_one_lease_are_the_slots_own_bytes():
-    lease = Ring(lambda: np.zeros(4, np.uint8), 1).lease()
-    head, tail = (lease.array(lease.slot.ctypes.data + start, 2) for start in (0, 2))
-    head[:], tail[:] = 1, 2
-    assert lease.slot.tolist() == [1, 1, 2, 2]
+@pytest.mark.parametrize("size", [0, 4])
+def test_leased_bytes_are_the_slots_own_and_outlast_the_ring(size):
+    leased, start = ByteRing(lambda: np.zeros(size, np.uint8), 1).lease_bytes()
+    leased[:] = 7
+    assert without_lease(leased).ctypes.data == start
+    assert without_lease(leased).tolist() == [7] * size
 
 
 def test_a_prompt_consumer_reuses_one_slot():

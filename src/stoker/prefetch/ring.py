@@ -2,9 +2,11 @@
 
 import collections
 import contextlib
+import ctypes
+import functools
 import weakref
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,8 +14,11 @@ from stoker.devices.protocol import Event
 from stoker.errors import DeviceError
 from stoker.fields import Array
 from stoker.native.checked import CHECKED, set_poisoned
+from stoker.native.records import address
 
 Slot = TypeVar("Slot")
+
+_BYTE = np.dtype(np.uint8)
 
 
 class _Loan(weakref.ref[Any]):
@@ -28,17 +33,10 @@ class _Loan(weakref.ref[Any]):
 class Lease(Generic[Slot]):
     """The right to use a slot. It ends when the last reference to it goes, on any thread."""
 
-    __slots__ = ("__array_interface__", "__weakref__", "_loan", "slot")
+    __slots__ = ("__weakref__", "_loan", "slot")
 
     def __init__(self, ring: "Ring[Slot]", slot: Slot) -> None:
-        # No Python runs as a lease ends, because a Ctrl-C that landed there would be dropped.
-        # Only the checked heap has its slots back at once, to poison them.
-        self._loan = loan = _Loan(self, ring._end if CHECKED else ring._ended.append)
-        self.slot = loan.slot = slot
-        loan.fence = None
-        ring._loans.add(loan)
-        if CHECKED:
-            set_poisoned(slot, False)
+        self.slot, self._loan = slot, ring._lend(slot, self)
 
     @property
     def fence(self) -> Callable[[], Event] | None:
@@ -53,17 +51,6 @@ class Lease(Generic[Slot]):
         """Have `slot` go back to the ring instead, so that the holder can keep the leased one."""
         self.slot = self._loan.slot = slot
 
-    def array(self, address: int, nbytes: int) -> Array:
-        """Host bytes of the slot, as an array whose every view or tensor holds this lease."""
-        # NumPy collapses chains of views, so only a base that is no array sees them all go.
-        self.__array_interface__: dict[str, Any] = {
-            "version": 3,
-            "data": (address, False),
-            "shape": (nbytes,),
-            "typestr": "|u1",
-        }
-        return np.asarray(self)
-
 
 class Ring(Generic[Slot]):
     """A stock of `size` reusable slots. If all are leased it makes another, and so never blocks."""
@@ -74,11 +61,14 @@ class Ring(Generic[Slot]):
         # No lock: leases end inside the garbage collector, and a deque's operations are atomic.
         self._free = collections.deque(make_slot() for _ in range(size))
         self._fenced: collections.deque[tuple[Slot, Event]] = collections.deque()
-        self._loans: set[_Loan] = set()
+        self._loans: dict[int, _Loan] = {}  # By id, since the loan of an array has no hash.
         self._ended: collections.deque[_Loan] = collections.deque()
 
     def lease(self) -> Lease[Slot]:
         """A free slot. If there are only fenced ones, it waits for the oldest."""
+        return Lease(self, self._take())
+
+    def _take(self) -> Slot:
         while self._ended:
             try:
                 loan = self._ended.popleft()
@@ -91,15 +81,25 @@ class Ring(Generic[Slot]):
             with contextlib.suppress(IndexError):  # Another thread took it.
                 slot, fence = self._fenced.popleft()
                 fence.wait()
-                return Lease(self, slot)
+                return slot
         try:
             # The slot used last is the likeliest to be in the processor's cache.
-            return Lease(self, self._free.pop())
+            return self._free.pop()
         except IndexError:
-            return Lease(self, self._make_slot())
+            return self._make_slot()
+
+    def _lend(self, slot: Slot, holder: object) -> _Loan:
+        # No Python runs as a lease ends, because a Ctrl-C that landed there would be dropped.
+        # Only the checked heap has its slots back at once, to poison them.
+        loan = _Loan(holder, self._end if CHECKED else self._ended.append)
+        loan.slot, loan.fence = slot, None
+        self._loans[id(loan)] = loan
+        if CHECKED:
+            set_poisoned(slot, False)
+        return loan
 
     def _end(self, loan: _Loan) -> None:
-        self._loans.discard(loan)
+        self._loans.pop(id(loan), None)
         try:
             fence = loan.fence() if loan.fence else None
         except DeviceError:  # The device failed, or this is a forked child: give the slot up.
@@ -121,3 +121,37 @@ class Ring(Generic[Slot]):
             except IndexError:  # Another thread was collecting too.
                 return
             self._take_back(slot, None if fence.done() else fence)
+
+
+class _Bytes(NamedTuple):
+    memory: Array
+    address: int
+    buffer: Any  # The same bytes, as an object that is no array.
+
+
+class ByteRing(Ring[_Bytes]):
+    """A ring of host memory, whose leases are arrays. `allocate` makes the bytes of one slot."""
+
+    def __init__(self, allocate: Callable[[], Array], size: int) -> None:
+        super().__init__(functools.partial(_new_bytes, allocate), size)
+
+    def lease_bytes(self) -> tuple[Array, int]:
+        """A free slot and its address. The lease ends with the last view or tensor of the array."""
+        slot = self._take()
+        # NumPy collapses chains of views, but not past an array whose base is no array.
+        leased = np.ndarray(len(slot.buffer), _BYTE, slot.buffer)
+        self._lend(slot, leased)
+        return leased, slot.address
+
+
+def without_lease(leased: Array) -> Array:
+    """The bytes that `lease_bytes` gave, as an array that does not keep their lease."""
+    memory: Array = leased.base.memory  # type: ignore[union-attr]
+    return memory
+
+
+def _new_bytes(allocate: Callable[[], Array]) -> _Bytes:
+    memory = allocate()
+    buffer: Any = (ctypes.c_char * len(memory)).from_address(address(memory))
+    buffer.memory = memory
+    return _Bytes(memory, address(memory), buffer)

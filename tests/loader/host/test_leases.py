@@ -47,8 +47,8 @@ def test_batches_are_the_rings_own_aligned_memory(output):
     assert len(slots) <= 16
     assert not any(address % 64 for address in slots)
     ring = loader._engine._pipeline.outputs["x"]._ring
-    ring = [*ring._free, *(loan.slot for loan in ring._loans)]
-    assert all(any(0 <= x - start < len(memory) for memory, start in ring) for x in slots)
+    ring = [*ring._free, *(loan.slot for loan in ring._loans.values())]
+    assert all(any(0 <= x - start < len(memory) for memory, start, _ in ring) for x in slots)
 
 
 def test_writing_to_a_batch_leaves_the_source_alone():

@@ -11,9 +11,8 @@ import numpy as np
 from stoker.devices.host import ALIGNMENT, aligned_empty
 from stoker.devices.protocol import ComputeDevice
 from stoker.fields import Array, Field
-from stoker.native.records import address
 from stoker.native.sample_addresses import SampleAddresses
-from stoker.prefetch.ring import Lease, Ring
+from stoker.prefetch.ring import ByteRing, without_lease
 from stoker.transforms.compiler.loose import LooseBatches, new_bytes
 
 # The consumer holds one batch while it gets the next, and they may lie in different slots.
@@ -45,20 +44,20 @@ class Slots:
         self._full = [batch_size] * batches
         self._shape = (batches, batch_size, *field.shape)
         self._strides = (pitch, *_dense_strides(self._shape[1:], field.dtype.itemsize))
-        make_slot = functools.partial(_make_slot, self._nbytes, device)
-        self._ring = None if field.dtype.hasobject else Ring(make_slot, count)
+        allocate = device.allocate_staging if device else aligned_empty
+        make_slot = functools.partial(allocate, (self._nbytes,), np.dtype(np.uint8))
+        self._ring = None if field.dtype.hasobject else ByteRing(make_slot, count)
 
     def lease(self, sizes: list[int]) -> SampleAddresses:
         """Rows for batches of these sizes. The slot is free again once `memory` is unreachable."""
         if self._ring is None:
             return SampleAddresses.of(np.empty((sum(sizes), *self.field.shape), object))
-        lease = self._ring.lease()
-        start, offsets = lease.slot[1], self._flat_offsets
+        (memory, start), offsets = self._ring.lease_bytes(), self._flat_offsets
         if len(sizes) > 1 and sizes[-2] < self._batch_size:
             offsets = np.concatenate(
                 [row[:n] for row, n in zip(self._offsets, sizes, strict=False)]
             )
-        return SampleAddresses(start, offsets, lease.array(start, self._nbytes))
+        return SampleAddresses(start, offsets, memory)
 
     def batch(self, rows: SampleAddresses, index: int, first: int, size: int) -> Array:
         """Batch `index` of leased `rows`, which starts with their sample `first`."""
@@ -90,8 +89,7 @@ class LooseSlots(Slots):
     def _allocate(self, nbytes: int) -> Array:
         if self._ring is None or nbytes > self._nbytes:
             return new_bytes(nbytes)
-        lease = self._ring.lease()
-        return lease.array(lease.slot[1], self._nbytes)
+        return self._ring.lease_bytes()[0]
 
 
 def pitch_of(field: Field, batch_size: int, device: ComputeDevice | None) -> int:
@@ -103,14 +101,8 @@ def pitch_of(field: Field, batch_size: int, device: ComputeDevice | None) -> int
 def staging_of(rows: SampleAddresses) -> Array:
     """The bytes of leased `rows`, as an array that a driver may keep without keeping the lease."""
     assert rows.memory is not None
-    return cast(Lease[tuple[Array, int]], rows.memory.base).slot[0]
+    return without_lease(rows.memory)
 
 
 def _dense_strides(shape: tuple[int, ...], itemsize: int) -> list[int]:
     return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def _make_slot(nbytes: int, device: ComputeDevice | None) -> tuple[Array, int]:
-    allocate = device.allocate_staging if device else aligned_empty
-    memory = allocate((nbytes,), np.dtype(np.uint8))
-    return memory, address(memory)

@@ -10,9 +10,9 @@ from stoker.io.fetch import Fetch, as_they_arrive, fetch_now
 from stoker.io.fetch_queue import FetchQueue
 from stoker.io.open_files import OpenFiles
 from stoker.native.program import Meter, Program
-from stoker.native.records import address, entry_addresses
+from stoker.native.records import entry_addresses
 from stoker.native.sample_addresses import SampleAddresses
-from stoker.prefetch.ring import Ring
+from stoker.prefetch.ring import ByteRing, Ring
 from stoker.sources.model.columns import Column
 from stoker.sources.model.layouts import FieldLayout, RowCopy
 from stoker.sources.model.positions import Positions
@@ -90,7 +90,7 @@ class FixedReader(Reader):
         self._capacity = max((scratch_capacity(x.span.column) for x in self._columns), default=0)
         self._make_rings(reads=0, samples=0)
         if plan and plan.streamed:
-            self._block_memory = Ring(lambda: allocate(plan.block_bytes), plan.held_blocks)
+            self._block_memory = ByteRing(lambda: allocate(plan.block_bytes), plan.held_blocks)
 
     def prepare(self, reads: int, samples: int) -> None:
         self._make_rings(reads, samples)
@@ -255,7 +255,7 @@ class FixedReader(Reader):
     def _make_rings(self, reads: int, samples: int) -> None:
         direct_bytes = self._direct_bytes(samples)
         self._scratch = Ring(functools.partial(new_scratch, self._capacity, self._copy_box), reads)
-        self._direct_memory = Ring(lambda: allocate(direct_bytes), reads)
+        self._direct_memory = ByteRing(lambda: allocate(direct_bytes), reads)
 
     def _direct_bytes(self, samples: int) -> int:
         spans = (column.span for column in self._direct)
@@ -285,11 +285,10 @@ def _open_columns(
 
 
 def _give_memory(
-    planned: Mapping[SpanReader, ChunkBuffer], block: int, ring: Ring[Array]
+    planned: Mapping[SpanReader, ChunkBuffer], block: int, ring: ByteRing
 ) -> dict[SpanReader, ChunkBuffer]:
     """One block of each planned buffer. They share a slot, and any that does not fit gets more."""
-    lease = ring.lease()
-    free, buffers = lease.array(address(lease.slot), len(lease.slot)), {}
+    (free, _), buffers = ring.lease_bytes(), {}
     for column, buffer in planned.items():
         nbytes = buffer.block_bytes(block)
         if nbytes > len(free):
