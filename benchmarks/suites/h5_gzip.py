@@ -55,7 +55,7 @@ def _streaming(name: str, paths: list[Path], data: np.ndarray) -> None:
     }
     rates = measure.race(name, contenders)
     caffe = rates[h5py_peers.CAFFE]
-    measure.verdict("streaming, share of the limit", rates[STREAMING] / rates[LIMIT], at_least=0.9)
+    measure.verdict("streaming, share of the limit", rates[STREAMING] / rates[LIMIT], at_least=0.92)
     measure.verdict("streaming, times Caffe's way", rates[STREAMING] / caffe, at_least=3.5)
     measure.verdict("first epoch, times Caffe's way", rates[first] / caffe, at_least=3)
     measure.verdict("the same, with opening", rates[opening] / caffe, at_least=3)

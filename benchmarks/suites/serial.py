@@ -45,7 +45,9 @@ def run(folder: Path) -> None:
     for name, (make, is_streamed, times) in workloads(folder).items():
         print(f"\n{name}")
         most = _STREAMED_MICROSECONDS if is_streamed else _KEPT_MICROSECONDS
-        held = statistics.median(gil_seconds(loader, 3) for loader in [make(1)] * 3)
+        with make(1) as loader:
+            _epoch(loader)
+            held = statistics.median(_gil_seconds(loader) for _ in range(5))
         measure.verdict("microseconds of the GIL for a batch", held * 1e6, at_most=most)
         work, ceiling = work_seconds(make(1, threads=1)), serial_ceiling(make, times)
         print(f"  {'microseconds of work for a batch':<48}{work * 1e6:>16,.0f}")
@@ -91,11 +93,11 @@ def workloads(folder: Path) -> dict[str, Workload]:
         "zarr-rows, sharded": rows(files("zarr-shards"), *streamed),
         "A join of h5-gzip and zarr-rows": rows(joined, *streamed),
         "Rows of 32 bytes": rows(files("narrow"), NARROW_ROWS * 32 // 4, times=4),
-        "shards": Workload(tar, is_streamed=True),
+        "shards": Workload(tar, is_streamed=True, times=4),
     }
 
 
-def gil_seconds(loader: stoker.Loader, count: int) -> float:
+def _gil_seconds(loader: stoker.Loader) -> float:
     """The processor time of the consumer and of workers' Python, less calls that drop the GIL."""
     spent = {"with": [], "without": []}
 
@@ -108,27 +110,26 @@ def gil_seconds(loader: stoker.Loader, count: int) -> float:
 
         return call
 
-    _batches(loader, 1)
     with (
         mock.patch.object(WorkQueue, "serve", timed(WorkQueue.serve, "with")),
         mock.patch.object(Kernel, "without_gil", timed(Kernel.without_gil, "without")),
     ):
-        batches = timed(_batches, "with")(loader, count)
+        batches = timed(_epoch, "with")(loader)
     return (sum(spent["with"]) - sum(spent["without"])) / batches
 
 
 def work_seconds(loader: stoker.Loader) -> float:
     """The processor time for a batch, outside the consumer's thread."""
-    _batches(loader, 1)
+    _epoch(loader)
     start = time.process_time() - time.thread_time()
-    batches = _batches(loader, 2)
+    batches = _epoch(loader)
     return (time.process_time() - time.thread_time() - start) / batches
 
 
 def serial_ceiling(make: Callable[..., stoker.Loader], times: int) -> float:
     """In batches a second."""
     with work_taken_out(), _consumer_on_its_own_core(), make(times, threads=_THREADS) as loader:
-        epoch = functools.partial(_batches, loader, 1)
+        epoch = functools.partial(_epoch, loader)
         epoch()
         return statistics.median(measure._rate(epoch, 0.1) for _ in range(3))
 
@@ -181,8 +182,8 @@ def _pretend_to_decode(first: int, end: int, settings: int) -> None:
         sizes[i] = 1
 
 
-def _batches(loader: stoker.Loader, epochs: int) -> int:
-    return sum(1 for _ in range(epochs) for _ in loader)
+def _epoch(loader: stoker.Loader) -> int:
+    return sum(1 for _ in loader)
 
 
 def write_data(folder: Path) -> None:

@@ -35,10 +35,11 @@ class Positions(NamedTuple):
 
     def run(self, offset: int, count: int) -> Ranges:
         """The rows that each sample needs, to have `count` of them from `offset` on."""
-        first, last = self.rows + offset, self.rows + (offset + count - 1)
-        if self.limits:
-            first, last = (x.clip(self.limits.first, self.limits.end - 1) for x in (first, last))
-        return Ranges(first, last + 1)
+        first, end = self.rows + offset, self.rows + (offset + count)
+        if not self.limits:
+            return Ranges(first, end)
+        low, high = self.limits
+        return Ranges(first.clip(low, high - 1), end.clip(low + 1, high))
 
     def each(self, offset: int, count: int) -> tuple[Array, Array]:
         """Those rows one by one, and which of them only stand in for a row beyond the limits."""
