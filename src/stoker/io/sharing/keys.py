@@ -4,9 +4,12 @@ A description is followed as far as a copy of it would be, so no setting can be 
 leads to files or remote objects, they count by their `identity`.
 """
 
+import contextlib
 import functools
 import hashlib
 import inspect
+import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -65,17 +68,17 @@ class Keys:
         if type(value) in (dict, set, frozenset):  # Threads and hashes decide their order.
             items = sorted(map(self._spell, value.items() if isinstance(value, dict) else value))
             return f"{type(value).__name__}({','.join(items)})"
-        if inspect.isclass(value) or _is_plain_function(value):
+        if inspect.isclass(value) or _is_found_by_name(value):
             return f"<{value.__module__} {value.__qualname__}>"
         return f"copy{self._spell((type(value), *_as_copied(value)))}"
 
 
-def _is_plain_function(value: Any) -> bool:
-    """Whether its name says what it does."""
-    is_function = inspect.isroutine(value) or type(value).__name__.startswith("cython_function")
-    owner = getattr(value, "__self__", None)
-    is_unbound = owner is None or inspect.ismodule(owner)
-    return is_function and is_unbound and "<" not in value.__qualname__
+def _is_found_by_name(value: Any) -> bool:
+    """As a function of a module is, but no closure, partial or bound method."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", "")
+    with contextlib.suppress(AttributeError, KeyError):
+        return operator.attrgetter(name)(sys.modules[str(module)]) is value
+    return False
 
 
 def _as_copied(value: Any) -> Iterator[object]:
