@@ -10,6 +10,8 @@ from stoker.loader.order.memory_plan import MemoryPlan
 # Python runs for each job, so cheap batches are filled several at a time.
 JOB_BYTES = 4 << 20
 JOB_SAMPLES = 16384
+# Still longer jobs are faster, if the epoch has so many rounds of them that its end hardly counts.
+_LONG_JOB_BYTES, _ROUNDS = 16 << 20, 4
 # A device takes the smaller amount in less time than Python needs to queue it.
 DEVICE_JOB_BYTES = 32 << 20
 # The budget leaves out a job's own records, which take a few kilobytes.
@@ -63,6 +65,10 @@ def fit_concurrency(
     if groups := plan.streaming:  # A job holds the stored rows too, however little it keeps.
         samples = min(samples, int(max(groups.block_bytes, JOB_BYTES) / groups.sample_bytes))
     batches = max(min(samples // costs.batch_size, most_batches, steps // jobs), 1)
+    if not groups:
+        samples = min(_LONG_JOB_BYTES // max(costs.delivered + costs.between, 1), JOB_SAMPLES)
+        longer = min(samples // costs.batch_size, most_batches, steps // (_ROUNDS * jobs))
+        batches = max(batches, longer)
     if prefetch:
         batches = max(min(batches, prefetch // jobs), 1)
         jobs = min(prefetch // batches, max(jobs, _MOST_JOBS))
