@@ -12,6 +12,7 @@ from pathlib import Path
 
 import llvmlite.binding
 
+import stoker
 from stoker.prefetch.pool import usable_cores
 
 # Peers decode in every epoch, so Stoker does too, except where a benchmark is about kept images.
