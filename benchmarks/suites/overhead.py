@@ -22,7 +22,7 @@ def run(folder: Path) -> None:
     _small_batches()
     data = write_cifar(folder / "cifar")
     print("\nSeconds from the start of the process to the first cifar batch")
-    measure.first_batch(_FIRST_BATCH, data, folder / "kernels", limits=(6, 1.5))
+    measure.first_batch(_FIRST_BATCH, data, folder / "kernels", limits=(3, 1.5))
 
 
 def _small_batches() -> None:

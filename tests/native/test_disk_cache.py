@@ -129,6 +129,13 @@ def test_a_change_in_anything_that_a_kernel_reaches_is_noticed(project):
     assert len(project.entries()) == 4
 
 
+def test_a_fingerprint_does_not_depend_on_where_stoker_is_installed(project, tmp_path_factory):
+    code = "from stoker.native.fingerprint import fingerprint; print(fingerprint(toy.last))"
+    (here,) = project.run(code)
+    assert here != "None"
+    assert Project(tmp_path_factory.mktemp("elsewhere")).run(code) == [here]
+
+
 def test_an_upgrade_beside_a_running_job_does_not_spoil_the_cache(project):
     upgrade = f"""
         import pathlib

@@ -283,7 +283,8 @@ class CudaDevice(ComputeDevice):
         return queues
 
     def current_handles(self) -> Hashable:
-        handle, torch = cupy.cuda.get_current_stream(self._index).ptr, sys.modules.get("torch")
+        handle: int = cupy.cuda.get_current_stream(self._index).ptr
+        torch = sys.modules.get("torch")
         if torch and torch.cuda.is_initialized():
             return handle, torch.cuda.current_stream(self._index).cuda_stream
         return handle

@@ -131,7 +131,7 @@ class Loader:
         if self._options.loop:
             raise _Endless("a loader with loop=True has no length")
         config = self._engine.present_config()
-        self._first_length_for = self._first_length_for or config.world_size
+        self._first_length_for: int = self._first_length_for or config.world_size
         return config.length(self._engine.total)
 
     def __bool__(self) -> bool:
@@ -163,7 +163,7 @@ class Loader:
         self._engine = LoaderEngine(view_of(self._source), self._options)
         self._active: weakref.ref[_BatchIterator] | None = None
         self._closed = False
-        self._first_length_for: int = 0  # The world size, once `len` has been asked.
+        self._first_length_for = 0  # The world size, once `len` has been asked.
         self._batches_ahead: Callable[[], int] = lambda: 0  # Received, but not yet trained on.
         if isinstance(options.shard, tuple):
             _ = self._engine.config

@@ -7,7 +7,8 @@ import functools
 import operator
 from typing import Any
 
-from numba.core import lowering, types
+from numba import types
+from numba.core import lowering
 
 _PLAIN = (types.Number, types.Boolean, types.CPointer)
 # A power is left out, because Numba compiles it in other ways for a constant exponent.

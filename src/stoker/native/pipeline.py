@@ -88,7 +88,7 @@ _REPLACED_PASSES = {
 def lean(usual: type[compiler.Compiler], is_helper: bool) -> type[compiler.Compiler]:
     """The pipeline `usual`, cut down for a kernel or for a helper."""
 
-    class LeanCompiler(usual):  # type: ignore[misc,valid-type]
+    class LeanCompiler(usual):  # type: ignore[misc]
         """The steps that Stoker's code needs."""
 
         def define_pipelines(self) -> list[Any]:
