@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+import stoker
 from stoker import streams
 
 SECOND = 10**9
@@ -76,3 +77,74 @@ def expected_window(values, end, depth, names):
     for stage, reference in (STAGES[name] for name in names):
         frame = reference(frame).iloc[stage.history :]
     return frame.to_numpy().T
+
+
+def long_table(seed=0, ids=("b", "a", "d", "c"), hours=60, missing=0.0):
+    """Hourly series that start and end at different times, one with a gap, sorted by time."""
+    random, parts = np.random.default_rng(seed), []
+    for number, id in enumerate(ids):
+        kept = np.arange(random.integers(hours // 6), hours - random.integers(hours // 6))
+        kept = kept[(number != 1) | (abs(kept - hours // 2) > 1)]
+        part = pd.DataFrame({"time": pd.to_datetime(ns("2024-03-01") + HOUR * kept), "id": id})
+        for name in "xy":
+            values = 100.0 * (number + 1) + random.normal(size=len(kept)).cumsum()
+            part[name] = np.where(random.random(len(kept)) < missing, np.nan, values)
+        parts.append(part.assign(promo=random.random(len(kept)).round(1), size=number + 0.5))
+    return pd.concat(parts).sort_values("time", kind="stable", ignore_index=True)
+
+
+def nanoseconds(times):
+    return pd.DatetimeIndex(times).as_unit("ns").asi8
+
+
+def spans_of(frame, depth, horizon=0, step="1h"):
+    """By (id, time), the rows of each window that lies in one series and has no gap."""
+    spans = {}
+    for id, series in frame.groupby("id"):
+        for _, run in series.groupby((series["time"].diff() > pd.Timedelta(step)).cumsum()):
+            for end, time in enumerate(nanoseconds(run["time"]).tolist(), 1):
+                if depth <= end <= len(run) - horizon:
+                    spans[id, time] = run.iloc[end - depth : end + horizon]
+    return spans
+
+
+def samples_by_key(source):
+    """By (id, time), the samples of one shuffled epoch."""
+    samples, names = {}, source.categories.get("id")
+    with stoker.Loader(source, 64, shuffle=True) as loader:
+        for batch in loader:
+            for row in zip(*batch.values(), strict=True):
+                sample = dict(zip(batch, map(np.copy, row), strict=True))
+                id = sample["id"].item() if "id" in sample else None
+                samples[names[id] if names else id, sample["time"].item()] = sample
+    assert len(samples) == len(source)
+    return samples
+
+
+def by_key(windows):
+    windows = list(windows)
+    keyed = {(window.id, window.time): window for window in windows}
+    assert len(keyed) == len(windows)
+    return keyed
+
+
+def parts_of(window):
+    parts = {"past": window.values, "loc": window.loc, "scale": window.scale}
+    parts |= {"known": window.known, "static": window.static}
+    return {name: on_host(part) for name, part in parts.items() if part is not None}
+
+
+def assert_served_as_trained(windows, samples):
+    """Bit for bit. Serving also gives the last windows of a run, which have no future."""
+    assert samples and samples.keys() <= windows.keys()
+    for key, sample in samples.items():
+        served = parts_of(windows[key])
+        assert served.keys() == sample.keys() - {"id", "time", "future"}
+        for name, part in served.items():
+            assert part.dtype == sample[name].dtype
+            assert np.array_equal(part, sample[name], equal_nan=True), (key, name)
+
+
+def assert_same_windows(got, expected):
+    assert got.keys() == expected.keys()
+    assert_served_as_trained(got, {key: parts_of(window) for key, window in expected.items()})

@@ -1,5 +1,6 @@
 """`stoker stream` and the forecasting example, as people run them."""
 
+import contextlib
 import re
 import signal
 import sqlite3
@@ -14,9 +15,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import stoker
+from stoker import streams
 from stoker.cli import app, stream_plot
 from tests.streams.postgres import PASSWORD
-from tests.streams.support import expected_window, walk, write_csv
+from tests.streams.support import expected_window, long_table, walk, write_csv
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "forecast.py"
 COMMAND = [sys.executable, "-c", "from stoker.cli import main; main()", "stream"]
@@ -100,6 +102,10 @@ def test_a_followed_file_is_printed_live_and_drawn_after_ctrl_c(series, tmp_path
         ("--table t --dayfirst", "--dayfirst is not for a database"),
         ("--plot out.txt", "ends in .png"),
         ("--plot absent/out.png", "does not exist"),
+        ("--series a", "needs --id"),
+        ("--how sum", "needs --every"),
+        ("--table t --where a", "COLUMN=VALUE"),
+        ("--recipe r.json --depth 3", "settles --depth"),
         ("--depth 31", "needs 31 rows"),
     ],
 )
@@ -116,19 +122,65 @@ def test_a_failure_is_one_message_without_the_password(postgres):
     assert PASSWORD not in result.stdout + result.stderr
 
 
+@pytest.fixture
+def stores(tmp_path):
+    frame = long_table(hours=12, ids="ab")[["time", "id", "x"]]
+    frame.to_csv(path := tmp_path / "stores.csv", index=False)
+    return frame, path
+
+
+def printed(*arguments):
+    return [line.split() for line in stream(*arguments).stdout.splitlines()]
+
+
+def test_a_chosen_series_is_printed_and_plotted(stores, tmp_path, monkeypatch):
+    (frame, path), drawn = stores, []
+    monkeypatch.setattr(stream_plot, "draw", lambda *arguments: drawn.append(arguments))
+    options = [path, "--id", "id", "--depth", 1, "--stage", "fill", "--stage", "standardize"]
+    header, *rows = printed(*options, "--series", "a", "--plot", tmp_path / "a.png")
+    raw = frame.query("id == 'a'")["x"]
+    assert header == ["time", "id", "x"] and {row[1] for row in rows} == {"a"}
+    np.testing.assert_allclose(
+        [float(row[2]) for row in rows], (raw - raw.mean()) / raw.std(ddof=0), 1e-5
+    )
+    ((_, points, _, _, heading),) = drawn
+    np.testing.assert_allclose([point[1][0] for point in points], raw, 1e-6)
+    assert heading == "Series a" and len(printed(*options)) == len(frame) + 1
+    with pytest.raises(stoker.DataError, match="no series is called 'c'; there are"):
+        stream(*options, "--series", "c")
+
+
+def test_bars_of_some_rows_after_a_time(stores, tmp_path):
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "stores.db")) as connection:
+        stores[0].to_sql("t", connection, index=False)
+    options = "--table t --where id=a --every 3h --how x=count --depth 1 --stage none"
+    rows = printed(path, *options.split(), "--after", "2024-03-01 03:00", "--limit", 1)
+    assert rows == [["time", "x"], ["2024-03-01T06:00:00Z", "3"]]
+
+
+def test_a_saved_recipe(stores, tmp_path):
+    source = streams.Windows(streams.read(stores[1], id="id"), 2, 0, [streams.Diff()])
+    source.save(tmp_path / "recipe.json")
+    header, *rows = printed(stores[1], "--id", "id", "--recipe", tmp_path / "recipe.json")
+    assert header == ["time", "id", "diff(x)"] and len(rows) == len(source)
+
+
 def check_example(*arguments):
     command = [sys.executable, EXAMPLE, *arguments]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     error, naive = map(float, re.search(r"error: (\S+); .* value: (\S+)", output).groups())
     assert error < 0.5 * naive
-    assert re.search(r"\b([1-9]\d+) of \1 predictions are equal", output)
+    total = int(re.search(r"\b([1-9]\d+) of \1 predictions are equal", output)[1])
+    assert 0 < int(re.search(r"Killed the server after (\d+)", output)[1]) < total
+    assert "Repeated after the restart: 0." in output
 
 
-def test_the_example_through_sqlite(tmp_path):
-    times, values = walk(1500, 2)
-    values += 40 * np.sin(np.arange(1500) * np.pi / 12)[:, None]
-    check_example(write_csv(tmp_path / "daily.csv", times, values))
+def test_the_example_is_killed_and_goes_on_from_postgres(tmp_path, postgres):
+    frame = long_table(hours=900)
+    frame["x"] += 40 * np.sin(frame["time"].dt.hour * np.pi / 12)
+    frame.to_parquet(path := tmp_path / "meters.parquet")
+    check_example(path, "--id", "id", "--field", "x", "--url", postgres.url)
 
 
-def test_the_example_on_real_data_through_postgres(shared_data, postgres):
-    check_example(shared_data / "series" / "ETTh1.csv", "--url", postgres.url)
+def test_the_example_on_real_data_through_sqlite(shared_data):
+    check_example(shared_data / "series" / "ETTh1.csv")

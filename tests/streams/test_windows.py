@@ -38,6 +38,7 @@ def centred_sums(values):
 KINDS = {name: stage for name, (stage, _) in STAGES.items()} | {
     "calendar": streams.Calendar(tz="Europe/Rome"),
     "custom": streams.Custom(centred_sums, history=1, rescales=True),
+    "fill": streams.Fill(limit=2),
     "append": streams.RollingMean(3, append=True),
 }
 chains = st.lists(st.sampled_from(list(KINDS)), max_size=4, unique=True)
@@ -68,7 +69,7 @@ def counting(rows, **options):
 def assert_equals_live(names, depth, block, seed, device, compare):
     times, values = rough_series(seed, fields=1 + seed % 3)
     stages = [KINDS[name] for name in names]
-    source = streams.Windows(pushed(times, values), depth, stages=stages, max_gap="3h")
+    source = streams.Windows(pushed(times, values), depth, stages=stages, max_gap="3h", nan="keep")
     samples = everything(source)
     options = {"block": min(block, depth), "device": device, "max_gap": "3h"}
     live = all_windows(pushed(times, values), depth, stages, **options)
@@ -112,7 +113,8 @@ def test_changing_the_future_never_changes_the_past(names, depth, cut, seed):
     changed[cut:] = [1e12, np.nan]
     stages = [KINDS[name] for name in names]
     before, after = (
-        everything(streams.Windows(pushed(times, x), depth, 6, stages)) for x in (values, changed)
+        everything(streams.Windows(pushed(times, x), depth, 6, stages, nan="keep"))
+        for x in (values, changed)
     )
     earlier = before["time"] < times[cut]
     for name in before.keys() - {"future"}:

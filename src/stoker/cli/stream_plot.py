@@ -1,6 +1,5 @@
 """The picture of `stoker stream --plot`: raw fields beside processed ones."""
 
-import collections
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,21 +8,8 @@ import numpy as np
 
 from stoker.errors import ConfigError, StokerError, import_extra
 from stoker.fields import Array
-from stoker.streams import Stage
 
 _MOST_FIELDS = 16
-
-
-class RawValues(Stage):
-    """A stage that goes first, and records the newest raw row of each window."""
-
-    def __init__(self) -> None:
-        # Stages run as shallow copies, so the copy shares this with the original.
-        self.newest: collections.deque[Array] = collections.deque(maxlen=1)
-
-    def process(self, values: Array, times: Array) -> Array:
-        self.newest.append(values[:, -1].copy())
-        return values
 
 
 def check_target(path: Path) -> None:
@@ -40,11 +26,14 @@ def draw(
     rows: Sequence[tuple[int, Array, Array]],
     raw_fields: Sequence[str],
     processed_fields: Sequence[str],
+    heading: str | None,
 ) -> None:
     """Each of `rows` is a window's time, and its newest raw and processed values."""
     times, raw, processed = (np.array(part) for part in zip(*rows, strict=True))
     height = min(max(len(raw_fields), len(processed_fields)), _MOST_FIELDS)
     figure = _new_figure(figsize=(13, 1 + 1.2 * height), layout="constrained")
+    if heading:
+        figure.suptitle(heading, parse_math=False)
     sides = [("Raw", raw_fields, raw, "C0"), ("Processed", processed_fields, processed, "C1")]
     for side, (title, names, values, colour) in zip(figure.subfigures(1, 2), sides, strict=True):
         shown = names[:_MOST_FIELDS]

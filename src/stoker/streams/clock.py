@@ -19,6 +19,7 @@ Instant: TypeAlias = str | int | datetime.date | np.datetime64
 # Before and after every real time.
 DAWN = -(2**63)
 DUSK = 2**63 - 1
+DAY = 86_400 * 10**9
 
 
 def parse_duration(duration: Duration, name: str, minimum: int = 0) -> int:
@@ -38,7 +39,8 @@ def parse_duration(duration: Duration, name: str, minimum: int = 0) -> int:
 
 
 def _has_unit(duration: object) -> bool:
-    return isinstance(duration, str) and any(character.isalpha() for character in duration)
+    # "MS" is how pandas names a month's start, yet as a duration it reads it as milliseconds.
+    return isinstance(duration, str) and any(map(str.isalpha, duration)) and "MS" not in duration
 
 
 def parse_zone(tz: str) -> zoneinfo.ZoneInfo:
@@ -46,6 +48,13 @@ def parse_zone(tz: str) -> zoneinfo.ZoneInfo:
         return zoneinfo.ZoneInfo(tz)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, TypeError, OSError):
         raise ConfigError(f'tz must be a zone such as "Europe/Rome", not {tz!r}') from None
+
+
+def standard_offset(tz: str) -> int:
+    """How far the zone's winter time is ahead of UTC nowadays, in nanoseconds."""
+    dates = (datetime.datetime(2025, month, 1, tzinfo=parse_zone(tz)) for month in (1, 7))
+    offset = min(date.utcoffset() or datetime.timedelta() for date in dates)
+    return int(offset.total_seconds()) * 10**9
 
 
 def format_time(nanoseconds: int) -> str:

@@ -1,36 +1,67 @@
-"""Where a run of rows breaks, so that no window reaches across."""
+"""Where a series breaks, so that no window reaches across."""
 
 import numpy as np
 
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, Duration, parse_duration
 from stoker.streams.feeds.feed import TimedRows
+from stoker.streams.feeds.ids import with_room
+from stoker.streams.feeds.order import newest_before
 
 # A series is regular if this share of its steps is near the median. Weekday series are not.
 _REGULAR_SHARE = 0.9
 _NEAR = 0.25
+# A live feed is judged once it has made so many steps.
+TELLING_STEPS = 100
 
 
 def parse_max_gap(max_gap: Duration | None) -> int | None:
     return None if max_gap is None else parse_duration(max_gap, "max_gap", minimum=1)
 
 
-def rows_after_gaps(rows: TimedRows, previous_time: int, max_gap: int | None) -> list[int]:
-    """The indices of the rows that follow a gap: a marked one, or a step over `max_gap`."""
-    if max_gap is None and rows.after_gap is None:
-        return []
-    marks = rows.gap_marks()
-    if max_gap is not None and len(marks):
-        before = rows.times[0] if previous_time == DAWN else previous_time
-        marks = marks | (np.diff(rows.times, prepend=before) > max_gap)
-    return np.flatnonzero(marks).tolist()
+def run_starts(rows: TimedRows, max_gap: int | None) -> Array:
+    """The rows that do not continue the one before: it is of another series, or there is a gap."""
+    breaks = np.ones(len(rows.times), bool)
+    breaks[1:] = rows.series[1:] != rows.series[:-1]
+    if max_gap is not None:
+        breaks[1:] |= np.diff(rows.times) > max_gap
+    return np.flatnonzero(breaks | rows.gap_marks())
 
 
-def evident_max_gap(times: Array) -> int | None:
+def steps_within_series(rows: TimedRows) -> Array:
+    """From each row to the next, where both are of one series."""
+    steps: Array = np.diff(rows.times)[rows.series[1:] == rows.series[:-1]]
+    return steps
+
+
+def evident_max_gap(steps: Array) -> int | None:
     """One and a half steps of a regular series. An irregular one has no evident gaps."""
-    steps = np.diff(times)
     if not len(steps := steps[steps > 0]):
         return None
     step = int(np.median(steps))
     is_regular = np.mean(np.abs(steps - step) <= _NEAR * step) >= _REGULAR_SHARE
     return step + step // 2 if is_regular else None
+
+
+def only_step(steps: Array, max_gap: int | None) -> int | None:
+    """The step, if all that are no gaps are the same."""
+    steps = steps if max_gap is None else steps[steps <= max_gap]
+    return int(steps[0]) if len(steps) and steps.min() == steps.max() > 0 else None
+
+
+class GapFinder:
+    """Finds the evident limit of a feed from its first rows, as they come."""
+
+    def __init__(self) -> None:
+        self.has_decided = False
+        self._newest = np.full(1, DAWN)
+        self._steps = np.empty(0, np.int64)
+
+    def max_gap(self, rows: TimedRows, is_finished: bool) -> int | None:
+        """The limit for these rows. A few rows say too little of a feed that goes on."""
+        newest = with_room(self._newest, int(rows.series.max(initial=0)) + 1, DAWN)
+        before, self._newest = newest_before(rows.times, rows.series, newest)
+        moves_on = (before > DAWN) & (rows.times > before)
+        self._steps = np.append(self._steps, rows.times[moves_on] - before[moves_on])
+        self.has_decided = len(self._steps) >= TELLING_STEPS
+        return evident_max_gap(self._steps) if self.has_decided or is_finished else None

@@ -1,4 +1,4 @@
-"""Field names as arguments."""
+"""Field names and choices as arguments."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,14 @@ from typing import TypeAlias
 from stoker.errors import ConfigError
 
 Names: TypeAlias = str | Sequence[str]
+
+
+class DefaultChoice(str):
+    """A default that can be told from the same choice made on purpose."""
+
+
+class DefaultNumber(int):
+    """A default that can be told from the same number given on purpose."""
 
 
 def parse_names(names: Names, what: str) -> tuple[str, ...]:
@@ -23,6 +31,28 @@ def parse_names(names: Names, what: str) -> tuple[str, ...]:
 
 def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in collections.Counter(names).items() if count > 1]
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def find_columns(header: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
+    """Where `wanted` are. Letter case and outer spaces matter only if a name needs them."""
+    plain = [_plain(name) for name in header]
+    if not all(_plain(name) in plain for name in wanted):
+        return None
+    return [header.index(n) if n in header else plain.index(_plain(n)) for n in wanted]
+
+
+def find_fields(fields: Sequence[str], wanted: Iterable[str], owner: str) -> list[int]:
+    """As `find_columns`, where `owner` has to have them all."""
+    wanted = list(wanted)
+    found = find_columns(fields, wanted)
+    if found is None:
+        lacking = next(name for name in wanted if not find_columns(fields, [name]))
+        raise ConfigError(f"{owner} has no field {lacking!r}, only {', '.join(fields)}")
+    return found
 
 
 def parse_choice(value: str, choices: Sequence[str], what: str) -> str:

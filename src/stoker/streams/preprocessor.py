@@ -1,41 +1,45 @@
-"""`Preprocessor`: a window that moves along a feed, for serving."""
+"""`Preprocessor`: windows that move along a feed, for serving."""
 
-import collections
 import contextlib
+import os
 import weakref
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeAlias
 
-from stoker.devices.protocol import ComputeDevice, Device
+import numpy as np
+
+from stoker.devices.protocol import Device
 from stoker.errors import ConfigError
-from stoker.streams.clock import DAWN, Duration, deadline_after
-from stoker.streams.feeds.feed import EndOfStream, Feed, FeedCursor, TimedRows, require_feed
-from stoker.streams.gaps import parse_max_gap, rows_after_gaps
-from stoker.streams.stages.chain import StageChain, Stages
-from stoker.streams.stages.device import DeviceMovingWindow
-from stoker.streams.stages.host import HostMovingWindow
-from stoker.streams.stages.moving_window import MovingWindow, require_room, stage_device
+from stoker.streams.clock import DUSK, Duration, Instant, deadline_after
+from stoker.streams.feeds.feed import EndOfStream, Feed, require_feed
+from stoker.streams.feeds.ids import key_of
+from stoker.streams.feeds.start import After, Start
+from stoker.streams.feeds.times import parse_instant
+from stoker.streams.gaps import TELLING_STEPS, GapFinder, parse_max_gap
+from stoker.streams.known import KnownFields
+from stoker.streams.known_rows import KnownRows, Unfinished
+from stoker.streams.live_series import LivePanel, LiveSeries
+from stoker.streams.names import find_fields
+from stoker.streams.recipe import Recipe, parse_dtype
+from stoker.streams.stages.chain import StageChain, Stages, parse_stages
+from stoker.streams.stepper import Stepper
+from stoker.streams.window import Window
 from stoker.units import parse_count
 
-
-@dataclass(slots=True, eq=False)
-class Window:
-    """The stages' output as of `time`. Its arrays never change, and are the device's own kind."""
-
-    time: int  # Of the newest row, in nanoseconds.
-    values: Any  # float32 (fields, depth), oldest first.
-    loc: Any  # float32 (fields,), or None if no stage rescales.
-    scale: Any
+_After: TypeAlias = Instant | Mapping[Hashable, Instant] | None
 
 
 class Preprocessor:
-    """A window that moves along a live feed, and gives the stages' output for serving.
+    """A window for each series of a live feed, which gives the stages' output for serving.
 
-    It gives a window once `depth` + `history` rows have come, and then every `block` rows.
+    A series gives a window once `depth` + `history` rows have come, and then every `block` rows.
 
     Rows left over before a gap or the end make one shorter step. After a gap, which is a step
     longer than `max_gap` or a moment that `align` dropped, the window has to fill again.
+
+    Only windows later than `after` are given: a time, a dict of times by id, or "latest". `known`
+    is a feed of covariates that reaches `horizon` rows into the future.
     """
 
     def __init__(
@@ -46,24 +50,39 @@ class Preprocessor:
         *,
         block: int = 1,
         device: str | Device = "cpu",
-        max_gap: Duration | None = None,
+        max_gap: Duration | None = "auto",
+        after: _After = None,
+        known: Feed | None = None,
+        horizon: int = 0,
+        dtype: str = "float32",
     ) -> None:
-        self._feed = require_feed(feed)
-        self._block = parse_count(block, "block")
-        self._max_gap = parse_max_gap(max_gap)
-        if self._block > parse_count(depth, "depth"):
-            raise ConfigError(f"block={block} exceeds depth={depth}, so rows would go unseen")
-        with contextlib.ExitStack() as opened:
-            self._chain = chain = StageChain(stages, feed.fields, depth)
-            opened.callback(chain.close)
-            self._moving_window = _open_moving_window(chain, device)
-            self._start_reading()
-            self._close_stages = weakref.finalize(self, opened.pop_all().close)
-        self.fields = chain.fields
-        self.history = chain.span - chain.depth
-        self._closed = False
-        # Rows still to pass over; rows in the window; and those added since the last window.
-        self._to_skip = self._filled = self._fresh = 0
+        recipe = Recipe(
+            require_feed(feed).fields,
+            parse_count(depth, "depth"),
+            tuple(parse_stages(stages)),
+            parse_count(horizon, "horizon", minimum=0),
+            KnownFields(() if known is None else require_feed(known).fields),
+            dtype=parse_dtype(dtype),
+            max_gap=None if max_gap == "auto" else parse_max_gap(max_gap),
+        )
+        if horizon and known is None:
+            raise ConfigError("horizon says how far known= reaches, and so needs it")
+        self._open(recipe, feed, block, device, after, known, finds_gaps=max_gap == "auto")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], feed: Feed, **options: Any) -> Self:
+        """Serve by the recipe that `Windows.save` wrote. The feed's fields are found by name.
+
+        The options are `after`, `known`, `block` and `device`; `stages`, for the custom ones; and
+        `max_gap` and `dtype`, to depart from the recipe.
+        """
+        recipe = Recipe.load(path, parse_stages(options.pop("stages", ())))
+        if "max_gap" in options:
+            recipe = replace(recipe, max_gap=parse_max_gap(options.pop("max_gap")))
+        recipe = replace(recipe, dtype=parse_dtype(options.pop("dtype", recipe.dtype)))
+        if unknown := options.keys() - {"after", "known", "block", "device"}:
+            raise ConfigError(f"load has no option {min(unknown)!r}; the recipe settles the rest")
+        return cls._from_recipe(recipe, feed, **options)
 
     def step(self, timeout: float | None = None) -> Window | None:
         """The next window; None after `timeout` seconds; `EndOfStream` at the end.
@@ -71,22 +90,14 @@ class Preprocessor:
         A time-out loses nothing: the rows that did come count towards the next window.
         """
         deadline = None if timeout is None else deadline_after(timeout)
-        span = self._chain.span
-        while not self._closed:
-            wanted = span - self._filled or self._block - self._fresh
-            if wanted <= 0:
-                return self._window()
-            if self._at < self._run_end:
-                self._add(wanted)
-            elif self._gaps or self._ended:
-                if self._fresh and self._filled == span:
-                    return self._window()
-                if self._ended:
-                    break
-                self._cross_gap()
-            elif not self._read(deadline):
-                return None
-        raise EndOfStream("the preprocessor is closed" if self._closed else "the feed has ended")
+        while True:
+            if self._known is not None and not self._stepper.closed:
+                window = self._known.step(self._next_unfinished, deadline)
+            else:
+                series = self._stepper.next_due(deadline)
+                window = None if series is None else self._window(series)
+            if window is None or self._recipe.nan == "keep" or not _holds_nan(window):
+                return window
 
     def __iter__(self) -> Iterator[Window]:
         with contextlib.suppress(EndOfStream):
@@ -94,23 +105,22 @@ class Preprocessor:
                 yield window
 
     def reset(self, offset: int = 0) -> None:
-        """Empty the window and start again `offset` rows into the feed.
+        """Empty the windows and start again `offset` rows into the feed.
 
         A `Push` cannot go back, so there `offset` counts from the first row not yet stepped over.
         """
         offset = parse_count(offset, "offset", minimum=0)
-        if self._closed:
+        if self._stepper.closed:
             raise ConfigError("the preprocessor is closed")
-        if self._feed._rewinds:
-            self._cursor.close()
-            self._start_reading()
-        self._to_skip = offset
-        self._empty_window()
+        self._stepper.reset(offset)
+        if self._known:
+            self._known.open(None)
 
     def close(self) -> None:
         """Stop reading and close the stages. A `step` that waits on another thread ends."""
-        self._closed = True
-        self._cursor.close()
+        self._stepper.close()
+        if self._known:
+            self._known.close()
         self._close_stages()
 
     def __enter__(self) -> Self:
@@ -119,62 +129,107 @@ class Preprocessor:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _start_reading(self) -> None:
-        self._cursor: FeedCursor = self._feed._open(live=True)
-        self._ended = False
-        self._time = DAWN
-        # The block in hand: rows from `_at` are still to be added, in runs that end at `_gaps`.
-        self._rows = TimedRows.none(0)
-        self._at = self._run_end = 0
-        self._gaps: collections.deque[int] = collections.deque()
+    @classmethod
+    def _from_recipe(cls, recipe: Recipe, feed: Feed, **options: Any) -> Self:
+        live = cls.__new__(cls)
+        live._open(recipe, require_feed(feed), **options)
+        return live
 
-    def _read(self, deadline: float | None) -> bool:
-        try:
-            rows = self._cursor.take(deadline)
-        except EndOfStream:
-            self._ended = True
-            return True
-        if rows is None:
-            return False
-        self._gaps.extend(rows_after_gaps(rows, self._time, self._max_gap))
-        self._rows, self._at = rows, 0
-        self._run_end = self._gaps[0] if self._gaps else len(rows.times)
-        return True
+    def _open(
+        self,
+        recipe: Recipe,
+        feed: Feed,
+        block: int = 1,
+        device: str | Device = "cpu",
+        after: _After = None,
+        known: Feed | None = None,
+        finds_gaps: bool = False,
+    ) -> None:
+        self._recipe = recipe
+        if parse_count(block, "block") > recipe.depth:
+            raise ConfigError(
+                f"block={block} exceeds depth={recipe.depth}, so rows would go unseen"
+            )
+        if recipe.has_ids and feed._ids.is_panel is False:
+            raise ConfigError(f"the recipe is for several series, so {feed._name} needs id=")
+        if known is not None and not recipe.known.names:
+            raise ConfigError("known= is of no use, since the recipe has no known fields")
+        inputs = find_fields(feed.fields, recipe.fields, feed._name)
+        self._known = KnownRows(recipe, known) if recipe.known.names else None
+        raw_names = [*recipe.static, *(self._known.main_fields if self._known else ())]
+        raw = find_fields(feed.fields, raw_names, feed._name)
+        with contextlib.ExitStack() as opened:
+            self._chain = chain = StageChain(
+                recipe.stages, recipe.fields, recipe.depth, recipe.dtype
+            )
+            opened.callback(chain.close)
+            self.fields, self.history = chain.fields, chain.span - chain.depth
+            _require_as_saved(recipe, chain)
+            self._panel = LivePanel(chain, device, feed._ids, len(raw))
+            max_gap = GapFinder() if finds_gaps else recipe.max_gap
+            self._stepper = Stepper(feed, inputs, raw, chain, self._panel, block, max_gap)
+            start = None
+            if after is not None:
+                start = _start(_parse_after(after, feed), chain, inputs, max_gap)
+            if self._known:
+                self._known.open(start and Start(start.after, recipe.depth, start.reach))
+                opened.callback(self._known.close)
+            self._stepper.open(start)
+            self._close_stages = weakref.finalize(self, opened.pop_all().close)
 
-    def _add(self, wanted: int) -> None:
-        rows, start = self._rows, self._at
-        end = min(start + (self._to_skip or wanted), self._run_end)
-        if self._to_skip:
-            self._to_skip -= end - start
-        else:
-            self._moving_window.add(rows.times[start:end], rows.values[start:end])
-            self._filled = min(self._filled + end - start, self._chain.span)
-            self._fresh += end - start
-        self._at = end
-        self._time = rows.times.item(end - 1)
+    def _window(self, series: LiveSeries) -> Window:
+        values, loc, scale = self._panel.compute(series)
+        if not self._chain.rescales:
+            loc = scale = None
+        window = Window(series.time, values, loc, scale, id=series.id)
+        if series.raw and (static := len(self._recipe.static)):
+            window.static = series.raw.newest(1)[1][:static, 0].astype(self._recipe.dtype)
+        return window
 
-    def _cross_gap(self) -> None:
-        self._gaps.popleft()
-        self._run_end = self._gaps[0] if self._gaps else len(self._rows.times)
-        self._empty_window()
-
-    def _empty_window(self) -> None:
-        self._filled = self._fresh = 0
-        self._chain.clear()
-
-    def _window(self) -> Window:
-        fresh, self._fresh = self._fresh, 0
-        values, loc, scale = self._moving_window.window(fresh)
-        if self._chain.rescales:
-            return Window(self._time, values, loc, scale)
-        return Window(self._time, values, None, None)
+    def _next_unfinished(self, deadline: float | None) -> Unfinished | None:
+        if not (series := self._stepper.next_due(deadline)):
+            return None
+        times, columns = (series.raw or series.rows).newest(self._recipe.depth)
+        past = columns[len(self._recipe.static) :] if series.raw else columns[:0]
+        return Unfinished(self._window(series), times.copy(), past.copy())
 
 
-def _open_moving_window(chain: StageChain, name: str | Device) -> MovingWindow:
-    require_room(chain)
-    device = stage_device(name)
-    return (
-        DeviceMovingWindow(chain, device)
-        if isinstance(device, ComputeDevice)
-        else HostMovingWindow(chain)
-    )
+def _require_as_saved(recipe: Recipe, chain: StageChain) -> None:
+    found = chain.fields, chain.span - chain.depth
+    if recipe.past_fields is not None and found != (recipe.past_fields, recipe.history):
+        raise ConfigError(
+            f"the stages give {', '.join(found[0])} with a history of {found[1]}, but in training "
+            f"they gave {', '.join(recipe.past_fields)} with a history of {recipe.history}"
+        )
+
+
+def _parse_after(after: _After, feed: Feed) -> After:
+    if isinstance(after, str) and after == "latest":
+        return feed._latest()
+    if not hasattr(after, "items"):
+        return After(others=parse_instant(after, "after"))
+    pairs = after.items()  # type: ignore[union-attr]
+    times = {key_of(id): parse_instant(time, "after") for id, time in pairs}
+    if feed._ids.is_panel is False and times.keys() - {key_of(None)}:
+        raise ConfigError(f"after= has times by id, so {feed._name} needs id=")
+    return After(times)
+
+
+def _start(
+    after: After, chain: StageChain, inputs: list[int], max_gap: int | GapFinder | None
+) -> Start:
+    """What has to be read for the windows to be those of an unbroken run."""
+    rows = chain.span + sum(fill._limit or 0 for fill in chain.fills)
+    # Without a limit, a value may have been carried from any row.
+    carried = {int(n) for fill in chain.fills if not fill._limit for n in fill._chosen}
+    filled = tuple(inputs[field] for field in sorted(carried) if field < len(inputs))
+    if isinstance(max_gap, GapFinder):
+        return Start(after, max(rows, TELLING_STEPS + 1), DUSK, filled)
+    # Filling goes on across a gap. For all else, older rows than these lie before one.
+    reach = DUSK if chain.fills or max_gap is None else min(rows * max_gap, DUSK)
+    return Start(after, rows, reach, filled)
+
+
+def _holds_nan(window: Window) -> bool:
+    values = window.values if isinstance(window.values, np.ndarray) else window.values.get()
+    return any(x is not None and np.isnan(x).any() for x in (values, window.known, window.static))

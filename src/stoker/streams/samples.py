@@ -1,11 +1,12 @@
-"""One kernel that writes whole training samples: the last rescaling, the future and the time."""
+"""One kernel that writes whole training samples: the last rescaling, and all that is copied."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from stoker.fields import Array
-from stoker.native.compile import Kernel, helper
+from stoker.native.compile import Kernel, helper, inline_helper
 from stoker.native.memory import (
     Address,
     Float64s,
@@ -20,37 +21,63 @@ from stoker.native.memory import (
 from stoker.native.program import Meter, Program
 from stoker.native.records import Record, struct
 from stoker.native.sample_addresses import SampleAddresses
-from stoker.streams.feeds.feed import TimedRows
+from stoker.streams.panel import Panel
 from stoker.streams.rescaled import finish_stores, write_rescaled
-from stoker.streams.stages.chain import ROUTE
+from stoker.streams.stages.chain import ROUTE, StageChain
 from stoker.streams.stages.kernels import centre_and_spread
 
-_SIZES = struct("rows", "inputs", "outputs", "depth", "span", "horizon")
-_TARGETS = ("past", "loc", "scale", "future", "time")
-_PAST, _LOC, _SCALE, _FUTURE, _TIME = range(len(_TARGETS))
+# The table of a writer begins with these. Its picks follow, then its routes, then each series' id.
+_SIZES = struct(
+    "rows", "outputs", "depth", "span", "horizon", "future", "known", "static", "item", "is_fitted"
+)
+_TARGETS = ("past", "loc", "scale", "future", "time", "id", "known", "static")
+_PAST, _LOC, _SCALE, _FUTURE, _TIME, _ID, _KNOWN, _STATIC = range(len(_TARGETS))
 # So many fields are measured before any is written, so that their divisions and roots overlap.
 _GROUP = 8
 # Only the start of a window is prefetched. The processor fetches the rest by itself.
 _PREFETCHED_BYTES = 1024
-# Output larger than this would leave the core's cache before use, so it bypasses the cache.
+# More than this does not stay in the core's cache. Such output bypasses it.
 _CACHED_BYTES = 1 << 21
+_SIZE_WORDS = _SIZES.itemsize // 8
+
+
+class Picks(NamedTuple):
+    """The raw fields that these fields of a sample are copied from."""
+
+    future: list[int]
+    known: list[int]
+    static: list[int]
 
 
 class SampleWriter:
     """The step of a `Program` that writes whole training samples from a feed's rows.
 
-    `series` is (fields, rows), and `routes` say how each field of `past` is rescaled from it.
-    Without routes, `past` is left for the caller to fill.
+    `raw` and `series` are (fields, rows), and `routes` say how each field of `past` is rescaled
+    from the latter. Without routes, `past`, `loc` and `scale` are left for the caller to fill.
+    `rescalings` are those that each series has been through already.
     """
 
     def __init__(
-        self, rows: TimedRows, series: Array, routes: Array, depth: int, span: int, horizon: int
+        self,
+        panel: Panel,
+        raw: Array,
+        picks: Picks,
+        series: Array,
+        routes: Array | None,
+        rescalings: Array | None,
+        chain: StageChain,
+        horizon: int,
     ) -> None:
-        count, fields = rows.values.shape
-        sizes = Record(_SIZES, rows=count, inputs=fields, outputs=len(routes))
-        sizes.set(depth=depth, span=span, horizon=horizon)
+        routes = np.empty((0, 2), np.int64) if routes is None else routes
+        sizes = Record(_SIZES, rows=raw.shape[1], outputs=len(routes), item=chain.dtype.itemsize)
+        sizes.set(depth=chain.depth, span=chain.span, horizon=horizon)
+        sizes.set(future=len(picks.future), known=len(picks.known), static=len(picks.static))
+        sizes.set(is_fitted=int(rescalings is not None))
+        parts = sizes.array.view(np.int64), *picks, routes, panel.labels()
+        table = np.concatenate([np.asarray(part, np.int64).ravel() for part in parts])
+        rescalings = np.empty(0) if rescalings is None else np.ascontiguousarray(rescalings)
         # Only arrays are kept, since a writer may be pickled and an address would not survive that.
-        self._arguments = rows.times, rows.values.T, series, routes, sizes.array
+        self._arguments = panel.rows.times, panel.rows.series, raw, series, rescalings, table
 
     def add_to(
         self, program: Program, firsts: Array, targets: Mapping[str, SampleAddresses]
@@ -74,55 +101,120 @@ def _locate(base: int, offsets: Int64s, count: int, addresses: Int64s) -> None:
 @Kernel
 def _write(
     times: Int64s,
+    numbers: Int64s,
     raw: Float64s,
     series: Float64s,
-    routes: Address,
-    sizes_at: Address,
+    rescalings: Float64s,
+    table: Address,
     firsts: Int64s,
     count: int,
     addresses: Int64s,
 ) -> None:
-    sizes = record(sizes_at, _SIZES)
-    rows, inputs, outputs = sizes.rows, sizes.inputs, sizes.outputs
+    sizes = record(table, _SIZES)
+    rows, outputs, targets, item = sizes.rows, sizes.outputs, sizes.future, sizes.item
     depth, span, horizon = sizes.depth, sizes.span, sizes.horizon
+    picks = pointer(table + 8 * _SIZE_WORDS, np.int64)
+    routes = address_of(picks) + 8 * (targets + sizes.known + sizes.static)
+    ids = pointer(routes + 16 * outputs, np.int64)
     centres = pointer(address_of(stack_words(_GROUP)), np.float64)
     factors = pointer(address_of(stack_words(_GROUP)), np.float64)
     bypass_cache = 4 * count * outputs * depth >= _CACHED_BYTES
+    ahead = _GROUP // max(min(outputs, _GROUP), 1) if 8 * rows * outputs >= _CACHED_BYTES else count
     for sample in range(count):
+        # Shuffled windows lie anywhere in memory, so those of a later sample are asked for now.
+        if sample + ahead < count:
+            end = firsts[sample + ahead] + span
+            prefetch(address_of(times) + 8 * (end - 1))
+            prefetch(address_of(numbers) + 8 * (end - 1))
+            for field in range(min(outputs, _GROUP)):
+                source = nth_record(routes, ROUTE, field).source
+                _fetch(_from(series, source * rows + end - depth), depth)
+            for field in range(min(targets, _GROUP)):
+                _fetch(_from(raw, picks[field] * rows + end), horizon)
+            for field in range(min(sizes.known, _GROUP)):
+                _fetch(_from(raw, picks[targets + field] * rows + end - depth), depth + horizon)
         end = firsts[sample] + span
         past, loc = addresses[_PAST * count + sample], addresses[_LOC * count + sample]
         scale, future = addresses[_SCALE * count + sample], addresses[_FUTURE * count + sample]
-        time = addresses[_TIME * count + sample]
+        time, id = addresses[_TIME * count + sample], addresses[_ID * count + sample]
+        known, static = addresses[_KNOWN * count + sample], addresses[_STATIC * count + sample]
+        number = numbers[end - 1] if id or sizes.is_fitted else 0
         if time:
             pointer(time, np.int64)[0] = times[end - 1]
-        for first in range(0, max(inputs, outputs), _GROUP):
+        if id:
+            pointer(id, np.int64)[0] = ids[number]
+        for first in range(0, max(targets, outputs), _GROUP):
             for field in range(first, min(first + _GROUP, outputs)):
                 if field + _GROUP < outputs:
                     later = nth_record(routes, ROUTE, field + _GROUP)
-                    ahead = _from(series, later.source * rows + end - depth)
-                    for line in range(0, min(8 * (depth + horizon), _PREFETCHED_BYTES), 64):
-                        prefetch(address_of(ahead) + line)
+                    _fetch(_from(series, later.source * rows + end - depth), depth + horizon)
                 route = nth_record(routes, ROUTE, field)
                 x = _from(series, route.source * rows + end - depth)
                 centre, spread = centre_and_spread(route.operation, x, depth)
                 centres[field - first], factors[field - first] = centre, 1 / spread
+                if sizes.is_fitted:  # As `after_rescaling` does it.
+                    at = 2 * number * outputs + field
+                    centre = rescalings[at] + rescalings[at + outputs] * _rounded(centre, item)
+                    spread = rescalings[at + outputs] * _rounded(spread, item)
                 if loc:
-                    pointer(loc, np.float32)[field] = centre
+                    _store(centre, loc + item * field, item)
                 if scale:
-                    pointer(scale, np.float32)[field] = spread
+                    _store(spread, scale + item * field, item)
             for field in range(first, first + _GROUP):
                 if past and field < outputs:
                     x = _from(series, nth_record(routes, ROUTE, field).source * rows + end - depth)
-                    y = pointer(past + 4 * field * depth, np.float32)
                     centre, factor = centres[field - first], factors[field - first]
-                    write_rescaled(x, y, depth, centre, factor, bypass_cache)
+                    _write_row(
+                        x, past + item * field * depth, item, depth, centre, factor, bypass_cache
+                    )
                 # A field's future usually follows its past in memory, so it is in the cache now.
-                if future and field < inputs:
-                    y = pointer(future + 4 * field * horizon, np.float32)
-                    write_rescaled(_from(raw, field * rows + end), y, horizon, 0.0, 1.0, False)
+                if future and field < targets:
+                    x = _from(raw, picks[field] * rows + end)
+                    _write_row(x, future + item * field * horizon, item, horizon, 0.0, 1.0, False)
+        for field in range(sizes.known if known else 0):
+            x, width = _from(raw, picks[targets + field] * rows + end - depth), depth + horizon
+            _write_row(x, known + item * field * width, item, width, 0.0, 1.0, False)
+        for field in range(sizes.static if static else 0):
+            _store(
+                raw[picks[targets + sizes.known + field] * rows + end - 1],
+                static + item * field,
+                item,
+            )
     finish_stores()
 
 
 @helper
 def _from(values: Float64s, index: int) -> Float64s:
     return pointer(address_of(values) + 8 * index, np.float64)
+
+
+@inline_helper
+def _fetch(values: Float64s, count: int) -> None:
+    for line in range(0, min(8 * count + 56, _PREFETCHED_BYTES), 64):
+        prefetch(address_of(values) + line)
+
+
+@inline_helper
+def _rounded(value: float, item: int) -> float:
+    """`item` is the bytes of a number in the output."""
+    return float(np.float64(np.float32(value))) if item == 4 else value
+
+
+@inline_helper
+def _store(value: float, address: int, item: int) -> None:
+    if item == 4:
+        pointer(address, np.float32)[0] = value
+    else:
+        pointer(address, np.float64)[0] = value
+
+
+@inline_helper
+def _write_row(
+    x: Float64s, address: int, item: int, count: int, centre: float, factor: float, bypass: bool
+) -> None:
+    if item == 4:
+        write_rescaled(x, pointer(address, np.float32), count, centre, factor, bypass)
+    else:
+        y = pointer(address, np.float64)
+        for column in range(count):
+            y[column] = (x[column] - centre) * factor

@@ -2,14 +2,15 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from stoker.devices.protocol import Device
-from stoker.errors import ConfigError
+from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import Array, Field
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part
@@ -18,20 +19,34 @@ from stoker.sources.model.view import View
 from stoker.sources.ops import splits, subsets
 from stoker.sources.ops.windows import windows
 from stoker.sources.source import Source, StoredSource
-from stoker.streams.clock import DAWN, Duration, Instant, format_time
+from stoker.streams.clock import DAWN, DUSK, Duration, Instant, format_time
 from stoker.streams.feeds.feed import Feed, require_feed
-from stoker.streams.feeds.times import parse_instants
-from stoker.streams.gaps import evident_max_gap, parse_max_gap, rows_after_gaps
+from stoker.streams.feeds.times import parse_instant
+from stoker.streams.gaps import (
+    evident_max_gap,
+    only_step,
+    parse_max_gap,
+    run_starts,
+    steps_within_series,
+)
 from stoker.streams.history import History
-from stoker.streams.stages.chain import Stages
+from stoker.streams.known import KnownEntries, KnownFields
+from stoker.streams.missing import holding_nan, warn_of_nan
+from stoker.streams.names import DefaultChoice, Names, parse_names
+from stoker.streams.recipe import Recipe, parse_dtype, parse_nan
+from stoker.streams.stages.chain import Stages, parse_stages
 from stoker.units import parse_count
+
+_KEEP_AND_WARN = DefaultChoice("keep")
 
 
 class Windows(StoredSource):
-    """Every `stride`-th window over the rows that `feed` has now, which are kept in memory.
+    """Every `stride`-th window of each series that `feed` has now. Its rows are kept in memory.
 
     A sample holds `past`, which equals a `Preprocessor`'s values at `time`; `loc` and `scale` if a
-    stage rescales; and the next `horizon` raw rows as `future`. None reaches across a gap.
+    stage rescales; and the next `horizon` raw rows of `target` as `future`. Where asked for, it
+    also has its series' `id`, the raw `known` fields over both past and horizon, and the newest
+    values of the `static` ones. None reaches across a gap.
     `device` is where the stages run, which matters only to one that has just a kernel.
     """
 
@@ -45,23 +60,55 @@ class Windows(StoredSource):
         stride: int = 1,
         max_gap: Duration | None = "auto",
         device: str | Device = "cpu",
+        target: Names | None = None,
+        known: KnownEntries = (),
+        static: Names = (),
+        nan: str = _KEEP_AND_WARN,
+        dtype: str = "float32",
     ) -> None:
-        stride = parse_count(stride, "stride")
+        stride, stages = parse_count(stride, "stride"), parse_stages(stages)
         self.max_gap = None if max_gap == "auto" else parse_max_gap(max_gap)
-        self._history = history = History(require_feed(feed), depth, horizon, stages, device)
+        recipe = Recipe(
+            require_feed(feed).fields,
+            parse_count(depth, "depth"),
+            tuple(stages),
+            parse_count(horizon, "horizon", minimum=0),
+            KnownFields.parse(known, stages),
+            () if isinstance(static, Sized) and not len(static) else parse_names(static, "static"),
+            parse_nan(nan),
+            parse_dtype(dtype),
+        )
+        self.future_fields = feed.fields if target is None else parse_names(target, "target")
+        if target is not None and (told := set(self.future_fields) & set(recipe.known.read)):
+            raise ConfigError(f"{min(told)!r} is a target, so known= would give away its future")
+        self._history = history = History(feed, recipe, self.future_fields, device)
+        self.past_fields, self.known_fields = history.past_fields, recipe.known.names
+        steps = steps_within_series(history.panel.rows)
         if max_gap == "auto":
-            self.max_gap = evident_max_gap(history.rows.times)
-        self.past_fields, self.future_fields = history.past_fields, feed.fields
-        self._feed_name = feed._name
+            self.max_gap = evident_max_gap(steps)
+        self._recipe = replace(
+            recipe,
+            max_gap=self.max_gap,
+            has_ids=history.panel.has_ids,
+            step=only_step(steps, self.max_gap),
+            past_fields=history.past_fields,
+            history=history.span - history.depth,
+        )
+        self._warn_if_static_varies()
         rows = self._view_of_rows()
         # The sources say where windows start. The history computes a whole one from its start.
         starts = windows(rows, history.span + history.horizon, stride, across_files=False)
-        super().__init__(replace(starts, layouts=rows.layouts))
+        super().__init__(self._judge_nan(replace(starts, layouts=rows.layouts), nan))
 
     def name(self, index: int) -> str:
         first = self._view.samples.rows(np.array([self._checked(index)]))[0]
-        time = self._history.rows.times[first + self._history.span - 1]
-        return f"{self._feed_name}, window at {format_time(time)}"
+        panel = self._history.panel
+        time = panel.rows.times[first + self._history.span - 1]
+        return f"{panel.name_series(first)}, window at {format_time(time)}"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that serving must share with training, as JSON, for `Preprocessor.load`."""
+        self._recipe.save(path)
 
     def split(  # type: ignore[override]
         self, fractions: Sequence[float], seed: int = 0, *, by: str = "time", shuffle: bool = False
@@ -71,29 +118,70 @@ class Windows(StoredSource):
             raise ConfigError("windows overlap, so they are split by time and never shuffled")
         parts = splits.split(self._view, fractions, seed, "sample", shuffle=False)
         ends = np.cumsum([len(part.samples) for part in parts[:-1]], dtype=np.int64)
-        first_targets = np.append(np.sort(self._targets()[0]), len(self._history.rows.times))
-        return self._cut(first_targets[ends])
+        clock = self._clock()
+        return self._cut(np.append(np.sort(clock[self._targets()[0]]), DUSK)[ends], clock)
 
     def split_at(self, *times: Instant) -> list[Self]:
         """Parts whose `future` lies before the first of `times`, between two, or from the last."""
-        cuts = np.array([parse_instants([time], "split_at")[0] for time in times], np.int64)
+        cuts = np.array([parse_instant(time, "split_at") for time in times], np.int64)
         if (np.diff(cuts) <= 0).any():
             raise ConfigError(f"split_at needs times that rise, not {times}")
-        return self._cut(self._history.rows.times.searchsorted(cuts))
+        return self._cut(cuts, self._history.panel.rows.times)
 
     def _view_of_rows(self) -> View:
         """Row n holds the window that starts there. Each run between gaps acts as a file."""
-        rows = self._history.rows
-        gaps = [row for row in rows_after_gaps(rows, DAWN, self.max_gap) if row]
-        runs = np.split(rows.values, gaps)
-        starts = [f" from {format_time(time)}" for time in rows.times[[0, *gaps]]] if gaps else [""]
+        panel, fields = self._history.panel, self._history.fields
+        starts = run_starts(panel.rows, self.max_gap)
+        runs = np.split(panel.rows.values, starts[1:])
+        # Of each of a panel's many runs, the two ends are enough to recognise it.
+        marks = [ArrayPart(x[:: max(len(x) - 1, 1)] if panel.has_ids else x) for x in runs]
+        labels = [panel.name]
+        if len(starts) > 1:
+            times = map(format_time, panel.rows.times[starts])
+            labels = [
+                f"{panel.name_series(x)} from {y}" for x, y in zip(starts, times, strict=True)
+            ]
         columns = tuple(
-            Column(name, tuple(_ComputedPart(field, run) for run in runs))
-            for name, field in self._history.fields.items()
+            Column(name, tuple(map(_ComputedPart, itertools.repeat(field), map(len, runs), marks)))
+            for name, field in fields.items()
         )
-        labels = tuple(self._feed_name + start for start in starts)
-        table = Table(labels, columns, self._history.open_reader)
-        return View.of(table, {column.name: Member.whole(column) for column in columns})
+        members = {column.name: Member.whole(column) for column in columns}
+        if categories := panel.categories:
+            members["id"] = replace(members["id"], categories=tuple(categories))
+        return View.of(Table(tuple(labels), columns, self._history.open_reader), members)
+
+    def _judge_nan(self, view: View, nan: str) -> View:
+        if nan == "keep" and nan is not _KEEP_AND_WARN:
+            return view
+        firsts = view.samples.rows(np.arange(len(view.samples)))
+        if nan == "keep":
+            warn_of_nan(self._history, firsts)
+            return view
+        found = holding_nan(self._history, firsts)
+        is_whole = ~np.any([*found.values()], axis=0)
+        if not is_whole.any():
+            where = " or ".join(name for name, holds in found.items() if holds.any())
+            raise DataError(
+                f'nan="drop" leaves none of {len(firsts)} windows, since each has NaN in {where}; '
+                "add the stage Fill(), or choose fewer fields with fields= and target="
+            )
+        return view if is_whole.all() else subsets.subset(view, is_whole)
+
+    def _warn_if_static_varies(self) -> None:
+        history = self._history
+        series = history.panel.rows.series
+        for name, field in zip(self._recipe.static, history.picks.static, strict=True):
+            changes = (np.abs(np.diff(history.raw[field])) > 0) & (series[1:] == series[:-1])
+            if changes.any():
+                warn(
+                    f"{history.panel.name_series(int(changes.argmax()))}: the static field "
+                    f"{name!r} changes, so each window has the value of its newest row"
+                )
+
+    def _clock(self) -> Array:
+        """What orders the rows in a split. Only within one series may a cut part equal times."""
+        panel = self._history.panel
+        return panel.rows.times if len(panel.ids) > 1 else np.arange(len(panel.rows.times))
 
     def _targets(self) -> tuple[Array, Array]:
         """Each window's first and last target row. Without a horizon that is its newest row."""
@@ -101,15 +189,17 @@ class Windows(StoredSource):
         last = self._view.samples.rows(np.arange(len(self))) + (span + horizon - 1)
         return last - max(horizon - 1, 0), last
 
-    def _cut(self, rows: Array) -> list[Self]:
-        (first, last), times = self._targets(), self._history.rows.times
+    def _cut(self, cuts: Array, clock: Array) -> list[Self]:
+        (first, last), times = self._targets(), self._history.panel.rows.times
+        begins, ends = clock[first], clock[last]
         parts: list[Self] = []
-        for start, end in itertools.pairwise([0, *rows, len(times)]):
-            inside = (first >= start) & (last < end)
+        for start, end in itertools.pairwise([DAWN, *cuts, DUSK]):
+            inside = (begins >= start) & (ends < end)
             if not inside.any():
+                span = format_time(times[first].min()), format_time(times[last].max())
                 raise ConfigError(
-                    f"the split leaves part {len(parts) + 1} of {len(rows) + 1} empty; the targets "
-                    f"go from {format_time(times[first[0]])} to {format_time(times[last[-1]])}"
+                    f"the split leaves part {len(parts) + 1} of {len(cuts) + 1} empty; the targets "
+                    f"go from {span[0]} to {span[1]}"
                 )
             parts.append(self._with_view(subsets.subset(self._view, inside)))
         return parts
@@ -124,15 +214,17 @@ class Windows(StoredSource):
     def _with_view(self, view: View) -> Self:
         derived = copy.copy(self)
         derived._view, derived.fields = view, view.decoded_fields
+        derived.categories = {x: y for x, y in self.categories.items() if x in view.fields}
+        derived.categories |= view.categories
         return derived
 
 
 class _ComputedPart(Part):
     """A computed field over one run. The run's raw values tell a checkpoint which data this is."""
 
-    def __init__(self, field: Field, run: Array) -> None:
-        super().__init__((len(run), *field.shape), field.dtype)
-        self._run = run
+    def __init__(self, field: Field, rows: int, raw: ArrayPart) -> None:
+        super().__init__((rows, *field.shape), field.dtype)
+        self._raw = raw
 
     def excerpts(self) -> Iterator[bytes]:
-        return ArrayPart(self._run).excerpts()
+        return self._raw.excerpts()

@@ -130,16 +130,15 @@ def test_times_that_are_floats_are_the_same_in_every_format(tmp_path, suffix):
     assert times.tolist() == [0, 10_000, 300_000_000, 1_700_000_000_100_000_000]
 
 
-def test_a_file_that_is_newest_first_is_told_so(read):
-    with pytest.warns(stoker.StokerWarning, match="oldest first"):
-        read("date,x\n" + "".join(f"2024-01-0{day},1\n" for day in (4, 3, 2, 1))).load()
-
-
 def test_what_is_no_file_of_rows_is_sent_elsewhere(read):
     with pytest.raises(stoker.ConfigError, match="SQLite database"):
         read(b"SQLite format 3\0" + bytes(range(256)))
-    with pytest.raises(stoker.ConfigError, match="not a DataFrame"):
-        streams.read(pd.DataFrame())
+    with pytest.raises(stoker.ConfigError, match="not a list"):
+        streams.read([1, 2])
+    with pytest.raises(stoker.ConfigError, match=r"is JSON.*pandas\.read_json"):
+        read('{"time": "2024-01-01", "x": 1}\n{"time": "2024-01-02", "x": 2}\n')
+    with pytest.raises(stoker.ConfigError, match="workbook"):
+        read(b"PK\3\4" + bytes(range(256)))
     with pytest.raises(stoker.ConfigError, match="not a URL") as refusal:
         streams.read("postgresql://user:secret@/name")
     assert "secret" not in str(refusal.value)
@@ -165,7 +164,6 @@ def test_local_times_through_the_doubled_hour(read_times, monkeypatch, step):
     ("text", "options", "message"),
     [
         ("", {}, "no header line"),
-        ("2024-01-01,1\n2024-01-02,2\n", {}, "no header line"),
         (CLEAN, {"time": "stamp"}, "time: .* no column 'stamp', only date, a, b"),
         (CLEAN, {"fields": ["a", "c"]}, "fields: .* no column 'c'"),
         (CLEAN, {"fields": ["date"]}, "time cannot be a field"),

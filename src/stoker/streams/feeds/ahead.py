@@ -1,5 +1,6 @@
 """Feeds over stored rows, which a worker reads ahead of the consumer."""
 
+import abc
 import collections
 import functools
 import threading
@@ -10,7 +11,9 @@ from typing import TypeAlias
 from stoker.prefetch.pool import Pool
 from stoker.streams.clock import parse_seconds, seconds_until
 from stoker.streams.feeds.feed import Counts, EndOfStream, Feed, FeedCursor, TimedRows
+from stoker.streams.feeds.ids import SeriesIds
 from stoker.streams.feeds.order import OrderPolicy, Sorter
+from stoker.streams.feeds.start import Start
 
 # Blocks as they are stored. None means that there is nothing now, and asks for a pause.
 Blocks: TypeAlias = Iterator[TimedRows | None]
@@ -19,28 +22,37 @@ _BLOCKS_AHEAD = 2
 
 
 class StoredFeed(Feed):
-    """A feed over a file or a table, which can be read again from the start.
-
-    Each call of `blocks(live)` starts from the first row.
-    """
+    """A feed over a file or a table, which can be read again from the start."""
 
     def __init__(
         self,
         name: str,
         fields: tuple[str, ...],
-        blocks: Callable[[bool], Blocks],
+        ids: SeriesIds,
         policy: OrderPolicy,
+        follow: bool,
         poll: float,
     ) -> None:
-        super().__init__(name, fields)
-        self._blocks = blocks
+        super().__init__(name, fields, ids)
         self._policy = policy
+        self._follow = follow
         self._poll = parse_seconds(poll, "poll")
 
-    def _open(self, live: bool) -> FeedCursor:
+    @property
+    def _is_finished(self) -> bool:
+        return not self._follow
+
+    @abc.abstractmethod
+    def _blocks(self, follow: bool, start: Start | None) -> Blocks:
+        """One reading. A worker takes its blocks, so the work belongs in a generator."""
+
+    def _open(self, live: bool, start: Start | None = None) -> FeedCursor:
+        return self._cursor(self._blocks(live and self._follow, start))
+
+    def _cursor(self, blocks: Blocks) -> FeedCursor:
         self.counts = Counts()
-        sorter = Sorter(self._name, len(self.fields), self._policy, self.counts)
-        return _ReadAhead(self._blocks(live), sorter, self._poll)
+        sorter = Sorter(self._name, len(self.fields), self._ids, self._policy, self.counts)
+        return _ReadAhead(blocks, sorter, self._poll)
 
 
 class _ReadAhead(FeedCursor):

@@ -1,5 +1,6 @@
 """Small operations on Arrow columns, and the error that points at one cell."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,14 @@ class BadCell(DataError):
         self.row = row
 
 
-def require(good: Any, column: Any, problem: str) -> None:
+def require(good: Any, column: Any, problem: str, error: type[BadCell] = BadCell) -> None:
     """Raise for the first cell of `column` that is not `good`."""
     good = np.asarray(good)
     if not good.all():
         row = first(~good)
         value = column[row]
         shown = repr(str(value)[:80]) if getattr(value, "is_valid", True) else "an empty cell"
-        raise BadCell(row, f"{shown} {problem}")
+        raise error(row, f"{shown} {problem}")
 
 
 def first(mask: Array) -> int:
@@ -40,6 +41,41 @@ def is_text(column: Any) -> bool:
 def holds_instants(column: Any) -> bool:
     types = library("pyarrow").types
     return bool(types.is_timestamp(column.type) or types.is_date(column.type))
+
+
+def decoded(column: Any) -> Any:
+    """One plain array, from chunks or from the codes of a dictionary."""
+    arrow = library("pyarrow")
+    if isinstance(column, arrow.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column.dictionary_decode() if arrow.types.is_dictionary(column.type) else column
+
+
+def to_arrow(values: Sequence[Any]) -> Any:
+    """Python's values as an array. If their types are mixed, or unknown to Arrow, it is of text."""
+    arrow = library("pyarrow")
+    try:
+        array = arrow.array(values)
+    except (arrow.ArrowException, OverflowError, TypeError):
+        array = None
+    if array is None or isinstance(array, arrow.ExtensionArray):
+        return arrow.array([None if value is None else str(value) for value in values])
+    return array
+
+
+def row_codes(columns: Sequence[Any]) -> Array:
+    """A number for each row, equal for equal rows. They count up in order of appearance."""
+    codes: Array = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        if column.null_count < len(column):
+            encoded = column.dictionary_encode(null_encoding="encode")
+            own = encoded.indices.to_numpy()
+            codes = library("pandas").factorize(codes * len(encoded.dictionary) + own)[0]
+    return codes
+
+
+def count_distinct(columns: Sequence[Any]) -> int:
+    return int(row_codes(columns).max(initial=-1)) + 1
 
 
 def matches(text: Any, pattern: str) -> Array:

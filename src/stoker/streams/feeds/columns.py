@@ -1,38 +1,25 @@
-"""Which columns of a table are the time and the fields, and their conversion to rows."""
+"""Which columns of a table are the time, the id and the fields, and their conversion to rows."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from stoker.errors import ConfigError, DataError, warn
 from stoker.streams.extras import library
-from stoker.streams.feeds.cells import BadCell, blank_out, holds_instants, is_text
+from stoker.streams.feeds.cells import BadCell, blank_out, matches
 from stoker.streams.feeds.feed import TimedRows
+from stoker.streams.feeds.ids import WHOLE_NUMBER, SeriesIds
+from stoker.streams.feeds.long_tables import evident_id
 from stoker.streams.feeds.numbers import NumberReader
-from stoker.streams.feeds.times import TimeReader, TimeSpelling
-from stoker.streams.names import Names, parse_names, repeated
+from stoker.streams.feeds.time_columns import day_comes_first, find_clock, guess_time, join_time
+from stoker.streams.feeds.times import TimeReader, TimeSpelling, zone_without_summer
+from stoker.streams.names import Names, find_columns, parse_names, repeated
 
-_USUAL_TIME_COLUMNS = [["timestamp"], ["datetime"], ["date", "time"], ["date"], ["time"], ["ts"]]
-
-
-def _plain(name: str) -> str:
-    return name.strip().casefold()
-
-
-def find_columns(header: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
-    """Where `wanted` are. Letter case and outer spaces matter only if a name needs them."""
-    plain = [_plain(name) for name in header]
-    if not all(_plain(name) in plain for name in wanted):
-        return None
-    return [header.index(n) if n in header else plain.index(_plain(n)) for n in wanted]
-
-
-def find_time(header: Sequence[str], time: Names | None) -> list[int] | None:
-    choices = _USUAL_TIME_COLUMNS if time is None else [list(parse_names(time, "time"))]
-    return next(filter(None, (find_columns(header, names) for names in choices)), None)
+# Takes Arrow arrays by column number, and a function that names a row in an error.
+Converter: TypeAlias = Callable[[Any, Callable[[int], str]], TimedRows]
 
 
 @dataclass(frozen=True)
@@ -41,13 +28,17 @@ class TableOptions:
 
     time: Names | None
     fields: Names | None
+    id: Names | None
     spelling: TimeSpelling
     missing: tuple[list[float], list[str]]
     decimal: str | None = "."
 
 
 class TableColumns:
-    """The time and value columns of a table, chosen from its header and its first rows."""
+    """The time, id and value columns of a table, chosen from its header and its first rows.
+
+    `unused` are no fields by default. In a table that is all `text`, an id may be a number.
+    """
 
     def __init__(
         self,
@@ -55,49 +46,98 @@ class TableColumns:
         header: Sequence[str],
         sample: Sequence[Any],
         options: TableOptions,
+        *,
+        unused: Sequence[str] = (),
+        text: bool = False,
         point_is_usual: bool = True,
-        counter: str | None = None,
+        joins_clock: bool = True,
     ) -> None:
         self._name = name
         self._header = header
         self._options = options
         self._point_is_usual = point_is_usual
-        self.time = self._choose_time(sample)
+        self.id = [] if options.id is None else self._find(options.id, "id")
+        self._ids_are_numbers = text and all(
+            matches(blank_out(sample[index], [""]), WHOLE_NUMBER).all() for index in self.id
+        )
+        if options.time is None:
+            self.time = guess_time(header, sample, self.id)
+            if joins_clock and len(self.time) == 1:
+                self.time += find_clock(sample, self.time[0], self.id)
+        else:
+            self.time = self._find(options.time, "time")
+        self._spelling = options.spelling
+        if options.spelling.dayfirst is None:
+            self._spelling = replace(self._spelling, dayfirst=day_comes_first(header[self.time[0]]))
         if options.fields is None:
-            self.values = self._numeric_columns(sample, counter)
+            self.values = self._numeric_columns(sample, unused)
             self.fields = tuple(header[index].strip() for index in self.values)
         else:
             self.fields = parse_names(options.fields, "fields")
-            self.values = [self._find(field, "fields") for field in self.fields]
+            self.values = self._find(self.fields, "fields")
         if set(self.values) & set(self.time):
             raise ConfigError(f"{name}: the time cannot be a field too; Calendar derives features")
-        if twice := set(repeated(header)) & {header[index] for index in self.time + self.values}:
+        if set(self.id) & set(self.time):
+            raise ConfigError(f"{name}: {header[self.time[0]]!r} is both the id and the time")
+        if twice := set(repeated(header)) & {header[index] for index in self.selected()}:
             raise DataError(f"{name} has more than one column called {min(twice)!r}")
 
-    def converter(self) -> Callable[[Any, Callable[[int], str]], TimedRows]:
-        """A function that turns blocks into rows, for one reading of the table.
+    def selected(self, with_values: bool = True) -> list[int]:
+        return list(dict.fromkeys(self.time + self.id + self.values * with_values))
 
-        It takes Arrow arrays by column number, and a function that names a row in an error.
-        """
-        options = self._options
-        times = TimeReader(options.spelling)
+    def converter(self, ids: SeriesIds, with_values: bool = True) -> Converter:
+        """A function that turns blocks into rows, for one reading of the table."""
+        options, wanted = self._options, self.values * with_values
+        times = TimeReader(self._spelling)
         numbers = NumberReader(options.decimal, options.missing, self._point_is_usual)
 
         def convert(arrays: Any, name_row: Callable[[int], str]) -> TimedRows:
-            with self._blaming(self.time[0], name_row):
-                stamps = times.read(_join_time([arrays[index] for index in self.time]))
-            numbers.find_decimal_mark([arrays[index] for index in self.values])
-            values = np.empty((len(stamps), len(self.values)))
-            for field, index in enumerate(self.values):
-                with self._blaming(index, name_row):
-                    values[:, field] = numbers.read(arrays[index])
-            return TimedRows(stamps, values)
+            with self._blaming(self.id, name_row):
+                own = [arrays[index] for index in self.id]
+                series = ids.numbers(own, len(arrays[self.time[0]]), self._ids_are_numbers)
+            with self._blaming(self.time[:1], name_row):
+                stamps = times.read(self._time_of(arrays), series)
+            numbers.find_decimal_mark([arrays[index] for index in wanted])
+            values = np.empty((len(wanted), len(stamps)))
+            for field, index in enumerate(wanted):
+                with self._blaming([index], name_row):
+                    values[field] = numbers.read(arrays[index])
+            return TimedRows(stamps, values.T, series)
 
         return convert
 
+    def read_time(self, column: Any) -> int:
+        """The first of an Arrow array, as the time column would give it."""
+        with self._blaming(self.time, lambda row: f"at {column[row]}"):
+            return int(TimeReader(self._spelling).read(join_time([column], as_written=True))[0])
+
+    def allow_for_a_fixed_clock(self, sample: Sequence[Any]) -> None:
+        """A logger whose rows run on through the hour that clocks skip keeps no summer time."""
+        if zone := zone_without_summer(self._spelling, self._time_of(sample)):
+            warn(
+                f"{self._name}: its rows run on through the hour that clocks in "
+                f"{self._spelling.tz} skip, so all are read as winter time; pass tz={zone!r}"
+            )
+            self._spelling = replace(self._spelling, tz=zone)
+
+    def warn_if_several_series(self, sample: Sequence[Any]) -> None:
+        if self.id:
+            return
+        others = {x: sample[n] for n, x in enumerate(self._header) if x and n not in self.time}
+        if found := evident_id([sample[index] for index in self.time], others):
+            argument = found if len(found) > 1 else found[0]
+            warn(
+                f"{self._name} looks like several series, and they are mixed into one; to keep "
+                f"them apart, pass id={argument!r}. If that is part of the time, add it to time="
+            )
+
+    def _time_of(self, arrays: Any) -> Any:
+        parts = [arrays[index] for index in self.time]
+        return join_time(parts, as_written=self._spelling.time_format is not None)
+
     @contextlib.contextmanager
-    def _blaming(self, index: int, name_row: Callable[[int], str]) -> Iterator[None]:
-        column = f"column {self._header[index]!r}"
+    def _blaming(self, columns: list[int], name_row: Callable[[int], str]) -> Iterator[None]:
+        column = f"column {' or '.join(repr(self._header[index]) for index in columns)}"
         try:
             yield
         except BadCell as bad:
@@ -105,34 +145,24 @@ class TableColumns:
         except (library("pyarrow").ArrowException, ValueError) as error:
             raise DataError(f"{self._name}, {column} cannot be read: {error}") from None
 
-    def _choose_time(self, sample: Sequence[Any]) -> list[int]:
-        if self._options.time is None:
-            typed = [index for index, column in enumerate(sample) if holds_instants(column)]
-            return find_time(self._header, None) or typed[:1] or [0]
-        return [self._find(name, "time") for name in parse_names(self._options.time, "time")]
+    def _find(self, names: Names, argument: str) -> list[int]:
+        found = []
+        for name in parse_names(names, argument):
+            if not (place := find_columns(self._header, [name])):
+                known = ", ".join(filter(None, self._header))
+                raise ConfigError(f"{argument}: {self._name} has no column {name!r}, only {known}")
+            found += place
+        return found
 
-    def _find(self, wanted: str, argument: str) -> int:
-        if found := find_columns(self._header, [wanted]):
-            return found[0]
-        known = ", ".join(filter(None, self._header))
-        raise ConfigError(f"{argument}: {self._name} has no column {wanted!r}, only {known}")
-
-    def _numeric_columns(self, sample: Sequence[Any], counter: str | None) -> list[int]:
+    def _numeric_columns(self, sample: Sequence[Any], unused: Sequence[str]) -> list[int]:
         numbers = NumberReader(None, self._options.missing, False)
-        named = [i for i, name in enumerate(self._header) if name.strip() and i not in self.time]
-        named = [index for index in named if self._header[index] != counter]
+        named = [i for i, name in enumerate(self._header) if name.strip() and name not in unused]
+        named = [index for index in named if index not in self.time + self.id]
         numeric = [index for index in named if numbers.holds_numbers(sample[index])]
         others = ", ".join(repr(self._header[index]) for index in named if index not in numeric)
         if not numeric:
             raise DataError(f"{self._name} has no column of numbers beside its time")
         if others:
-            warn(f"{self._name}: no numbers in {others}, so it is left out; choose with fields=")
+            advice = "choose with fields=" + ", or pass id= if it names series" * (not self.id)
+            warn(f"{self._name}: no numbers in {others}, so it is left out; {advice}")
         return numeric
-
-
-def _join_time(parts: list[Any]) -> Any:
-    """The time column, or a date column and a time-of-day column as one."""
-    if len(parts) == 1 and not is_text(parts[0]):
-        return parts[0]
-    texts = [blank_out(part, [""]) for part in parts]
-    return library("pyarrow.compute").binary_join_element_wise(*texts, " ")

@@ -6,21 +6,24 @@ import functools
 import io
 import itertools
 import os
+import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stoker.errors import ConfigError, DataError
+from stoker.errors import ConfigError, DataError, warn
 from stoker.streams.extras import library
 from stoker.streams.feeds.ahead import Blocks
 from stoker.streams.feeds.cells import blank_out
 from stoker.streams.feeds.columns import TableColumns, TableOptions
 from stoker.streams.feeds.csv_layout import find_layout, records
+from stoker.streams.feeds.ids import SeriesIds
 
 _READ_BYTES = 1 << 20
 _LONGEST_LINE = 1 << 24
+_SUMMARY = re.compile(r"(?i)\W*(grand |sub)?(total|sum|mean|av|min|max|count)")
 
 
 class CsvFile:
@@ -38,22 +41,50 @@ class CsvFile:
         with contextlib.closing(self._runs(live=False)) as runs:
             head = next(runs, "")
         self._layout = layout = find_layout(str(path), head, separator, options.time)
-        sample = self._parse(_drop_lines(head, layout.header_lines), layout.header_lines)
+        # Files that were joined, and loggers that started again, repeat their header.
+        self._header_line = ["", *head.split("\n", layout.header_lines)][-2]
+        body, _ = layout.split_footer(self._without_headers(head, layout.header_lines))
+        self.sample = sample = self._parse(body, layout.header_lines)
         # Where cells are parted by semicolons, 1.234 may well be a thousand and more.
         point_is_usual = layout.separator != ";"
-        self.columns = TableColumns(str(path), layout.header, sample, options, point_is_usual)
-        self.columns.converter()(sample, self._row_namer(head, 0, layout.header_lines))
+        self.columns = columns = TableColumns(
+            str(path), layout.header, sample, options, text=True, point_is_usual=point_is_usual
+        )
+        columns.allow_for_a_fixed_clock(sample)
+        convert = columns.converter(SeriesIds(str(path), bool(columns.id)))
+        convert(sample, self._row_namer(body, layout.header_lines))
 
-    def blocks(self, live: bool) -> Blocks:
-        convert = self.columns.converter()
-        lines_before, header_lines = 0, self._layout.header_lines
-        for text in self._runs(live and self._follow):
+    def blocks(self, ids: SeriesIds, follow: bool, with_values: bool) -> Blocks:
+        convert = self.columns.converter(ids, with_values)
+        lines_before = header_lines = self._layout.header_lines
+        footer = ""
+        for text in self._runs(follow):
             if not text:
                 yield None
                 continue
-            arrays = self._parse(_drop_lines(text, header_lines), lines_before + header_lines)
-            yield convert(arrays, self._row_namer(text, lines_before, header_lines))
-            lines_before, header_lines = lines_before + text.count("\n"), 0
+            # Lines are a footer only if no data follows them.
+            lines = footer + self._without_headers(text, header_lines)
+            body, footer = self._layout.split_footer(lines)
+            if len(footer) > _LONGEST_LINE:
+                body, footer = body + footer, ""
+            yield convert(self._parse(body, lines_before), self._row_namer(body, lines_before))
+            lines_before, header_lines = lines_before + body.count("\n"), 0
+        if with_values:
+            self._warn_of_numbers_in(footer, lines_before)
+
+    def _without_headers(self, text: str, leading: int) -> str:
+        """Later copies of the header become blank lines, so that the others keep their numbers."""
+        text = text.split("\n", leading)[-1]
+        if self._header_line and self._header_line in text:
+            return re.sub(rf"(?m)^\ufeff?{re.escape(self._header_line)}$", "", text)
+        return text
+
+    def _warn_of_numbers_in(self, footer: str, lines_before: int) -> None:
+        for line, cells in records(footer, self._layout.separator):
+            is_whole = len(cells) == len(self._layout.header) and not _SUMMARY.match("".join(cells))
+            if is_whole and any(re.fullmatch(r"[-+ ]*[\d.,]+ *", cell) for cell in cells):
+                warn(f"{self._path}, line {lines_before + line} has no time, and is left out")
+                return
 
     def _runs(self, live: bool) -> Generator[str, None, None]:
         """Whole lines, and while `live`, "" whenever there are no more for now."""
@@ -127,16 +158,12 @@ class CsvFile:
                 return DataError(f"{where} has {len(cells)} cells instead of {width}")
         return DataError(f"{self._path}, after line {lines_before}: {error}")
 
-    def _row_namer(self, text: str, lines_before: int, header_lines: int) -> Any:
+    def _row_namer(self, text: str, lines_before: int) -> Any:
         def name_row(row: int) -> str:
-            lines = (n for n, _ in records(text, self._layout.separator) if n > header_lines)
+            lines = (n for n, _ in records(text, self._layout.separator))
             return f"line {lines_before + next(itertools.islice(lines, row, None), 0)}"
 
         return name_row
-
-
-def _drop_lines(text: str, count: int) -> str:
-    return text.split("\n", count)[-1]
 
 
 def _end_of_whole_lines(text: str) -> int:

@@ -1,8 +1,8 @@
-"""What every feed is: named fields, and rows in time order that a cursor hands over in blocks."""
+"""What every feed is: named fields, and series of rows that a cursor hands over in blocks."""
 
 import abc
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array
 from stoker.streams.clock import DAWN
+from stoker.streams.feeds.ids import SeriesIds, with_room
+from stoker.streams.feeds.start import After, Start
 
 # A block holds about this many values, which bounds the memory of every feed.
 BLOCK_VALUES = 1 << 17
@@ -33,17 +35,21 @@ class Counts:
 
 @dataclass(slots=True)
 class TimedRows:
-    """A block of a feed's rows, with their times. An empty one can still advance `settled`."""
+    """A block of a feed's rows, with their times. An empty one can still advance `settled`.
+
+    Each series' rows are in time order. Those of different series may be mixed in any way.
+    """
 
     times: Array  # int64 (rows,)
     values: Array  # float64 (rows, fields)
+    series: Array  # int64 (rows,): numbers from the feed's `SeriesIds`.
     settled: int = DAWN  # No later block has a row at or before this time.
     after_gap: Array | None = None  # bool (rows,), if there may be any.
     missed: int = 0  # Rows that appeared too far back for the reader to fetch.
 
     @staticmethod
     def none(fields: int) -> "TimedRows":
-        return TimedRows(np.empty(0, np.int64), np.empty((0, fields)))
+        return TimedRows(np.empty(0, np.int64), np.empty((0, fields)), np.empty(0, np.int64))
 
     @staticmethod
     def join(blocks: Sequence["TimedRows"]) -> "TimedRows":
@@ -51,14 +57,16 @@ class TimedRows:
             return blocks[0]
         times = np.concatenate([block.times for block in blocks])
         values = np.concatenate([block.values for block in blocks])
-        joined = TimedRows(times, values, max(block.settled for block in blocks))
+        series = np.concatenate([block.series for block in blocks])
+        joined = TimedRows(times, values, series, max(block.settled for block in blocks))
         if any(block.after_gap is not None for block in blocks):
             joined.after_gap = np.concatenate([block.gap_marks() for block in blocks])
         return joined
 
     def pick(self, index: slice | Array) -> "TimedRows":
         after_gap = None if self.after_gap is None else self.after_gap[index]
-        return TimedRows(self.times[index], self.values[index], self.settled, after_gap)
+        parts = self.times[index], self.values[index], self.series[index]
+        return TimedRows(*parts, self.settled, after_gap)
 
     def gap_marks(self) -> Array:
         return np.zeros(len(self.times), bool) if self.after_gap is None else self.after_gap
@@ -77,39 +85,71 @@ class FeedCursor(abc.ABC):
 
 
 class Feed(abc.ABC):
-    """A time series: rows of float64 `fields` in time order.
+    """One time series or many: rows of float64 `fields`, each series in time order.
 
     `counts` describes the latest reading of it.
     """
 
     _rewinds = True
 
-    def __init__(self, name: str, fields: tuple[str, ...]) -> None:
+    def __init__(self, name: str, fields: tuple[str, ...], ids: SeriesIds) -> None:
         self._name = name
+        self._ids = ids
         self.fields = fields
         self.counts = Counts()
 
     def __repr__(self) -> str:
         return f"<feed of {', '.join(self.fields)} from {self._name}>"
 
-    def load(self) -> tuple[Array, Array]:
-        """All rows that are there now: int64 times (rows,) and float64 values (rows, fields)."""
-        rows = self._load()
-        return rows.times, rows.values
+    def load(self, *, ids: bool = False) -> tuple[Array, ...]:
+        """All rows that are there now: int64 times (rows,) and float64 values (rows, fields).
 
-    def _load(self) -> TimedRows:
-        blocks = [TimedRows.none(len(self.fields))]
-        with contextlib.closing(self._open(live=False)) as cursor, contextlib.suppress(EndOfStream):
-            while rows := cursor.take(None):
-                blocks.append(rows)
-        return TimedRows.join(blocks)
+        With `ids`, an array of each row's id follows.
+        """
+        rows = self._load()
+        loaded = rows.times, np.ascontiguousarray(rows.values)
+        if not ids:
+            return loaded
+        return *loaded, np.fromiter(self._ids.ids, object)[rows.series]
+
+    @property
+    @abc.abstractmethod
+    def _is_finished(self) -> bool:
+        """Whether no row will ever come beyond those that are there now."""
 
     @abc.abstractmethod
-    def _open(self, live: bool) -> FeedCursor:
-        """Start a reading. Unless it is `live`, it ends with the rows that are there now."""
+    def _open(self, live: bool, start: Start | None = None) -> FeedCursor:
+        """Start a reading. Unless it is `live`, it ends with the rows that are there now.
+
+        A feed that can seek leaves out rows that `start` does not need.
+        """
+
+    def _load(self) -> TimedRows:
+        return TimedRows.join([TimedRows.none(len(self.fields)), *drain(self._open(live=False))])
+
+    def _peek(self) -> TimedRows:
+        """As `_load`, but leaving the rows for the next reader where that can be done."""
+        return self._load()
+
+    def _latest(self) -> After:
+        """The time of each series' newest row."""
+        newest = np.full(1, DAWN)
+        for rows in drain(self._open(live=False)):
+            newest = with_room(newest, len(self._ids), DAWN)
+            np.maximum.at(newest, rows.series, rows.times)
+        return After(dict(zip(self._ids.keys, newest.tolist(), strict=False)))
+
+
+def drain(cursor: FeedCursor) -> Iterator[TimedRows]:
+    """The blocks of a reading that is not live."""
+    with contextlib.closing(cursor), contextlib.suppress(EndOfStream):
+        while rows := cursor.take(None):
+            yield rows
 
 
 def require_feed(feed: Feed) -> Feed:
     if not isinstance(feed, Feed):
-        raise ConfigError(f"a feed from read, sql, align or Push is needed, not {type(feed)}")
+        raise ConfigError(
+            f"a feed from read, sql, align, resample or Push is needed, not {type(feed)}"
+        )
     return feed

@@ -9,8 +9,18 @@ import numpy as np
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DUSK, Duration, format_time, parse_duration, seconds_until
-from stoker.streams.feeds.feed import BLOCK_VALUES, Counts, EndOfStream, Feed, FeedCursor, TimedRows
+from stoker.streams.feeds.feed import (
+    BLOCK_VALUES,
+    Counts,
+    EndOfStream,
+    Feed,
+    FeedCursor,
+    TimedRows,
+    drain,
+)
 from stoker.streams.feeds.grid import TimeGrid
+from stoker.streams.feeds.ids import NO_ID, SeriesIds
+from stoker.streams.feeds.start import After, Start
 from stoker.streams.names import parse_choice, parse_names, repeated
 
 
@@ -33,6 +43,8 @@ def align(
     keyed = dict(feeds if isinstance(feeds, Mapping) else enumerate(feeds) if listed else ())
     if not keyed or not all(isinstance(feed, Feed) for feed in keyed.values()):
         raise ConfigError(f"align takes a list or a dict of feeds, not {feeds!r}")
+    for feed in keyed.values():
+        _require_one_series(feed)
     if every is None and (offset != 0 or tz != "UTC"):
         raise ConfigError("offset and tz place the grid, so they need every=")
     clashing = repeated(field for feed in keyed.values() for field in feed.fields)
@@ -49,6 +61,14 @@ def align(
     return _AlignedFeed(list(keyed.values()), parse_names(fields, "the aligned fields"), rules)
 
 
+def _require_one_series(feed: Feed) -> None:
+    if feed._ids.is_panel:
+        raise ConfigError(
+            f"align takes feeds of one series, but {feed._name} has ids; join the tables first, "
+            "or put each series on a grid with resample"
+        )
+
+
 @dataclass(frozen=True)
 class _AlignRules:
     """The options of `align`, parsed."""
@@ -62,29 +82,53 @@ class _AlignedFeed(Feed):
     """The feed that `align` returns."""
 
     def __init__(self, feeds: list[Feed], fields: tuple[str, ...], rules: _AlignRules) -> None:
-        super().__init__(" and ".join(feed._name for feed in feeds), fields)
+        name = " and ".join(feed._name for feed in feeds)
+        super().__init__(name, fields, SeriesIds(name, is_panel=False))
+        self._ids.number(None)
         self._feeds = feeds
         self._rules = rules
         self._rewinds = all(feed._rewinds for feed in feeds)
 
-    def _open(self, live: bool) -> FeedCursor:
+    @property
+    def _is_finished(self) -> bool:
+        return all(feed._is_finished for feed in self._feeds)
+
+    def _latest(self) -> After:
+        feeds = self._feeds if self._rules.grid else self._feeds[:1]
+        times = [feed._latest().of(NO_ID) for feed in feeds]
+        return After(others=max(times) if self._is_finished else min(times))
+
+    def _open(self, live: bool, start: Start | None = None) -> FeedCursor:
+        start = start and self._start_of_inputs(start)
         self.counts = Counts()
         with contextlib.ExitStack() as opened:
             buffers = []
             for feed in self._feeds:
-                cursor = opened.enter_context(contextlib.closing(feed._open(live)))
+                cursor = opened.enter_context(contextlib.closing(feed._open(live, start)))
                 buffers.append(_FeedBuffer(feed, cursor, self.counts))
             opened.pop_all()
         return _MergeCursor(
             buffers, self._rules, self.counts, max(BLOCK_VALUES // len(self.fields), 1)
         )
 
+    def _start_of_inputs(self, start: Start) -> Start | None:
+        """Each is needed from its last row before the oldest moment that is."""
+        after, grid = start.after.of(NO_ID), self._rules.grid
+        if start.filled or start.bars or after == DAWN or not self._rewinds:
+            return None
+        if grid:
+            oldest = grid.edges(grid.steps(np.array([after])) - start.rows)
+        else:
+            blocks = drain(self._feeds[0]._open(live=False, start=start))
+            oldest = next((rows.times for rows in blocks if len(rows.times)), np.array([after]))
+        return Start(After(others=min(int(oldest[0]), after) - 1), rows=1)
+
 
 class _FeedBuffer:
     """The rows of one input feed that have been read, and that later moments may still need."""
 
     def __init__(self, feed: Feed, cursor: FeedCursor, counts: Counts) -> None:
-        self.name = feed._name
+        self.feed = feed
         self.cursor = cursor
         self.rows = TimedRows.none(len(feed.fields))
         self.settled = DAWN
@@ -100,6 +144,7 @@ class _FeedBuffer:
             self.settled = DUSK
             return True
         if block is not None:
+            _require_one_series(self.feed)  # A `Push` shows it only with its first row.
             self.rows = TimedRows.join([self.rows, block])
             self._used = np.append(self._used, np.zeros(len(block.times), bool))
             self.settled = max(self.settled, block.settled)
@@ -212,7 +257,9 @@ class _MergeCursor(FeedCursor):
         complete = np.logical_and.reduce([found for _, found in picks])
         if self._rules.gaps == "error" and not complete.all():
             row = int(complete.argmin())
-            name = next(n.name for n, p in zip(self._buffers, picks, strict=True) if not p[1][row])
+            name = next(
+                n.feed._name for n, p in zip(self._buffers, picks, strict=True) if not p[1][row]
+            )
             raise DataError(f"{name} has no row within tolerance at {format_time(moments[row])}")
 
         kept = complete | (self._rules.gaps == "nan")
@@ -231,4 +278,5 @@ class _MergeCursor(FeedCursor):
             self._leader.forget(count)
             if len(self._leader.rows.times) or self._leader.settled < last:
                 settled = last - 1
-        return TimedRows(moments[kept], np.hstack(values), settled, after_gap[kept])
+        series = np.zeros(len(times := moments[kept]), np.int64)
+        return TimedRows(times, np.hstack(values), series, settled, after_gap[kept])

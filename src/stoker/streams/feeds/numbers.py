@@ -12,7 +12,10 @@ from stoker.fields import Array
 from stoker.streams.extras import library
 from stoker.streams.feeds.cells import blank_out, is_text, matches, replace, require
 
-_BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
+# What pandas takes for missing, then what PostgreSQL, spreadsheets and people write.
+_BLANKS = ["", "na", "n/a", "#n/a", "#n/a n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nat"]
+_BLANKS += ["1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "\\n", "#div/0!", "#value!", "#num!"]
+_BLANKS += ["-", "--", "\N{EN DASH}", "\N{EM DASH}"]
 _MINUS = "\N{MINUS SIGN}"
 # What groups thousands, beside the other decimal mark: apostrophes and spaces.
 _GROUPING = "'\N{RIGHT SINGLE QUOTATION MARK} \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -33,6 +36,8 @@ def parse_missing(missing: float | str | Iterable[float | str]) -> tuple[list[fl
     several = isinstance(missing, Iterable) and not isinstance(missing, str)
     numbers, words = [], list(_BLANKS)
     for marker in missing if several else [missing]:  # type: ignore[union-attr]
+        if marker is None:
+            continue
         try:
             numbers.append(float(marker))  # type: ignore[arg-type]
         except ValueError:
@@ -83,9 +88,13 @@ class NumberReader:
         elif not self.holds_numbers(column):
             require(column.is_null(), column, "is no number")
         values: Array = column.cast(arrow.float64(), safe=False).to_numpy(zero_copy_only=False)
-        if self._missing_numbers:
-            return np.where(np.isin(values, self._missing_numbers), np.nan, values)
-        return values
+        if not self._missing_numbers:
+            return values
+        # A float32 column holds -999.9 as the nearest number that it can.
+        stored = column.type.to_pandas_dtype() if arrow.types.is_floating(column.type) else float
+        with np.errstate(over="ignore"):
+            markers = np.array(self._missing_numbers).astype(stored)
+        return np.where(np.isin(values, [*markers, *self._missing_numbers]), np.nan, values)
 
     def _read_text(self, column: Any) -> Any:
         if self._decimal == ".":

@@ -1,5 +1,6 @@
 """A feed that a program writes to."""
 
+import math
 import threading
 import weakref
 from collections.abc import Mapping
@@ -8,20 +9,32 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stoker.errors import ConfigError, DataError, StokerError
+from stoker.errors import ConfigError, DataError, StokerError, warn
 from stoker.fields import Array
 from stoker.streams.clock import Duration, Instant, deadline_after, seconds_until
+from stoker.streams.extras import library
 from stoker.streams.feeds.feed import EndOfStream, Feed, FeedCursor, TimedRows
+from stoker.streams.feeds.ids import SeriesIds
 from stoker.streams.feeds.order import OrderPolicy, Sorter
-from stoker.streams.feeds.times import parse_instants
+from stoker.streams.feeds.start import After, Start
+from stoker.streams.feeds.times import (
+    TimeSpelling,
+    parse_instant,
+    parse_instants,
+    warn_if_no_nanoseconds,
+)
 from stoker.streams.names import Names, parse_names
 from stoker.units import parse_count
+
+# The series of one row without an id. Live rows share it, which spares each an array.
+_ONLY_SERIES = np.zeros(1, np.int64)
 
 
 class Push(Feed):
     """A feed that a program writes rows to, from any threads.
 
-    It holds up to `capacity` rows, until its one reader takes them.
+    It holds up to `capacity` rows, until its one reader takes them. `unit` is that of times that
+    are numbers.
     """
 
     _rewinds = False
@@ -34,11 +47,13 @@ class Push(Feed):
         duplicates: str = "keep",
         lateness: Duration = 0,
         backward: str = "drop",
+        unit: str | None = None,
     ) -> None:
-        super().__init__("Push", parse_names(fields, "fields"))
+        super().__init__("Push", parse_names(fields, "fields"), SeriesIds("Push", is_panel=None))
+        self._unit = TimeSpelling(unit=unit).unit
         policy = OrderPolicy.parse(duplicates, lateness, backward)
         self._capacity = parse_count(capacity, "capacity")
-        self._sorter = Sorter(self._name, len(self.fields), policy, self.counts)
+        self._sorter = Sorter(self._name, len(self.fields), self._ids, policy, self.counts)
         self._queued: list[TimedRows] = []
         self._queued_rows = 0
         self._closed = False
@@ -51,15 +66,23 @@ class Push(Feed):
         time: Instant | ArrayLike,
         values: ArrayLike | Mapping[str, Any],
         timeout: float | None = 60,
+        *,
+        id: Any = None,
     ) -> None:
         """Add one row, or many: times (rows,) and values (rows, fields). Both are copied.
 
-        A dict, Series or DataFrame that names the fields is read by name.
-        An int counts nanoseconds, and a time without a zone is in UTC. While the feed is full
-        this waits for the reader, and raises after `timeout` seconds, having added nothing.
+        A dict, Series or DataFrame that names the fields is read by name. `id` names the series of
+        all the rows, or of each. Without a `unit` an int counts nanoseconds, and a time without a
+        zone is in UTC. While the feed is full this waits for the reader, and raises after
+        `timeout` seconds, having added nothing.
         """
-        times = parse_instants(time, "Push")
-        rows = TimedRows(times, self._parse_values(values, len(times)))
+        times = parse_instants(time, "Push", self._unit)
+        if self._ids.is_panel is None and self._unit is None:
+            warn_if_no_nanoseconds(times, "Push")
+        if id is not None and len(times) == 1 and _is_many(id):
+            times = times.repeat(len(id))
+        values = self._parse_values(values, len(times))
+        rows = TimedRows(times, values, self._parse_ids(id, len(times)))
         with self._lock:
             if not self._has_room(len(times)):
                 self._await_room(len(times), timeout)
@@ -67,8 +90,8 @@ class Push(Feed):
             self._enqueue(self._sorter.admit(rows))
 
     def advance(self, time: Instant) -> None:
-        """Promise that no row at or before `time` will come, so that `align` need not wait."""
-        moment = int(parse_instants([time], "Push")[0])
+        """Promise that no row at or before `time` will come, so that nothing waits for one."""
+        moment = parse_instant(time, "Push", self._unit)
         with self._lock:
             self._require_open()
             self._enqueue(self._sorter.advance(moment))
@@ -104,6 +127,26 @@ class Push(Feed):
             )
         return array.reshape(shape)
 
+    def _parse_ids(self, given: Any, rows: int) -> Array:
+        if given is None and rows == 1 and self._ids.is_panel is False:
+            return _ONLY_SERIES
+        if not _is_many(given):
+            if isinstance(given, float) and math.isnan(given):
+                raise DataError("Push: NaN is no id")
+            number = self._ids.number(given) if rows else 0
+            return np.array((number,), np.int64) if rows == 1 else np.full(rows, number)
+        listed = given.tolist() if hasattr(given, "tolist") else list(given)
+        if len(listed) != rows:
+            raise DataError(f"Push: {rows} time(s) need one id or {rows}, not {len(listed)}")
+        try:
+            codes, ids = library("pandas").factorize(np.fromiter(listed, object, rows))
+        except TypeError:
+            raise DataError("Push: an id is a number, text, or a tuple of those") from None
+        if (codes < 0).any():
+            raise DataError(f"Push: row {codes.argmin()} has no id")
+        numbers: Array = np.fromiter(map(self._ids.number, ids), np.int64, len(ids))[codes]
+        return numbers
+
     def _has_room(self, rows: int) -> bool:
         return not self._queued_rows or self._queued_rows + rows <= self._capacity
 
@@ -127,13 +170,32 @@ class Push(Feed):
             self._queued_rows += len(rows.times)
         self._changed.notify_all()
 
-    def _open(self, live: bool) -> FeedCursor:
+    @property
+    def _is_finished(self) -> bool:
+        return self._closed
+
+    def _peek(self) -> TimedRows:
+        with self._lock:
+            return TimedRows.join([TimedRows.none(len(self.fields)), *self._queued])
+
+    def _latest(self) -> After:
+        with self._lock:
+            return After(dict(zip(self._ids.keys, self._sorter.newest.tolist(), strict=False)))
+
+    def _open(self, live: bool, start: Start | None = None) -> FeedCursor:
         with self._lock:
             if self._readers:
                 raise ConfigError("a Push has one reader at a time; close the other one first")
+            if self._closed and self.counts.rows and not self._queued_rows:
+                warn("a Push gives each row once, and an earlier reader has taken them all")
             reader = _PushCursor(self, live)
             self._readers.add(reader)
             return reader
+
+
+def _is_many(id: Any) -> bool:
+    """A tuple is one id of several parts."""
+    return hasattr(id, "__len__") and not isinstance(id, str | bytes | tuple)
 
 
 class _PushCursor(FeedCursor):

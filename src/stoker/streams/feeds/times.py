@@ -1,17 +1,17 @@
 """Time columns, however they are spelled, as int64 nanoseconds since 1970 in UTC."""
 
 import contextlib
+import dataclasses
 import datetime
 import re
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from stoker.errors import DataError, warn
 from stoker.fields import Array
-from stoker.streams.clock import DAWN, DUSK, parse_zone
+from stoker.streams.clock import DAWN, DAY, DUSK, format_time, parse_zone, standard_offset
 from stoker.streams.extras import library
 from stoker.streams.feeds.cells import (
     BadCell,
@@ -21,21 +21,28 @@ from stoker.streams.feeds.cells import (
     replace,
     require,
 )
+from stoker.streams.feeds.doubled_hours import DoubledHours
+from stoker.streams.feeds.time_text import plainly, with_a_weekday
+from stoker.streams.feeds.time_units import (
+    FIRST_YEAR,
+    LAST_YEAR,
+    NUMBER,
+    OUTSIDE_THE_YEARS,
+    UNITS,
+    evident_unit,
+    read_counts,
+)
 from stoker.streams.names import parse_choice
 
-_UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-# From 1990 to 2100 in seconds. A count since 1970 falls in this range in one unit at most.
-_PLAUSIBLE_SECONDS = (631_152_000, 4_102_444_800)
-_FIRST_YEAR, _LAST_YEAR = 1678, 2261
-_OUTSIDE_THE_YEARS = f"is outside the years {_FIRST_YEAR} to {_LAST_YEAR}"
+_HOUR = 3600 * 10**9
+_YEARS = np.array([str(FIRST_YEAR), str(LAST_YEAR)], "M8[Y]")
+_RECENT_SECONDS = (1_100_000_000, 2_000_000_000)  # From 2004 to 2033.
 
-_NUMBER = r"(?i)^-?\d+(\.\d*)?(e[-+]?\d\d?)?$"
-_COMPACT_HOUR = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d"
 _COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
 _YEAR_LAST = r"^(?P<a>\d\d?)[/.-] ?(?P<b>\d\d?)[/.-] ?(?P<year>\d{4}|\d\d)\b,?"
-_DOTTED_CLOCK = r"([ T]\d\d?)\.(\d\d)\.(\d\d)"
-_HAS_YEAR = r"\d{4}|\d[ -][A-Za-z]{3,}[ -]\d\d"
-_HAS_ZONE = r"UTC|GMT|\d[ T]+\d.*(Z|[+-]\d\d(:?\d\d)?)$"
+_END_OF_DAY = r"([ T])24(:00(:00(\.0+)?)?)($|[ Z+-])"
+_HAS_YEAR = r"\d{4}|\d[ /-]?[A-Za-z]{3,}[ /-]?\d\d|[A-Za-z]{3} \d\d?, \d\d"
+_HAS_ZONE = r"UTC|GMT|\d[ T]+\d.*(Z|[+-]\d\d(:?\d\d)?)$|:\d\d ?[+-]\d\d(:?\d\d)? \d{4}$"
 # The month is named, or follows the year.
 _EVIDENT_MONTH = (
     r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -55,7 +62,11 @@ class TimeSpelling:
     def __post_init__(self) -> None:
         parse_zone(self.tz)
         if self.unit is not None:
-            parse_choice(self.unit, list(_UNITS), "unit")
+            parse_choice(self.unit, list(UNITS), "unit")
+
+
+class _SkippedTime(BadCell):
+    """An error for a time that the zone's clocks never show."""
 
 
 class TimeReader:
@@ -68,62 +79,63 @@ class TimeReader:
         self._spelling = spelling
         self._unit = spelling.unit
         self._dayfirst = spelling.dayfirst
-        self._last_two: list[int] = []
+        self._doubled = DoubledHours(spelling.tz)
 
-    def read(self, column: Any) -> Array:
-        """The instants in an Arrow array."""
-        require(column.is_valid(), column, "is no time")
+    def read(self, column: Any, series: Array | None = None) -> Array:
+        """The instants in an Arrow array, whose rows may be of several `series`."""
+        if column.null_count:
+            require(column.is_valid(), column, "is no time; fill it in, or delete the row")
         if not len(column):
             return np.empty(0, np.int64)
+        times, zoned = self._read_as_shown(column)
+        tz = self._spelling.tz
+        if tz == "UTC" or np.all(zoned):
+            return times
+        earlier, later = (
+            np.where(zoned, times, localize(times, tz, summer=summer, skipped="NaT"))
+            for summer in (True, False)
+        )
+        fixed = _fixed_zone(tz)
+        advice = f"if the clock keeps no summer time, pass tz={fixed!r}" if fixed else "check tz="
+        problem = f"does not exist in {tz}, whose clocks skip it; {advice}"
+        require(earlier != DAWN, column, problem, _SkippedTime)
+        series = np.zeros(len(times), np.int64) if series is None else series
+        return self._doubled.choose(earlier, later, series)
+
+    def _read_as_shown(self, column: Any) -> tuple[Array, Array | bool]:
+        """The times, and which carry a zone and so are in UTC. The others are as clocks show."""
+        types = library("pyarrow").types
         if holds_instants(column):
-            stamps = library("pandas").DatetimeIndex(column.to_numpy(zero_copy_only=False))
-            zoned = np.full(len(column), getattr(column.type, "tz", None) is not None)
-            return self._in_utc(_nanoseconds(stamps, column), zoned, column)
-        # By way of text a float is the time that it would be in a CSV file.
+            times = _nanoseconds(column.to_numpy(zero_copy_only=False), column)
+            return times, getattr(column.type, "tz", None) is not None
+        if types.is_duration(column.type):
+            return column.cast("duration[ns]").cast("int64").to_numpy(), True
+        if self._spelling.time_format:
+            return _read_in_format(column.cast("string"), self._spelling.time_format)
+        start = column[:1].cast("string")
+        if self._unit or (matches(start, NUMBER)[0] and not matches(start, _COMPACT_DATE)[0]):
+            self._unit = self._unit or evident_unit(start[0].as_py())
+            return read_counts(column, self._unit), self._unit != "excel"
         return self._read_text(column.cast("string"))
 
-    def _read_text(self, text: Any) -> Array:
-        if form := self._spelling.time_format:
-            zoned = np.full(len(text), "%z" in form or "%Z" in form)
-            stamps = _to_datetime(text, form)
-            require(stamps.notna(), text, f"does not match time_format={form!r}")
-            return self._in_utc(_nanoseconds(stamps, text), zoned, text)
-        is_number = matches(text[:1], _NUMBER)[0]
-        if self._unit or (is_number and not matches(text[:1], _COMPACT_DATE)[0]):
-            return self._read_counts(text)
-
-        spelled = self._year_first(replace(text, _DOTTED_CLOCK, r"\1:\2:\3"))
-        # The parser would take GMT+1 for an hour behind, as POSIX does.
-        spelled = replace(spelled, r"(GMT|UTC) ?([+-])(\d)\b", r"\20\3")
-        spelled = replace(spelled, r"(GMT|UTC) ?([+-]\d)", r"\2")
+    def _read_text(self, text: Any) -> tuple[Array, Array]:
+        spelled = self._year_first(plainly(text, self._spelling.tz))
         # Without this, the parser would complete a time of day with today's date.
-        require(matches(spelled, _HAS_YEAR), text, "is no date; check the line, or time=")
-        zoned = matches(spelled, _HAS_ZONE)
+        advice = "check the line or time=, or describe it with time_format="
+        require(matches(spelled, _HAS_YEAR), text, f"is no date; {advice}")
+        zoned, days = matches(spelled, _HAS_ZONE), np.zeros(1, np.int64)
         stamps = _parse_zoned_last(spelled, "ISO8601", zoned)
         if stamps.hasnans:
             # This parser guesses, row by row, which number is the month.
             advice = "has no evident month; describe it with time_format="
             require(stamps.notna() | matches(spelled, _EVIDENT_MONTH), text, advice)
+            spelled, days = _without_hour_24(spelled)
+            stamps = _parse_zoned_last(spelled, "ISO8601", zoned) if days.any() else stamps
+        if stamps.hasnans:
             stamps = _parse_zoned_last(spelled, "mixed", zoned)
         if stamps.hasnans:
             require(stamps.notna(), text, _why_no_time(spelled[first(stamps.isna())].as_py()))
-        return self._in_utc(_nanoseconds(stamps, text), zoned, text)
-
-    def _read_counts(self, text: Any) -> Array:
-        """Whole part and fraction are read apart, since a float64 cannot hold nanoseconds."""
-        compute = library("pyarrow.compute")
-        require(matches(text, _NUMBER), text, "is no number, unlike the times before it")
-        if matches(text, "[eE]").any():
-            text = library("pyarrow").array([f"{Decimal(x):f}" for x in text.to_pylist()])
-        self._unit = self._unit or _only_plausible_unit(text[0].as_py())
-        factor = _UNITS[self._unit]
-        size = np.abs(text.cast("float64").to_numpy()) * factor
-        require(size < DUSK, text, f"{_OUTSIDE_THE_YEARS}, in unit={self._unit!r}")
-        parts = compute.extract_regex(text, r"(?P<whole>\d+)\.?(?P<fraction>\d{0,9})")
-        whole = parts.field("whole").cast("int64").to_numpy()
-        billionths = compute.utf8_rpad(parts.field("fraction"), 9, "0").cast("int64").to_numpy()
-        times: Array = whole * factor + billionths * factor // 10**9
-        return np.where(matches(text, "^-"), -times, times)
+        return _nanoseconds(stamps.to_numpy(), text) + days, zoned
 
     def _year_first(self, text: Any) -> Any:
         """Rewrite 31/12/2024 and 12/31/2024 as 2024-12-31."""
@@ -147,32 +159,26 @@ class TimeReader:
         # POSIX's rule for short years.
         return replace(replace(text, r"^(69|[7-9]\d)-", r"19\1-"), r"^(\d\d)-", r"20\1-")
 
-    def _in_utc(self, times: Array, zoned: Array, column: Any) -> Array:
-        """Move the times that carry no zone of their own from the user's zone to UTC."""
-        tz = self._spelling.tz
-        if tz == "UTC" or zoned.all():
-            return times
-        earlier, later = (
-            np.where(zoned, times, localize(times, tz, summer=summer, skipped="NaT"))
-            for summer in (True, False)
-        )
-        require(earlier != DAWN, column, f"does not exist in {tz}, whose clocks skip it; check tz=")
-        known = len(self._last_two)
-        times = np.concatenate([np.array(self._last_two, np.int64), earlier])
-        # The clocks show one hour twice. Take the pass that better continues the last step.
-        for row in np.flatnonzero(earlier != later):
-            if before := times[max(known + row - 2, 0) : known + row].tolist():
-                expected = 2 * before[-1] - before[0]
-                if abs(later[row] - expected) < abs(earlier[row] - expected):
-                    times[known + row] = later[row]
-        doubled = times[known:][earlier != later]
-        if len(np.unique(doubled)) < len(doubled):
-            warn(
-                f"rows share a time in the hour that clocks in {tz} show twice, so its two passes "
-                "may be mixed up; store times in UTC or with their zone"
-            )
-        self._last_two = times[-2:].tolist()
-        return times[known:]
+
+def zone_without_summer(spelling: TimeSpelling, column: Any) -> str | None:
+    """The zone's winter time as a zone, if evenly spaced rows pass a time that its clocks skip."""
+    if spelling.tz == "UTC":
+        return None
+    try:
+        TimeReader(spelling).read(column)
+    except _SkippedTime as skipped:
+        shown = TimeReader(dataclasses.replace(spelling, tz="UTC")).read(column)
+        steps = np.diff(shown[max(skipped.row - 1, 0) : skipped.row + 2])
+        if len(steps) == 2 and 0 < steps[0] == steps[1] <= _HOUR:
+            return _fixed_zone(spelling.tz)
+    except (BadCell, ValueError):  # The reading itself reports it, with its line.
+        pass
+    return None
+
+
+def _fixed_zone(tz: str) -> str | None:
+    hours, rest = divmod(standard_offset(tz), _HOUR)
+    return None if rest else f"Etc/GMT{-hours:+}"  # These names count hours westward.
 
 
 def localize(wall_times: Array, tz: str, *, summer: bool, skipped: str) -> Array:
@@ -182,10 +188,14 @@ def localize(wall_times: Array, tz: str, *, summer: bool, skipped: str) -> Array
     return times
 
 
-def parse_instants(time: Any, name: str) -> Array:
+def parse_instants(time: Any, name: str, unit: str | None = None) -> Array:
     """One time or many that a program gave, as a new one-dimensional array."""
-    if type(time) is int and DAWN < time < DUSK:
-        return np.array((time,), np.int64)
+    if (
+        type(time) is int
+        and unit != "excel"
+        and DAWN < (count := time * UNITS[unit or "ns"]) < DUSK
+    ):
+        return np.array((count,), np.int64)
     if isinstance(time, datetime.datetime | np.datetime64):
         with contextlib.suppress(ValueError, OverflowError):  # The general way explains it.
             if (instant := library("pandas").Timestamp(time).value) != DAWN:
@@ -194,23 +204,62 @@ def parse_instants(time: Any, name: str) -> Array:
         given = np.atleast_1d(time)
     except ValueError:
         raise DataError(f"{name}: times must be one time or a flat list, not {time!r}") from None
-    if given.ndim == 1 and (given.dtype.kind == "i" or not len(given)):
+    if given.ndim == 1 and ((given.dtype.kind == "i" and not unit) or not len(given)):
         return given.astype(np.int64)
     try:
+        if given.ndim == 1 and given.dtype.kind in "iuf" and unit:
+            return np.array(read_counts(library("pyarrow").array(given), unit))
         if given.ndim == 1 and given.dtype.kind == "M":
             require(~np.isnat(given), given, "is no time")
-            return _nanoseconds(library("pandas").DatetimeIndex(given), given).copy()
+            return _nanoseconds(given, given).copy()
         if given.ndim == 1 and given.dtype.kind in "OU":
             text = library("pyarrow").array([str(item) for item in given])
             return np.array(TimeReader(TimeSpelling()).read(text))
     except BadCell as bad:
         raise DataError(f"{name}: {bad}") from None
-    raise DataError(f"{name}: a time is an int of nanoseconds, a datetime or text, not {time!r}")
+    raise DataError(
+        f"{name}: a time is an int of nanoseconds, a datetime or text, not {time!r}; "
+        "a Push takes other numbers with unit="
+    )
+
+
+def parse_instant(time: Any, name: str, unit: str | None = None) -> int:
+    times = parse_instants(time, name, unit)
+    if len(times) != 1:
+        raise DataError(f"{name} takes one time, not {time!r}")
+    return int(times[0])
+
+
+def warn_if_no_nanoseconds(times: Array, name: str) -> None:
+    """A recent time in a coarser unit, taken for nanoseconds, is a moment of January 1970."""
+    for unit in ("s", "ms", "us") if len(times) else ():
+        if _RECENT_SECONDS[0] < (meant := times.item(0) * UNITS[unit]) / 10**9 < _RECENT_SECONDS[1]:
+            warn(
+                f"{name}: an int counts nanoseconds, so {times[0]} is in 1970; "
+                f'for {format_time(meant)} pass unit="{unit}", or else unit="ns"'
+            )
+
+
+def _read_in_format(text: Any, form: str) -> tuple[Array, bool]:
+    stamps, days = _to_datetime(text, form), np.zeros(1, np.int64)
+    if stamps.hasnans:
+        spelled, days = _without_hour_24(text)
+        stamps = _to_datetime(spelled, form)
+    require(stamps.notna(), text, f"does not match time_format={form!r}")
+    return _nanoseconds(stamps.to_numpy(), text) + days, "%z" in form or "%Z" in form
+
+
+def _without_hour_24(text: Any) -> tuple[Any, Array]:
+    """The text with 24:00 as 00:00, and the day to add to each such time."""
+    return replace(text, _END_OF_DAY, r"\100\2\5"), matches(text, _END_OF_DAY) * DAY
 
 
 def _to_datetime(text: Any, form: str) -> Any:
+    """In UTC, without a zone."""
+    text, form = with_a_weekday(text, form)
     strings = text.to_numpy(zero_copy_only=False)
-    return library("pandas").to_datetime(strings, format=form, utc=True, errors="coerce")
+    stamps = library("pandas").to_datetime(strings, format=form, utc=True, errors="coerce")
+    return stamps.tz_localize(None)
 
 
 def _parse_zoned_last(text: Any, form: str, zoned: Array) -> Any:
@@ -224,23 +273,19 @@ def _parse_zoned_last(text: Any, form: str, zoned: Array) -> Any:
 def _why_no_time(spelled: str) -> str:
     """pandas 2 parses no year that nanoseconds cannot hold, and does not say so."""
     year = re.match(r"(\d{4})-\d", spelled)
-    if year and not _FIRST_YEAR <= int(year[1]) <= _LAST_YEAR:
-        return _OUTSIDE_THE_YEARS
+    if year and not FIRST_YEAR <= int(year[1]) <= LAST_YEAR:
+        return OUTSIDE_THE_YEARS
     return "is no time; describe it with time_format="
 
 
-def _nanoseconds(stamps: Any, column: Any) -> Array:
-    in_range = (stamps.year >= _FIRST_YEAR) & (stamps.year <= _LAST_YEAR)
-    require(in_range, column, _OUTSIDE_THE_YEARS)
-    times: Array = stamps.as_unit("ns").asi8
-    return times
-
-
-def _only_plausible_unit(count: str) -> str:
-    low, high = _PLAUSIBLE_SECONDS
-    for unit, factor in _UNITS.items():
-        # 2024010100 is more likely an hour of 2024 than a second of 2034.
-        if low <= float(count) * factor / 10**9 <= high and not re.fullmatch(_COMPACT_HOUR, count):
-            return unit
-    advice = 'pass unit="s", "ms", "us" or "ns" for a count since 1970, or a time_format'
-    raise BadCell(0, f"{count!r} is a number, and its unit is not evident; {advice}")
+def _nanoseconds(stamps: Array, column: Any) -> Array:
+    """From datetime64 of any unit."""
+    counts = stamps.view(np.int64)
+    years = np.array([counts.min(), counts.max()]).view(stamps.dtype).astype("M8[Y]")
+    if years[0] < _YEARS[0] or years[1] > _YEARS[1]:
+        years = stamps.astype("M8[Y]")
+        require((years >= _YEARS[0]) & (years <= _YEARS[1]), column, OUTSIDE_THE_YEARS)
+    unit = np.datetime_data(stamps.dtype)
+    if unit[0] in UNITS and unit[1] == 1:  # NumPy's own conversion takes several times as long.
+        return counts if unit[0] == "ns" else counts * UNITS[unit[0]]
+    return stamps.astype("M8[ns]").view(np.int64)

@@ -2,6 +2,9 @@
 // A route is two int64s: an output field's operation, and the input field that it is made from.
 
 #define GROUP 64
+#ifndef result
+#define result float
+#endif
 
 // The ring holds `span` rows, the oldest at `oldest`.
 KERNEL void unroll(GLOBAL const real *ring, int64_t oldest, int64_t span, int64_t fields,
@@ -126,14 +129,14 @@ KERNEL void compose(GLOBAL const real *earlier_loc, GLOBAL const real *earlier_s
 }
 
 KERNEL void narrow(GLOBAL const real *values, GLOBAL const real *loc, GLOBAL const real *scale,
-                   int64_t fields, int64_t depth, GLOBAL float *out_values, GLOBAL float *out_loc,
-                   GLOBAL float *out_scale) {
+                   int64_t fields, int64_t depth, GLOBAL result *out_values,
+                   GLOBAL result *out_loc, GLOBAL result *out_scale) {
     int64_t index = global_id(0);
     if (index < fields * depth) {
-        out_values[index] = (float)values[index];
+        out_values[index] = (result)values[index];
     }
     if (index < fields) {
-        out_loc[index] = (float)loc[index];
-        out_scale[index] = (float)scale[index];
+        out_loc[index] = (result)loc[index];
+        out_scale[index] = (result)scale[index];
     }
 }

@@ -9,14 +9,14 @@ from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.streams.names import Names, parse_names
 from stoker.streams.stages import operations
-from stoker.streams.stages.stage import Stage
+from stoker.streams.stages.stage import Provided
 from stoker.units import parse_count
 
 # A built-in stage's cost for each row grows with its history.
 _LONGEST_HISTORY = 1_000_000
 
 
-class Builtin(Stage):
+class Builtin(Provided):
     """A stage that applies one operation to `fields`, by default all, and passes on the rest.
 
     The results replace those fields, or with `append`, follow all the input fields.
@@ -28,6 +28,7 @@ class Builtin(Stage):
     def __init__(self, *, fields: Names | None = None, append: bool = False) -> None:
         self._fields = None if fields is None else parse_names(fields, "fields")
         self._append = append
+        self._arguments = {"fields": self._fields, "append": bool(append)}
 
     def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
         keeps_name = self.rescales and not self._append
@@ -85,6 +86,7 @@ class Diff(Builtin):
     def __init__(self, lag: int = 1, *, fields: Names | None = None, append: bool = False) -> None:
         super().__init__(fields=fields, append=append)
         self.history = parse_count(lag, "lag")
+        self._arguments = {"lag": self.history, **self._arguments}
         self._label = "diff" if lag == 1 else f"diff{lag}"
 
 
@@ -97,6 +99,7 @@ class LogReturn(Builtin):
     def __init__(self, lag: int = 1, *, fields: Names | None = None, append: bool = False) -> None:
         super().__init__(fields=fields, append=append)
         self.history = parse_count(lag, "lag")
+        self._arguments = {"lag": self.history, **self._arguments}
         self._label = "logreturn" if lag == 1 else f"logreturn{lag}"
 
 
@@ -121,6 +124,7 @@ class EMA(Builtin):
         super().__init__(fields=fields, append=append)
         self._span = parse_count(span, "span")
         self.history = 4 * self._span if history is None else parse_count(history, "history", 0)
+        self._arguments = {"span": self._span, "history": self.history, **self._arguments}
         self._label = f"ema{span}"
 
     def _weights(self) -> Array:
@@ -136,6 +140,7 @@ class _Rolling(Builtin):
     def __init__(self, size: int, *, fields: Names | None = None, append: bool = False) -> None:
         super().__init__(fields=fields, append=append)
         self.history = parse_count(size, "size") - 1
+        self._arguments = {"size": self.history + 1, **self._arguments}
         self._label += str(size)
 
 

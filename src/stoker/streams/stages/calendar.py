@@ -10,7 +10,7 @@ from stoker.fields import Array
 from stoker.streams.clock import parse_zone
 from stoker.streams.extras import library
 from stoker.streams.names import Names, parse_choice, parse_names
-from stoker.streams.stages.stage import Stage
+from stoker.streams.stages.stage import Provided
 
 # The attribute in pandas, its first value, and its period.
 _FEATURES = {
@@ -25,7 +25,7 @@ _FEATURES = {
 
 
 @final
-class Calendar(Stage):
+class Calendar(Provided):
     """A stage that appends fields such as the hour, by the clocks of `tz`.
 
     Each feature is a sine and a cosine, or without `cyclic` a plain number.
@@ -37,7 +37,9 @@ class Calendar(Stage):
         self._zone = parse_zone(tz)
         self._outputs: list[str] = []
         self._tables: list[tuple[str, Array]] = []
-        for feature in parse_names(features, "features"):
+        features = parse_names(features, "features")
+        self._arguments = {"features": features, "tz": tz, "cyclic": bool(cyclic)}
+        for feature in features:
             attribute, first, period = _FEATURES[parse_choice(feature, list(_FEATURES), "features")]
             values = range(first + period)
             if cyclic:

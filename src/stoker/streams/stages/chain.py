@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,11 +12,14 @@ import numpy as np
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.fields import Array
 from stoker.native.records import struct
+from stoker.streams.feeds.feed import TimedRows
 from stoker.streams.names import parse_names
 from stoker.streams.stages.builtin import Builtin
 from stoker.streams.stages.calendar import Calendar
+from stoker.streams.stages.fill import Fill
 from stoker.streams.stages.operations import COPY, SKIP
-from stoker.streams.stages.stage import Custom, Stage
+from stoker.streams.stages.stage import Custom, RowStage, Stage
+from stoker.streams.stages.standardize import Standardize
 from stoker.units import parse_count
 
 Stages: TypeAlias = Sequence[Stage | Callable[[Array], Any]]
@@ -80,12 +84,25 @@ class StageStep:
 class StageChain:
     """Copies of `stages`, set up for `fields` and laid out as `steps`.
 
-    A window of `depth` output columns needs `span` input rows.
+    A window of `depth` output columns needs `span` input rows. Calendars, and the row stages that
+    come first, are no steps: they make the `columns` that the first step takes.
     """
 
-    def __init__(self, stages: Stages, fields: tuple[str, ...], depth: int) -> None:
+    def __init__(
+        self, stages: Stages, fields: tuple[str, ...], depth: int, dtype: str = "float32"
+    ) -> None:
         self.depth = parse_count(depth, "depth")
+        self.dtype = np.dtype(dtype)
         copies = [copy.copy(stage) for stage in parse_stages(stages)]
+        leading = itertools.takewhile(lambda stage: isinstance(stage, RowStage | Calendar), copies)
+        self._row_stages = [stage for stage in leading if isinstance(stage, RowStage)]
+        self.fills = [x for x in self._row_stages if isinstance(x, Fill) and x._carries]
+        self._fitted = next((x for x in self._row_stages if isinstance(x, Standardize)), None)
+        if any(isinstance(stage, Standardize) and stage is not self._fitted for stage in copies):
+            raise ConfigError(
+                "Standardize is fitted on a feed's own values, so no stage but Fill and Calendar "
+                "may come before it"
+            )
         outputs = [fields]
         with contextlib.ExitStack() as set_up:
             for stage in copies:
@@ -104,11 +121,35 @@ class StageChain:
             self.steps = list(self._lay_out(outputs, calendar_fields))
             self._closing = set_up.pop_all()
 
-    def columns(self, times: Array, values: Array) -> Array:
-        """Rows as the first step's input: (inputs, rows), calendar fields included."""
-        if not self._calendars:
-            return values.T
-        return np.concatenate([values.T, *(stage._features(times) for stage in self._calendars)])
+    def columns(self, rows: TimedRows, keys: Sequence[str]) -> Array:
+        """The next rows of a feed as the first step's input: (inputs, rows)."""
+        if not self._calendars and not self._row_stages:
+            return rows.values.T
+        columns = np.empty((self.inputs, len(rows.times)))
+        features = (stage._features(rows.times) for stage in self._calendars)
+        np.concatenate([rows.values.T, *features], out=columns)
+        for stage in self._row_stages:
+            stage._apply(columns, np.ascontiguousarray(rows.series), keys)
+        return columns
+
+    def input_rescalings(self, keys: Sequence[str]) -> Array | None:
+        """(series, 2, inputs): the loc and the scale that `columns` has applied, if any."""
+        return self._fitted._rescalings(keys, self.inputs) if self._fitted else None
+
+    def output_rescalings(self, keys: Sequence[str]) -> Array | None:
+        """Those that each output field inherits from them."""
+        if not self._fitted:
+            return None
+        # A field without a parent gets the last column, which changes nothing.
+        parents = np.arange(self.inputs)
+        for step in self.steps:
+            parents = np.append(parents, -1)[step.routes[:, 1]]
+        return self._fitted._rescalings(keys, self.inputs + 1)[..., parents]
+
+    def start_over(self) -> None:
+        """The next rows are the feed's first."""
+        for stage in self._row_stages:
+            stage._forget()
 
     def clear(self) -> None:
         for stage in self._stages:
@@ -124,6 +165,8 @@ class StageChain:
             if isinstance(stage, Calendar):
                 calendar_fields -= len(stage._outputs)
                 continue
+            if any(stage is own for own in self._row_stages):
+                continue
             if isinstance(stage, Builtin):
                 routes, weights = stage._routes(inputs), stage._weights()
             else:
@@ -133,6 +176,12 @@ class StageChain:
             table = np.array(routes, np.int64)
             yield StageStep(stage, len(inputs), len(outputs), width, table, weights, stable)
             stable = stable and isinstance(stage, Builtin) and not stage.rescales
+
+
+def after_rescaling(earlier: Array, loc: Array, scale: Array) -> None:
+    """Make `loc` and `scale` also undo an `earlier` pair of them, (..., 2, fields)."""
+    loc[...] = earlier[..., 0, :] + earlier[..., 1, :] * loc
+    scale[...] = earlier[..., 1, :] * scale
 
 
 def parse_stages(stages: Stages) -> list[Stage]:

@@ -47,14 +47,22 @@ class DeviceMovingWindow(MovingWindow):
     """A moving window in a ring of rows on a device, where the stages run as kernels."""
 
     def __init__(self, chain: StageChain, device: ComputeDevice) -> None:
-        super().__init__(chain)
+        super().__init__(chain.span, [])
+        self.chain = chain
         if not device.has_double:
             warn(f"{device.name} has no float64, so stages lose precision on large values")
         self._device = device
         self._real = np.dtype(np.float64 if device.has_double else np.float32)
         self._defines: dict[str, int | str] = {"real": "double" if device.has_double else "float"}
+        defines = self._defines | operations.DEFINES
+        if chain.dtype == np.float64:
+            if not device.has_double:
+                raise ConfigError(
+                    f'{device.name} has no float64, so it cannot give dtype="float64"'
+                )
+            defines["result"] = "double"
         self._kernels = {
-            name: device.kernel(BUILTIN_SOURCE, name, self._defines | operations.DEFINES)
+            name: device.kernel(BUILTIN_SOURCE, name, defines)
             for name in ("unroll", "slide", "rescale", "compose", "narrow")
         }
         # The same ring of rows on both sides. Those before `_next_row` are the newest.
@@ -68,9 +76,16 @@ class DeviceMovingWindow(MovingWindow):
         self._steps = [self._load(step) for step in chain.steps]
         fields = len(chain.fields)
         shapes = [(fields, chain.depth), (fields,), (fields,)]
-        self._slots = Ring(lambda: [device.allocate(shape, np.float32) for shape in shapes], _SLOTS)
+        self._slots = Ring(
+            lambda: [device.allocate(shape, chain.dtype) for shape in shapes], _SLOTS
+        )
+
+    def start_from(self, rescaling: Array) -> None:
+        """Note the loc and the scale, (2, inputs), that the rows have been through already."""
+        self._input.loc.write_host()[...], self._input.scale.write_host()[...] = rescaling
 
     def window(self, fresh: int) -> tuple[Any, Any, Any]:
+        """The values, loc and scale, in new arrays. `fresh` rows came since the last call."""
         lease, queue = self._slots.lease(), self._device.current_queue()
         self._compute(queue, fresh, lease.slot)
         # On CUDA, CuPy and PyTorch each have a current stream, and either may read the window.

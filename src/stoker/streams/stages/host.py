@@ -37,6 +37,7 @@ class HostSteps:
         is_plain = len(self._tail) == 1 and self._tail[0].is_builtin
         self.plain_routes = self._tail[0].routes if is_plain else None
         self._first_window = np.zeros(1, np.int64)
+        self._shape, self._dtype = (1, len(chain.fields), chain.depth), chain.dtype
         largest = max(len(step.routes) * step.width * 8 for step in self._tail)
         self._run_length = max(_RUN_BYTES // largest, 1)
 
@@ -54,6 +55,16 @@ class HostSteps:
             self.run_head(step, series, target, step.stage.history, rows)
             series = target
         return series
+
+    def one_window(
+        self, series: Array, times: Array, end: int, fresh: int
+    ) -> tuple[Array, Array, Array]:
+        values = np.empty(self._shape, self._dtype)
+        loc = np.empty(self._shape[:2], self._dtype)
+        scale = np.empty(self._shape[:2], self._dtype)
+        self._first_window[0] = end - self.width
+        self.run_tail(series, times, self._first_window, fresh, (values, loc, scale))
+        return values[0], loc[0], scale[0]
 
     def run_tail(
         self,
@@ -80,7 +91,7 @@ class HostSteps:
         for step in self._tail:
             shape = (count, len(step.routes), step.width)
             target = out if step is self._tail[-1] else np.empty(shape)
-            loc, scale = np.zeros(shape[:2], np.float32), np.ones(shape[:2], np.float32)
+            loc, scale = np.zeros(shape[:2], out.dtype), np.ones(shape[:2], out.dtype)
             if _looks_back(step):
                 kernels.slide(source, starts, step.routes, step.weights, target, 0, step.width)
             elif step.is_builtin:
@@ -103,23 +114,13 @@ class HostSteps:
 class HostMovingWindow(MovingWindow):
     """A moving window in host memory, which runs the head on each row as it comes."""
 
-    def __init__(self, chain: StageChain) -> None:
-        super().__init__(chain)
-        self._steps = HostSteps(chain)
-        fields = [chain.inputs, *(len(step.routes) for step in self._steps.head)]
-        self._series = [np.zeros((count, self._capacity)) for count in fields]
-        self._start = np.zeros(1, np.int64)
-        self._shape = (1, len(chain.fields), chain.depth)
+    def __init__(self, chain: StageChain, steps: HostSteps) -> None:
+        super().__init__(chain.span, [chain.inputs, *(len(step.routes) for step in steps.head)])
+        self._steps = steps
 
     def window(self, fresh: int) -> tuple[Array, Array, Array]:
-        values = np.empty(self._shape, np.float32)
-        loc = np.empty(self._shape[:2], np.float32)
-        scale = np.empty(self._shape[:2], np.float32)
-        self._start[0] = self._end - self._steps.width
-        self._steps.run_tail(
-            self._series[-1], self._times, self._start, fresh, (values, loc, scale)
-        )
-        return values[0], loc[0], scale[0]
+        """The values, loc and scale, in new arrays. A user's stage has not seen `fresh` rows."""
+        return self._steps.one_window(self._series[-1], self._times, self._end, fresh)
 
     def _append(self, columns: Array, start: int, end: int) -> None:
         series = self._series
@@ -133,7 +134,7 @@ def _looks_back(step: StageStep) -> bool:
 
 
 def _narrowing_step(chain: StageChain) -> StageStep:
-    """A last step that only copies each field to float32."""
+    """A last step that only copies each field, in the output's type."""
     count = len(chain.fields)
     routes = np.array([(COPY, field) for field in range(count)], np.int64)
     return StageStep(ZScore(), count, count, chain.depth, routes, np.ones(1), input_is_stable=False)

@@ -1,7 +1,6 @@
 """The moving window of live serving, as far as the host and the devices share it."""
 
-import abc
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,38 +14,39 @@ from stoker.streams.stages.chain import StageChain
 _LARGEST_WINDOW = 1 << 28
 
 
-class MovingWindow(abc.ABC):
-    """The last `chain.span` rows of a feed, and the means to run the stages on them.
+class MovingWindow:
+    """The last `span` rows of a series, as columns of arrays with room to spare.
 
-    The rows are columns of arrays with room to spare, and the newest is just before `_end`.
+    There is an array for each of `fields`. Rows come into the first; the newest is before `_end`.
     """
 
-    def __init__(self, chain: StageChain) -> None:
-        self.chain = chain
+    def __init__(self, span: int, fields: Sequence[int]) -> None:
+        self._span = span
         # Room to append for a while. A row length near a power of two would crowd the cache.
-        self._capacity = (2 * chain.span + 64) // 16 * 16 + 8
-        self._end = chain.span
+        self._capacity = (2 * span + 16) // 16 * 16 + 8
+        self._end = span
         self._times = np.zeros(self._capacity, np.int64)
-        self._series: list[Array] = []
+        self._series = [np.zeros((count, self._capacity)) for count in fields]
 
-    def add(self, times: Array, values: Array) -> None:
-        """Append up to `chain.span` rows."""
+    def add(self, times: Array, columns: Array) -> None:
+        """Append up to `span` rows."""
         count, start = len(times), self._end
         if start + count > self._capacity:
-            span = self.chain.span
+            span = self._span
             for array in (self._times, *self._series):
                 array[..., :span] = array[..., start - span : start]
             start = span
         self._end = end = start + count
         self._times[start:end] = times
-        self._append(self.chain.columns(times, values), start, end)
+        self._append(columns, start, end)
 
-    @abc.abstractmethod
-    def window(self, fresh: int) -> tuple[Any, Any, Any]:
-        """The values, loc and scale, in new arrays. `fresh` rows came since the last call."""
+    def newest(self, count: int) -> tuple[Array, Array]:
+        """The times and the columns of so many rows, until the next `add`."""
+        rows = slice(self._end - count, self._end)
+        return self._times[rows], self._series[0][:, rows]
 
-    @abc.abstractmethod
-    def _append(self, columns: Array, start: int, end: int) -> None: ...
+    def _append(self, columns: Array, start: int, end: int) -> None:
+        self._series[0][:, start:end] = columns
 
 
 def require_room(chain: StageChain) -> None:

@@ -1,6 +1,6 @@
 """The life cycle of a stage, and a stage made from a function or from kernel source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,24 @@ class Stage:
 
     def _runs_on_host(self) -> bool:
         return type(self).process is not Stage.process
+
+
+class Provided(Stage):
+    """A stage of Stoker's own, which a recipe can hold."""
+
+    # Those that make it again, as JSON's values.
+    _arguments: Mapping[str, Any]
+
+
+class RowStage(Provided):
+    """A stage that needs no window. At the start of a chain, it works on each row as it comes."""
+
+    def _apply(self, columns: Array, series: Array, keys: Sequence[str]) -> None:
+        """Change (fields, rows) in place. `keys` are those of all the series so far."""
+        raise NotImplementedError
+
+    def _forget(self) -> None:
+        """The next rows are the feed's first."""
 
 
 class Custom(Stage):
