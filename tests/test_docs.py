@@ -11,6 +11,7 @@ import pytest
 import stoker
 from tests.sources.real_jobs import files, image_files
 from tests.sources.real_jobs.support import RECIPES
+from tests.streams import series_files
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -34,6 +35,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     if page.name == "recipes.md":
         files.write_all()
         image_files.write_all()
+        series_files.write_all()
     try:
         names = runpy.run_path(str(script))
     except (stoker.DeviceError, ModuleNotFoundError) as error:
