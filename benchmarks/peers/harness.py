@@ -24,6 +24,9 @@ SHARD_PEERS = {
     "litdata": "LitData, on its converted copy",
 }
 VOLUME_PEERS = {"monai": "MONAI"}
+# And these "forecast".
+FORECAST_PEERS = {"gluonts": "GluonTS", "neuralforecast": "NeuralForecast"}
+_SHARED = {"cells": CELL_PEERS, "shards": SHARD_PEERS, "forecast": FORECAST_PEERS}
 
 _PROJECT = Path(__file__).resolve().parents[2]
 
@@ -36,16 +39,15 @@ def contenders(
 
     For "cifar", `data` holds `data_batch_*.bin`; for "jpeg" and "png", class folders; for
     "segmentation" and "scale_jitter", `images` and `masks`; for "cells", `cells.h5ad`; for
-    "shards", tar files; for "warps" and "own_warps", `images.npy` and `masks.npy`.
+    "shards", tar files; for "warps" and "own_warps", `images.npy` and `masks.npy`. For "panel",
+    it is a .npy file of (series, rows).
     """
     root = Path(os.environ.get("STOKER_PEERS") or _PROJECT / ".peers").absolute()
     with contextlib.ExitStack() as stack:
         found = {}
         for peer in peers:
-            name = (PEERS | CELL_PEERS | SHARD_PEERS | VOLUME_PEERS)[peer]
-            environment = (
-                "cells" if peer in CELL_PEERS else "shards" if peer in SHARD_PEERS else peer
-            )
+            name = (PEERS | CELL_PEERS | SHARD_PEERS | VOLUME_PEERS | FORECAST_PEERS)[peer]
+            environment = next((x for x, sharing in _SHARED.items() if peer in sharing), peer)
             if (root / environment / "installed").exists():
                 python = root / environment / "bin" / "python"
                 found[name] = stack.enter_context(_serving(python, peer, workload, data))

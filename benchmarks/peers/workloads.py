@@ -6,6 +6,7 @@ png: as jpeg. segmentation: as jpeg, with a mask that follows its photo.
 scale_jitter: shuffle, scale jitter, crop 512, flip, normalise to float32, with a mask.
 rand_augment, trivial_augment: as jpeg, but bicubic, with that policy, erasing and MixUp.
 shards: as jpeg, from tar files.
+panel: random windows of many series, z-scored, with their futures.
 cells: shuffle, dense float32 rows and their labels.
 warps: a random patch of an image and its mask, rotated, scaled and bent in one resampling.
 """
@@ -21,6 +22,7 @@ JPEG_BATCH, JPEG_SIDE = 64, 224
 JITTER_BATCH, JITTER_SIDE, JITTER_SCALES, IGNORED = 16, 512, (0.5, 2.0), 255
 ERASED, MIXUP_ALPHA, IMAGENET_CLASSES = 0.25, 0.2, 1000
 SHUFFLE_BUFFER = 1000
+PANEL_BATCH, PANEL_BATCHES, WINDOWS_EACH, DEPTH, HORIZON = 1024, 20, 32, 96, 24
 CELLS_BATCH, GENES = 512, 20_000
 PATCH_BATCH, PATCH_SIDE, PATCHES_EACH = 2, 96, 4
 DEGREES, ZOOM, CONTROL_POINTS, DISPLACEMENT = 30, (0.7, 1.4), 7, 7.5
