@@ -1,5 +1,6 @@
 """Reads a few real samples as the loader is made, from which transforms learn their types."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,11 +18,11 @@ from stoker.sources.reading.immediate import try_reading
 from stoker.sources.reading.reader import Reader, open_reader
 from stoker.transforms.batch.stage import Batch
 from stoker.transforms.compiler.plan import FieldPlan
+from stoker.transforms.compiler.probing import PROBED_SAMPLES, undamaged
 from stoker.transforms.compiler.runner import run_plan, stand_in_for_failed
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.compiler.uses import size_field
 
-_PROBED_SAMPLES = 2
 _PROBED_PLACES = 8
 # Of the places between those, for whoever wants more.
 _PLACES_BETWEEN = 3
@@ -32,19 +33,16 @@ def probe(view: View, name: str, stages: list[Stage]) -> Iterator[Array]:
     reader = open_reader(
         view if name == ORIGIN else replace(view, layouts={name: view.layout(name)})
     )
-    count, errors, is_any = len(view.samples), [], False
+    count = len(view.samples)
     step = count // _PROBED_PLACES + 1
     shifts = sorted({step * k // (_PLACES_BETWEEN + 1) for k in range(_PLACES_BETWEEN + 1)})
-    for first in (x for shift in shifts for x in range(shift, count, step)):
-        ids = np.arange(first, first + _PROBED_SAMPLES) % count
+
+    def attempt(first: int) -> Array | StokerError:
+        ids = np.arange(first, first + PROBED_SAMPLES) % count
         arrays, faults = _read(reader, FieldPlan({name: stages}, {}, []), ids)
-        if 0 in faults:
-            errors.append(faults[0])
-        else:
-            is_any = True
-            yield arrays[name]
-    if not is_any:
-        raise errors[0]
+        return faults[0] if 0 in faults else arrays[name]
+
+    yield from undamaged(attempt(x) for shift in shifts for x in range(shift, count, step))
 
 
 def example_batches(
@@ -52,21 +50,18 @@ def example_batches(
 ) -> list[Batch]:
     """Up to so many whole batches after `plan`, with good samples in place of damaged ones."""
     reader, count = open_reader(view), len(view.samples)
-    batches, errors = [], []
-    for first in range(0, count, count // _PROBED_PLACES + 1):
+
+    def attempt(first: int) -> Batch | StokerError:
         ids = np.arange(first, first + size) % count
         arrays, faults = _read(reader, plan, ids)
         if len(faults) == size:
-            errors.append(faults[0])
-            continue
+            return faults[0]
         arrays |= {ID: ids} if with_ids else {}
         arrays |= {VALID: np.ones(size, bool)} if with_valid else {}
-        batches.append(Batch(arrays, sample_keys(0, 0, ids)))
-        if len(batches) == wanted:
-            break
-    if not batches:
-        raise errors[0]
-    return batches
+        return Batch(arrays, sample_keys(0, 0, ids))
+
+    places = range(0, count, count // _PROBED_PLACES + 1)
+    return list(itertools.islice(undamaged(map(attempt, places)), wanted))
 
 
 def _read(

@@ -147,6 +147,13 @@ def test_what_cannot_be_mixed_is_refused(step, images, labels, message):
         mixed(step, images, labels)
 
 
+def test_class_numbers_in_a_column_are_doubted():
+    images, labels = samples((3, 5, 7), "f4"), np.arange(12)[:, None]
+    with pytest.warns(stoker.StokerWarning, match="numbers themselves are blended"):
+        mixed(T.MixUp(), images, labels)
+    mixed(T.MixUp(), images, labels % 2)
+
+
 def test_cutmix_doubts_channels_last():
     with pytest.warns(stoker.StokerWarning, match="channels-last"):
         mixed(T.CutMix(num_classes=6), samples((8, 8, 3), "u1"))

@@ -107,6 +107,22 @@ def test_torch_draws_follow_the_sample_and_leave_the_global_generator_alone():
     assert torch.equal(before, torch.get_rng_state())
 
 
+def test_noise_that_one_field_skips_does_not_shift_later_draws():
+    def draw(x):
+        if x.is_floating_point():
+            x = x + 0 * torch.randn_like(x)
+        return x.roll(int(torch.randint(8, ())), -1)
+
+    batch = load({("a", "b"): T.PerSample(draw, "torch")}, {"a": IMAGES / 1, "b": IMAGES})
+    assert_array_equal(batch["a"], batch["b"])
+    assert (batch["b"] != IMAGES).any()
+
+
+def test_a_second_parameter_that_looks_like_a_field_is_doubted():
+    with pytest.warns(stoker.StokerWarning, match="'mask' gets each sample's seed"):
+        load({("x", "y"): T.PerSample(lambda image, mask: image)}, {"x": IMAGES, "y": IMAGES})
+
+
 def test_a_generator_of_its_own_is_doubted_and_cannot_be_shared():
     noise = random.Random(0).random
     with pytest.warns(stoker.StokerWarning, match="batches will not repeat"):

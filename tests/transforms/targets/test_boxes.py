@@ -316,6 +316,57 @@ def test_likely_mistakes_get_a_warning(fields, transform, message):
 
 
 @pytest.mark.parametrize(
+    "alone",
+    [
+        T.RandomVerticalFlip(),
+        T.RandomCrop(8),
+        T.RandomResizedCrop(8),
+        T.RandomApply([T.RandomRotation(9)]),
+        T.RandomChoice([T.RandomInvert(), T.RandAugment()]),
+        [T.RandomAffine3D(9), T.RandomElastic3D()],
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("target", [T.Mask("mask"), BOXES], ids=["mask", "boxes"])
+def test_an_image_that_moves_without_its_target_gets_a_warning(alone, target):
+    source = stoker.Arrays({"image": IMAGE, "mask": IMAGE[:, 0], **SOUND})
+    with pytest.warns(UserWarning, match="moves 'image', but not"):
+        stoker.Loader(source, 2, transform={("image", target): FLIP, "image": alone})
+
+
+def test_a_mask_may_have_another_size_and_no_colour():
+    alone = [T.RandomFlip(0), T.RandomErasing(), T.CenterCrop((10, 10))]
+    batch = first({"mask": IMAGE[:, 0]}, {("image", T.Mask("mask")): FLIP, "image": alone})
+    assert batch["image"].shape[-1] == 10 and batch["mask"].shape[-1] == 20
+
+
+@pytest.mark.parametrize("kind", ["dense", "fixed"])
+def test_labels_that_the_key_does_not_name_get_a_warning(kind):
+    others = {"tokens": [np.arange(k % 3 + 1) for k in range(12)], "size": np.ones((12, 2))}
+    source, _ = painted_source(kind, **others)
+    with pytest.warns(UserWarning, match=r"'classes' has a row for each box.*labels=\['classes'"):
+        stoker.Loader(source, 2, transform={("image", T.BoundingBoxes("boxes")): FLIP})
+    stoker.Loader(source, 2, transform={("image", BOXES): FLIP})
+
+
+@pytest.mark.parametrize(
+    ("target", "shape"), [(T.Mask("more"), (3, 10, 20)), (T.KeyPoints("more"), (3, 17, 2))]
+)
+def test_each_objects_mask_or_points_must_be_labels_too(target, shape):
+    with pytest.warns(UserWarning, match=r"labels=\['classes', 'more'\]"):
+        first(SOUND | {"more": np.full((2, *shape), 2)}, {("image", BOXES, target): FLIP})
+
+
+@pytest.mark.parametrize("output", ["numpy", "torch"])
+def test_a_whole_batch_may_have_no_boxes(output):
+    source, _ = painted_source("fixed")
+    transform = {("image", BOXES): [T.RandomIoUCrop(), T.CenterCrop(32)]}
+    (batch,) = batches(source.subset([0, 4, 8]), transform, 3, output=output)
+    assert batch["boxes"].shape == (3, 0, 4) and batch["classes"].shape == (3, 0)
+    assert batch["boxes_size"].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
     "arguments", [(1,), ("b", "XYXYXYXY"), ("b", 3), ("b", "XYXY", "b"), ("b", "XYXY", [1])]
 )
 def test_bad_arguments(arguments):

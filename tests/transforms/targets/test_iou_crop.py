@@ -78,6 +78,16 @@ def test_an_encoded_mask_gets_the_crop_of_its_photo():
     assert (batch["image"] > 127).sum() < (whole["image"] > 127).sum()
 
 
+@pytest.mark.parametrize("size", [1, 12])
+def test_a_device_gets_the_same_crops(compute_device, size):
+    """Alone in its batch, the first sample gives boxes of (1, 0, 4)."""
+    source, _ = painted_source("fixed")
+    transform = {("image", BOXES): [CROP, T.CenterCrop(32), T.RandomHorizontalFlip()]}
+    found, expected = (batches(source, transform, size, device=x) for x in (compute_device, "cpu"))
+    for ours, host in zip(found, expected, strict=True):
+        np.testing.assert_equal({name: x.get() for name, x in ours.items()}, dict(host))
+
+
 def test_an_overlap_that_cannot_be_reached_leaves_the_image_whole():
     source, _ = painted_source("dense")
     crop = T.RandomIoUCrop(0.9, sampler_options=[0.99])

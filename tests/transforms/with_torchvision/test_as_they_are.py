@@ -62,6 +62,13 @@ def test_per_sample_draws_anew_for_each_sample_but_alike_for_each_field(module, 
     assert_array_equal(second["y"], first["x"])
 
 
+def test_per_sample_keeps_a_mask_aligned_after_noise():
+    both = v2.Compose([v2.GaussianNoise(sigma=0), v2.RandomCrop(9)])
+    fields = dict.fromkeys("xy", IMAGES[:, :1] / np.float32(255))
+    batch = load({("x", T.Mask("y")): T.PerSample(both, "torch")}, fields)
+    assert_array_equal(batch["x"], batch["y"])
+
+
 def test_per_sample_tells_v2_of_a_mask():
     both = v2.Compose([v2.RandomResizedCrop(20), v2.RandomInvert(1)])
     masks = IMAGES[:, :1] // 128 * 9

@@ -9,6 +9,7 @@ from torchvision.transforms import v2
 
 import stoker
 from stoker import transforms as T
+from tests.transforms.targets.painted import BOXES, batches, painted_source
 
 SIZE = (50, 60)
 STORED = np.array([[10, 10, 40, 36], [30.5, 30, 58, 48], [0, 40, 8, 48], [1, 2, 5, 7.25]], "f4")
@@ -55,6 +56,20 @@ def test_they_land_in_the_same_places(name, format):
     np.testing.assert_allclose(batch["boxes"][0, :size], theirs["boxes"], atol=tolerance)
     _, points = steps(sample()["image"], tv_tensors.KeyPoints(POINTS, canvas_size=SIZE))
     np.testing.assert_allclose(batch["points"][0], points, atol=tolerance)
+
+
+def test_ssds_pipeline_is_translated_whole():
+    fill = {tv_tensors.Image: (123.0, 117.0, 104.0), "others": 0}
+    theirs = [v2.ToImage(), v2.RandomZoomOut(fill, (1, 2)), v2.RandomIoUCrop(0.5)]
+    theirs += [v2.ClampBoundingBoxes(), v2.SanitizeBoundingBoxes(), v2.CenterCrop(40)]
+    source, _ = painted_source("fixed")
+    own = [T.RandomZoomOut((123, 117, 104), (1, 2)), T.RandomIoUCrop(0.5), T.CenterCrop(40)]
+    found, expected = (
+        batches(source, {("image", BOXES): x}, 12)[0]
+        for x in (T.from_torchvision(v2.Compose(theirs)), own)
+    )
+    np.testing.assert_equal(dict(found), dict(expected))
+    assert found["boxes_size"].sum() > 6
 
 
 def test_iou_crops_are_distributed_alike():

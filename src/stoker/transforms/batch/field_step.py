@@ -1,5 +1,6 @@
 """The dicts of transforms that come after a step on the whole batch."""
 
+import functools
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
@@ -13,11 +14,10 @@ from stoker.transforms.batch.stage import Batch, BatchStage, Examples, require_s
 from stoker.transforms.compiler.entries import build_chains
 from stoker.transforms.compiler.pipeline import split_stages
 from stoker.transforms.compiler.plan import FieldPlan
+from stoker.transforms.compiler.probing import PROBED_SAMPLES, undamaged
 from stoker.transforms.compiler.runner import run_plan, run_stages, stand_in_for_failed
 from stoker.transforms.compiler.stage import Stage, Work
 from stoker.transforms.compiler.uses import Dicts, size_field, targets_by_image
-
-_PROBED_SAMPLES = 2
 
 
 class FieldStep(BatchStage):
@@ -35,10 +35,7 @@ class FieldStep(BatchStage):
 
     @classmethod
     def of(cls, dicts: Dicts, examples: Examples, *, is_last: bool) -> "FieldStep":
-        def probe(name: str, stages: list[Stage]) -> Iterator[Array]:
-            return _probe(examples.batches, name, stages)
-
-        fields = examples.fields
+        fields, probe = examples.fields, functools.partial(_probe, examples.batches)
         chains = build_chains(dicts, fields, probe, examples.boxes, examples.planned)
         plan = FieldPlan.of(chains, keeps_boxes=not is_last)
         step = cls(plan, {name: fields[name] for name, stages in plan.by_field.items() if stages})
@@ -86,15 +83,15 @@ class FieldStep(BatchStage):
 
 
 def _probe(batches: list[Batch], name: str, stages: list[Stage]) -> Iterator[Array]:
-    errors: list[StokerError] = []
-    places = [(x, at) for x in batches for at in range(0, len(x.keys), _PROBED_SAMPLES)]
-    for batch, first in places:
-        picks = np.arange(first, first + _PROBED_SAMPLES) % len(batch.keys)
+    def attempt(batch: Batch, first: int) -> Array | StokerError:
+        picks = np.arange(first, first + PROBED_SAMPLES) % len(batch.keys)
         work = Work(len(picks), batch.keys[picks], NO_SAMPLES, NO_SAMPLES)
         values = run_stages(Program(), stages, batch.arrays[name][picks], work)
-        if work.faults:
-            errors.append(work.faults[min(work.faults)])
-        else:
-            yield values
-    if len(errors) == len(places):
-        raise type(errors[0])(f"field {name!r}: {errors[0]}")
+        if not work.faults:
+            return values
+        error = work.faults[min(work.faults)]
+        return type(error)(f"field {name!r}: {error}")
+
+    return undamaged(
+        attempt(x, at) for x in batches for at in range(0, len(x.keys), PROBED_SAMPLES)
+    )

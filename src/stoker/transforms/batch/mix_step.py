@@ -45,6 +45,7 @@ class MixStep(BatchStage):
         self._mixer, self._is_on_device = Mixer(examples.fields[names.image]), False
         self._given = {x: examples.fields[x] for x in (names.image, names.label)}
         self._labels = _mixed_label_field(self._given[names.label], names)
+        _warn_if_class_numbers(names.label, examples)
         # `split` copies this stage, and the copy must find the same buffer.
         self._buffer_key = (self._mixer, names.label)
         self.buffers = {self._buffer_key: self._labels}
@@ -126,6 +127,16 @@ def require_mixable(names: MixedFields, examples: Examples) -> Field:
     if VARIES in field.shape or number_code(field.dtype) is None or not field.nbytes:
         raise ConfigError(f"{names.image!r} must be real numbers of one shape, not {field}")
     return field
+
+
+def _warn_if_class_numbers(name: str, examples: Examples) -> None:
+    field = examples.fields[name]
+    is_column = field.shape == (1,) and field.dtype.kind in "iu"
+    if is_column and any(batch.arrays[name].max() > 1 for batch in examples.batches):
+        warn(
+            f"{name!r} is {field}, so its numbers themselves are blended. For classes, take that "
+            "axis away with Map and give num_classes; if that is meant, make them floats"
+        )
 
 
 def _mixed_label_field(field: Field, names: MixedFields) -> Field:

@@ -3,10 +3,13 @@
 Seeding torch's global generator would disturb the training loop, and the other workers.
 """
 
+import collections
 import contextlib
 import functools
 import sys
 from typing import Any
+
+from stoker.native.hashing import make_key
 
 _TAKE_A_GENERATOR = {
     *("rand", "randn", "randint", "randperm", "normal", "bernoulli", "multinomial", "poisson"),
@@ -30,7 +33,12 @@ def _mode() -> Any:
 
         def __init__(self, seed: int) -> None:
             super().__init__()
-            self._generator = torch.Generator().manual_seed(seed)
+            self._seed, self._calls = seed, collections.Counter[str]()
+
+        def _generator(self, name: str) -> Any:
+            """Each call has its own, so noise that a mask skips does not shift a later crop."""
+            self._calls[name] += 1
+            return torch.Generator().manual_seed(make_key(self._seed, name, self._calls[name]))
 
         def __torch_function__(
             self, function: Any, types: Any, values: Any = (), named: Any = None
@@ -39,9 +47,9 @@ def _mode() -> Any:
             if named.get("generator") is None:
                 if name in _FILLS:
                     made = torch.empty_like(*values, **named)
-                    return getattr(made, _FILLS[name])(generator=self._generator)
+                    return getattr(made, _FILLS[name])(generator=self._generator(name))
                 if name in _TAKE_A_GENERATOR:
-                    named = {**named, "generator": self._generator}
+                    named = {**named, "generator": self._generator(name)}
             return function(*values, **named)
 
     return SeededDraws

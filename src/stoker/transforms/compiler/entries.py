@@ -12,6 +12,7 @@ from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.described import brief
 from stoker.transforms.compiler.following import Following
 from stoker.transforms.compiler.foreign import is_from_torchvision
+from stoker.transforms.compiler.left_out import warn_if_left_behind, warn_of_unnamed_labels
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.compiler.transform import Transform, extend
 from stoker.transforms.compiler.uses import Dicts, FieldEntries, named_fields, size_field, uses_of
@@ -93,9 +94,12 @@ def build_chains(
             warn(f"{use.transform!r} leaves masks alone; to change one, name it without Mask()")
         _unbox_all([chains[name] for name in changed], use.transform)
         following.add_legs(use)
+        for name in changed:
+            warn_if_left_behind(use, uses, name, chains[name].field.shape)
         _extend_all([chains[name] for name in changed], use.transform, use.salt)
         following.watch(use)
     following.finish()
+    warn_of_unnamed_labels(uses, fields, lambda name: probe(name, []))
     return chains
 
 

@@ -65,8 +65,6 @@ class Following:
                 )
             if motions is None:
                 self._unsized.add(name)
-            elif motions:
-                self._warn_if_left_behind(use, name)
             if any(x.chooses_crops for x in motions or ()):
                 self._add_croppers(self._tracks[name], followers)
             size = shape[-2:] if len(shape) >= 2 else (VARIES, VARIES)
@@ -95,14 +93,6 @@ class Following:
         for _, follower in map(self._followers.__getitem__, names):
             if isinstance(follower, BoxFollower):
                 track.croppers.append(functools.partial(follower.choose_crops, track))
-
-    def _warn_if_left_behind(self, use: Use, name: str) -> None:
-        beside = (x for other in self._uses if name == other.guide for x in other.coordinates)
-        if left := [x for x in beside if x.field not in use.targets]:
-            warn(
-                f"{use.transform!r} moves {name!r}, but not {left[0]!r}, which is not in its key; "
-                "add it there, unless that is meant"
-            )
 
     def _follow(self, target: CoordinateTarget, use: Use) -> None:
         name, chain = target.field, self._chains[target.field]
@@ -146,6 +136,7 @@ class Following:
         shape, dtype = _content(chain)
         if shape[-1:] != (4 if is_box else 2,) or dtype.kind not in "iuf":
             wanted = "(boxes, 4)" if is_box else "(points, 2)"
+            wanted += ", also in a sample that has none" * (shape == (VARIES,))
             raise ConfigError(
                 f"{target!r} needs numbers of shape {wanted}, but is {Field(shape, dtype)}"
             )

@@ -33,6 +33,8 @@ class Transform(Described, abc.ABC):
     _keeps_targets = False
     # It leaves each pixel at its row and column, though it may change the shape.
     _moves_nothing = False
+    # Where it takes a pixel depends on its draws, so a mask must share them.
+    _moves_at_random = False
 
     @abc.abstractmethod
     def _extend(self, chain: Chain, salt: int) -> None:

@@ -54,7 +54,7 @@ class RandomZoomOut(Transform):
     """With probability `p`, put the image at a random place on a canvas of `fill`, whose sides are
     longer by one factor from `side_range`."""
 
-    _varies_size = _can_be_conditional_before_sizing = True
+    _varies_size = _moves_at_random = _can_be_conditional_before_sizing = True
 
     def __init__(
         self, fill: Fill = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5

@@ -30,7 +30,7 @@ _IMAGE_AXES = (-2, -1)
 class RandomCrop(Transform):
     """Crop the last two axes at a random place, after padding them."""
 
-    _sets_size = _can_be_conditional_before_sizing = True
+    _sets_size = _moves_at_random = _can_be_conditional_before_sizing = True
 
     def __init__(
         self,
@@ -118,6 +118,7 @@ class RandomFlip(Transform):
     def __init__(self, axis: int, p: float = 0.5) -> None:
         self._axis = parse_axis(axis)
         self._p = parse_probability(p)
+        self._moves_at_random = self._axis not in (0, -3)  # Those may be the channels.
 
     def _extend(self, chain: Chain, salt: int) -> None:
         axis, rank = self._axis, len(chain.field.shape)

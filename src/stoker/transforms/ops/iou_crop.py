@@ -26,7 +26,7 @@ class RandomIoUCrop(Transform):
     An option of 1 leaves the image whole. Boxes whose centres are outside the crop are dropped.
     """
 
-    _varies_size = _can_be_conditional_before_sizing = True
+    _varies_size = _moves_at_random = _can_be_conditional_before_sizing = True
 
     def __init__(
         self,

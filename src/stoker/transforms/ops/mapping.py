@@ -36,7 +36,7 @@ class Map(Transform):
     def _extend(self, chain: Chain, salt: int) -> None:
         second = second_parameter(self._fn)
         if second in chain.field_names:
-            self._warn_of_seeds()
+            warn_of_seeds(self, self._fn)
         if chain.boxes and (chain.varying or chain.ragged):
             chain.rebox()
         chain.refuse_ragged()
@@ -57,15 +57,7 @@ class Map(Transform):
 
     def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
         if len(shapes) > 1:
-            self._warn_of_seeds()
-
-    def _warn_of_seeds(self) -> None:
-        name = second_parameter(self._fn)
-        if name is not None and not _SEEDS_NAME.search(name):
-            warn(
-                f"{self!r} sees one field at a time, so its parameter {name!r} gets each sample's "
-                "seed, not another field; if that is meant, name it seeds"
-            )
+            warn_of_seeds(self, self._fn)
 
 
 class MapBatch(BatchTransform):
@@ -84,6 +76,16 @@ class MapBatch(BatchTransform):
     def _stage(self, examples: Examples, salt: int) -> BatchStage:
         takes_seeds = second_parameter(self._fn) is not None
         return MapBatchStage(self._fn, takes_seeds, repr(self), salt, examples)
+
+
+def warn_of_seeds(transform: Transform, fn: Callable[..., Any]) -> None:
+    """Where the second parameter of `fn` may be meant for another field."""
+    name = second_parameter(fn)
+    if name is not None and not _SEEDS_NAME.search(name):
+        warn(
+            f"{transform!r} sees one field at a time, so its parameter {name!r} gets each sample's "
+            "seed, not another field; if that is meant, name it seeds"
+        )
 
 
 def second_parameter(fn: Callable[..., Any]) -> str | None:

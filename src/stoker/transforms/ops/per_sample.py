@@ -5,7 +5,7 @@ import copy
 import importlib
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from stoker.transforms.compiler.chain import Chain
 from stoker.transforms.compiler.foreign import is_from_torchvision
 from stoker.transforms.compiler.loose import common_shape
 from stoker.transforms.compiler.transform import Transform
-from stoker.transforms.ops.mapping import second_parameter
+from stoker.transforms.ops.mapping import second_parameter, warn_of_seeds
 from stoker.transforms.ragged.boxes import Boxes
 
 # Enough that a function whose results differ in size, or are not repeatable, seldom hides it.
@@ -95,6 +95,10 @@ class PerSample(Transform):
         if is_image and len(output.shape) >= 2:
             chain.boxes = Boxes(Field((*output.shape[:-2], VARIES, VARIES), output.dtype))
         chain.unbox()
+
+    def _check_sharing(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        if len(shapes) > 1:
+            warn_of_seeds(self, self._fn)
 
 
 def _import_torch() -> None:

@@ -86,6 +86,7 @@ class Policy(KernelTransform):
     )
     kernel = staticmethod(_kernel(LINEAR))
     _keeps_targets = _suits_masks = False
+    _moves_at_random = True
     # These differ by field, so `_extend` sets them on a copy.
     _order: int
     _fills: Array
@@ -110,7 +111,10 @@ class Policy(KernelTransform):
 
     def _extend(self, chain: Chain, salt: int) -> None:
         if chain.is_target or chain.is_mask:
-            raise ConfigError("a policy is for images alone, as in torchvision")
+            raise ConfigError(
+                "a policy is for images alone, as in torchvision. With a mask, use a RandomChoice "
+                "among RandomAffine and transforms of colour"
+            )
         fitted = copy.copy(self)
         fitted._order = ORDERS[self._interpolation.of(chain, "nearest")]
         fitted._fills = fill_for(0 if self._fill is None else self._fill, chain)

@@ -37,6 +37,7 @@ class RandomApply(Transform, StepChoice):
             self._chosen_size = transform._size_after(self._chosen_size)
         self._keeps_targets = not self._steps and all(x._keeps_targets for x in self._transforms)
         self._varies_size = any(x._varies_size for x in self._transforms)
+        self._moves_at_random = any(x._moves_at_random for x in self._transforms)
         self._can_be_conditional = all(
             transform._can_be_conditional for transform in self._transforms
         )

@@ -44,6 +44,7 @@ class RandomChoice(Transform, StepChoice):
         self._given_size = sizes.pop() if len(sizes) == 1 else None
         self._sets_size = bool(self._given_size)
         self._varies_size = any(x._varies_size for x in self._branches)
+        self._moves_at_random = any(x._moves_at_random for x in self._branches)
         self._can_be_conditional = all(x._can_be_conditional for x in self._branches)
         self._can_be_conditional_before_sizing = all(
             x._can_be_conditional_before_sizing for x in self._branches

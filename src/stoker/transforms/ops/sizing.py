@@ -161,6 +161,8 @@ class Resize(Resizing):
 class RandomResizedCrop(Resizing):
     """Crop a random share `scale` of the area, with width / height in `ratio`, and resize it."""
 
+    _moves_at_random = True
+
     def __init__(
         self,
         size: int | Sequence[int],

@@ -51,7 +51,7 @@ class _Resampling(NamedTuple):
 class _VolumeWarp(Transform):
     """The base of the warps of the last three axes."""
 
-    _can_be_conditional = True
+    _can_be_conditional = _moves_at_random = True
     _p: float
     # None if it only moves whole voxels.
     _resampling: _Resampling | None = None
@@ -159,6 +159,8 @@ class RandomQuarterTurn3D(_VolumeWarp):
 
 class _Together(Transform):
     """Warps of volumes that follow each other in one list."""
+
+    _moves_at_random = True
 
     def __init__(self, warps: list[_VolumeWarp]) -> None:
         self._warps = warps

@@ -36,7 +36,7 @@ _WIDEST_SIGMA = 256
 class _ImageWarp(Transform):
     """The base of the warps of the last two axes."""
 
-    _can_be_conditional = _can_be_conditional_before_sizing = True
+    _can_be_conditional = _can_be_conditional_before_sizing = _moves_at_random = True
     _usual_interpolation = "nearest"
 
     def __init__(self, interpolation: Any, fill: Fill | None, p: float = 1.0) -> None:
