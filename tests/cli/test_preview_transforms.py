@@ -27,6 +27,7 @@ boxes = T.BoundingBoxes("boxes", "XYWH", "classes")
 key = ("image", T.Mask("mask"), boxes, T.KeyPoints("points"))
 transform = {key: [T.RandomHorizontalFlip(1)]}
 last = [transform, {"image": [T.ToFloat(), T.ChannelsLast()]}]
+padded = {key: [T.Pad((48, 0, 0, 48), {"mask": 255})]}
 crop = {"image": [T.RandomResizedCrop(8)]}
 if __name__ == "__main__":
     raise SystemExit("training began")
@@ -52,6 +53,11 @@ def test_targets_are_drawn_where_the_transform_took_them(place, name):
     assert is_marked[number].any() and is_marked[point].any()
     is_marked[number] = is_marked[point] = False
     np.testing.assert_array_equal(is_marked, expected)
+
+
+def test_a_masks_padding_is_grey():
+    run("preview", "--source", "my_recipe.py:source", "--transform", "my_recipe.py:padded")
+    assert Image.open("grid.png").getpixel((20, 180)) == (128, 128, 128)
 
 
 def test_a_seed_gives_other_draws(data_sets):

@@ -15,6 +15,7 @@ from stoker.transforms.targets.kinds import BoundingBoxes, KeyPoints, Mask, Targ
 
 # Steps of the golden ratio keep the hues of neighbouring classes far apart.
 _COLOURS = np.array([colorsys.hsv_to_rgb(k * 0.618034 % 1, 1, 255) for k in range(256)], np.uint8)
+_COLOURS[-1] = 255  # 255 and -1 mark padding, which must not look like a class.
 _POINT_RADIUS = 2
 
 
