@@ -30,6 +30,8 @@ _CRC_POLYNOMIAL, _CRC_MASK = 0xEDB88320, 0xFFFFFFFF
 SETTLED_NANOSECONDS = 20_000_000
 _UNSETTLED = -1
 _SECOND = 1_000_000_000
+# So much longer are the ticks where times are whole seconds, as on Lustre, or even ones.
+_COARSE_NANOSECONDS = 2 * _SECOND
 
 # The number of Linux's `fstat` call, or 0 where kernels compare only sizes; then its layout.
 _FSTAT = {"x86_64": 5, "aarch64": 80}.get(platform.machine(), 0) if sys.platform == "linux" else 0
@@ -55,20 +57,31 @@ class Version:
     @classmethod
     def of(cls, path: str | os.PathLike[str], status: os.stat_result) -> "Version":
         changed, size = status.st_ctime_ns, status.st_size
-        if abs(time.time_ns() - changed) <= SETTLED_NANOSECONDS:
+        if is_recent(changed, time.time_ns()):
             changed = _UNSETTLED
         return cls(size, status.st_mtime_ns, checksum_of(path, size), changed)
 
 
+@helper
+def tick_of(changed: Any) -> Any:
+    """For how long after a change of status the next one could get the same time."""
+    return SETTLED_NANOSECONDS + _COARSE_NANOSECONDS * (changed % _SECOND == 0)
+
+
+@helper
+def is_recent(changed: Any, now: int) -> Any:
+    return abs(now - changed) <= tick_of(changed)
+
+
 def settled(changed: Any, now: int) -> Any:
     """Times of changes of status, less those so recent that the next change could have the same."""
-    return np.where(abs(now - changed) > SETTLED_NANOSECONDS, changed, _UNSETTLED)
+    return np.where(is_recent(changed, now), _UNSETTLED, changed)
 
 
 def wait_until_settled(changed: int) -> None:
     """Return once any further change to a file would move this time of its last one."""
-    if abs(time.time_ns() - changed) <= SETTLED_NANOSECONDS:
-        time.sleep(2 * SETTLED_NANOSECONDS / _SECOND)
+    if is_recent(changed, now := time.time_ns()):
+        time.sleep((changed + tick_of(changed) - now) / _SECOND)
 
 
 def is_all_compared(size: int) -> bool:
@@ -133,7 +146,7 @@ def check_version(files: Any, descriptor: int) -> int:
         return REWRITTEN
 
     call("clock_gettime", (_WALL_CLOCK, address_of(now)))
-    if abs(now[0] * _SECOND + now[1] - changed) <= SETTLED_NANOSECONDS:
+    if is_recent(changed, now[0] * _SECOND + now[1]):
         changed = _UNSETTLED
     checksum = _checksum_in_kernel(descriptor, files.size)
     if checksum < 0:
@@ -173,6 +186,6 @@ def check_listed_version(version: Any, descriptor: int, any_doubted: int) -> int
         version.doubted = 1
         pointer(any_doubted, np.int64)[0] = 1
     call("clock_gettime", (_WALL_CLOCK, address_of(now)))
-    if abs(now[0] * _SECOND + now[1] - changed) > SETTLED_NANOSECONDS:
+    if not is_recent(changed, now[0] * _SECOND + now[1]):
         version.changed = changed
     return 0

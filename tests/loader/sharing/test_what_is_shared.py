@@ -140,7 +140,7 @@ def test_patches_load_only_their_chunks_and_leave_the_rest_to_others(tmp_path):
     assert sum(counts) == 13 * 10
 
 
-@pytest.mark.parametrize("kind", ["contiguous", "gzip", "zarr", "parquet"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_file_that_is_written_again_is_not_taken_for_the_old_one(tmp_path, kind):
     path = write(tmp_path, kind)
     old = whole(path)

@@ -11,12 +11,10 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.io.cache.folder import FolderCache
-from stoker.io.versions import SETTLED_NANOSECONDS
+from stoker.io.versions import SETTLED_NANOSECONDS, is_recent, tick_of
 from stoker.io.watched_files import summary
 
 _SECOND = 1_000_000_000
-# Where times are whole seconds, as on Lustre, or even ones.
-_COARSELY_SETTLED = 2 * _SECOND + SETTLED_NANOSECONDS
 
 
 class FileSet:
@@ -32,8 +30,8 @@ class FileSet:
         summaries = self._summaries()
         changed, now = summaries[:, 2], time.time_ns()
         # A file that changed within this tick of the clock could change again, and keep its time.
-        ticks = np.where(changed % _SECOND, SETTLED_NANOSECONDS, _COARSELY_SETTLED)
-        wait = int((changed + ticks - now)[changed - ticks < now].max(initial=0))
+        recent = changed[is_recent(changed, now)]
+        wait = int((recent + tick_of(recent) - now).max(initial=0))
         self._is_settled = wait <= 2 * SETTLED_NANOSECONDS
         if self._is_settled:
             time.sleep(wait / _SECOND)
