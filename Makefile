@@ -61,10 +61,11 @@ wheel-%:
 	.ci/test-wheel $*
 
 # For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy, PyTorch and the test tools.
+# The benchmarks run even if a test fails, or cannot be imported for want of some other extra.
 test-gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
 test-gpu:
-	STOKER_REQUIRE_DEVICES=cuda $(PYTHON) -m pytest -q -rs -m gpu --continue-on-collection-errors $(ONLY)
-	$(PYTHON) -m benchmarks devices machine
+	STOKER_REQUIRE_DEVICES=cuda $(PYTHON) -m pytest -q -rs -m gpu --continue-on-collection-errors $(ONLY); \
+	tests=$$?; $(PYTHON) -m benchmarks devices machine && exit $$tests
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import pkgutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import chart, measure, suites
+from benchmarks import measure, suites
 
 
 def main() -> None:
@@ -24,6 +24,8 @@ def main() -> None:
             print(f"\n## {name}")
             importlib.import_module(f"benchmarks.suites.{name}").run(Path(folder))
     if arguments.chart:
+        from benchmarks import chart  # A machine that is only measured may lack Matplotlib.
+
         chart.draw(measure.results, measure.machine(), arguments.chart)
 
 

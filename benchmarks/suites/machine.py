@@ -5,6 +5,7 @@ network on the processor, which only shows that the run works.
 """
 
 import itertools
+import math
 import shutil
 import statistics
 import time
@@ -43,6 +44,11 @@ class Size(NamedTuple):
 
 SMALL = Size((1, 1), 8, 16, 2, 8, rounds=3, gzip_rows=40_000, seconds=0.5)
 _LARGE_CARD_BYTES = 20 * 10**9
+# A fixed `memory` for the gzip rows would cap the threads that have work, and so the curve.
+_LEAST_MEMORY, _MEMORY_FOR_A_THREAD = 150 * 10**6, 10 * 10**6
+_ROW_BYTES = 3 * 32 * 32
+# They feed any one card. More would have most of a turn's batches ready before it is timed.
+_MOST_WORKERS = 32
 
 
 def run(folder: Path) -> None:
@@ -65,10 +71,9 @@ def run(folder: Path) -> None:
 def scaling(folder: Path, photos: Path, size: Size) -> None:
     """On the host, to a consumer that does nothing."""
     records, rows = write_cifar(folder / "cifar"), _write_gzip(folder / "rows.h5", size.gzip_rows)
-    quarter = size.gzip_rows * 3 * 32 * 32 // 4
     workloads = {
         "jpeg": lambda **x: jpeg.make_loader(photos, **x),
-        "h5-gzip": lambda **x: stoker.Loader(rows, 512, shuffle=True, memory=quarter, **x),
+        "h5-gzip": lambda **x: streamed_loader(rows, size.gzip_rows, **x),
         "cifar": lambda **x: cifar.make_loader(records, **x),
     }
     cores = usable_cores()
@@ -83,8 +88,15 @@ def scaling(folder: Path, photos: Path, size: Size) -> None:
             print(f"  {label:<48}{rates[-1]:>16,.1f} /s  {rates[-1] / rates[0]:5.1f} times one")
 
 
+def streamed_loader(path: Path, rows: int, threads: int, **options: object) -> stoker.Loader:
+    """Over the file's `rows`, as many times as make four times `memory`."""
+    memory = max(threads * _MEMORY_FOR_A_THREAD, _LEAST_MEMORY)
+    source = stoker.HDF5([path] * math.ceil(4 * memory / (rows * _ROW_BYTES)))
+    return stoker.Loader(source, 512, shuffle=True, memory=memory, threads=threads, **options)
+
+
 def training(photos: Path, size: Size, device: torch.device) -> dict[str, float]:
-    steps, cores = size.untimed_steps + size.timed_steps, usable_cores()
+    steps, workers = size.untimed_steps + size.timed_steps, min(usable_cores(), _MOST_WORKERS)
     source = stoker.ImageFolder(photos)
     loader = stoker.Loader(
         source.subset(np.arange(steps * size.batch_size) % len(source)),
@@ -97,8 +109,8 @@ def training(photos: Path, size: Size, device: torch.device) -> dict[str, float]
     )
     ready = tuple(tensor.clone() for tensor in next(iter(loader)))
     feeds: dict[str, _Batches] = {STOKER: loader, READY: [ready] * steps}
-    if shutil.disk_usage("/dev/shm").free > pillow_peer.shared_bytes(size.batch_size, cores):
-        feeds[PEER] = pillow_peer.PillowBatches(photos, size.batch_size, steps, cores, device)
+    if shutil.disk_usage("/dev/shm").free > pillow_peer.shared_bytes(size.batch_size, workers):
+        feeds[PEER] = pillow_peer.PillowBatches(photos, size.batch_size, steps, workers, device)
     else:
         print(f"\n{PEER} is left out: /dev/shm is too small for its batches")
 
@@ -116,11 +128,11 @@ def training(photos: Path, size: Size, device: torch.device) -> dict[str, float]
     return rates
 
 
-def _write_gzip(path: Path, rows: int) -> stoker.Source:
+def _write_gzip(path: Path, rows: int) -> Path:
     with h5py.File(path, "w") as file:
         write_repeated(file, "data", (rows, 3, 32, 32), np.split(photo_like(1024), 16))
         file["label"] = np.arange(rows)
-    return stoker.HDF5(path)
+    return path
 
 
 def _steady_rate(endless: stoker.Loader, seconds: float) -> float:

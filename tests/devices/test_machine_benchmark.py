@@ -1,8 +1,12 @@
 """The run that `make test-gpu` ends with, at a tiny size on the processor."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
+
+from tests.loader.support import run_python
 
 torch = pytest.importorskip("torch")
 
@@ -43,3 +47,20 @@ def test_every_feed_trains_on_the_same_kind_of_batch(photos, monkeypatch):
         assert (images.shape, images.dtype) == ((2, 3, 224, 224), torch.float32)
         expected = (np.take(COLOURS, labels, axis=0) / 255 - workloads.MEAN) / workloads.STD
         assert np.allclose(images.mean((2, 3)), expected, atol=0.05)
+
+
+def test_memory_does_not_cap_the_curve_of_a_large_machine(tmp_path):
+    path = machine._write_gzip(tmp_path / "rows.h5", 4096)
+    engine = machine.streamed_loader(path, 4096, threads=64, loop=True)._engine
+    assert engine._plan.streaming
+    assert engine._open_pipeline({}).concurrency.busy == 64
+
+
+def test_it_needs_no_library_beyond_the_core_and_torch():
+    code = """
+        import sys
+        extras = "matplotlib zarr pyarrow pandas pyopencl hdf5plugin obstore jax torchvision"
+        sys.modules.update(dict.fromkeys(extras.split()))
+        import benchmarks.__main__, benchmarks.suites.devices, benchmarks.suites.machine
+    """
+    run_python(code, cwd=Path(__file__).parents[2])
