@@ -313,3 +313,12 @@ def test_progress_is_shown_on_a_terminal_by_one_rank(
     shown = capsys.readouterr()
     assert not shown.out and bool(shown.err) == is_shown
     assert ("3 of 3 files" in " ".join(shown.err.split())) == is_shown
+
+
+def test_progress_counts_the_datasets_of_images(tmp_path, monkeypatch, capsys):
+    start_of_a_jpeg = np.frombuffer(b"\xff\xd8\xff\xe0" + bytes(60), np.uint8)
+    path = write(tmp_path / "a.h5", dict.fromkeys("abc", start_of_a_jpeg))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    stoker.HDF5(path, {"image": "."}, groups="*", sample_axis=None)
+    assert "3 datasets" in " ".join(capsys.readouterr().err.split())

@@ -18,6 +18,7 @@ from stoker.sources.formats.conventions.arguments import SourceArguments
 from stoker.sources.formats.hdf5.access import ITSELF, file_of, names_like, open_file, with_headers
 from stoker.sources.formats.hdf5.paths import FileName, location_of
 from stoker.sources.formats.image_listing import SIGNATURE_BYTES, starts_like_an_image
+from stoker.sources.formats.progress import Progress
 from stoker.sources.model import excerpts
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import ArrayPart, Part, RowIndex, RowNames
@@ -43,11 +44,12 @@ def image_datasets(
     if groups is None or path != ITSELF or request.sample_axis is not None or not is_plain:
         return None
     parts = []
-    for location in files:
-        with open_file(location_of(location)) as file:
-            if (part := _part(file, _paths(file, groups), str(location))) is None:
-                return None
-        parts.append(part)
+    with Progress(f"Opening {files[0]}", unit="datasets") as progress:
+        for location in files:
+            with open_file(location_of(location)) as file:
+                if (part := _part(file, _paths(file, groups), str(location), progress)) is None:
+                    return None
+            parts.append(part)
     member = Member.whole(Column(name, tuple(parts), "a dataset for each image"))
     member = replace(member, ragged=Field((VARIES,), np.uint8))
     return stored_view(list(map(str, files)), {name: member})
@@ -62,9 +64,9 @@ def _paths(file: Any, groups: str | list[str]) -> list[str]:
     return [folder + slash + name for name in names]
 
 
-def _part(file: Any, paths: list[str], label: str) -> Part | None:
+def _part(file: Any, paths: list[str], label: str, progress: Progress) -> Part | None:
     stored, extents = file_of(file), np.zeros(len(paths), EXTENT)
-    for row, path in enumerate(with_headers(file, paths)):
+    for row, path in enumerate(progress.counting(with_headers(file, paths))):
         if not (found := _place_of(file, path)) or sum(found) > stored.size:
             return None
         if not row and not starts_like_an_image(stored.read(0, found[0], SIGNATURE_BYTES)):
