@@ -51,7 +51,8 @@ def run(folder: Path) -> None:
             pillow = stack.enter_context(harness.contenders(f"{workload}_pillow", data, ["torch"]))
             others |= {f"{name}, with Pillow": epoch for name, epoch in pillow.items()}
             loader = stack.enter_context(make_loader(data, policy))
-            rates = measure.race(policy, {"Stoker": epochs(loader, "image"), **others}, seconds=1)
+            contenders = {"Stoker": epochs(loader, "image"), **others}
+            rates = measure.race(policy, contenders, rounds=3, seconds=1)
         if others:
             best = max(rates[name] for name in others)
             measure.verdict("times the best peer", rates["Stoker"] / best, at_least=lead)
