@@ -1,4 +1,5 @@
 import functools
+import os
 import sys
 import threading
 import time
@@ -155,6 +156,23 @@ def test_programs_run_in_order_while_another_thread_keeps_the_gil():
     assert [task.succeeded for task in tasks[:2]] == [True, True]
     tasks[2].result()
     assert turns.tolist() == [3, 2, 3, 1]
+
+
+def test_a_burst_of_work_wakes_every_sleeping_thread():
+    pool, all_awake = Pool(8), threading.Barrier(8, timeout=20)
+    for _ in range(20):
+        tasks = [pool.submit(all_awake.wait) for _ in range(8)]
+        assert sorted(task.result() for task in tasks) == list(range(8))
+    pool.close()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has SCHED_BATCH")
+def test_only_the_workers_are_scheduled_as_batch_work():
+    pool, ours = Pool(1), os.sched_getscheduler(0)
+    theirs = pool.submit(lambda: os.sched_getscheduler(0)).result()
+    assert theirs == (os.SCHED_BATCH if ours == os.SCHED_OTHER else ours)
+    assert os.sched_getscheduler(0) == ours
+    pool.close()
 
 
 @pytest.mark.parametrize("taken_back", [[1], [2], [3], [3, 2], [1, 2, 3]])

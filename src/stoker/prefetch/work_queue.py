@@ -4,7 +4,9 @@ A thread that took it between programs would wait 5 ms each time that another ru
 """
 
 import collections
+import contextlib
 import os
+import sys
 import threading
 import time
 from array import array
@@ -15,7 +17,7 @@ import numpy as np
 
 from stoker.cleanup import clear_own_frames
 from stoker.errors import StokerError
-from stoker.native.compile import Kernel
+from stoker.native.compile import Kernel, helper
 from stoker.native.memory import address_of, call, record, stack_words
 from stoker.native.program import Program, run_steps
 from stoker.native.records import Record, struct
@@ -24,7 +26,9 @@ Result = TypeVar("Result")
 
 _QUEUE = struct(
     "mutex",
-    "posted",  # A condition that is signalled when there is new work.
+    # A condition that is signalled when work comes to an empty queue, and then by each thread that
+    # takes some and leaves more. That spares the poster, which holds the GIL, a system call.
+    "posted",
     "ended",  # A condition that is signalled when an awaited program has run or was cancelled.
     "first",  # The _TICKETs that wait, as a linked list.
     "last",
@@ -156,12 +160,21 @@ class WorkQueue:
 
     def serve(self) -> None:
         """What each thread does, until the queue is closed."""
+        _never_displace_waker()
         while _run_programs.without_gil(self.record):
             self._tasks.popleft()._run(cancelled=bool(self.stopping[0]))
 
     def close(self) -> None:
         """Cancel the work that has not started, and let `serve` return."""
         _post(self.record, _CLOSE)
+
+
+def _never_displace_waker() -> None:
+    """Linux would often give this thread the core of the one that woke it, which holds the GIL."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # A sandbox may forbid it.
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @Kernel
@@ -173,6 +186,7 @@ def _post(at: int, what: int) -> None:
         call("pthread_cond_init", (queue.ended, 0))
         return
     call("pthread_mutex_lock", (queue.mutex,))
+    was_empty = not (queue.first or queue.python_tasks)
     if what == _CLOSE:
         # At once, since their owner may free them before any thread comes by.
         queue.closed = 1
@@ -192,7 +206,7 @@ def _post(at: int, what: int) -> None:
     if what == _CLOSE:
         call("pthread_cond_broadcast", (queue.posted,))
         call("pthread_cond_broadcast", (queue.ended,))
-    else:
+    elif was_empty:
         call("pthread_cond_signal", (queue.posted,))
 
 
@@ -214,6 +228,14 @@ def _withdraw(at: int, ticket_at: int) -> None:
     call("pthread_mutex_unlock", (queue.mutex,))
 
 
+@helper
+def _unlock_and_pass_on(queue: Any) -> None:
+    left = queue.first | queue.python_tasks
+    call("pthread_mutex_unlock", (queue.mutex,))
+    if left:
+        call("pthread_cond_signal", (queue.posted,))
+
+
 @Kernel
 def _run_programs(at: int) -> int:
     """Returns 1 when a Python task is to be run, and 0 once the queue is closed."""
@@ -225,7 +247,7 @@ def _run_programs(at: int) -> int:
             continue
         ticket = record(queue.first, _TICKET)
         queue.first = ticket.next
-        call("pthread_mutex_unlock", (queue.mutex,))
+        _unlock_and_pass_on(queue)
         call(queue.run_steps, (ticket.steps, ticket.words, ticket.meters))
         call("pthread_mutex_lock", (queue.mutex,))
         ticket.state = _DONE
@@ -233,7 +255,7 @@ def _run_programs(at: int) -> int:
             call("pthread_cond_broadcast", (queue.ended,))
     taken = min(queue.python_tasks, 1)
     queue.python_tasks -= taken
-    call("pthread_mutex_unlock", (queue.mutex,))
+    _unlock_and_pass_on(queue)
     return int(taken)
 
 
