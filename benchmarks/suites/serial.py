@@ -28,7 +28,7 @@ from stoker.prefetch.work_queue import WorkQueue
 from stoker.transforms.images import jpegs
 
 BATCH, ROWS, NARROW_ROWS = 512, 40_000, 1 << 20
-_THREADS = 64
+_THREADS, _LARGER = 64, 8
 _STREAMED_MICROSECONDS, _KEPT_MICROSECONDS = 60, 30
 
 
@@ -45,10 +45,10 @@ def run(folder: Path) -> None:
     for name, (make, is_streamed, times) in workloads(folder).items():
         print(f"\n{name}")
         most = _STREAMED_MICROSECONDS if is_streamed else _KEPT_MICROSECONDS
-        with make(1) as loader:
-            _epoch(loader)
-            held = statistics.median(_gil_seconds(loader) for _ in range(5))
-        measure.verdict("microseconds of the GIL for a batch", held * 1e6, at_most=most)
+        measure.verdict("microseconds of the GIL for a batch", _gil(make(1), 5), at_most=most)
+        if times >= _LARGER:  # Longer epochs, and room for several batches in a job.
+            held = _gil(make(_LARGER), 3)
+            measure.verdict(f"the same with {_LARGER} times data and memory", held, at_most=most)
         work, ceiling = work_seconds(make(1, threads=1)), serial_ceiling(make, times)
         print(f"  {'microseconds of work for a batch':<48}{work * 1e6:>16,.0f}")
         print(f"  {'batches a second with the work taken out':<48}{ceiling:>16,.0f}")
@@ -95,6 +95,13 @@ def workloads(folder: Path) -> dict[str, Workload]:
         "Rows of 32 bytes": rows(files("narrow"), NARROW_ROWS * 32 // 4, times=4),
         "shards": Workload(tar, is_streamed=True, times=4),
     }
+
+
+def _gil(loader: stoker.Loader, epochs: int) -> float:
+    """In microseconds, after the first epoch."""
+    with loader:
+        _epoch(loader)
+        return statistics.median(_gil_seconds(loader) for _ in range(epochs)) * 1e6
 
 
 def _gil_seconds(loader: stoker.Loader) -> float:

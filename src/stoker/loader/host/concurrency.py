@@ -11,7 +11,7 @@ from stoker.loader.order.memory_plan import MemoryPlan
 JOB_BYTES = 4 << 20
 JOB_SAMPLES = 16384
 # Still longer jobs are faster, if the epoch has so many rounds of them that its end hardly counts.
-_LONG_JOB_BYTES, _ROUNDS = 16 << 20, 4
+_LONG_JOB_BYTES, _ROUNDS = 32 << 20, 4
 # A device takes the smaller amount in less time than Python needs to queue it.
 DEVICE_JOB_BYTES = 32 << 20
 # The budget leaves out a job's own records, which take a few kilobytes.
@@ -61,14 +61,16 @@ def fit_concurrency(
 ) -> Concurrency:
     """As much as the threads can use in an epoch of so many `steps`, less what does not fit."""
     jobs = threads + max(threads // 2, 1)
-    samples = min(job_bytes // max(costs.delivered + costs.between, 1), JOB_SAMPLES)
+    most_samples = JOB_SAMPLES
     if groups := plan.streaming:  # A job holds the stored rows too, however little it keeps.
-        samples = min(samples, int(max(groups.block_bytes, JOB_BYTES) / groups.sample_bytes))
-    batches = max(min(samples // costs.batch_size, most_batches, steps // jobs), 1)
-    if not groups:
-        samples = min(_LONG_JOB_BYTES // max(costs.delivered + costs.between, 1), JOB_SAMPLES)
-        longer = min(samples // costs.batch_size, most_batches, steps // (_ROUNDS * jobs))
-        batches = max(batches, longer)
+        held = int(max(groups.block_bytes, JOB_BYTES) / groups.sample_bytes)
+        most_samples = min(most_samples, held)
+
+    def batches_in(nbytes: int, rounds: int) -> int:
+        samples = min(nbytes // max(costs.delivered + costs.between, 1), most_samples)
+        return min(samples // costs.batch_size, most_batches, steps // (rounds * jobs))
+
+    batches = max(batches_in(job_bytes, 1), batches_in(_LONG_JOB_BYTES, _ROUNDS), 1)
     if prefetch:
         batches = max(min(batches, prefetch // jobs), 1)
         jobs = min(prefetch // batches, max(jobs, _MOST_JOBS))
@@ -77,12 +79,16 @@ def fit_concurrency(
         scratch = max(jobs * costs.scratch(batches * costs.batch_size) - _FREE_SCRATCH, 0)
         return slot_bytes(costs, jobs, batches) + scratch <= plan.ring_bytes
 
-    while batches > 1 and not fits(jobs, batches):
-        batches //= 2
-    jobs = max(bisect.bisect(range(1, jobs + 1), False, key=lambda n: not fits(n, batches)), 1)
+    batches = _most(batches, lambda n: fits(jobs, n))
+    jobs = _most(jobs, lambda n: fits(n, batches))
     # Threads that have no job of their own take pieces of others', or decode streamed data ahead.
     room = _FREE_SCRATCH + plan.ring_bytes // 8
     threads = min(threads, max(jobs, room // max(costs.scratch(batches * costs.batch_size), 1)))
     large = costs.batch_size * (costs.delivered + costs.between) // JOB_BYTES if can_share else 1
     pieces = max(min(threads // jobs, large, costs.batch_size), 1)
     return Concurrency(threads if groups else min(threads, jobs * pieces), jobs, batches, pieces)
+
+
+def _most(wanted: int, fits: Callable[[int], bool]) -> int:
+    """As many as fit, and at least one."""
+    return max(bisect.bisect(range(1, wanted + 1), False, key=lambda n: not fits(n)), 1)
