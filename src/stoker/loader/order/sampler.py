@@ -15,7 +15,7 @@ from stoker.loader.order.window import WindowOrder, WindowPlaces
 from stoker.native.program import Program
 from stoker.sources.model.view import View
 
-_LOOKAHEAD_SAMPLES = 1 << 14
+_LOOKAHEAD_SAMPLES = 1 << 16
 _REPLAYED_AT_ONCE = 1 << 20
 _NOTHING = np.zeros(0, np.int64)
 
