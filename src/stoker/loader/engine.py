@@ -350,6 +350,7 @@ class LoaderEngine:
             shares = self._may_share and may_share_memory(self.shard[1])
             self._sharing = Sharing() if shares else None
             plan, batch_size = self._plan.shared_through(self._sharing), self._largest_batch
+            steps = self.total // (batch_size * self.shard[1])
             threads = options.threads or default_threads()
             self._pipeline = (
                 DeviceUploader(
@@ -358,11 +359,12 @@ class LoaderEngine:
                     options,
                     plan,
                     batch_size,
+                    steps,
                     threads,
                     self._counters,
                 )
                 if self._placement
-                else HostPipeline(self._stages, plan, batch_size, threads, options.prefetch)
+                else HostPipeline(self._stages, plan, batch_size, steps, threads, options.prefetch)
             )
             if self._host:
                 warn_of_idle_threads(self._host, self._planner, options.memory)

@@ -114,3 +114,11 @@ def test_remote_data_gets_a_second_job_out_of_the_memory_for_fetching(path, http
         assert pipeline.concurrency.jobs > 1 and pipeline.plan.fetch_bytes < planned.fetch_bytes
         total = [x.ring_bytes + x.fetch_bytes for x in (pipeline.plan, planned)]
         assert total[0] == total[1]
+
+
+def test_a_ranks_jobs_are_short_enough_to_occupy_its_threads():
+    source = stoker.Arrays({"x": np.arange(64_000)})
+    loader = stoker.Loader(source, 100, shard=(3, 8), threads=4)
+    next(iter(loader))
+    way = loader._engine._pipeline.concurrency
+    assert way.batches > 1 and way.jobs * way.batches <= len(loader)

@@ -69,6 +69,7 @@ class DeviceUploader:
         options: Options,
         plan: MemoryPlan,
         batch_size: int,
+        epoch_steps: int,
         threads: int,
         counters: Counters,
     ) -> None:
@@ -95,7 +96,14 @@ class DeviceUploader:
         self.host, self.concurrency = None, Concurrency(1, JOBS_IN_FLIGHT, batches)
         if placement.host:
             self.host = HostPipeline(
-                placement.host, plan, batch_size, threads, options.prefetch, device, batches
+                placement.host,
+                plan,
+                batch_size,
+                epoch_steps,
+                threads,
+                options.prefetch,
+                device,
+                batches,
             )
             self.concurrency = self.host.concurrency
         batches = self.concurrency.batches

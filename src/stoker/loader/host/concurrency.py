@@ -70,7 +70,9 @@ def fit_concurrency(
         samples = min(nbytes // max(costs.delivered + costs.between, 1), most_samples)
         return min(samples // costs.batch_size, most_batches, steps // (rounds * jobs))
 
-    batches = max(batches_in(job_bytes, 1), batches_in(_LONG_JOB_BYTES, _ROUNDS), 1)
+    batches = max(batches_in(job_bytes, 1), 1)
+    if threads > 1:  # Beside one thread Python hardly counts, but the slots of many ranks do.
+        batches = max(batches, batches_in(_LONG_JOB_BYTES, _ROUNDS))
     if prefetch:
         batches = max(min(batches, prefetch // jobs), 1)
         jobs = min(prefetch // batches, max(jobs, _MOST_JOBS))

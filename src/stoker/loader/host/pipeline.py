@@ -32,8 +32,9 @@ if TYPE_CHECKING:
 class HostPipeline:
     """All that workers need to fill a loader's batches: open files, kept data, kernels and slots.
 
-    It lasts from epoch to epoch, and has no threads. With a `device`, its slots are that device's
-    staging memory, and a job has at most `most_batches`.
+    It lasts from epoch to epoch, each of about `epoch_steps` for this rank, and has no threads.
+    With a `device`, its slots are that device's staging memory, and a job has at most
+    `most_batches`.
     """
 
     def __init__(
@@ -41,13 +42,14 @@ class HostPipeline:
         stages: FieldStages,
         plan: MemoryPlan,
         batch_size: int,
+        epoch_steps: int,
         threads: int,
         prefetch: int | None,
         device: ComputeDevice | None = None,
         most_batches: int = JOB_SAMPLES,
     ) -> None:
         self.pid = os.getpid()
-        self.stages = stages
+        self.stages, self.epoch_steps = stages, epoch_steps
         self.reader = reader = open_reader(stages.view, plan.for_reader)
         by_field, all_stages, steps = stages.plan.by_field, stages.plan.stages, stages.steps
         runs_python = reader.runs_python or any(x.runs_python for x in all_stages) or bool(steps)
@@ -64,13 +66,12 @@ class HostPipeline:
             between=between + sum(x.working_bytes for x in workers),
             scratch=lambda samples: reader.scratch_bytes(samples) + stage_scratch,
         )
-        view = stages.view
         fit = functools.partial(
             fit_concurrency,
             costs=costs,
             threads=threads,
             prefetch=prefetch,
-            steps=view.epoch_length // batch_size,
+            steps=epoch_steps,
             most_batches=1 if _needs_one_batch(reader, stages) else most_batches,
             job_bytes=DEVICE_JOB_BYTES if device else JOB_BYTES,
             can_share=_can_share(reader, stages),

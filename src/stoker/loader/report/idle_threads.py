@@ -16,7 +16,7 @@ def warn_of_idle_threads(host: HostPipeline, planner: MemoryPlanner, memory: int
     """Only if they are most of the threads, and the epoch has batches for them."""
     if host.image_threads is None:
         return
-    way, steps = host.concurrency, planner.view.epoch_length // planner.batch_size
+    way, steps = host.concurrency, host.epoch_steps
     is_wasteful = host.image_threads.threads - way.busy > max(way.busy, _FEW) and steps > way.jobs
     if is_wasteful and (remedy := remedy_for_idle_threads(host, planner, memory)):
         order = "; that changes the order of streamed data" * bool(host.plan.streaming)
