@@ -28,5 +28,5 @@ def panel(setting: w.Setting) -> w.Epoch:
         num_batches_per_epoch=w.PANEL_BATCHES,
         field_names=["past_target", "future_target"],
     )
-    scaler, observed = StdScaler(), torch.ones(w.PANEL_BATCH, w.DEPTH)
+    scaler, observed = StdScaler(keepdim=True), torch.ones(w.PANEL_BATCH, w.DEPTH)
     return lambda: sum(len(scaler(batch["past_target"], observed)[0]) for batch in batches)
