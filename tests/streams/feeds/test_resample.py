@@ -57,6 +57,16 @@ def test_bars_equal_pandas_bit_for_bit(every, span, tz):
     assert_equal(*bars.load(), with_pandas(frame, every, tz))
 
 
+@pytest.mark.parametrize("how", STATISTICS)
+def test_one_statistic_of_sums_that_begin_exact_in_a_table_that_needs_sorting(how):
+    frame = ticks(2000, "2024-01-01", "200D").drop_duplicates("time")
+    whole = frame["x"].fillna(1).round()
+    frame["x"] = whole.where(frame["time"].dt.hour < 12, frame["x"])
+    frame.loc[frame.index[::300], "x"] = -np.inf
+    bars = streams.resample(streams.read(frame[::-1]), "1D", how)
+    assert_equal(*bars.load(), with_pandas(frame, "1D")[[how]])
+
+
 @settings(max_examples=25)
 @given(
     seed=st.integers(0, 99),

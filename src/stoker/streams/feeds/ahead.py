@@ -47,11 +47,11 @@ class StoredFeed(Feed):
         """One reading. A worker takes its blocks, so the work belongs in a generator."""
 
     def _open(self, live: bool, start: Start | None = None) -> FeedCursor:
-        return self._cursor(self._blocks(live and self._follow, start))
+        return self._cursor(self._blocks(live and self._follow, start), self._policy)
 
-    def _cursor(self, blocks: Blocks) -> FeedCursor:
+    def _cursor(self, blocks: Blocks, policy: OrderPolicy) -> FeedCursor:
         self.counts = Counts()
-        sorter = Sorter(self._name, len(self.fields), self._ids, self._policy, self.counts)
+        sorter = Sorter(self._name, len(self.fields), self._ids, policy, self.counts)
         return _ReadAhead(blocks, sorter, self._poll)
 
 

@@ -1,7 +1,7 @@
 """`resample`: a feed's rows gathered into bars."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from stoker.errors import ConfigError
@@ -79,13 +79,17 @@ class _BarFeed(Feed):
         return self._ticks._latest().moved(lambda x: grid.edges(grid.steps(x) + last_is_closed))
 
     def _open(self, live: bool, start: Start | None = None) -> FeedCursor:
+        return self._over(self._ticks._open(live, start and self._start_of_ticks(start)), live)
+
+    def _scan(self, gather: Callable[[FeedCursor], TimedRows]) -> TimedRows:
+        return self._ticks._scan(lambda ticks: gather(self._over(ticks, live=False)))
+
+    def _over(self, ticks: FeedCursor, live: bool) -> FeedCursor:
         self.counts = Counts()
         # Rows that cannot be read again stay in their open bars, for the next reading.
         if self._rewinds:
             self._bars = OpenBars(self._grid, self._outputs, self._ids)
-        is_whole = live or self._is_finished
-        cursor = self._ticks._open(live, start and self._start_of_ticks(start))
-        return _BarCursor(cursor, self._bars, self.counts, is_whole)
+        return _BarCursor(ticks, self._bars, self.counts, is_whole=live or self._is_finished)
 
     def _start_of_ticks(self, start: Start) -> Start | None:
         """One tick before the needed bars shows that the empty ones among them belong."""

@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,8 @@ from stoker.streams.feeds.start import After, Start
 
 # A block holds about this many values, which bounds the memory of every feed.
 BLOCK_VALUES = 1 << 17
+# Columns that need no parsing come so quickly that in smaller blocks Python takes half of the time.
+COLUMNAR_BLOCK_VALUES = 4 * BLOCK_VALUES
 
 
 class EndOfStream(StokerError):
@@ -125,7 +127,12 @@ class Feed(abc.ABC):
         """
 
     def _load(self) -> TimedRows:
-        return TimedRows.join([TimedRows.none(len(self.fields)), *drain(self._open(live=False))])
+        none = TimedRows.none(len(self.fields))
+        return self._scan(lambda cursor: TimedRows.join([none, *drain(cursor)]))
+
+    def _scan(self, gather: Callable[[FeedCursor], TimedRows]) -> TimedRows:
+        """What `gather` makes of the rows that are there now. A feed may have it start again."""
+        return gather(self._open(live=False))
 
     def _peek(self) -> TimedRows:
         """As `_load`, but leaving the rows for the next reader where that can be done."""

@@ -14,7 +14,7 @@ from stoker.streams.feeds import disorder, frame
 from stoker.streams.feeds.ahead import Blocks, StoredFeed
 from stoker.streams.feeds.columns import TableOptions
 from stoker.streams.feeds.csv_file import CsvFile
-from stoker.streams.feeds.feed import Feed, TimedRows, drain
+from stoker.streams.feeds.feed import Feed, FeedCursor, TimedRows
 from stoker.streams.feeds.file_kinds import find_files, is_parquet
 from stoker.streams.feeds.ids import SeriesIds
 from stoker.streams.feeds.numbers import parse_missing
@@ -122,25 +122,23 @@ class _TableFeed(StoredFeed):
                     if count % _SURVEYED_AT_ONCE == 0:  # The reader may want to stop.
                         yield TimedRows.none(len(self.fields))
             self._needs_sorting = survey.needs_sorting
-        yield from self._sorted(self._stored()) if self._needs_sorting else self._stored(follow)
+        yield from self._sorted() if self._needs_sorting else self._stored(follow)
 
-    def _load(self) -> TimedRows:
-        if self._needs_sorting is not None:
-            return super()._load()
-        # All rows are wanted at once, so one pass can both judge their order and give them.
-        blocks, survey = list(filter(None, self._stored())), disorder.OrderSurvey(self._ids)
-        for block in blocks:
-            survey.add(block)
-        self._needs_sorting = survey.needs_sorting
-        cursor = self._cursor(self._sorted(blocks) if self._needs_sorting else iter(blocks))
-        return TimedRows.join([TimedRows.none(len(self.fields)), *drain(cursor)])
+    def _scan(self, gather: Callable[[FeedCursor], TimedRows]) -> TimedRows:
+        if self._needs_sorting is None:
+            # Most tables are in order, and need no survey. Any other failure comes again below.
+            with contextlib.suppress(DataError):
+                rows = gather(self._cursor(self._stored(), replace(self._policy, backward="error")))
+                self._needs_sorting = False
+                return rows
+        return super()._scan(gather)
 
     def _stored(self, follow: bool = False, with_values: bool = True) -> Blocks:
         yield from self._first.blocks(self._ids, follow, with_values)
         for open_table in self._others:
             yield from open_table().blocks(self._ids, follow, with_values)
 
-    def _sorted(self, blocks: Iterable[TimedRows | None]) -> Iterator[TimedRows]:
-        rows = TimedRows.join([TimedRows.none(len(self.fields)), *filter(None, blocks)])
+    def _sorted(self) -> Iterator[TimedRows]:
+        rows = TimedRows.join([TimedRows.none(len(self.fields)), *filter(None, self._stored())])
         disorder.warn_of_causes(rows, self._ids)
         return disorder.in_time_order(rows)

@@ -4,11 +4,12 @@ import contextlib
 from typing import Any
 
 from stoker.errors import DataError
+from stoker.streams.clock import DAWN
 from stoker.streams.extras import library
 from stoker.streams.feeds.ahead import Blocks
 from stoker.streams.feeds.cells import decoded, to_arrow
 from stoker.streams.feeds.columns import TableColumns, TableOptions
-from stoker.streams.feeds.feed import BLOCK_VALUES
+from stoker.streams.feeds.feed import COLUMNAR_BLOCK_VALUES
 from stoker.streams.feeds.ids import SeriesIds
 from stoker.streams.feeds.long_tables import SAMPLE_ROWS
 
@@ -37,7 +38,7 @@ class Frame:
     def blocks(self, ids: SeriesIds, follow: bool, with_values: bool) -> Blocks:
         convert = self.columns.converter(ids, with_values)
         wanted = self.columns.selected(with_values)
-        size = max(BLOCK_VALUES // max(len(self.columns.values) * with_values, 1), 1)
+        size = max(COLUMNAR_BLOCK_VALUES // max(len(self.columns.values) * with_values, 1), 1)
         for done in range(0, len(self._arrays[0]), size):
             arrays = {index: decoded(self._arrays[index][done : done + size]) for index in wanted}
             yield convert(arrays, lambda row: f"row {done + row}")  # noqa: B023
@@ -59,7 +60,11 @@ def _name(label: Any) -> str:
 def _array(column: Any) -> Any:
     arrow, pandas = library("pyarrow"), library("pandas")
     if isinstance(column.dtype, pandas.PeriodDtype):
-        column = column.array.to_timestamp()
+        column = pandas.Index(column.array.to_timestamp())
+    # Arrow's own search for NaT, which is the least int64, takes several times as long.
+    times = column.array
+    if isinstance(times, pandas.arrays.DatetimeArray) and times.asi8.min(initial=0) > DAWN:
+        return arrow.array(times.asi8).view(arrow.array(pandas.Series(times[:0])).type)
     with contextlib.suppress(arrow.ArrowException, OverflowError, TypeError):
         # A float's NaN can stay one, which saves a pass over it.
         return arrow.array(column, from_pandas=column.dtype != float)

@@ -30,11 +30,16 @@ class OpenBars:
         self._grid = grid
         self._ids = ids
         sources, self._places = np.unique([source for source, _ in outputs], return_inverse=True)
-        self._sources = sources.astype(np.int64)
         self._statistics = np.array([STATISTICS.index(statistic) for _, statistic in outputs])
+        # For each field that is read: its column, whether its range is wanted, and whether its sum.
+        self._sources = np.zeros((len(sources), 3), np.int64)
+        self._sources[:, 0] = sources
+        self._sources[self._places, 1 + (self._statistics >= _SUM)] = 1
         # For each series: its open bar, whether that has had a row, and its totals.
         self._open = np.empty((0, 2), np.int64)
         self._totals = np.empty((0, len(sources), _TOTALS))
+        # For the spans and totals that one block closes. Fresh memory would have to be mapped.
+        self._room = np.empty((0, 3), np.int64), self._totals
         self._empty = self._finish(np.tile(_EMPTY, (1, len(sources), 1)))
         self._closed: collections.deque[Iterator[TimedRows]] = collections.deque()
 
@@ -42,7 +47,9 @@ class OpenBars:
         self._open = with_room(self._open, len(self._ids), (DAWN, 0))
         self._totals = with_room(self._totals, len(self._ids), _EMPTY)
         rows, fields = len(ticks.times), len(self._sources)
-        spans, totals = np.empty((rows, 3), np.int64), np.empty((rows, fields, _TOTALS))
+        if len(self._room[0]) < rows:
+            self._room = np.empty((rows, 3), np.int64), np.empty((rows, fields, _TOTALS))
+        spans, totals = self._room
         count = _gather.without_gil(
             self._grid.steps(ticks.times),
             np.ascontiguousarray(ticks.series),
@@ -54,7 +61,7 @@ class OpenBars:
             spans,
             totals,
         )
-        self._closed.append(self._rows(spans[:count], totals[:count]))
+        self._closed.append(self._rows(spans[:count].copy(), totals[:count].copy()))
         # In one series, only a time beyond its newest row can close more.
         if ticks.settled > DAWN and (
             self._ids.is_panel or not rows or ticks.settled >= ticks.times[-1]
@@ -102,7 +109,7 @@ class OpenBars:
         results = totals.copy()
         counts = np.where(totals[..., _COUNT] > 0, totals[..., _COUNT], np.nan)
         results[..., STATISTICS.index("mean")] = totals[..., _SUM] / counts
-        results[..., _MIN : _MAX + 1][np.isnan(counts)] = np.nan
+        results[..., _MIN : _MAX + 1][np.isnan(totals[..., _FIRST])] = np.nan
         return results[:, self._places, self._statistics]
 
 
@@ -135,29 +142,49 @@ def _gather(
             closed += 1
         open_bars[2 * number], open_bars[2 * number + 1] = bar, 1
         for field in range(sizes.fields):
-            totals = address_of(open_totals) + 8 * (number * width + field * _TOTALS)
-            first = sources[field] * rows
-            _accumulate(values, first + row, first + end, pointer(totals, np.float64))
+            at = address_of(open_totals) + 8 * (number * width + field * _TOTALS)
+            first = sources[3 * field] * rows
+            if sources[3 * field + 1]:
+                _track_range(values, first + row, first + end, pointer(at, np.float64))
+            if sources[3 * field + 2]:
+                _add_up(values, first + row, first + end, pointer(at, np.float64))
         row = end
     return closed
 
 
 @helper
-def _accumulate(values: Float64s, start: int, end: int, totals: Float64s) -> None:
-    first, last, low, high = totals[_FIRST], totals[_LAST], totals[_MIN], totals[_MAX]
-    total, count, error = totals[_SUM], totals[_COUNT], totals[_ERROR]
+def _track_range(values: Float64s, start: int, end: int, totals: Float64s) -> None:
+    low, high = totals[_MIN], totals[_MAX]
     for index in range(start, end):
-        value = values[index]
-        if math.isnan(value):
-            continue
-        if not count:
-            first = value
-        last, low, high, count = value, min(low, value), max(high, value), count + 1
-        # Kahan's summation, as in pandas. An infinite sum has no error to carry.
-        corrected = value - error
-        following = total + corrected
-        error, total = (following - total) - corrected, following
-        if not math.isfinite(total):
-            error = 0.0
-    totals[_FIRST], totals[_LAST], totals[_MIN], totals[_MAX] = first, last, low, high
-    totals[_SUM], totals[_COUNT], totals[_ERROR] = total, count, error
+        # A comparison with NaN is false.
+        low = values[index] if values[index] < low else low
+        high = values[index] if values[index] > high else high
+    totals[_MIN], totals[_MAX] = low, high
+    for index in range(start, end):
+        if not math.isnan(totals[_FIRST]):
+            break
+        totals[_FIRST] = values[index]
+    for index in range(end - 1, start - 1, -1):
+        if not math.isnan(values[index]):
+            totals[_LAST] = values[index]
+            break
+
+
+@helper
+def _add_up(values: Float64s, start: int, end: int, totals: Float64s) -> None:
+    """Kahan's summation, as in pandas."""
+    total, error, count = totals[_SUM], totals[_ERROR], 0
+    # While sums are exact, as those of whole numbers are, no step has to wait for the last's error.
+    for index in range(start, start if error else end):
+        if (total + values[index]) - total != values[index]:
+            break
+        total, count = total + values[index], count + 1
+    for index in range(start + count, end):
+        if not math.isnan(values[index]):
+            corrected = values[index] - error
+            following = total + corrected
+            error, total, count = (following - total) - corrected, following, count + 1
+            if not math.isfinite(total):  # It has no error to carry.
+                error = 0.0
+    totals[_SUM], totals[_ERROR] = total, error
+    totals[_COUNT] += count

@@ -58,6 +58,23 @@ def _track_newest(times: Int64s, series: Int64s, rows: int, newest: Int64s, befo
         newest[number] = time
 
 
+@Kernel
+def _count_ties(times: Int64s, series: Int64s, rows: int, newest: Int64s) -> int:
+    """The rows with the time of their series' last, or -1 if any goes back. Moves `newest` on."""
+    row = ties = 0
+    while row < rows:
+        number = series[row]
+        time = newest[number]
+        while row < rows and series[row] == number:
+            if times[row] < time:
+                return -1
+            ties += times[row] == time
+            time = times[row]
+            row += 1
+        newest[number] = time
+    return ties
+
+
 class Sorter:
     """A buffer that takes rows as they arrive, and releases each series' in time order.
 
@@ -111,11 +128,10 @@ class Sorter:
 
     def _pass_in_order(self, rows: TimedRows) -> bool:
         """Note `rows` as released, if none of them has to be moved or left out."""
-        times = rows.times
-        before, newest = newest_before(times, rows.series, self.newest)
-        if (times < before).any() or (self._promised > DAWN and (times <= self._promised).any()):
+        times, series = np.ascontiguousarray(rows.times), np.ascontiguousarray(rows.series)
+        ties = _count_ties(times, series, len(times), newest := self.newest.copy())
+        if ties < 0 or (self._promised > DAWN and (times <= self._promised).any()):
             return False
-        ties = int(np.count_nonzero(times == before))
         if ties and not self._allows_ties:
             return False
         self._counts.duplicate += ties

@@ -12,11 +12,12 @@ from stoker.streams.extras import library
 from stoker.streams.feeds.ahead import Blocks
 from stoker.streams.feeds.cells import decoded
 from stoker.streams.feeds.columns import TableColumns, TableOptions
-from stoker.streams.feeds.feed import BLOCK_VALUES
+from stoker.streams.feeds.feed import COLUMNAR_BLOCK_VALUES
 from stoker.streams.feeds.ids import WHOLE_NUMBER, SeriesIds
 from stoker.streams.feeds.long_tables import SAMPLE_ROWS
 
-_READ_BYTES = 1 << 16
+# For the buffers of all columns together, and the least for each.
+_READ_BYTES, _LEAST_READ_BYTES = 1 << 22, 1 << 16
 
 
 class ParquetFile:
@@ -42,9 +43,9 @@ class ParquetFile:
         convert = self.columns.converter(ids, with_values)
         wanted = {index: self._header[index] for index in self.columns.selected(with_values)}
         stored = [name for name in wanted.values() if name not in self._constants]
-        size, done = max(BLOCK_VALUES // len(wanted), 1), 0
-        with self._opened() as file:
-            for batch in file.iter_batches(size, columns=stored, use_threads=False):
+        size, done = max(COLUMNAR_BLOCK_VALUES // len(wanted), 1), 0
+        with self._opened(max(_READ_BYTES // len(wanted), _LEAST_READ_BYTES)) as file:
+            for batch in file.iter_batches(size, columns=stored):
                 arrays = {index: self._column(batch, name) for index, name in wanted.items()}
                 yield convert(arrays, lambda row: f"row {done + row}")  # noqa: B023
                 done += len(batch)
@@ -55,10 +56,10 @@ class ParquetFile:
         return decoded(batch.column(name))
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, buffer: int = _LEAST_READ_BYTES) -> Iterator[Any]:
         parquet = library("pyarrow.parquet")
         try:
-            with parquet.ParquetFile(self._path, buffer_size=_READ_BYTES, pre_buffer=False) as file:
+            with parquet.ParquetFile(self._path, buffer_size=buffer, pre_buffer=False) as file:
                 yield file
         except (library("pyarrow").ArrowException, OSError) as error:
             raise DataError(f"{self._path} cannot be read as Parquet: {error}") from None
