@@ -76,7 +76,8 @@ def against_peers(folder):
 
 def stages_and_known():
     table = long_table(7)
-    holed = table.assign(f1=table["f1"].mask(np.arange(len(table)) % 10 == 5))
+    rows = np.arange(len(table))
+    holed = table.assign(**{f"f{n}": table[f"f{n}"].mask(rows % 10 == n + 1) for n in range(7)})
     feed, z_score = streams.read(table, id="id"), streams.ZScore()
     with contextlib.ExitStack() as stack:
         contenders = one_and_many(stack, table) | {

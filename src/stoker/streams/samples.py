@@ -1,7 +1,7 @@
 """One kernel that writes whole training samples: the last rescaling, and all that is copied."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,8 @@ from stoker.streams.stages.kernels import centre_and_spread
 
 # The table of a writer begins with these. Its picks follow, then its routes, then each series' id.
 _SIZES = struct(
-    "rows", "outputs", "depth", "span", "horizon", "future", "known", "static", "item", "is_fitted"
+    *("rows", "outputs", "depth", "span", "horizon", "future", "known", "static", "item"),
+    *("is_fitted", "future_is_by_row"),
 )
 _TARGETS = ("past", "loc", "scale", "future", "time", "id", "known", "static")
 _PAST, _LOC, _SCALE, _FUTURE, _TIME, _ID, _KNOWN, _STATIC = range(len(_TARGETS))
@@ -38,6 +39,7 @@ _GROUP = 8
 _PREFETCHED_BYTES = 1024
 # More than this does not stay in the core's cache. Such output bypasses it.
 _CACHED_BYTES = 1 << 21
+_ROWS_AT_ONCE = 1 << 14
 _SIZE_WORDS = _SIZES.itemsize // 8
 
 
@@ -72,12 +74,14 @@ class SampleWriter:
         sizes = Record(_SIZES, rows=raw.shape[1], outputs=len(routes), item=chain.dtype.itemsize)
         sizes.set(depth=chain.depth, span=chain.span, horizon=horizon)
         sizes.set(future=len(picks.future), known=len(picks.known), static=len(picks.static))
-        sizes.set(is_fitted=int(rescalings is not None))
+        futures = _futures_by_row(raw, picks.future, series, chain.dtype)
+        sizes.set(is_fitted=int(rescalings is not None), future_is_by_row=int(futures.size > 0))
         parts = sizes.array.view(np.int64), *picks, routes, panel.labels()
         table = np.concatenate([np.asarray(part, np.int64).ravel() for part in parts])
         rescalings = np.empty(0) if rescalings is None else np.ascontiguousarray(rescalings)
         # Only arrays are kept, since a writer may be pickled and an address would not survive that.
-        self._arguments = panel.rows.times, panel.rows.series, raw, series, rescalings, table
+        rows = panel.rows
+        self._arguments = rows.times, rows.series, raw, series, futures, rescalings, table
 
     def add_to(
         self, program: Program, firsts: Array, targets: Mapping[str, SampleAddresses]
@@ -89,6 +93,21 @@ class SampleWriter:
                 place = target.base, target.offsets, len(firsts)
                 program.add(Meter.READ, _locate, *place, addresses[index])
         program.add(Meter.READ, _write, *self._arguments, firsts, len(firsts), addresses)
+
+
+def _futures_by_row(raw: Array, targets: list[int], series: Array, dtype: np.dtype[Any]) -> Array:
+    """(rows, targets), if a future cannot be fetched along with its past; otherwise empty.
+
+    One piece of memory comes far sooner than a piece for each field.
+    """
+    if len(targets) < 2 or np.may_share_memory(raw, series):
+        targets = []
+    futures = np.empty((raw.shape[1], len(targets)), dtype)
+    with np.errstate(over="ignore"):
+        for first in range(0, len(futures), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            futures[rows] = raw[targets, rows].T
+    return futures
 
 
 @Kernel
@@ -104,6 +123,7 @@ def _write(
     numbers: Int64s,
     raw: Float64s,
     series: Float64s,
+    futures: Address,
     rescalings: Float64s,
     table: Address,
     firsts: Int64s,
@@ -116,6 +136,7 @@ def _write(
     picks = pointer(table + 8 * _SIZE_WORDS, np.int64)
     routes = address_of(picks) + 8 * (targets + sizes.known + sizes.static)
     ids = pointer(routes + 16 * outputs, np.int64)
+    by_field = 0 if sizes.future_is_by_row else targets
     centres = pointer(address_of(stack_words(_GROUP)), np.float64)
     factors = pointer(address_of(stack_words(_GROUP)), np.float64)
     bypass_cache = 4 * count * outputs * depth >= _CACHED_BYTES
@@ -129,8 +150,11 @@ def _write(
             for field in range(min(outputs, _GROUP)):
                 source = nth_record(routes, ROUTE, field).source
                 _fetch(_from(series, source * rows + end - depth), depth)
-            for field in range(min(targets, _GROUP)):
+            for field in range(min(by_field, _GROUP)):
                 _fetch(_from(raw, picks[field] * rows + end), horizon)
+            if sizes.future_is_by_row:
+                x = pointer(futures + item * targets * end, np.float64)
+                _fetch(x, item * targets * horizon // 8)
             for field in range(min(sizes.known, _GROUP)):
                 _fetch(_from(raw, picks[targets + field] * rows + end - depth), depth + horizon)
         end = firsts[sample] + span
@@ -143,7 +167,7 @@ def _write(
             pointer(time, np.int64)[0] = times[end - 1]
         if id:
             pointer(id, np.int64)[0] = ids[number]
-        for first in range(0, max(targets, outputs), _GROUP):
+        for first in range(0, max(by_field, outputs), _GROUP):
             for field in range(first, min(first + _GROUP, outputs)):
                 if field + _GROUP < outputs:
                     later = nth_record(routes, ROUTE, field + _GROUP)
@@ -168,9 +192,11 @@ def _write(
                         x, past + item * field * depth, item, depth, centre, factor, bypass_cache
                     )
                 # A field's future usually follows its past in memory, so it is in the cache now.
-                if future and field < targets:
+                if future and field < by_field:
                     x = _from(raw, picks[field] * rows + end)
                     _write_row(x, future + item * field * horizon, item, horizon, 0.0, 1.0, False)
+        if future and sizes.future_is_by_row:
+            _transpose(futures + item * targets * end, future, item, horizon, targets)
         for field in range(sizes.known if known else 0):
             x, width = _from(raw, picks[targets + field] * rows + end - depth), depth + horizon
             _write_row(x, known + item * field * width, item, width, 0.0, 1.0, False)
@@ -192,6 +218,17 @@ def _from(values: Float64s, index: int) -> Float64s:
 def _fetch(values: Float64s, count: int) -> None:
     for line in range(0, min(8 * count + 56, _PREFETCHED_BYTES), 64):
         prefetch(address_of(values) + line)
+
+
+@helper
+def _transpose(source: int, target: int, item: int, rows: int, fields: int) -> None:
+    for field in range(fields):
+        for row in range(rows):
+            old, new = row * fields + field, field * rows + row
+            if item == 4:
+                pointer(target, np.float32)[new] = pointer(source, np.float32)[old]
+            else:
+                pointer(target, np.float64)[new] = pointer(source, np.float64)[old]
 
 
 @inline_helper

@@ -37,6 +37,17 @@ def test_fill_equals_pandas_and_leaves_the_future_alone(limit):
         np.testing.assert_array_equal(samples[key]["future"][:, 0], [*raw[key].iloc[-1, 2:4]])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_future_of_chosen_targets_is_raw_in_either_type(dtype):
+    frame = long_table(missing=0.3)
+    options = {"target": ["y", "x"], "nan": "keep", "dtype": dtype}
+    samples = samples_by_key(streams.Windows(read(frame), 4, 3, [streams.Fill()], **options))
+    expected = spans_of(frame, 4, 3)
+    assert samples.keys() == expected.keys()
+    for key, rows in expected.items():
+        np.testing.assert_array_equal(samples[key]["future"], rows[["y", "x"]][4:].T.astype(dtype))
+
+
 def test_fill_after_another_stage_works_within_the_window():
     feed = pushed(range(6), [1, 3, np.nan, 4, 9, 11])
     served = all_windows(feed, 2, [streams.Diff(), streams.Fill(), streams.Fill("zero")])
