@@ -168,6 +168,20 @@ def test_what_draws_on_other_files_is_opened_each_time(tmp_path, way):
         assert stoker.HDF5(paths, "x", constants="c", cache=tmp_path / "cache")[0]["c"] == [value]
 
 
+@pytest.mark.parametrize("number", [0, 2])
+@pytest.mark.parametrize("name", ["x", "unused"])
+def test_a_link_counts_in_the_first_file_or_if_a_field_follows_it(tmp_path, opened, number, name):
+    paths, options = write_parts(tmp_path / "data"), {"fields": "x", "cache": tmp_path / "cache"}
+    with h5py.File(paths[number], "r+") as file:
+        file.pop(name, None)
+        file[name] = h5py.ExternalLink(tmp_path / "other.h5", "v")
+    for rows in (5, 6):
+        write(tmp_path / "other.h5", {"v": np.arange(rows)})
+        opened.clear()
+        assert len(stoker.HDF5(paths, **options)) == (8 + rows if name == "x" else 12)
+    assert bool(opened) == (name == "x" or number == 0)
+
+
 def test_a_damaged_cache_is_built_again(tmp_path, opened):
     paths, cache = write_parts(tmp_path), tmp_path / "cache"
     expected = described(paths, cache=cache)

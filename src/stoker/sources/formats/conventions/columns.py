@@ -70,6 +70,7 @@ class ColumnJoiner:
         self._storage = {field: collections.Counter[str]() for field in wanted}
         self._offsets: dict[str, list[Array]] = collections.defaultdict(list)
         self.files: list[str] = []  # The labels of those that have rows.
+        self.was_plain = False  # Whether `find_plain` described all of the last one added.
         self._row_counts: list[int] = []
         self._group_counts: list[int] = []  # Only with a group axis.
 
@@ -94,9 +95,11 @@ class ColumnJoiner:
         Otherwise it returns the variables, except those that `find_plain` has described.
         """
         plain = self._find_plain(find_plain) if find_plain else {}
-        if len(plain) == len(self._wanted) and len({x.part.shape[0] for x in plain.values()}) == 1:
+        counts = {x.part.shape[0] for x in plain.values()}
+        self.was_plain = len(plain) == len(self._wanted) and len(counts) == 1
+        if self.was_plain:
             self.files.append(label)
-            self._row_counts.append(plain[self._wanted[0]].part.shape[0])
+            self._row_counts.append(counts.pop())
             self._add_plain(plain, label)
             return []
 

@@ -32,6 +32,10 @@ class ColumnBuilder:
     def labels(self) -> list[str]:
         return self._joiner.labels
 
+    @property
+    def was_plain(self) -> bool:
+        return self._joiner.was_plain
+
     def add(self, group: Any, label: str, find_plain: FindPlain | None = None) -> bool:
         """Says whether it has rows."""
         if group.id.fileno != self._file:

@@ -57,7 +57,6 @@ def join_files(
     with Progress(f"Opening {files[0]}", total, unit) as progress:
         for given, path, place in zip(files, whole, places, strict=True):
             with open_file(place) as file:
-                is_alone = is_alone and is_self_contained(file)
                 if is_local := isinstance(path, str):
                     plain.enter(file, str(path))
                 for name, group in progress.counting(_groups_of(file, groups, request)):
@@ -72,6 +71,9 @@ def join_files(
                             told, first_group = telling(H5Group(group), wanted), name
                         paths.append(path)
                         labels.append(label)
+                # Plain datasets lie in their own file. Only in the first is anything else read.
+                is_known = builder and builder.was_plain and groups is None and len(paths) > 1
+                is_alone = is_alone and bool(is_known or is_self_contained(file))
     if builder is None or not paths:
         return None
     members = builder.finish()
