@@ -37,6 +37,12 @@ def no_container(tmp_path_factory):
     limits.ROOT = tmp_path_factory.mktemp("no_container")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def images_are_kept():
+    """Collecting a test that imports the benchmarks turns that off for the whole process."""
+    os.environ.pop("STOKER_KEEP_IMAGES", None)
+
+
 @pytest.fixture
 def no_gc_callbacks():
     """Hypothesis and JAX run Python as garbage is collected, where an interrupt is dropped."""
