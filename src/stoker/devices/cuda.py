@@ -190,6 +190,8 @@ class _CallOnGpu(DriverCall):
 
 
 class _Thread(threading.local):
+    """Whether the running thread has called the driver yet."""
+
     has_called = False
 
 

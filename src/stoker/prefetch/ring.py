@@ -123,13 +123,15 @@ class Ring(Generic[Slot]):
             self._take_back(slot, None if fence.done() else fence)
 
 
-class _Bytes(NamedTuple):
+class _HostSlot(NamedTuple):
+    """The bytes of one slot, in the forms that a lease needs."""
+
     memory: Array
     address: int
     buffer: Any  # The same bytes, as an object that is no array.
 
 
-class ByteRing(Ring[_Bytes]):
+class ByteRing(Ring[_HostSlot]):
     """A ring of host memory, whose leases are arrays. `allocate` makes the bytes of one slot."""
 
     def __init__(self, allocate: Callable[[], Array], size: int) -> None:
@@ -150,8 +152,8 @@ def without_lease(leased: Array) -> Array:
     return memory
 
 
-def _new_bytes(allocate: Callable[[], Array]) -> _Bytes:
+def _new_bytes(allocate: Callable[[], Array]) -> _HostSlot:
     memory = allocate()
     buffer: Any = (ctypes.c_char * len(memory)).from_address(address(memory))
     buffer.memory = memory
-    return _Bytes(memory, address(memory), buffer)
+    return _HostSlot(memory, address(memory), buffer)

@@ -108,5 +108,5 @@ def pets():
 
 
 def write_all():
-    for write in (leaves, isic, captions, birds, food, gear, pets):
+    for write in (leaves, voc, isic, captions, birds, food, gear, pets):
         write()

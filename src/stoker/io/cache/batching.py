@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class _Errand(Generic[Item, Result]):
+class _Caller(Generic[Item, Result]):
     """The items of one caller, and their results once there are any."""
 
     items: Sequence[Item]
@@ -22,31 +22,31 @@ class Batcher(Generic[Item, Result]):
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: list[_Errand[Item, Result]] = []
-        self._runner: _Errand[Item, Result] | None = None
+        self._waiting: list[_Caller[Item, Result]] = []
+        self._runner: _Caller[Item, Result] | None = None
 
     def run(
         self, work: Callable[[list[Item]], Sequence[Result]], items: Sequence[Item]
     ) -> Sequence[Result]:
         """`work` gives a result for each item, and is the same in all calls."""
-        errand: _Errand[Item, Result] = _Errand(items)
+        caller: _Caller[Item, Result] = _Caller(items)
         try:
             with self._changed:
-                self._waiting.append(errand)
-                self._changed.wait_for(lambda: errand.results is not None or not self._runner)
-                if errand.results is not None:
-                    return errand.results
-                self._runner, batch = errand, self._waiting.copy()
+                self._waiting.append(caller)
+                self._changed.wait_for(lambda: caller.results is not None or not self._runner)
+                if caller.results is not None:
+                    return caller.results
+                self._runner, batch = caller, self._waiting.copy()
             results, start = work([item for x in batch for item in x.items]), 0
             for other in batch:
                 other.results = results[start : (start := start + len(other.items))]
-            assert errand.results is not None
-            return errand.results
+            assert caller.results is not None
+            return caller.results
         finally:
-            if self._runner is errand:  # If it failed, the next runner takes the others' items.
+            if self._runner is caller:  # If it failed, the next runner takes the others' items.
                 with self._changed:
                     self._runner = None
                     self._waiting = [
-                        x for x in self._waiting if x.results is None and x is not errand
+                        x for x in self._waiting if x.results is None and x is not caller
                     ]
                     self._changed.notify_all()

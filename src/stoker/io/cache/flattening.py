@@ -52,7 +52,7 @@ class Flattener:
     def flatten(self, root: object) -> Array:
         """As bytes."""
         with _no_collection():
-            walk = _Walk(self._names)
+            walk = _Flattening(self._names)
             return walk.stored(walk.number_of(root))
 
     def rebuild(self, flat: Array) -> Any:
@@ -87,7 +87,7 @@ class Flattener:
         return functools.partial(_instances, cls, attributes)
 
 
-class _Walk:
+class _Flattening:
     """Numbers each object after its parts. Those of one kind and depth make a group."""
 
     def __init__(self, names: dict[int, str]) -> None:

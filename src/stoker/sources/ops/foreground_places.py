@@ -36,7 +36,7 @@ class Places(NamedTuple):
         return Places(*(x[which] for x in self))
 
 
-class Ranks(NamedTuple):
+class PlaceRanks(NamedTuple):
     """For each of some places that are sorted by sample and class."""
 
     class_count: Array  # Of its sample.
@@ -82,12 +82,12 @@ def thinned(places: Places, room: int) -> Places:
     )
 
 
-def ranks_of(places: Places) -> Ranks:
+def ranks_of(places: Places) -> PlaceRanks:
     starts_sample = _changes(places.samples)
     starts_class = starts_sample | _changes(places.classes)
     sample, group = starts_sample.cumsum() - 1, starts_class.cumsum() - 1
     first_groups = group[starts_sample]
-    return Ranks(
+    return PlaceRanks(
         np.diff(first_groups, append=np.count_nonzero(starts_class))[sample],
         group - first_groups[sample],
         np.arange(len(group)) - np.flatnonzero(starts_class)[group],

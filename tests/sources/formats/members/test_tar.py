@@ -9,6 +9,7 @@ from PIL import Image
 
 import stoker
 from stoker import transforms as T
+from stoker.io.versions import wait_until_settled
 from stoker.sources.formats.members import tar_walk
 from tests.sources.formats.members.support import (
     assert_images,
@@ -226,7 +227,7 @@ def test_inflation_is_limited(tmp_path, monkeypatch):
 
 def test_the_cache_keeps_an_index_until_its_shard_changes(tmp_path, monkeypatch):
     path = write_tar(tmp_path / "a.tar", samples(range(3)))
-    monkeypatch.setattr("stoker.io.versions.settled", lambda changed, since: changed)
+    wait_until_settled(path.stat().st_ctime_ns)
     options = {"fields": FIELDS, "cache": tmp_path / "cache"}
     stoker.Tar(path, **options)
     with monkeypatch.context() as patch:

@@ -27,7 +27,7 @@ _CHUNKS_COMPARED = 16
 _LEAST_CACHED_CHUNKS = 256
 
 
-class Stored(NamedTuple):
+class OpenDataset(NamedTuple):
     """A dataset, with what has been asked of it already."""
 
     dataset: Any
@@ -56,7 +56,7 @@ def written_share(dataset: Any, what: str, cache: Storage | None = None) -> floa
     return float(bool(dataset.id.get_storage_size()))
 
 
-def chunk_grid(stored: Stored, itemsize: int | None) -> tuple[Array, bool] | None:
+def chunk_grid(stored: OpenDataset, itemsize: int | None) -> tuple[Array, bool] | None:
     """A `CHUNK` for each cell of the grid, and whether all were written. None if it is unknown.
 
     `itemsize` is None for chunks that went through filters, and so may have any size.
@@ -211,7 +211,7 @@ def _array_index_repair() -> Callable[[Any, Array], Array] | None:
         return next((x for x in repairs if x(trial, corners).tolist() == [[1, 2, 1]]), None)
 
 
-def _address_shift(stored: Stored, corners: Array, entries: Array) -> int | None:
+def _address_shift(stored: OpenDataset, corners: Array, entries: Array) -> int | None:
     """Some HDF5 releases count chunk addresses from the end of the user block, so look."""
     dataset, shifts = stored.dataset, {0, stored.user_block}
     if len(shifts) == 1 or not len(entries):

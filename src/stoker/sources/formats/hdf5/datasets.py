@@ -83,7 +83,9 @@ class Dataset:
         self._properties = properties = dataset.id.get_create_plist()
         self._layout, self._own_filters = _layout_of(properties), filters_of(properties)
         chunk = properties.get_chunk() if self._layout == "chunked" else None
-        self._stored = chunks.Stored(dataset, shape, chunk, *known.home_of(dataset), what, cache)
+        self._stored = chunks.OpenDataset(
+            dataset, shape, chunk, *known.home_of(dataset), what, cache
+        )
         self._file, self._is_complete = self._stored.file, False
         self.shape = self._sample_first(shape, 1)
         self.storage = in_words(self._layout, chunk, self._own_filters)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.sources.formats.hdf5.chunks import Stored, chunk_grid
+from stoker.sources.formats.hdf5.chunks import OpenDataset, chunk_grid
 from stoker.sources.formats.hdf5.remote.stream import stream_of
 from stoker.sources.model.parts import UNWRITTEN, Box, dense_strides
 
@@ -28,7 +28,7 @@ class Extents:
             with contextlib.suppress(DataError):  # h5py finds the boxes that the damage spoils.
                 home = stream.copy.file, dataset.file.userblock_size
                 found = chunk_grid(
-                    Stored(dataset, self._shape, self._chunk, *home, what, None), None
+                    OpenDataset(dataset, self._shape, self._chunk, *home, what, None), None
                 )
                 self._grid = found[0] if found else None
             stream.raise_failure()
