@@ -1,4 +1,7 @@
-"""Tests of Keras, which has one back end in a process. test_keras.py starts one for each."""
+"""Tests of Keras, which has one back end in a process. test_keras.py starts one for each.
+
+TensorFlow is too large for CI. Where it is installed, run this file with KERAS_BACKEND=tensorflow.
+"""
 
 import itertools
 import runpy
@@ -95,6 +98,7 @@ def test_a_restored_epoch_is_finished_and_the_next_is_whole(model, steps):
     assert seen.training == [sums(batches) or sums(plain), sums(plain)]
 
 
+@pytest.mark.skipif(keras.backend.backend() == "tensorflow", reason="it reads ahead")
 def test_a_state_counts_the_steps_that_were_taken(model):
     loader, plain = shuffled(), shuffled()
     stop = keras.callbacks.LambdaCallback(
@@ -105,12 +109,55 @@ def test_a_state_counts_the_steps_that_were_taken(model):
     assert loader.state_dict() == plain.state_dict()
 
 
-@pytest.mark.parametrize(("loop", "steps"), [(False, 1), (True, 1), (True, 3)])
+@pytest.mark.parametrize(("loop", "steps"), [(False, 1), (False, 3), (True, 1), (True, 3)])
 def test_steps_per_epoch_go_on_in_one_loop(model, loop, steps):
     plain = shuffled(loop=loop)
     seen = fit(model, shuffled(loop=loop).as_keras(), epochs=7, steps_per_epoch=steps)
     endless = itertools.chain.from_iterable(itertools.repeat(plain))
     assert seen.training == [sums(endless, steps) for _ in range(7)]
+
+
+@pytest.mark.parametrize(("loop", "steps"), [(False, None), (False, 3), (True, 3)])
+def test_a_later_initial_epoch_goes_on_as_if_unbroken(model, loop, steps):
+    unbroken, resumed = (
+        fit(model, shuffled(loop=loop).as_keras(), epochs=4, steps_per_epoch=steps, initial_epoch=k)
+        for k in (0, 2)
+    )
+    assert resumed.training == unbroken.training[2:]
+
+
+def test_a_backup_goes_on_in_its_epoch(model, tmp_path):
+    def crash(epoch, logs):
+        if epoch == 1:
+            raise InterruptedError
+
+    seen, plain, backup = Seen(), shuffled(), keras.callbacks.BackupAndRestore(tmp_path)
+    crashing = keras.callbacks.LambdaCallback(on_epoch_begin=crash)
+    backed_up = new_model()
+    backed_up.build((None, 1))
+    with pytest.raises(InterruptedError):
+        backed_up.fit(shuffled().as_keras(), epochs=2, callbacks=[backup, crashing], verbose=0)
+    backed_up.fit(shuffled().as_keras(), epochs=2, callbacks=[backup, seen], verbose=0)
+    assert seen.training == [sums(plain), sums(plain)][1:]
+
+
+def test_a_state_stands_for_the_initial_epoch_and_no_epoch_is_short(model):
+    loader, plain = shuffled(), shuffled()
+    endless = itertools.chain(plain, plain)
+    sums(endless, 3)
+    loader.load_state_dict(plain.state_dict())
+    seen = fit(model, loader.as_keras(), initial_epoch=1, epochs=3, steps_per_epoch=2)
+    assert seen.training == [sums(endless, 2), sums(endless, 2)]
+
+
+def test_training_data_that_is_also_validated_and_predicted_has_an_end(model):
+    data, predicted = stoker.Loader(SOURCE, 2).as_keras(), []
+    predict = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: predicted.append(len(model.predict(data, verbose=0)))
+    )
+    model.fit(data, steps_per_epoch=2, callbacks=[predict], verbose=0)
+    assert predicted == [COUNT]
+    assert len(fit(model, data, steps_per_epoch=2, validation_data=data).validation) == len(data)
 
 
 @pytest.mark.parametrize("steps", [None, 2])
@@ -146,9 +193,18 @@ def test_class_weights_count(model):
 def test_a_look_at_a_batch_moves_nothing(model):
     data, wanted = shuffled().as_keras(), sums(shuffled())
     assert [int(data[k][1].sum()) for k in (0, 3, -1, 0)] == [wanted[k] for k in (0, 3, -1, 0)]
-    with pytest.raises(IndexError):
-        data[len(data)]
+    for beyond in (len(data), -len(data) - 1):
+        with pytest.raises(IndexError):
+            data[beyond]
     assert fit(model, data).training == [wanted]
+
+
+def test_a_look_at_a_batch_reads_none_before_it():
+    read = []
+    note = stoker.transforms.MapBatch(lambda batch: read.extend(batch["x"].ravel()) or batch)
+    data = stoker.Loader(SOURCE, 2, transform=[note]).as_keras()
+    read.clear()  # Of the example that shows the transform's fields.
+    assert data[-1][0].ravel().tolist() == read == [8, 9]
 
 
 def test_the_calls_of_tensorflows_trainer():
@@ -165,6 +221,15 @@ def test_the_calls_of_tensorflows_trainer():
         seen += batches
         adapter.on_epoch_end()
     assert [int(y.sum()) for _, y in seen] == sums(plain) + sums(plain)
+
+
+def test_the_calls_of_tensorflows_predict():
+    """Nothing ends its peek before the epoch begins."""
+    data = stoker.Loader(SOURCE, 2).as_keras()
+    adapter = get_data_adapter(data)
+    data[0], data[1]
+    adapter.on_epoch_begin()
+    np.testing.assert_array_equal(np.vstack([x for x, _ in adapter.get_numpy_iterator()]), IDS)
 
 
 def test_no_batch_is_copied():

@@ -7,6 +7,9 @@ That leaves it to the calls around them to tell a loop over the data from a peek
     an epoch       `on_epoch_begin`, its batches, `on_epoch_end`
     validation     `on_epoch_end` to start afresh, then an epoch
     predict        `workers`, then an epoch, which counts as a peek unless one came before
+
+With TensorFlow, `workers` is followed by a peek at two batches, outside any epoch.
+Keras tells a dataset neither `steps_per_epoch` nor `initial_epoch`, so they are read from `fit`.
 """
 
 import threading
@@ -17,8 +20,9 @@ import keras
 import numpy as np
 
 from stoker.errors import ConfigError, StokerError
+from stoker.frameworks.callers import running
 from stoker.frameworks.keras_fields import Batch, Names, packer
-from stoker.loader.controls import bookmark, start_of_loop
+from stoker.loader.controls import Controls, bookmark, start_of_loop
 from stoker.loader.loader import Loader, named_batches
 from stoker.loader.marks import VALID
 from stoker.loader.options import Options
@@ -38,6 +42,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         self._convert = hand_over("torch") if keras.backend.backend() == "torch" else None
         self._batches: Iterator[Batch] | None = None  # The loop that is under way.
         self._left = 0  # Of its batches, unless they are endless.
+        self._runs_on = False  # From one of the loader's epochs into the next.
         self._trims = False
         self._end_peek: Callable[[], None] | None = None
         self._in_epoch = self._epoch_is_new = False
@@ -63,11 +68,8 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
             return self._next()
         go_back = bookmark(self._loader)
         try:
-            wanted = index + len(self) if index < 0 else index
-            for number, batch in enumerate(self):
-                if number == wanted:
-                    return batch
-            raise IndexError(f"the next epoch has no batch {index}")
+            self._begin(skip=index + len(self) if index < 0 else index)
+            return self._next()
         finally:
             self._batches = None
             go_back()
@@ -76,6 +78,8 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
     def workers(self) -> int:
         """Keras asks once in each call of `fit`, `evaluate` or `predict`, before any batch."""
         self._batches, self._in_epoch, self._epoch_is_new = None, False, False
+        fit = self._fit_arguments()
+        self._runs_on = bool(fit.get("steps_per_epoch")) and fit.get("validation_data") is not self
         self._end_peek = bookmark(self._loader)
         return 1
 
@@ -86,7 +90,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
     @property
     def num_batches(self) -> int | None:
         """Asked at an epoch's start, those that are left of it after a restored state."""
-        if self._options.loop:
+        if self._options.loop or self._runs_on:
             return None
         if self._epoch_is_new and not self._batches:
             self._begin()
@@ -94,6 +98,11 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def on_epoch_begin(self) -> None:
         self._in_epoch = self._epoch_is_new = True
+        if self._end_peek:
+            self._end_peek()
+            self._batches = None
+        elif Controls(self._loader).is_untouched:
+            self._go_to_initial_epoch()
 
     def on_epoch_end(self) -> None:
         """With `steps_per_epoch`, the next of Keras's epochs goes on in the same loop."""
@@ -102,6 +111,24 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         if self._end_peek or not self._in_epoch:
             self._batches = None
         self._end_peek, self._in_epoch, self._epoch_is_new = None, False, False
+
+    def _fit_arguments(self) -> dict[str, Any]:
+        """Those of the `fit` that calls to train on this, if one does."""
+        call = running("fit", "evaluate", "predict")
+        if not call or call.f_code.co_name != "fit":
+            return {}
+        return dict(call.f_locals) if call.f_locals.get("x") is self else {}
+
+    def _go_to_initial_epoch(self) -> None:
+        """Where an unbroken run would be. `BackupAndRestore` sets that argument too."""
+        arguments = self._fit_arguments()
+        epoch, skip = arguments.get("initial_epoch", 0), 0
+        if epoch and (steps := arguments.get("steps_per_epoch")):
+            done = epoch * (steps + -steps % arguments["self"].steps_per_execution)
+            epoch, skip = (0, done) if self._options.loop else divmod(done, len(self))
+        if epoch or skip:
+            self._loader.set_epoch(epoch)
+            self._begin(skip)
 
     def _next(self) -> tuple[Any, ...]:
         batch = next(self._batches or self._begin())
@@ -118,7 +145,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         self._pack = self._pack or packer(list(batch), *self._names, self._options.as_tuple)
         return self._pack(batch)
 
-    def _begin(self) -> Iterator[Batch]:
+    def _begin(self, skip: int = 0) -> Iterator[Batch]:
         cursor, options = start_of_loop(self._loader), self._options
         ranks, shards = cursor.config.world_size, _data_shards()
         if shards > 1 and ranks != shards:
@@ -127,6 +154,10 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         self._left = cursor.config.length(cursor.count) - cursor.progress
         if not self._left:
             raise StokerError("this loader has no batch to give")
+        if skip < 0 or (skip >= self._left and not options.loop):
+            raise IndexError(f"the next epoch has {self._left} batches")
+        cursor.step(skip)
+        self._left -= skip
         # Without its padding, `predict` gives a row for each sample and all metrics are exact.
         self._trims = (
             options.ending == "pad"

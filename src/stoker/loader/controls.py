@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from stoker.errors import warn
 from stoker.loader.loader import Loader, _BatchIterator, _Iteration
 from stoker.loader.options import Options
+from stoker.loader.order.checkpoint import Checkpoint
 from stoker.loader.order.cursor import Cursor, Segment
 from stoker.loader.order.epoch import LOOP
 
@@ -27,6 +29,10 @@ class Controls:
         return self.loader._engine.total
 
     @property
+    def world_size(self) -> int:
+        return self.loader._engine.present_config().world_size
+
+    @property
     def device(self) -> str:
         return self.loader._engine.device.name
 
@@ -40,6 +46,11 @@ class Controls:
         return self.loader._iteration.used
 
     @property
+    def is_untouched(self) -> bool:
+        """Whether neither a loop, `set_epoch` nor a state has given the loader a place."""
+        return self.place == (0, []) and not (self.is_loaded or self.loader._iteration.pinned)
+
+    @property
     def is_loaded(self) -> bool:
         """Whether the present loop began at a place from `load_state_dict`."""
         return self.loader._iteration.loaded
@@ -50,6 +61,20 @@ class Controls:
     def deal(self, shard: tuple[int, int] | None) -> None:
         """Give later loops this shard, unless the loader was made with one."""
         self.loader._engine.trainers_shard = shard
+
+    def warn_unless_auto_means(self, copies: int) -> None:
+        """`shard="auto"` counts the job's processes. A trainer may have fewer model copies."""
+        if self.options.shard == "auto" and self.world_size != copies:
+            warn(
+                f'shard="auto" divides the samples into {self.world_size} shares, but this '
+                f"trainer needs {copies}, one for each copy of the model; pass it "
+                "as_dataloader() of a loader without a shard"
+            )
+
+    def cursor_at(self, saved: Checkpoint) -> Cursor:
+        """Where the loader would go on, if it loaded this."""
+        config = self.loader._engine.present_config()
+        return Cursor.after(saved.samples, config, saved.epoch, saved.segments)
 
     def count_ahead(self, batches: Callable[[], int]) -> None:
         """Have `state_dict` leave out the last so many batches, which nothing has trained on."""
@@ -114,7 +139,10 @@ class Loop:
 
 
 def start_of_loop(loader: Loader) -> Cursor:
-    """Where the next `for` starts, which is in another epoch if it would otherwise be empty."""
+    """Where the next `for` starts, which is in another epoch if it would otherwise be empty.
+
+    Stepping it skips batches without reading them.
+    """
     loader._engine.follow_launch()
     cursor = loader._cursor(loader._iteration)
     if loader._iteration.used or cursor.finished:
@@ -129,7 +157,7 @@ def bookmark(loader: Loader) -> Callable[[], None]:
 
     def go_back() -> None:
         loader._suspend()
-        vars(kept).update(vars(saved))
+        vars(kept).update(vars(saved), cursor=copy.copy(saved.cursor))
         loader._iteration = kept
 
     return go_back
