@@ -10,6 +10,7 @@ from tests.frameworks.support import BATCH, SAMPLES, STEPS, epochs, loader, numb
 pytest.importorskip("lightning")
 
 import lightning
+from lightning.pytorch.callbacks import LambdaCallback
 
 from tests.frameworks.lightning_runs import Recorder, Saver, fit, trainer
 
@@ -82,6 +83,59 @@ def test_a_finished_fit_can_be_made_longer_and_resumed_again(make, loop, first, 
             assert fit(training, checkpoint=again, max_steps=7).seen == unbroken[first + steps :]
 
 
+@pytest.mark.parametrize("first", [1, STEPS, STEPS + 2])
+@pytest.mark.parametrize("validation", [None, validation])
+def test_an_epoch_that_was_stopped_is_finished(first, validation, tmp_path):
+    """As `max_time` stops one."""
+
+    def stop(trainer, *_):
+        trainer.should_stop = trainer.global_step == first
+
+    options = {"max_epochs": 3, "validation": validation}
+    saver = Saver(tmp_path, ["on_train_epoch_end", "on_fit_end"])
+    fit(loader, saver, LambdaCallback(on_train_batch_end=stop), **options)
+    unbroken = fit(loader, **options).seen
+    for path, steps in saver.saved:
+        assert fit(loader, checkpoint=path, **options).seen == unbroken[steps:], path.name
+
+
+@pytest.mark.parametrize(("before", "after"), [(3, 8), (8, 3)])
+@pytest.mark.parametrize("most", [-1, 99])
+def test_at_another_batch_size_each_epoch_is_whole_and_validated(before, after, most, tmp_path):
+    saver = Saver(tmp_path, [*HOOKS, "on_train_batch_start"])
+    first = fit(lambda: loader(batch_size=before), saver, max_epochs=1, validation=validation)
+    options = {"max_epochs": 2, "max_steps": most, "validation": validation}
+    for k, (path, steps) in enumerate(saver.saved):
+        then = fit(lambda: loader(batch_size=after), checkpoint=path, estimates=k % 2, **options)
+        seen = [(epoch, x) for epoch, batch in first.seen[:steps] + then.seen for x in batch]
+        assert sorted(seen) == list(itertools.product((0, 1), range(SAMPLES))), path.name
+        assert len(then.validated) >= SAMPLES * len({epoch for epoch, _ in then.seen}), path.name
+
+
+def test_a_reloaded_endless_loader_does_not_go_through_the_same_epochs_again(make):
+    options = {"max_epochs": 3, "limit_train_batches": 2 * STEPS}
+    reloaded = fit(make(loop=True), reload_dataloaders_every_n_epochs=1, **options)
+    assert reloaded.seen == fit(make(loop=True), **options).seen
+
+
+def test_a_search_for_the_learning_rate_leaves_the_epochs_whole(make, tmp_path):
+    model, fitter = Recorder(make()), trainer(max_epochs=2, default_root_dir=tmp_path)
+    lightning.pytorch.tuner.Tuner(fitter).lr_find(model, num_training=4, update_attr=False)
+    model.seen.clear()
+    fitter.fit(model)
+    assert batches_of(model) == epochs(2)
+
+
+@pytest.mark.parametrize("method", ["fit", "validate", "predict"])
+def test_one_device_inside_a_larger_job_warns_that_it_gets_a_share(make, method, monkeypatch):
+    """Lightning advises to test so after training on several."""
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    half = make(shard="auto", last="pad")()
+    with pytest.warns(stoker.StokerWarning, match="into 2 shares, but this trainer needs 1"):
+        getattr(trainer(max_epochs=1), method)(Recorder(), half)
+
+
 @pytest.mark.parametrize("loop", [False, True])
 def test_a_cycled_loader_beside_another_resumes(make, loop, tmp_path):
     def both():
@@ -124,7 +178,7 @@ def test_an_unknown_lightning_still_gets_its_epochs(monkeypatch):
         del trainer.fit_loop._loaded_from_state_dict
 
     monkeypatch.setattr("lightning.pytorch.loops._FitLoop.update_restart_stage", lambda _: None)
-    forgetting = lightning.pytorch.callbacks.LambdaCallback(on_train_start=forget)
+    forgetting = LambdaCallback(on_train_start=forget)
     with pytest.warns(stoker.StokerWarning, match="version of Lightning"):
         assert batches_of(fit(loader, forgetting, max_epochs=2)) == epochs(2)
 

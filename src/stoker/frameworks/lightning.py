@@ -4,6 +4,7 @@ Lightning tells a loader only a number, through its sampler's `set_epoch`. That 
 
 - It loads no state between epochs, nor after `estimated_stepping_batches` has set the data up.
 - Its counts of epochs and of batches can disagree on resuming, which loses part of an epoch.
+- Its count of batches is that of the saved run, which may have had larger or smaller steps.
 - It takes batches ahead from a loader that has no length.
 - Fabric's number counts the loops of this process, so it starts again at 0 on resuming.
 
@@ -11,6 +12,7 @@ So the loop that makes the call is asked for the rest, and corrected. Lightning 
 """
 
 import functools
+import math
 from typing import Any
 
 from stoker.errors import ConfigError, warn
@@ -27,12 +29,16 @@ def is_calling() -> bool:
 def follow_trainer(loader: Loader, epoch: int) -> None:
     """Place the loader's next loop, on being told that it is for `epoch`."""
     controls, call = Controls(loader), running("_set_sampler_epoch")
-    caller = call.f_back.f_locals.get("self") if call and call.f_back else None
+    names = call.f_back.f_locals if call and call.f_back else {}
+    caller = names.get("self")
     if type(caller).__name__ == "_FabricDataLoader":
         if controls.is_used:
             loader.set_epoch(controls.place[0] + 1)
         return
-    trainer = getattr(caller, "trainer", None)
+    trainer = names.get("trainer") or getattr(caller, "trainer", None)
+    if trainer is not None:
+        sharding = trainer.distributed_sampler_kwargs or {}
+        controls.warn_unless_auto_means(sharding.get("num_replicas", trainer.world_size))
     if trainer is not None and caller is trainer.fit_loop:
         _warn_of_outdated_length(controls)
         try:
@@ -59,22 +65,32 @@ def _begin_training_epoch(controls: Controls, trainer: Any, epoch: int) -> None:
     loop, loader = trainer.fit_loop, controls.loader
     prefetched = len(getattr(loop._data_fetcher, "batches", ()))
     controls.count_ahead(functools.partial(_untrained, loop.epoch_loop.batch_progress, prefetched))
+    endless = controls.options.loop
+    first = epoch * _epochs_spanned(controls, loop.max_batches)
     if loop._loaded_from_state_dict and (saved := _saved_state(controls, loop)):
-        _reconcile_counts(loop, may_be_cut_short=controls.options.loop or saved.epoch < epoch)
+        _recount_batches(controls, loop, saved)
+        _reconcile_counts(loop, may_be_cut_short=endless or saved.epoch < epoch)
         if prefetched or _restarts_inside_epoch(loop):
             _load_states(loop)
             if not prefetched:
                 loader.set_epoch(controls.place[0])  # Even if nothing is left of it.
             return
         controls.end_loop()
-        loader.set_epoch(max(epoch, saved.epoch + 1) if controls.options.loop else epoch)
+        loader.set_epoch(max(first, saved.epoch + 1) if endless else first)
     elif prefetched and (trainer.current_epoch == 0 or loop._loaded_from_state_dict):
         return  # Lightning goes on with the loop that it began while it set the data up.
     else:
-        _begin_epoch(controls, epoch)
+        _begin_epoch(controls, first)
     if trainer.overfit_batches:
         controls.end_loop()
         loader.set_epoch(0)
+
+
+def _epochs_spanned(controls: Controls, batches: float) -> int:
+    """How many of the loader's epochs one of Lightning's begins. A reloaded loader skips them."""
+    if not controls.options.loop or math.isinf(batches):
+        return 1
+    return int(batches) * controls.options.batch_size * controls.world_size // controls.samples + 1
 
 
 def _saved_state(controls: Controls, loop: Any) -> Checkpoint | None:
@@ -109,22 +125,35 @@ def _restarts_inside_epoch(loop: Any) -> bool:
     )
 
 
+def _recount_batches(controls: Controls, loop: Any, saved: Checkpoint) -> None:
+    """At another batch size or world size, have Lightning expect the batches that are left."""
+    cursor, counts = controls.cursor_at(saved), loop.epoch_loop.batch_progress.current
+    is_whole = not controls.options.loop and loop.max_batches == len(controls.loader)
+    if cursor.past and is_whole and len(loop._combined_loader.flattened) == 1:
+        left = cursor.config.length(cursor.count) - cursor.progress
+        shift = loop.max_batches - left - counts.processed
+        for name in ("ready", "started", "processed", "completed"):
+            setattr(counts, name, getattr(counts, name) + shift)
+
+
 def _reconcile_counts(loop: Any, may_be_cut_short: bool) -> None:
     """Mend a restart that has an epoch counted as over, and yet goes on from its count of batches.
 
     That follows a checkpoint between epochs, if `max_steps` is set or the next epoch had begun.
+    An epoch that `max_steps`, `max_time` or a callback cut short is counted as over too.
     """
     steps, epochs = loop.epoch_loop, loop.epoch_progress
     done = steps.batch_progress.current.completed
     inside_epoch = loop.restarted_mid_epoch or steps.restarted_on_train_batch_end
-    if inside_epoch or not (steps.restarting and done):
+    if inside_epoch or not done:
         return
     if done >= loop.max_batches or steps.batch_progress.is_last_batch:
         steps.restarting = False
         if loop.restarted_on_epoch_end:
             epochs.increment_completed()
             loop.reset_restart_stage()
-    elif may_be_cut_short and not loop.restarted_on_epoch_start:  # By `max_steps`: it is not over.
+    elif may_be_cut_short and not loop.restarted_on_epoch_start:
+        loop._restarting = steps.restarting = True
         for counts in (epochs.total, epochs.current):
             counts.processed = counts.completed = counts.processed - 1
         loop._last_train_dl_reload_epoch = min(
