@@ -54,12 +54,11 @@ def trainer(folder, kind=Trainer, loop=False, last="partial", **arguments):
     model, source = transformers.BertForSequenceClassification(config), stoker.Arrays(texts(21))
     # Left on, this doubles the loss on two processes, with any dataset: BERT counts no tokens.
     arguments["average_tokens_across_devices"] = False
+    arguments.setdefault("per_device_eval_batch_size", 4)
     quiet = {"report_to": "none", "disable_tqdm": True, "logging_strategy": "no"}
     made = kind(
         model,
-        transformers.TrainingArguments(
-            folder, use_cpu=True, per_device_eval_batch_size=4, **quiet, **arguments
-        ),
+        transformers.TrainingArguments(folder, use_cpu=True, **quiet, **arguments),
         train_dataset=stoker.Loader(source, 4, shuffle=True, loop=loop),
         eval_dataset=stoker.Loader(source, 4, last=last),
         compute_metrics=lambda x: {"numbers": x.inputs[:, 0].tolist()},

@@ -1,5 +1,6 @@
 """What each of two processes runs: `job.py PART...`. It writes what they saw to `<rank>.json`."""
 
+import contextlib
 import functools
 import itertools
 import json
@@ -26,6 +27,15 @@ FITS = {
 ENDS = [(21, "partial"), (17, "partial"), (21, "pad"), (9, "pad"), (16, "pad")]
 
 
+@contextlib.contextmanager
+def noting_warnings():
+    messages = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", stoker.StokerWarning)
+        yield messages
+    messages += [str(x.message) for x in caught if x.category is stoker.StokerWarning]
+
+
 def run_lightning():
     import lightning
 
@@ -34,10 +44,8 @@ def run_lightning():
     two = {"devices": 2, "strategy": "ddp", "estimates": True}
     early = FORMS["plain"]()
     len(early), next(iter(early))
-    with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always", stoker.StokerWarning)
-        found = {"early": fit(lambda: early, max_epochs=1, **two).seen}
-    found["warned"] = [str(x.message) for x in warned if x.category is stoker.StokerWarning]
+    with noting_warnings() as warned:
+        found = {"early": fit(lambda: early, max_epochs=1, **two).seen, "warned": warned}
 
     for (form, make), (name, (options, limits)) in itertools.product(FORMS.items(), FITS.items()):
         saver = Saver(Path(form, name), ["on_train_batch_end", "on_train_epoch_end"])
@@ -100,10 +108,14 @@ def run_hugging_face():
         unbroken.train()
         resumed = runs.trainer("trainer", num_train_epochs=2, save_strategy="no")
         resumed.train("trainer/checkpoint-4")
+    with noting_warnings() as warned:
+        metrics = [runs.trainer("trainer", last=x).evaluate() for x in ("pad", "partial")]
+        resumed.predict(resumed.eval_dataset)
     return {
+        "warned": warned,
         "seen": [unbroken.seen, resumed.seen],
         "weights": [runs.weights(unbroken), runs.weights(resumed)],
-        "metrics": [runs.trainer("trainer", last=x).evaluate() for x in ("pad", "partial")],
+        "metrics": metrics,
         "loss": runs.whole_loss(runs.trainer("trainer")),
     }
 

@@ -99,6 +99,14 @@ def test_a_place_from_another_batch_size_stands_for_the_skipped_batches():
     assert sorted(itertools.chain(*seen)) == list(range(11))
 
 
+def test_an_automatic_shard_that_is_not_the_accelerators_warns(monkeypatch):
+    accelerator = accelerate.Accelerator(cpu=True)
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.warns(stoker.StokerWarning, match="into 2 shares, but this trainer needs 1"):
+        accelerator.prepare(loader(shard="auto").as_dataloader())
+
+
 def test_split_batches_is_refused():
     config = accelerate.DataLoaderConfiguration(split_batches=True)
     with pytest.raises(stoker.ConfigError, match="split_batches=False"):

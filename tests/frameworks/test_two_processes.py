@@ -77,6 +77,8 @@ def check_accelerate(rank, found):
 def check_hugging_face(rank, found):
     assert found["seen"] == [share(rank, 2), share(rank, 2)[4:]]
     assert found["weights"][0] == found["weights"][1]
+    padding, order = found["warned"]
+    assert "includes the padding" in padding and "not in the source's order" in order
     padded, partial = found["metrics"]
     assert sorted(padded["eval_numbers"]) == sorted(partial["eval_numbers"]) == list(range(SAMPLES))
     assert partial["eval_loss"] == pytest.approx(found["loss"])

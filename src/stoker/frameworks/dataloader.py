@@ -15,7 +15,7 @@ import torch
 from torch.utils import data
 
 from stoker.errors import ConfigError
-from stoker.frameworks import lightning
+from stoker.frameworks import hugging_face, lightning
 from stoker.frameworks.callers import running
 from stoker.loader.controls import Controls
 from stoker.loader.loader import Loader
@@ -60,6 +60,7 @@ class LoaderDataset(data.Dataset):  # type: ignore[misc]
         """One loop. Like the loader's own, it touches nothing until a batch is asked for."""
         options = self.controls.options
         self.controls.deal(self.shard)
+        hugging_face.follow_trainer(self.controls, skip)
         loop = self.controls.begin(skip)
         batches = loop.batches
         if "accelerate" in sys.modules:
@@ -169,6 +170,8 @@ class StokerDataLoader(data.DataLoader):  # type: ignore[misc]
             from stoker.frameworks.accelerate import move_for, shard_for
 
             self.dataset.shard = shard_for(accelerator)
+            self.dataset.controls.deal(self.dataset.shard)
+            self.dataset.controls.warn_unless_auto_means(self.dataset.shard[1])
             self.dataset.move = move_for(accelerator, call.f_locals.get("device_placement"))
         return True
 
