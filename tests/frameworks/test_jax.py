@@ -35,8 +35,8 @@ def test_on_several_local_devices():
     assert done.returncode == 0, done.stdout
 
 
-@pytest.fixture(scope="module")
-def processes():
+def test_on_two_processes():
+    """It is one test, since pytest's workers would each launch a shared fixture's job."""
     if not importlib.util.find_spec("keras"):
         pytest.skip("needs keras")
     with socket.create_server((LOOPBACK, 0)) as server:
@@ -47,16 +47,20 @@ def processes():
         finally:
             first.kill()
     assert [x.returncode for x in done] == [0, 0], [x.stderr for x in done]
-    return [json.loads(x.stdout.splitlines()[-1]) for x in done[::-1]]
+    processes = [json.loads(x.stdout.splitlines()[-1]) for x in done[::-1]]
+    check_processes_share_an_epoch_of_bfloat16(processes)
+    for name, ranks in [("all", 2), ("interleaved", 2), ("same", 1)]:
+        check_a_sharding_over_processes_gives_global_arrays(processes, name, ranks)
+    check_what_cannot_be_a_global_array_is_refused_on_every_process(processes)
+    check_keras_does_not_divide_a_sharded_loader_again(processes)
 
 
-def test_processes_share_an_epoch_of_bfloat16(processes):
+def check_processes_share_an_epoch_of_bfloat16(processes):
     assert [len(x["local"]) for x in processes] == [3, 3]
     assert sorted(flat(flat(x["local"] for x in processes))) == list(range(21))
 
 
-@pytest.mark.parametrize(("name", "ranks"), [("all", 2), ("interleaved", 2), ("same", 1)])
-def test_a_sharding_over_processes_gives_global_arrays(processes, name, ranks):
+def check_a_sharding_over_processes_gives_global_arrays(processes, name, ranks):
     source, seen = stoker.Arrays({"x": np.arange(21)}), []
     for halves in zip(*(x[name] for x in processes), strict=True):
         assert [(x["shape"], x["dtype"]) for x in halves] == [([4 * ranks], "bfloat16")] * 2
@@ -68,14 +72,14 @@ def test_a_sharding_over_processes_gives_global_arrays(processes, name, ranks):
     assert seen == [sorted(batch["x"]) for batch in plain]
 
 
-def test_what_cannot_be_a_global_array_is_refused_on_every_process(processes):
+def check_what_cannot_be_a_global_array_is_refused_on_every_process(processes):
     for rank, found in enumerate(processes):
         uneven, other_shard, varying = found["refusals"]
         assert 'last="pad"' in uneven and "fixed size" in varying
         assert f"shard ({rank}, 2)" in other_shard
 
 
-def test_keras_does_not_divide_a_sharded_loader_again(processes):
+def check_keras_does_not_divide_a_sharded_loader_again(processes):
     steps, batches = zip(*(x["keras"] for x in processes), strict=True)
     assert steps == (3, 3) and sorted(flat(flat(batches))) == list(range(21))
     for rank, found in enumerate(processes):

@@ -50,7 +50,7 @@ def main():
     del os.environ["RANK"], os.environ["WORLD_SIZE"]  # So that only the group can tell them.
 
     with warnings.catch_warnings(record=True) as caught:
-        len(stoker.Loader(source(TRAINING), BATCH, shuffle=True))
+        next(iter(stoker.Loader(source(TRAINING), BATCH)))
     log(warnings=[str(warning.message) for warning in caught])
 
     model, first_epoch, resumed = torch.nn.Linear(3, 1), 0, CHECKPOINT.exists()
