@@ -28,7 +28,7 @@ from stoker.prefetch.work_queue import WorkQueue
 from stoker.transforms.images import jpegs
 
 BATCH, ROWS, NARROW_ROWS = 512, 40_000, 1 << 20
-_THREADS, _LARGER = 64, 8
+_THREADS, _LARGER = 64, 16
 _STREAMED_MICROSECONDS, _KEPT_MICROSECONDS = 60, 30
 
 
@@ -46,9 +46,9 @@ def run(folder: Path) -> None:
         print(f"\n{name}")
         most = _STREAMED_MICROSECONDS if is_streamed else _KEPT_MICROSECONDS
         measure.verdict("microseconds of the GIL for a batch", _gil(make(1), 5), at_most=most)
-        if times >= _LARGER:  # Longer epochs, and room for several batches in a job.
-            held = _gil(make(_LARGER), 3)
-            measure.verdict(f"the same with {_LARGER} times data and memory", held, at_most=most)
+        if times >= _LARGER:  # Jobs then have several batches, as on a larger machine.
+            held = _gil(make(_LARGER, threads=8), 3)
+            measure.verdict(f"the same on 8 threads, {_LARGER} times as large", held, at_most=most)
         work, ceiling = work_seconds(make(1, threads=1)), serial_ceiling(make, times)
         print(f"  {'microseconds of work for a batch':<48}{work * 1e6:>16,.0f}")
         print(f"  {'batches a second with the work taken out':<48}{ceiling:>16,.0f}")

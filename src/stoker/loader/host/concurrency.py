@@ -10,7 +10,8 @@ from stoker.loader.order.memory_plan import MemoryPlan
 # Python runs for each job, so cheap batches are filled several at a time.
 JOB_BYTES = 4 << 20
 JOB_SAMPLES = 16384
-# Still longer jobs are faster, if the epoch has so many rounds of them that its end hardly counts.
+# Many threads need longer jobs, if the epoch has so many rounds of them that its end hardly counts.
+# A few threads gain more from slots that stay in the processor's cache.
 _LONG_JOB_BYTES, _ROUNDS = 32 << 20, 4
 # A device takes the smaller amount in less time than Python needs to queue it.
 DEVICE_JOB_BYTES = 32 << 20
@@ -70,9 +71,8 @@ def fit_concurrency(
         samples = min(nbytes // max(costs.delivered + costs.between, 1), most_samples)
         return min(samples // costs.batch_size, most_batches, steps // (rounds * jobs))
 
-    batches = max(batches_in(job_bytes, 1), 1)
-    if threads > 1:  # Beside one thread Python hardly counts, but the slots of many ranks do.
-        batches = max(batches, batches_in(_LONG_JOB_BYTES, _ROUNDS))
+    long_bytes = min(threads * JOB_BYTES, _LONG_JOB_BYTES)
+    batches = max(batches_in(job_bytes, 1), batches_in(long_bytes, _ROUNDS), 1)
     if prefetch:
         batches = max(min(batches, prefetch // jobs), 1)
         jobs = min(prefetch // batches, max(jobs, _MOST_JOBS))
