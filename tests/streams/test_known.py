@@ -113,6 +113,31 @@ def test_the_past_comes_from_the_main_feed_so_a_plan_may_hold_only_the_future(sa
         assert np.array_equal(live.step().known, source[-1]["known"])
 
 
+@pytest.mark.parametrize(
+    ("plans", "message"),
+    [(np.arange(36) * HOUR // 4, "are 15min apart"), (np.arange(18) // 2 * HOUR, "share a time")],
+)
+def test_a_known_feed_with_more_rows_does_not_pass_for_the_horizon(saved, plans, message):
+    times = HOUR * np.arange(9)
+    _, path = saved(pushed(times), 3, 2, known="f0")
+    live = streams.Preprocessor.load(path, pushed(times), known=pushed(plans))
+    with live, pytest.raises(stoker.DataError, match=f"{message}, but in training they were 1h"):
+        live.step()
+    live = streams.Preprocessor(pushed(times), 3, known=pushed(plans), horizon=2)
+    with live, pytest.warns(stoker.StokerWarning, match="more rows than the window"):
+        live.step()
+
+
+@pytest.mark.parametrize("zone", ["Europe/Rome", "UTC"])
+def test_a_calendar_follows_daily_rows_through_a_change_of_clocks(saved, zone):
+    days = pd.date_range("2024-10-10", periods=25, tz=zone)
+    frame, known = pd.DataFrame({"time": days, "x": 1}), streams.Calendar(tz="Europe/Rome")
+    _, path = saved(streams.read(frame[:10]), 2, 3, known=known)
+    later = streams.Windows(streams.read(frame), 2, 3, known=known)
+    with streams.Preprocessor.load(path, streams.read(frame)) as live:
+        assert_served_as_trained(by_key(live), samples_by_key(later))
+
+
 def test_mistakes_are_named(saved):
     feed = streams.read(long_table(), id="id")
     with pytest.warns(stoker.StokerWarning, match="series 'a': the static field 'x' changes"):
@@ -121,6 +146,7 @@ def test_mistakes_are_named(saved):
         ({"known": "price"}, "no field 'price'"),
         ({"known": [streams.ZScore()]}, "known takes names"),
         ({"known": "x", "target": "x"}, "give away its future"),
+        ({"known": "X", "target": "x"}, "give away its future"),
         ({"target": "z"}, "no field 'z'"),
     ]:
         with pytest.raises(stoker.ConfigError, match=message):

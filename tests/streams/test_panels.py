@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import decimal
 import pickle
 import sqlite3
 import tracemalloc
@@ -268,6 +269,35 @@ def test_series_that_follow_one_another_without_a_column_for_it_are_warned_of():
     frame = long_table().sort_values("id", kind="stable")[["time", "x"]]
     with pytest.warns(stoker.StokerWarning, match="several series.*id="):
         assert len(streams.read(frame).load()[0]) == len(frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "ids", "order"),
+    [("sensor_id", (1, 2, 3), "time"), ("Symbol", "abc", "time"), ("place", (1, 2, 3), "place")],
+)
+def test_series_that_share_no_times_are_warned_of(name, ids, order):
+    frame = long_table(ids=ids).rename(columns={"id": name})
+    frame["time"] += pd.to_timedelta(frame.index, "s")
+    with pytest.warns(stoker.StokerWarning, match="several series.*id="):
+        streams.read(frame.sort_values([order, "time"]), fields="x").load()
+
+
+def test_an_id_that_changes_with_time_and_parts_in_the_wrong_order_are_one_series():
+    frame = pd.DataFrame({"time": 1_700_000_000 + np.arange(200), "run_id": np.arange(200) // 9})
+    assert len(streams.read(frame.iloc[np.roll(np.arange(200), 90)]).load()[0]) == 200
+
+
+def test_a_whole_number_is_one_id_however_it_is_written(tmp_path):
+    (path := tmp_path / "t.csv").write_text("time,store,item,x\n2024-01-01,7.0,a ,1\n")
+    assert streams.read(path, id=["store", "item"]).load(ids=True)[2].tolist() == [(7, "a")]
+    feed = streams.Push("x")
+    for time, id in enumerate([decimal.Decimal("7.00"), 7.0, " 7"]):
+        feed.push(time, {"x": pd.NA}, id=id)
+    for id in (pd.NA, np.float32("nan"), (7, np.nan)):
+        with pytest.raises(stoker.DataError, match="is no id"):
+            feed.push(9, 1, id=id)
+    _, values, ids = feed.load(ids=True)
+    assert ids.tolist() == [7, 7, 7] and np.isnan(values).all()
 
 
 def test_trades_that_share_a_second_are_one_series():

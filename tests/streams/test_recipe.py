@@ -63,6 +63,7 @@ def test_a_recipe_of_version_1_gives_these_numbers():
     plans = streams.read(pd.DataFrame({"time": [pd.Timestamp("2024-01-01 08:00")], "promo": 5}))
     with streams.Preprocessor.load(VERSION_1, feed, known=plans) as live:
         seen, new = live
+    assert live.categories == {"id": ["a"]}
     assert (seen.id, seen.time) == ("a", ns("2024-01-01 07:00"))
     assert seen.values.tolist() == [[0, 3], [0, 1], [9, 9]]
     assert (seen.loc.tolist(), seen.scale.tolist()) == ([10, 0, 0], [2, 1, 1])
@@ -102,6 +103,49 @@ def test_a_feed_or_an_option_that_does_not_fit_is_refused(path):
             streams.Preprocessor.load(path, other, **options)
     with pytest.raises(stoker.StokerError, match="cannot be written"):
         streams.Windows(feed, 4).save(path / "below a file")
+
+
+def test_serving_knows_the_place_that_each_id_had_in_batches(path):
+    frame = long_table().assign(zone=3)
+    source = streams.Windows(streams.read(frame, id=["zone", "id"]), 4)
+    source.save(path)
+    feed = streams.read(frame.query("id == 'c'"), id=["zone", "id"])
+    with streams.Preprocessor.load(path, feed) as live:
+        assert live.categories == source.categories
+        assert live.categories["id"].index(live.step().id) == 2
+
+
+def test_a_feed_with_other_steps_than_in_training_is_warned_of(path):
+    ticks = streams.read(long_table(hours=300), fields="x", id="id")
+    streams.Windows(streams.resample(ticks, "6h", "mean"), 4).save(path)
+    with pytest.warns(stoker.StokerWarning, match="1h apart, but in training they were 6h") as told:
+        list(streams.Preprocessor.load(path, ticks))
+    assert len(told) == 1
+    with pytest.warns(stoker.StokerWarning, match="gives no window.*4 rows.*over 9h") as told:
+        assert not list(streams.Preprocessor.load(path, streams.resample(ticks, "12h", "mean")))
+    assert len(told) == 1
+
+
+def test_both_sides_leave_out_the_windows_that_an_infinity_turns_into_nan(path):
+    frame = long_table(ids="a", hours=30)
+    frame.loc[10, "x"] = np.inf
+    feed, stages = streams.read(frame, id="id"), [streams.ZScore()]
+    with pytest.warns(stoker.StokerWarning, match=r"4 of \d+ windows hold NaN.*missing=\[inf"):
+        streams.Windows(feed, 4, 0, stages)
+    (source := streams.Windows(feed, 4, 0, stages, nan="drop")).save(path)
+    assert by_key(streams.Preprocessor.load(path, feed)).keys() == samples_by_key(source).keys()
+    streams.Windows(streams.read(frame, id="id", missing=np.inf), 4, 0, [streams.Fill(), *stages])
+
+
+def test_a_subclass_of_a_built_in_stage_is_a_custom_one(path):
+    class Smooth(streams.EMA):
+        def __init__(self):
+            super().__init__(2)
+
+    feed = streams.read(long_table(), id="id")
+    (source := streams.Windows(feed, 4, 0, [Smooth()])).save(path)
+    with streams.Preprocessor.load(path, feed, stages=[Smooth()]) as live:
+        assert_served_as_trained(by_key(live), samples_by_key(source))
 
 
 def changed(**entries):

@@ -194,6 +194,23 @@ def test_a_table_closes_the_bars_and_frees_the_held_rows_of_a_quiet_series(tmp_p
         assert {live.step(60).id for _ in range(4)} == {"a", "b"}
 
 
+def test_ids_that_the_database_pads_go_on_after_their_own_times(postgres_url):
+    run(
+        postgres_url,
+        """CREATE TABLE padded AS SELECT 1700000000 + n AS ts, s::char(4) AS s, n AS x
+            FROM (VALUES ('a', 9), ('b', 5)) v(s, last), generate_series(0, last) n""",
+    )
+    after = {"a   ": "2023-11-14 22:13:28", "b": "2023-11-14 22:13:24"}
+    served = all_windows(streams.sql(postgres_url, "padded", id="s"), 2, after=after)
+    assert sorted((x.id, *x.values[0]) for x in served) == [("a", 8, 9), ("b", 4, 5)]
+
+
+@pytest.mark.parametrize("after", [1_700_000_000_000, {None: 1_700_000_000_000}])
+def test_a_place_that_is_not_in_nanoseconds_is_warned_of(after):
+    with pytest.warns(stoker.StokerWarning, match="in 1970; for 2023.* by 1_000_000$"):
+        streams.Preprocessor(pushed([1]), 1, after=after).close()
+
+
 def test_bad_places_are_refused():
     with pytest.raises(stoker.StokerError, match="after"):
         streams.Preprocessor(pushed([1]), 1, after="soon")

@@ -86,7 +86,7 @@ def stream(
     series: Annotated[
         str | None, typer.Option(help="Show only this id; a,b if it has two columns.")
     ] = None,
-    after: Annotated[str | None, typer.Option(help="Go on after this time, or latest.")] = None,
+    after: Annotated[str | None, typer.Option(help="Go on after this UTC time, or latest.")] = None,
     every: Annotated[str | None, typer.Option(help="Make bars of this length, as 5min.")] = None,
     how: Annotated[
         list[str] | None,

@@ -20,6 +20,7 @@ Instant: TypeAlias = str | int | datetime.date | np.datetime64
 DAWN = -(2**63)
 DUSK = 2**63 - 1
 DAY = 86_400 * 10**9
+_UNITS = {"D": DAY, "h": DAY // 24, "min": 60 * 10**9, "s": 10**9, "ms": 10**6, "ns": 1}
 
 
 def parse_duration(duration: Duration, name: str, minimum: int = 0) -> int:
@@ -60,6 +61,12 @@ def standard_offset(tz: str) -> int:
 def format_time(nanoseconds: int) -> str:
     """ISO 8601 in UTC, with a fraction of a second only where there is one."""
     return str(np.datetime64(int(nanoseconds), "ns")).rstrip("0").rstrip(".") + "Z"
+
+
+def format_duration(nanoseconds: int) -> str:
+    """As `parse_duration` reads it, in the largest unit that it is a whole number of."""
+    unit = next(unit for unit, size in _UNITS.items() if nanoseconds % size == 0)
+    return f"{nanoseconds // _UNITS[unit]}{unit}"
 
 
 def deadline_after(timeout: float | None) -> float | None:

@@ -34,13 +34,22 @@ def steps_within_series(rows: TimedRows) -> Array:
     return steps
 
 
-def evident_max_gap(steps: Array) -> int | None:
-    """One and a half steps of a regular series. An irregular one has no evident gaps."""
+def usual_step(steps: Array) -> int | None:
+    """The median step, if the series is regular."""
     if not len(steps := steps[steps > 0]):
         return None
     step = int(np.median(steps))
-    is_regular = np.mean(np.abs(steps - step) <= _NEAR * step) >= _REGULAR_SHARE
-    return step + step // 2 if is_regular else None
+    return step if np.mean(is_near(steps, step)) >= _REGULAR_SHARE else None
+
+
+def is_near(steps: Array, step: int) -> Array:
+    near: Array = np.abs(steps - step) <= _NEAR * step
+    return near
+
+
+def evident_max_gap(step: int | None) -> int | None:
+    """One and a half of the `usual_step`. An irregular series has no evident gaps."""
+    return None if step is None else step + step // 2
 
 
 def only_step(steps: Array, max_gap: int | None) -> int | None:
@@ -64,4 +73,4 @@ class GapFinder:
         moves_on = (before > DAWN) & (rows.times > before)
         self._steps = np.append(self._steps, rows.times[moves_on] - before[moves_on])
         self.has_decided = len(self._steps) >= TELLING_STEPS
-        return evident_max_gap(self._steps) if self.has_decided or is_finished else None
+        return evident_max_gap(usual_step(self._steps)) if self.has_decided or is_finished else None

@@ -7,6 +7,8 @@ import numpy as np
 
 from stoker.errors import ConfigError
 from stoker.fields import Array
+from stoker.streams.clock import DAY
+from stoker.streams.feeds.grid import TimeGrid
 from stoker.streams.names import parse_names
 from stoker.streams.stages.calendar import Calendar
 from stoker.streams.stages.stage import Stage
@@ -40,6 +42,16 @@ class KnownFields:
             if isinstance(stage, Calendar) and any(name in entries for name in stage._outputs):
                 calendars.append(stage)
         return KnownFields(names, calendars)
+
+    def times_after(self, time: int, step: int, count: int) -> Array:
+        """Rows at a calendar's midnight stay there when its clocks change."""
+        places = np.arange(1, count + 1)
+        if step % DAY == 0 and time % DAY:
+            for calendar in self.calendars:
+                days = TimeGrid(DAY, 0, calendar._zone.key)
+                if days.edges(today := days.steps(np.array([time])))[0] == time:
+                    return days.edges(today + places * (step // DAY))
+        return time + step * places
 
     def features(self, times: Array) -> Array:
         """Those of `names` that calendars make, in that order: (features, rows)."""

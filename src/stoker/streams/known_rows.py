@@ -1,6 +1,7 @@
 """In serving: the known covariates beyond a window's newest row."""
 
 import collections
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -8,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stoker.errors import ConfigError, warn
+from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import Array
-from stoker.streams.clock import format_time, seconds_until
+from stoker.streams.clock import format_duration, format_time, seconds_until
 from stoker.streams.feeds.feed import EndOfStream, Feed, FeedCursor, require_feed
 from stoker.streams.feeds.ids import NO_ID, by_series, key_of
 from stoker.streams.feeds.start import Start
+from stoker.streams.gaps import is_near
 from stoker.streams.names import find_columns, find_fields
 from stoker.streams.recipe import Recipe
 from stoker.streams.window import Window
@@ -52,7 +54,9 @@ class KnownRows:
             what = ", ".join(read) or "times, since they were not evenly spaced in training"
             raise ConfigError(f"the recipe needs known=, a feed that has the horizon's {what}")
         self._cursor: FeedCursor | None = None
-        self._may_warn = True
+        self._may_warn = self._may_warn_of_more_rows = True
+        # The windows of many series share a time.
+        self._times_after = functools.lru_cache(1)(recipe.known.times_after)
 
     def open(self, start: Start | None) -> None:
         if self._feed is not None and (self._cursor is None or self._feed._rewinds):
@@ -106,10 +110,11 @@ class KnownRows:
 
     def _admit(self, unfinished: Unfinished) -> None:
         if self._feed is None:
-            ahead = (self._recipe.step or 0) * np.arange(1, self._recipe.horizon + 1)
+            now, recipe = unfinished.window.time, self._recipe
+            ahead = self._times_after(now, recipe.step or 0, recipe.horizon)
             past = unfinished.past
             read = past if len(past) else np.empty((0, past.shape[1] + len(ahead)))
-            self._finish(unfinished, unfinished.window.time + ahead, read)
+            self._finish(unfinished, ahead, read)
             return
         key = key_of(unfinished.window.id)
         self._waiting.setdefault(key, collections.deque()).append(unfinished)
@@ -153,10 +158,12 @@ class KnownRows:
             has_come = first + horizon <= len(times) and bool((times[-1:] >= now).any())
             if not has_come and not self._has_ended:
                 return
-            unfinished, ahead = waiting.popleft(), slice(first, first + horizon)
+            ahead = slice(first, first + horizon)
+            steps, max_gap = np.diff(times[ahead], prepend=now), self._recipe.max_gap
+            self._check_spacing(waiting[0], times[:first], steps)
+            unfinished = waiting.popleft()
             self._waiting_count -= 1
-            max_gap = self._recipe.max_gap
-            if not has_come or (max_gap and (np.diff(times[ahead], prepend=now) > max_gap).any()):
+            if not has_come or (max_gap and (steps > max_gap).any()):
                 self._leave_out(unfinished.window)
                 continue
             past = self._past(unfinished, times, values)
@@ -165,6 +172,27 @@ class KnownRows:
                 needed = times.searchsorted(unfinished.times[0])
                 self._rows[own] = times, values = times[needed:], values[:, needed:]
         del self._waiting[key]
+
+    def _check_spacing(self, unfinished: Unfinished, earlier: Array, steps: Array) -> None:
+        """The horizon is the feed's next rows, so it may have none that the series will not."""
+        assert self._feed
+        name, step, own = self._feed._name, self._recipe.step, unfinished.times
+        if not len(steps):
+            return
+        if step and (least := steps.min()) < step and not is_near(least, step):
+            found = f"are {format_duration(int(least))} apart" if least else "share a time"
+            raise DataError(
+                f"known=, {name}: rows after {format_time(own[-1])} {found}, but in training they "
+                f"were {format_duration(step)} apart; keep only the series' own times, and read "
+                'revised rows with duplicates="last"'
+            )
+        has_more = len(earlier) - earlier.searchsorted(own[0], "right") >= len(own)
+        if has_more and not step and self._may_warn_of_more_rows:
+            self._may_warn_of_more_rows = False
+            warn(
+                f"known=, {name}, has more rows than the window at {format_time(own[-1])} over "
+                "the same time, so its next rows may not be those of the horizon"
+            )
 
     def _past(self, unfinished: Unfinished, times: Array, values: Array) -> Array:
         """From the main feed, as in training. A field that it lacks is looked up by time."""

@@ -32,6 +32,7 @@ class LiveSeries:
     filled: int = 0  # Rows in the window.
     fresh: int = 0  # Rows that count towards the next window.
     unseen: int = 0  # Rows since the stages last ran on it.
+    short_runs: int = 0  # Gaps, one after another, that came before the window was full.
 
 
 class LivePanel:

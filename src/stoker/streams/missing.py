@@ -16,7 +16,7 @@ _MOST_FOR_A_WARNING = 1024
 def holding_nan(history: History, firsts: Array) -> dict[str, Array]:
     """For each field of a sample that may hold NaN, which of the windows at these rows do."""
     ends, depth, horizon = firsts + history.span, history.depth, history.horizon
-    picks, raw, past = history.picks, history.raw, history.past_columns()
+    picks, raw, past = history.picks, history.raw, _telling_columns(history)
     return {
         "past": _computed(history, firsts) if past is None else _any(past, ends, -depth, 0),
         "future": _any((raw[n] for n in picks.future), ends, 0, horizon),
@@ -27,18 +27,28 @@ def holding_nan(history: History, firsts: Array) -> dict[str, Array]:
 
 def warn_of_nan(history: History, firsts: Array) -> None:
     step = 1
-    if history.past_columns() is None:
-        if not np.isnan(history.raw).any():
+    if _telling_columns(history) is None:
+        if np.isfinite(history.raw).all():
             return
         step = -(-len(firsts) // _MOST_FOR_A_WARNING)
     found = {name: x for name, x in holding_nan(history, firsts[::step]).items() if x.any()}
     if found:
         count = min(step * np.count_nonzero(np.any([*found.values()], axis=0)), len(firsts))
+        of_infinity = ". missing=[inf, -inf] reads infinities as NaN" * bool(
+            np.isinf(history.raw).any()
+        )
         warn(
             f"{history.panel.name}: {'about ' * (step > 1)}{count} of {len(firsts)} windows hold "
             f"NaN, in {' and '.join(found)}. The stage Fill() fills in the past; "
             'nan="drop" leaves such windows out, and nan="keep" keeps them without this warning'
+            + of_infinity
         )
+
+
+def _telling_columns(history: History) -> list[Array] | None:
+    """Columns whose NaN are just those of `past`. Rescaling turns an infinity into more."""
+    columns = history.past_columns()
+    return None if columns is None or any(np.isinf(x).any() for x in columns) else columns
 
 
 def _any(columns: Iterable[Array], ends: Array, start: int, stop: int) -> Array:

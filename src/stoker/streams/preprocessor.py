@@ -1,6 +1,7 @@
 """`Preprocessor`: windows that move along a feed, for serving."""
 
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Hashable, Iterator, Mapping
@@ -10,13 +11,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from stoker.devices.protocol import Device
-from stoker.errors import ConfigError
-from stoker.streams.clock import DUSK, Duration, Instant, deadline_after
+from stoker.errors import ConfigError, warn
+from stoker.fields import Array
+from stoker.streams.clock import DUSK, Duration, Instant, deadline_after, format_duration
 from stoker.streams.feeds.feed import EndOfStream, Feed, require_feed
 from stoker.streams.feeds.ids import key_of
 from stoker.streams.feeds.start import After, Start
-from stoker.streams.feeds.times import parse_instant
-from stoker.streams.gaps import TELLING_STEPS, GapFinder, parse_max_gap
+from stoker.streams.feeds.times import parse_instant, warn_if_no_nanoseconds
+from stoker.streams.gaps import TELLING_STEPS, GapFinder, is_near, parse_max_gap
 from stoker.streams.known import KnownFields
 from stoker.streams.known_rows import KnownRows, Unfinished
 from stoker.streams.live_series import LivePanel, LiveSeries
@@ -146,6 +148,8 @@ class Preprocessor:
         finds_gaps: bool = False,
     ) -> None:
         self._recipe = recipe
+        self.categories = {"id": list(recipe.categories)} if recipe.categories else {}
+        self._step_to_check = recipe.usual_step
         if parse_count(block, "block") > recipe.depth:
             raise ConfigError(
                 f"block={block} exceeds depth={recipe.depth}, so rows would go unseen"
@@ -178,6 +182,9 @@ class Preprocessor:
             self._close_stages = weakref.finalize(self, opened.pop_all().close)
 
     def _window(self, series: LiveSeries) -> Window:
+        if self._step_to_check:
+            step, self._step_to_check = self._step_to_check, None
+            _warn_of_other_steps(series.rows.newest(self._chain.span)[0], step)
         values, loc, scale = self._panel.compute(series)
         if not self._chain.rescales:
             loc = scale = None
@@ -203,16 +210,36 @@ def _require_as_saved(recipe: Recipe, chain: StageChain) -> None:
         )
 
 
+def _warn_of_other_steps(times: Array, trained: int) -> None:
+    steps = np.diff(np.unique(times))
+    if 2 * np.count_nonzero(is_near(steps, trained)) < len(steps):
+        warn(
+            f"the first window's rows are {format_duration(int(np.median(steps)))} apart, but in "
+            f"training they were {format_duration(trained)} apart. A recipe does not hold how the "
+            "feed was made, so pass one that is resampled or aligned in the same way"
+        )
+
+
 def _parse_after(after: _After, feed: Feed) -> After:
     if isinstance(after, str) and after == "latest":
         return feed._latest()
-    if not hasattr(after, "items"):
-        return After(others=parse_instant(after, "after"))
-    pairs = after.items()  # type: ignore[union-attr]
-    times = {key_of(id): parse_instant(time, "after") for id, time in pairs}
-    if feed._ids.is_panel is False and times.keys() - {key_of(None)}:
+    if hasattr(after, "items"):
+        parsed = After(_times_by_key(after))
+    else:
+        parsed = After(others=parse_instant(after, "after"))
+    if feed._ids.is_panel is False and parsed.times.keys() - {key_of(None)}:
         raise ConfigError(f"after= has times by id, so {feed._name} needs id=")
-    return After(times)
+    warn_if_no_nanoseconds(np.array(parsed.named_times()[:1]), "after", "multiply it by {factor:_}")
+    return parsed
+
+
+def _times_by_key(after: Any) -> dict[str, int]:
+    # Text is slow to parse, and many series share a time.
+    parse_text = functools.cache(parse_instant)
+    return {
+        key_of(id): (parse_text if isinstance(time, str) else parse_instant)(time, "after")
+        for id, time in after.items()
+    }
 
 
 def _start(

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stoker.errors import ConfigError, DataError, StokerError
+from stoker.streams.feeds.ids import plain_id
 from stoker.streams.gaps import parse_max_gap
 from stoker.streams.known import KnownFields
 from stoker.streams.names import parse_choice, parse_names
@@ -35,7 +37,9 @@ class Recipe:
     max_gap: int | None = None
     # The rest is what training found.
     has_ids: bool = False
+    categories: tuple[Hashable, ...] | None = None  # The ids, if batches hold their places.
     step: int | None = None  # Between rows, if it is always the same, gaps aside.
+    usual_step: int | None = None  # If most are about the same.
     past_fields: tuple[str, ...] | None = None
     history: int | None = None
 
@@ -93,10 +97,16 @@ def _parse(content: dict[str, Any], custom_stages: list[Stage]) -> Recipe:
         parse_dtype(content["dtype"]),
         parse_max_gap(content["max_gap"]),
         bool(content["has_ids"]),
+        None if content["categories"] is None else tuple(map(_parse_id, content["categories"])),
         parse_max_gap(content["step"]),
+        parse_max_gap(content["usual_step"]),
         parse_names(content["past_fields"], "past_fields"),
         parse_count(content["history"], "history", minimum=0),
     )
+
+
+def _parse_id(saved: Any) -> Hashable:
+    return plain_id(tuple(saved) if isinstance(saved, list) else saved)
 
 
 def parse_nan(nan: str) -> str:

@@ -6,11 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from stoker.errors import warn
+from stoker.streams.clock import format_duration
 from stoker.streams.feeds.feed import EndOfStream, Feed, TimedRows
 from stoker.streams.feeds.start import After, Start
 from stoker.streams.gaps import GapFinder, run_starts
 from stoker.streams.live_series import LivePanel, LiveSeries
 from stoker.streams.stages.chain import StageChain
+
+# After so many, a series is unlikely ever to give a window.
+_MANY_SHORT_RUNS = 20
 
 
 class Stepper:
@@ -38,6 +43,7 @@ class Stepper:
         self._gap_finder = max_gap if isinstance(max_gap, GapFinder) else None
         self._max_gap = None if isinstance(max_gap, GapFinder) else max_gap
         self._to_skip = 0
+        self._has_warned = False
         self.closed = False
 
     def open(self, start: Start | None) -> None:
@@ -126,9 +132,21 @@ class Stepper:
         if series.filled and (is_far or (rows.after_gap is not None and rows.after_gap[at])):
             if self._has_leftovers(series):
                 return False
+            series.short_runs = series.short_runs + 1 if series.filled < self._chain.span else 0
             self._panel.empty(series)
+            if is_far and series.short_runs >= _MANY_SHORT_RUNS and not self._has_warned:
+                self._warn_of_short_runs(number)
         self._run_end = self._run_ends.popleft()
         return True
+
+    def _warn_of_short_runs(self, number: int) -> None:
+        assert self._max_gap
+        self._has_warned = True
+        warn(
+            f"{self._feed._ids.name(number)} gives no window, since it never has "
+            f"{self._chain.span} rows without a step of over {format_duration(self._max_gap)}; "
+            "pass a longer max_gap=, or None"
+        )
 
     def _add(self) -> bool:
         """Take rows of the run in hand. Returns whether that makes their series due."""

@@ -28,11 +28,12 @@ from stoker.streams.gaps import (
     parse_max_gap,
     run_starts,
     steps_within_series,
+    usual_step,
 )
 from stoker.streams.history import History
 from stoker.streams.known import KnownEntries, KnownFields
 from stoker.streams.missing import holding_nan, warn_of_nan
-from stoker.streams.names import DefaultChoice, Names, parse_names
+from stoker.streams.names import DefaultChoice, Names, find_fields, parse_names
 from stoker.streams.recipe import Recipe, parse_dtype, parse_nan
 from stoker.streams.stages.chain import Stages, parse_stages
 from stoker.units import parse_count
@@ -79,18 +80,21 @@ class Windows(StoredSource):
             parse_dtype(dtype),
         )
         self.future_fields = feed.fields if target is None else parse_names(target, "target")
-        if target is not None and (told := set(self.future_fields) & set(recipe.known.read)):
-            raise ConfigError(f"{min(told)!r} is a target, so known= would give away its future")
+        if target is not None:
+            _require_unknown(self.future_fields, recipe.known.read, feed)
         self._history = history = History(feed, recipe, self.future_fields, device)
         self.past_fields, self.known_fields = history.past_fields, recipe.known.names
         steps = steps_within_series(history.panel.rows)
+        usual, categories = usual_step(steps), history.panel.categories
         if max_gap == "auto":
-            self.max_gap = evident_max_gap(steps)
+            self.max_gap = evident_max_gap(usual)
         self._recipe = replace(
             recipe,
             max_gap=self.max_gap,
             has_ids=history.panel.has_ids,
+            categories=tuple(categories) if categories else None,
             step=only_step(steps, self.max_gap),
+            usual_step=usual,
             past_fields=history.past_fields,
             history=history.span - history.depth,
         )
@@ -217,6 +221,13 @@ class Windows(StoredSource):
         derived.categories = {x: y for x, y in self.categories.items() if x in view.fields}
         derived.categories |= view.categories
         return derived
+
+
+def _require_unknown(targets: Sequence[str], known: Sequence[str], feed: Feed) -> None:
+    first, second = (set(find_fields(feed.fields, x, feed._name)) for x in (targets, known))
+    if both := first & second:
+        name = feed.fields[min(both)]
+        raise ConfigError(f"{name!r} is a target, so known= would give away its future")
 
 
 class _ComputedPart(Part):

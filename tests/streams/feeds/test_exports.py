@@ -348,3 +348,34 @@ def test_the_real_files_whose_clock_and_gaps_misled(shared_data):
     feed = streams.read(shared_data / "series" / "ambient_temperature_system_failure.csv")
     with pytest.warns(stoker.StokerWarning, match="too short"):
         assert len(streams.Windows(feed, 96)) == len(all_windows(feed, 96)) == 6315
+
+
+@pytest.mark.parametrize("name", ["time", "ts", "event_time"])
+@pytest.mark.parametrize("kind", ["csv", "frame", "partitions"])
+def test_a_column_of_days_does_not_hide_the_whole_times(tmp_path, read, name, kind):
+    frame = FRAME.assign(date=HOURS.date).rename_axis(name).reset_index()
+    if kind == "partitions":
+        frame.to_parquet(tmp_path, partition_cols=["date"])
+    if kind == "csv":
+        feed = read(frame.to_csv(index=False), fields=["a", "b"])
+    else:
+        feed = streams.read(frame if kind == "frame" else tmp_path, fields=["a", "b"])
+    assert_is_the_frame(feed)
+
+
+@pytest.mark.parametrize(("name", "step"), [("date", "h"), ("timestamp", "D")])
+def test_a_time_that_is_whole_does_not_give_way(name, step):
+    times = pd.date_range("2024-01-01", periods=3, freq=step).repeat(2)
+    frame = pd.DataFrame({name: times, "load_time": times + pd.to_timedelta(range(6), "s"), "x": 1})
+    assert streams.read(frame, fields="x").load()[0].tolist() == nanoseconds(times).tolist()
+
+
+def test_a_time_of_day_may_have_a_dummy_date_but_no_real_one():
+    frame = FRAME.assign(date=HOURS.date, time=pd.to_datetime(HOURS.strftime("%H"), format="%H"))
+    assert_is_the_frame(streams.read(frame))
+    with pytest.raises(stoker.DataError, match="date of its own"):
+        streams.read(frame.assign(time=HOURS), time=["date", "time"]).load()
+
+
+def test_an_index_may_repeat_a_column():
+    assert_is_the_frame(streams.read(FRAME.reset_index().set_index("time", drop=False)))

@@ -57,9 +57,11 @@ class TableColumns:
         self._options = options
         self._point_is_usual = point_is_usual
         self.id = [] if options.id is None else self._find(options.id, "id")
-        self._ids_are_numbers = text and all(
-            matches(blank_out(sample[index], [""]), WHOLE_NUMBER).all() for index in self.id
-        )
+        self._numeric_ids = [
+            place
+            for place, index in enumerate(self.id)
+            if text and matches(blank_out(sample[index], [""]), WHOLE_NUMBER).all()
+        ]
         if options.time is None:
             self.time = guess_time(header, sample, self.id)
             if joins_clock and len(self.time) == 1:
@@ -94,7 +96,7 @@ class TableColumns:
         def convert(arrays: Any, name_row: Callable[[int], str]) -> TimedRows:
             with self._blaming(self.id, name_row):
                 own = [arrays[index] for index in self.id]
-                series = ids.numbers(own, len(arrays[self.time[0]]), self._ids_are_numbers)
+                series = ids.numbers(own, len(arrays[self.time[0]]), self._numeric_ids)
             with self._blaming(self.time[:1], name_row):
                 stamps = times.read(self._time_of(arrays), series)
             numbers.find_decimal_mark([arrays[index] for index in wanted])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stoker.errors import warn
+from stoker.fields import Array
 from stoker.streams.clock import DAWN, format_time
 from stoker.streams.feeds.feed import BLOCK_VALUES, TimedRows
 from stoker.streams.feeds.ids import SeriesIds, with_room
@@ -13,6 +14,8 @@ from stoker.streams.feeds.order import newest_before
 # More backward rows than this share, and more than a few, are no mere strays.
 _STRAY_SHARE = 0.1
 _FEW = 2
+# Shorter runs of rows in order come from shuffling, and are no series.
+_LONG_RUN = 20
 
 
 class OrderSurvey:
@@ -53,9 +56,7 @@ def in_time_order(rows: TimedRows) -> Iterator[TimedRows]:
 
 def warn_of_causes(rows: TimedRows, ids: SeriesIds) -> None:
     """Name what may be wrong with a table that needs sorting, if its order suggests anything."""
-    # Neighbours may share a time in one series too, as ticks do.
-    moments = 1 + np.count_nonzero(np.diff(rows.times))
-    if not ids.is_panel and 4 * len(np.unique(rows.times)) <= 3 * moments:
+    if not ids.is_panel and _goes_over_again(rows.times):
         warn(
             f"{ids.name(0)} looks like several series, since it goes over the same times again; "
             "they are mixed into one unless id= names the column that tells them apart"
@@ -75,3 +76,15 @@ def warn_of_causes(rows: TimedRows, ids: SeriesIds) -> None:
                 "it is sorted into that place, so correct it if it is mistyped"
             )
             return
+
+
+def _goes_over_again(times: Array) -> bool:
+    """Whether the same times come again, or long runs in order fall between one another's rows."""
+    steps, order = np.diff(times), np.argsort(times, kind="stable")
+    # Neighbours may share a time in one series too, as ticks do.
+    moments, distinct = (1 + np.count_nonzero(x) for x in (steps, np.diff(times[order])))
+    if 4 * distinct <= 3 * moments:
+        return True
+    runs = np.append(0, np.cumsum(min(steps < 0, steps > 0, key=np.count_nonzero)))
+    turns = np.count_nonzero(np.diff(runs[order]))
+    return bool(_LONG_RUN * (runs[-1] + 1) <= len(times) <= 4 * turns)

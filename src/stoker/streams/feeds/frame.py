@@ -45,10 +45,10 @@ class Frame:
 
 
 def _from_pandas(frame: Any) -> tuple[list[str], list[Any]]:
-    """The index counts as columns, unless it only numbers the rows."""
+    """The index counts as columns, unless it only numbers the rows or repeats a column."""
     levels = map(frame.index.get_level_values, range(frame.index.nlevels))
     named = [(x.name, x) for x in levels if x.name is not None or x.dtype.kind not in "iu"]
-    named += frame.items()
+    named = [*((name, x) for name, x in named if name not in frame.columns), *frame.items()]
     return [_name(name) for name, _ in named], [_array(column) for _, column in named]
 
 

@@ -1,22 +1,30 @@
 """The series of a feed, and the numbers by which its rows refer to them."""
 
+import math
 import re
 import threading
 import unicodedata
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.streams.extras import library
 from stoker.streams.feeds.cells import blank_out, is_text, require, row_codes
 
 MOST_SERIES = 1_000_000
 # The key of the one series of a feed without ids.
 NO_ID = ""
-# Written as Python writes an int. With a leading zero, an id stays text.
-WHOLE_NUMBER = r"^(0|-?[1-9][0-9]{0,17})$"
+# As Python writes an int, or a float that holds one. With a leading zero, an id stays text.
+WHOLE_NUMBER = r"^(0|-?[1-9][0-9]{0,17})(\.0)?$"
+
+
+def id_from_text(text: str) -> int | str:
+    whole = re.match(WHOLE_NUMBER, text)
+    return int(whole[1]) if whole else text
 
 
 def plain_id(given: Any) -> Hashable:
@@ -25,9 +33,13 @@ def plain_id(given: Any) -> Hashable:
         return tuple(map(plain_id, given))
     if isinstance(given, int | np.integer | np.bool_):
         return int(given)
-    if isinstance(given, float | np.floating) and given.is_integer():
+    if not isinstance(given, str) and library("pandas").isna(given) is True:
+        raise DataError(f"{given} is no id")
+    is_finite = isinstance(given, float | np.floating | Decimal) and math.isfinite(given)
+    if is_finite and given == int(given):
         return int(given)
-    return unicodedata.normalize("NFC", str(given))
+    # A database pads CHAR columns with spaces.
+    return unicodedata.normalize("NFC", str(given).strip())
 
 
 def key_of(given: Any) -> str:
@@ -64,8 +76,8 @@ class SeriesIds:
         number = self._by_id.get(given)
         return self._add(given) if number is None else number
 
-    def numbers(self, columns: Sequence[Any], rows: int, reads_numbers: bool = False) -> Array:
-        """Each row's series, from the Arrow arrays of its id. Text may stand for whole numbers."""
+    def numbers(self, columns: Sequence[Any], rows: int, numeric: Sequence[int] = ()) -> Array:
+        """Each row's series, from the Arrow arrays of its id. The `numeric` ones spell numbers."""
         if not columns:
             self.number(None)
             return np.zeros(rows, np.int64)
@@ -77,9 +89,8 @@ class SeriesIds:
         # Each new maximum is a series' first row.
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
         parts = [column.take(firsts).to_pylist() for column in columns]
-        if reads_numbers:
-            whole = re.compile(WHOLE_NUMBER).match
-            parts = [[int(x) if whole(str(x)) else x for x in part] for part in parts]
+        for place in numeric:
+            parts[place] = list(map(id_from_text, parts[place]))
         ids = parts[0] if len(parts) == 1 else zip(*parts, strict=True)
         numbers: Array = np.fromiter(map(self.number, ids), np.int64, len(firsts))[codes]
         return numbers

@@ -1,7 +1,6 @@
 """Parquet files, read a batch of rows at a time."""
 
 import contextlib
-import re
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from stoker.streams.feeds.ahead import Blocks
 from stoker.streams.feeds.cells import decoded
 from stoker.streams.feeds.columns import TableColumns, TableOptions
 from stoker.streams.feeds.feed import COLUMNAR_BLOCK_VALUES
-from stoker.streams.feeds.ids import WHOLE_NUMBER, SeriesIds
+from stoker.streams.feeds.ids import SeriesIds, id_from_text
 from stoker.streams.feeds.long_tables import SAMPLE_ROWS
 
 # For the buffers of all columns together, and the least for each.
@@ -68,4 +67,4 @@ class ParquetFile:
 def _partitions(path: Path, root: Path) -> dict[str, int | str]:
     below = [own for own in path.parent.parts if own not in root.parts and "=" in own]
     pairs = (map(urllib.parse.unquote, folder.split("=", 1)) for folder in below)
-    return {name: int(text) if re.match(WHOLE_NUMBER, text) else text for name, text in pairs}
+    return {name: id_from_text(text) for name, text in pairs}

@@ -1,6 +1,5 @@
 """A feed that a program writes to."""
 
-import math
 import threading
 import weakref
 from collections.abc import Mapping
@@ -78,7 +77,7 @@ class Push(Feed):
         """
         times = parse_instants(time, "Push", self._unit)
         if self._ids.is_panel is None and self._unit is None:
-            warn_if_no_nanoseconds(times, "Push")
+            warn_if_no_nanoseconds(times, "Push", 'pass unit="{unit}", or else unit="ns"')
         if id is not None and len(times) == 1 and _is_many(id):
             times = times.repeat(len(id))
         values = self._parse_values(values, len(times))
@@ -114,7 +113,7 @@ class Push(Feed):
         try:
             if hasattr(values, "keys") and any(field in values for field in self.fields):
                 values = np.transpose([values[field] for field in self.fields])
-            array = np.array(values, np.float64, order="C")
+            array = _floats(values)
         except KeyError as error:
             raise DataError(f"Push: the values lack the field {error}") from None
         except (TypeError, ValueError) as error:
@@ -131,8 +130,6 @@ class Push(Feed):
         if given is None and rows == 1 and self._ids.is_panel is False:
             return _ONLY_SERIES
         if not _is_many(given):
-            if isinstance(given, float) and math.isnan(given):
-                raise DataError("Push: NaN is no id")
             number = self._ids.number(given) if rows else 0
             return np.array((number,), np.int64) if rows == 1 else np.full(rows, number)
         listed = given.tolist() if hasattr(given, "tolist") else list(given)
@@ -191,6 +188,14 @@ class Push(Feed):
             reader = _PushCursor(self, live)
             self._readers.add(reader)
             return reader
+
+
+def _floats(values: Any) -> Array:
+    try:
+        return np.array(values, np.float64, order="C")
+    except TypeError:  # NumPy does not know pandas' NA.
+        cells = np.array(values, object)
+        return np.where(library("pandas").isna(cells), np.nan, cells).astype(np.float64, order="C")
 
 
 def _is_many(id: Any) -> bool:

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from stoker.streams.extras import library
-from stoker.streams.feeds.cells import blank_out, count_distinct, holds_instants, is_text, matches
+from stoker.streams.feeds.cells import (
+    blank_out,
+    count_distinct,
+    holds_instants,
+    is_text,
+    matches,
+    replace,
+    require,
+)
 from stoker.streams.names import Names, find_columns, parse_names
 
 _USUAL_NAMES = [["timestamp"], ["datetime"], ["date", "time"], ["date"], ["time"], ["ts"]]
@@ -25,6 +33,9 @@ LIKE_A_DATE = re.compile(
     rf"(\d+[/.-]\d+[/.-]\d|\d{{4}}-\d\d|\d+,? \d{{4}}|\d+[ /-]?({_NAMED})|(19|20)\d{{6}}$|1\d{{9}})"
 )
 _CLOCK = r"(?i)^\s*\d\d?(:\d\d(:\d\d(\.\d+)?)?|\.\d\d\.\d\d)( ?[ap]m)?\s*$"
+# What spreadsheets, pandas and databases put before a time of day that has no date.
+_NO_DATE = r"^(1899-12-3[01]|19[07]0-01-01)[ T]"
+_TIME_NAME = re.compile(r"(?i)(.*_)?(time|ts|timestamp|datetime)")
 _ROWS_CHECKED = 2000
 
 
@@ -41,7 +52,32 @@ def guess_time(header: Sequence[str], sample: Sequence[Any], ids: list[int]) -> 
     found = ([n for name in names for n in find_columns(header, [name]) or ()] for names in _PARTS)
     parts = [columns[0] for columns in itertools.takewhile(bool, found)]
     in_parts = parts if len(parts) > 1 else []
-    return find_time(header, None) or typed[:1] or dated[:1] or in_parts or others[:1]
+    if named := find_time(header, None):
+        return _whole_time(header, sample, named, ids) or named
+    return typed[:1] or dated[:1] or in_parts or others[:1]
+
+
+def _whole_time(
+    header: Sequence[str], sample: Sequence[Any], named: list[int], ids: list[int]
+) -> list[int]:
+    """The column of whole times, if the one called "date" only repeats their days."""
+    if len(named) > 1:
+        time = sample[named[1]]
+        is_clock = any(re.match(pattern, _first(time)) for pattern in (_CLOCK, _NO_DATE))
+        return (
+            named[1:]
+            if not is_clock and (holds_instants(time) or _starts_with_a_date(time))
+            else []
+        )
+    date = sample[named[0]]
+    if named != find_columns(header, ["date"]) or not _holds_days(date):
+        return []
+    day, known = _first(date)[:10], [sample[index] for index in (*named, *ids)]
+    for index, column in enumerate(sample):
+        is_of_that_day = _TIME_NAME.fullmatch(header[index]) and _first(column)[:10] == day
+        if is_of_that_day and count_distinct([*known, column]) > count_distinct(known):
+            return [index]
+    return []
 
 
 def find_clock(sample: Sequence[Any], date: int, ids: list[int]) -> list[int]:
@@ -72,6 +108,10 @@ def join_time(parts: list[Any], as_written: bool) -> Any:
     if holds_instants(parts[0]):
         parts = [parts[0].cast("date32"), *parts[1:]]
     texts = [blank_out(part, [""]) for part in parts]
+    if not as_written:
+        texts[1] = replace(texts[1], _NO_DATE, "")
+        is_dated = matches(texts[1], r"^\d+[/.-]\d+[/.-]\d+[ T]\d")
+        require(~is_dated, texts[1], "has a date of its own; name only that column in time=")
     if as_written or not all(_all_match(text, r"^\d\d?$") for text in texts[1:]):
         return join(*texts, " ")
     date, *clock = texts
@@ -88,4 +128,14 @@ def _all_match(text: Any, pattern: str) -> bool:
 
 
 def _starts_with_a_date(column: Any) -> bool:
-    return is_text(column) and bool(LIKE_A_DATE.match(str(column[0]) if len(column) else ""))
+    return is_text(column) and bool(LIKE_A_DATE.match(_first(column)))
+
+
+def _holds_days(column: Any) -> bool:
+    if not len(column) or not (is_text(column) or holds_instants(column)):
+        return False
+    return _all_match(column.cast("string"), r"^\d{4}-\d\d-\d\d( 00:00:00(\.0+)?)?$")
+
+
+def _first(column: Any) -> str:
+    return str(column[0]) if len(column) else ""

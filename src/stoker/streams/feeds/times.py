@@ -230,13 +230,16 @@ def parse_instant(time: Any, name: str, unit: str | None = None) -> int:
     return int(times[0])
 
 
-def warn_if_no_nanoseconds(times: Array, name: str) -> None:
-    """A recent time in a coarser unit, taken for nanoseconds, is a moment of January 1970."""
+def warn_if_no_nanoseconds(times: Array, name: str, advice: str) -> None:
+    """A recent time in a coarser unit, taken for nanoseconds, is a moment of January 1970.
+
+    `advice` is formatted with the likely `unit` and its `factor`.
+    """
     for unit in ("s", "ms", "us") if len(times) else ():
         if _RECENT_SECONDS[0] < (meant := times.item(0) * UNITS[unit]) / 10**9 < _RECENT_SECONDS[1]:
             warn(
                 f"{name}: an int counts nanoseconds, so {times[0]} is in 1970; "
-                f'for {format_time(meant)} pass unit="{unit}", or else unit="ns"'
+                f"for {format_time(meant)} {advice.format(unit=unit, factor=UNITS[unit])}"
             )
 
 

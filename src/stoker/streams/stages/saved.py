@@ -1,7 +1,7 @@
 """Stages as JSON's values. Only built-in ones can be made again from those."""
 
 import json
-from typing import Any
+from typing import Any, TypeGuard
 
 from stoker.errors import ConfigError
 from stoker.streams.stages import builtin
@@ -30,8 +30,13 @@ _BUILT_IN: dict[str, type[Stage]] = {
 _CUSTOM = "custom"
 
 
+def _is_built_in(stage: Stage) -> TypeGuard[Provided]:
+    """A subclass is the user's own."""
+    return type(stage) in _BUILT_IN.values()
+
+
 def describe(stage: Stage) -> dict[str, Any]:
-    if isinstance(stage, Provided):
+    if _is_built_in(stage):
         described = {"stage": type(stage).__name__, **stage._arguments}
     else:
         described = {"stage": _CUSTOM, "name": repr(stage), "rescales": bool(stage.rescales)}
@@ -45,7 +50,7 @@ def restore(described: dict[str, Any]) -> Stage:
 
 def restore_all(saved: list[dict[str, Any]], given: list[Stage]) -> list[Stage]:
     """`given` are the user's own stages in their order, with or without the built-in ones."""
-    own = [stage for stage in given if not isinstance(stage, Provided)]
+    own = [stage for stage in given if not _is_built_in(stage)]
     wanted = [entry for entry in saved if entry["stage"] == _CUSTOM]
     if len(own) != len(wanted):
         names = ", ".join(entry["name"] for entry in wanted) or "none"
