@@ -17,7 +17,7 @@ from accelerate.utils import gather, gather_object, recursively_apply, send_to_d
 
 from stoker.errors import ConfigError
 from stoker.frameworks.callers import running
-from stoker.loader.controls import Loop
+from stoker.loader.controls import LoaderLoop
 
 
 def shard_for(accelerator: Any) -> tuple[int, int]:
@@ -56,7 +56,7 @@ class _Step:
     remainder: int = 0  # `gather_for_metrics` is to cut nothing off: padding is never gathered.
 
 
-def announced(loop: Loop, batch_size: int) -> Iterator[dict[str, Any]]:
+def announced(loop: LoaderLoop, batch_size: int) -> Iterator[dict[str, Any]]:
     """The loop's batches. While it runs, it is Accelerate's active dataloader."""
     if not is_initialized():
         yield from loop.batches

@@ -104,7 +104,7 @@ class _Tickets:
         return next(self._batches)
 
 
-class _Sampler(data.SequentialSampler):  # type: ignore[misc]
+class _EpochSampler(data.SequentialSampler):  # type: ignore[misc]
     """Where trainers tell the epoch. Lightning and Fabric replace it to deal out shards."""
 
     def set_epoch(self, epoch: int) -> None:
@@ -116,7 +116,7 @@ class _Sampler(data.SequentialSampler):  # type: ignore[misc]
             dataset.loader.set_epoch(epoch)
 
 
-class _ShardedSampler(_Sampler, data.DistributedSampler):  # type: ignore[misc]
+class _DistributedEpochSampler(_EpochSampler, data.DistributedSampler):  # type: ignore[misc]
     """By its type, it tells trainers that the loader has a shard already."""
 
     def __init__(self, dataset: LoaderDataset) -> None:
@@ -124,6 +124,8 @@ class _ShardedSampler(_Sampler, data.DistributedSampler):  # type: ignore[misc]
 
 
 class _BatchSampler(data.BatchSampler):  # type: ignore[misc]
+    """Gives a ticket for each step, so that a trainer can skip steps without reading them."""
+
     def __iter__(self) -> Iterator[Any]:
         return iter(_Tickets(self.sampler.data_source))
 
@@ -141,10 +143,12 @@ class StokerDataLoader(data.DataLoader):  # type: ignore[misc]
 
     def __init__(self, dataset: LoaderDataset, batch_sampler: Any = None, **_: Any) -> None:
         dealt = getattr(batch_sampler, "sampler", None)
-        if isinstance(dealt, data.DistributedSampler) and not isinstance(dealt, _Sampler):
+        if isinstance(dealt, data.DistributedSampler) and not isinstance(dealt, _EpochSampler):
             dataset = replace(dataset, shard=(dealt.rank, dealt.num_replicas))
         loader, options = dataset.loader, dataset.controls.options
-        sampler = (_ShardedSampler if options.shard or dataset.shard else _Sampler)(dataset)
+        sampler = (_DistributedEpochSampler if options.shard or dataset.shard else _EpochSampler)(
+            dataset
+        )
         size, drops = options.batch_size, options.last == "drop"
         super().__init__(
             dataset,

@@ -87,7 +87,7 @@ class Controls:
         told = config._replace(world_size=before or config.world_size).length(self.samples)
         return None if told == config.length(self.samples) else told
 
-    def begin(self, skip: int = 0) -> "Loop":
+    def begin(self, skip: int = 0) -> "LoaderLoop":
         """The next loop, without the first `skip` batches of its epoch, which are not read."""
         loader, iteration = self.loader, self.loader._iteration
         loader._require_open()
@@ -104,10 +104,10 @@ class Controls:
                 skip if self.options.loop else min(skip, cursor.config.length(cursor.count))
             )
             iteration.used = cursor.finished
-        return Loop(loader, iteration)
+        return LoaderLoop(loader, iteration)
 
 
-class Loop:
+class LoaderLoop:
     """One `for` over a loader: its batches as dicts, and what is true of the latest one."""
 
     def __init__(self, loader: Loader, iteration: _Iteration) -> None:
