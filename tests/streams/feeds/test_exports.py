@@ -351,13 +351,16 @@ def test_the_real_files_whose_clock_and_gaps_misled(shared_data):
 
 
 @pytest.mark.parametrize("name", ["time", "ts", "event_time"])
-@pytest.mark.parametrize("kind", ["csv", "frame", "partitions"])
+@pytest.mark.parametrize("kind", ["csv", "frame", "partitions", "sql"])
 def test_a_column_of_days_does_not_hide_the_whole_times(tmp_path, read, name, kind):
     frame = FRAME.assign(date=HOURS.date).rename_axis(name).reset_index()
     if kind == "partitions":
         frame.to_parquet(tmp_path, partition_cols=["date"])
     if kind == "csv":
         feed = read(frame.to_csv(index=False), fields=["a", "b"])
+    elif kind == "sql":
+        frame.to_sql("t", url := f"sqlite:///{tmp_path}/t.db", index=False)
+        feed = streams.sql(url, "t", fields=["a", "b"])
     else:
         feed = streams.read(frame if kind == "frame" else tmp_path, fields=["a", "b"])
     assert_is_the_frame(feed)

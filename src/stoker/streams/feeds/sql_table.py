@@ -1,5 +1,6 @@
 """A table or view of a database, and the queries that read it."""
 
+import contextlib
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from stoker.errors import ConfigError, DataError
 from stoker.streams.extras import library
-from stoker.streams.feeds.cells import to_arrow
+from stoker.streams.feeds.cells import holds_instants, to_arrow
 from stoker.streams.feeds.columns import Converter, TableColumns, TableOptions
 from stoker.streams.feeds.connection import Database
 from stoker.streams.feeds.feed import TimedRows
@@ -174,6 +175,8 @@ def _as_declared(sample: Any, declared: Any) -> Any:
     """A sample to choose columns by. SQLite gives dates as text, and an empty column shows none."""
     sa, arrow = library("sqlalchemy"), library("pyarrow")
     if isinstance(declared, sa.Date | sa.DateTime):
+        with contextlib.suppress(arrow.ArrowException):
+            return sample if holds_instants(sample) else sample.cast("string").cast("timestamp[us]")
         return arrow.array([], arrow.date32())
     numeric = sa.Integer, sa.Numeric, sa.Float, sa.Boolean, sa.types.NullType
     if sample.null_count == len(sample) and not isinstance(declared, numeric):
