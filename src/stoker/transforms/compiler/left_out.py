@@ -67,6 +67,6 @@ def _counts(batches: Iterator[Array]) -> list[int]:
     with contextlib.suppress(StokerError):  # Damage is reported at its own batch.
         for batch in itertools.islice(batches, _EXAMINED_BATCHES):
             counts += [
-                len(x) if isinstance(x, list) or getattr(x, "ndim", 0) else -1 for x in batch
+                len(x) if isinstance(x, list) or getattr(x, "ndim", 0) > 0 else -1 for x in batch
             ]
     return counts
