@@ -1,5 +1,6 @@
 """`as_dataloader()` with PyTorch alone, and a shard that is not fixed before the launch."""
 
+import multiprocessing
 import pickle
 
 import numpy as np
@@ -31,6 +32,16 @@ def test_numbers_become_tensors_on_the_loaders_own_memory(output):
     assert isinstance(x, torch.Tensor) and x.tolist() == list(range(8))
     assert names.tolist() == list("abcdefgh")
     assert not x.untyped_storage().resizable()  # It would be, if PyTorch had made a copy.
+
+
+def test_it_reaches_a_spawned_process():
+    """As under Lightning's "ddp_spawn"."""
+    child = multiprocessing.get_context("spawn").Process(
+        target=len, args=[loader().as_dataloader()]
+    )
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_an_endless_one_has_no_length():

@@ -166,6 +166,10 @@ class StokerDataLoader(data.DataLoader):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Any]:
         return self.dataset.batches()  # type: ignore[no-any-return]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without its generator, which PyTorch cannot send to a process that it spawns."""
+        return type(self), (self.dataset,)
+
     @property
     def _is_accelerate_prepared(self) -> bool:
         """`Accelerator.prepare` asks this, and on a yes leaves the preparing to us."""
