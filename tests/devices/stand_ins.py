@@ -39,6 +39,8 @@ class Torch:
 class Jax:
     """As in JAX, all work runs on one stream that is not shown."""
 
+    Device = type("Device", (), {})
+
     def __init__(self, cupy):
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.dlpack = SimpleNamespace(from_dlpack=self._from_dlpack)

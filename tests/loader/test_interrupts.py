@@ -104,6 +104,19 @@ def test_no_python_runs_as_a_lease_ends():
     assert not calls
 
 
+def test_no_python_runs_as_a_source_goes_whose_plans_were_kept():
+    sources, calls = [counting(100).sample(50)], []
+    sources[0].column("y")
+    with stoker.Loader(sources[0], 2, shuffle=True) as loader:
+        next(iter(loader))
+    del loader
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del sources
+    sys.setprofile(None)
+    assert not calls
+
+
 def test_an_interrupt_while_a_break_stops_the_threads_arrives(monkeypatch):
     close, signals = Pool.close, [signal.SIGINT]
 

@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeAlias
 
 from stoker.loader.order import constants
 from stoker.loader.order.costs import cost_of_keeping, counted_spans
-from stoker.loader.order.memo import once_for_a_view
 from stoker.loader.order.rows_used import rows_used
 from stoker.sources.model.columns import Column
+from stoker.sources.model.memo import once_for_a_view
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.spans import RowSpan
 from stoker.sources.model.view import View

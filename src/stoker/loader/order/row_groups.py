@@ -15,9 +15,9 @@ from stoker.loader.order.costs import (
     is_uneven,
     largest_row_bytes,
 )
-from stoker.loader.order.memo import once_for_a_view
 from stoker.loader.order.residency import Residency
 from stoker.sources.model.composed import Through
+from stoker.sources.model.memo import once_for_a_view
 from stoker.sources.model.positions import Positions
 from stoker.sources.model.ranges import Ranges
 from stoker.sources.model.samples import AllRows, Samples

@@ -1,6 +1,5 @@
 """A new draw of samples for each epoch."""
 
-import weakref
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +8,11 @@ import numpy as np
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.sources.model.draws import BalancedDraw, Draw, EvenDraw, WeightedDraw
+from stoker.sources.model.memo import once_for_a_view
 from stoker.sources.model.samples import DerivedSamples, Samples
 from stoker.sources.model.view import View
 from stoker.sources.ops.labels import amounts_of, classes_of, first_bad_amount
 from stoker.units import parse_array, parse_count
-
-_first_draws = weakref.WeakKeyDictionary[View, View]()
 
 
 def sample(view: View, size: int | None, weights: Any, balance: str | None) -> View:
@@ -36,11 +34,13 @@ def sample(view: View, size: int | None, weights: Any, balance: str | None) -> V
 
 def first_draw(view: View) -> View:
     """The view's draw for seed 0 and epoch 0, as a plain subset. Without a draw, the view."""
-    if view.draw is None:
-        return view
-    if view not in _first_draws:
-        _first_draws[view] = replace(view, samples=_FirstDraw(view.samples, view.draw), draw=None)
-    return _first_draws[view]
+    return view if view.draw is None else _without_draw(view)
+
+
+@once_for_a_view
+def _without_draw(view: View) -> View:
+    assert view.draw is not None
+    return replace(view, samples=_FirstDraw(view.samples, view.draw), draw=None)
 
 
 class _FirstDraw(DerivedSamples):

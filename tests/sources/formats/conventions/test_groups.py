@@ -59,7 +59,7 @@ def test_each_index_on_the_group_axis_is_a_group(anywhere):
 
 
 @pytest.mark.parametrize(
-    ("group_axis", "sample_axis"), itertools.product([0, 1, -1], [0, -1, None])
+    ("group_axis", "sample_axis"), list(itertools.product([0, 1, -1], [0, -1, None]))
 )
 def test_the_sample_axis_counts_in_what_remains(local, group_axis, sample_axis):
     values = np.arange(60).reshape(3, 4, 5)

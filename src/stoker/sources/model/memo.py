@@ -15,11 +15,13 @@ def once_for_a_view(
     work: Callable[Concatenate[View, Arguments], Result],
 ) -> Callable[Concatenate[View, Arguments], Result]:
     """The results go when the view does, so they must not hold it."""
-    results: weakref.WeakKeyDictionary[View, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
+    results: dict[weakref.ref[View], dict[Hashable, Any]] = {}
 
     @functools.wraps(work)
     def remembered(view: View, /, *arguments: Arguments.args, **named: Arguments.kwargs) -> Any:
-        known, key = results.setdefault(view, {}), (arguments, *named.items())
+        # A WeakKeyDictionary would run Python as the view goes, where a Ctrl-C is dropped.
+        known = results.setdefault(weakref.ref(view, results.pop), {})
+        key = (arguments, *named.items())
         if key not in known:
             known[key] = work(view, *arguments, **named)
         return known[key]
