@@ -2,11 +2,12 @@
 
 import _thread
 import contextlib
+import gc
 import inspect
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from types import FrameType
 
 
@@ -52,6 +53,17 @@ def _release_on_closing(
         except KeyboardInterrupt:
             release()
             _interrupt = LaterInterrupt()
+
+
+@contextlib.contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def clear_own_frames(error: BaseException | None) -> None:

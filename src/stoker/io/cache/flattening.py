@@ -5,10 +5,8 @@ from the modules that its reader lists; no method of theirs is called. Objects t
 one.
 """
 
-import contextlib
 import enum
 import functools
-import gc
 import inspect
 import io
 import itertools
@@ -20,6 +18,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from stoker.cleanup import no_garbage_collection
 from stoker.fields import Array
 from stoker.native.records import address
 
@@ -51,7 +50,8 @@ class Flattener:
 
     def flatten(self, root: object) -> Array:
         """As bytes."""
-        with _no_collection():
+        # Looking for garbage among a million new objects would take longer than making them.
+        with no_garbage_collection():
             walk = _Flattening(self._names)
             return walk.stored(walk.number_of(root))
 
@@ -61,7 +61,7 @@ class Flattener:
                 plan, numbers, data = (stored[x] for x in ("plan", "numbers", "data"))
         except Exception as error:  # A damaged zip fails in many ways.
             raise NotFlat(str(error)) from error
-        with _no_collection():
+        with no_garbage_collection():
             count, root, values, groups = json.loads(plan.tobytes())
             objects, end = np.empty(count, object), len(values)
             objects[numbers[:end]] = np.fromiter(values, object, end)
@@ -201,18 +201,6 @@ def _objects(shape: tuple[int, ...], dtype: np.dtype[Any], values: tuple[Any, ..
     made = np.empty(shape, dtype)
     made.reshape(-1)[:] = np.fromiter(values, object, len(values))
     return made
-
-
-@contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
-    """Looking for garbage among a million new objects would take longer than making them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 # The name of each other type's builder, and what gives that its arguments.

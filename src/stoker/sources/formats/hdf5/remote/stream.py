@@ -1,11 +1,11 @@
 """The file object through which h5py reads a remote file."""
 
 import contextlib
-import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
+from stoker.cleanup import no_garbage_collection
 from stoker.sources.formats.hdf5.look_alikes import SIGNATURE
 from stoker.sources.formats.hdf5.remote.indexes import Node, root_in
 from stoker.sources.formats.hdf5.remote.sparse_copy import SparseCopy, fetch_wanted
@@ -59,7 +59,9 @@ class Stream:
         if self._is_open and (offset, size) == (self.copy.base, len(SIGNATURE)):
             return bytes(size)
         if (data := self.metadata.get((offset, size))) is None:
-            with _no_garbage_collection():
+            # h5py's lock is held here, and freeing any of h5py's objects needs it too. A thread
+            # that collected one in the middle of the awaited request would never finish it.
+            with no_garbage_collection():
                 data = self.read_at(offset, size)
             if not self._reads_values:
                 self.metadata[offset, size] = data
@@ -159,21 +161,6 @@ class Stream:
         except BaseException as error:
             self.failure = error
             raise
-
-
-@contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """For waiting while h5py's lock is held, which freeing any of h5py's objects needs too.
-
-    A thread that collected one in the middle of the awaited request would never finish it.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def stream_of(holder: Any) -> Stream | None:
