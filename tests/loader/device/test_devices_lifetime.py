@@ -137,8 +137,9 @@ def test_running_out_of_device_memory_is_an_error(compute_device):
 
 def test_a_forked_child_is_refused_and_an_exit_mid_epoch_is_clean(compute_device):
     printed = run_python(f"""
-import os, sys, numpy as np, stoker
-sys.unraisablehook = lambda failure: print("unraisable", failure.exc_value)
+import os, warnings, numpy as np, stoker
+warnings.simplefilter("ignore", DeprecationWarning)  # Python's own, about the fork.
+os.dup2(1, 2)
 loader = stoker.Loader(stoker.Arrays({{"x": np.arange(99)}}), 4, device="{compute_device.name}")
 batches = iter(loader)
 batch = next(batches)
