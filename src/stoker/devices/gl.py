@@ -1,10 +1,12 @@
 """OpenGL through moderngl: memory is a stack of RGBA8 textures, used from one thread."""
 
 import collections
+import contextlib
 import os
 import threading
 import weakref
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from stoker.fields import Array
 NEAREST = (0x2600, 0x2600)  # GL_NEAREST, for minifying and magnifying.
 _GL_DITHER = 0x0BD0
 _OLDEST_VERSION = 310  # Drivers for small boards often stop short of moderngl's default, 3.3.
+_FIRST_WITH_SAMPLERS = 330
 
 _devices: dict[Any, "GLDevice"] = {}
 
@@ -25,8 +28,19 @@ def import_moderngl() -> Any:
 
 
 def is_released(resource: Any) -> bool:
-    """Whether `release()` has been called on a moderngl object."""
+    """Whether `release()` has been called on an object of either binding."""
+    if hasattr(resource, "released"):
+        return bool(resource.released)
     return type(resource.mglo).__name__ == "InvalidObject"
+
+
+class GLLimits(NamedTuple):
+    """What a driver says of itself."""
+
+    units: int
+    texture_size: int
+    uniform_vectors: int
+    description: str
 
 
 class GLMemory(Memory):
@@ -101,11 +115,42 @@ class GLDevice(Device):
         self._garbage: collections.deque[Any] = collections.deque()
         self._queue = GLQueue(self)
         self.activate()
-        limits = context.info
-        self.units: int = limits["GL_MAX_TEXTURE_IMAGE_UNITS"]
-        self.max_texture_size: int = limits["GL_MAX_TEXTURE_SIZE"]
-        self.max_uniform_vectors: int = limits["GL_MAX_FRAGMENT_UNIFORM_COMPONENTS"] // 4
-        self.description = f"{limits['GL_RENDERER']}, OpenGL {limits['GL_VERSION']}"
+        self._idle: Any = None
+        limits = self._limits()
+        self.units, self.max_texture_size, self.max_uniform_vectors, self.description = limits
+
+    @property
+    def binding(self) -> Any:
+        """The module of the context's objects: moderngl, or its twin for OpenGL ES."""
+        return import_moderngl()
+
+    def _limits(self) -> GLLimits:
+        info = self.context.info
+        return GLLimits(
+            units=info["GL_MAX_TEXTURE_IMAGE_UNITS"],
+            texture_size=info["GL_MAX_TEXTURE_SIZE"],
+            uniform_vectors=info["GL_MAX_FRAGMENT_UNIFORM_COMPONENTS"] // 4,
+            description=f"{info['GL_RENDERER']}, OpenGL {info['GL_VERSION']}",
+        )
+
+    @contextlib.contextmanager
+    def plain_state(self) -> Iterator[None]:
+        """Set aside the caller's framebuffer, and whatever else of theirs would change a draw."""
+        context = self.context
+        self._idle = self._idle or context.framebuffer(context.texture((1, 1), 4))
+        framebuffer, wireframe = context.fbo, context.wireframe
+        # A scope turns off blending, culling and the depth test until it ends.
+        scope = context.scope(self._idle, enable_only=0)
+        scope.__enter__()
+        context.wireframe = False
+        if context.version_code >= _FIRST_WITH_SAMPLERS:
+            context.clear_samplers()  # They would override the textures' own filters.
+        try:
+            yield
+        finally:
+            scope.__exit__()
+            scope.release()
+            context.fbo, context.wireframe = framebuffer, wireframe
 
     def activate(self) -> None:
         """Make the context current, and delete what has been given up since the last call."""

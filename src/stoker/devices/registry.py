@@ -17,6 +17,7 @@ _BACK_ENDS = {
     "cuda": "stoker.devices.cuda",
     "opencl": "stoker.devices.opencl",
     "gl": "stoker.devices.gl",
+    "gles": "stoker.devices.gles",
 }
 
 _opened: dict[tuple[str, int], Device] = {}

@@ -3,9 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from stoker import devices
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
+from stoker.fields import Array
 from stoker.units import parse_count
 
 
@@ -24,11 +27,24 @@ def parse_channels(value: Any, name: str, minimum: int = 0) -> int:
     return channels
 
 
+def parse_floats(values: Any, name: str) -> Array:
+    """An array of finite float32."""
+    try:
+        array = np.asarray(values, np.float32)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise ConfigError(f"{name} must be an array of numbers: {cause}") from cause
+    if not np.isfinite(array).all():
+        raise ConfigError(f"{name} must be finite, without NaN or infinity")
+    return array
+
+
 def parse_device(device: Any) -> GLDevice:
     """A GL device, from itself, its name or a moderngl context."""
     device = devices.device(device)
     if not isinstance(device, GLDevice):
-        raise ConfigError(f'textures need the device "gl" or a moderngl context, not {device!r}')
+        raise ConfigError(
+            f'textures need the device "gl" or "gles", or a moderngl context, not {device!r}'
+        )
     return device
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from stoker.devices.gl import import_moderngl
+from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError, DeviceError
 from stoker.textures.rendering import glsl
 from stoker.textures.tensors.layout import TileMap
 
-_TARGET_SIZE = "stoker_target_size"
+TARGET_SIZE = "stoker_target_size"
 _PER_INPUT = ("textures", "origins", "texture_size", "size")
 
 
@@ -21,20 +21,22 @@ class ShaderProgram:
     Nobody else sees the GL program, so a uniform that has not changed is not written again.
     """
 
-    def __init__(self, context: Any, corners: Any, shader: str, signature: glsl.Signature) -> None:
-        moderngl = import_moderngl()
+    def __init__(
+        self, device: GLDevice, corners: Any, shader: str, signature: glsl.Signature
+    ) -> None:
+        context, binding = device.context, device.binding
         source = glsl.complete(shader, signature)
         try:
             self._program = context.program(glsl.template("tile.vert"), source)
-        except moderngl.Error as cause:
+        except binding.Error as cause:
             raise DeviceError(glsl.explain(str(cause), source, shader)) from None
         self._rectangle = context.vertex_array(
-            self._program, [(corners, "2f", "corner")], mode=moderngl.TRIANGLE_STRIP
+            self._program, [(corners, "2f", "corner")], mode=binding.TRIANGLE_STRIP
         )
         members = {name: self._program[name] for name in self._program}
-        self._uniforms = {n: m for n, m in members.items() if isinstance(m, moderngl.Uniform)}
+        self._uniforms = {n: m for n, m in members.items() if isinstance(m, binding.Uniform)}
         supplied = {f"{name}_{part}" for name, _ in signature for part in _PER_INPUT}
-        self._required = self._uniforms.keys() - supplied - {_TARGET_SIZE}
+        self._required = self._uniforms.keys() - supplied - {TARGET_SIZE}
         self._words = set(re.findall(r"\w+", shader))
         indexed = set(re.findall(r"(\w+)\s*\[", source))
         self._arrays = {name for name in self._uniforms if name.rpartition(".")[2] in indexed}
@@ -58,7 +60,7 @@ class ShaderProgram:
 
     def draw(self, target_size: tuple[int, int]) -> None:
         if target_size != self._target_size:
-            self._set(_TARGET_SIZE, target_size)
+            self._set(TARGET_SIZE, target_size)
             self._target_size = target_size
         self._rectangle.render()
 

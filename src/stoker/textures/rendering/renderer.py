@@ -1,12 +1,13 @@
 """Draws passes on one device, and keeps track of what is bound there."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from stoker.devices.gl import NEAREST, GLDevice, import_moderngl, is_released
+from stoker.devices.gl import NEAREST, GLDevice, is_released
 from stoker.errors import ConfigError
 from stoker.prefetch.cache import Cache
 from stoker.textures.rendering.glsl import Signature
@@ -16,7 +17,6 @@ from stoker.textures.tensors.size import Size
 from stoker.textures.tensors.storage import Storage, View
 
 _PROGRAMS_KEPT = 512
-_FIRST_WITH_SAMPLERS = 330
 
 
 class ShaderInput(NamedTuple):
@@ -48,16 +48,13 @@ class Renderer:
         device.activate()
         self._device = device
         self._context = device.context
-        self._texture_type = import_moderngl().Texture
+        self._texture_type = device.binding.Texture
         self._corners = self._context.buffer(np.array([0, 0, 1, 0, 0, 1, 1, 1], np.float32))
-        self._idle = self._context.framebuffer(self._context.texture((1, 1), 4))
         self._programs: Cache[tuple[str, Signature], ShaderProgram] = Cache(
             _PROGRAMS_KEPT, on_evict=lambda _, program: program.release()
         )
         self._depth = 0
-        self._scope: Any = None
-        self._callers_framebuffer: Any = None
-        self._callers_wireframe = False
+        self._callers_state = contextlib.ExitStack()
         self._callers_filters: dict[Any, tuple[int, int]] = {}
         self._borrowed_framebuffers: dict[Any, Any] = {}
         self._bound_textures: dict[int, Any] = {}
@@ -66,13 +63,7 @@ class Renderer:
     def __enter__(self) -> Self:
         self._device.activate()
         if not self._depth:
-            self._callers_framebuffer = self._context.fbo
-            # A scope turns off blending, culling and the depth test until it ends.
-            self._scope = self._context.scope(self._idle, enable_only=0)
-            self._scope.__enter__()
-            self._callers_wireframe, self._context.wireframe = self._context.wireframe, False
-            if self._context.version_code >= _FIRST_WITH_SAMPLERS:
-                self._context.clear_samplers()  # They would override the textures' own filters.
+            self._callers_state.enter_context(self._device.plain_state())
         self._depth += 1
         return self
 
@@ -83,10 +74,7 @@ class Renderer:
         self._bound_textures.clear()
         self._bound_framebuffer = None
         self._device.activate()
-        self._scope.__exit__()
-        self._scope.release()
-        self._context.fbo = self._callers_framebuffer
-        self._context.wireframe = self._callers_wireframe
+        self._callers_state.close()
         while self._borrowed_framebuffers:
             self._borrowed_framebuffers.popitem()[1].release()
         while self._callers_filters:
@@ -133,7 +121,7 @@ class Renderer:
             return source._tiles
         if not isinstance(source, self._texture_type):
             raise ConfigError(
-                f"{name} must be a View, a Storage or a moderngl texture, "
+                f"{name} must be a View, a Storage or a live texture of {self._device.name}, "
                 f"not {type(source).__name__}"
             )
         if source.ctx is not self._context or is_released(source):
@@ -148,7 +136,7 @@ class Renderer:
         """The program for `shader`, compiled if it is new, with all its uniforms set."""
         key = shader, tuple([(name, source.tiles.samplers) for name, source in inputs.items()])
         program = self._programs.pin(
-            key, 1, lambda: ShaderProgram(self._context, self._corners, *key)
+            key, 1, lambda: ShaderProgram(self._device, self._corners, *key)
         )
         self._programs.unpin(key)
         assert program is not None
@@ -162,7 +150,7 @@ class Renderer:
     ) -> None:
         """One pass, with the inputs on consecutive units."""
         bound = self._bound_textures
-        # moderngl itself binds to this unit whenever it makes, writes or reads a texture.
+        # The binding itself binds to this unit whenever it makes, writes or reads a texture.
         bound.pop(self._context.default_texture_unit, None)
         textures = [texture for source in inputs.values() for texture in source.textures]
         for unit, texture in enumerate(textures):
