@@ -33,6 +33,11 @@ class Buffer:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def is_allocated(self) -> bool:
+        """Whether either side holds memory."""
+        return self._host is not None or self._memory is not None
+
     def allocate(self) -> None:
         """Allocate both sides now. That makes neither of them current."""
         self._device_side()

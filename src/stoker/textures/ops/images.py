@@ -5,9 +5,8 @@ import numbers
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from stoker.devices.gl import GLDevice, import_moderngl
+from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.textures.arguments import parse_choice, parse_device, parse_units
@@ -15,6 +14,7 @@ from stoker.textures.ops.operation import ShaderPass, output_layout, output_view
 from stoker.textures.rendering import glsl
 from stoker.textures.rendering.renderer import renderer_of
 from stoker.textures.tensors import packing
+from stoker.textures.tensors.pictures import pixels_of
 from stoker.textures.tensors.recycling import spare_storage
 from stoker.textures.tensors.size import Size
 from stoker.textures.tensors.storage import Storage, View, as_view
@@ -35,7 +35,9 @@ def image_input(
     units: int | None = None,
     out: View | Storage | None = None,
 ) -> Storage:
-    """An image as four channels of `size`, which is (width, height). Missing channels are zero.
+    """An image as four channels of `size`, which is (width, height).
+
+    Grey fills red, green and blue. Other missing channels are zero.
 
     `image` is (height, width) or (height, width, 1 to 4) as uint8 or floats in [0, 1], a Pillow
     image, a moderngl texture, or four channels of a storage. It is turned clockwise by `turns`
@@ -50,11 +52,11 @@ def image_input(
         units = parse_units(image.storage._units if units is None else units, device)
         if image.size.depth != 4:
             raise ConfigError(f"an image has 4 channels, not {image.size.depth}")
-    elif isinstance(image, import_moderngl().Texture):
+    elif isinstance(image, device.binding.Texture):
         units, channels = parse_units(units, device), image.components
     else:
         units, channels = parse_units(units, device), 4
-        image = _stage(device, _pixels(image), units)
+        image = _stage(device, pixels_of(image), units)
 
     renderer = renderer_of(device)
     width, height, _ = renderer.tiles(image, "image").size
@@ -76,20 +78,6 @@ def image_input(
             {"x": renderer.input(image, "image")}, shader, {**uniforms, "present": present}
         )
         return run_passes(renderer, [only], result, is_own=out is None)
-
-
-def _pixels(image: Any) -> Array:
-    """Uint8 (height, width, channels)."""
-    if isinstance(image, Image.Image):
-        if image.mode.startswith(("I", "F")):  # Pillow's conversion would clip these.
-            raise ConfigError(f"scale an image of mode {image.mode} to floats in [0, 1] first")
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    pixels = packing.as_levels(image, "the image")
-    if pixels.ndim == 2:
-        pixels = pixels[:, :, np.newaxis]
-    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size:
-        raise ConfigError(f"an image must be (height, width, 1 to 4 channels), not {pixels.shape}")
-    return pixels
 
 
 def _stage(device: GLDevice, pixels: Array, units: int) -> Storage:

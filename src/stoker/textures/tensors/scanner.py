@@ -14,6 +14,10 @@ class Scanner:
     """A position in a view that moves in reading order, and never leaves the view."""
 
     def __init__(self, view: View | Storage) -> None:
+        self.bind(view)
+
+    def bind(self, view: View | Storage) -> None:
+        """Start again, at the first position of `view`."""
         self._view = as_view(view, "view")
         self._x = self._y = 0
 

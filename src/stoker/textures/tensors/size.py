@@ -15,7 +15,7 @@ PADDINGS = ("same", "valid")
 class Size:
     """The width, height and depth of a tensor.
 
-    `+`, `-`, `*` and `//` work by axis, with a size or an int.
+    `+`, `-`, `*` and `//` work by axis, with a size or an int. Indices 0 to 2 give the axes.
     """
 
     width: int
@@ -31,6 +31,9 @@ class Size:
 
     def __iter__(self) -> Iterator[int]:
         return iter((self.width, self.height, self.depth))
+
+    def __getitem__(self, axis: int) -> int:
+        return (self.width, self.height, self.depth)[axis]
 
     def __add__(self, other: "Size | int") -> "Size":
         return self._combine(operator.add, other)

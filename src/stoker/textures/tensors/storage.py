@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from stoker.devices.buffer import Buffer
 from stoker.devices.gl import GLDevice, GLMemory
@@ -28,7 +29,7 @@ from stoker.units import parse_count
 class Storage:
     """A tensor of bytes in RGBA8 textures, mirrored on the host. Byte b stands for b / 255.
 
-    `device` is "gl", a GL device or a moderngl context. `pad` is the width of the zero gutter
+    `device` is "gl", "gles" or a moderngl context. `pad` is the width of the zero gutter
     around each quad. The quads are packed so that `units` texture units (default: all that the
     device has) would hold `reserved` more channels. Each side is allocated on first use.
     """
@@ -78,6 +79,11 @@ class Storage:
     def nbytes(self) -> int:
         """The bytes on one side, gutters included."""
         return self._layout.nbytes
+
+    @property
+    def is_allocated(self) -> bool:
+        """Whether it holds memory on either side."""
+        return self._buffer.is_allocated
 
     @property
     def host_is_current(self) -> bool:
@@ -212,16 +218,20 @@ class View:
         """A new uint8 (height, width, depth). It pulls only if the host side is stale."""
         return packing.unpack(self._storage._buffer.read_host(), self._tiles)
 
-    def save_channel(self, path: str | os.PathLike[str], channel: int) -> None:
-        """Save any one channel as a greyscale image, in the format that the suffix names."""
+    def channel_image(self, channel: int) -> Image.Image:
+        """Any one channel, as a greyscale Pillow image."""
         if parse_count(channel, "channel", minimum=0) >= self.size.depth:
             raise ConfigError(f"there is no channel {channel} in a depth of {self.size.depth}")
         quad, component = divmod(channel, 4)
-        pictures.save(self._quad(quad).read()[:, :, component], path)
+        return Image.fromarray(self._quad(quad).read()[:, :, component])
+
+    def save_channel(self, path: str | os.PathLike[str], channel: int) -> None:
+        """Save any one channel as a greyscale image, in the format that the suffix names."""
+        pictures.save(self.channel_image(channel), path)
 
     def save_sheet(self, path: str | os.PathLike[str]) -> None:
         """Save all channels as one greyscale contact sheet."""
-        pictures.save(pictures.contact_sheet(self.read()), path)
+        pictures.save(Image.fromarray(pictures.contact_sheet(self.read())), path)
 
     def _quad(self, index: int) -> "View":
         return self._of(self._tiles.quads[index : index + 1])
