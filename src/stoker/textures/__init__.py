@@ -1,7 +1,9 @@
 """Tensors packed in RGBA8 textures, for GPUs that have only shaders."""
 
 from stoker.textures.feeding import feed
+from stoker.textures.network.network import Network
 from stoker.textures.ops.convolution import conv2d
+from stoker.textures.ops.dense import dense, softmax
 from stoker.textures.ops.images import image_input
 from stoker.textures.ops.pooling import avg_pool2d, max_pool2d
 from stoker.textures.rendering.binder import Binder
@@ -13,13 +15,16 @@ from stoker.textures.tensors.storage import Storage, View
 __all__ = [
     "Binder",
     "Layout",
+    "Network",
     "Scanner",
     "Size",
     "Storage",
     "View",
     "avg_pool2d",
     "conv2d",
+    "dense",
     "feed",
     "image_input",
     "max_pool2d",
+    "softmax",
 ]

@@ -1,3 +1,3 @@
-"""The built-in operations: convolution, pooling and image input."""
+"""The built-in operations: convolution, pooling, dense layers and image input."""
 
 __all__: list[str] = []

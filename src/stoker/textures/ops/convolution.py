@@ -6,14 +6,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stoker.devices.gl import GLDevice
-from stoker.errors import ConfigError, DeviceError
+from stoker.errors import ConfigError
 from stoker.fields import Array
-from stoker.textures.arguments import parse_channels, parse_choice
-from stoker.textures.ops.operation import ShaderPass, output_view, run_passes, slide, split
+from stoker.textures.arguments import parse_channels, parse_choice, parse_floats
+from stoker.textures.network.graph import Convolution, Levels, Sliding
+from stoker.textures.ops import wide
+from stoker.textures.ops.operation import (
+    COPY,
+    KernelWindow,
+    Padding,
+    ShaderPass,
+    output_view,
+    parse_padding,
+    run_passes,
+    slide,
+    split,
+)
 from stoker.textures.rendering import glsl
-from stoker.textures.rendering.renderer import Renderer, renderer_of
+from stoker.textures.rendering.renderer import Renderer, refuse_feedback, renderer_of
 from stoker.textures.tensors.recycling import spare_storage
-from stoker.textures.tensors.size import PADDINGS, Size
+from stoker.textures.tensors.size import Size
 from stoker.textures.tensors.storage import Storage, View, as_view, plan_layout
 from stoker.units import parse_count
 
@@ -24,9 +36,12 @@ _ACTIVATIONS = {
         "0.5 + 0.05 * sum + clamp(0.1 * sum, -0.05, 0.05) + clamp(0.05 * sum, -0.125, 0.125)"
     ),
 }
-_COPY = "void main() { gl_FragColor = x_0(position()); }"
+# Outside this range, each of the activations is 0 or 1, whatever the residual adds.
+_USEFUL_SUMS = (-7.5, 6.5)
 # Beside weights and origins: the bias, the window, and the sizes of the input and the residual.
 _OTHER_UNIFORM_VECTORS = 8
+# A shader that spells out more channels than these takes llvmpipe seconds to compile.
+_WIDEST_IN_UNIFORMS = 64
 
 
 def conv2d(
@@ -34,7 +49,7 @@ def conv2d(
     weights: ArrayLike,
     bias: ArrayLike | None = None,
     stride: int = 1,
-    padding: str = "same",
+    padding: Padding = "same",
     groups: int = 1,
     *,
     activation: str = "clamp",
@@ -46,6 +61,7 @@ def conv2d(
     `weights` are (height, width, inputs of one group, outputs). Groups hold whole quads, or
     are depthwise: one channel each. Four channels may meet weights for fewer, such as RGB.
     `activation` is "clamp", "relu6" (which scales by 0.167) or "sigmoid" (piecewise linear).
+    `padding` is "same", "valid", a number, (rows, columns) or ((top, bottom), (left, right)).
     """
     view = as_view(view, "the input")
     device, units = view.storage.device, view.storage._units
@@ -53,16 +69,19 @@ def conv2d(
     depthwise = groups == view.size.depth
     filters = _parse_weights(weights, view.size.depth, groups)
     height, width, channels, outputs = filters.shape
-    biases = _parse_bias(bias, outputs).reshape(-1, 4)
+    biases = parse_bias(bias, outputs).reshape(-1, 4)
     activation = parse_choice(activation, "activation", _ACTIVATIONS)
-    padding = parse_choice(padding, "padding", PADDINGS)
     kernel = Size(width, height, 1)
-    window = slide(view.size, kernel, parse_count(stride, "stride"), padding, outputs)
-    _require_uniforms(device, kernel, channels)
+    window = slide(
+        view.size, kernel, parse_count(stride, "stride"), parse_padding(padding), outputs
+    )
     residual = None if residual is None else as_view(residual, "residual")
     if residual and residual.size != window.output:
         raise ConfigError(f"the result is {window.output}, but the residual is {residual.size}")
     result = output_view(out, device, window.output, units)
+    if not _suits_uniforms(device, kernel, channels, max(view.size.volume, window.output.volume)):
+        layer = _as_layer(filters, biases.ravel(), groups, window)
+        return _convolve_wide(view, layer, activation, residual, result)
 
     quads = outputs // 4
     # In this order, four inputs by four outputs make one column-major mat4.
@@ -74,7 +93,7 @@ def conv2d(
             view = _leave_a_unit_free(renderer, view)
             sources = split(renderer, view, parts)
         residuals = split(renderer, residual, quads) if residual else None
-        masked = window.overhang > view.storage.layout.pad
+        masked = max(window.overhang) > view.storage.layout.pad
         shader = _shader(width, height, channels, masked, bool(residual), activation)
         passes = []
         for quad in range(quads):
@@ -84,6 +103,40 @@ def conv2d(
             uniforms = {"weights": by_quad[quad], "bias": biases[quad], "window": window.uniform}
             passes.append(ShaderPass(inputs, shader, uniforms))
         return run_passes(renderer, passes, result, is_own=out is None)
+
+
+def _as_layer(filters: Array, bias: Array, groups: int, window: KernelWindow) -> Convolution:
+    (top, bottom, left, right), stride = window.overhang, window.uniform[2]
+    sliding = Sliding(filters.shape[:2], (stride, stride), (1, 1), (top, left), (bottom, right))
+    return Convolution("conv2d", (0,), filters.transpose(3, 2, 0, 1), bias, groups, sliding)
+
+
+def _convolve_wide(
+    view: View, layer: Convolution, activation: str, residual: View | None, result: View
+) -> Storage:
+    """The sums come from a shared shader. One pass for each quad then finishes them."""
+    is_final = activation == "clamp" and not residual
+    low, high, nbytes = (0.0, 1.0, 1) if is_final else (*_USEFUL_SUMS, 2)
+    shader = glsl.template(
+        "wide_sums.glsl",
+        nbytes=nbytes,
+        low=low,
+        high=high,
+        residual="residual_0(position())" if residual else "0.0",
+        activation=_ACTIVATIONS[activation],
+    )
+    with renderer_of(view.storage.device) as renderer:
+        refuse_feedback(result, {"x": renderer.input(view, "the input")})
+        runner = wide.run_layer(view, layer, Levels.between(low, high, len(layer.bias), nbytes))
+        sums = runner.plan.output
+        residuals = split(renderer, residual, sums.quads) if residual else None
+        passes = []
+        for quad in range(sums.quads):
+            inputs = {"sums": runner.source(sums.texture)}
+            if residuals:
+                inputs["residual"] = residuals[quad]
+            passes.append(ShaderPass(inputs, shader, {"origin": sums.origin(quad)}))
+        return run_passes(renderer, passes, result, is_own=False)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -112,13 +165,13 @@ def _leave_a_unit_free(renderer: Renderer, view: View) -> View:
     layout = plan_layout(storage.device, view.size, storage.layout.pad, 0, storage._units - 1)
     copy = spare_storage(storage.device, layout, storage._units).view()
     sources = split(renderer, view, view.size.depth // 4)
-    run_passes(renderer, [ShaderPass({"x": x}, _COPY, {}) for x in sources], copy, is_own=True)
+    run_passes(renderer, [ShaderPass({"x": x}, COPY, {}) for x in sources], copy, is_own=True)
     return copy
 
 
 def _parse_weights(weights: ArrayLike, depth: int, groups: int) -> Array:
     """Float32 (height, width, inputs of one group, outputs), with 1 or 4n inputs."""
-    filters = _finite_floats(weights, "weights")
+    filters = parse_floats(weights, "weights")
     if filters.ndim != 4 or not filters.size:
         raise ConfigError(f"weights must be (height, width, inputs, outputs), not {filters.shape}")
     height, width, channels, outputs = filters.shape
@@ -146,28 +199,14 @@ def _parse_weights(weights: ArrayLike, depth: int, groups: int) -> Array:
     return filters
 
 
-def _parse_bias(bias: ArrayLike | None, outputs: int) -> Array:
-    biases = np.zeros(outputs, np.float32) if bias is None else _finite_floats(bias, "bias")
+def parse_bias(bias: ArrayLike | None, outputs: int) -> Array:
+    biases = np.zeros(outputs, np.float32) if bias is None else parse_floats(bias, "bias")
     if biases.shape != (outputs,):
         raise ConfigError(f"bias must have the shape ({outputs},), not {biases.shape}")
     return biases
 
 
-def _finite_floats(values: ArrayLike, name: str) -> Array:
-    try:
-        array = np.asarray(values, np.float32)
-    except (TypeError, ValueError, RuntimeError) as cause:
-        raise ConfigError(f"{name} must be an array of numbers: {cause}") from cause
-    if not np.isfinite(array).all():
-        raise ConfigError(f"{name} must be finite, without NaN or infinity")
-    return array
-
-
-def _require_uniforms(device: GLDevice, kernel: Size, channels: int) -> None:
+def _suits_uniforms(device: GLDevice, kernel: Size, channels: int, volume: int) -> bool:
     needed = kernel.volume * channels + channels // 4 + _OTHER_UNIFORM_VECTORS
-    if needed > device.max_uniform_vectors:
-        raise DeviceError(
-            f"a {kernel.width}x{kernel.height} kernel over {channels} channels needs {needed} "
-            f"uniform vectors, but the limit on {device.name} is {device.max_uniform_vectors}; "
-            "use more groups"
-        )
+    is_huge = volume > device.max_texture_size**2  # The other way holds a tensor in one texture.
+    return needed <= device.max_uniform_vectors and (channels <= _WIDEST_IN_UNIFORMS or is_huge)

@@ -2,15 +2,23 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
+from stoker.textures.arguments import parse_choice
 from stoker.textures.rendering.renderer import Renderer, ShaderInput, refuse_feedback
 from stoker.textures.tensors.layout import Layout
 from stoker.textures.tensors.recycling import spare_storage
-from stoker.textures.tensors.size import Size
+from stoker.textures.tensors.size import PADDINGS, Size
 from stoker.textures.tensors.storage import Storage, View, as_view, plan_layout
+from stoker.units import parse_count
+
+Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
+
+COPY = "void main() { gl_FragColor = x_0(position()); }"
 
 
 class ShaderPass(NamedTuple):
@@ -21,21 +29,50 @@ class ShaderPass(NamedTuple):
     uniforms: Mapping[str, Any]
 
 
+class Margins(NamedTuple):
+    """The padding on each side of a tensor."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
 class KernelWindow(NamedTuple):
     """The geometry of a convolution's or a pooling's window as it slides over the input."""
 
     output: Size
     uniform: tuple[int, int, int]  # The first window's corner, and the stride.
-    overhang: int  # The furthest that any window reaches beyond the input.
+    overhang: Margins  # How far the windows reach beyond the input.
+
+
+def parse_padding(padding: Any) -> str | Margins:
+    """A rule's name, or else margins from one number, a pair, or a pair of pairs."""
+    if isinstance(padding, str):
+        return parse_choice(padding, "padding", PADDINGS)
+    margins = np.array(padding, object)
+    if margins.shape not in ((), (2,), (2, 2)):
+        raise ConfigError(
+            'padding must be "same", "valid", a number, (rows, columns) or '
+            f"((top, bottom), (left, right)), not {padding!r}"
+        )
+    sides = margins.repeat(4 // margins.size)
+    return Margins(*(parse_count(side, "padding", minimum=0) for side in sides))
 
 
 @functools.lru_cache(maxsize=1024)
-def slide(size: Size, kernel: Size, stride: int, padding: str, depth: int) -> KernelWindow:
-    output = size.output(kernel, stride, padding, depth)
-    left, top, _ = kernel // 2 - size.origin(kernel, stride, padding)
-    right = (output.width - 1) * stride + kernel.width - left - size.width
-    bottom = (output.height - 1) * stride + kernel.height - top - size.height
-    return KernelWindow(output, (-left, -top, stride), max(left, top, right, bottom))
+def slide(
+    size: Size, kernel: Size, stride: int, padding: str | Margins, depth: int
+) -> KernelWindow:
+    if isinstance(padding, Margins):
+        top, bottom, left, right = padding
+        output = (size + Size(left + right, top + bottom, 0)).output(kernel, stride, "valid", depth)
+    else:
+        output = size.output(kernel, stride, padding, depth)
+        left, top, _ = kernel // 2 - size.origin(kernel, stride, padding)
+    right = max((output.width - 1) * stride + kernel.width - left - size.width, 0)
+    bottom = max((output.height - 1) * stride + kernel.height - top - size.height, 0)
+    return KernelWindow(output, (-left, -top, stride), Margins(top, bottom, left, right))
 
 
 @functools.lru_cache(maxsize=1024)

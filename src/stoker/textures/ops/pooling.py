@@ -1,11 +1,18 @@
 """Max and average pooling."""
 
 from stoker.errors import ConfigError
-from stoker.textures.arguments import parse_choice
-from stoker.textures.ops.operation import ShaderPass, output_view, run_passes, slide, split
+from stoker.textures.ops.operation import (
+    Padding,
+    ShaderPass,
+    output_view,
+    parse_padding,
+    run_passes,
+    slide,
+    split,
+)
 from stoker.textures.rendering import glsl
 from stoker.textures.rendering.renderer import renderer_of
-from stoker.textures.tensors.size import PADDINGS, Size
+from stoker.textures.tensors.size import Size
 from stoker.textures.tensors.storage import Storage, View, as_view
 from stoker.units import parse_count
 
@@ -17,7 +24,7 @@ def max_pool2d(
     view: View | Storage,
     kernel: int,
     stride: int | None = None,
-    padding: str = "valid",
+    padding: Padding = "valid",
     *,
     out: View | Storage | None = None,
 ) -> Storage:
@@ -29,7 +36,7 @@ def avg_pool2d(
     view: View | Storage,
     kernel: int,
     stride: int | None = None,
-    padding: str = "valid",
+    padding: Padding = "valid",
     *,
     out: View | Storage | None = None,
 ) -> Storage:
@@ -42,7 +49,7 @@ def _pool(
     tensor: View | Storage,
     kernel: int,
     stride: int | None,
-    padding: str,
+    padding: Padding,
     out: View | Storage | None,
 ) -> Storage:
     view = as_view(tensor, "the input")
@@ -50,8 +57,9 @@ def _pool(
     if kernel > _LARGEST_KERNEL:
         raise ConfigError(f"kernel is {kernel}, but the limit is {_LARGEST_KERNEL}; pool twice")
     stride = kernel if stride is None else parse_count(stride, "stride")
-    padding = parse_choice(padding, "padding", PADDINGS)
-    window = slide(view.size, Size(kernel, kernel, 1), stride, padding, 0)
+    window = slide(view.size, Size(kernel, kernel, 1), stride, parse_padding(padding), 0)
+    if max(window.overhang) >= kernel:
+        raise ConfigError(f"padding must be less than the kernel, {kernel}, not {padding!r}")
     result = output_view(out, view.storage.device, window.output, view.storage._units)
     shader = glsl.template("pooling.glsl", kernel=kernel, result=expression)
     with renderer_of(view.storage.device) as renderer:
