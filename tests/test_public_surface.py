@@ -19,6 +19,7 @@ HANDED_OUT = {
     "stoker.Loader.stats()",
     "stoker.streams.Feed",
     "stoker.textures.Layout",
+    "stoker.textures.Network",
     "stoker.textures.View",
     "stoker.volume.DeviceStats",
     "stoker.volume.Leaves",

@@ -12,6 +12,7 @@ from stoker.cli.devices import devices
 from stoker.cli.inspect import inspect
 from stoker.cli.preview import preview
 from stoker.cli.stream import stream
+from stoker.cli.textures import app as textures_app
 from stoker.cli.version import show_version
 from stoker.cli.volume import app as volume_app
 from stoker.errors import DeviceError, StokerError
@@ -25,6 +26,7 @@ app.command()(bench)
 app.command()(devices)
 app.add_typer(volume_app, name="volume")
 app.command()(stream)
+app.add_typer(textures_app, name="textures")
 
 
 _VERSION = typer.Option(
