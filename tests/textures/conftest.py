@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -5,6 +6,10 @@ import subprocess
 import pytest
 
 import stoker
+from stoker.devices import gles
+
+# Read when the driver loads. Mesa would otherwise give its newest OpenGL ES.
+os.environ["MESA_GLES_VERSION_OVERRIDE"] = "2.0"
 
 # The optional freedoms of GLSL ES 1.00 (its appendix A), which the smallest GPUs lack.
 FREEDOMS = r"^(nonInductiveForLoops|whileLoops|doWhileLoops|general\w+Indexing) 1$"
@@ -39,29 +44,75 @@ def compiled():
 
 
 @pytest.fixture(scope="session")
-def gl(validate, compiled):
-    """The headless device. From here on, every shader that compiles is validated too."""
-    try:
-        device = stoker.device("gl")
-    except stoker.DeviceError as error:
-        pytest.skip(str(error))
-    context_type = type(device.context)
-    build = context_type.program
+def opened(validate, compiled):
+    """`opened(name)` is that device. From then on, each shader of its kind is validated too."""
+    watched = set()
 
-    def build_and_validate(context, vertex_shader, fragment_shader):
-        program = build(context, vertex_shader, fragment_shader)
-        validate(vertex_shader, "vert")
-        validate(fragment_shader, "frag")
-        compiled.append(fragment_shader)
-        return program
+    def watch(context_type, build):
+        def build_and_validate(context, vertex_shader, fragment_shader):
+            program = build(context, vertex_shader, fragment_shader)
+            validate(vertex_shader, "vert")
+            validate(fragment_shader, "frag")
+            compiled.append(fragment_shader)
+            return program
+
+        patch.setattr(context_type, "program", build_and_validate)
+        watched.add(context_type)
+
+    def opened(name):
+        try:
+            device = stoker.device(name)
+        except stoker.DeviceError as error:
+            pytest.skip(str(error))
+        if (context_type := type(device.context)) not in watched:
+            watch(context_type, context_type.program)
+        return device
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(context_type, "program", build_and_validate)
-        yield device
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def desktop(opened):
+    return opened("gl")
+
+
+@pytest.fixture(scope="session")
+def board(opened):
+    """OpenGL ES as on a small board. What is past its limits fails, as it would in that driver."""
+    opened("gles")
+    device = gles.open_device(0)
+    device.units, device.max_texture_size, device.max_uniform_vectors = 8, 2048, 16
+    context = device.context
+    context.default_texture_unit = 7
+
+    def texture(size, *arguments):
+        assert max(size) <= 2048
+        return type(context).texture(context, size, *arguments)
+
+    def program(*shaders):
+        linked = type(context).program(context, *shaders)
+        samplers = set(re.findall(r"sampler2D (\w+)", shaders[1]))
+        lengths = {name: linked[name].array_length for name in linked}
+        assert sum(n for name, n in lengths.items() if name in samplers) <= 8
+        rows = (
+            n * -(-linked[x].element_size // 16) for x, n in lengths.items() if x not in samplers
+        )
+        assert sum(rows) <= 16
+        return linked
+
+    context.texture, context.program = texture, program
+    return device
+
+
+@pytest.fixture(scope="session", params=["gl", "gles", "board"])
+def gl(request, opened):
+    """Desktop OpenGL, OpenGL ES 2.0, and that within a small board's limits."""
+    return request.getfixturevalue("board") if request.param == "board" else opened(request.param)
 
 
 @pytest.fixture
-def own_context(gl):
+def own_context(desktop):
     """A context as a caller would make it."""
     import moderngl
 
@@ -72,17 +123,17 @@ def own_context(gl):
 
 @pytest.fixture
 def calls(gl, monkeypatch):
-    """`calls("Texture", "use")` is a list that gains the object of each such moderngl call."""
-    import moderngl
+    """`calls("Texture", "use")` is a list that gains the first argument of each such call."""
 
     def calls(owner, method):
-        seen, original = [], getattr(getattr(moderngl, owner), method)
+        owner = gl.context if owner == "Context" else getattr(gl.binding, owner)
+        seen, original = [], getattr(owner, method)
 
-        def spy(self, *arguments, **options):
-            seen.append(self)
-            return original(self, *arguments, **options)
+        def spy(first, *arguments, **options):
+            seen.append(first)
+            return original(first, *arguments, **options)
 
-        monkeypatch.setattr(getattr(moderngl, owner), method, spy)
+        monkeypatch.setattr(owner, method, spy)
         return seen
 
     return calls

@@ -28,8 +28,9 @@ def windows(tensor, kernel, stride, padding, fill):
     """(rows, columns, channels, kernel rows, kernel columns)."""
     values = tensor / 255
     if padding == "same":
-        margins = [same_padding(values.shape[axis], kernel[axis], stride) for axis in (0, 1)]
-        values = np.pad(values, [*margins, (0, 0)], constant_values=fill)
+        padding = [same_padding(values.shape[axis], kernel[axis], stride) for axis in (0, 1)]
+    if padding != "valid":
+        values = np.pad(values, [*padding, (0, 0)], constant_values=fill)
     return np.lib.stride_tricks.sliding_window_view(values, kernel, (0, 1))[::stride, ::stride]
 
 

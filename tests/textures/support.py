@@ -21,7 +21,7 @@ def stored(device, tensor, **options):
 
 
 def on_gpu(storage):
-    """All textures of a storage, read with moderngl alone."""
+    """All textures of a storage, read with the binding alone."""
     view, (width, height) = storage.view(), storage.layout.texture_size
     textures = dict.fromkeys(view.texture(c) for c in range(0, storage.size.depth, 4))
     return np.stack([np.frombuffer(t.read(), np.uint8).reshape(height, width, 4) for t in textures])
@@ -36,7 +36,7 @@ layouts = st.fixed_dictionaries(
     {
         "pad": st.integers(0, 3),
         "reserved": st.sampled_from([0, 4, 32]),
-        "units": st.sampled_from([1, 2, 8, 16]),
+        "units": st.sampled_from([1, 2, 5, 8]),
     }
 )
 

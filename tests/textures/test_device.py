@@ -1,4 +1,6 @@
-"""The "gl" back end itself."""
+"""The "gl" and "gles" back ends themselves."""
+
+import re
 
 import numpy as np
 import pytest
@@ -10,31 +12,34 @@ from tests.devices.support import run_python
 from tests.textures.support import noise, stored
 
 
-def test_the_survey_names_the_renderer(gl):
-    (status,) = [status for status in survey() if status.name == "gl:0"]
-    assert status.works
-    assert gl.context.info["GL_RENDERER"] in status.detail
+def test_the_survey_names_the_renderer(desktop, board):
+    details = {status.name: status.detail for status in survey() if status.works}
+    assert desktop.context.info["GL_RENDERER"] in details["gl:0"]
+    assert "OpenGL ES 2.0 " in details["gles:0"]
 
 
-def test_moderngl_is_needed_only_for_the_device():
+def test_a_binding_is_needed_only_for_its_device():
     script = """
 import sys
-sys.modules["moderngl"] = None
+sys.modules["moderngl"] = sys.modules["OpenGL"] = sys.modules["onnx"] = None
 import stoker.textures
-try:
-    stoker.device("gl")
-except stoker.DeviceError as error:
-    print(error)
+for name in ("gl", "gles"):
+    try:
+        stoker.device(name)
+    except stoker.DeviceError as error:
+        print(error)
 """
-    assert 'pip install ".[gl]"' in run_python(script)
+    assert re.findall(r'pip install "\.\[(\w+)\]"', run_python(script)) == ["gl", "gles"]
 
 
-def test_a_missing_device_says_what_it_needs(gl):
-    with pytest.raises(stoker.DeviceError, match=r"gl:99 cannot be opened.*libegl1"):
-        stoker.device("gl:99")
+@pytest.mark.parametrize("kind", ["gl", "gles"])
+def test_a_missing_device_says_what_it_needs(opened, kind):
+    opened(kind)
+    with pytest.raises(stoker.DeviceError, match=rf"{kind}:99 cannot be opened.*libegl1"):
+        stoker.device(f"{kind}:99")
 
 
-def test_a_driver_that_stops_at_opengl_3_1_is_enough(gl):
+def test_a_driver_that_stops_at_opengl_3_1_is_enough(desktop):
     script = """
 import os
 os.environ["MESA_GL_VERSION_OVERRIDE"] = "3.1"
@@ -57,9 +62,12 @@ def test_textures_need_a_gl_device():
         textures.Storage("cpu", textures.Size(1, 1, 4))
 
 
-def test_two_contexts_take_turns_on_one_thread(gl, own_context):
+def test_a_context_has_one_device(desktop, own_context):
     assert stoker.device(own_context) is stoker.device(own_context)
-    assert stoker.device(gl.context) is gl
+    assert stoker.device(desktop.context) is desktop
+
+
+def test_two_contexts_take_turns_on_one_thread(gl, own_context):
     tensors = [noise(4, 4, 8, seed=seed) for seed in (0, 1)]
     storages = [stored(gl, tensors[0]), stored(own_context, tensors[1])]
     results = [textures.max_pool2d(storage, 1) for storage in storages]
@@ -73,7 +81,7 @@ def test_a_released_context_is_reported(own_context):
         storage.push()
 
 
-def test_a_forked_child_is_refused_and_the_parent_exits_cleanly(gl):
+def test_a_forked_child_is_refused_and_the_parent_exits_cleanly(desktop):
     script = """
 import os, stoker
 from stoker.textures import Size, Storage

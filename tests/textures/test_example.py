@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 RECORD_BYTES = 3073
 
 
-def test_shaders_classify_cifar_as_pytorch_does(gl, shared_data, tmp_path):
+def test_shaders_classify_cifar_as_pytorch_does(desktop, shared_data, tmp_path):
     pytest.importorskip("torch")
     # All the training images, but few test images: each takes milliseconds on llvmpipe.
     for path in (shared_data / "cifar10" / "from-jpeg").iterdir():

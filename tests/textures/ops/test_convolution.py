@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stoker import ConfigError, DeviceError
+from stoker import ConfigError
 from stoker.textures import Size, Storage, conv2d, image_input
 from tests.textures import reference
 from tests.textures.support import (
@@ -100,9 +100,9 @@ def test_a_residual_is_added_before_the_activation(gl, how):
 
 
 @pytest.mark.parametrize("units", [1, 2, 8])
-def test_a_residual_finds_a_unit_when_the_input_takes_them_all(gl, units, compiled):
+def test_a_residual_finds_a_unit_when_the_input_takes_them_all(desktop, units, compiled):
     tensor, (weights, bias) = noise(4, 4, 4 * units), parameters(1, 1, 4 * units, 4 * units)
-    x = stored(gl, tensor, units=units)
+    x = stored(desktop, tensor, units=units)
     expected = reference.conv2d(tensor, weights, bias - 0.5, 1, "same", residual=tensor)
     assert_within_a_level(conv2d(x, weights, bias - 0.5, residual=x).read(), expected)
     assert f"x_textures[{max(units // 2, 1)}];" in compiled[-1]
@@ -170,6 +170,8 @@ def test_a_texture_that_the_caller_drew_on_is_not_recycled(gl):
         ((3, 3, 8, 12), {"groups": 2}, "multiples of 4"),
         ((3, 3, 1, 32), {"groups": 16}, "depthwise"),
         ((5, 5, 16, 4), {"padding": "valid"}, "does not fit"),
+        ((3, 3, 16, 4), {"padding": -1}, "padding must be a whole number"),
+        ((3, 3, 16, 4), {"padding": (1, 1, 1, 1)}, r"\(\(top, bottom\), \(left, right\)\)"),
         ((3, 3, 16, 4), {"bias": np.zeros(8)}, r"\(4,\), not \(8,\)"),
         ((3, 3, 16, 4), {"bias": np.full(4, np.nan)}, "finite"),
         ((3, 3, 16, 4), {"stride": 1.0}, "stride"),
@@ -187,6 +189,39 @@ def test_mistakes_are_named(gl, shape, options, message):
     np.testing.assert_array_equal(x.read(), noise(4, 4, 16))
 
 
-def test_more_weights_than_a_shader_can_hold_are_refused_with_the_limit(gl):
-    with pytest.raises(DeviceError, match=f"limit .* is {gl.max_uniform_vectors}"):
-        conv2d(stored(gl, noise(2, 2, 1024)), np.zeros((9, 9, 1024, 4)))
+def test_more_weights_than_any_uniforms_hold_go_into_a_texture(gl):
+    tensor = noise(2, 2, 1024)
+    check(stored(gl, tensor), tensor, (9, 9, 1024, 4))
+
+
+def test_wide_layers_share_a_shader_and_are_built_once(gl, calls):
+    def layers(*depths):
+        for depth in depths:
+            check(stored(gl, noise(3, 4, depth)), noise(3, 4, depth), (3, 3, depth, 8), 2)
+
+    layers(68)
+    programs = calls("Context", "program")
+    layers(72, 200)
+    x, arguments = stored(gl, noise(3, 4, 200)), (*parameters(3, 3, 200, 8), 2)
+    x.push()
+    made = calls("Context", "texture")
+    conv2d(x, *arguments)
+    assert programs == made == []
+
+
+def test_large_weights_that_cancel_stay_within_a_level(gl):
+    half, (weights, bias) = noise(3, 3, 64), parameters(1, 1, 128, 4)
+    tensor, large = np.dstack([half, half]), 2000 * parameters(1, 1, 64, 4)[0]
+    weights += np.concatenate([large, -large], axis=2)
+    expected = reference.conv2d(tensor, weights, bias, 1, "same")
+    assert_within_a_level(conv2d(stored(gl, tensor), weights, bias).read(), expected)
+
+
+@pytest.mark.parametrize(
+    ("padding", "margins"),
+    [(1, [(1, 1), (1, 1)]), ((0, 4), [(0, 0), (4, 4)]), ([(2, 0), (0, 1)], [(2, 0), (0, 1)])],
+)
+def test_padding_may_be_explicit(gl, padding, margins):
+    tensor, arguments = noise(6, 8, 8), (*parameters(3, 3, 8, 8), 2)
+    expected = reference.conv2d(tensor, *arguments, margins)
+    assert_within_a_level(conv2d(stored(gl, tensor), *arguments, padding).read(), expected)

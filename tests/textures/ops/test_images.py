@@ -13,6 +13,7 @@ sides = st.integers(1, 40)
 
 
 def widened(image):
+    image = image.repeat(3, axis=2) if image.shape[2] == 1 else image
     return np.pad(image, [(0, 0), (0, 0), (0, 4 - image.shape[2])])
 
 
@@ -78,6 +79,13 @@ def test_pillow_images_arrive_in_colour(gl, mode, read_as):
     image = Image.fromarray(noise(4, 5, 3)).convert(mode)
     expected = widened(np.asarray(image.convert(read_as)))
     np.testing.assert_array_equal(image_input(gl, image).read(), expected)
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (4, 5, 1)])
+def test_a_grey_array_and_a_grey_pillow_image_are_the_same_input(gl, shape):
+    grey = np.full(shape, 200, np.uint8)
+    for image in (grey, Image.fromarray(grey.reshape(4, 5))):
+        assert image_input(gl, image).read().tolist() == [[[200, 200, 200, 0]] * 5] * 4
 
 
 def test_a_recycled_storage_keeps_no_channel_of_an_earlier_image(gl):

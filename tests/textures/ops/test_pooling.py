@@ -41,6 +41,15 @@ def test_random_windows_on_random_views(gl, pool, reduce, tensor, options, data)
     assert_within_a_level(pool(view, kernel, stride, padding).read(), expected)
 
 
+@POOLINGS
+def test_explicit_padding_does_not_count(gl, pool, reduce):
+    tensor, margins = noise(6, 7, 8), ((2, 0), (1, 2))
+    expected = reference.pool(reduce, tensor, 3, 2, margins)
+    assert_within_a_level(pool(stored(gl, tensor), 3, 2, margins).read(), expected)
+    with pytest.raises(ConfigError, match="padding must be less than the kernel"):
+        pool(stored(gl, tensor), 3, 2, 3)
+
+
 def test_the_stride_defaults_to_the_kernel(gl):
     tensor = noise(4, 6, 4)
     expected = tensor.reshape(2, 2, 3, 2, 4).max(axis=(1, 3))

@@ -63,7 +63,7 @@ def test_only_unchanged_bindings_are_skipped(gl, calls):
 def test_what_the_caller_binds_between_runs_does_no_harm(gl):
     x, out, binder = stored(gl, noise(3, 3, 4)), Storage(gl, Size(3, 3, 4)), Binder(gl)
     binder.run(COPY, out, {"x": x})
-    other = gl.context.texture((3, 3), 4)
+    other = gl.context.texture((3, 3), 4, noise(3, 3, 4, seed=2))
     other.use(0)
     gl.context.framebuffer(other).use()
     x.write(noise(3, 3, 4, seed=1))
@@ -71,7 +71,7 @@ def test_what_the_caller_binds_between_runs_does_no_harm(gl):
     np.testing.assert_array_equal(out.read(), noise(3, 3, 4, seed=1))
 
 
-def test_the_unit_that_moderngl_uploads_through_is_bound_again(gl):
+def test_the_unit_that_the_binding_uploads_through_is_bound_again(gl):
     tensor, out = noise(2, 2, 4 * gl.units), Storage(gl, Size(2, 2, 4))
     x, shader = stored(gl, tensor), "void main() { gl_FragColor = x(x_quads - 1, position()); }"
     with Binder(gl) as binder:
@@ -221,7 +221,7 @@ def test_wrong_arguments_are_named(gl, own_context):
         ((COPY, out, [x]), "dict"),
         ((COPY, out, {"x; float y": x}), "identifier"),
         ((COPY, out, {"x": foreign}), "is on your GL context"),
-        ((COPY, out, {"x": foreign.view().texture()}), "not a live texture"),
+        ((COPY, out, {"x": foreign.view().texture()}), "a live texture of gl"),
         ((f"#version 330\n{COPY}", out, {"x": x}), "not #version 330"),
     ]:
         with pytest.raises(ConfigError, match=message):

@@ -19,7 +19,6 @@ from tests.textures.support import layouts, noise, on_gpu, stored, tensors
         ((8, 8, 36), (1, 0, 8), (1, 2), 5, (10, 19), 3800, (4, (1, 1))),
         ((5, 3, 96), (2, 0, 8), (1, 3), 8, (9, 17), 4896, (7, (2, 12))),
         ((7, 7, 128), (1, 0, 8), (2, 2), 8, (17, 17), 9248, (7, (9, 9))),
-        ((7, 7, 128), (1, 0, 32), (1, 1), 32, (9, 9), 10368, (31, (1, 1))),
         ((10, 6, 192), (1, 0, 8), (2, 3), 8, (23, 22), 16192, (7, (12, 15))),
         ((4, 4, 224), (1, 0, 8), (1, 7), 8, (6, 36), 6912, (7, (1, 31))),
         ((1, 1, 64), "flat", (1, 16), 1, (1, 16), 64, (0, (0, 15))),
@@ -36,6 +35,11 @@ def test_worked_layouts(gl, size, options, pack, count, texture_size, nbytes, la
     textures, (index, (x, y)) = on_gpu(storage), last
     assert storage.nbytes == textures.nbytes == nbytes
     np.testing.assert_array_equal(textures[index, y, x], tensor[0, 0, channel:])
+
+
+def test_more_units_give_each_quad_a_texture_of_its_own(desktop):
+    layout = Storage(desktop, Size(7, 7, 128), units=32).layout
+    assert (layout.pack, layout.texture_count, layout.nbytes) == ((1, 1), 32, 10368)
 
 
 @given(tensors(), layouts)
@@ -105,7 +109,7 @@ def test_impossible_layouts_are_refused(gl, size, options, message):
 
 
 def test_the_largest_texture_is_accepted_and_one_texel_more_is_not(gl):
-    limit = gl.context.info["GL_MAX_TEXTURE_SIZE"]
+    limit = gl.max_texture_size
     assert on_gpu(stored(gl, noise(1, limit - 2, 4))).shape == (1, 3, limit, 4)
     with pytest.raises(DeviceError, match=f"limit .* is {limit}"):
         Storage(gl, Size(limit - 1, 1, 4))

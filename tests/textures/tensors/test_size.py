@@ -16,6 +16,13 @@ def test_arithmetic_works_by_axis():
     assert (tuple(size), size.shape, size.volume) == ((8, 6, 4), (6, 8, 4), 192)
 
 
+def test_axes_are_indexed_in_the_order_of_the_arguments():
+    size = Size(8, 6, 4)
+    assert [size[0], size[1], size[2], size[-1]] == [8, 6, 4, 4]
+    with pytest.raises(IndexError):
+        size[3]
+
+
 def test_outputs_and_origins_follow_tensorflow():
     for length, kernel, stride in itertools.product(range(1, 14), range(1, 8), range(1, 6)):
         size = Size(length, length, length)

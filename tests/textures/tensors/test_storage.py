@@ -61,6 +61,17 @@ def test_an_empty_storage_cannot_be_read_even_when_allocated(gl, empty, read):
         read(storage)
 
 
+@pytest.mark.parametrize("empty", [Storage.free, Storage.free_later])
+@pytest.mark.parametrize("fill", [Storage.allocate, lambda x: x.push(noise(3, 3, 4))])
+def test_a_storage_is_allocated_while_either_side_holds_memory(gl, fill, empty):
+    storage = Storage(gl, Size(3, 3, 4))
+    states = [storage.is_allocated]
+    for action in (fill, empty, lambda x: x.write(noise(3, 3, 4))):
+        action(storage)
+        states.append(storage.is_allocated)
+    assert states == [False, True, False, True]
+
+
 def test_allocating_the_second_side_leaves_it_stale(gl, calls):
     storage, made = stored(gl, noise(3, 3, 8)), calls("Context", "texture")
     storage.allocate()

@@ -95,6 +95,19 @@ def test_a_scanner_sees_what_the_gpu_wrote_since_it_began(gl):
     np.testing.assert_allclose(scanner.read(), noise(2, 2, 4, seed=1)[0, 0] / 255)
 
 
+def test_a_scanner_that_is_bound_again_starts_at_the_new_views_corner(gl):
+    scanner = Scanner(stored(gl, noise(5, 5, 4)))
+    scanner.seek(4, 4)
+    scanner.bind(stored(gl, noise(2, 1, 8)))
+    np.testing.assert_allclose(list(scanner), noise(2, 1, 8)[:, 0] / 255)
+
+
+def test_a_channel_is_an_image_in_memory(gl):
+    image = stored(gl, noise(3, 5, 12)).view().channels(4, 12).channel_image(6)
+    assert image.mode == "L"
+    np.testing.assert_array_equal(image, noise(3, 5, 12)[..., 10])
+
+
 def test_channels_are_saved_alone_and_as_a_sheet(gl, tmp_path):
     tensor = noise(3, 5, 12)
     view = stored(gl, tensor, units=2).view().channels(4, 12)
