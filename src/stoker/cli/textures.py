@@ -1,5 +1,6 @@
 """`stoker textures`: run a trained network in shaders."""
 
+import warnings
 import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ from stoker.sources.text import lines_of, printable
 
 if TYPE_CHECKING:
     from stoker.fields import Array
+    from stoker.textures.network.graph import Layer
 
 app = typer.Typer(help="Run trained networks on GPUs that have only shaders.", no_args_is_help=True)
 
@@ -38,21 +40,23 @@ def run(
     """Classify a photograph, and show the time of each layer."""
     from stoker import textures
     from stoker.textures.network import inputs
-    from stoker.textures.network.graph import Softmax
 
     given = mean is not None or std is not None
     texts = (mean, std) if given else (_IMAGENET_MEAN, _IMAGENET_STD)
     means, stds = (None if text is None else text.split(",") for text in texts)
+    normalisation = None
     if zipfile.is_zipfile(model):
         if calibrate:
             raise ConfigError(f"{model} is calibrated already; leave out --calibrate")
         net = textures.Network.load(model, device)
         normalisation = None if given else net._calibrated.normalisation
+    elif calibrate:
+        net = textures.Network.from_onnx(model, calibrate, device, mean=means, std=stds)
     else:
-        net = textures.Network.from_onnx(model, calibrate or [image], device, mean=means, std=stds)
-        normalisation = None
-        if not calibrate:
-            print("Calibrated on this image alone, which flatters; --calibrate names a folder.")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "too few calibration images")  # No other one runs.
+            net = textures.Network.from_onnx(model, [image], device, mean=means, std=stds)
+        print("Calibrated on this image alone, which flatters; --calibrate names a folder.")
     if not normalisation:
         normalisation = inputs.parse_normalisation(means, stds, net.input_shape)
         if not given:
@@ -60,11 +64,24 @@ def run(
 
     values = inputs.as_input(image, net.input_shape, normalisation)
     scores = net(values).ravel()
-    if len(scores) != max(net.output_shape):
+    if len(scores) != max(net.output_shape, default=1):
         raise ConfigError(f"{model} is no classifier: its output is {net.output_shape}")
-    has_softmax = isinstance(net._calibrated.graph.layers[-1], Softmax)
-    _show_classes(scores if has_softmax else textures.softmax(scores), labels, top)
+    _show_classes(_probabilities(scores, net._calibrated.graph.layers[-1]), labels, top)
     _show_times(net.profile(values))
+
+
+def _probabilities(scores: "Array", last: "Layer") -> "Array":
+    """The scores are logits, unless the model ends in a softmax or a sigmoid."""
+    from stoker.textures import softmax
+    from stoker.textures.network.graph import Convolution, Elementwise, Softmax
+
+    is_sigmoid = (
+        isinstance(last, Convolution | Elementwise) and last.activation.function == "sigmoid"
+    )
+    if is_sigmoid or isinstance(last, Softmax):
+        return scores
+    # A single logit says yes or no, so it stands against zero.
+    return softmax(scores) if len(scores) > 1 else softmax([scores[0], 0])[:1]
 
 
 def _show_classes(probabilities: "Array", labels: Path | None, top: int) -> None:

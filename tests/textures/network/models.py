@@ -8,6 +8,9 @@ from stoker.textures import Network
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
+# These tests run the very images that they calibrate on.
+FEW_IMAGES = pytest.mark.filterwarnings("ignore:too few calibration images")
+
 
 class Model:
     """`model.Relu(x)` adds a node and gives its output's name. The input is "x"."""
@@ -50,10 +53,10 @@ class Model:
         weights = self.normal(outputs, inputs) / np.sqrt(inputs)
         return self.Gemm(x, weights, self.normal(outputs), transB=1)
 
-    def save(self, folder, declared=None, **options):
+    def save(self, folder, kind=1, **options):
         """The path of the model, whose output is that of its last node."""
         helper, path = onnx.helper, folder / "model.onnx"
-        x = helper.make_tensor_value_info("x", 1, declared or ["batch", *self.shape])
+        x = helper.make_tensor_value_info("x", kind, ["batch", *self.shape])
         y = helper.make_tensor_value_info(self.nodes[-1].output[-1], 1, None)
         graph = helper.make_graph(self.nodes, "test", [x], [y], self.constants)
         opsets = [helper.make_opsetid("", self.opset)]

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -19,8 +20,10 @@ from typer.testing import CliRunner
 from stoker import ConfigError, DataError, StokerError
 from stoker.cli import app
 from stoker.textures import Network
-from tests.textures.network.models import every_layer, reference
+from tests.textures.network.models import FEW_IMAGES, Model, every_layer, reference
 from tests.textures.support import noise
+
+pytestmark = FEW_IMAGES
 
 VERSION_1 = Path(__file__).with_name("version_1.network")
 # What onnxruntime gives for the model that it was made from, on a ramp from -1 to 1.
@@ -99,6 +102,7 @@ def places(value):
         (["layers", 0, "sliding", "stride"], [0, 1], "no window"),
         (["layers", 0, "activation", "function"], "x); discard; (", "no activation"),
         (["levels", 1, "nbytes"], 3, "levels that do not suit"),
+        (["levels", -1, "nbytes"], 1, "need two bytes"),
         (["normalisation"], None, "6 of its numbers belong to nothing"),
     ],
 )
@@ -169,3 +173,17 @@ def test_the_command_prints_the_top_classes_and_each_layers_time(net, model, tmp
     labels.write_text("a\nb\n")
     with pytest.raises(ConfigError, match="2 names, for 5 classes"):
         run(model, photo, "--labels", labels, "--calibrate", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("logits", "last", "shown"),
+    [([1.0], "Identity", ["73.1"]), ([1.0, 2.0], "Sigmoid", ["88.1", "73.1"])],
+)
+def test_the_command_gives_independent_classes_their_own_probabilities(
+    board, tmp_path, logits, last, shown
+):
+    m = Model(3, 2, 2)
+    getattr(m, last)(m.Gemm(m.Flatten("x"), np.zeros((12, len(logits))), logits))
+    Image.fromarray(PHOTOS[0]).save(photo := tmp_path / "photo.png")
+    with warnings.catch_warnings(action="ignore"):  # A constant lies at the end of its range.
+        assert re.findall(r"([\d.]+)%", run(m.save(tmp_path), photo)) == shown

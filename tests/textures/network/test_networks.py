@@ -12,8 +12,10 @@ from stoker import ConfigError, DataError, DeviceError, StokerWarning
 from stoker.devices.gl import is_released
 from stoker.textures import Network
 from tests.devices.support import run_python
-from tests.textures.network.models import Model, check, compare, every_layer, reference
+from tests.textures.network.models import FEW_IMAGES, Model, check, compare, every_layer, reference
 from tests.textures.support import noise
+
+pytestmark = FEW_IMAGES
 
 SAME = {"kernel": (3, 3), "pads": [1] * 4}
 
@@ -107,12 +109,25 @@ def test_logits_have_room_and_sixteen_bits_even_from_one_image(gl, tmp_path):
     np.testing.assert_allclose([net(x) for x in images], expected, atol=np.ptp(expected) / 10_000)
 
 
-def test_an_output_beyond_its_range_is_reported(board, tmp_path):
+@pytest.mark.parametrize(
+    ("activation", "cut"), [("Identity", (-8, 8)), ("Relu", (8,)), ("Sigmoid", ())]
+)
+def test_an_output_beyond_its_range_is_reported(board, tmp_path, activation, cut):
     m = Model(400)
-    m.MatMul("x", np.ones((400, 1)))
+    getattr(m, activation)(m.MatMul("x", np.ones((400, 1))))
     net = Network.from_onnx(m.save(tmp_path), m.images(8), board)
-    with pytest.warns(StokerWarning, match="cut off"):
-        net(np.full(400, 15.0))
+    for value in (-8, 8):
+        expected = pytest.warns(StokerWarning, match="cut off")
+        with expected if value in cut else warnings.catch_warnings(action="error"):
+            net(np.full(400, value))
+
+
+def test_too_few_calibration_images_are_reported(board, tmp_path):
+    path, images = (m := every_layer()).save(tmp_path), m.images(16)
+    with pytest.warns(StokerWarning, match="too few calibration images: with 15"):
+        Network.from_onnx(path, images[:15], board)
+    with warnings.catch_warnings(action="error", category=StokerWarning):
+        Network.from_onnx(path, images, board)
 
 
 def test_layers_of_any_width_share_their_shaders(gl, tmp_path, calls):
@@ -213,6 +228,12 @@ def test_a_photograph_is_turned_upright_cropped_and_normalised(board, tmp_path, 
     np.testing.assert_array_equal(net(pixels[..., 0]), net(Image.fromarray(pixels[..., 0])))
 
 
+def test_a_photograph_of_unknown_scale_is_named(board, tmp_path, copying):
+    Image.fromarray(np.zeros((4, 6), np.uint16)).save(tmp_path / "depth.png")
+    with pytest.raises(DataError, match=r"depth\.png.*mode I;16"):
+        Network.from_onnx(copying, tmp_path, board, mean=0, std=1)
+
+
 def test_any_photograph_is_in_range_however_dull_the_samples(board, copying):
     net = Network.from_onnx(copying, np.full((1, 4, 6, 3), 9, np.uint8), board, mean=0, std=1)
     np.testing.assert_allclose(net(np.full((4, 6, 3), 255, np.uint8)), 1, atol=1e-3)
@@ -225,6 +246,16 @@ def test_weights_may_lie_in_a_file_beside_the_model(board, tmp_path):
     (tmp_path / "weights").unlink()
     with pytest.raises(DataError, match="weights"):
         Network.from_onnx(path, m.images(1), board)
+
+
+def test_weights_outside_the_models_folder_are_not_read(board, tmp_path):
+    m = every_layer()
+    path = m.save(tmp_path, save_as_external_data=True, location="xxxweights", size_threshold=0)
+    (tmp_path / "xxxweights").rename(tmp_path / "weights")
+    (inner := tmp_path / "inner" / "model.onnx").parent.mkdir()
+    inner.write_bytes(path.read_bytes().replace(b"xxxweights", b"../weights"))
+    with pytest.raises(DataError, match=r"\.\./weights"):
+        Network.from_onnx(inner, m.images(1), board)
 
 
 @pytest.mark.parametrize(

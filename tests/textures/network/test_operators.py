@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 
 from stoker import ConfigError
 from stoker.textures import Network
-from tests.textures.network.models import Model, check, onnx
+from tests.textures.network.models import FEW_IMAGES, Model, check, compare, onnx
+from tests.textures.support import noise
+
+pytestmark = FEW_IMAGES
 
 SHAPE = (6, 5, 7)
 
@@ -83,6 +86,8 @@ CASES = {
     "split": lambda m: m.Split("x", [1, 5], axis=1, outputs=2),
     "global max": lambda m: m.GlobalMaxPool("x"),
     "mean": lambda m: m.ReduceMean("x", [-1, -2], keepdims=0),
+    "mean of means": lambda m: m.ReduceMean(m.ReduceMean("x", [3], keepdims=0), [2], keepdims=0),
+    "max, flattened": lambda m: m.ReduceMax(m.Reshape("x", [0, 6, -1]), [-1]),
     "squeeze": lambda m: m.Unsqueeze(m.Squeeze(m.GlobalMaxPool("x"), [2, 3]), [1]),
     "flatten": lambda m: m.Flatten(m.Dropout(m.Identity(m.Cast("x", to=1)))),
     "dense": lambda m: m.Gemm(m.Flatten("x"), m.normal(210, 9), [[2.0]], alpha=0.5, beta=3.0),
@@ -113,6 +118,21 @@ def test_a_vector_is_an_input_too(gl, tmp_path):
     assert check(m, gl, tmp_path).input_shape == (10,)
 
 
+def test_a_large_mean_keeps_its_precision_inside_a_network(board, tmp_path):
+    m = Model(3, 32, 32)
+    m.conv(m.AveragePool(m.conv("x", 3, 4), kernel_shape=[16, 16], strides=[16, 16]), 4, 1)
+    check(m, board, tmp_path, tolerance=0.01)
+
+
+def test_an_input_of_bytes_must_be_cast_before_any_arithmetic(board, tmp_path):
+    m, images = Model(*SHAPE), noise(4, *SHAPE)
+    m.Div(m.Cast("x", to=1), 2.0)
+    compare(m.save(tmp_path, kind=onnx.TensorProto.UINT8), images, board, tolerance=1e-3)
+    m.Div("x", np.uint8(2))
+    with pytest.raises(ConfigError, match=r"'div_2'.*cast to floats first"):
+        Network.from_onnx(m.save(tmp_path, kind=onnx.TensorProto.UINT8), images, board)
+
+
 def test_a_global_pooling_beyond_a_shaders_loops(gl, tmp_path):
     m = Model(2, 260, 260)
     m.GlobalAveragePool(m.Add("x", [[[0.0]], [[5.0]]]))
@@ -140,6 +160,8 @@ REFUSED = {
     "only the height and the width": lambda m: m.ReduceMean("x", [1]),
     "only casts to floats": lambda m: m.Cast("x", to=onnx.TensorProto.INT32),
     "evaluation mode": lambda m: m.Dropout("x", 0.5, True),
+    "in evaluation": lambda m: m.BatchNormalization("x", *np.ones((4, 6)), outputs=5),
+    r"\(1, 3, 70\) must be": lambda m: m.ReduceMean(m.Reshape("x", [1, 3, 70]), [2]),
     "malformed": lambda m: m.MaxPool("x"),
     "nothing that is supported gives": lambda m: m.Relu(
         m.MaxPool("x", kernel_shape=[1, 1], outputs=2)[1]

@@ -57,7 +57,8 @@ def as_input(image: Any, shape: tuple[int, ...], normalisation: Normalisation | 
     ):
         raise ConfigError(
             f"the network takes {_spelt(shape)} without a batch axis, not {values.shape}; "
-            "for photographs as uint8 (height, width, channels), it needs mean= and std="
+            "a photograph is uint8 (height, width, channels)"
+            + ("" if normalisation else ", and needs mean= and std=")
         )
     return values
 
@@ -84,7 +85,7 @@ def _from_photo(photo: Any, shape: tuple[int, ...], normalisation: Normalisation
     if isinstance(photo, str | os.PathLike):
         try:
             with Image.open(photo) as opened:
-                photo = ImageOps.exif_transpose(opened)
+                photo = pixels_of(ImageOps.exif_transpose(opened))
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as cause:
             raise DataError(f"{photo} cannot be read as an image: {cause}") from cause
     elif isinstance(photo, Image.Image):

@@ -1,6 +1,7 @@
 """A trained network that runs in shaders."""
 
 import itertools
+import math
 import os
 import time
 from pathlib import Path
@@ -13,7 +14,7 @@ from stoker.errors import ConfigError, DataError, warn
 from stoker.fields import Array
 from stoker.textures.arguments import parse_device
 from stoker.textures.network import export, inputs, saving
-from stoker.textures.network.graph import LINEAR, Convolution, Elementwise
+from stoker.textures.network.graph import Convolution, Elementwise, Layer
 from stoker.textures.network.importing.calibration import calibrate as find_levels
 from stoker.textures.network.importing.reader import OnnxModel
 from stoker.textures.network.running.plan import Plan
@@ -123,9 +124,16 @@ class Network:
     def _read(self) -> Array:
         graph, levels, _ = self._calibrated
         shares = self._runner.read()
-        last = graph.layers[-1]
-        # After an activation, an end of the range may be the right value.
-        is_unbounded = isinstance(last, Convolution | Elementwise) and last.activation == LINEAR
-        if is_unbounded and (shares.min() == 0 or shares.max() == 1):
+        if _is_cut_off(graph.layers[-1], shares):
             warn("the output was cut off at its calibrated range; calibrate on more varied images")
         return levels[-1].values(shares).reshape(graph.output_shape)
+
+
+def _is_cut_off(layer: Layer, shares: Array) -> bool:
+    """Whether a value lies at an end of its range that is not the activation's own."""
+    if not isinstance(layer, Convolution | Elementwise):
+        return False
+    function, low, high = layer.activation
+    is_open_below = function == "identity" and low == -math.inf
+    is_open_above = function != "sigmoid" and high == math.inf
+    return bool((is_open_below and shares.min() == 0) or (is_open_above and shares.max() == 1))

@@ -134,6 +134,7 @@ class _Parser:
         require(len(description["levels"]) == len(graph.shapes), "each tensor must have levels")
         pairs = zip(description["levels"], graph.shapes, strict=True)
         levels = [self._levels(described, shape[0]) for described, shape in pairs]
+        require(levels[0].nbytes == levels[-1].nbytes == 2, "its input and output need two bytes")
         normalisation = description["normalisation"]
         if normalisation is not None:
             mean, std = self._array(normalisation["mean"]), self._array(normalisation["std"])

@@ -1,10 +1,11 @@
 """Each channel's range, from the values that it takes on sample images."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
-from stoker.errors import DataError
+from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.textures.network.graph import (
     LINEAR,
@@ -12,6 +13,7 @@ from stoker.textures.network.graph import (
     Convolution,
     Elementwise,
     Graph,
+    Layer,
     Levels,
     Pooling,
     Selection,
@@ -25,6 +27,10 @@ _BYTE_MARGIN = 5.0
 _WIDE_MARGIN = 8.0
 _IMAGE_MARGIN = 2.0
 _LEAST_SPAN = 0.15
+# With fewer, MobileNetV2 clips so much that its answers change, which no call can notice.
+_FEWEST_IMAGES = 16
+# The mean of so many values varies far less than they do, and yet it keeps their range.
+_LARGE_MEAN = 16
 # Where swish and hard swish are lowest.
 _TURNING_POINTS = (-1.2784645, -1.5)
 
@@ -68,6 +74,12 @@ def calibrate(
 ) -> list[Levels]:
     """The levels of each tensor. The input's also hold `extremes`, whatever the samples reach."""
     seen, sizes = _observe(graph, samples), _bytes_per_value(graph)
+    images = seen[0].count // math.prod(graph.shapes[0][1:])
+    if images < _FEWEST_IMAGES and 1 in sizes:
+        warn(
+            f"too few calibration images: with {images}, other images may be clipped inside the "
+            f"network and get wrong results; give at least {_FEWEST_IMAGES} varied ones"
+        )
     if extremes is not None:
         seen[0].add(extremes)
     is_image = len(graph.input_shape) == 3
@@ -104,8 +116,16 @@ def _observe(graph: Graph, samples: Iterable[Array]) -> list[_Seen]:
     return seen
 
 
+def _is_large_mean(layer: Layer) -> bool:
+    return (
+        isinstance(layer, Pooling)
+        and layer.is_mean
+        and math.prod(layer.sliding.kernel) >= _LARGE_MEAN
+    )
+
+
 def _bytes_per_value(graph: Graph) -> list[int]:
-    """Two for the input, the output, logits and vectors, which are few values. One for the rest."""
+    """Two for the input, the output, logits, vectors and large means. One for the rest."""
     numbered = list(enumerate(graph.layers, 1))
     precise = {len(numbered)}
     for tensor, layer in reversed(numbered):
@@ -115,6 +135,8 @@ def _bytes_per_value(graph: Graph) -> list[int]:
             precise |= set(layer.inputs)
     precise |= {0} | {x for x, shape in enumerate(graph.shapes) if shape[1:] == (1, 1)}
     for tensor, layer in numbered:
+        if _is_large_mean(layer):
+            precise.add(tensor)
         # The wide margins that these would inherit leave too little of one byte.
         if isinstance(layer, Pooling | Selection) and precise.intersection(layer.inputs):
             precise.add(tensor)

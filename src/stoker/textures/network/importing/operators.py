@@ -24,7 +24,7 @@ from stoker.textures.network.graph import (
 )
 from stoker.textures.network.importing.nodes import Computed, Node
 
-_FLOAT_TYPES = (1, 10, 11, 16)  # ONNX's numbers for float, float16, double and bfloat16.
+FLOAT_TYPES = (1, 10, 11, 16)  # ONNX's numbers for float, float16, double and bfloat16.
 _LARGEST_POOL = 4096  # Beyond so many positions, a global pooling takes rows first.
 
 
@@ -85,21 +85,24 @@ def _pool(node: Node, is_mean: bool) -> Computed:
     return node.add(Pooling(node.name, (x.tensor,), sliding, is_mean))
 
 
-def _global_pool(node: Node, is_mean: bool) -> Computed:
-    x = node.image()
-    if math.prod(x.shape[2:]) > _LARGEST_POOL:
-        x = node.add(Pooling(node.name, (x.tensor,), Sliding((1, x.shape[3])), is_mean))
-    return node.add(Pooling(node.name, (x.tensor,), Sliding(_pair(x.shape[2:])), is_mean))
+def _global_pool(node: Node, x: Computed, is_mean: bool) -> Computed:
+    _, height, width = node.stored(x)
+    if height * width > _LARGEST_POOL:
+        x = node.add(Pooling(node.name, (x.tensor,), Sliding((1, width)), is_mean))
+    return node.add(Pooling(node.name, (x.tensor,), Sliding(node.stored(x)[1:]), is_mean))
 
 
 def _reduce(node: Node, is_mean: bool) -> Computed:
-    x, axes = node.image(), normalize_axis_tuple(list(node.constant(1, "axes", [0])), 4)
-    require(min(axes) >= 2, "only the height and the width can be reduced")
-    if len(axes) == 2:
-        result = _global_pool(node, is_mean)
+    x = node.computed()
+    axes = normalize_axis_tuple(list(node.constant(1, "axes", [0])), len(x.shape))
+    require(min(axes, default=0) >= 2, "only the height and the width can be reduced")
+    if len(axes) == len(x.shape) - 2 and x.shape[1] == node.stored(x)[0]:
+        result = _global_pool(node, x, is_mean)  # However the model has reshaped the positions.
     else:
-        kernel = _pair([x.shape[axis] if axis in axes else 1 for axis in (2, 3)])
+        kernel = _pair([node.image().shape[axis] if axis in axes else 1 for axis in (2, 3)])
         result = node.add(Pooling(node.name, (x.tensor,), Sliding(kernel), is_mean))
+    kept = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
+    result = result._replace(shape=kept)
     if node.attributes.get("keepdims", 1):
         return result
     return result._replace(shape=_template(result).squeeze(axes).shape)
@@ -161,7 +164,9 @@ def _hard_sigmoid(node: Node) -> Computed:
 
 
 def _batch_normalisation(node: Node) -> Computed:
-    require(not node.attributes.get("training_mode"), "export the model in evaluation mode")
+    # Before opset 14, only its outputs of statistics show that it is training.
+    is_training = node.attributes.get("training_mode") or node.outputs > 1
+    require(not is_training, "export the model in evaluation mode")
     x = node.computed()
     shape = (-1, *[1] * (len(x.shape) - 2))
     scale, shift, mean, variance = (node.numbers(index).reshape(shape) for index in (1, 2, 3, 4))
@@ -297,7 +302,7 @@ def _shape(node: Node) -> Array:
 
 
 def _cast(node: Node) -> Computed:
-    require(node.attributes["to"] in _FLOAT_TYPES, "only casts to floats are supported")
+    require(node.attributes["to"] in FLOAT_TYPES, "only casts to floats are supported")
     return node.computed()
 
 
@@ -318,8 +323,8 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     "Dropout": _dropout,
     "Flatten": _flatten,
     "Gemm": _dense,
-    "GlobalAveragePool": lambda node: _global_pool(node, is_mean=True),
-    "GlobalMaxPool": lambda node: _global_pool(node, is_mean=False),
+    "GlobalAveragePool": lambda node: _global_pool(node, node.image(), is_mean=True),
+    "GlobalMaxPool": lambda node: _global_pool(node, node.image(), is_mean=False),
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda node: _activation(node, "hard_swish"),
     "Identity": lambda node: node.inputs[0],

@@ -10,7 +10,7 @@ from stoker.errors import ConfigError, DataError, import_extra
 from stoker.textures.network.graph import Graph, Selection, as_tensor, require
 from stoker.textures.network.importing.fusion import fuse
 from stoker.textures.network.importing.nodes import Computed, LayerList, Node
-from stoker.textures.network.importing.operators import OPERATORS
+from stoker.textures.network.importing.operators import FLOAT_TYPES, OPERATORS
 
 _OWN_DOMAIN = ("", "ai.onnx")
 _OLDEST_OPSET = 7  # Before it, broadcasting had other rules.
@@ -43,6 +43,7 @@ _FOLDED = frozenset(
         "Where",
     ]
 )
+_ANY_TYPE = ("Cast", "Shape")
 _LARGEST_FILL = 2**24
 
 
@@ -72,8 +73,9 @@ class OnnxModel:
             require(
                 len(values) == 1, f"{path} must have one {role}, not {[x.name for x in values]}"
             )
-        self._input = inputs[0].name
-        lengths = [max(axis.dim_value, 0) for axis in inputs[0].type.tensor_type.shape.dim]
+        self._input, declared = inputs[0].name, inputs[0].type.tensor_type
+        self._takes_floats = declared.elem_type in FLOAT_TYPES
+        lengths = [max(axis.dim_value, 0) for axis in declared.shape.dim]
         require(
             len(lengths) in (2, 4),
             f"the input of {path} must be (batch, channels, height, width) or (batch, features), "
@@ -114,6 +116,10 @@ class OnnxModel:
         if node.op_type in _FOLDED and not any(isinstance(x, Computed) for x in inputs):
             return self._fold(node, inputs)
         require(node.op_type in OPERATORS, "this operator is not supported")
+        require(
+            self._takes_floats or self._input not in node.input or node.op_type in _ANY_TYPE,
+            "whole numbers round and wrap, so the input must be cast to floats first",
+        )
         call = Node(name, inputs, attributes, len(node.output), self._opset, made)
         results = OPERATORS[node.op_type](call)
         return results if isinstance(results, list) else [results]
