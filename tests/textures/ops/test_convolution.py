@@ -194,6 +194,14 @@ def test_more_weights_than_any_uniforms_hold_go_into_a_texture(gl):
     check(stored(gl, tensor), tensor, (9, 9, 1024, 4))
 
 
+def test_a_tensor_too_long_for_weight_textures_keeps_to_uniforms(desktop, monkeypatch):
+    monkeypatch.setattr(desktop, "max_texture_size", 64)
+    tensor, arguments = noise(1, 40, 68), parameters(1, 1, 68, 4)
+    expected = reference.conv2d(tensor, *arguments, 1, "same", activation="relu6")
+    result = conv2d(stored(desktop, tensor), *arguments, activation="relu6")
+    assert_within_a_level(result.read(), expected)
+
+
 def test_wide_layers_share_a_shader_and_are_built_once(gl, calls):
     def layers(*depths):
         for depth in depths:

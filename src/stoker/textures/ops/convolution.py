@@ -79,7 +79,7 @@ def conv2d(
     if residual and residual.size != window.output:
         raise ConfigError(f"the result is {window.output}, but the residual is {residual.size}")
     result = output_view(out, device, window.output, units)
-    if not _suits_uniforms(device, kernel, channels, max(view.size.volume, window.output.volume)):
+    if not _suits_uniforms(device, kernel, channels, view.size, window.output):
         layer = _as_layer(filters, biases.ravel(), groups, window)
         return _convolve_wide(view, layer, activation, residual, result)
 
@@ -206,7 +206,9 @@ def parse_bias(bias: ArrayLike | None, outputs: int) -> Array:
     return biases
 
 
-def _suits_uniforms(device: GLDevice, kernel: Size, channels: int, volume: int) -> bool:
+def _suits_uniforms(device: GLDevice, kernel: Size, channels: int, *tensors: Size) -> bool:
     needed = kernel.volume * channels + channels // 4 + _OTHER_UNIFORM_VECTORS
-    is_huge = volume > device.max_texture_size**2  # The other way holds a tensor in one texture.
+    # The other way holds a tensor in one texture, where a sum may take two texels.
+    limit = device.max_texture_size
+    is_huge = any(size.volume > limit**2 // 2 or 2 * size.width > limit for size in tensors)
     return needed <= device.max_uniform_vectors and (channels <= _WIDEST_IN_UNIFORMS or is_huge)
