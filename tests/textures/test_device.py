@@ -7,6 +7,7 @@ import pytest
 
 import stoker
 from stoker import textures
+from stoker.devices import gles
 from stoker.devices.registry import survey
 from tests.devices.support import run_python
 from tests.textures.support import noise, stored
@@ -96,3 +97,9 @@ os.wait()
 storage.allocate()
 """
     assert "does not survive a fork" in run_python(script)
+
+
+def test_opengl_es_without_high_precision_is_refused(board, monkeypatch):
+    monkeypatch.setattr(board.binding.GL, "glGetShaderPrecisionFormat", lambda *arguments: None)
+    with pytest.raises(stoker.DeviceError, match="no highp"):
+        gles.open_device(0)

@@ -46,6 +46,8 @@ class GLESContext:
     def __init__(self, make_current: Callable[[], object]) -> None:
         self._make_current = make_current
         make_current()
+        if not _has_high_precision():
+            raise DeviceError("its fragment shaders have no highp floats")
         GL.glDisable(GL.GL_DITHER)
         self.default_texture_unit = _integer(GL.GL_MAX_TEXTURE_IMAGE_UNITS) - 1
         self.reader = int(GL.glGenFramebuffers(1))
@@ -272,6 +274,13 @@ class VertexArray:
 
 def _integer(name: int) -> int:
     return int(GL.glGetIntegerv(name))
+
+
+def _has_high_precision() -> bool:
+    """OpenGL ES 2.0 leaves it optional, and a Mali-400 lacks it."""
+    extent, bits = np.zeros(2, np.int32), np.zeros(1, np.int32)
+    GL.glGetShaderPrecisionFormat(GL.GL_FRAGMENT_SHADER, GL.GL_HIGH_FLOAT, extent, bits)
+    return bool(bits[0])
 
 
 def _text(log: bytes | str) -> str:
