@@ -38,6 +38,7 @@ def count(weights, batch):
 weights = jax.device_put(np.zeros((16, 4), np.float32), NamedSharding(mesh, PartitionSpec()))
 for epoch in range(3):
     for batch in training:
-        weights = step(weights, batch)
+        # On several CPU devices, XLA can hang if many steps are queued. GPUs need no such wait.
+        weights = step(weights, batch).block_until_ready()
     right, total = sum(count(weights, batch) for batch in validation)
     print(f"epoch {epoch}: right on {right} of {total}")
