@@ -92,7 +92,9 @@ class ShardedSampler(Sampler):
         start, stop = self._ahead_first, self._ahead_first + len(self._ahead.ids)
         if rank == self._ahead_rank and start <= first < end <= stop:
             return self._cut(rank, self._ahead, first - start, end - start)
-        count = (end - first) * max(_LOOKAHEAD_SAMPLES // (end - first), 1)
+        # A streamed sample takes more memory here, and the budget does not count it.
+        most = _LOOKAHEAD_SAMPLES // (4 if self._roster.groups else 1)
+        count = (end - first) * max(most // (end - first), 1)
         share, coming = self._config.share(self.count, rank), self._coming
         is_next = rank == self._ahead_rank and first == stop
         if not (is_next and coming and end - first <= len(coming.numbers)):
