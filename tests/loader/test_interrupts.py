@@ -17,6 +17,7 @@ import pytest
 import stoker
 from stoker import transforms as T
 from stoker.cleanup import when_collected
+from stoker.io.remote.threads import in_background
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.ring import Ring
 from tests.loader.support import Slow, checked_ids, counting, workers, write_counting
@@ -229,3 +230,21 @@ def test_threads_that_cannot_start_are_named_and_tried_again(monkeypatch):
         with pytest.raises(stoker.ConfigError, match="fewer threads"):
             next(iter(loader))
     assert [checked_ids(batch) for batch in loader] == [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]]
+
+
+@pytest.mark.parametrize("kind", ["request", "task"])
+def test_a_wait_notices_an_interrupt_that_did_not_wake_it(kind):
+    """One that comes just before the wait has the same effect as one sent to another thread."""
+    left, gave_up, pool = threading.Event(), [], Pool(1)
+
+    def work():
+        left.wait(0.1)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        if not left.wait(20):
+            gave_up.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        (in_background if kind == "request" else pool.submit)(work).result()
+    left.set()
+    pool.close()
+    assert not gave_up

@@ -76,7 +76,8 @@ class Task(Generic[Result]):
 
     def result(self) -> Result:
         """Wait, then return what the work returned or raise what it raised."""
-        self.wait()
+        while not self.wait(_NAP_NANOSECONDS / 1e9):
+            pass
         if self._error is not None:
             raise self._error
         return cast(Result, self._result)

@@ -9,7 +9,7 @@ import queue
 import resource
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 _MOST_REQUESTS = 512
 _IDLE_SECONDS = 20
+_NAP_SECONDS = 0.1
 
 
 class _RequestThreads:
@@ -67,8 +68,21 @@ os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]
 submit = _threads.submit
 
 
+class _Answer(Future[Result]):
+    """A future that the main thread waits for in naps.
+
+    A plain wait sleeps through a Ctrl-C that comes just before it, or that another thread gets.
+    """
+
+    def result(self, timeout: float | None = None) -> Result:
+        if timeout is None and threading.current_thread() is threading.main_thread():
+            while not self.done():
+                wait([self], _NAP_SECONDS)
+        return super().result(timeout)
+
+
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    future: Future[Result] = Future()
+    future: Future[Result] = _Answer()
 
     def run() -> None:
         if future.set_running_or_notify_cancel():
