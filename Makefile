@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STOKER_PEERS ?= .peers
-EXTRAS := caffe,gl,gles,hdf5-filters,onnx,opencl,parquet,plot,postgres,remote,streams,zarr
+EXTRAS := caffe,gl,gles,hdf5-filters,meshes,onnx,opencl,parquet,plot,postgres,remote,streams,zarr
 TORCHVISION_TESTS := tests/transforms/with_torchvision
 # These start many processes, each of which imports a framework or compiles its kernels.
 PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py tests/loader/test_stress.py \

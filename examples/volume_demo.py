@@ -45,6 +45,15 @@ def hit_box(eye, rays, lower, upper):
     return np.where(entry < leaving, entry, np.inf), -np.sign(rays) * (entries == entry[..., None])
 
 
+def distances(points):
+    """From the still life's surface."""
+    signed = [np.linalg.norm(points - centre, axis=1) - radius for centre, radius in BALLS]
+    for lower, upper in BOXES:
+        beyond = np.maximum(lower - points, points - upper)
+        signed.append(np.linalg.norm(beyond.clip(min=0), axis=1) + beyond.max(axis=1).clip(max=0))
+    return abs(np.min(signed, axis=0))
+
+
 def photograph(camera, newcomer=False):
     """Marbled stone on black, as uint8. The newcomer is nearly black."""
     rows, columns = np.indices((camera.height, camera.width)) + 0.5
@@ -91,7 +100,7 @@ def main(folder):
 
     camera = volume.read_views(views)[0].camera
     new = volume.View("new", camera, photograph(camera, newcomer=True))
-    with volume.Tracer(volume.Scene.open(scene), background="black") as tracer:
+    with volume.Tracer(volume.Scene.open(scene)) as tracer:
         expected, depth, change = tracer.render(camera), tracer.depth(camera), tracer.change(new)
         solid = tracer.pre_vis(new).vis < 0.5
     nearness = solid * np.interp(depth, [depth[solid].min(), depth[solid].max()], [1, 0.15])

@@ -1,6 +1,7 @@
-"""Reconstruct Middlebury's templeRing at 320x240, then render that scene in several ways.
+"""Reconstruct Middlebury's templeRing at 320x240, and then render that scene in several ways.
 
-Without ../shared/data, the still life of examples/volume_demo.py stands in for the temple.
+Without ../shared/data, the still life of examples/volume_demo.py stands in for the temple. The
+suite `volume_quality` has colour, the castle, cut-outs, meshes and change.
 """
 
 import contextlib
@@ -14,8 +15,8 @@ from examples.volume_demo import write_photographs
 from stoker import volume
 from stoker.cli.volume import app
 from stoker.prefetch.pool import usable_cores
+from stoker.volume.building.judging import psnr
 from stoker.volume.orbits import Orbit
-from stoker.volume.reconstruction import hold_out, psnr
 
 TEMPLE = Path(__file__).resolve().parents[3] / "shared" / "data" / "views" / "templeRing"
 TEMPLE_BOX = np.array([(-0.023121, -0.038009, -0.091940), (0.078626, 0.121636, -0.017395)])
@@ -53,7 +54,7 @@ def _temple(saved):
 
     scene = volume.Scene.open(saved)
     with volume.Tracer(scene, background="black") as tracer:
-        decibels = psnr(tracer, hold_out(volume.read_views(TEMPLE, 0.5), 8)[1])
+        decibels = psnr(tracer, volume.read_views(TEMPLE, 0.5)[::8])
     measure.verdict("held-out PSNR, dB", decibels, at_least=26)
 
     # Within 25 mm of the temple's box, and above the cloth that it stands on.

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 TYPES = {8: "boxm2_mog3_grey", 16: "boxm2_mog3_grey16"}
+COLOUR_TYPES = {8: "boxm2_gauss_rgb", 16: "stoker_gauss_yuv16"}
 
 
 @dataclass
@@ -82,6 +83,16 @@ def random_blocks(layout, seed=0, bits=16):
     ]
 
 
+def random_colour_blocks(layout, seed=0, bits=16):
+    random, blocks = np.random.default_rng(seed), random_blocks(layout, seed)
+    for block in blocks:
+        size = len(block.alpha), 4
+        records = np.hstack([random.uniform(0.3, 0.7, size), random.uniform(0.03, 0.2, size)])
+        block.mixtures = np.rint(records * (2**bits - 1)).astype(f"u{bits // 8}")
+        block.counts = block.counts[:, 3:].copy()
+    return blocks
+
+
 # Each block's corner and shape, in trees.
 LAYOUTS = {
     "single": [((0, 0, 0), (4, 3, 5))],
@@ -103,10 +114,12 @@ LAYOUTS = {
 
 def write(folder, blocks, version=2, header="<q3i4d4i"):
     folder.mkdir(parents=True, exist_ok=True)
-    appearance = TYPES[8 * blocks[0].mixtures.itemsize]
+    grey = blocks[0].counts.shape[1] == 4
+    appearance = (TYPES if grey else COLOUR_TYPES)[8 * blocks[0].mixtures.itemsize]
+    counts = "boxm2_num_obs" if grey else "boxm2_num_obs_single"
     lines = ["<scene>", '<scene_paths path="./" is_model_local="true"></scene_paths>']
     lines += ['<version number="2"/>'] if version == 2 else []
-    lines += [f'<appearance apm="{name}"/>' for name in (appearance, "boxm2_num_obs")]
+    lines += [f'<appearance apm="{name}"/>' for name in (appearance, counts)]
     for block in blocks:
         names = [f"id_{c}" for c in "ijk"] + [
             f"{n}_{c}" for n in ("origin", "dim", "num") for c in "xyz"
@@ -123,7 +136,7 @@ def write(folder, blocks, version=2, header="<q3i4d4i"):
         (folder / block.suffix).write_bytes(trees)
         block.alpha.tofile(folder / f"alpha_{block.suffix}")
         block.mixtures.tofile(folder / f"{appearance}_{block.suffix}")
-        block.counts.tofile(folder / f"boxm2_num_obs_{block.suffix}")
+        block.counts.tofile(folder / f"{counts}_{block.suffix}")
     (folder / "scene.xml").write_text("\n".join([*lines, "</scene>"]))
     return folder
 
@@ -144,7 +157,7 @@ def data_folder(folder):
 def read(folder):
     """A version 2 scene whose bases are running totals."""
     root, data = ElementTree.parse(folder / "scene.xml"), data_folder(folder)
-    appearance = root.find("appearance").get("apm")
+    appearance, counts = (element.get("apm") for element in root.findall("appearance"))
     blocks = []
     for element in root.findall("block"):
         id = tuple(int(element.get(f"id_{c}")) for c in "ijk")
@@ -155,7 +168,7 @@ def read(folder):
             bits = trees[at] | int.from_bytes(trees[at + 1 : at + 10], "little") << 1
             splits.append({node for node in range(73) if bits >> node & 1})
         assert _pack(splits) == trees
-        dtype = "<u2" if appearance == TYPES[16] else "u1"
+        dtype = "<u2" if appearance.endswith("16") else "u1"
         block = Block(
             id,
             tuple(float(element.get(f"origin_{c}")) for c in "xyz"),
@@ -164,7 +177,9 @@ def read(folder):
             splits,
             np.fromfile(data / f"alpha_{suffix}", "<f4"),
             np.fromfile(data / f"{appearance}_{suffix}", dtype).reshape(-1, 8),
-            np.fromfile(data / f"boxm2_num_obs_{suffix}", "<u2").reshape(-1, 4),
+            np.fromfile(data / f"{counts}_{suffix}", "<u2").reshape(
+                -1, 1 if "single" in counts else 4
+            ),
             int(element.get("max_level")),
         )
         blocks.append(block)

@@ -11,11 +11,17 @@ def open_blocks(folder, blocks, **options):
     return volume.Scene.open(boxm2.write(folder, blocks, **options))
 
 
-def noise_view(camera, seed=0):
-    """Random greys, of which some are masked."""
+def noise_view(camera, seed=0, colour=False):
+    """Random greys or colours, of which some are masked."""
     random = np.random.default_rng(seed)
-    greys = random.random((camera.height, camera.width))
-    return volume.View("noise", camera, np.where(random.random(greys.shape) < 0.1, -1, greys))
+    pixels = random.random((camera.height, camera.width, 3)[: 2 + colour])
+    pixels[random.random(pixels.shape[:2]) < 0.1] = -1
+    return volume.View("noise", camera, pixels, colour=colour)
+
+
+def close(actual, expected, within=1e-6):
+    assert actual.dtype == np.float32
+    np.testing.assert_allclose(actual, expected.astype(float), rtol=2 * within, atol=within)
 
 
 def still_life_views(count, width=48, height=36):

@@ -44,6 +44,15 @@ REFUSALS = {
     "'black', 'white' or a function": lambda: tracer(background="green"),
     "finite density": lambda: tracer(background=lambda grey: grey - 1),
     "a Camera is needed": lambda: tracer().render(View("v", CAMERA, np.zeros((3, 4)))),
+    "is in colour, but the scene is grey": lambda: tracer().update(
+        View("v", CAMERA, np.zeros((3, 4)), colour=True)
+    ),
+    "'unknown' or 'empty'": lambda: View("v", CAMERA, np.zeros((3, 4)), transparent=True),
+    "grey, RGB or RGBA": lambda: View("v", CAMERA, np.zeros((3, 4, 2)), colour=True),
+    "two independent rows": lambda: volume.AffineCamera(np.ones((2, 4)), 4, 3),
+    "the last row of P": lambda: volume.AffineCamera(np.eye(3, 4), 4, 3),
+    "rpc lacks LONG_OFF": lambda: volume.RationalCamera({}, 4, 3, (0, 0, 0)),
+    "a Scene is needed": lambda: volume.mesh(tracer()),
     "a View is needed": lambda: tracer().update(CAMERA),
     "between 0 and 1": lambda: tracer().refine(1),
 }
@@ -75,5 +84,5 @@ def test_a_block_must_fit_the_host(monkeypatch, tmp_path):
 
 
 def test_the_public_names():
-    names = "Block Camera DeviceStats Leaves Rays Scene Tracer View read_views"
-    assert volume.__all__ == names.split()
+    names = "AffineCamera Block Camera DeviceStats Leaves RationalCamera Rays Scene Tracer View"
+    assert volume.__all__ == [*names.split(), "mesh", "read_views"]

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image, ImageSequence
 from typer.testing import CliRunner
 
@@ -11,7 +12,7 @@ import stoker
 from examples import volume_demo
 from stoker import volume
 from stoker.cli import app
-from tests.volume.support import middlebury_line, still_life_views
+from tests.volume.support import contents, middlebury_line, still_life_views
 
 VIEWS = still_life_views(17, 80, 60)
 
@@ -40,7 +41,7 @@ def folder(made, tmp_path, monkeypatch):
 
 @pytest.fixture
 def tracer(folder):
-    with volume.Tracer(volume.Scene.open(folder / "scene"), background="black") as tracer:
+    with volume.Tracer(volume.Scene.open(folder / "scene")) as tracer:
         yield tracer
 
 
@@ -143,6 +144,59 @@ def test_exported_points_lie_in_the_objects(folder, tmp_path):
     assert all(np.sum(gap < 0.05) > 20 for gap in gaps)
 
 
+@pytest.mark.parametrize("name", ["a.obj", "a.GLB", "a.ply"])
+def test_a_mesh_has_the_format_of_its_extension(folder, tmp_path, name):
+    output = run("export", folder / "scene", "-o", name, *["--mesh"] * name.endswith("ply"))
+    expected = volume.mesh(volume.Scene.open(folder / "scene"))
+    assert f"{len(expected.faces):,} triangles" in output
+    start, normals = {"obj": (b"#", b"vn "), "GLB": (b"glTF", b"NORMAL"), "ply": (b"ply", b"nx")}[
+        name[2:]
+    ]
+    data = (tmp_path / name).read_bytes()
+    assert data.startswith(start)
+    assert normals in data
+    found = trimesh.load_mesh(name, process=False)
+    np.testing.assert_allclose(found.triangles, expected.triangles, atol=1e-6)
+    np.testing.assert_allclose(found.visual.vertex_colors, expected.visual.vertex_colors, atol=1)
+
+
+def decibels(output):
+    return float(re.search(r"held-out photographs: ([\d.]+) dB", output)[1])
+
+
+def test_resuming_adds_photographs_and_replacing_is_announced(folder, tmp_path):
+    for name, views in ("front", VIEWS[:5]), ("back", VIEWS[8:14]):
+        (tmp_path / name).write_text("\n".join(middlebury_line(v.name, v.camera) for v in views))
+    common = "-o", "scene", "--images", folder, "--scale", 0.5
+    fresh = "--bounds -1 -1 -0.2 1 1 1.3 --hold-out 0".split()  # noqa: SIM905
+
+    def errors():
+        with volume.Tracer(volume.Scene.open("scene")) as tracer:
+            return [np.mean((tracer.render(v.camera) - v.image) ** 2) for v in VIEWS[2:12:9]]
+
+    assert "Replacing" not in run("reconstruct", "back", *common, *fresh)
+    front_unseen, _ = errors()
+    assert "Replacing the scene in scene" in run("reconstruct", "front", *common, *fresh)
+    _, back_unseen = errors()
+    finest = contents(volume.Scene.open("scene"))[:, 3].min()
+    assert "Adding to the scene" in run("reconstruct", "back", *common, "--resume")
+    assert (np.divide(errors(), (front_unseen, back_unseen)) < 0.7).all()
+    assert contents(volume.Scene.open("scene"))[:, 3].min() == finest
+
+
+def test_cut_outs_carve_and_a_blob_is_shown_up(folder, tmp_path):
+    (tmp_path / "masks").mkdir()
+    for view in VIEWS:
+        Image.fromarray(view.image > 0).save(tmp_path / "masks" / f"{view.name}.png")
+    command = "reconstruct", folder, "-o", "scene", "--scale", 0.5
+    plain, cut = run(*command), run(*command, "--masks", "masks")
+    assert "as cut-outs" in cut
+    assert decibels(cut) > decibels(plain) - 1
+    assert int(re.search(r"have (\d+)% in common", cut)[1]) > 75
+    blob = run(*command, "--masks", "masks", "--transparent", "unknown")
+    assert float(re.search(r"should be black, it is ([\d.]+) dB", blob)[1]) < decibels(cut) - 5
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
@@ -154,6 +208,14 @@ def test_exported_points_lie_in_the_objects(folder, tmp_path):
         ("render VIEWS -o a.png", r"scene\.xml"),
         ("change SCENE -o a.png --views VIEWS --view 99.png", "has no view 99.png"),
         ("export SCENE -o nowhere/a.ply", "cannot write"),
+        ("export SCENE -o nowhere/a.glb", "cannot write"),
+        ("export SCENE -o a.stl", "must end in"),
+        ("export SCENE -o a.obj --threshold 0.9999999", "no surface"),
+        ("reconstruct VIEWS -o a --resume", "cannot read the scene"),
+        ("reconstruct VIEWS -o SCENE --resume --colour", "keeps the scene's own"),
+        ("reconstruct VIEWS -o a --hold-out 1.png,99.png", "has no view 99.png"),
+        ("reconstruct VIEWS -o a --masks nowhere", "0.png has no mask"),
+        ("reconstruct VIEWS -o a --transparent clear", "'empty' or 'auto'"),
         ("reconstruct nothing -o a", "does not exist"),
         ("reconstruct VIEWS -o a --hold-out 1", "no view to learn from"),
         ("reconstruct VIEWS -o a --bounds 1 1 1 0 0 0", "must exceed"),

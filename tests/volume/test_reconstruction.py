@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import stoker
 from stoker import volume
-from stoker.volume import reconstruction
+from stoker.volume.building import plans
 from stoker.volume.orbits import Orbit
 from stoker.volume.photos.bounds import estimate_bounds
 from tests.volume.support import still_life_scene, still_life_views
@@ -52,16 +52,16 @@ def test_the_background_is_guessed_from_the_borders():
     for name, tone in [
         ("black", abs),
         ("white", lambda g: 1 - g),
-        ("uniform", lambda g: g / 2 + 0.3),
+        ("learned", lambda g: g / 2 + 0.3),
     ]:
         toned = [volume.View("", view.camera, tone(view.image)) for view in views]
-        assert reconstruction.guess_background(toned) == name
+        assert plans.guess_background(toned) == name
 
 
 def test_blocks_suit_the_devices_and_the_memory():
-    assert reconstruction.choose_blocks([50, 50, 50], 1, 10**9) == [1, 1, 1]
-    assert np.prod(reconstruction.choose_blocks([50, 50, 50], 3, 10**9)) >= 12
-    assert reconstruction.choose_blocks([2, 1, 1], 8, 1) == [2, 1, 1]
-    counts = reconstruction.choose_blocks([400, 400, 40], 1, 10**8)
+    assert plans.choose_blocks([50, 50, 50], 1, 10**9) == [1, 1, 1]
+    assert np.prod(plans.choose_blocks([50, 50, 50], 3, 10**9)) >= 12
+    assert plans.choose_blocks([2, 1, 1], 8, 1) == [2, 1, 1]
+    counts = plans.choose_blocks([400, 400, 40], 1, 10**8)
     assert counts[2] == 1
     assert 400 * 400 * 40 * 72 / np.prod(counts) < 10**8 / 10

@@ -52,3 +52,11 @@ def test_a_pasted_patch_is_found(temple, greys):
         others = np.sort(score[~patch])
         ranks = [np.searchsorted(others, score[patch], side) for side in ("left", "right")]
         assert np.mean(ranks) / len(others) >= 0.9  # The area under the ROC curve.
+
+
+def test_the_outlines_in_an_unchanged_photograph_stay_dark(temple):
+    _, tracer, held_out = temple
+    for view in held_out:
+        outline = np.hypot(*np.gradient(view.image)) > 0.1
+        assert outline.sum() > 300
+        assert np.mean(tracer.change(view)[outline] > 0.5) < 0.05

@@ -27,6 +27,13 @@ def parse_point(value: Any, name: str) -> Array:
     return parse_array(value, (3,), name)
 
 
+def parse_points(value: Any) -> Array:
+    points = np.asarray(value, np.float64)
+    if points.shape[-1:] != (3,):
+        raise ConfigError(f"points must have 3 numbers each, not the shape {points.shape}")
+    return points
+
+
 def parse_positive(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ConfigError(f"{name} must be a positive number, not {value!r}")

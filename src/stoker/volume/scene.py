@@ -19,7 +19,7 @@ from stoker.units import parse_count
 from stoker.volume.arguments import parse_point, parse_positive, parse_probability
 from stoker.volume.files import saving, scene_xml
 from stoker.volume.files.block_files import BlockFiles
-from stoker.volume.model import mixtures, octrees
+from stoker.volume.model import appearances, colours, mixtures, octrees
 from stoker.volume.model.blocks import (
     MAX_BLOCKS,
     MAX_CELLS,
@@ -36,12 +36,13 @@ from stoker.volume.model.visibility import Partition
 
 @dataclass(frozen=True)
 class Leaves:
-    """The leaf cells of a block, one row each."""
+    """The leaf cells of a block, one row each. `colour` is RGB, and `intensity` its grey."""
 
     centre: Array
     side: Array
     density: Array
     intensity: Array
+    colour: Array
 
 
 class BlockHolder(Protocol):
@@ -53,7 +54,7 @@ class BlockHolder(Protocol):
 
 
 class Scene:
-    """A volume of blocks of shallow octrees, with a density and a grey appearance in each cell.
+    """A volume of blocks of shallow octrees, with a density and an appearance in each cell.
 
     Its contents stay in files, and pass through memory a few blocks at a time. Changes reach the
     folder that it was opened from only with `save`.
@@ -65,7 +66,7 @@ class Scene:
                 raise ConfigError(reason)
         self._description = description
         self._partition = Partition(description.blocks)
-        self._files = BlockFiles(description.blocks, description.mixture_bits)
+        self._files = BlockFiles(description.blocks, description.appearance)
         self._by_id = {block.id: block for block in description.blocks}
         self._lock = threading.RLock()
         self._holders: Sequence[BlockHolder] = ()
@@ -80,11 +81,12 @@ class Scene:
         *,
         levels: int = MAX_LEVELS,
         opacity: float = 0.001,
+        colour: bool = False,
     ) -> Self:
         """An empty scene of cubes of side `cell`, from `lower` to at least `upper`.
 
         `blocks` says how many pieces it is cut into along each axis. A cell starts with
-        `opacity`, and can be refined `levels - 1` times.
+        `opacity`, and can be refined `levels - 1` times. The scene is grey unless `colour`.
         """
         corner, far_corner = parse_point(lower, "lower"), parse_point(upper, "upper")
         cell = parse_positive(cell, "cell")
@@ -99,7 +101,8 @@ class Scene:
             shape = np.array([cuts[0][i + 1], cuts[1][j + 1], cuts[2][k + 1]]) - first
             origin = tuple((corner + cell * first).tolist())
             pieces.append(Block((i, j, k), origin, cell, tuple(shape.tolist()), 1, levels, opacity))
-        return cls(scene_xml.SceneDescription(tuple(pieces)))
+        appearance = appearances.COLOUR if colour else appearances.GREY
+        return cls(scene_xml.SceneDescription(tuple(pieces), appearance))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
@@ -119,6 +122,11 @@ class Scene:
     @property
     def blocks(self) -> tuple[Block, ...]:
         return self._description.blocks
+
+    @property
+    def colour(self) -> bool:
+        """Whether its cells have colours, and not only greys."""
+        return self._description.appearance.colour
 
     @property
     def lower(self) -> Array:
@@ -151,11 +159,18 @@ class Scene:
             appearance = files.read(block, ArrayKind.MIXTURES)
         tree, node, first_child = octrees.nodes(trees, len(alpha))
         leaf = first_child == 0
+        if self.colour:
+            colour = colours.means(appearance[leaf])
+            intensity = colour @ colours.GREY_OF_RGB
+        else:
+            intensity = mixtures.means(appearance[leaf]).clip(max=1)
+            colour = np.broadcast_to(intensity[:, None], (len(intensity), 3))
         return Leaves(
             centre=octrees.centres(block, tree[leaf], node[leaf]),
             side=octrees.sides(block, node[leaf]),
             density=alpha[leaf],
-            intensity=mixtures.means(appearance[leaf]).clip(max=1),
+            intensity=intensity,
+            colour=colour,
         )
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -140,6 +140,19 @@ def test_volumes(device, tmp_path, layout, bits, eye, fov):
     assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
 
 
+def test_volumes_in_colour_with_parallel_rays(device, tmp_path):
+    camera = volume.AffineCamera([[6, 3, 1, 1], [1, -2, -6, 9]], 11, 10)
+    view, blocks = noise_view(camera, colour=True), boxm2.random_colour_blocks("single")
+
+    def images(where, folder):
+        with volume.Tracer(open_blocks(folder, blocks), where) as tracer:
+            tracer.update(view)
+            return np.dstack([tracer.render(camera), tracer.change(view)])
+
+    found, expected = images(device, tmp_path / "device"), images("cpu", tmp_path / "host")
+    assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("dtype", [np.uint16, np.uint64])
 def test_the_fill_kernel(device, dtype):
     """Only CUDA needs it, but it is in the same dialect."""

@@ -128,8 +128,9 @@ def test_the_file_and_the_cause_are_named(tmp_path, name, offset, data, cause):
         ('num_z="4"', 'num_z="4000000000"', "2147483647 cells"),
         ('num_z="4"', "", "lacks num_z"),
         ('max_level="4"', 'max_level="5"', "max_level"),
-        ("mog3_grey16", "gauss_rgb", "boxm2_gauss_rgb is not supported"),
+        ("mog3_grey16", "gauss_grey", "boxm2_gauss_grey is not supported"),
         ('number="2"', 'number="3"', "version 3"),
+        ("</scene>", '<stoker_format number="3"/></scene>', "needs a newer Stoker"),
         ("</scene>", "", "cannot read"),
     ],
 )

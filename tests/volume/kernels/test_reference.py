@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from stoker import volume
 from stoker.volume.kernels.launchers import DEFINES, SOURCE
 from tests.volume import boxm2
-from tests.volume.reference import Reference
-from tests.volume.support import noise_view, open_blocks
+from tests.volume.reference import Reference, surprise
+from tests.volume.support import close, noise_view, open_blocks
 
 look_at = volume.Camera.look_at
 CAMERAS = {
@@ -22,11 +22,6 @@ CAMERAS = {
 
 def dark(grey):
     return 2 * np.exp(-0.5 * (grey / 0.05) ** 2) / (0.05 * np.sqrt(2 * np.pi)) + 0.001
-
-
-def close(actual, expected):
-    assert actual.dtype == np.float32
-    assert_allclose(actual, expected.astype(float), rtol=2e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("where", CAMERAS)
@@ -43,9 +38,10 @@ def test_images(any_device, tmp_path, layout, where):
         close(tracer.depth_variance(camera), variance)
 
         judged = (view.image >= 0) & (reference.passes.reshape(mean.shape) <= 0.2)
-        score, sureness = judged / (1 + reference.explain(view.image)), reference.explain(expected)
-        close(tracer.change(view), score)
-        close(tracer.change(view, weighted=True), score * sureness / (1 + sureness))
+        score = judged * surprise(reference.explain(view.image), view.image, expected)
+        sureness = reference.explain(expected)
+        close(tracer.change(view), score, within=1e-5)
+        close(tracer.change(view, weighted=True), score * sureness / (1 + sureness), within=1e-5)
 
         rays = tracer.pre_vis(view)
     pre, vis = reference.pre_vis(view.image)
@@ -104,4 +100,5 @@ def test_any_camera(any_device, tmp_path_factory, seed, layout):
 def test_every_kernel_compiles_as_cuda(compile_as_cuda):
     ptx = compile_as_cuda(SOURCE, DEFINES)
     kernels = "clear observe compare pre_vis bayes revise render explain depth"
+    kernels += " observe_colour compare_colour revise_colour render_colour explain_colour"
     assert all(f".entry {name}(" in ptx for name in kernels.split())

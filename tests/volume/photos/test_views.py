@@ -147,12 +147,6 @@ def test_a_bad_colmap_model(tmp_path, options, cause):
         volume.read_views(colmap(tmp_path, **options))
 
 
-def test_a_binary_colmap_model_is_told_how_to_convert(tmp_path):
-    (tmp_path / "images.bin").touch()
-    with pytest.raises(stoker.DataError, match="model_converter"):
-        volume.read_views(tmp_path)
-
-
 def test_a_view_takes_pillow_images_and_transparency():
     camera = volume.Camera.look_at((3, 0, 0), (0, 0, 0), 2, 1)
     palette = Image.fromarray(np.array([[0, 1]], np.uint8)).convert("P")

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import os
 import shutil
 import tempfile
@@ -10,20 +11,20 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from stoker.errors import DataError, warn
 from stoker.fields import Array
-from stoker.volume.files import checksums
-from stoker.volume.files.scene_xml import COUNTS_TYPE, MIXTURE_TYPES
+from stoker.volume.files import checksums, surroundings_file
 from stoker.volume.model import octrees
+from stoker.volume.model.appearances import Appearance
 from stoker.volume.model.blocks import (
     SAVED_KINDS,
     ArrayKind,
     Block,
     array_layout,
-    array_nbytes,
     excess,
     initial_cell_count,
     optical_depth,
@@ -59,8 +60,9 @@ class BlockFiles:
     Different threads may work on different blocks.
     """
 
-    def __init__(self, blocks: Iterable[Block], mixture_bits: int) -> None:
-        self.mixture_bits = mixture_bits
+    def __init__(self, blocks: Iterable[Block], appearance: Appearance) -> None:
+        self.appearance = appearance
+        self.surroundings: Array | None = None  # A learned background stays in memory.
         self._blocks = {block: _StoredBlock(initial_cell_count(block)) for block in blocks}
         self._scratch = Path(tempfile.mkdtemp(prefix="stoker-scene-"))
         self._serial_numbers = itertools.count()
@@ -75,6 +77,9 @@ class BlockFiles:
             raise DataError(f"the scene's data folder {folder} does not exist; see <scene_paths>")
         missing: list[Path] = []
         sums = checksums.read(folder)
+        self.surroundings = surroundings_file.read(
+            folder, self.appearance.channels, is_listed=surroundings_file.NAME in sums
+        )
         for block in self._blocks:
             paths = {kind: folder / self._file_name(block, kind) for kind in SAVED_KINDS}
             found = {kind: path for kind, path in paths.items() if path.exists()}
@@ -89,19 +94,23 @@ class BlockFiles:
     def cells(self, block: Block) -> int:
         return self._blocks[block].cells
 
+    def layout(self, block: Block, kind: ArrayKind) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        return array_layout(kind, block, self.cells(block), self.appearance)
+
     def nbytes(self, block: Block, kind: ArrayKind) -> int:
-        return array_nbytes(kind, block, self.cells(block))
+        shape, dtype = self.layout(block, kind)
+        return math.prod(shape) * dtype.itemsize
 
     def read(self, block: Block, kind: ArrayKind, out: Array | None = None) -> Array:
         """One of a block's arrays, checked so that kernels may trust it."""
         if out is None:
-            out = np.empty(*array_layout(kind, block, self.cells(block)))
+            out = np.empty(*self.layout(block, kind))
         file = self._blocks[block].files.get(kind)
         if file is None:
-            _fill_initial(block, kind, out)
+            _fill_initial(block, kind, self.appearance, out)
         elif file.is_scratch:
             _read_exactly(file, out)
-        elif kind is ArrayKind.MIXTURES and self.mixture_bits == 8:
+        elif kind is ArrayKind.MIXTURES and self.appearance.bits == 8:
             narrow = _read_exactly(file, np.empty(out.shape, np.uint8))
             np.multiply(narrow, np.uint16(_WIDEN), out=out)
         else:
@@ -125,10 +134,14 @@ class BlockFiles:
         sums = {}
         for block, kind in itertools.product(self._blocks, SAVED_KINDS):
             array = self.read(block, kind)
-            if kind is ArrayKind.MIXTURES and self.mixture_bits == 8:
+            if kind is ArrayKind.MIXTURES and self.appearance.bits == 8:
                 array = (array // _WIDEN).astype(np.uint8)
             write_durably(folder / self._file_name(block, kind), array.data)
             sums[self._file_name(block, kind)] = checksums.of(array)
+        if self.surroundings is not None:
+            deflated = surroundings_file.serialise(self.surroundings)
+            write_durably(folder / surroundings_file.NAME, deflated)
+            sums[surroundings_file.NAME] = checksums.of(np.frombuffer(deflated, np.uint8))
         write_durably(folder / checksums.FILE_NAME, checksums.serialise(sums))
 
     def follow(self, export: Path, replaced: Iterable[Path]) -> None:
@@ -144,8 +157,8 @@ class BlockFiles:
         prefix = {
             ArrayKind.TREES: "",
             ArrayKind.ALPHA: "alpha_",
-            ArrayKind.MIXTURES: f"{MIXTURE_TYPES[self.mixture_bits]}_",
-            ArrayKind.COUNTS: f"{COUNTS_TYPE}_",
+            ArrayKind.MIXTURES: f"{self.appearance.name}_",
+            ArrayKind.COUNTS: f"{self.appearance.counts_name}_",
         }[kind]
         return "{}id_{}_{}_{}.bin".format(prefix, *block.id)
 
@@ -158,7 +171,7 @@ class BlockFiles:
         }
         if file := stored.files.get(ArrayKind.TREES):
             file.offset = _trees_offset(block, file.path, version)
-            trees = _read_exactly(file, np.empty(*array_layout(ArrayKind.TREES, block, 0)))
+            trees = _read_exactly(file, np.empty(*self.layout(block, ArrayKind.TREES)))
             _check(block, ArrayKind.TREES, trees, None, file.path)
             stored.cells = int(octrees.sizes(trees).sum())
             if reason := excess(block, stored.cells):
@@ -166,7 +179,7 @@ class BlockFiles:
         for kind, path in paths.items():
             expected = self.nbytes(block, kind)
             if kind is ArrayKind.MIXTURES:
-                expected = expected * self.mixture_bits // 16
+                expected = expected * self.appearance.bits // 16
             if kind is not ArrayKind.TREES and (size := path.stat().st_size) != expected:
                 raise DataError(
                     f"{path} has {size} bytes, but the {stored.cells} cells of "
@@ -235,14 +248,14 @@ def _check(block: Block, kind: ArrayKind, array: Array, cells: int | None, path:
         raise DataError(f"{path} is damaged: cell {cell} has the density {array[cell]}")
 
 
-def _fill_initial(block: Block, kind: ArrayKind, out: Array) -> None:
+def _fill_initial(block: Block, kind: ArrayKind, appearance: Appearance, out: Array) -> None:
     if kind is ArrayKind.TREES:
         octrees.fill_initial(out, block.initial_levels)
     elif kind is ArrayKind.ALPHA:
         leaf_side = block.side / 2 ** (block.initial_levels - 1)
         out.fill(optical_depth(block.initial_opacity) / leaf_side)
     else:
-        out.fill(0)
+        out.fill(appearance.initial if kind is ArrayKind.MIXTURES else 0)
 
 
 def _discard(file: _ArrayFile | None) -> None:

@@ -21,6 +21,10 @@ _DATA_PREFIX = "stoker-blocks-"
 DATA_PATTERN = _DATA_PREFIX + "[0-9a-f]" * 16
 
 
+def holds_scene(path: Path) -> bool:
+    return (path if path.name == XML_NAME else path / XML_NAME).is_file()
+
+
 def require_writable(path: Path) -> None:
     """Fail now, rather than after the work whose result is to be saved."""
     with _writing_in(path) as folder:

@@ -9,12 +9,15 @@ from typing import TypeVar
 from xml.etree import ElementTree
 
 from stoker.errors import ConfigError, DataError
+from stoker.volume.model import appearances
+from stoker.volume.model.appearances import Appearance
 from stoker.volume.model.blocks import MAX_BLOCKS, MAX_CELLS, MAX_LEVELS, Block, initial_cell_count
 
 Number = TypeVar("Number", int, float)
 
-MIXTURE_TYPES = {8: "boxm2_mog3_grey", 16: "boxm2_mog3_grey16"}
-COUNTS_TYPE = "boxm2_num_obs"
+# Stoker's own version of a scene, beside boxm2's of its blocks. Version 1 has no such element,
+# and holds only what boxm2 has. Version 2 adds colours of 16 bits.
+_FORMAT_TAG, _FORMAT_VERSION = "stoker_format", 2
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ZEROED = "origin_lon origin_lat origin_elev lon_scale lat_scale local_origin_x local_origin_y"
@@ -34,7 +37,7 @@ class SceneDescription:
     """The contents of scene.xml that describe the scene itself."""
 
     blocks: tuple[Block, ...]
-    mixture_bits: int = 16
+    appearance: Appearance = appearances.GREY
     metadata: dict[str, str] = field(default_factory=dict)
     # Elements that tie the scene to the Earth. They are only carried along.
     georeference: dict[str, dict[str, str]] = field(default_factory=_NO_PLACE_ON_EARTH.copy)
@@ -59,7 +62,9 @@ def serialise(description: SceneDescription, data_folder: str) -> bytes:
         ElementTree.SubElement(root, tag, attributes)
     ElementTree.SubElement(root, "scene_paths", path=f"{data_folder}/", is_model_local="true")
     ElementTree.SubElement(root, "version", number="2")
-    for name in (MIXTURE_TYPES[description.mixture_bits], COUNTS_TYPE):
+    if description.appearance is appearances.COLOUR:
+        ElementTree.SubElement(root, _FORMAT_TAG, number=str(_FORMAT_VERSION))
+    for name in (description.appearance.name, description.appearance.counts_name):
         ElementTree.SubElement(root, "appearance", apm=name)
     for block in description.blocks:
         ElementTree.SubElement(root, "block", _block_attributes(block))
@@ -74,13 +79,16 @@ def serialise(description: SceneDescription, data_folder: str) -> bytes:
 
 
 def _describe(root: ElementTree.Element) -> SceneDescription:
+    for element in root.findall(_FORMAT_TAG):
+        if (number := _number(element, "number", int)) > _FORMAT_VERSION:
+            raise ValueError(f"its format is version {number}, which needs a newer Stoker")
     elements = root.findall("block")
     if root.tag != "scene" or not 1 <= len(elements) <= MAX_BLOCKS:
         raise ValueError(f"it is not a <scene> with 1 to {MAX_BLOCKS} <block> elements")
     blocks = tuple(map(_block, elements))
     if len({block.id for block in blocks}) < len(blocks):
         raise ValueError("two blocks have the same id")
-    description = SceneDescription(blocks, _mixture_bits(root))
+    description = SceneDescription(blocks, _appearance(root))
     for element in root:
         if element.tag in description.georeference:
             description.georeference[element.tag] = element.attrib
@@ -89,17 +97,17 @@ def _describe(root: ElementTree.Element) -> SceneDescription:
     return description
 
 
-def _mixture_bits(root: ElementTree.Element) -> int:
+def _appearance(root: ElementTree.Element) -> Appearance:
     names = {element.get("apm", "") for element in root.findall("appearance")}
-    for bits, name in MIXTURE_TYPES.items():
-        if name in names:
-            return bits
-    if others := names - {COUNTS_TYPE}:
+    for appearance in appearances.ALL:
+        if appearance.name in names:
+            return appearance
+    if others := names - {appearances.GREY.counts_name}:
         raise ValueError(
             f"the appearance {', '.join(sorted(others))} is not supported; "
-            f"only {' and '.join(MIXTURE_TYPES.values())} are"
+            f"only {', '.join(appearance.name for appearance in appearances.ALL)} are"
         )
-    return 8
+    return appearances.GREY_BYTES
 
 
 def _data_folder(root: ElementTree.Element, path: Path) -> Path:

@@ -3,9 +3,12 @@
 
 #define PARAMS_AND_TREES GLOBAL const double *params, GLOBAL const uint8_t *trees
 
-FUNCTION void accumulate(GLOBAL int64_t *sums, int64_t cell, double one, double other) {
-    atomic_add_i64(sums + 2 * cell, (int64_t)(one + 0.5));
-    atomic_add_i64(sums + 2 * cell + 1, (int64_t)(other + 0.5));
+FUNCTION void accumulate(GLOBAL int64_t *sum, double term) {
+    atomic_add_i64(sum, (int64_t)(term + 0.5));
+}
+
+FUNCTION float revised_alpha(GLOBAL const double *params, double alpha, double ratio) {
+    return (float)fmin(fmax(alpha * ratio, params[LEAST_ALPHA]), MAX_OPTICAL_DEPTH / params[SIDE]);
 }
 
 FUNCTION double summed_length(const Walk *walk, GLOBAL const double *params) {
@@ -63,12 +66,14 @@ KERNEL void observe(
     }
     for (Walk walk = begin_walk(params, trees, pixel); next_leaf(&walk);) {
         double span = summed_length(&walk, params);
-        accumulate(sums, walk.cell, span, span * photo[pixel]);
+        accumulate(sums + 2 * walk.cell, span);
+        accumulate(sums + 2 * walk.cell + 1, span * photo[pixel]);
     }
 }
 
 KERNEL void compare(
-    int64_t count, GLOBAL const int64_t *sums, GLOBAL const uint16_t *records, GLOBAL float *seen
+    int64_t count, GLOBAL const int64_t *sums, GLOBAL const uint16_t *records, GLOBAL float *seen,
+    GLOBAL float *fits
 ) {
     int64_t cell = global_id(0);
     if (cell >= count) {
@@ -76,13 +81,13 @@ KERNEL void compare(
     }
     double span = (double)sums[2 * cell];
     double grey = span > 0 ? sums[2 * cell + 1] / span : 0.0;
-    seen[3 * cell + LENGTH] = (float)span;
-    seen[3 * cell + GREY] = (float)grey;
-    seen[3 * cell + DENSITY] = span > 0 ? (float)mixture_density(records + 8 * cell, grey) : 0.0f;
+    seen[2 * cell] = (float)span;
+    seen[2 * cell + 1] = (float)grey;
+    fits[cell] = (float)(span > 0 ? mixture_density(records + 8 * cell, grey) : UNSEEN);
 }
 
 KERNEL void pre_vis(
-    int64_t count, PARAMS_AND_TREES, GLOBAL const float *alpha, GLOBAL const float *seen,
+    int64_t count, PARAMS_AND_TREES, GLOBAL const float *alpha, GLOBAL const float *fits,
     GLOBAL double *image
 ) {
     int64_t pixel = global_id(0);
@@ -91,9 +96,9 @@ KERNEL void pre_vis(
     }
     double pre = 0, vis = 1;
     for (Walk walk = begin_walk(params, trees, pixel); next_leaf(&walk);) {
-        if (seen[3 * walk.cell + LENGTH] > 0) {
+        if (fits[walk.cell] >= 0) {
             Attenuation chance = attenuate(optical_depth(&walk, params, alpha));
-            pre += vis * chance.opacity * seen[3 * walk.cell + DENSITY];
+            pre += vis * chance.opacity * fits[walk.cell];
             vis *= chance.through;
         }
     }
@@ -102,7 +107,7 @@ KERNEL void pre_vis(
 }
 
 KERNEL void bayes(
-    int64_t count, PARAMS_AND_TREES, GLOBAL const float *alpha, GLOBAL const float *seen,
+    int64_t count, PARAMS_AND_TREES, GLOBAL const float *alpha, GLOBAL const float *fits,
     GLOBAL const double *start, GLOBAL int64_t *sums
 ) {
     int64_t pixel = global_id(0);
@@ -111,10 +116,11 @@ KERNEL void bayes(
     }
     double pre = start[3 * pixel], vis = start[3 * pixel + 1], per_norm = 1 / start[3 * pixel + 2];
     for (Walk walk = begin_walk(params, trees, pixel); next_leaf(&walk);) {
-        double span = summed_length(&walk, params), density = seen[3 * walk.cell + DENSITY];
-        double ratio = fmin((pre + vis * density) * per_norm, (double)MAX_RATIO);
-        accumulate(sums, walk.cell, span * vis, span * ratio);
-        if (seen[3 * walk.cell + LENGTH] > 0) {
+        double span = summed_length(&walk, params), density = fits[walk.cell];
+        if (density >= 0) {
+            double ratio = fmin((pre + vis * density) * per_norm, (double)MAX_RATIO);
+            accumulate(sums + 2 * walk.cell, span * vis);
+            accumulate(sums + 2 * walk.cell + 1, span * ratio);
             Attenuation chance = attenuate(optical_depth(&walk, params, alpha));
             pre += vis * chance.opacity * density;
             vis *= chance.through;
@@ -128,14 +134,13 @@ KERNEL void revise(
     GLOBAL uint16_t *counts
 ) {
     int64_t cell = global_id(0);
-    if (cell >= count || seen[3 * cell + LENGTH] <= 0 || alpha[cell] <= 0) {
+    if (cell >= count || seen[2 * cell] <= 0 || alpha[cell] <= 0) {
         return;
     }
-    double span = seen[3 * cell + LENGTH];
-    double revised = fmax(alpha[cell] * (sums[2 * cell + 1] / span), params[LEAST_ALPHA]);
-    alpha[cell] = (float)fmin(revised, MAX_OPTICAL_DEPTH / params[SIDE]);
+    double span = seen[2 * cell];
+    alpha[cell] = revised_alpha(params, alpha[cell], sums[2 * cell + 1] / span);
     if (sums[2 * cell] > 0) {
-        double grey = seen[3 * cell + GREY], weight = sums[2 * cell] / span;
+        double grey = seen[2 * cell + 1], weight = sums[2 * cell] / span;
         learn(records + 8 * cell, counts + 4 * cell, grey, weight, params[STEPS]);
     }
 }

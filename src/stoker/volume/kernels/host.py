@@ -1,45 +1,33 @@
 """The kernels on the host. `device.cl` has the same kernels under the same names.
 
 A kernel works on the packets of a block's pixels, or on its cells, from `first` up to `last`.
-Images hold a few float64 for each pixel. A cell's two sums are integers, so they do not depend on
+Images hold a few float64 for each pixel. A cell's sums are integers, so they do not depend on
 the order of the rays.
 """
 
 import math
-from typing import Annotated, Any, TypeAlias
-
-from numba import types
+from typing import Any
 
 from stoker.native.compile import Kernel, inline_helper
-from stoker.native.memory import Bytes, Float32s, Float64s, Int64s, call, intrinsic
+from stoker.native.memory import Bytes, Float32s, Float64s, Int64s, call
 from stoker.native.simd import vectors
 from stoker.native.simd.vectors import Vector, any_below, splat, where_below
 from stoker.volume.kernels import packets
-from stoker.volume.kernels.parameters import LEAST_ALPHA, MAX_RATIO, SIDE, STEPS, UNIT
+from stoker.volume.kernels.optics import (
+    HIDDEN,
+    THIN,
+    UNSEEN,
+    UInt16s,
+    accumulate,
+    atomic_add,
+    attenuation,
+    decay,
+    revised_alpha,
+    rounded,
+)
+from stoker.volume.kernels.parameters import MAX_RATIO, SIDE, STEPS, UNIT
 from stoker.volume.kernels.walk import State, walk
 from stoker.volume.model import mixtures
-
-UInt16s: TypeAlias = Annotated[Any, types.CPointer(types.uint16)]
-
-# A cell's row in `seen`.
-LENGTH, GREY, DENSITY = range(3)
-
-MAX_OPTICAL_DEPTH = 1e9  # Across a root cell. It keeps densities finite.
-THIN = 1 / 64  # Below this optical depth, 1 - exp(-depth) loses digits, so a series is used.
-HIDDEN = 1e-7  # Below this visibility, nothing shows in a float32 picture.
-
-_DEEPEST = 700.0  # At this optical depth, exp(-depth) is still a normal float64.
-_SQUARINGS = 16
-
-
-@intrinsic
-def _atomic_add(typing: Any, words: Any, index: Any, value: Any) -> Any:
-    """Add to `words[index]` atomically, and return its earlier value."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", builder.gep(args[0], [args[1]]), args[2], "monotonic")
-
-    return types.int64(words, types.int64, types.int64), generate
 
 
 @Kernel
@@ -48,51 +36,15 @@ def take_runs(taken: Int64s, count: int, length: int, kernel: int, arguments: In
 
     Several threads do this at once. They share `taken`, the number of items handed out so far.
     """
-    a, first = arguments, _atomic_add(taken, 0, length)
+    a, first = arguments, atomic_add(taken, 0, length)
     while first < count:
         call(kernel, (first, min(first + length, count), a[0], a[1], a[2], a[3], a[4], a[5]))
-        first = _atomic_add(taken, 0, length)
-
-
-@inline_helper
-def _rounded(values: Vector) -> Vector:
-    return vectors.floor(values + 0.5)
-
-
-@inline_helper
-def _accumulate(sums: Any, cell: int, one: Vector, other: Vector) -> None:
-    _atomic_add(sums, 2 * cell, int(vectors.total(_rounded(one))))
-    _atomic_add(sums, 2 * cell + 1, int(vectors.total(_rounded(other))))
-
-
-@inline_helper
-def _thin_opacity(depth: Vector) -> Vector:
-    tail = 1 / 6 - depth * (1 / 24 - depth * (1 / 120 - depth * (1 / 720)))
-    return depth * (1 - depth * (1 / 2 - depth * tail))
-
-
-@inline_helper
-def _decay(depth: Vector) -> Vector:
-    """exp(-depth), to 11 digits."""
-    through = 1 - _thin_opacity(vectors.minimum(depth, _DEEPEST) * 0.5**_SQUARINGS)
-    for _ in range(_SQUARINGS):
-        through = through * through
-    return through
+        first = atomic_add(taken, 0, length)
 
 
 @inline_helper
 def _scalar_decay(depth: float) -> float:
     return math.exp(-depth)
-
-
-@inline_helper
-def _attenuation(depth: Vector) -> tuple[Vector, Vector]:
-    """The chances of stopping and of passing, each accurate even where it is tiny."""
-    thin = _thin_opacity(depth)
-    if not any_below(THIN, depth):
-        return thin, 1 - thin
-    through = _decay(depth)
-    return where_below(THIN, depth, 1 - through, thin), where_below(THIN, depth, through, 1 - thin)
 
 
 @inline_helper
@@ -118,8 +70,9 @@ def clear(first: int, last: int, sums: Int64s) -> None:
 @inline_helper
 def _observe_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     grey, unit, sums = data
-    length = _rounded((far - near) * unit)
-    _accumulate(sums, cell, length, length * grey)
+    length = rounded((far - near) * unit)
+    accumulate(sums, 2 * cell, length)
+    accumulate(sums, 2 * cell + 1, length * grey)
     return state
 
 
@@ -135,33 +88,32 @@ def observe(
 
 
 @Kernel
-def compare(first: int, last: int, sums: Int64s, records: UInt16s, seen: Float32s) -> None:
+def compare(
+    first: int, last: int, sums: Int64s, records: UInt16s, seen: Float32s, fits: Float32s
+) -> None:
     """Note what each cell has seen, and how well its appearance explains that."""
     for cell in range(first, last):
-        length, grey, density = sums[2 * cell], 0.0, 0.0
-        if length:
-            grey = sums[2 * cell + 1] / length
-            density = mixtures.density(records, cell, grey, _scalar_decay)
-        seen[3 * cell + LENGTH] = length
-        seen[3 * cell + GREY] = grey
-        seen[3 * cell + DENSITY] = density
+        seen[2 * cell], fits[cell] = sums[2 * cell], UNSEEN
+        if sums[2 * cell]:
+            seen[2 * cell + 1] = grey = sums[2 * cell + 1] / sums[2 * cell]
+            fits[cell] = mixtures.density(records, cell, grey, _scalar_decay)
 
 
 @inline_helper
 def _pre_vis_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
-    (vis, pre), (side, alpha, seen) = state, data
-    if seen[3 * cell + LENGTH] <= 0:
+    (vis, pre), (side, alpha, fits) = state, data
+    if fits[cell] < 0:
         return state
-    opacity, through = _attenuation(alpha[cell] * side * (far - near))
-    return vis * through, pre + vis * opacity * seen[3 * cell + DENSITY]
+    opacity, through = attenuation(alpha[cell] * side * (far - near))
+    return vis * through, pre + vis * opacity * fits[cell]
 
 
 @Kernel
 def pre_vis(
     first: int, last: int,
-    params: Float64s, trees: Bytes, alpha: Float32s, seen: Float32s, image: Float64s,
+    params: Float64s, trees: Bytes, alpha: Float32s, fits: Float32s, image: Float64s,
 ) -> None:
-    data = params[SIDE], alpha, seen
+    data = params[SIDE], alpha, fits
     for packet in range(first, last):
         vis, pre = walk(params, trees, packet, _pre_vis_cell, data, (splat(1), splat(0)), 0.0)
         packets.write(params, packet, image, (pre, vis))
@@ -169,20 +121,21 @@ def pre_vis(
 
 @inline_helper
 def _bayes_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
-    (vis, pre), (side, unit, alpha, seen, sums, per_norm) = state, data
-    length, density = _rounded((far - near) * unit), seen[3 * cell + DENSITY]
-    ratio = vectors.minimum((pre + vis * density) * per_norm, MAX_RATIO)
-    _accumulate(sums, cell, length * vis, length * ratio)
-    if seen[3 * cell + LENGTH] <= 0:
+    (vis, pre), (side, unit, alpha, fits, sums, per_norm) = state, data
+    if fits[cell] < 0:
         return state
-    opacity, through = _attenuation(alpha[cell] * side * (far - near))
+    length, density = rounded((far - near) * unit), fits[cell]
+    ratio = vectors.minimum((pre + vis * density) * per_norm, MAX_RATIO)
+    accumulate(sums, 2 * cell, length * vis)
+    accumulate(sums, 2 * cell + 1, length * ratio)
+    opacity, through = attenuation(alpha[cell] * side * (far - near))
     return vis * through, pre + vis * opacity * density
 
 
 @Kernel
 def bayes(
     first: int, last: int,
-    params: Float64s, trees: Bytes, alpha: Float32s, seen: Float32s, start: Float64s, sums: Int64s,
+    params: Float64s, trees: Bytes, alpha: Float32s, fits: Float32s, start: Float64s, sums: Int64s,
 ) -> None:
     """Sum each cell's visibility, and how much likelier the pixel is if the cell is solid.
 
@@ -192,7 +145,7 @@ def bayes(
         pre = packets.read(params, packet, start, 0, 3)
         norm = packets.read(params, packet, start, 2, 3)
         vis = where_below(0.0, norm, packets.read(params, packet, start, 1, 3), -1.0)
-        data = params[SIDE], params[UNIT], alpha, seen, sums, where_below(0.0, norm, 1 / norm, 0.0)
+        data = params[SIDE], params[UNIT], alpha, fits, sums, where_below(0.0, norm, 1 / norm, 0.0)
         walk(params, trees, packet, _bayes_cell, data, (vis, pre), 0.0)
 
 
@@ -203,20 +156,19 @@ def revise(
     counts: UInt16s,
 ) -> None:
     """Give each cell that was seen its new density and appearance."""
-    least, most = params[LEAST_ALPHA], MAX_OPTICAL_DEPTH / params[SIDE]
     for cell in range(first, last):
-        length = float(seen[3 * cell + LENGTH])
+        length = float(seen[2 * cell])
         if length > 0 and alpha[cell] > 0:
-            alpha[cell] = min(max(alpha[cell] * (sums[2 * cell + 1] / length), least), most)
+            alpha[cell] = revised_alpha(params, alpha[cell], sums[2 * cell + 1] / length)
             if sums[2 * cell] > 0:
-                grey, weight = float(seen[3 * cell + GREY]), sums[2 * cell] / length
+                grey, weight = float(seen[2 * cell + 1]), sums[2 * cell] / length
                 mixtures.learn(records, counts, cell, grey, weight, int(params[STEPS]))
 
 
 @inline_helper
 def _render_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, grey), (side, alpha, records) = state, data
-    opacity, through = _attenuation(alpha[cell] * side * (far - near))
+    opacity, through = attenuation(alpha[cell] * side * (far - near))
     return vis * through, grey + vis * opacity * mixtures.mean(records, cell)
 
 
@@ -234,8 +186,8 @@ def render(
 @inline_helper
 def _explain_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, density), (side, alpha, records, grey) = state, data
-    opacity, through = _attenuation(alpha[cell] * side * (far - near))
-    return vis * through, density + vis * opacity * mixtures.density(records, cell, grey, _decay)
+    opacity, through = attenuation(alpha[cell] * side * (far - near))
+    return vis * through, density + vis * opacity * mixtures.density(records, cell, grey, decay)
 
 
 @Kernel
@@ -255,7 +207,7 @@ def explain(
 def _depth_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) -> State:
     (vis, mean, square, leaving), (side, alpha) = state, data
     entry, span = side * near, side * (far - near)
-    opacity, through = _attenuation(alpha[cell] * span)
+    opacity, through = attenuation(alpha[cell] * span)
     one, two = _stopping_moments(alpha[cell] * span, through)
     return (
         vis * through,

@@ -12,19 +12,32 @@ from stoker.devices.host import HostDevice, HostMemory
 from stoker.devices.protocol import ComputeDevice, ComputeMemory, Device, Memory, Queue, Timestamp
 from stoker.errors import ConfigError
 from stoker.fields import Array
+from stoker.native.compile import Kernel
 from stoker.native.program import Meter, Program
 from stoker.prefetch.pool import Pool
-from stoker.volume.kernels import host, packets, parameters, walk
-from stoker.volume.model import mixtures
+from stoker.volume.kernels import host, host_colour, optics, packets, parameters, walk
+from stoker.volume.model import colours, mixtures
 from stoker.volume.model.visibility import Rect
 
 _HERE = Path(__file__).parent
-SOURCE = (_HERE / "walk.cl", _HERE.parent / "model" / "mixtures.cl", _HERE / "device.cl")
+SOURCE = (
+    _HERE / "walk.cl",
+    _HERE.parent / "model" / "mixtures.cl",
+    _HERE.parent / "model" / "colours.cl",
+    _HERE / "device.cl",
+    _HERE / "device_colour.cl",
+)
+_HOST_KERNELS = {
+    name: value
+    for module in (host, host_colour)
+    for name, value in vars(module).items()
+    if isinstance(value, Kernel)
+}
 
 # The C source takes its constants from the Python modules. As text, they keep double precision.
 DEFINES = {
     name: repr(value)
-    for module in (parameters, walk, mixtures, host)
+    for module in (parameters, walk, mixtures, colours, optics)
     for name, value in vars(module).items()
     if name.isupper() and not name.startswith("_") and isinstance(value, int | float)
 }
@@ -121,7 +134,7 @@ class _HostLauncher(Launcher):
     def _share(self, name: str, count: int, run: int, arguments: tuple[Memory, ...]) -> None:
         """Cut the work into runs, which each thread takes for as long as there are any."""
         # Compile on one thread, and before the clock starts.
-        kernel = getattr(host, name)
+        kernel = _HOST_KERNELS[name]
         _ = kernel.address, host.take_runs.address
         start = time.perf_counter()
         arrays = [memory.native for memory in arguments]

@@ -8,7 +8,7 @@ import numpy as np
 from stoker.fields import Array
 from stoker.volume.model.blocks import Block, optical_depth
 from stoker.volume.model.visibility import Rect
-from stoker.volume.photos.cameras import Camera, unprojection
+from stoker.volume.photos.sightlines import PinholeLines, Sightlines
 
 EYE = 0  # Three numbers.
 RAYS = 3  # A matrix, by rows, from a pixel (x, y, 1) to its direction.
@@ -20,7 +20,8 @@ SIDE = 25  # The block's `side`, in the scene's units.
 UNIT = 26  # The integer that stands for 1 in the cells' sums.
 LEAST_ALPHA = 27  # An update lowers no density below this.
 STEPS = 28  # Appearances are rounded to this many steps.
-_LENGTH = 29
+LISTED = 29  # 1 if the rays come from TABLE, and 0 if from EYE and RAYS.
+TABLE = 30  # For each of the block's pixels, the start and the direction of its ray.
 
 # The most that one ray can multiply a density by. It bounds the sums, and no background
 # density above 0.0002 reaches it.
@@ -32,28 +33,37 @@ _LEAST_OPACITY = 0.0001
 class CameraParameters:
     """The parameters that depend only on the camera, from which each block's array is made."""
 
-    def __init__(self, camera: Camera, mixture_bits: int) -> None:
-        self._eye = camera.centre
-        self._rays = unprojection(camera)
-        self._steps = 2**mixture_bits - 1
+    def __init__(self, lines: Sightlines, appearance_bits: int) -> None:
+        self._lines = lines
+        self._steps = 2**appearance_bits - 1
         # No sum overflows, even if every ray crosses one cell's diagonal at the largest ratio.
-        rays = 2 ** (camera.width * camera.height).bit_length()
+        rays = 2 ** (lines.width * lines.height).bit_length()
         self._unit = min(2**62 / MAX_RATIO / rays, _FINEST_UNIT)
 
     def for_block(self, block: Block, rect: Rect) -> Array:
-        eye = (self._eye - block.lower) / block.side
-        # Rays that run along a cell's face must fall on one side of it, whichever block asks.
-        on_faces = np.rint(eye * 8) / 8
-        eye = np.where(np.abs(eye - on_faces) < 1e-9, on_faces, eye)
-        params = np.empty(_LENGTH)
-        params[EYE : EYE + 3] = eye
-        params[RAYS : RAYS + 9] = self._rays.ravel()
+        lines, params = self._lines, np.zeros(TABLE)
+        if isinstance(lines, PinholeLines):
+            params[EYE : EYE + 3] = eye = _within(block, lines.starts)
+            params[RAYS : RAYS + 9] = lines.matrix.ravel()
+            heading = np.divide(block.shape, 2) - eye
+        else:
+            directions = lines.directions[rect.slices]
+            table = np.dstack([_within(block, lines.starts[rect.slices]), directions])
+            params = np.append(params, table)
+            params[LISTED], heading = 1, directions[0, 0]
         params[SHAPE : SHAPE + 3] = _, ny, nz = block.shape
         params[STRIDES : STRIDES + 3] = 16 * ny * nz, 16 * nz, 16
-        params[AXES : AXES + 3] = np.abs(params[SHAPE : SHAPE + 3] / 2 - eye).argsort()
+        params[AXES : AXES + 3] = np.abs(heading).argsort()
         params[RECT : RECT + 4] = rect
         params[SIDE] = block.side
         params[UNIT] = self._unit
         params[LEAST_ALPHA] = optical_depth(_LEAST_OPACITY) / block.side * 2 ** (block.levels - 1)
         params[STEPS] = self._steps
         return params
+
+
+def _within(block: Block, points: Array) -> Array:
+    places = (points - block.lower) / block.side
+    # Rays that run along a cell's face must fall on one side of it, whichever block asks.
+    on_faces = np.rint(places * 8) / 8
+    return np.asarray(np.where(np.abs(places - on_faces) < 1e-9, on_faces, places))

@@ -33,11 +33,11 @@ FUNCTION int32_t bits_below(uint64_t word, int32_t bit) {
     return count_bits(word & (((uint64_t)1 << bit) - 1));
 }
 
-FUNCTION Axis new_axis(GLOBAL const double *params, int32_t index, double direction) {
+FUNCTION Axis new_axis(GLOBAL const double *params, int32_t index, double eye, double direction) {
     Axis axis;
     axis.trees = (int32_t)params[SHAPE + index];
     axis.mirrored = direction < -LEAST_SLOPE;
-    axis.eye = axis.mirrored ? axis.trees - params[EYE + index] : params[EYE + index];
+    axis.eye = axis.mirrored ? axis.trees - eye : eye;
     axis.slowness = 1 / fmax(fabs(direction), LEAST_SLOPE);
     return axis;
 }
@@ -67,12 +67,17 @@ FUNCTION Walk begin_walk(GLOBAL const double *params, GLOBAL const uint8_t *tree
     double x = params[RAYS] * u + params[RAYS + 1] * v + params[RAYS + 2];
     double y = params[RAYS + 3] * u + params[RAYS + 4] * v + params[RAYS + 5];
     double z = params[RAYS + 6] * u + params[RAYS + 7] * v + params[RAYS + 8];
+    GLOBAL const double *eye = params + EYE;
+    if (params[LISTED] != 0) {
+        eye = params + TABLE + 6 * pixel;
+        x = eye[3], y = eye[4], z = eye[5];
+    }
     double scale = 1 / sqrt(x * x + y * y + z * z);
 
     Walk walk;
-    walk.x = new_axis(params, 0, x * scale);
-    walk.y = new_axis(params, 1, y * scale);
-    walk.z = new_axis(params, 2, z * scale);
+    walk.x = new_axis(params, 0, eye[0], x * scale);
+    walk.y = new_axis(params, 1, eye[1], y * scale);
+    walk.z = new_axis(params, 2, eye[2], z * scale);
     walk.trees = trees;
     double entry = fmax(distance_to(walk.x, 0), distance_to(walk.y, 0));
     entry = fmax(fmax(entry, distance_to(walk.z, 0)), 0.0);

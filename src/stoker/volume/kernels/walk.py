@@ -15,11 +15,12 @@ from stoker.native.memory import address_of, pointer
 from stoker.native.simd import vectors
 from stoker.native.simd.vectors import Vector, any_below, maximum, minimum, where_below
 from stoker.volume.kernels import packets
-from stoker.volume.kernels.parameters import AXES, EYE, RAYS, SHAPE, STRIDES
+from stoker.volume.kernels.parameters import AXES, EYE, LISTED, RAYS, SHAPE, STRIDES, TABLE
 from stoker.volume.model.octrees import count_bits
 
-# A smaller component of a direction is rounding noise, and counts as this much upwards.
-LEAST_SLOPE = 1e-14
+# A smaller component of a direction is rounding noise, and counts as this much upwards. As a
+# power of two, it keeps `_distance` exact for rays that run along a face.
+LEAST_SLOPE = 2.0**-46
 
 # What the rays have gathered so far. The first vector is their visibility.
 State: TypeAlias = tuple[Vector, ...]
@@ -30,9 +31,10 @@ Visit: TypeAlias = Callable[[Any, Any, int, Vector, Vector], Any]
 class _Axis(NamedTuple):
     """A packet's rays and the grid of trees along one axis, mirrored so that the rays run up."""
 
-    eye: float
+    eye: Vector
     slope: Vector
     slowness: Vector  # How far a ray goes to advance by one tree.
+    lead: Vector  # How far it would have gone since the plane 0.
     trees: int
     offset: int  # In bytes, of the first tree, and from each to the next.
     step: int
@@ -46,18 +48,18 @@ def walk(
     """Visit the leaves that the rays meet. A ray ends once its visibility is below `hidden`."""
     columns, rows = packets.pixel_centres(params, packet)
     outer, middle, inner = int(params[AXES]), int(params[AXES + 1]), int(params[AXES + 2])
-    dx = _direction(params, outer, columns, rows)
-    dy = _direction(params, middle, columns, rows)
-    dz = _direction(params, inner, columns, rows)
+    eye_x, dx = _rays(params, packet, outer, columns, rows)
+    eye_y, dy = _rays(params, packet, middle, columns, rows)
+    eye_z, dz = _rays(params, packet, inner, columns, rows)
     scale = 1 / vectors.sqrt(dx * dx + dy * dy + dz * dz)
     dx, dy, dz = dx * scale, dy * scale, dz * scale
     octants = _bit_if_down(dx, outer) + _bit_if_down(dy, middle) + _bit_if_down(dz, inner)
     # Nearly always, all the rays point into the same octant.
     while any_below(octants, 8):
         mirror = int(vectors.least(octants))
-        x = _axis(params, outer, dx, mirror)
-        y = _axis(params, middle, dy, mirror)
-        z = _axis(params, inner, dz, mirror)
+        x = _axis(params, outer, eye_x, dx, mirror)
+        y = _axis(params, middle, eye_y, dy, mirror)
+        z = _axis(params, inner, eye_z, dz, mirror)
         near, far = vectors.splat(0.0), where_below(mirror, octants, 0.0, np.inf)
         octants = where_below(mirror, octants, octants, 8.0)
         near, far = _clip(x, 0, x.trees, near, far)
@@ -68,9 +70,16 @@ def walk(
 
 
 @inline_helper
-def _direction(params: Any, index: int, columns: Vector, rows: Vector) -> Vector:
+def _rays(
+    params: Any, packet: int, index: int, columns: Vector, rows: Vector
+) -> tuple[Vector, Vector]:
+    """Along one axis, where the rays start and their directions."""
+    if params[LISTED]:
+        starts = packets.read(params, packet, params, TABLE + index, 6)
+        return starts, packets.read(params, packet, params, TABLE + 3 + index, 6)
     at = RAYS + 3 * index
-    return params[at] * columns + params[at + 1] * rows + params[at + 2]
+    directions = params[at] * columns + params[at + 1] * rows + params[at + 2]
+    return vectors.splat(params[EYE + index]), directions
 
 
 @inline_helper
@@ -79,17 +88,18 @@ def _bit_if_down(direction: Vector, index: int) -> Vector:
 
 
 @inline_helper
-def _axis(params: Any, index: int, direction: Vector, mirror: int) -> _Axis:
-    trees, eye, step = int(params[SHAPE + index]), params[EYE + index], int(params[STRIDES + index])
+def _axis(params: Any, index: int, eye: Vector, direction: Vector, mirror: int) -> _Axis:
+    trees, step = int(params[SHAPE + index]), int(params[STRIDES + index])
     slope = maximum(maximum(direction, 0 - direction), LEAST_SLOPE)
+    slowness, offset = 1 / slope, 0
     if mirror >> index & 1:
-        return _Axis(trees - eye, slope, 1 / slope, trees, (trees - 1) * step, -step, 1 << index)
-    return _Axis(eye, slope, 1 / slope, trees, 0, step, 1 << index)
+        eye, offset, step = trees - eye, (trees - 1) * step, -step
+    return _Axis(eye, slope, slowness, eye * slowness, trees, offset, step, 1 << index)
 
 
 @inline_helper
 def _distance(axis: _Axis, plane: float) -> Vector:
-    return (plane - axis.eye) * axis.slowness
+    return plane * axis.slowness - axis.lead
 
 
 @inline_helper

@@ -10,13 +10,14 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.units import format_bytes
+from stoker.volume.model.appearances import Appearance
 
 BlockId: TypeAlias = tuple[int, int, int]
 
 MAX_LEVELS = 4
 MAX_CELLS = 2**31 - 1  # In one block: the format indexes cells with an int32.
 MAX_BLOCKS = 100_000
-WORKING_BYTES_PER_CELL = 72  # All the arrays and sums of an update, if no tree is split.
+WORKING_BYTES_PER_CELL = 72  # All the arrays and sums of a grey update, if no tree is split.
 
 # Within these limits, densities fit a float32 and float64 positions tell the leaves apart.
 _SIDES = 1e-12, 1e12
@@ -79,29 +80,25 @@ class ArrayKind(enum.Enum):
     ALPHA = "alpha"
     MIXTURES = "mixtures"  # Always 16 bits in memory, whatever the files hold.
     COUNTS = "counts"
-    SEEN = "seen"  # During an update: each cell's ray length, mean pixel, and density of that.
+    SEEN = "seen"  # During an update: each cell's ray length, and its mean pixel.
+    FITS = "fits"  # During an update: the density of that mean pixel in each cell.
 
 
 SAVED_KINDS = (ArrayKind.TREES, ArrayKind.ALPHA, ArrayKind.MIXTURES, ArrayKind.COUNTS)
 
 
 def array_layout(
-    kind: ArrayKind, block: Block, cells: int
+    kind: ArrayKind, block: Block, cells: int, appearance: Appearance
 ) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """The shape and dtype in memory of one of a block's arrays."""
     match kind:
         case ArrayKind.TREES:
             return (tree_count(block), 16), np.dtype(np.uint8)
-        case ArrayKind.ALPHA:
+        case ArrayKind.ALPHA | ArrayKind.FITS:
             return (cells,), np.dtype(np.float32)
         case ArrayKind.MIXTURES:
             return (cells, 8), np.dtype(np.uint16)
         case ArrayKind.COUNTS:
-            return (cells, 4), np.dtype(np.uint16)
+            return (cells, appearance.counts), np.dtype(np.uint16)
         case ArrayKind.SEEN:
-            return (cells, 3), np.dtype(np.float32)
-
-
-def array_nbytes(kind: ArrayKind, block: Block, cells: int) -> int:
-    shape, dtype = array_layout(kind, block, cells)
-    return math.prod(shape) * dtype.itemsize
+            return (cells, appearance.sums), np.dtype(np.float32)

@@ -12,12 +12,15 @@ from stoker.volume.model.blocks import ArrayKind, Block, excess
 Contents: TypeAlias = dict[ArrayKind, Array]
 
 
-def refine(block: Block, contents: Contents, threshold: float) -> tuple[Contents, int]:
-    """Split each leaf whose optical depth exceeds `threshold`. Also returns how many did."""
+def refine(block: Block, contents: Contents, threshold: float, levels: int) -> tuple[Contents, int]:
+    """Split each leaf whose optical depth exceeds `threshold`, down to at most `levels`.
+
+    Also returns how many did.
+    """
     alpha = contents[ArrayKind.ALPHA]
     tree, node, first_child = octrees.nodes(contents[ArrayKind.TREES], len(alpha))
     sides = octrees.sides(block, node)
-    may_split = (first_child == 0) & (octrees.DEPTHS[node] < block.levels - 1)
+    may_split = (first_child == 0) & (octrees.DEPTHS[node] < min(levels, block.levels) - 1)
     parents = np.flatnonzero(may_split & (alpha * sides > threshold))
     if not len(parents):
         return contents, 0

@@ -1,6 +1,5 @@
 """The order in which rays meet blocks, and the pixels that each block covers."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -10,13 +9,11 @@ import numpy as np
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.volume.model.blocks import Block
-from stoker.volume.photos.cameras import Camera, project, unprojection
+from stoker.volume.photos.sightlines import Sightlines
 
-_CORNERS = np.array(list(itertools.product((False, True), repeat=3)))
-_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 _DEEPEST = 200  # Slabs within slabs, well short of the recursion limit.
 
-# Blocks that no plane separates. They may hide each other in a cycle, so each ray orders them.
+# Blocks that may hide each other in a cycle, so that each ray orders them for itself.
 Group: TypeAlias = list[Block]
 
 
@@ -54,36 +51,26 @@ class Partition:
         self._slack = min(rounding, min(block.side for block in blocks) / 4)
         self._root = self._divide(np.arange(len(blocks)), 0)
 
-    def near_to_far(self, eye: Array) -> list[Group]:
-        """Every block, such that no ray from `eye` meets a later group before an earlier one."""
+    def near_to_far(self, lines: Sightlines) -> list[Group]:
+        """Every block, such that no ray meets a later group before an earlier one."""
         groups: list[Group] = []
         pending = [self._root]
         while pending:
             node = pending.pop()
-            if isinstance(node, _Slabs):
-                home = int(np.searchsorted(node.planes, eye[node.axis], side="right"))
-                places = sorted(range(len(node.members)), key=lambda at: -abs(at - home))
-                pending += (node.members[at] for at in places)
-            else:
+            if not isinstance(node, _Slabs):
                 groups.append(node)
+                continue
+            upwards, downwards = lines.crossings(node.axis, node.planes)
+            if (upwards & downwards).any():
+                groups.append(_blocks_of(node))
+            else:
+                turns = np.cumsum([0, *np.where(downwards, -1, 1)])
+                pending += (node.members[at] for at in np.argsort(-turns, kind="stable"))
         return groups
 
-    def rects(self, camera: Camera) -> dict[Block, Rect]:
+    def rects(self, lines: Sightlines) -> dict[Block, Rect]:
         """The pixels that may see each block, for the blocks that any may see."""
-        corners = project(camera, np.where(_CORNERS, self.uppers[:, None], self.lowers[:, None]))
-        # Only what is in front of the camera projects, so edges are cut just short of it.
-        near = 1e-9 * np.ptp(corners[..., 2], axis=1)[:, None]
-        start, end = corners[:, _EDGES[:, 0]], corners[:, _EDGES[:, 1]]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            along = (near - start[..., 2]) / (end[..., 2] - start[..., 2])
-            cuts = start + along[..., None] * (end - start)
-            pixels = np.hstack(
-                [corners[..., :2] / corners[..., 2:], cuts[..., :2] / near[..., None]]
-            )
-        valid = np.hstack([corners[..., 2] >= near, (along >= 0) & (along <= 1)])[..., None]
-        size = camera.width, camera.height
-        first = np.floor(np.where(valid, pixels, np.inf).min(axis=1).clip(0, size)).astype(int)
-        last = np.ceil(np.where(valid, pixels, -np.inf).max(axis=1).clip(0, size)).astype(int)
+        first, last = lines.extents(self.lowers, self.uppers)
         return {
             block: Rect(*rect)
             for block, rect in zip(self._blocks, np.c_[first, last - first].tolist(), strict=True)
@@ -112,12 +99,16 @@ class Partition:
                 raise ConfigError("blocks {} and {} overlap".format(*ids))
 
 
-def midway_distances(block: Block, camera: Camera) -> Array:
+def _blocks_of(node: _Slabs | Group) -> Group:
+    if isinstance(node, _Slabs):
+        return [block for member in node.members for block in _blocks_of(member)]
+    return node
+
+
+def midway_distances(block: Block, lines: Sightlines) -> Array:
     """For each pixel, how far along its ray the middle of its passage through `block` is."""
-    rows, columns = np.indices((camera.height, camera.width)) + 0.5
-    directions = np.dstack([columns, rows, np.ones_like(rows)]) @ unprojection(camera).T
-    directions[directions == 0] = 1e-30
-    planes = (np.array([block.lower, block.upper]) - camera.centre)[:, None, None] / directions
+    directions = np.where(lines.directions == 0, 1e-30, lines.directions)
+    planes = (np.array([block.lower, block.upper])[:, None, None] - lines.starts) / directions
     entry = planes.min(axis=0).max(axis=-1).clip(min=0)
     middles: Array = (entry + planes.max(axis=0).min(axis=-1)) / 2
     return middles

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.units import parse_count
-from stoker.volume.arguments import parse_array, parse_point, parse_positive
+from stoker.volume.arguments import parse_array, parse_point, parse_points, parse_positive
 
 MAX_PIXELS = 2**28
 
@@ -41,10 +41,8 @@ class Camera:
         object.__setattr__(self, "K", intrinsics)
         object.__setattr__(self, "R", rotation)
         object.__setattr__(self, "t", parse_point(t, "t"))
-        object.__setattr__(self, "width", parse_count(width, "width"))
-        object.__setattr__(self, "height", parse_count(height, "height"))
-        if self.width * self.height > MAX_PIXELS:
-            raise ConfigError(f"an image has at most {MAX_PIXELS} pixels, not {width}x{height}")
+        for name, pixels in zip(("width", "height"), parse_size(width, height), strict=True):
+            object.__setattr__(self, name, pixels)
 
     @classmethod
     def look_at(
@@ -77,15 +75,36 @@ class Camera:
         """Where the camera stands."""
         return np.linalg.solve(self.R, -self.t)
 
+    def project(self, points: ArrayLike) -> Array:
+        """The column and the row at which each point appears; NaN if it is behind the camera."""
+        pixels = project(self, parse_points(points))
+        return pixels[..., :2] / np.where(pixels[..., 2:] > 0, pixels[..., 2:], np.nan)
+
     def resized(self, width: int, height: int) -> Self:
         """The same view on another grid of pixels."""
         stretch = np.diag([width / self.width, height / self.height, 1])
         return type(self)(stretch @ self.K, self.R, self.t, width, height)
 
 
+def parse_size(width: int, height: int) -> tuple[int, int]:
+    width, height = parse_count(width, "width"), parse_count(height, "height")
+    if width * height > MAX_PIXELS:
+        raise ConfigError(f"an image has at most {MAX_PIXELS} pixels, not {width}x{height}")
+    return width, height
+
+
+def pixel_centres(width: int, height: int) -> Array:
+    """An image of each pixel's column and row."""
+    return np.dstack(np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5))
+
+
+def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
+    sides = np.rint(parse_positive(scale, "scale") * np.array([width, height]))
+    return parse_size(*map(int, sides.clip(1, MAX_PIXELS + 1)))
+
+
 def scaled(camera: Camera, scale: float) -> Camera:
-    sides = np.rint(parse_positive(scale, "scale") * np.array([camera.width, camera.height]))
-    return camera.resized(*map(int, sides.clip(1, MAX_PIXELS + 1)))
+    return camera.resized(*scaled_size(camera.width, camera.height, scale))
 
 
 def project(camera: Camera, points: Array) -> Array:

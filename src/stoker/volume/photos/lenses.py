@@ -21,7 +21,10 @@ _MASKED = -1.0
 
 
 def undistort(image: Array, camera: Camera, lens: Mapping[str, float]) -> Array:
-    """What `camera` would see through a perfect lens. Pixels with no source are masked."""
+    """What `camera` would see through a perfect lens, in each of the image's channels.
+
+    Pixels with no source are masked.
+    """
     k1, k2, k3, k4, k5, k6, p1, p2 = coefficients = [lens.get(name, 0) for name in _COEFFICIENTS]
     if not any(coefficients):
         return image
@@ -49,9 +52,10 @@ def undistort(image: Array, camera: Camera, lens: Mapping[str, float]) -> Array:
 
 def _sample(image: Array, columns: Array, rows: Array) -> Array:
     """Bilinear interpolation, masked wherever it would use a masked pixel."""
-    padded = np.pad(np.where(image < 0, np.nan, image), 1, mode="edge")
+    padded = np.pad(np.where(image < 0, np.nan, image), [(1, 1), (1, 1), (0, 0)], mode="edge")
     (left, right_share), (top, lower_share) = np.divmod(columns + 1, 1), np.divmod(rows + 1, 1)
     left, top = left.astype(int), top.astype(int)
+    right_share, lower_share = right_share[:, None], lower_share[:, None]
     upper = padded[top, left] * (1 - right_share) + padded[top, left + 1] * right_share
     lower = padded[top + 1, left] * (1 - right_share) + padded[top + 1, left + 1] * right_share
     blend: Array = upper * (1 - lower_share) + lower * lower_share

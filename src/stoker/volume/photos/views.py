@@ -4,7 +4,9 @@ import contextlib
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,36 +16,54 @@ from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.prefetch.pool import Pool, usable_cores
 from stoker.volume.arguments import parse_positive
-from stoker.volume.photos.calibration import Shot, read_shots
-from stoker.volume.photos.cameras import Camera, scaled
+from stoker.volume.photos import pixels
+from stoker.volume.photos.calibration import read_shots
+from stoker.volume.photos.calibration.shots import Shot, find_mask, find_photo
+from stoker.volume.photos.cameras import Camera, scaled, scaled_size
 from stoker.volume.photos.lenses import undistort
+from stoker.volume.photos.sightlines import AnyCamera
 
-_GREY_OF_RGB = np.array([0.2125, 0.7154, 0.0721], np.float32)
+# Cut-outs are transparent over more than these shares of their borders, and of their pixels.
+_CUT_OUT_BORDER, _CUT_OUT_AREA = 0.6, 0.25
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
 class View:
-    """A photograph as float32 grey values from 0 to 1, in which negative pixels are masked.
+    """A photograph as float32 from 0 to 1, grey or with `colour` RGB. Negative pixels are masked.
 
-    `image` may also be RGB or RGBA, uint8 or uint16, or a Pillow image. Transparency masks.
+    `image` may be grey, RGB or RGBA, float, uint8 or uint16, or a Pillow image. Its `transparent`
+    pixels are "unknown", and so masked, or "empty": nothing stands in their way. Then the view
+    keeps the opacities as `alpha`, and its `image` is on black.
     """
 
     name: str
-    camera: Camera
+    camera: AnyCamera
     image: Array
+    alpha: Array | None
 
-    def __init__(self, name: str, camera: Camera, image: ArrayLike | Image.Image) -> None:
-        if not isinstance(camera, Camera):
+    def __init__(
+        self,
+        name: str,
+        camera: AnyCamera,
+        image: ArrayLike | Image.Image,
+        *,
+        colour: bool = False,
+        transparent: str = "unknown",
+    ) -> None:
+        if not isinstance(camera, AnyCamera):
             raise ConfigError(f"view {name} needs a Camera, not a {type(camera).__name__}")
-        grey = _to_grey(_pixels(image), name)
-        if grey.shape != (camera.height, camera.width):
+        _require_choice(transparent, ("unknown", "empty"))
+        values, alpha = _apply(*pixels.split(image, name, colour), transparent)
+        if values.shape[:2] != (camera.height, camera.width):
             raise ConfigError(
-                f"the image of view {name} has the shape {grey.shape}, but its camera has "
+                f"the image of view {name} has the shape {values.shape}, but its camera has "
                 f"{camera.height} rows and {camera.width} columns"
             )
-        object.__setattr__(self, "name", name)
-        object.__setattr__(self, "camera", camera)
-        object.__setattr__(self, "image", grey)
+        vars(self).update(name=name, camera=camera, image=values, alpha=alpha)
+
+    @property
+    def colour(self) -> bool:
+        return self.image.ndim == 3
 
 
 def read_views(
@@ -51,118 +71,128 @@ def read_views(
     scale: float = 1.0,
     *,
     images: str | os.PathLike[str] | None = None,
+    colour: bool = False,
+    masks: str | os.PathLike[str] | None = None,
+    transparent: str = "unknown",
 ) -> list[View]:
-    """The views in a Middlebury parameter file or a COLMAP text model, or in a folder with one.
+    """The views in a COLMAP model, a transforms.json or a Middlebury file, or in a folder with one.
 
     The photographs are resized by `scale`. They are looked for in `images`, or else where each
-    format usually has them.
+    format usually has them. They are transparent where their files in `masks` are black.
+    `transparent` is as for `View`, or "auto": "empty" for cut-outs, and otherwise "unknown".
     """
     scale = parse_positive(scale, "scale")
-    readers = [
-        functools.partial(_read_view, shot, _find_photo(shot, images), scale)
-        for shot in read_shots(Path(path))
-    ]
-    with contextlib.closing(Pool(usable_cores())) as pool:
-        return list(pool.ordered(readers, ahead=pool.threads))
+    _require_choice(transparent, ("unknown", "empty", "auto"))
+    shots = read_shots(Path(path))
+    files = [(shot, find_photo(shot, images), find_mask(shot, masks)) for shot in shots]
+
+    def read(meaning: str) -> list[View]:
+        readers = [functools.partial(_read_view, *one, scale, colour, meaning) for one in files]
+        with contextlib.closing(Pool(usable_cores())) as pool:
+            return list(pool.ordered(readers, ahead=pool.threads))
+
+    if transparent != "auto":
+        return read(transparent)
+    views = read("empty")
+    is_opaque = all(view.alpha is None for view in views)
+    return views if is_opaque or _are_cut_outs(views) else read("unknown")
 
 
 def read_view(
-    path: Path, name: str | None, scale: float, *, images: Path | None, photo: Path | None = None
+    path: Path,
+    name: str | None,
+    scale: float,
+    *,
+    images: Path | None,
+    photo: Path | None = None,
+    colour: bool = False,
 ) -> View:
     """The view called `name`, or the first. `photo` is another photograph by the same camera."""
     shots = read_shots(path)
-    shot = next((shot for shot in shots if name in (None, shot.name)), None)
-    if shot is None:
-        raise ConfigError(f"{path} has no view {name}; its first is called {shots[0].name}")
-    if photo and not shot.sized:
+    shot = shots[0 if name is None else place_of(name, [shot.name for shot in shots], path)]
+    if photo is None:
+        return _read_view(shot, find_photo(shot, images), shot.mask, scale, colour, "unknown")
+    if shot.size is None:
         # Only the listed photograph can tell for which size the camera was calibrated.
-        camera = _read_view(shot, _find_photo(shot, images), 1).camera
-        shot = dataclasses.replace(shot, camera=camera, sized=True)
-    return _read_view(shot, photo or _find_photo(shot, images), scale)
+        height, width = pixels.read_photo(find_photo(shot, images), colour=False)[0].shape
+        shot = dataclasses.replace(shot, size=(width, height))
+    return _read_view(shot, photo, None, scale, colour, "unknown")
+
+
+def place_of(name: str, names: Sequence[str], source: Path) -> int:
+    """Which of `names` is meant by one, or by its file's name, with or without the extension."""
+    for spellings in names, [Path(n).name for n in names], [Path(n).stem for n in names]:
+        if name in spellings and (spellings is names or spellings.count(name) == 1):
+            return spellings.index(name)
+    raise ConfigError(f"{source} has no view {name}; its first is called {names[0]}")
 
 
 def shrunk(view: View, scale: float) -> View:
     if scale == 1:
         return view
-    camera = scaled(view.camera, scale)
-    return View(view.name, camera, _resized(view.image, camera))
-
-
-def require_greys(grey: Array, name: str) -> None:
-    # Rounding may leave white just above 1.
-    if not (grey <= 1.001).all():
-        raise ConfigError(f"the image of {name} must stay between 0 and 1, but has {grey.max()}")
-
-
-def _find_photo(shot: Shot, images: str | os.PathLike[str] | None) -> Path:
-    folders = shot.folders if images is None else [Path(images)]
-    for folder in folders:
-        if (path := folder / shot.name.replace("\\", "/")).is_file():
-            return path
-    raise DataError(
-        f"the photograph {shot.name} is not in {' or '.join(map(str, folders))}; "
-        "name its folder with the images option"
+    size = scaled_size(view.camera.width, view.camera.height, scale)
+    alpha = None if view.alpha is None else pixels.resized(view.alpha, *size)
+    return assembled(
+        view.name, view.camera.resized(*size), pixels.resized(view.image, *size), alpha
     )
 
 
-def _read_view(shot: Shot, path: Path, scale: float) -> View:
-    grey, camera = _read_grey(path), shot.camera
-    height, width = grey.shape
-    if shot.sized:
-        _require_same_shape(grey, camera, path)
-    else:
-        camera = Camera(camera.K, camera.R, camera.t, width, height)
-    camera = scaled(camera.resized(width, height), scale)
-    return View(shot.name, camera, undistort(_resized(grey, camera), camera, shot.lens))
+def assembled(name: str, camera: AnyCamera, image: Array, alpha: Array | None) -> View:
+    """A view of an image that is already on black."""
+    view = View(name, camera, image, colour=image.ndim == 3)
+    vars(view)["alpha"] = None if alpha is None else alpha.clip(0, 1)
+    return view
 
 
-def _require_same_shape(grey: Array, camera: Camera, path: Path) -> None:
-    """The sizes may differ by one factor, and by rounding to whole pixels."""
-    height, width = grey.shape
-    skew = abs(width * camera.height - height * camera.width)
-    if skew > max(width + height, camera.width + camera.height) / 2:
-        raise DataError(
-            f"{path} has {width}x{height} pixels, but its camera was calibrated for "
-            f"{camera.width}x{camera.height}"
+def pinholes(views: Sequence[View]) -> list[Camera]:
+    """The cameras of views that were read from files."""
+    return [cast(Camera, view.camera) for view in views]
+
+
+def borders(image: Array) -> Array:
+    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+
+
+def _require_choice(transparent: str, choices: Sequence[str]) -> None:
+    if not isinstance(transparent, str) or transparent not in choices:
+        raise ConfigError(
+            f"transparent must be {' or '.join(map(repr, choices))}, not {transparent!r}"
         )
 
 
-def _read_grey(path: Path) -> Array:
-    """As stored, since calibration ignores EXIF orientation."""
-    try:
-        with Image.open(path) as photo:
-            return _to_grey(_pixels(photo), str(path))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as cause:
-        raise DataError(f"cannot read the photograph {path}: {cause}") from cause
+def _apply(image: Array, alpha: Array | None, transparent: str) -> tuple[Array, Array | None]:
+    if alpha is None:
+        return image, None
+    if transparent == "unknown":
+        return np.where(pixels.per_pixel(alpha, image) < 0.5, -1, image), None
+    return np.where(image < 0, image, image * pixels.per_pixel(alpha, image)), alpha
 
 
-def _pixels(image: ArrayLike | Image.Image) -> Array:
-    if not isinstance(image, Image.Image):
-        return np.asarray(image)
-    if image.mode == "I":  # As Pillow opens a 16-bit PGM.
-        return np.asarray(image, np.float32) / 65535
-    is_deep = image.mode.startswith(("I", "F"))  # Pillow's conversion would clip these.
-    return np.asarray(image if is_deep else image.convert("RGBA"))
+def _are_cut_outs(views: Sequence[View]) -> bool:
+    alphas = [view.alpha for view in views if view.alpha is not None]
+    border = np.mean([np.mean(borders(alpha) < 0.5) for alpha in alphas])
+    area = np.mean([np.mean(alpha < 0.5) for alpha in alphas])
+    return bool(border > _CUT_OUT_BORDER and area > _CUT_OUT_AREA)
 
 
-def _to_grey(pixels: Array, name: str) -> Array:
-    if pixels.dtype.kind == "u" and pixels.dtype.itemsize <= 2:
-        grey = pixels / np.float32(np.iinfo(pixels.dtype).max)
-    elif pixels.dtype.kind == "f":
-        grey = pixels.astype(np.float32)
-    else:
-        raise ConfigError(f"the image of {name} must be uint8, uint16 or float, not {pixels.dtype}")
-    if grey.ndim == 3 and grey.shape[2] == 3:
-        grey = grey @ _GREY_OF_RGB
-    elif grey.ndim == 3 and grey.shape[2] == 4:
-        grey = np.where(grey[..., 3] < 0.5, -1, grey[..., :3] @ _GREY_OF_RGB)
-    require_greys(grey, name)
-    clipped: Array = grey.clip(-1, 1)
-    return clipped
-
-
-def _resized(grey: Array, camera: Camera) -> Array:
-    """Averaged over each new pixel's area, and masked where that touches a masked pixel."""
-    photo = Image.fromarray(np.where(grey < 0, np.float32(np.nan), grey))
-    resized = np.asarray(photo.resize((camera.width, camera.height), Image.Resampling.BOX))
-    return np.where(np.isnan(resized), -1, resized)
+def _read_view(
+    shot: Shot, path: Path, mask: Path | None, scale: float, colour: bool, transparent: str
+) -> View:
+    image, alpha = pixels.read_photo(path, colour)
+    height, width = image.shape[:2]
+    if mask:
+        kept = pixels.read_mask(mask)
+        if kept.shape != (height, width):
+            raise DataError(
+                f"the mask {mask} has {kept.shape[1]}x{kept.shape[0]} pixels, but its photograph "
+                f"{path} has {width}x{height}"
+            )
+        alpha = kept if alpha is None else kept * alpha
+    image, alpha = _apply(image, alpha, transparent)
+    camera = scaled(shot.camera_for(path, width, height), scale)
+    layers = np.dstack([image] if alpha is None else [image, alpha])
+    layers = undistort(pixels.resized(layers, camera.width, camera.height), camera, shot.lens)
+    image = layers[..., :3] if colour else layers[..., 0]
+    if alpha is not None:
+        alpha = np.where(layers[..., -1] < 0, 1, layers[..., -1])
+    return assembled(shot.name, camera, image, alpha)

@@ -7,7 +7,7 @@ from stoker.devices.buffer import Buffer
 from stoker.devices.protocol import Device
 from stoker.prefetch.cache import Cache
 from stoker.volume.files.block_files import BlockFiles
-from stoker.volume.model.blocks import ArrayKind, Block, array_layout
+from stoker.volume.model.blocks import ArrayKind, Block
 
 Key: TypeAlias = tuple[Block, ArrayKind]
 
@@ -78,7 +78,7 @@ class BlockCache:
 
     def _pin(self, block: Block, kind: ArrayKind, load: bool) -> Buffer:
         def make() -> Buffer:
-            buffer = Buffer(self._device, *array_layout(kind, block, self._files.cells(block)))
+            buffer = Buffer(self._device, *self._files.layout(block, kind))
             if load:
                 start = time.perf_counter()
                 self._files.read(block, kind, buffer.write_host())

@@ -5,7 +5,7 @@ import numpy as np
 from stoker.fields import Array
 from stoker.volume.model.blocks import Block, BlockId
 from stoker.volume.model.visibility import Group, Rect
-from stoker.volume.photos.cameras import Camera
+from stoker.volume.photos.sightlines import Sightlines
 from stoker.volume.scene import find_block
 from stoker.volume.tracing import folding
 from stoker.volume.tracing.folding import Tile
@@ -19,26 +19,26 @@ class Rays:
     """
 
     def __init__(
-        self, camera: Camera, image: Array, norm: Array, traced: list[tuple[Group, list[Tile]]]
+        self, lines: Sightlines, image: Array, norm: Array, traced: list[tuple[Group, list[Tile]]]
     ) -> None:
         self.pre, self.vis = _split(image)
         self.norm = norm.astype(np.float32)
-        self._camera = camera
+        self._lines = lines
         self._traced = traced
 
     def prefix(self, block: Block | BlockId) -> tuple[Array, Array]:
         """The pre and vis images of all that is folded before `block`."""
         block = find_block({b.id: b for group, _ in self._traced for b in group}, block)
-        image = folding.blank(self._camera)
+        image = folding.blank(self._lines)
         for group, tiles in self._traced:
             if block in group:
                 break
-            folding.fold(image, tiles, self._camera)
+            folding.fold(image, tiles, self._lines)
         unseen = Tile(block, Rect(0, 0, 0, 0), np.empty((0, 0, 2)))
         own = next((tile for tile in tiles if tile.block == block), unseen)
         peers = [tile for tile in tiles if tile is not own]
         prefixes: dict[Block, Array] = {}
-        folding.fold(image, [folding.widened(own, self._camera), *peers], self._camera, prefixes)
+        folding.fold(image, [folding.widened(own, self._lines), *peers], self._lines, prefixes)
         return _split(prefixes[block])
 
 

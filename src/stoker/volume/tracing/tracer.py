@@ -1,7 +1,6 @@
 """Tracing a scene on any number of devices."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self
@@ -14,31 +13,35 @@ from stoker.errors import ConfigError, StokerError
 from stoker.fields import Array
 from stoker.prefetch.pool import usable_cores
 from stoker.units import parse_bytes, parse_count
+from stoker.volume import viewpoints
 from stoker.volume.arguments import parse_probability
 from stoker.volume.files.block_files import BlockFiles
 from stoker.volume.model import refining
-from stoker.volume.model.blocks import SAVED_KINDS, Block, optical_depth
+from stoker.volume.model.blocks import MAX_LEVELS, SAVED_KINDS, Block, optical_depth
 from stoker.volume.model.refining import Contents
-from stoker.volume.photos.cameras import Camera
-from stoker.volume.photos.views import View, require_greys
+from stoker.volume.photos.pixels import is_masked, per_pixel, require_range
+from stoker.volume.photos.sightlines import AnyCamera, Sightlines, sightlines
+from stoker.volume.photos.views import View
 from stoker.volume.scene import Scene
-from stoker.volume.tracing import folding
-from stoker.volume.tracing.backgrounds import UNIFORM, Density, parse_background
+from stoker.volume.tracing import change, folding
+from stoker.volume.tracing.backgrounds import STRAY_DENSITY, Density, parse_background
 from stoker.volume.tracing.passes import CameraPasses
 from stoker.volume.tracing.rays import Rays
 from stoker.volume.tracing.workers import DeviceStats, DeviceWorkers
 
 # Where more of a ray than this meets an unknown background, the scene cannot judge the pixel.
 _MOST_VIS_TO_JUDGE = 0.2
+# The background's density at a pixel that is known to be empty, for grey and for colour.
+_EMPTY_DENSITY = {False: 100.0, True: 10_000.0}
 
 
 class Tracer:
     """A ray tracer that updates a scene from photographs, and makes images of it.
 
     Each of `devices` keeps up to `memory` of the scene's blocks. `background` is what rays see
-    beyond the scene: "uniform" (anything), "black", "white", or a function from an array of grey
-    values to their probability densities. `threads` is for each "cpu" device; by default they
-    share the cores.
+    beyond the scene: "uniform" (anything), "black", "white", "learned" (by direction), or a
+    function from an image to its pixels' probability densities. By default it is the one that the
+    scene last learned with. `threads` is for each "cpu" device; by default they share the cores.
     """
 
     def __init__(
@@ -47,7 +50,7 @@ class Tracer:
         devices: Sequence[str | Device] | str | Device = ("cpu",),
         *,
         memory: int | str = "1GB",
-        background: str | Density = "uniform",
+        background: str | Density | None = None,
         threads: int | None = None,
     ) -> None:
         _require(scene, Scene)
@@ -59,7 +62,7 @@ class Tracer:
         if threads is None:
             threads = max(usable_cores() // max(hosts, 1), 1)
         self._scene = scene
-        self._background = parse_background(background)
+        self._background = parse_background(background, scene)
         budget, threads = parse_bytes(memory, "memory"), parse_count(threads, "threads")
         self._workers = DeviceWorkers(scene._files, found, budget, threads)
         self._workers.deal(scene.blocks)
@@ -74,32 +77,29 @@ class Tracer:
 
     def pre_vis(self, view: View) -> Rays:
         """How well the scene explains each pixel of a photograph. The scene stays as it is."""
-        _require_view(view)
+        self._require_view(view)
         with self._passes(view.camera) as passes:
-            image, tiles = passes.pre_vis(view.image)
-        norm = _with_background(self._background.density(view.image), image)
-        return Rays(view.camera, image, norm, list(zip(passes.groups, tiles, strict=True)))
+            photo, behind = self._with_background(view, passes.lines)
+            image, tiles = passes.pre_vis(photo)
+        traced = list(zip(passes.groups, tiles, strict=True))
+        return Rays(passes.lines, image, _norm(image, behind), traced)
 
     def update(self, view: View) -> None:
         """Revise the density and the appearance of each cell that a photograph sees."""
-        _require_view(view)
-        norm_of = functools.partial(_with_background, self._background.density(view.image))
-        with self._passes(view.camera) as passes:
-            passes.update(view.image, norm_of)
+        self._update(view, None)
 
-    def render(self, camera: Camera) -> Array:
-        """The expected grey value of each pixel, as float32."""
-        with self._passes(camera) as passes:
-            return folding.over_backdrop(passes.render(), self._background.grey)
+    def render(self, camera: AnyCamera) -> Array:
+        """The expected grey value or RGB of each pixel, as float32."""
+        return self._render(camera)[0]
 
-    def depth(self, camera: Camera) -> Array:
+    def depth(self, camera: AnyCamera) -> Array:
         """The expected distance along each ray, as float32.
 
         A ray that passes through counts as stopping where it leaves, and one that misses as 0.
         """
         return self._depth_moments(camera)[0].astype(np.float32)
 
-    def depth_variance(self, camera: Camera) -> Array:
+    def depth_variance(self, camera: AnyCamera) -> Array:
         """The variance of that distance."""
         mean, square = self._depth_moments(camera)
         variance: Array = (square - mean**2).clip(min=0)
@@ -110,24 +110,26 @@ class Tracer:
 
         `weighted` lowers the score where the scene is unsure of its own expected image.
         """
-        _require_view(view)
-        density, vis = self._explain(view.camera, view.image)
-        score: Array = 1 / (1 + density)
+        self._require_view(view)
+        expected = self.render(view.camera)
+        density, vis = self._explain(view)
+        score = change.score(density, self._photo(view), expected)
         if weighted:
-            confidence, _ = self._explain(view.camera, self.render(view.camera))
+            sure = View(view.name, view.camera, expected, colour=self._scene.colour)
+            confidence, _ = self._explain(sure)
             score *= confidence / (1 + confidence)
-        if self._background is UNIFORM:
+        if self._background.name == "uniform":
             score[vis > _MOST_VIS_TO_JUDGE] = 0
-        score[view.image < 0] = 0
         return score.astype(np.float32)
 
     def refine(self, threshold: float = 0.3) -> int:
         """Split each leaf that is more opaque than `threshold`, and say how many were."""
-        return self._reshape(refining.refine, threshold)
+        return self._refine(threshold, MAX_LEVELS)
 
     def merge(self, threshold: float = 0.3) -> int:
         """Join eight leaves wherever all are less opaque than `threshold`, and say how often."""
-        return self._reshape(refining.merge, threshold)
+        limit = _optical_depth(threshold)
+        return self._reshape(lambda block, contents: refining.merge(block, contents, limit))
 
     def stats(self) -> list[DeviceStats]:
         """Each device's time spent computing and transferring, and the bytes that it moved."""
@@ -145,29 +147,76 @@ class Tracer:
             finally:
                 self._workers.close()
 
-    def _depth_moments(self, camera: Camera) -> tuple[Array, Array]:
+    def _depth_moments(self, camera: AnyCamera) -> tuple[Array, Array]:
         with self._passes(camera) as passes:
             mean, vis, square, leaving = np.moveaxis(passes.depth(), -1, 0)
         return mean + vis * leaving, square + vis * leaving**2
 
-    def _explain(self, camera: Camera, photo: Array) -> tuple[Array, Array]:
-        """The density of each pixel, under the scene and any known background; and its vis."""
-        behind = 0.0 if self._background is UNIFORM else self._background.density(photo)
-        with self._passes(camera) as passes:
-            image = passes.explain(photo)
-        return _with_background(behind, image), image[..., 1]
+    def _update(self, view: View, solid: Array | None) -> None:
+        """`solid` marks pixels that are known not to be background."""
+        self._require_view(view)
+        with self._passes(view.camera) as passes:
+            photo, behind = self._with_background(view, passes.lines)
+            if solid is not None:
+                behind = np.where(solid, STRAY_DENSITY, 1) * behind
+            known = ~is_masked(photo)
+            image = passes.update(photo, lambda image: known * _norm(image, behind))
+            self._background.learn(passes.lines, view, image, behind)
+            self._background.note_in(self._scene)
+            viewpoints.note(self._scene, passes.lines)
 
-    def _reshape(
-        self, reshape: Callable[[Block, Contents, float], tuple[Contents, int]], threshold: float
-    ) -> int:
-        limit = optical_depth(parse_probability(threshold, "threshold"))
+    def _render(self, camera: AnyCamera) -> tuple[Array, Array]:
+        """The picture, and each ray's chance of passing through the scene."""
+        with self._passes(camera) as passes:
+            image, backdrop = passes.render(), self._background.picture(passes.lines)
+        return folding.over_backdrop(image, backdrop), image[..., 1]
+
+    def _photo(self, view: View) -> Array:
+        """The image that `render` should give for a view."""
+        if view.alpha is None:
+            return view.image
+        lines = sightlines(view.camera, self._scene.lower, self._scene.upper)
+        return self._with_background(view, lines)[0]
+
+    def _explain(self, view: View) -> tuple[Array, Array]:
+        """The density of each pixel, under the scene and any known background; and its vis."""
+        with self._passes(view.camera) as passes:
+            photo, behind = self._with_background(view, passes.lines)
+            image = passes.explain(photo)
+        return _norm(image, 0.0 if self._background.name == "uniform" else behind), image[..., 1]
+
+    def _with_background(self, view: View, lines: Sightlines) -> tuple[Array, Array]:
+        """The photograph with the background in its empty pixels, and that one's densities."""
+        if view.alpha is None:
+            return view.image, self._background.density(lines, view.image)
+        empty = 1 - view.alpha
+        photo = view.image + per_pixel(empty, view.image) * self._background.picture(lines)
+        behind = STRAY_DENSITY**view.alpha * _EMPTY_DENSITY[self._scene.colour] ** empty
+        return np.where(view.image < 0, -1, photo.clip(max=1)).astype(np.float32), behind
+
+    def _require_view(self, view: View) -> None:
+        _require(view, View)
+        require_range(view.image, view.name)  # It may have been painted on since it was made.
+        if view.colour != self._scene.colour:
+            kinds = "grey", "in colour"
+            raise ConfigError(
+                f"view {view.name} is {kinds[view.colour]}, but the scene is "
+                f"{kinds[self._scene.colour]}; give both the same colour="
+            )
+
+    def _refine(self, threshold: float, levels: int) -> int:
+        limit = _optical_depth(threshold)
+        return self._reshape(lambda block, cells: refining.refine(block, cells, limit, levels))
+
+    def _reshape(self, reshape: Callable[[Block, Contents], tuple[Contents, int]]) -> int:
+        """Replace each block's contents, if the count that comes with them is not 0."""
         total = 0
         with self._holding() as files:
             for cache in self._workers.caches:
                 cache.clear()
             for block in self._scene.blocks:
                 before = {kind: files.read(block, kind) for kind in SAVED_KINDS}
-                after, count = reshape(block, before, limit)
+                after, count = reshape(block, before)
                 if count:
                     files.write(block, after)
                 total += count
@@ -175,10 +224,10 @@ class Tracer:
         return total
 
     @contextlib.contextmanager
-    def _passes(self, camera: Camera) -> Iterator[CameraPasses]:
-        _require(camera, Camera)
+    def _passes(self, camera: AnyCamera) -> Iterator[CameraPasses]:
+        lines = sightlines(camera, self._scene.lower, self._scene.upper)
         with self._holding() as files:
-            yield CameraPasses(self._workers, files, self._scene._partition, camera)
+            yield CameraPasses(self._workers, files, self._scene._partition, lines)
 
     @contextlib.contextmanager
     def _holding(self) -> Iterator[BlockFiles]:
@@ -191,13 +240,12 @@ class Tracer:
                 yield files
 
 
-def _with_background(behind: Array | float, image: Array) -> Array:
+def _optical_depth(threshold: float) -> float:
+    return optical_depth(parse_probability(threshold, "threshold"))
+
+
+def _norm(image: Array, behind: Array | float) -> Array:
     return image[..., 0] + image[..., 1] * behind
-
-
-def _require_view(view: View) -> None:
-    _require(view, View)
-    require_greys(view.image, view.name)  # It may have been painted on since the view was made.
 
 
 def _require(value: object, kind: type) -> None:

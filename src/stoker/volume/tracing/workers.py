@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 Work: TypeAlias = Callable[[Launcher, Block, dict[ArrayKind, Memory]], Result]
 
 _BLOCKS_AHEAD = 2
-_SUM_BYTES = 16  # The working memory for each cell of the block that is being traced.
+_SUM_BYTES = 8  # Each cell of the block that is being traced needs a few sums as working memory.
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class DeviceWorker:
         """Set working memory aside for a pass, and return the least memory that it needs."""
         if access.uses_sums:
             cells = max(map(self._files.cells, blocks), default=0)
-            self._sums_bytes = max(self._sums_bytes, _SUM_BYTES * cells)
+            sums = self._files.appearance.sums * cells
+            self._sums_bytes = max(self._sums_bytes, _SUM_BYTES * sums)
         self.cache.entries.budget = self._memory - self._sums_bytes
         return self._sums_bytes + max((self.cache.nbytes(b, access) for b in blocks), default=0)
 

@@ -45,6 +45,5 @@ def _vertices(scene: Scene, threshold: float) -> Iterator[Array]:
     for block in scene.blocks:
         leaves = scene.leaves(block)
         opacity = -np.expm1(-leaves.density * leaves.side)
-        grey = np.rint(255 * leaves.intensity)
-        columns = *leaves.centre.T, grey, grey, grey, opacity, leaves.side
+        columns = *leaves.centre.T, *np.rint(255 * leaves.colour).T, opacity, leaves.side
         yield np.rec.fromarrays([column[opacity > threshold] for column in columns], dtype=_VERTEX)

@@ -1,0 +1,39 @@
+"""What `stoker volume reconstruct` says before it starts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from stoker.volume import Scene, Tracer
+from stoker.volume.building.plans import ReconstructionPlan
+from stoker.volume.files.saving import holds_scene
+from stoker.volume.photos.pixels import is_masked
+
+_MANY_MASKED = 0.01
+
+
+def announce(scene: Scene, plan: ReconstructionPlan, tracer: Tracer, output: Path) -> Iterator[str]:
+    if plan.is_resumed:
+        yield f"Adding to the scene in {output}"
+    elif holds_scene(output):
+        yield f"Replacing the scene in {output} once the new one is whole; --resume would add to it"
+
+    if any(view.alpha is not None for view in plan.views):
+        yield (
+            "Taking the photographs as cut-outs, with empty space behind their transparent pixels; "
+            "--transparent unknown would ignore those"
+        )
+    elif (share := np.mean([is_masked(view.image).mean() for view in plan.views])) > _MANY_MASKED:
+        yield (
+            f"Ignoring the {share:.0%} of pixels that are transparent or missing; "
+            "for cut-outs, use --transparent empty"
+        )
+
+    camera = plan.views[0].camera
+    corners = " ".join(f"{value:.6g}" for value in (*scene.lower, *scene.upper))
+    yield (
+        f"Learning from {len(plan.views)} photographs of {camera.width}x{camera.height}, "
+        f"with --bounds {corners} --cell {plan.cell:.3g} --refinements {plan.refinements} "
+        f"--sweeps {plan.sweeps} --background {tracer._background.name}{' --gains' * plan.gains}"
+    )

@@ -1,0 +1,3 @@
+"""A scene for other programs: as a mesh, or as points."""
+
+__all__: list[str] = []
