@@ -1,5 +1,6 @@
 """COLMAP's binary models, transforms.json, masks and transparency."""
 
+import dataclasses
 import json
 import struct
 
@@ -11,7 +12,7 @@ from PIL import Image
 import stoker
 from stoker import volume
 from stoker.volume.photos.calibration import read_points
-from tests.volume.photos.test_views import GREY, RGB, colmap, middlebury
+from tests.volume.photos.test_views import CAMERA, GREY, RGB, colmap, middlebury
 
 SHAPE = np.zeros((6, 8), bool)
 SHAPE[1:5, 2:6] = True
@@ -22,10 +23,10 @@ FRAME = {
 }
 
 
-def binary(folder, model=4):
+def binary(folder, model=4, values=(10, 11, 4, 3, 0.1, 0, 0, 0)):
     """The model that `colmap` writes as text, with two points."""
     path = colmap(folder)
-    lens = struct.pack("<QIiQQ8d", 1, 7, model, 8, 6, 10, 11, 4, 3, 0.1, 0, 0, 0)
+    lens = struct.pack(f"<QIiQQ{len(values)}d", 1, 7, model, 8, 6, *values)
     pose = struct.pack("<QI7dI", 1, 1, 0.5, 0.5, 0.5, 0.5, 1, 2, 3, 7) + b"a b.png\0"
     points = [struct.pack("<Q3d3BdQII", n, n, 5, 6, 0, 0, 0, 0.1, 1, 1, 0) for n in (1, 2)]
     for name, data in {
@@ -45,11 +46,21 @@ def transforms(folder, frame=(), name="transforms.json", **settings):
     return folder
 
 
-@pytest.mark.parametrize("given", [".", "sparse/0", "sparse/0/cameras.bin"])
-def test_a_binary_model_is_the_same_as_its_text(tmp_path, given):
-    binary(tmp_path / "b")
+@pytest.mark.parametrize(
+    ("given", "number", "lens"),
+    [
+        (".", 0, "SIMPLE_PINHOLE 8 6 10 4 3"),
+        ("sparse", 1, "PINHOLE 8 6 10 11 4 3"),
+        ("sparse/0", 2, "SIMPLE_RADIAL 8 6 10 4 3 0.1"),
+        ("sparse/0/cameras.bin", 3, "RADIAL 8 6 10 4 3 0.1 -0.2"),
+        (".", 4, "OPENCV 8 6 10 11 4 3 0.1 -0.2 0.01 0.02"),
+        (".", 6, "FULL_OPENCV 8 6 10 11 4 3 0.1 -0.2 0.01 0.02 0.3 0.4 0.5 0.6"),
+    ],
+)
+def test_a_binary_model_is_the_same_as_its_text(tmp_path, given, number, lens):
+    binary(tmp_path / "b", number, list(map(float, lens.split()[3:])))
     (found,) = volume.read_views(tmp_path / "b" / given)
-    (wanted,) = volume.read_views(colmap(tmp_path / "t", "7 OPENCV 8 6 10 11 4 3 0.1 0 0 0"))
+    (wanted,) = volume.read_views(colmap(tmp_path / "t", f"7 {lens}"))
     assert found.name == wanted.name
     assert np.array_equal(found.image, wanted.image)
     assert all(np.array_equal(getattr(found.camera, x), getattr(wanted.camera, x)) for x in "KRt")
@@ -89,8 +100,9 @@ def test_the_points_of_colmaps_own_model_have_one_colour_in_all_photographs(shar
         ({"file_path": "train\\a.png"}, {"fl_x": 20, "cx": 8, "cy": 6, "w": 16.0, "h": 12.0}),
         ({"fl_x": 10, "fl_y": 10}, {"fl_x": 99, "camera_model": "OPENCV", "k1": 0}),
         ({"transform_matrix": [[0, 0, -2, 1], [-2, 0, 0, 2], [0, 2, 0, 3]]}, {"fl_x": 10}),
+        ({"camera_angle_x": 2 * np.arctan(0.4)}, {"fl_x": 99}),
     ],
-    ids=["nerf", "instant-ngp", "nerfstudio", "scaled"],
+    ids=["nerf", "instant-ngp", "nerfstudio", "scaled", "own-angle"],
 )
 def test_transforms(tmp_path, frame, settings):
     (view,) = volume.read_views(transforms(tmp_path, frame, **settings), colour=True)
@@ -101,9 +113,15 @@ def test_transforms(tmp_path, frame, settings):
     assert_allclose(view.image, RGB / 255, atol=1e-6)
 
 
-def test_transforms_have_colmaps_distortion(tmp_path):
+@pytest.mark.parametrize(
+    "lens",
+    [
+        {"k1": -0.2, "k2": 0.1, "p1": 0.02, "p2": 0.03},
+        {"distortion_params": [-0.2, 0.1, 0, 0, 0.02, 0.03]},
+    ],
+)
+def test_transforms_have_colmaps_distortion(tmp_path, lens):
     (wanted,) = volume.read_views(colmap(tmp_path, "7 OPENCV 8 6 10 10 4 3 -0.2 0.1 0.02 0.03"))
-    lens = {"k1": -0.2, "k2": 0.1, "p1": 0.02, "p2": 0.03}
     (found,) = volume.read_views(transforms(tmp_path, fl_x=10, **lens) / "transforms.json")
     assert_allclose(found.image, wanted.image, atol=1e-6)
     assert abs(found.image - GREY).max() > 0.02
@@ -117,6 +135,8 @@ def test_transforms_have_colmaps_distortion(tmp_path):
         ({"camera_angle_y": 40}, "in radians"),
         ({"camera_model": "OPENCV_FISHEYE"}, "OPENCV_FISHEYE is not supported"),
         ({"k4": 0.1}, "with k4 is not supported"),
+        ({"latlong": True}, "latlong is not supported"),
+        ({"distortion_params": [0.1]}, "distortion_params must be 6"),
         ({"transform_matrix": [[1, 2], [3]]}, "transform_matrix must be 4x4"),
         ({"transform_matrix": np.diag([1, 1, -1, 1]).tolist()}, "not mirror"),
         ({"file_path": 3}, "file_path must be"),
@@ -145,8 +165,12 @@ def test_json_that_is_no_transforms(tmp_path, text):
         ("a.tif", np.uint8(SHAPE)),
         ("a.jpg", np.uint8(255) * SHAPE),
         ("a.png", np.dstack([RGB, np.uint8(255) * SHAPE])),
+        ("a.png", np.uint8(SHAPE * np.where(GREY > 0.5, 255, 1))),
+        ("a.jpg", np.uint8(128) * SHAPE),
+        ("a.png", np.uint8(np.where(SHAPE, 208, 0) + np.arange(48).reshape(6, 8))),
+        ("a.png", np.uint8(np.dstack([255 * SHAPE] * 3 + [254 + SHAPE]))),
     ],
-    ids=["colmap", "white", "ones", "jpeg", "cut-out"],
+    ids=["colmap", "white", "ones", "jpeg", "cut-out", "classes", "dim", "soft", "nearly-opaque"],
 )
 def test_masks_as_people_save_them(tmp_path, name, mask):
     (tmp_path / "masks").mkdir()
@@ -171,3 +195,67 @@ def test_cut_outs_are_told_from_photographs_with_something_masked(tmp_path):
     assert_allclose(cut_out.image, (GREY * SHAPE).reshape(3, 2, 4, 2).mean(axis=(1, 3)), atol=1e-6)
     assert with_a_hole.alpha is None
     assert np.array_equal(with_a_hole.image < 0, SHAPE)
+
+
+def test_one_cut_out_among_whole_photographs_does_not_make_them_cut_outs(tmp_path):
+    Image.fromarray(np.dstack([RGB, np.uint8(255) * SHAPE])).save(tmp_path / "b.png")
+    path = listing(tmp_path, "train/a.png", "train/a.png", "b.png")
+    assert [view.alpha for view in volume.read_views(path, transparent="auto")] == [None] * 3
+
+
+def listing(folder, *names):
+    frames = [FRAME | {"file_path": str(name)} for name in names]
+    (transforms(folder) / "transforms.json").write_text(json.dumps({"fl_x": 9, "frames": frames}))
+    return folder
+
+
+@pytest.mark.parametrize("name", ["../{.name}/train/a.png", "{}/train/a.png", "C:\\x\\y\\a.png"])
+def test_named_folders_are_used_wherever_an_entry_points(tmp_path, name):
+    for folder, image in ("masks", SHAPE), ("others", 255 - RGB):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(image).save(tmp_path / folder / "a.png")
+    path = listing(tmp_path, name.format(tmp_path))
+    (view,) = volume.read_views(path, images=path / "others", masks=path / "masks")
+    assert_allclose(view.image, np.where(SHAPE, 1 - GREY, -1), atol=1e-6)
+
+
+def test_a_photograph_and_a_mask_never_stand_in_for_each_other(tmp_path):
+    path = listing(tmp_path, "train/a.png")
+    with pytest.raises(stoker.DataError, match="has no mask"):
+        volume.read_views(path, masks=path / "train")
+    (path / "train" / "a.png").rename(path / "train" / "a.png.png")
+    with pytest.raises(stoker.DataError, match=r"a\.png is not in"):
+        volume.read_views(path)
+
+
+@pytest.mark.parametrize("option", ["images", "masks"])
+def test_two_cameras_never_share_a_file_by_accident(tmp_path, option):
+    path = listing(tmp_path, "left/a.png", "right/a.png")
+    for side in "left", "right":
+        (path / side).mkdir()
+        Image.fromarray(RGB).save(path / side / "a.png")
+    with pytest.raises(stoker.DataError, match=r"belong to left/a\.png or to right/a\.png"):
+        volume.read_views(path, **{option: path / "train"})
+
+
+def test_text_comes_before_a_binary_model(tmp_path):
+    binary(tmp_path)
+    middlebury(tmp_path)
+    assert volume.read_views(tmp_path)[0].name == "a.png"
+
+
+def test_what_is_transparent_may_hold_any_float():
+    image = np.dstack([np.where(SHAPE[..., None], RGB / 255, [np.nan, np.inf, 7]), SHAPE])
+    assert_allclose(volume.View("", CAMERA, image).image, np.where(SHAPE, GREY, -1), atol=1e-6)
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_a_view_is_a_dataclass(colour):
+    view = volume.View("a", CAMERA, RGB, colour=colour)
+    assert np.array_equal(dataclasses.replace(view, name="b").image, view.image)
+
+
+def test_missing_points_are_named(tmp_path):
+    (binary(tmp_path) / "points3D.bin").unlink()
+    with pytest.warns(stoker.StokerWarning, match=r"points3D\.bin is missing"):
+        assert not len(read_points(tmp_path))

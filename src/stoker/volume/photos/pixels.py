@@ -10,6 +10,9 @@ from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.volume.model.colours import GREY_OF_RGB
 
+_LOSSY = (".jpg", ".jpeg", ".webp")
+_MOST_CLASSES = 32  # A white mask with more shades than this has soft edges.
+
 
 def is_masked(image: Array) -> Array:
     if image.ndim == 2:
@@ -34,6 +37,8 @@ def split(image: ArrayLike | Image.Image, name: str, colour: bool) -> tuple[Arra
     if pixels.ndim == 3 and pixels.shape[2] == 4:
         pixels, alpha = pixels[..., :3], pixels[..., 3].clip(0, 1)
         require_range(alpha, name)
+        if not pixels.max(initial=0) <= 1:  # Floats that were divided by their alpha.
+            pixels[alpha < 0.5] = np.nan_to_num(pixels[alpha < 0.5]).clip(max=1)
     if pixels.ndim == 3 and pixels.shape[2] == 3:
         pixels = pixels if colour else pixels @ GREY_OF_RGB
     elif pixels.ndim != 2:
@@ -53,12 +58,14 @@ def read_photo(path: Path, colour: bool) -> tuple[Array, Array | None]:
 
 
 def read_mask(path: Path) -> Array:
-    """Opacities: a mask's own if it has any, or else 0 where it is dark and 1 elsewhere."""
+    """Opacities: those of a mask that is cut out, or else 0 where it is black and 1 elsewhere."""
     grey, alpha = _read(path, "mask", colour=False)
-    if alpha is not None:
+    if alpha is not None and alpha.min() < 0.5:
         return alpha
-    # Only a white mask can have soft edges or JPEG's noise. Others hold 1, or classes' numbers.
-    return (grey > (0.5 if grey.max() > 0.9 else 0)).astype(np.float32)
+    # In a mask of classes' numbers, even a 1 beside a 255 is not black.
+    is_soft = grey.max() > 0.9 and len(np.unique(grey)) > _MOST_CLASSES
+    is_blurred = is_soft or path.suffix.lower() in _LOSSY
+    return (grey > (grey.max() / 2 if is_blurred else 0)).astype(np.float32)
 
 
 def resized(image: Array, width: int, height: int) -> Array:

@@ -18,7 +18,7 @@ from stoker.prefetch.pool import Pool, usable_cores
 from stoker.volume.arguments import parse_positive
 from stoker.volume.photos import pixels
 from stoker.volume.photos.calibration import read_shots
-from stoker.volume.photos.calibration.shots import Shot, find_mask, find_photo
+from stoker.volume.photos.calibration.shots import Shot, find_mask, find_photo, require_one_each
 from stoker.volume.photos.cameras import Camera, scaled, scaled_size
 from stoker.volume.photos.lenses import undistort
 from stoker.volume.photos.sightlines import AnyCamera
@@ -39,7 +39,8 @@ class View:
     name: str
     camera: AnyCamera
     image: Array
-    alpha: Array | None
+    colour: bool = False
+    alpha: Array | None = dataclasses.field(default=None, init=False)
 
     def __init__(
         self,
@@ -59,11 +60,7 @@ class View:
                 f"the image of view {name} has the shape {values.shape}, but its camera has "
                 f"{camera.height} rows and {camera.width} columns"
             )
-        vars(self).update(name=name, camera=camera, image=values, alpha=alpha)
-
-    @property
-    def colour(self) -> bool:
-        return self.image.ndim == 3
+        vars(self).update(name=name, camera=camera, image=values, colour=bool(colour), alpha=alpha)
 
 
 def read_views(
@@ -84,7 +81,12 @@ def read_views(
     scale = parse_positive(scale, "scale")
     _require_choice(transparent, ("unknown", "empty", "auto"))
     shots = read_shots(Path(path))
-    files = [(shot, find_photo(shot, images), find_mask(shot, masks)) for shot in shots]
+    photos = [find_photo(shot, images) for shot in shots]
+    mask_files = [find_mask(shot, photo, masks) for shot, photo in zip(shots, photos, strict=True)]
+    require_one_each(shots, photos)
+    if masks is not None:  # The frames of a transforms.json may well share one.
+        require_one_each(shots, mask_files)
+    files = list(zip(shots, photos, mask_files, strict=True))
 
     def read(meaning: str) -> list[View]:
         readers = [functools.partial(_read_view, *one, scale, colour, meaning) for one in files]
@@ -169,7 +171,7 @@ def _apply(image: Array, alpha: Array | None, transparent: str) -> tuple[Array, 
 
 
 def _are_cut_outs(views: Sequence[View]) -> bool:
-    alphas = [view.alpha for view in views if view.alpha is not None]
+    alphas = [np.ones((1, 1)) if view.alpha is None else view.alpha for view in views]
     border = np.mean([np.mean(borders(alpha) < 0.5) for alpha in alphas])
     area = np.mean([np.mean(alpha < 0.5) for alpha in alphas])
     return bool(border > _CUT_OUT_BORDER and area > _CUT_OUT_AREA)

@@ -37,16 +37,18 @@ def _find_source(path: Path) -> Path:
         if path.stem not in colmap.FILES or not colmap.suffix_in(path.parent):
             return path
         path = path.parent
-    for folder in path, path / "sparse", path / "sparse" / "0", path / "0":
-        if colmap.suffix_in(folder):
-            return folder
-    candidates = sorted(path.glob("*_par.txt"))
-    if len(candidates) == 1:
-        return candidates[0]
-    for name in "transforms.json", "transforms_train.json":
-        if (path / name).is_file():
-            return path / name
-    raise DataError(
-        f"{path} must hold a COLMAP model, a transforms.json or one *_par.txt file, "
-        f"and has {len(candidates)}"
-    )
+    models = [path, path / "sparse", path / "sparse" / "0", path / "0"]
+    lists = sorted(path.glob("*_par.txt"))
+    # Text comes first, since it may have been converted from the binary model and then edited.
+    sources = [
+        *(model for model in models if colmap.suffix_in(model) == ".txt"),
+        *(lists if len(lists) == 1 else ()),
+        *(model for model in models if colmap.suffix_in(model) == ".bin"),
+        *filter(Path.is_file, (path / "transforms.json", path / "transforms_train.json")),
+    ]
+    if not sources:
+        raise DataError(
+            f"{path} must hold a COLMAP model with its images.bin or images.txt, a "
+            f"transforms.json, or one *_par.txt file, of which it has {len(lists)}"
+        )
+    return sources[0]

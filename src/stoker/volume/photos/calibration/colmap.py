@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from stoker.errors import warn
 from stoker.fields import Array
 from stoker.volume.photos.calibration import text
 from stoker.volume.photos.calibration.binary import Unpacker, records
@@ -62,6 +63,8 @@ def read_shots(model: Path) -> list[Shot]:
 
 def read_points(model: Path) -> Array:
     if not (model / f"points3D{suffix_in(model)}").is_file():
+        if suffix_in(model) == ".bin":  # Text models are also written by hand, without points.
+            warn(f"{model / 'points3D.bin'} is missing, so the bounds and the start have no points")
         return np.empty((0, 3))
     points = list(_entries(model, "points3D", _point_of_line, _point_of_record))
     return np.array(points).reshape(-1, 3)

@@ -18,8 +18,10 @@ from stoker.volume.photos.calibration.text import blaming
 from stoker.volume.photos.cameras import Camera
 from stoker.volume.photos.lenses import MODELS
 
-_LENS = ("k1", "k2", "k3", "p1", "p2")
-_NUMBERS = ("w", "h", "cx", "cy", "fl_x", "fl_y", "camera_angle_x", "camera_angle_y", "k4", *_LENS)
+_LENS = ("k1", "k2", "k3", "k4", "p1", "p2")  # In the order of Nerfstudio's distortion_params.
+_NUMBERS = ("w", "h", "cx", "cy", "fl_x", "fl_y", "camera_angle_x", "camera_angle_y", *_LENS)
+# Instant-NGP marks a lens that is no pinhole with one of these.
+_OTHER_LENSES = {"is_fisheye": "fisheye", "latlong": "latlong", "ftheta_p1": "f-theta"}
 
 
 def read_shots(path: Path) -> list[Shot]:
@@ -33,8 +35,22 @@ def read_shots(path: Path) -> list[Shot]:
     shots = []
     for number, frame in enumerate(frames):
         with blaming(path, f"frame {number}"):
-            shots.append(_shot(contents | frame, path.parent))
+            shots.append(_shot(_settings(contents, frame), path.parent))
     return shots
+
+
+def _settings(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A frame's settings over the file's, though the two may spell them differently."""
+    replaced = [f"fl_{axis}" for axis in "xy" if f"camera_angle_{axis}" in own]
+    kept = {name: value for name, value in _with_lens(shared).items() if name not in replaced}
+    return kept | _with_lens(own)
+
+
+def _with_lens(settings: dict[str, Any]) -> dict[str, Any]:
+    if settings.get("distortion_params") is None:
+        return settings
+    values = parse_array(settings["distortion_params"], (len(_LENS),), "distortion_params")
+    return settings | dict(zip(_LENS, values, strict=True))
 
 
 def _shot(frame: dict[str, Any], folder: Path) -> Shot:
@@ -43,7 +59,8 @@ def _shot(frame: dict[str, Any], folder: Path) -> Shot:
         for name in _NUMBERS
         if frame.get(name) is not None
     }
-    model = "fisheye" if frame.get("is_fisheye") else str(frame.get("camera_model", "OPENCV"))
+    marked = (lens for mark, lens in _OTHER_LENSES.items() if frame.get(mark))
+    model = next(marked, str(frame.get("camera_model") or "OPENCV"))
     if model not in MODELS or model == "FULL_OPENCV" or given.get("k4"):
         raise ValueError(
             f"the lens model {model}{' with k4' * (model in MODELS)} is not supported; "
