@@ -32,6 +32,24 @@ def test_a_ball_is_closed_round_and_faces_outwards(tmp_path):
     assert (mesh.visual.vertex_colors == (153, 153, 153, 255)).all()
 
 
+def test_a_wall_of_one_leaf_is_kept(tmp_path):
+    block = boxm2.uniform_block((12, 12, 5), 1, 0, 0.6)
+    block.alpha.reshape(block.shape)[:, :, 2] = 9
+    mesh = volume.mesh(open_blocks(tmp_path, [block]))
+    assert mesh.is_watertight
+    assert (mesh.extents[:2] > 8).all()
+    assert_allclose(mesh.vertices[:, 2], 2.5, atol=0.5)
+
+
+def test_a_scene_that_noted_no_viewpoints_keeps_its_far_side_after_an_update(tmp_path):
+    scene = ball(tmp_path)
+    scene.metadata["viewpoints"] = "a note of the user's own"
+    camera = volume.Camera.look_at((99, 6, 6), (64, 6, 6), 4, 3)
+    with volume.Tracer(scene) as tracer:
+        tracer.update(volume.View("", camera, -np.ones((3, 4))))
+    assert volume.mesh(scene).is_watertight
+
+
 def test_an_empty_scene_has_an_empty_mesh():
     assert not len(volume.mesh(volume.Scene.create((0, 0, 0), (1, 1, 1), 0.5)).faces)
 

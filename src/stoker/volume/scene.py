@@ -70,6 +70,7 @@ class Scene:
         self._by_id = {block.id: block for block in description.blocks}
         self._lock = threading.RLock()
         self._holders: Sequence[BlockHolder] = ()
+        self._was_opened = False
 
     @classmethod
     def create(
@@ -114,6 +115,7 @@ class Scene:
             scene._files.attach(folder, version, was_saved=folder.match(saving.DATA_PATTERN))
         except (ConfigError, OSError) as cause:
             raise DataError(f"{xml}: {cause}") from cause
+        scene._was_opened = True
         return scene
 
     def __repr__(self) -> str:

@@ -11,12 +11,14 @@ from stoker.volume.arguments import parse_point
 from stoker.volume.photos.sightlines import Sightlines
 from stoker.volume.scene import Scene
 
-_METADATA_NAME = "viewpoints"
+_METADATA_NAME = "stoker_viewpoints"
 _APART = 0.1  # As a share of their distance from the scene's middle. Nearer ones count as one.
 _AFAR = 20  # In diagonals of the scene.
 
 
 def note(scene: Scene, lines: Sightlines) -> None:
+    if scene._was_opened and _METADATA_NAME not in scene.metadata:
+        return  # It may have been seen from anywhere, and a list would hide all the rest.
     middle, eye = (scene.lower + scene.upper) / 2, lines.starts
     if eye.ndim > 1:
         heading = lines.directions[lines.height // 2, lines.width // 2]

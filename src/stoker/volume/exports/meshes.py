@@ -17,6 +17,9 @@ from stoker.volume.scene import Leaves, Scene
 SUFFIXES = (".ply", ".obj", ".glb")
 
 _FAINT = 0.2  # Leaves under this share of the threshold are left out.
+# As shares of the threshold: the most that a leaf counts, and where the surface lies. Smoothing
+# halves a wall that is one leaf thick, and that must stay above the level.
+_FULLEST, _LEVEL = 1.2, 0.55
 _SMOOTHING = 4  # Rounds in which each vertex moves to the middle of its triangles.
 _MOST_VIEWPOINTS = 48
 _WITNESSES = 2
@@ -39,8 +42,8 @@ def mesh(scene: Scene, *, threshold: float = 0.3) -> Any:
     voxel = sides[solid].min()
     corners = np.rint((centres - sides[:, None] / 2 - scene.lower) / voxel).astype(int)
     # A coarse leaf is a thinner fog than a fine one of the same opacity, so it counts for less.
-    shares = (densities * np.sqrt(sides * voxel) / optical_depth(threshold)).clip(max=1)
-    vertices, faces = surface(corners, np.rint(sides / voxel).astype(int), shares, 0.5)
+    shares = (densities * np.sqrt(sides * voxel) / optical_depth(threshold)).clip(max=_FULLEST)
+    vertices, faces = surface(corners, np.rint(sides / voxel).astype(int), shares, _LEVEL)
     if not len(faces):
         return trimesh.Trimesh()
     vertices = _smoothed(vertices, faces)
