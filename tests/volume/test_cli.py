@@ -179,9 +179,19 @@ def test_resuming_adds_photographs_and_replacing_is_announced(folder, tmp_path):
     assert "Replacing the scene in scene" in run("reconstruct", "front", *common, *fresh)
     _, back_unseen = errors()
     finest = contents(volume.Scene.open("scene"))[:, 3].min()
-    assert "Adding to the scene" in run("reconstruct", "back", *common, "--resume")
+    said = run("reconstruct", "back", *common, "--resume")
+    so_far, blank = re.search(r"Adding to .* at ([\d.]+) dB, .* at ([\d.]+) dB", said).groups()
+    assert float(so_far) > float(blank)
     assert (np.divide(errors(), (front_unseen, back_unseen)) < 0.7).all()
     assert contents(volume.Scene.open("scene"))[:, 3].min() == finest
+
+
+def test_photographs_that_miss_a_scene_are_not_added_to_it(folder, tmp_path):
+    volume.Scene.create((0, 0, 90), (1, 1, 91), 1).save("above")
+    before = (tmp_path / "above" / "scene.xml").read_bytes()
+    with pytest.raises(stoker.ConfigError, match="no photograph shows the scene"):
+        run("reconstruct", folder, "-o", "above", "--resume")
+    assert (tmp_path / "above" / "scene.xml").read_bytes() == before
 
 
 def test_cut_outs_carve_and_a_blob_is_shown_up(folder, tmp_path):

@@ -16,7 +16,7 @@ from stoker.volume.building import judging, starting
 from stoker.volume.building.exposures import Exposure
 from stoker.volume.building.ground import find_ground
 from tests.volume import boxm2, outdoors
-from tests.volume.support import contents
+from tests.volume.support import contents, middlebury_line
 
 CAMERAS = outdoors.cameras()
 GAINS = np.array([1, 0.8, 1.15, 0.9, 1.1, 1, 0.85, 1.2, 1, 0.8, 1.2])
@@ -59,6 +59,25 @@ def test_the_sky_is_background_and_the_house_is_solid(scene):
 
 def test_grey_learns_a_background_too():
     assert decibels(build(colour=False)) > 24
+
+
+def test_a_plan_with_gains_learns_from_evened_photographs(monkeypatch):
+    scene, plan = starting.start(
+        views(), CAMERAS, outdoors.points(), background="learned", refinements=0, sweeps=2
+    )
+    learned = {}
+    with volume.Tracer(scene, background="learned") as tracer:
+        update = tracer._update
+
+        def noting(view, solid):
+            learned[view.camera.centre[0]] = np.median(view.image[-8:, :, 1])
+            update(view, solid)
+
+        monkeypatch.setattr(tracer, "_update", noting)
+        spreads = [
+            np.std([*learned.values()]) for _ in dataclasses.replace(plan, gains=True).run(tracer)
+        ]
+    assert spreads[-1] < 0.6 * spreads[len(CAMERAS) - 1]
 
 
 def test_exposures_are_found_and_undone(scene):
@@ -118,6 +137,17 @@ def test_the_ground_is_found_in_a_turned_model_and_not_invented():
         for n, c in enumerate(CAMERAS)
     ]
     assert find_ground(flying, outdoors.points()) is None
+
+
+def test_outdoors_the_ends_of_a_walk_are_learned_from(tmp_path):
+    lines = [middlebury_line(f"{n}.png", camera) for n, camera in enumerate(CAMERAS)]
+    (tmp_path / "walk_par.txt").write_text("\n".join(lines))
+    for number in range(len(CAMERAS)):
+        Image.fromarray(np.uint8(255 * PICTURE)).save(tmp_path / f"{number}.png")
+    command = ["volume", "reconstruct", str(tmp_path), "-o", str(tmp_path), "--cell", "4"]
+    command += ["--refinements", "0", "--sweeps", "1"]
+    assert "on 4.png alone" in CliRunner().invoke(app, command).output
+    assert "on 0.png" in CliRunner().invoke(app, [*command, "--hold-out", "8"]).output
 
 
 def test_the_castle_from_colmaps_own_output(shared_data, tmp_path, monkeypatch):

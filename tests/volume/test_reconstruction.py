@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import stoker
 from stoker import volume
-from stoker.volume.building import plans
+from stoker.volume.building import judging, plans
 from stoker.volume.orbits import Orbit
 from stoker.volume.photos.bounds import estimate_bounds
 from tests.volume.support import still_life_scene, still_life_views
@@ -65,3 +65,14 @@ def test_blocks_suit_the_devices_and_the_memory():
     counts = plans.choose_blocks([400, 400, 40], 1, 10**8)
     assert counts[2] == 1
     assert 400 * 400 * 40 * 72 / np.prod(counts) < 10**8 / 10
+
+
+@pytest.mark.parametrize(
+    ("which", "expected"),
+    [("3", "1 0007"), ("7103", "7103"), ("0007", "0007"), ("3.jpg,7103", "3 7103"), ("99", "1")],
+)
+def test_a_hold_out_is_a_stride_or_names(tmp_path, which, expected):
+    (one,) = still_life_views(1, 4, 3)
+    views = [volume.View(f"{n}.jpg", one.camera, one.image) for n in (1, 3, 7103, "0007")]
+    _, held = judging.hold_out(views, which, tmp_path)
+    assert [view.name.removesuffix(".jpg") for view in held] == expected.split()

@@ -112,19 +112,22 @@ def reconstruct(
 
     if resume:
         scene = volume.Scene.open(output)
-        if bounds or cell or blocks or colour > scene.colour:
+        if bounds or cell or blocks or (colour and not scene.colour):
             raise ConfigError("--resume keeps the scene's own bounds, cell, blocks and colour")
         colour = scene.colour
     points = read_points(views)
     everything = volume.read_views(
         views, scale, images=images, colour=colour, masks=masks, transparent=transparent
     )
-    training, held_out = judging.hold_out(everything, hold_out or ("0" if resume else "8"), views)
     if resume:
+        training, held_out = judging.hold_out(everything, hold_out or "0", views)
         plan = plans.plan_more(training, scene, refinements=refinements, sweeps=sweeps)
         gains = _has_gains(scene) if gains is None else gains
     else:
-        background = background or plans.guess_background(training)
+        background = background or plans.guess_background(everything)
+        # The first photograph of a walk lies beyond the others, so they cannot predict it.
+        first = 4 if background == "learned" and not hold_out else 0
+        training, held_out = judging.hold_out(everything, hold_out or "8", views, first)
         scene, plan = starting.start(
             training,
             pinholes(everything),
@@ -139,6 +142,7 @@ def reconstruct(
             memory=parse_bytes(memory, "memory"),
         )
         gains = background == "learned" if gains is None else gains
+    plans.require_in_sight(scene, pinholes(training))
     plan = dataclasses.replace(plan, gains=gains)
     if gains or _has_gains(scene):
         scene.metadata[_GAINS_NOTE] = "yes" if gains else "no"

@@ -6,16 +6,24 @@ from pathlib import Path
 import numpy as np
 
 from stoker.volume import Scene, Tracer
+from stoker.volume.building.judging import blank_psnr, psnr
 from stoker.volume.building.plans import ReconstructionPlan
 from stoker.volume.files.saving import holds_scene
 from stoker.volume.photos.pixels import is_masked
 
 _MANY_MASKED = 0.01
+_MOST_SAMPLES = 6
 
 
 def announce(scene: Scene, plan: ReconstructionPlan, tracer: Tracer, output: Path) -> Iterator[str]:
     if plan.is_resumed:
-        yield f"Adding to the scene in {output}"
+        some = plan.views[:: -(-len(plan.views) // _MOST_SAMPLES)]
+        yield (
+            f"Adding to the scene in {output}, which so far predicts these photographs at "
+            f"{psnr(tracer, some, exposed=plan.gains):.1f} dB, and a blank picture at "
+            f"{blank_psnr(tracer, some):.1f} dB. If they were calibrated in other coordinates, "
+            "stop now; the scene is only saved at the end"
+        )
     elif holds_scene(output):
         yield f"Replacing the scene in {output} once the new one is whole; --resume would add to it"
 

@@ -17,13 +17,22 @@ from stoker.volume.tracing.tracer import Tracer
 _MANY_MASKED = 0.1  # A lens's correction masks fewer pixels than this.
 
 
-def hold_out(views: Sequence[View], which: str, source: Path) -> tuple[list[View], list[View]]:
-    """The views to learn from, and those to judge by: every so many, or names between commas."""
-    if which.lstrip("-").isdecimal():
+def hold_out(
+    views: Sequence[View], which: str, source: Path, first: int = 0
+) -> tuple[list[View], list[View]]:
+    """The views to learn from, and those to judge by: every so many, or names between commas.
+
+    Counting starts at `first`, or in the middle of fewer views.
+    """
+    names = [view.name for view in views]
+    is_number = which.removeprefix("-").isdecimal()
+    # A number such as 7103 or 0007 is no stride if a photograph is called that.
+    if is_number and (int(which) > len(views) or which != str(int(which))):
+        is_number = which not in [Path(name).stem for name in names]
+    if is_number:
         every = parse_count(int(which), "hold-out", 0)
-        held = set(range(0, len(views), every) if every else ())
+        held = set(range(min(first, len(views) // 2), len(views), every) if every else ())
     else:
-        names = [view.name for view in views]
         held = {place_of(name.strip(), names, source) for name in which.split(",") if name}
     if len(held) == len(views):
         raise ConfigError(f"a hold-out of {which} leaves no view to learn from; 0 holds none out")
@@ -33,27 +42,31 @@ def hold_out(views: Sequence[View], which: str, source: Path) -> tuple[list[View
 
 def psnr(tracer: Tracer, views: Sequence[View], *, exposed: bool = False) -> float:
     """In decibels, over all unmasked pixels. `exposed` gives each picture its photograph's gain."""
-    errors = []
-    for view in views:
-        picture = tracer.render(view.camera)
-        picture = Exposure.of(view, tracer).applied(picture) if exposed else picture
-        errors.append((picture - tracer._photo(view))[view.image >= 0])
-    return _decibels(np.concatenate(errors))
+    return _decibels(np.concatenate([_errors(tracer, view, exposed=exposed) for view in views]))
+
+
+def blank_psnr(tracer: Tracer, views: Sequence[View]) -> float:
+    """That of a picture which has only the photographs' mean shade."""
+    pixels = np.concatenate([tracer._photo(view)[~is_masked(view.image)] for view in views])
+    return _decibels(pixels - pixels.sum(axis=0, dtype=float) / max(len(pixels), 1))
 
 
 def report(tracer: Tracer, views: Sequence[View], *, gains: bool) -> Iterator[str]:
     """The PSNR, with all that it takes to tell a good one from a blob's."""
-    known = [tracer._photo(view)[~is_masked(view.image)] for view in views]
-    pixels = np.concatenate(known)
-    if not len(pixels):
+    views = [view for view in views if not is_masked(view.image).all()]
+    if not views:
         yield "The held-out photographs are wholly masked, so there is no PSNR"
         return
-    yield f"PSNR on {len(views)} held-out photographs: {psnr(tracer, views):.2f} dB"
-    if len(each := sorted((psnr(tracer, [view]), view.name) for view in views)) > 1:
+    errors = [_errors(tracer, view) for view in views]
+    yield f"PSNR on {len(views)} held-out photographs: {_decibels(np.concatenate(errors)):.2f} dB"
+    if len(views) > 1:
+        each = sorted(zip(map(_decibels, errors), (view.name for view in views), strict=True))
         yield "  from {:.2f} dB on {} to {:.2f} dB on {}".format(*each[0], *each[-1])
+    else:
+        yield f"  on {views[0].name} alone, so others may differ"
     if gains:
         yield f"  with each one's exposure fitted: {psnr(tracer, views, exposed=True):.2f} dB"
-    yield f"  of a blank picture: {_decibels(pixels - pixels.mean(axis=0, dtype=float)):.2f} dB"
+    yield f"  of a blank picture: {blank_psnr(tracer, views):.2f} dB"
 
     masked = np.concatenate([is_masked(view.image).ravel() for view in views])
     if masked.mean() > _MANY_MASKED:
@@ -67,6 +80,13 @@ def report(tracer: Tracer, views: Sequence[View], *, gains: bool) -> Iterator[st
         covered = _covered(tracer, cut_outs)
         overlap = np.sum(shapes & covered) / max(np.sum(shapes | covered), 1)
         yield f"  Its outline and theirs have {overlap:.0%} in common"
+
+
+def _errors(tracer: Tracer, view: View, *, exposed: bool = False) -> Array:
+    picture = tracer.render(view.camera)
+    picture = Exposure.of(view, tracer).applied(picture) if exposed else picture
+    errors: Array = (picture - tracer._photo(view))[view.image >= 0]
+    return errors
 
 
 def _covered(tracer: Tracer, views: Sequence[View]) -> Array:

@@ -18,6 +18,7 @@ from stoker.volume.building.seeding import Seeds
 from stoker.volume.model.blocks import MAX_BLOCKS, MAX_LEVELS, WORKING_BYTES_PER_CELL
 from stoker.volume.photos.cameras import Camera
 from stoker.volume.photos.pixels import is_masked
+from stoker.volume.photos.sightlines import PinholeLines
 from stoker.volume.photos.views import View, borders, pinholes, shrunk
 from stoker.volume.scene import Scene, grid_shape
 from stoker.volume.tracing.tracer import Tracer
@@ -128,6 +129,15 @@ def plan_more(
         refinements = round(math.log2(cell / finest))
     fresh = plan(views, scene.lower, scene.upper, cell=cell, refinements=refinements, sweeps=sweeps)
     return dataclasses.replace(fresh, is_resumed=True)
+
+
+def require_in_sight(scene: Scene, cameras: Sequence[Camera]) -> None:
+    """Photographs that all miss a scene would teach it nothing, and spoil its background."""
+    if not any(scene._partition.rects(PinholeLines(camera)) for camera in cameras):
+        raise ConfigError(
+            f"no photograph shows the scene, which reaches from {scene.lower.tolist()} to "
+            f"{scene.upper.tolist()}; its bounds and the cameras need the same coordinates"
+        )
 
 
 def choose_blocks(shape: Sequence[int], devices: int, memory: int) -> list[int]:
