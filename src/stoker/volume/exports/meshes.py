@@ -19,7 +19,7 @@ SUFFIXES = (".ply", ".obj", ".glb")
 _FAINT = 0.2  # Leaves under this share of the threshold are left out.
 # As shares of the threshold: the most that a leaf counts, and where the surface lies. Smoothing
 # halves a wall that is one leaf thick, and that must stay above the level.
-_FULLEST, _LEVEL = 1.2, 0.55
+_FULLEST, _LEVEL = 1.04, 0.51
 _SMOOTHING = 4  # Rounds in which each vertex moves to the middle of its triangles.
 _MOST_VIEWPOINTS = 48
 _WITNESSES = 2
