@@ -11,6 +11,8 @@ import stoker
 from stoker import transforms as T
 from tests.transforms.targets.painted import BOXES, batches, painted_source
 
+# The points are the boxes' corners, and those of dropped boxes are compared too.
+pytestmark = pytest.mark.filterwarnings("ignore:'points' has a row for each box")
 SIZE = (50, 60)
 STORED = np.array([[10, 10, 40, 36], [30.5, 30, 58, 48], [0, 40, 8, 48], [1, 2, 5, 7.25]], "f4")
 POINTS = STORED.reshape(4, 2, 2)
