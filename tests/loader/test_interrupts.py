@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import sys
+import sysconfig
 import threading
 import tracemalloc
 import weakref
@@ -76,7 +77,17 @@ def test_an_interrupt_anywhere_in_next_loses_no_batch(options):
 
 def test_real_signals_all_arrive_and_lose_no_batch(compressed, monkeypatch):
     dropped, draw = [], random.Random(0)
-    monkeypatch.setattr(sys, "unraisablehook", dropped.append)
+
+    def note_dropped(failure):
+        # Without the GIL, an ended thread is freed at any later moment, and Python's own weak set
+        # of threads may then drop an interrupt.
+        module = failure.exc_traceback.tb_frame.f_globals["__name__"]
+        if module == "_weakrefset" and sysconfig.get_config_var("Py_GIL_DISABLED"):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+        else:
+            dropped.append(failure)
+
+    monkeypatch.setattr(sys, "unraisablehook", note_dropped)
     options = {"shuffle": True, "loop": True, "threads": 2, "prefetch": 2}
     batches, received = iter(stoker.Loader(compressed, 16, **options)), []
     received.append(next(batches))
