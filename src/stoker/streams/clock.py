@@ -51,10 +51,14 @@ def parse_zone(tz: str) -> zoneinfo.ZoneInfo:
         raise ConfigError(f'tz must be a zone such as "Europe/Rome", not {tz!r}') from None
 
 
+def both_seasons(tz: str) -> list[datetime.datetime]:
+    """A day of the zone's winter and one of its summer, in either order, under today's rules."""
+    return [datetime.datetime(2025, month, 1, tzinfo=parse_zone(tz)) for month in (1, 7)]
+
+
 def standard_offset(tz: str) -> int:
     """How far the zone's winter time is ahead of UTC nowadays, in nanoseconds."""
-    dates = (datetime.datetime(2025, month, 1, tzinfo=parse_zone(tz)) for month in (1, 7))
-    offset = min(date.utcoffset() or datetime.timedelta() for date in dates)
+    offset = min(date.utcoffset() or datetime.timedelta() for date in both_seasons(tz))
     return int(offset.total_seconds()) * 10**9
 
 

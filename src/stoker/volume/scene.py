@@ -53,6 +53,11 @@ class BlockHolder(Protocol):
     def clear(self) -> None: ...
 
 
+def opacities_of(leaves: Leaves) -> Array:
+    opacities: Array = -np.expm1(-leaves.density * leaves.side)
+    return opacities
+
+
 class Scene:
     """A volume of blocks of shallow octrees, with a density and an appearance in each cell.
 

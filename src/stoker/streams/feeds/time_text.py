@@ -1,9 +1,8 @@
 """Rewrites the times that pandas would misread or refuse into forms that it reads rightly."""
 
-import datetime
 from typing import Any
 
-from stoker.streams.clock import parse_zone
+from stoker.streams.clock import both_seasons
 from stoker.streams.feeds.cells import matches, replace, require
 
 _DATE = r"\d{1,4}[./-]\d\d?[./-]\d{1,4}"
@@ -49,8 +48,7 @@ def with_a_weekday(text: Any, form: str) -> tuple[Any, str]:
 
 def _short_names(tz: str) -> dict[str, str]:
     """What to write for each. A zone's only name says no more than the zone does."""
-    dates = [datetime.datetime(2025, month, 1, tzinfo=parse_zone(tz)) for month in (1, 7)]
-    names = {f"{date:%Z}": f" {date:%z}" for date in dates}
+    names = {f"{date:%Z}": f" {date:%z}" for date in both_seasons(tz)}
     if len(names) == 1:
         names = dict.fromkeys(names, "")
     return {name: x for name, x in names.items() if name.isalpha() and name not in ("UTC", "GMT")}

@@ -12,7 +12,7 @@ from stoker.volume.arguments import parse_probability
 from stoker.volume.exports.sightings import in_sight
 from stoker.volume.exports.surfaces import surface
 from stoker.volume.model.blocks import Block, optical_depth
-from stoker.volume.scene import Leaves, Scene
+from stoker.volume.scene import Leaves, Scene, opacities_of
 
 SUFFIXES = (".ply", ".obj", ".glb")
 
@@ -82,15 +82,10 @@ def write_mesh(scene: Scene, path: Path, threshold: float) -> int:
     return len(found.faces)
 
 
-def _opacities(leaves: Leaves) -> Array:
-    opacities: Array = -np.expm1(-leaves.density * leaves.side)
-    return opacities
-
-
 def _dense_leaves(scene: Scene, opacity: float) -> tuple[Array, Array, Array]:
     found = []
     for leaves in map(scene.leaves, scene.blocks):
-        dense = _opacities(leaves) > opacity
+        dense = opacities_of(leaves) > opacity
         found.append((leaves.centre[dense], leaves.side[dense], leaves.density[dense]))
     centres, sides, densities = map(np.concatenate, zip(*found, strict=True))
     return centres, sides, densities
@@ -114,7 +109,7 @@ def _colours(scene: Scene, points: Array) -> Array:
         if inside.any():
             leaves = scene.leaves(block)
             rows = _rows(block, leaves, points[inside])
-            opacity[inside], colour[inside] = _opacities(leaves)[rows], leaves.colour[rows]
+            opacity[inside], colour[inside] = opacities_of(leaves)[rows], leaves.colour[rows]
     shares = opacity * np.cumprod([np.ones(points.shape[1]), *(1 - opacity[:-1])], axis=0) + 1e-9
     return np.asarray((shares[..., None] * colour).sum(axis=0) / shares.sum(axis=0)[:, None])
 

@@ -8,7 +8,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.volume.arguments import parse_probability
-from stoker.volume.scene import Scene
+from stoker.volume.scene import Scene, opacities_of
 
 # Doubles, since a georeferenced scene lies far from the origin.
 _PROPERTIES = {
@@ -44,6 +44,6 @@ def write_ply(scene: Scene, path: Path, threshold: float) -> int:
 def _vertices(scene: Scene, threshold: float) -> Iterator[Array]:
     for block in scene.blocks:
         leaves = scene.leaves(block)
-        opacity = -np.expm1(-leaves.density * leaves.side)
+        opacity = opacities_of(leaves)
         columns = *leaves.centre.T, *np.rint(255 * leaves.colour).T, opacity, leaves.side
         yield np.rec.fromarrays([column[opacity > threshold] for column in columns], dtype=_VERTEX)
