@@ -14,11 +14,11 @@ class StokerError(Exception):
 
 
 class ConfigError(StokerError, ValueError):
-    """An argument, or a combination of them, cannot work."""
+    """An argument, or a combination of them, cannot work. It is also a `ValueError`."""
 
 
 class DataError(StokerError):
-    """Data is missing, damaged or inconsistent."""
+    """Data is missing, damaged or inconsistent. The message says where."""
 
 
 class DeviceError(StokerError):

@@ -15,7 +15,16 @@ VARIES = -1
 
 @dataclass(frozen=True, init=False)
 class Field:
-    """The shape and dtype of one sample. An axis whose length differs by sample is -1."""
+    """The shape and dtype of one field of one sample.
+
+    Args:
+        shape: The length of each axis, without the batch's. It is -1 where it differs by sample.
+        dtype: The type of the values, in any form that `numpy.dtype` takes.
+
+    Attributes:
+        shape: Those lengths, as a tuple.
+        dtype: That type, as a `numpy.dtype`.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]

@@ -65,5 +65,14 @@ def parse_bytes(size: int | float | str, name: str) -> int:
 
 def format_bytes(count: int) -> str:
     """Three significant digits, rounded up, so that a budget quoted in a message suffices."""
-    step = 10 ** max(len(str(count)) - 3, 0)
-    return str(humanfriendly.format_size(-(-count // step) * step))
+    return str(humanfriendly.format_size(rounded_up(count)))
+
+
+def rounded_up(count: int) -> int:
+    """To the three digits that a message shows, so that the figure shown is the one used."""
+    return -rounded_down(-count)
+
+
+def rounded_down(count: int) -> int:
+    step: int = 10 ** max(len(str(abs(count))) - 3, 0)
+    return count // step * step

@@ -36,10 +36,17 @@ class DeviceStatus:
 
 
 def device(name: str | Device | Any) -> Device:
-    """The device called `name`: a kind such as "cpu", then perhaps a colon and an index.
+    """Open a device ahead of its use. The result goes wherever a device's name does.
 
-    A `pyopencl.CommandQueue` gives a device in that queue's context, with it as current queue.
-    A `moderngl.Context` gives the device for that context.
+    The command `stoker devices` lists those that work on this machine.
+
+    Args:
+        name: "cpu", "cuda", "opencl", "gl" or "gles", then perhaps a colon and an index, which
+            is 0 by default. A `pyopencl.CommandQueue` gives a device that works in that queue's
+            context and hands over on that queue. A `moderngl.Context` gives that context's device.
+
+    Raises:
+        DeviceError: If there is no such device, or its driver or Python package is missing.
     """
     if isinstance(name, Device):
         return name

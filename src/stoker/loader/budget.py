@@ -9,7 +9,7 @@ from stoker.loader.order.costs import counted_spans
 from stoker.loader.order.memory_plan import MemoryPlan, MemoryPlanner
 from stoker.loader.order.row_groups import RowGroups
 from stoker.sources.model.spans import RowSpan, spread_bytes
-from stoker.units import format_bytes
+from stoker.units import format_bytes, rounded_up
 
 WELL_MIXED = 64
 _SEARCH_STEPS = 9
@@ -101,9 +101,3 @@ def _require_room_for_spread_rows(planner: MemoryPlanner, plan: MemoryPlan, memo
 def _has_window(plan: MemoryPlan) -> bool:
     """One block must be drawn from while the next is read."""
     return plan.data_bytes >= 0 and (plan.streaming is None or plan.streaming.mixed_blocks > 0)
-
-
-def rounded_up(count: int) -> int:
-    """To the three digits that a message shows, so that the figure shown is the one tried."""
-    step: int = 10 ** max(len(str(count)) - 3, 0)
-    return -(-count // step) * step

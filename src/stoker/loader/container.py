@@ -5,7 +5,7 @@ from stoker.launchers import stated_local_ranks
 from stoker.loader.budget import least_memory, works
 from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.prefetch.limits import memory_limit
-from stoker.units import format_bytes
+from stoker.units import format_bytes, rounded_down
 
 # Resident memory may grow to this many times the budget.
 _OVERHEAD = 1.1
@@ -32,7 +32,7 @@ def fitted_memory(planner: MemoryPlanner, memory: int, is_default: bool) -> int:
     where = f"the container's memory limit of {format_bytes(limit)}"
     where += f", which {ranks} ranks share" if ranks > 1 else ""
     if is_default and memory * _OVERHEAD > share:
-        lowered = _rounded_down(share // 2)
+        lowered = max(rounded_down(share // 2), 1)
         if not works(planner.divide(lowered), planner.batch_size):
             lowered = least_memory(planner, lowered, works)
         if lowered < memory:
@@ -48,9 +48,3 @@ def fitted_memory(planner: MemoryPlanner, memory: int, is_default: bool) -> int:
             "process if the loader needs that much"
         )
     return memory
-
-
-def _rounded_down(count: int) -> int:
-    """To the three digits that a message shows, so that the figure shown is the one used."""
-    step: int = 10 ** max(len(str(count)) - 3, 0)
-    return max(count // step * step, 1)

@@ -69,6 +69,42 @@ class Loader:
 
     A batch never changes while you hold it. Order and random draws depend on the data's layout,
     `seed`, the epoch and the arguments, and never on `threads`, `prefetch`, `device` or `output`.
+    `len(loader)` is the batches of a whole epoch, and leaving a `with` block closes the loader.
+
+    Args:
+        source: Where the samples come from, such as what `stoker.open` gives.
+        batch_size: The samples in a full batch of each rank.
+        shuffle: Whether each epoch has a new random order.
+        seed: Decides that order, and every random transform and patch. All ranks need the same.
+        transform: `{field: [transforms]}`, or a list of steps, each of which is such a dict or a
+            transform of whole batches.
+        last: What becomes of an epoch's end. "partial" gives a smaller batch, and "drop" leaves
+            it out. "pad" fills it up, and gives every batch a boolean field "_valid".
+        loop: Whether to give full batches for ever, across the ends of epochs. `last` is then
+            ignored, and `len` raises a `TypeError`.
+        shard: This process's part of each epoch: `(rank, world_size)`, or "auto" to take it from
+            PyTorch, JAX or the launcher. With None, every process gets all samples.
+        output: The kind of arrays. "native", the default, is NumPy's on the host, CuPy's on CUDA
+            and pyopencl's on OpenCL. Text, ragged rows and dates stay NumPy arrays.
+        device: Where batches arrive: "cpu", "cuda:N", "opencl:N", a `torch.device`, a
+            `pyopencl.CommandQueue`, or a JAX `Sharding`, which gives JAX arrays.
+        ids: Whether to add the field "_id": each sample's index in the source, or -1 for padding.
+        as_tuple: Whether batches are tuples in field order, with "_id" and "_valid" last.
+        memory: The host memory that this process may use for data and batches, in bytes or as
+            text such as "8GB". Data that fits is decoded once and kept. Larger data that is
+            compressed or remote is streamed, and its order then depends on this figure.
+        device_memory: If the data fits this much of the device's memory, it is uploaded once and
+            kept there. By default nothing is kept.
+        threads: How many threads fill batches. By default, this rank's share of the cores.
+        prefetch: How many batches are under way at once, as far as `memory` allows. By default,
+            enough for the threads.
+        on_error: With "raise", a damaged sample is an error at its batch. "mask" zeroes it, marks
+            it in the field "_valid", and logs its name to the logger "stoker".
+        bucket_by: A field whose shape varies, or one that holds each sample's length. Samples of
+            like size then share a batch, so that they need little padding.
+
+    Raises:
+        ConfigError: If an argument cannot work, such as a `memory` too small for three batches.
     """
 
     def __init__(
@@ -119,7 +155,20 @@ class Loader:
     def from_caffe(
         cls, prototxt: str | os.PathLike[str], phase: str = "train", **options: Any
     ) -> Self:
-        """What the HDF5Data layer of a Caffe network gives. `options` go to the loader."""
+        """A loader that gives what the HDF5Data layer of a Caffe network gives.
+
+        As in Caffe, its batches never end, and only the training phase is divided among ranks.
+        It needs the extra "caffe", which is protobuf.
+
+        Args:
+            prototxt: The path of the network's definition.
+            phase: "train" or "test". Exactly one HDF5Data layer must be active in it.
+            **options: Arguments of `Loader`, which win over the layer's. With `loop=False`,
+                epochs end.
+
+        Raises:
+            DataError: If the definition has no such layer, or the layer's files are missing.
+        """
         source, arguments = caffe.read_layer(prototxt, phase)
         return cls(source, **(arguments | options))
 
@@ -171,6 +220,7 @@ class Loader:
     # Unlike plain properties, these two can be assigned to, as released programs may do.
     @functools.cached_property
     def source(self) -> Source:
+        """The source that the loader was made with."""
         return self._source
 
     @functools.cached_property
@@ -187,7 +237,7 @@ class Loader:
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
-        """Where Lightning tells the epoch."""
+        """Where Lightning tells the epoch. It gives no indices, and your code does not need it."""
         from stoker.frameworks.lightning import follow_trainer
 
         follow = functools.partial(follow_trainer, self)
@@ -206,26 +256,45 @@ class Loader:
         return StokerDataLoader(LoaderDataset(self))
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next `for` this epoch. A place in it that was just restored is kept."""
+        """Make the next `for` this epoch. A place in it that was just restored is kept.
+
+        Without this call, each `for` takes the epoch after the last one.
+
+        Args:
+            epoch: Counted from 0. With `seed`, it decides the order and the random draws.
+        """
         epoch = parse_count(epoch, "epoch", minimum=0)
         if self._iteration.used or self._iteration.place()[0] != epoch:
             self._iteration = _Iteration(epoch)
         self._iteration.pinned = True
 
     def reset(self) -> None:
-        """Go back to the start of the current epoch."""
+        """Go back to the start of the current epoch, also for a loop that is running."""
         self._suspend()
         self._iteration.move(self._iteration.place()[0], [])
 
     def state_dict(self) -> dict[str, Any]:
-        """What has been received so far, as plain JSON values that are the same on all ranks."""
+        """What has been received so far, as plain JSON values that are the same on all ranks.
+
+        Batches that were only prefetched do not count. Every later release can load the state.
+        """
         place = self._iteration.place()
         if (ahead := self._batches_ahead()) and (cursor := self._iteration.rewound(ahead)):
             place = cursor.epoch, cursor.segments
         return Checkpoint(*self._order(), *place).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next `for` go on from `state`, at any world size, batch size or `memory`."""
+        """Have the next `for` go on from `state`, whose seed replaces the loader's.
+
+        With the same arguments it goes on bit for bit. With another world size, batch size, `last`
+        or `memory`, the rest of the epoch still comes exactly once, in another order.
+
+        Args:
+            state: What `state_dict` gave, on any rank.
+
+        Raises:
+            ConfigError: If the state is damaged, or is from other data or another `shuffle`.
+        """
         checkpoint, options = Checkpoint.from_dict(state), self._options
         missing_codecs = checkpoint.match(self._engine.view, options.shuffle)
         for segment in checkpoint.segments:
@@ -241,6 +310,13 @@ class Loader:
         """A loader with these arguments changed, which goes on from where this one is.
 
         As after `load_state_dict`, its first `for` gives what is left of the present epoch.
+        This loader stays as it was, and holds its memory until it is closed or dropped.
+
+        Args:
+            **arguments: Any arguments of `Loader`, such as another `batch_size` or `transform`.
+
+        Raises:
+            ConfigError: If `source`, `shuffle` or `seed` changes while an epoch is under way.
         """
         if unknown := arguments.keys() - _ARGUMENTS:
             raise ConfigError(f"a loader has no argument {min(unknown)!r}")
@@ -268,9 +344,16 @@ class Loader:
         y: str | Sequence[str] | None = None,
         sample_weight: str | None = None,
     ) -> Any:
-        """What Keras's `fit`, `evaluate` and `predict` take. The arguments name fields.
+        """This loader as the dataset that Keras's `fit`, `evaluate` and `predict` take.
 
-        Of two fields, the first is the input and the second the target. A list gives a dict.
+        Of two fields that are not named, the first is the input and the second the target.
+        Masked samples get the weight 0, and so does padding where it cannot be cut off again.
+
+        Args:
+            x: The field that is the input, or a list of them, which gives a dict. By default,
+                those that the other arguments leave.
+            y: The field that is the target, or a list of them, which gives a dict.
+            sample_weight: The field that holds each sample's weight.
         """
         import_framework("keras", "as_keras()")
         from stoker.frameworks.keras import KerasBatches
@@ -278,11 +361,14 @@ class Loader:
         return KerasBatches(self, self._options, x, y, sample_weight)
 
     def stats(self) -> Stats:
-        """Who waited for whom, and what to change."""
+        """Who waited for whom since the loader was made. Printed, it ends with what to change."""
         return self._engine.stats()
 
     def close(self) -> None:
-        """Stop the threads and free the memory. Batches that you hold stay valid."""
+        """Stop the threads and free the memory. Batches that you hold stay valid.
+
+        A closed loader gives no more batches, but `state_dict` and `stats` still answer.
+        """
         self._closed = True
         self._suspend()
         self._engine.release()

@@ -3,10 +3,9 @@
 import math
 
 from stoker.errors import warn
-from stoker.loader.budget import rounded_up
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.order.memory_plan import MemoryPlan, MemoryPlanner
-from stoker.units import format_bytes
+from stoker.units import format_bytes, rounded_up
 
 # So few idle threads are left to `stats()`.
 _FEW = 4

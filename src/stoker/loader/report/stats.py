@@ -22,10 +22,34 @@ _DEVICE_REMEDIES = {
 
 @dataclass(frozen=True)
 class Stats:
-    """Totals since the loader was made. Times are seconds; a stage's is summed over threads.
+    """What `Loader.stats` gives: totals since the loader was made, and advice.
 
-    `transform` and `transfer` include the time of a device's queues. `network` is the time that
-    workers waited for remote bytes.
+    Times are seconds. That of a stage is summed over the threads, so it may exceed `elapsed`.
+
+    Attributes:
+        batches: The batches delivered.
+        elapsed: The time inside loops over the loader, with your own work.
+        waited: The part of `elapsed` in which you waited for a batch.
+        read: The time spent reading bytes and gathering samples.
+        decode: The time spent decompressing chunks and decoding images.
+        transform: The time spent in transforms, on the host and on a device.
+        transfer: The time of the uploads to a device, by its own clock.
+        decoded_chunks: How often a chunk was decompressed.
+        decoded_bytes: The bytes that came of that.
+        decoded_per_delivered: `decoded_bytes` for each byte delivered, before transforms. Far
+            above 1, chunks are decoded again and again, or mostly for values that are not used.
+        limit: What sets the pace: "consumer", "read", "decode", "transform", "transfer" or
+            "network".
+        advice: One sentence on what to change.
+        fallbacks: A sentence for each slower route that the loader takes.
+        network: The time that the threads waited for remote bytes.
+        fetched_bytes: The bytes that came over the network for batches.
+        requests: The requests for those, with the retries.
+        retries: The requests that repeated a failed one.
+        kept_images: The decoded images that are kept for later epochs.
+        kept_image_bytes: The memory that they take.
+        reused_images: How often a kept image has saved a decoding.
+        shared_bytes: The room for kept data that the ranks of this machine share.
     """
 
     batches: int
@@ -38,17 +62,17 @@ class Stats:
     decoded_chunks: int
     decoded_bytes: int
     decoded_per_delivered: float
-    limit: str  # "consumer", or one of the five stages.
+    limit: str
     advice: str
-    fallbacks: tuple[str, ...] = ()  # A sentence for each slower route that is taken.
+    fallbacks: tuple[str, ...] = ()
     network: float = 0.0
     fetched_bytes: int = 0
-    requests: int = 0  # With those that were retries.
+    requests: int = 0
     retries: int = 0
-    kept_images: int = 0  # Decoded, for later epochs.
+    kept_images: int = 0
     kept_image_bytes: int = 0
-    reused_images: int = 0  # How often a kept image has saved a decoding.
-    shared_bytes: int = 0  # The room for kept data that the ranks of this machine share.
+    reused_images: int = 0
+    shared_bytes: int = 0
 
     def __str__(self) -> str:
         shown = _STAGES if self.requests else _STAGES[:-1]
