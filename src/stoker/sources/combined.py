@@ -12,7 +12,13 @@ from stoker.sources.source import Source, StoredSource, assigned_categories, vie
 
 
 def join(sources: Iterable[Source]) -> Source:
-    """The fields of sources of one length side by side, however each is cut into files."""
+    """The fields of sources of one length side by side, however each is cut into files.
+
+    Sample `i` has sample `i` of each: time coordinates are not compared.
+
+    Args:
+        sources: Sources with as many samples, and no field's name in common.
+    """
     listed = _listed(sources, "join")
     whole = joined([*map(view_of, listed)])
     source = StoredSource(whole, next((x.classes for x in listed if x.classes is not None), None))
@@ -22,7 +28,14 @@ def join(sources: Iterable[Source]) -> Source:
 
 
 def concat(sources: Iterable[Source]) -> Source:
-    """One source after the other. They must have the same fields, and may be of any formats."""
+    """One source after the other, of any formats.
+
+    Categorical fields get codes in the union of all their categories. Units are not converted.
+
+    Args:
+        sources: Sources whose fields agree in name, type and fixed shape, and whose `classes`
+            agree.
+    """
     listed = _listed(sources, "concat")
     views = _with_classes_as_categories([*map(view_of, listed)], listed)
     whole = concatenated(views)

@@ -75,9 +75,16 @@ class Recognised(NamedTuple):
 
 
 def open(path: Paths, **options: Any) -> Source:
-    """The source that fits `path`, made with `options`.
+    """The source that fits `path`, found by its name and content.
 
-    `path` is a file, a folder or a URL; for HDF5, Zarr and tar shards also a glob or a list.
+    Args:
+        path: A file, folder or URL. For HDF5, Zarr, Parquet and tar shards it may be a glob, or a
+            list, which goes by its first entry.
+        **options: Arguments of that source's class, such as `fields` or `cache`.
+
+    Raises:
+        ConfigError: If the source that fits does not take one of the options.
+        DataError: If `path` is missing, or is in no format that Stoker reads.
     """
     kind, path, label = found = recognise(path, options)
     found.require(options)

@@ -40,7 +40,16 @@ class _NoSuchSample(ConfigError, IndexError):
 class Source(abc.ABC):
     """Numbered samples, each with the same fields.
 
-    A subclass supplies `__len__`, `fields` (name -> `Field(shape, dtype)`) and `read`.
+    `len(source)` counts them, and `source[i]` gives one as a dict. Methods that give a source leave
+    this one as it is. One order always works: `slice` and `select`, `grouped`, `split`, `windows`,
+    `patches`, `sample`.
+
+    A subclass supplies `__len__`, `fields` and `read`.
+
+    Attributes:
+        fields: Each field's name and `Field`: one sample's shape and dtype. An axis that differs
+            between samples is -1.
+        classes: The name of each label, or `None`.
     """
 
     fields: Mapping[str, Field]
@@ -57,7 +66,14 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def read(self, ids: Array, out: dict[str, Array]) -> None:
-        """Fill `out[field][k]` with sample `ids[k]`. Several threads call this at once."""
+        """Fill `out[field][k]` with sample `ids[k]`. Several threads call this at once.
+
+        If a subclass's `read` raises, it is called again row by row, to find the row at fault.
+
+        Args:
+            ids: The samples' indices, in any order and perhaps repeated.
+            out: For each field, an array of `len(ids)` samples, to be filled in place.
+        """
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self._checked(index)
@@ -71,11 +87,20 @@ class Source(abc.ABC):
         return f"<{type(self).__name__} of {len(self):,} samples; {fields}>"
 
     def name(self, index: int) -> str:
-        """The file and row of a sample."""
+        """Where a sample lies, as in `"part1.h5, row 3"`.
+
+        Args:
+            index: The sample's index. A negative one counts from the end.
+        """
         return _indexed(self).name(self._checked(index))
 
     def subset(self, indices: Any) -> "Source":
-        """The samples at `indices`, a slice or a mask. A repeated index is a sample of its own."""
+        """A source of some of the samples.
+
+        Args:
+            indices: Integers in any order, a slice, or a boolean mask. A repeated index is a sample
+                of its own, with its own random draws.
+        """
         view = view_of(self)
         chosen = subsets.subset(view, indices)
         subsets.warn_if_patches_move(view, [chosen])
@@ -90,9 +115,17 @@ class Source(abc.ABC):
         shuffle: bool = True,
         stratify: str | None = None,
     ) -> list["Source"]:
-        """Disjoint parts that cover the source. `by="file"` keeps each file or group whole.
+        """Disjoint sources that cover this one, each in stored order.
 
-        `stratify` names a field of classes, each of which is split in proportion.
+        Split before taking windows: those that overlap would share rows between the parts.
+
+        Args:
+            fractions: Shares that sum to 1, or counts that sum to the total. A share above zero
+                gets at least one sample, or file.
+            seed: What decides the parts under `shuffle`.
+            by: `"sample"`, or `"file"` to count files or groups and keep each whole.
+            shuffle: `False` cuts in order, as a split in time needs.
+            stratify: A field of classes, each of which is split in proportion.
         """
         view = view_of(self)
         parts = splits.split(view, fractions, seed, by, shuffle, stratify)
@@ -102,9 +135,16 @@ class Source(abc.ABC):
     def sample(
         self, size: int | None = None, *, weights: Any = None, balance: str | None = None
     ) -> "Source":
-        """A new draw of `size` samples each epoch, by `weights` or evenly over a field's classes.
+        """A source that is a new draw of samples in each epoch, by the loader's seed.
 
-        Each sample comes the floor or the ceiling of its expected count.
+        Each sample comes the floor or the ceiling of its expected count. `source[i]`, `column` and
+        `moments` see the draw of seed 0 and epoch 0. Only `select`, `slice`, `patches` and `concat`
+        may follow.
+
+        Args:
+            size: The samples in an epoch. By default, as many as there are.
+            weights: A number of at least 0 for each sample, or the name of a field that holds them.
+            balance: Instead of weights, a field of classes, each of which is drawn equally often.
         """
         return self._derive(sampling.sample(view_of(self), size, weights, balance))
 
@@ -115,22 +155,42 @@ class Source(abc.ABC):
         concatenate: bool = False,
         axis: int = 0,
     ) -> "Source":
-        """Fields picked, renamed, repeated, or stacked: `{"a": "image", "x": ["t2m", "u10"]}`.
+        """A source with fields picked, renamed, repeated or combined.
 
-        With `concatenate`, a list is joined along `axis`, which a field may lack.
+        Args:
+            fields: Names, or a dict from new names to old ones, as in `{"a": "image", "x": ["t2m",
+                "u10"]}`. There a list is stacked on a new first axis, in the dtype that NumPy
+                promotes to.
+            concatenate: Whether a list is joined along `axis` instead.
+            axis: An axis of one sample. A field with an axis fewer gains it there.
         """
         return self._derive(selection.select(view_of(self), fields, concatenate, axis))
 
     def slice(self, fields: Mapping[str, Any]) -> "Source":
-        """Part of each sample: `{"z": np.s_[[7, 10], 8:24]}`. Each axis is indexed on its own."""
+        """A source with part of each sample. Only the chunks under the slice are read.
+
+        Each axis is indexed on its own, as in xarray: `np.s_[[0, 2], [1, 3]]` gives four values. An
+        index or bound that is out of range is an error.
+
+        Args:
+            fields: For each field, or tuple of fields, the index into one sample, as in `{"z":
+                np.s_[[7, 10], 8:24]}`. An axis takes an integer, a slice, a list or a mask. Other
+                fields stay whole.
+        """
         return self._derive(slices.sliced(view_of(self), fields))
 
     def grouped(self, by: Any = None, *, ends: Any = None) -> "Source":
-        """The same samples in episodes: by a field, by an array of ids, or by where each ends."""
+        """The same samples in episodes, which windows do not cross and a split by file keeps whole.
+
+        Args:
+            by: A field's name, or an array, with an id for each sample. Samples with one id are one
+                group, even if others lie between them.
+            ends: Instead of `by`, the index after each episode's last sample.
+        """
         return self._derive(groups.grouped(view_of(self), by, ends))
 
     def group_ids(self) -> Array:
-        """The number of each sample's file or group."""
+        """The number of each sample's file or group, as int64."""
         return groups.group_ids(_indexed(self))
 
     def windows(
@@ -141,9 +201,19 @@ class Source(abc.ABC):
         across_files: bool = False,
         pad: str | None = None,
     ) -> "Source":
-        """Runs of `size` rows, or of row offsets: `{"x": ("t2m", [-1, 0]), "y": ("t2m", [1])}`.
+        """A source whose samples are runs of neighbouring rows.
 
-        With `pad="edge"` or `"zero"` there is one at every row, and "<field>_valid" marks its rows.
+        A window never crosses a group, nor the rows that a subset or split leaves out.
+
+        Args:
+            size: The rows in a window, which every field gains as a first axis. Or a dict from new
+                names to a field and its row offsets, as in `{"x": ("t2m", [-1, 0]), "y": ("t2m",
+                1)}`. One offset adds no axis, and a list of fields is stacked.
+            stride: The rows from one window to the next.
+            across_files: Whether a window may cross from one file to the next.
+            pad: `"edge"` or `"zero"` keeps the windows that reach beyond an episode, and fills them
+                out with its first or last row, or with zeros. Each field with a time axis then
+                gains a boolean `"<field>_valid"`.
         """
         return self._derive(windows.windows(view_of(self), size, stride, across_files, pad))
 
@@ -157,22 +227,45 @@ class Source(abc.ABC):
         around: str | None = None,
         p: float = 1.0,
     ) -> "Source":
-        """Aligned crops of the last axes: random each epoch, or with `stride` a covering grid.
+        """A source whose samples are crops, at one place in all fields and new in each epoch.
 
-        `pad` fills out small samples. A share `p` lies on a non-zero element of the field `around`.
+        Fields with too few axes, such as labels, stay whole. The new field `"_origin"` holds each
+        patch's corner. `source[i]`, `column` and `moments` see the places of seed 0 and epoch 0.
+
+        Args:
+            size: A length for each of the last axes. An int stands for as many axes as the field
+                with the fewest has, leaving scalars and vectors aside.
+            per_sample: The number of random patches of each sample.
+            stride: Instead of random places, a grid that covers everything, with this step, or one
+                for each axis. The last patch on an axis moves back to end where the data does.
+            pad: The value that fills out a sample smaller than a patch, or a dict of them by field.
+                Without it, such a sample is an error.
+            around: A field, such as a mask, on whose non-zero elements patches are centred.
+            p: The share of patches that `around` places. The others lie anywhere.
         """
         view = view_of(self)
         return self._derive(patches.patches(view, size, per_sample, stride, pad, around, p))
 
     def column(self, field: str, *, dates: bool = False) -> Array:
-        """One field of every sample. With `dates`, its times are given as dates."""
+        """One field of every sample, read into one array.
+
+        Args:
+            field: The field's name.
+            dates: Whether times such as "hours since 1900-01-01" come as `datetime64`, each file by
+                its own units.
+        """
         view = _indexed(self)
         return (as_dates if parse_flag(dates, "dates") else statistics.column)(view, field)
 
     def moments(self, field: str, keep_axis: int | None = None) -> tuple[Any, Any]:
-        """A field's mean and standard deviation in float64, without NaNs and fill values.
+        """A field's mean and population standard deviation, without NaNs and fill values.
 
-        With `keep_axis`, an axis of one sample, each is a vector along that axis.
+        Args:
+            field: The name of a field of real numbers.
+            keep_axis: An axis of one sample, such as that of the channels.
+
+        Returns:
+            Two float64 numbers, or with `keep_axis` two vectors along it.
         """
         return statistics.moments(_indexed(self), field, keep_axis)
 

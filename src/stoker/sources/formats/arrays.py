@@ -26,11 +26,17 @@ _LAZY_LIBRARIES = {"dask", "h5netcdf", "h5py", "netCDF4", "zarr"}
 
 
 class Arrays(StoredSource):
-    """Arrays or .npy files of one length, whose rows are the samples. Nothing is copied.
+    """Arrays or .npy files of one length, whose rows are the samples.
 
-    An array may also be a SciPy CSR matrix, or a list of arrays that differ in length, which are
-    copied. A file may be at a URL: `storage_options` go to obstore, and the folder `cache` keeps
-    up to `cache_size` of fetched bytes.
+    NumPy arrays of numbers are not copied. A record's members become the fields `"name.member"`,
+    and text becomes `str`.
+
+    Args:
+        arrays: For each name in the batch, an array, or the path or URL of a .npy file. A SciPy CSR
+            matrix gives dense rows, and a list of arrays whose first axes differ ragged ones.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

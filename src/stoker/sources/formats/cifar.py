@@ -89,10 +89,17 @@ _Entry: TypeAlias = Location | _Unpacked
 
 
 class Cifar(StoredSource):
-    """CIFAR-10 or CIFAR-100 from a folder, the downloaded .tar.gz, or one .bin file.
+    """CIFAR-10 or CIFAR-100, in the binary version. The pickled one is refused.
 
-    From a URL it is loaded whole, since its labels lie among its images. `storage_options` go to
-    obstore, and the folder `cache` keeps up to `cache_size` of fetched bytes.
+    The fields are `"image"`, uint8 of shape (3, 32, 32), and `"label"`; CIFAR-100 adds
+    `"coarse_label"`. An archive, or data at a URL, is loaded whole, up to 4 GB.
+
+    Args:
+        path: The path or URL of its folder, the downloaded .tar.gz, or one .bin file.
+        split: `"train"` or `"test"`. It has no effect on one .bin file.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

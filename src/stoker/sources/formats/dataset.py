@@ -25,10 +25,16 @@ _PROBED_SAMPLES = 32
 
 
 def from_dataset(dataset: Any, fields: DatasetFields = None) -> Source:
-    """A source whose sample `i` is `dataset[i]`. Several threads index it at once.
+    """A source whose sample `i` is `dataset[i]`.
 
-    `fields` names a tuple's items, or picks a dict's. As a dict, it maps each name to a key, to a
-    position, or to a `Field` that gives the shape and type, with -1 for each axis that varies.
+    Shapes and types are learnt from 32 evenly spread samples. Several threads index the dataset at
+    once; give the loader `threads=1` if it is not safe for that.
+
+    Args:
+        dataset: Anything with `__len__` and `__getitem__`, such as a PyTorch `Dataset`.
+        fields: Names for a tuple's items, which are otherwise `"0"`, `"1"` and so on, or the keys
+            to pick from a dict. As a dict, it maps each name to a key, to a position, or to a
+            `Field` that gives the shape and type, with -1 for each axis that varies.
     """
     label, count = type(dataset).__name__, _length_of(dataset)
     samples = _probe(dataset, label, count)

@@ -37,10 +37,16 @@ from stoker.sources.source import StoredSource
 class ImageFolder(StoredSource):
     """JPEG, PNG, WebP, BMP and TIFF files in one folder for each class, or in one flat folder.
 
-    `root` may be a zip or tar file, or a folder in one. `classes` lists the folders' names in the
-    order of their labels. `mode` and `apply_exif_orientation` are those of `transforms.Decode`.
-    `root` may be a URL: `storage_options` go to obstore, and the folder `cache` keeps up to
-    `cache_size` of fetched bytes and of indexes.
+    The fields are `"image"`, with its channels first, and `"label"` if there are class folders.
+
+    Args:
+        root: The path or URL of a folder, a zip or tar file, or a folder inside such a file.
+        classes: The folders' names in the order of their labels. By default, all in sorted order.
+        mode: How images are decoded, as in `transforms.Decode`.
+        apply_exif_orientation: Whether to turn each photo upright by its EXIF tag.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes and indexes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

@@ -46,10 +46,18 @@ from stoker.sources.source import StoredSource
 
 
 class Mnist(StoredSource):
-    """MNIST, Fashion-MNIST, KMNIST or EMNIST, from the folder of its idx files or from one of them.
+    """MNIST, Fashion-MNIST, KMNIST or EMNIST, from idx files, gzipped or not.
 
-    They may be gzipped, and at a URL: `storage_options` go to obstore, and the folder `cache` keeps
-    up to `cache_size` of fetched bytes.
+    The fields are `"image"`, uint8 of shape (1, 28, 28), and `"label"`. EMNIST's images are stored
+    transposed, and stay so.
+
+    Args:
+        path: The path or URL of their folder, of torchvision's download folder, or of one of the
+            files.
+        split: `"train"` or `"test"`. If `path` is a file, its name says the split instead.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

@@ -38,14 +38,30 @@ from stoker.sources.source import StoredSource
 class HDF5(StoredSource):
     """The rows of HDF5 files, counted through the files in order.
 
-    `paths` is a file, list, glob, folder or Caffe list file. `fields` lists datasets, or maps
-    names in the batch to them; "table.member" is a member of a compound. `sample_axis` is an int
-    or one for each field; None makes each dataset one sample. Each group that `groups` matches or
-    lists acts as a file, as does each index on `group_axis`. `constants` names attributes ("@max")
-    and datasets that are repeated for a file's rows, and `offsets` what cuts a flat field into
-    ragged rows. `decode` gives netCDF's variables as their users see them, on the first file's
-    axes and time scale. `mmap=False` maps no file. Any path may be a URL: `storage_options` go to
-    obstore, and the folder `cache` keeps up to `cache_size` of fetched bytes and of indexes.
+    netCDF-4, MATLAB v7.3 and AnnData files are HDF5 too. Each file is compared with the first, and
+    a warning says where its values would mean something else.
+
+    Args:
+        paths: A file, folder, glob or Caffe list file, or a list of them. Each may be a URL.
+            Folders and globs go in natural order.
+        fields: Dataset paths, or a dict from names in the batch to them. `"table.member"` is a
+            member of a compound. By default, the first file's top-level datasets.
+        sample_axis: The axis along which samples lie, or a list or dict with one for each field.
+            `None` makes each dataset one sample.
+        groups: A pattern such as `"data/demo_*"`, or a list of paths. Each group acts as a file,
+            and `fields` are relative to it.
+        group_axis: An axis on which each index is a group, such as a trajectory. `sample_axis` then
+            counts the axes that remain.
+        constants: Attributes (`"@max"`, `"u@nu"`) or datasets to repeat for the rows of each file
+            or group, named as `fields` are.
+        offsets: For each field of ragged rows that is stored flat, the dataset of its n + 1
+            offsets.
+        decode: Whether to unpack netCDF's variables, with NaN for missing values, and to put them
+            on the first file's axes and time scale.
+        mmap: `False` maps no file into memory, for files that may change or mounts that map badly.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes and indexes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

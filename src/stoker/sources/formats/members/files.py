@@ -28,10 +28,17 @@ _ABSENT = "it does not exist"
 class Files(StoredSource):
     """One file for each sample and field: `Files({"image": paths, "mask": paths})`.
 
-    Each field is a list, a glob or a folder, and is decoded by its files' extension: images, .npy,
-    .cls, .txt or .json. `mode`, for all images or as a dict by field, and `apply_exif_orientation`
-    are those of `transforms.Decode`. Any path may be a URL: `storage_options` go to obstore, and
-    the folder `cache` keeps up to `cache_size` of fetched bytes.
+    A field's extension says what it gives: an image, an array (.npy), an integer (.cls), text
+    (.txt), a parsed value (.json), or else bytes.
+
+    Args:
+        fields: For each name in the batch, a list of paths or URLs in the samples' order, or a glob
+            or folder, whose files go in natural order. All need as many files.
+        mode: How images are decoded, as in `transforms.Decode`, or a dict of that by field.
+        apply_exif_orientation: Whether to turn each photo upright by its EXIF tag.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

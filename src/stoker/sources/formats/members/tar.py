@@ -46,11 +46,20 @@ _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 class Tar(StoredSource):
     """The samples of WebDataset shards: the members of a tar file that share a key.
 
-    `paths` is a file, list, glob, folder or range ("train-{000..127}.tar"). `fields` names members
-    by extension: `{"image": "jpg;png", "label": "cls", "w": "json.width", "key": "__key__"}`.
-    `mode`, for all images or as a dict by field, and `apply_exif_orientation` are those of
-    `transforms.Decode`. Any path may be a URL: `storage_options` go to obstore, and the folder
-    `cache` keeps up to `cache_size` of fetched bytes and of indexes.
+    A member's file name is cut at its first dot, into a key and an extension. Members are decoded
+    by extension, as in `Files`. Opening goes through all headers, unless `cache` has the index.
+
+    Args:
+        paths: A file, folder, glob or range (`"train-{000..127}.tar"`), or a list of them. Each may
+            be a URL.
+        fields: Extensions, or a dict from names in the batch to them. `"jpg;png"` is the first of
+            those that a sample has, `"json.width"` a value in its JSON, and `"__key__"` its key. By
+            default, the usual extensions among the first members.
+        mode: How images are decoded, as in `transforms.Decode`, or a dict of that by field.
+        apply_exif_orientation: Whether to turn each photo upright by its EXIF tag.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes and indexes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

@@ -23,10 +23,18 @@ from stoker.sources.source import StoredSource
 class Parquet(StoredSource):
     """The rows of Parquet files, counted through the files in order.
 
-    `paths` is a file, list, glob or folder. `fields` lists columns, or maps names in the batch to
-    them; "a.b" is a member of a struct. Hugging Face's images are decoded in `mode`, which may be
-    a dict by field. Any path may be a URL: `storage_options` go to obstore, and the folder `cache`
-    keeps up to `cache_size` of fetched bytes.
+    It needs the extra `parquet`. Hugging Face's `Image` columns give images, and its `ClassLabel`
+    columns codes, which `categories` names.
+
+    Args:
+        paths: A file, folder or glob, or a list of them. Each may be a URL.
+        fields: Columns, or a dict from names in the batch to them. `"a.b"` is a member of a struct,
+            and `"a"` gives all its members. By default, all but pandas' unnamed index.
+        mode: How images are decoded, as in `transforms.Decode`, or a dict of that by field.
+        apply_exif_orientation: Whether to turn each photo upright by its EXIF tag.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(

@@ -29,15 +29,29 @@ from stoker.sources.source import StoredSource
 class Zarr(StoredSource):
     """The rows of Zarr stores, of version 2 or 3, counted through the stores in order.
 
-    `paths` is a folder, zip or URL, a glob, or a list of them. `fields` lists arrays, or maps names
-    in the batch to them; "table.member" is a member of a structured type. A store that is one array
-    gives a field of the store's name. `sample_axis` is an int or one for each field; None makes
-    each array one sample. Each group that `groups` matches or lists acts as a store, as does each
-    index on `group_axis`. `constants` names attributes ("@max") and arrays that are repeated for a
-    store's rows, and `offsets` what cuts a flat field into ragged rows. `decode` gives the values
-    that xarray gives, on the first store's axes and time scale. `mmap=False` maps no file.
-    `storage_options` go to obstore, and the folder `cache` keeps up to `cache_size` of fetched
-    bytes and of indexes.
+    It needs the extra `zarr`. A store that is one array gives one field, named after the first
+    store.
+
+    Args:
+        paths: A store's folder or zip, a folder of stores or a glob, or a list of them. Each may be
+            a URL. Folders and globs go in natural order.
+        fields: Array paths, or a dict from names in the batch to them. `"table.member"` is a member
+            of a structured type. By default, the first store's top-level arrays.
+        sample_axis: The axis along which samples lie, or a list or dict with one for each field.
+            `None` makes each array one sample.
+        groups: A pattern such as `"data/demo_*"`, or a list of paths. Each group acts as a store,
+            and `fields` are relative to it.
+        group_axis: An axis on which each index is a group, such as a trajectory. `sample_axis` then
+            counts the axes that remain.
+        constants: Attributes (`"@max"`, `"u@nu"`) or arrays to repeat for the rows of each store or
+            group, named as `fields` are.
+        offsets: For each field of ragged rows that is stored flat, the array of its n + 1 offsets.
+        decode: Whether to unpack and mask values as xarray does, and to put them on the first
+            store's axes and time scale. Times stay numbers.
+        mmap: `False` maps no file into memory, for files that may change or mounts that map badly.
+        storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
+        cache: A local folder that keeps fetched bytes and indexes from one run to the next.
+        cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.
     """
 
     def __init__(
