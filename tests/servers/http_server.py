@@ -98,6 +98,9 @@ class HttpServer:
         """From now on, connections are refused."""
         self._listener.stop()
         self.behave()
+        # An answer that was held back must not go on while the next test runs.
+        for thread in self._listener.handlers:
+            thread.join(_LONGEST_STALL_SECONDS)
 
     @property
     def storage_options(self):
@@ -159,11 +162,11 @@ class HttpServer:
 
 class _Listener(socketserver.ThreadingTCPServer):
     request_queue_size = BACKLOG
-    daemon_threads = True
 
     def __init__(self, owner):
         super().__init__((HOST, 0), _Handler)
         self.owner, self._connections, self._is_stopped = owner, set(), False
+        self.handlers = []
         self._thread = threading.Thread(target=self._accept, name="test-server", daemon=True)
         self._thread.start()
 
@@ -186,7 +189,9 @@ class _Listener(socketserver.ThreadingTCPServer):
 
     def process_request(self, request, client_address):
         self._connections.add(request)
-        super().process_request(request, client_address)
+        work, arguments = self.process_request_thread, (request, client_address)
+        self.handlers.append(threading.Thread(target=work, args=arguments, daemon=True))
+        self.handlers[-1].start()
 
     def shutdown_request(self, request):
         self._connections.discard(request)

@@ -92,6 +92,23 @@ def test_a_stall_lasts_until_the_server_behaves(http_server, where):
         assert answer.result() == (200, DATA)
 
 
+def test_no_answer_goes_on_after_the_server_has_stopped(http_server):
+    has_come, handlers = threading.Event(), []
+
+    def note(request):
+        handlers.append(threading.current_thread())
+        has_come.set()
+        return True
+
+    http_server.misbehave(stall="headers", when=note)
+    http_server.latency = 0.1
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(get, http_server)
+        has_come.wait()
+        http_server.stop()
+        assert [thread.is_alive() for thread in handlers] == [False]
+
+
 def test_seaweedfs_gives_back_what_it_was_given(seaweedfs, tmp_path):
     key = seaweedfs.upload(tmp_path).removeprefix(seaweedfs.s3_url())
     store = S3Store(BUCKET, client_options={"allow_http": True}, **seaweedfs.storage_options)
