@@ -6,7 +6,7 @@ TORCHVISION_TESTS := tests/transforms/with_torchvision
 # These start many processes, each of which imports a framework or compiles its kernels.
 PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py tests/loader/test_stress.py \
 	tests/cli/test_demo.py tests/test_damage_under_caps.py tests/io/test_cache_damage.py \
-	tests/frameworks tests/loader/sharing/test_processes.py
+	tests/frameworks tests/loader/sharing/test_processes.py tests/stress
 OTHER_PRODUCTS := tests/streams tests/textures tests/volume
 # Poisoning runs Python as a lease ends, where the tests of Ctrl-C would lose their interrupts.
 # The others are slow, and are about processes, requests or metadata, not about kernels.
@@ -18,7 +18,7 @@ UNCHECKED_TESTS := tests/loader/test_interrupts.py tests/loader/distributed test
 # Tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu lint bench chart peers
+.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu stress lint bench chart peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
@@ -31,6 +31,10 @@ test-products: .venv/installed-dev
 
 test-processes: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 $(PROCESS_TESTS)
+
+# Each test there runs its cases in a process of its own, which has the caps and the memory checks.
+stress: .venv/installed-dev
+	STOKER_STRESS=10 $(BIN)/pytest -q -n 2 --timeout=0 $(or $(ONLY),tests/stress)
 
 # SeaweedFS is slow to start, so one process runs all of its tests.
 test-servers: .venv/installed-dev
