@@ -18,7 +18,7 @@ UNCHECKED_TESTS := tests/loader/test_interrupts.py tests/loader/distributed test
 # Tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu stress lint bench chart peers
+.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu stress lint bench speed peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
@@ -80,8 +80,9 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
 
-chart: .venv/installed-dev
-	$(BIN)/python -m benchmarks cifar h5_plain h5_gzip jpeg --chart docs/speed.png
+# Measures and rewrites every figure in the docs. It wants all peers, and an idle machine.
+speed: .venv/installed-dev
+	$(BIN)/python -m benchmarks.page
 
 # The loaders that benchmarks compare with, each in an environment of its own: about 15 GB.
 peers: $(foreach peer,$(or $(ONLY),torch dali tf ffcv),$(STOKER_PEERS)/$(peer)/installed)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import json
 import pkgutil
 import tempfile
 from pathlib import Path
@@ -13,7 +14,7 @@ def main() -> None:
     known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="suite", help=", ".join(known))
-    parser.add_argument("--chart", type=Path, help="where to draw the loader's workloads")
+    parser.add_argument("--save", type=Path, help="where to write the figures, as JSON")
     arguments = parser.parse_args()
     chosen = arguments.suites or known
     if unknown := set(chosen) - set(known):
@@ -23,10 +24,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             print(f"\n## {name}")
             importlib.import_module(f"benchmarks.suites.{name}").run(Path(folder))
-    if arguments.chart:
-        from benchmarks import chart  # A machine that is only measured may lack Matplotlib.
-
-        chart.draw(measure.results, measure.machine(), arguments.chart)
+    if arguments.save:
+        found = {"machine": measure.machine(), "races": measure.results, "figures": measure.figures}
+        arguments.save.write_text(json.dumps(found, indent=1))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ Contender = Callable[[], float]
 
 # The rates of each race so far, by its title.
 results: dict[str, dict[str, float]] = {}
+# The single figures so far, by their names. A name that comes again adds to its list.
+figures: dict[str, list[float]] = {}
 
 
 def machine() -> str:
@@ -49,13 +51,18 @@ def report(title: str, rates: dict[str, float]) -> None:
         print(f"  {name:<48}{rate:>16,.1f} /s")
 
 
+def figure(what: str, value: float, remark: str = "") -> None:
+    figures.setdefault(what, []).append(float(value))
+    print(f"  {what:<48}{value:>16,.3f}{remark}")
+
+
 def verdict(
     what: str, value: float, *, at_least: float | None = None, at_most: float | None = None
 ) -> None:
     """Print a figure beside its target."""
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     target = f">= {at_least}" if at_least is not None else f"<= {at_most}"
-    print(f"  {what:<48}{value:>16.3f}    target {target}: {'met' if met else 'MISSED'}")
+    figure(what, value, f"    target {target}: {'met' if met else 'MISSED'}")
 
 
 def first_batch(program: str, data: Path, cache: Path, limits: tuple[float, float]) -> None:

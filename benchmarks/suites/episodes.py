@@ -46,7 +46,7 @@ def run(folder: Path) -> None:
         if finish:
             measure.verdict("times the DataLoader", ours / theirs, at_least=3)
         else:
-            print(f"  {'times the DataLoader':<48}{ours / theirs:>16.3f}")
+            measure.figure("times the DataLoader", ours / theirs)
 
 
 @functools.cache

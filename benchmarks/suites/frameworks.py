@@ -1,5 +1,6 @@
 """What each framework's adapter adds to a batch, and whether it copies."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -33,7 +34,10 @@ def run(folder: Path) -> None:
     for backend in ("torch", "jax"):
         settings = {"KERAS_BACKEND": backend, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
         settings |= {"KERAS_HOME": str(folder), "ACCELERATE_USE_CPU": "true"}
-        subprocess.run([sys.executable, "-m", __name__], env=os.environ | settings, check=True)
+        saved = folder / f"{backend}.json"
+        command = [sys.executable, "-m", __name__, saved]
+        subprocess.run(command, env=os.environ | settings, check=True)
+        measure.figures |= json.loads(saved.read_text())
 
 
 def _torch_adapters() -> dict[str, Adapter]:
@@ -107,3 +111,4 @@ if __name__ == "__main__":
     for name, adapter in adapters.items():
         measure.verdict(name, _added_seconds(adapter) * 1e6, at_most=30)
         measure.verdict("  copies", _copies(adapter), at_most=0)
+    Path(sys.argv[1]).write_text(json.dumps(measure.figures))

@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.datasets import made
-from benchmarks.measure import race, verdict
+from benchmarks.measure import figure, race, verdict
 from stoker import textures
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -57,8 +57,8 @@ def speed(name: str, data: Path):
     net(images[1])
     end = time.perf_counter()
     print(f"  {net._device.description}")
-    print(f"  {'seconds to import and calibrate':<48}{imported - start:>16.3f}")
-    print(f"  {'seconds of the first frame':<48}{end - imported:>16.3f}")
+    figure("seconds to import and calibrate", imported - start)
+    figure("seconds of the first frame", end - imported)
     if name == MOBILENET:
         verdict("seconds from the file to the first result", end - start, at_most=15)
 
@@ -75,9 +75,11 @@ def speed(name: str, data: Path):
             return sum(frame() for _ in range(10))
 
     contenders = {"frames": frame, "without draws": frames_without_gpu_work}
-    whole, python = race("Later frames", contenders, rounds=3, seconds=0.5).values()
+    whole, python = race(f"Later frames of {name}", contenders, rounds=3, seconds=0.5).values()
     if name == MOBILENET:
         verdict("seconds of a frame", 1 / whole, at_most=0.53)
+    else:
+        figure("seconds of a frame", 1 / whole)
     verdict("Python's share of a frame", whole / python, at_most=0.1)
     _memory(net)
     return net
@@ -102,4 +104,4 @@ def agreement(net, data: Path) -> None:
     same = np.mean(ours.argmax(axis=1) == theirs.argmax(axis=1))
     verdict(f"top-1 equal to PyTorch's, on {len(ours)} other photos", same, at_least=0.9)
     error = np.std(ours - theirs) / np.std(theirs)
-    print(f"  {'deviation of the errors / that of the logits':<48}{error:>16.3f}")
+    figure("deviation of the errors / that of the logits", error)

@@ -37,7 +37,7 @@ def run(folder: Path) -> None:
     rates = measure.race("Ragged rows", contenders, rounds=3)
     measure.verdict("times the DataLoader", rates[PLAIN] / rates[PEER], at_least=10)
     measure.verdict("bucket_by, times the DataLoader", rates[BUCKETED] / rates[PEER], at_least=10)
-    print(f"  {'share of padding':<48}{_padding(plain):>16.3f}")
+    measure.figure("share of padding", _padding(plain))
     measure.verdict("bucket_by, share of padding", _padding(bucketed), at_most=0.2)
     few = _loader(source.subset(slice(FEWEST_ROWS)), memory=memory, bucket_by="hits")
     measure.verdict(f"the same, on {FEWEST_ROWS:,} rows that are kept", _padding(few), at_most=0.2)

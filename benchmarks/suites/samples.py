@@ -63,7 +63,7 @@ def patches(folder: Path) -> None:
     measure.verdict(
         f"{PER_VOLUME} a volume, times the faster DataLoader", several / best, at_least=3
     )
-    print(f"  {'1 a volume, times the DataLoader by patch':<48}{single / by_patch:>16.3f}")
+    measure.figure("1 a volume, times the DataLoader by patch", single / by_patch)
 
 
 def stacked_members(path: Path) -> None:

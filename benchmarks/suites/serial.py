@@ -50,8 +50,8 @@ def run(folder: Path) -> None:
             held = _gil(make(_LARGER, threads=8), 3)
             measure.verdict(f"the same on 8 threads, {_LARGER} times as large", held, at_most=most)
         work, ceiling = work_seconds(make(1, threads=1)), serial_ceiling(make, times)
-        print(f"  {'microseconds of work for a batch':<48}{work * 1e6:>16,.0f}")
-        print(f"  {'batches a second with the work taken out':<48}{ceiling:>16,.0f}")
+        measure.figure("microseconds of work for a batch", work * 1e6)
+        measure.figure("batches a second with the work taken out", ceiling)
         measure.verdict("cores that this feeds", ceiling * work, at_least=_THREADS * is_streamed)
 
 

@@ -1,18 +1,15 @@
-"""The jpeg workload from 2,000 real photos in 8 shards or one archive, and indexing tar files.
+"""The jpeg workload from 2,000 real photos in 8 shards or one archive.
 
 Then the shards through nginx on loopback, which delays each request and shares the cores.
 """
 
 import io
 import json
-import shutil
 import tarfile
 import tempfile
 import time
-import tracemalloc
 import warnings
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,7 +30,6 @@ FOLDER, TAR = "Stoker, a folder", "Stoker, tar shards"
 PARQUET, STREAMED = "Stoker, Parquet shards", "Stoker, Parquet beyond memory"
 
 _SHARDS, _LEAD = 8, 1.7
-_MEMBERS = 1_000_000
 # Five times the shards in this much `memory` go through the window.
 _TIMES, _MEMORY = 5, "800MB"
 
@@ -43,7 +39,6 @@ def run(folder: Path) -> None:
     data = made(folder / "shards", write_data)
     race_local(data, made(folder / "shards-parquet", lambda x: write_parquet(data, x)))
     race_remote(data)
-    race_indexing(made(folder / "members", write_members))
 
 
 def make_loader(source: stoker.Source, **options: object) -> stoker.Loader:
@@ -94,26 +89,6 @@ def race_remote(data: Path) -> None:
         measure.verdict("times WebDataset", ours / rate, at_least=_LEAD)
 
 
-def race_indexing(data: Path) -> None:
-    """A scan takes too long to repeat, so the two take turns shard by shard, in processor time."""
-    paths, ours, theirs = sorted(data.glob("*.tar")), 0.0, 0.0
-    with tempfile.TemporaryDirectory() as cache:
-        for path in paths:
-            theirs += _seconds(lambda path=path: _scan(path))
-            ours += _seconds(lambda path=path: stoker.Tar(path, FIELDS, cache=cache))
-        cached = _seconds(lambda: stoker.Tar(paths, FIELDS, cache=cache))
-        tracemalloc.start()
-        source = stoker.Tar(paths, FIELDS, cache=cache)
-        held, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-    members = len(FIELDS) * len(source)
-    print(f"\nIndexing {members:,} members: tarfile {theirs:.1f} s, Stoker {ours:.1f} s")
-    measure.verdict("times tarfile's scan", ours / theirs, at_most=1.2)
-    measure.verdict("seconds with a cache", cached, at_most=1)
-    measure.verdict("bytes a member, held", held / members, at_most=100)
-    measure.verdict("bytes a member, at the peak with a cache", peak / members, at_most=100)
-
-
 def write_data(folder: Path) -> None:
     real = sorted(jpeg.REAL_PHOTOS.glob("*/*"))
     if real:
@@ -126,8 +101,8 @@ def write_data(folder: Path) -> None:
     for shard in range(_SHARDS):
         with tarfile.open(folder / "tar" / f"{shard}.tar", "w") as tar:
             for path, label in photos[shard::_SHARDS]:
-                _add(tar, Path(path).name, Path(path).read_bytes())
-                _add(tar, f"{Path(path).stem}.cls", b"%d" % label)
+                add_member(tar, Path(path).name, Path(path).read_bytes())
+                add_member(tar, f"{Path(path).stem}.cls", b"%d" % label)
     for name, method in (("stored", zipfile.ZIP_STORED), ("deflated", zipfile.ZIP_DEFLATED)):
         with zipfile.ZipFile(folder / f"{name}.zip", "w", method) as archive:
             for path, _ in photos:
@@ -147,28 +122,7 @@ def write_parquet(data: Path, folder: Path) -> None:
         pq.write_table(table, folder / f"{shard}.parquet", row_group_size=100)
 
 
-def write_members(folder: Path) -> None:
-    """The members are tiny, so that only the indexing counts."""
-    with tarfile.open(folder / "0.tar", "w") as tar:
-        for number in range(_MEMBERS // len(FIELDS) // _SHARDS):
-            _add(tar, f"sample{number:09}.jpg", b"photo")
-            _add(tar, f"sample{number:09}.cls", b"%d" % (number % 1000))
-    for shard in range(1, _SHARDS):
-        shutil.copyfile(folder / "0.tar", folder / f"{shard}.tar")
-
-
-def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
+def add_member(tar: tarfile.TarFile, name: str, data: bytes) -> None:
     info = tarfile.TarInfo(name)
     info.size = len(data)
     tar.addfile(info, io.BytesIO(data))
-
-
-def _scan(path: Path) -> None:
-    with tarfile.open(path) as tar:
-        tar.getmembers()
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start

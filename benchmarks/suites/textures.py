@@ -8,7 +8,7 @@ import moderngl
 import numpy as np
 
 import stoker
-from benchmarks.measure import race, verdict
+from benchmarks.measure import figure, race, verdict
 from stoker import textures
 from stoker.textures import Size, Storage
 
@@ -82,7 +82,7 @@ def _transfers(storage: Storage) -> None:
     verdict("unpacking / copy", unpack / fresh, at_least=0.5)
     verdict("time of write, then push / upload", upload / both, at_most=1.5)
     verdict("time of push(values) / upload", upload / push, at_most=1.5)
-    print(f"  {'time of the limit / upload':<48}{upload / limit:>16.3f}")
+    figure("time of the limit / upload", upload / limit)
     for texture in bare:
         texture.release()
 
@@ -117,6 +117,6 @@ def _network(device, side: int) -> None:
     contenders = {"frames": _once(frame), "without draws and transfers": frames_without_gpu_work}
     title = f"Three 3x3 convolutions at {side}x{side}, from the image to the result on the host"
     whole, python = race(title, contenders, seconds=0.3).values()
-    print(f"  {'milliseconds per frame':<48}{1000 / whole:>16.3f}")
+    figure("milliseconds per frame", 1000 / whole)
     if side == 128:
         verdict("Python's share of a frame", whole / python, at_most=0.2)
