@@ -33,15 +33,33 @@ _After: TypeAlias = Instant | Mapping[Hashable, Instant] | None
 
 
 class Preprocessor:
-    """A window for each series of a live feed, which gives the stages' output for serving.
+    """The stages' output for each series of a live feed, one window at a time, for serving.
 
-    A series gives a window once `depth` + `history` rows have come, and then every `block` rows.
+    A series gives a window once `depth` + `history` of its rows have come, and then every `block`
+    rows. Rows left before a gap or the end make one shorter step. After a gap the window has to
+    fill again. Iterate over it or call `step`, and close it or use it in a `with` block. To serve a
+    model that was trained on `Windows`, use `Preprocessor.load`.
 
-    Rows left over before a gap or the end make one shorter step. After a gap, which is a step
-    longer than `max_gap` or a moment that `align` dropped, the window has to fill again.
+    Args:
+        feed: The rows.
+        depth: The rows in a window.
+        stages: What is computed from the rows, in order. A bare function is a `Custom` stage.
+        block: The rows from one window of a series to its next, at most `depth`.
+        device: Where the stages run: `"cpu"`, or an OpenCL or CUDA device.
+        max_gap: A step longer than this duration is a gap, and `None` sets no limit. `"auto"` is as
+            in `Windows`, but judges by the first rows, and sets no limit on a live feed until it
+            has made 100 steps.
+        after: Gives only the later windows of an unbroken run: a time, a dict of times by id, or
+            `"latest"`. A time without a zone is in UTC.
+        known: A feed of covariates that reaches into the future.
+        horizon: How many of that feed's rows each window waits for.
+        dtype: That of the output, `"float32"` or `"float64"`.
 
-    Only windows later than `after` are given: a time, a dict of times by id, or "latest". `known`
-    is a feed of covariates that reaches `horizon` rows into the future.
+    Attributes:
+        fields: The names of the output fields.
+        history: The rows that the stages need before a window.
+        categories: Training's `categories`, from the recipe. The place of a window's `id` in
+            `categories["id"]` is the `id` that batches had.
     """
 
     def __init__(
@@ -73,10 +91,14 @@ class Preprocessor:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], feed: Feed, **options: Any) -> Self:
-        """Serve by the recipe that `Windows.save` wrote. The feed's fields are found by name.
+        """A preprocessor that serves by the recipe which `Windows.save` wrote.
 
-        The options are `after`, `known`, `block` and `device`; `stages`, for the custom ones; and
-        `max_gap` and `dtype`, to depart from the recipe.
+        Args:
+            path: The recipe's file.
+            feed: Made as training's was. Its fields are found by name, and it may have more.
+            **options: `after`, `known`, `block` and `device`, as in the constructor; `stages`, with
+                the custom ones, since a recipe holds no code; and `max_gap` and `dtype`, to depart
+                from the recipe.
         """
         recipe = Recipe.load(path, parse_stages(options.pop("stages", ())))
         if "max_gap" in options:
@@ -87,9 +109,16 @@ class Preprocessor:
         return cls._from_recipe(recipe, feed, **options)
 
     def step(self, timeout: float | None = None) -> Window | None:
-        """The next window; None after `timeout` seconds; `EndOfStream` at the end.
+        """The next window of any series.
 
-        A time-out loses nothing: the rows that did come count towards the next window.
+        Args:
+            timeout: For how many seconds to wait for rows. `None` waits for ever.
+
+        Returns:
+            The window, or `None` after `timeout`. The rows that did come count towards the next.
+
+        Raises:
+            EndOfStream: The feed has ended, or the preprocessor is closed.
         """
         deadline = None if timeout is None else deadline_after(timeout)
         while True:
@@ -107,9 +136,11 @@ class Preprocessor:
                 yield window
 
     def reset(self, offset: int = 0) -> None:
-        """Empty the windows and start again `offset` rows into the feed.
+        """Empty the windows and start the feed again.
 
-        A `Push` cannot go back, so there `offset` counts from the first row not yet stepped over.
+        Args:
+            offset: The rows to pass over. A `Push` cannot go back, so there it counts from the
+                first row not yet stepped over.
         """
         offset = parse_count(offset, "offset", minimum=0)
         if self._stepper.closed:

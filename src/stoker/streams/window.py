@@ -7,20 +7,30 @@ from typing import TYPE_CHECKING, Any
 
 @dataclass(eq=False)
 class Window:
-    """The stages' output as of `time`. Its arrays never change, and are the device's own kind.
+    """The stages' output for one series at one time, as a `Preprocessor` gives it.
 
-    `id`, `known` and `static` are None unless they were asked for, and are always on the host.
+    `values`, `loc` and `scale` never change, and are NumPy, pyopencl or CuPy arrays, as the stages'
+    device has them. `known` and `static` are always on the host.
+
+    Args:
+        time: That of the newest row, in nanoseconds since 1970.
+        values: (fields, depth), oldest first.
+        loc: (fields,), or `None` if no stage rescales.
+        scale: Like `loc`. `values * scale + loc` undoes each field's rescalings.
+        id: The series, or `None` if the feed has no ids.
+        known: The raw (known fields, depth + horizon), or `None` if there are none.
+        static: The raw (static fields,) of the newest row, or `None` if there are none.
     """
 
-    time: int  # Of the newest row, in nanoseconds.
-    values: Any  # (fields, depth), oldest first.
-    loc: Any  # (fields,), or None if no stage rescales.
+    time: int
+    values: Any
+    loc: Any
     scale: Any
     _: KW_ONLY
     if TYPE_CHECKING:
         id: Hashable = None
-        known: Any = None  # (known fields, depth + horizon)
-        static: Any = None  # (static fields,)
+        known: Any = None
+        static: Any = None
     else:
         # No fields of the dataclass, so that `astuple` and `match` see four values.
         id: InitVar[Hashable] = None

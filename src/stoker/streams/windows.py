@@ -42,13 +42,36 @@ _KEEP_AND_WARN = DefaultChoice("keep")
 
 
 class Windows(StoredSource):
-    """Every `stride`-th window of each series that `feed` has now. Its rows are kept in memory.
+    """A loader source of the windows over the rows that a feed has now, for training.
 
-    A sample holds `past`, which equals a `Preprocessor`'s values at `time`; `loc` and `scale` if a
-    stage rescales; and the next `horizon` raw rows of `target` as `future`. Where asked for, it
-    also has its series' `id`, the raw `known` fields over both past and horizon, and the newest
-    values of the `static` ones. None reaches across a gap.
-    `device` is where the stages run, which matters only to one that has just a kernel.
+    The rows are kept in memory, and windows are computed as they are read. None holds rows of two
+    series, or reaches across a gap. A sample has the stages' output as `past`, and the `time` of
+    its newest row. Where they apply, it also has `future`, `loc` and `scale`, `id`, `known` and
+    `static`.
+
+    Args:
+        feed: The rows.
+        depth: The rows in `past`.
+        horizon: The raw rows that follow, in `future`.
+        stages: What is computed from the rows, in order. A bare function is a `Custom` stage.
+        stride: The rows from one window to the next.
+        max_gap: A step longer than this duration is a gap, and `None` sets no limit. `"auto"` is
+            one and a half steps if nine in ten steps are alike, and otherwise no limit.
+        device: Where the stages run, a window at a time. It is for stages that have only a kernel;
+            the loader's `device` puts batches on a device.
+        target: The fields of `future`. By default all.
+        known: What is known over the horizon too: fields, `Calendar` stages, or the fields that a
+            `Calendar` among `stages` makes.
+        static: Fields that do not change within a series.
+        nan: `"keep"` or `"drop"` the windows that hold NaN in any field. Unless it is given, a
+            warning counts them.
+        dtype: That of the values, `"float32"` or `"float64"`.
+
+    Attributes:
+        past_fields: The names of the rows of `past`, `loc` and `scale`.
+        future_fields: Those of `future`.
+        known_fields: Those of `known`.
+        max_gap: The longest step that is no gap, in nanoseconds, or `None`.
     """
 
     def __init__(
@@ -105,19 +128,37 @@ class Windows(StoredSource):
         super().__init__(self._judge_nan(replace(starts, layouts=rows.layouts), nan))
 
     def name(self, index: int) -> str:
+        """The feed, the series and the time of a window, for messages.
+
+        Args:
+            index: The window's number.
+        """
         first = self._view.samples.rows(np.array([self._checked(index)]))[0]
         panel = self._history.panel
         time = panel.rows.times[first + self._history.span - 1]
         return f"{panel.name_series(first)}, window at {format_time(time)}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all that serving must share with training, as JSON, for `Preprocessor.load`."""
+        """Write the recipe: all that serving must share with training, for `Preprocessor.load`.
+
+        Args:
+            path: A JSON file. It replaces any other only once it is whole.
+        """
         self._recipe.save(path)
 
     def split(  # type: ignore[override]
         self, fractions: Sequence[float], seed: int = 0, *, by: str = "time", shuffle: bool = False
     ) -> list[Self]:
-        """Parts in time order. A window whose `future` would reach into the next is left out."""
+        """Parts in time order that share no target rows. All series are cut at the same times.
+
+        A window whose `future` straddles a cut is left out. `past` may reach back over one.
+
+        Args:
+            fractions: Each part's share of the windows.
+            seed: Has no effect, since nothing is shuffled.
+            by: Must be `"time"`, since windows overlap.
+            shuffle: Must be false, for the same reason.
+        """
         if by != "time" or shuffle:
             raise ConfigError("windows overlap, so they are split by time and never shuffled")
         parts = splits.split(self._view, fractions, seed, "sample", shuffle=False)
@@ -126,7 +167,13 @@ class Windows(StoredSource):
         return self._cut(np.append(np.sort(clock[self._targets()[0]]), DUSK)[ends], clock)
 
     def split_at(self, *times: Instant) -> list[Self]:
-        """Parts whose `future` lies before the first of `times`, between two, or from the last."""
+        """Parts whose `future` lies before the first cut, between two, or from the last on.
+
+        Without a horizon, a window goes by its newest row.
+
+        Args:
+            *times: The cuts, in rising order. One without a zone is in UTC.
+        """
         cuts = np.array([parse_instant(time, "split_at") for time in times], np.int64)
         if (np.diff(cuts) <= 0).any():
             raise ConfigError(f"split_at needs times that rise, not {times}")

@@ -38,11 +38,21 @@ def feed(
     reserved: int = 0,
     units: int | None = None,
 ) -> Generator[Any, None, None]:
-    """One epoch of `field`, as a storage for each sample, already on the GPU and yours to keep.
+    """One epoch of a loader, as a storage for each sample, already on the GPU and yours to keep.
 
-    With `others`, such as "label", each item is a tuple: the storage, then those values.
-    Samples are (channels, height, width) or (height, width), as uint8 or floats in [0, 1]; zero
-    channels fill up the last quad. Samples that the loader marks as not valid are left out.
+    Worker threads pack ahead, so the loader's `state_dict()` can count up to three batches more
+    than you have finished. Samples that the loader marks as not valid are left out.
+
+    Args:
+        loader: A `Loader` on the host, or any other batches that are dicts of arrays.
+        field: The images: (channels, height, width) or (height, width), as uint8 or floats in [0,
+            1]. Zero channels fill up the last quad.
+        *others: More fields, such as `"label"`. Each item is then a tuple: the storage, and the
+            sample's values of these.
+        device: `"gl"`, `"gles"`, a GL device, or your own moderngl context.
+        pad: As for `Storage`.
+        reserved: As for `Storage`.
+        units: As for `Storage`.
     """
     device = parse_device(device)
     units = parse_units(units, device)

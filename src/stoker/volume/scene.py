@@ -36,7 +36,15 @@ from stoker.volume.model.visibility import Partition
 
 @dataclass(frozen=True)
 class Leaves:
-    """The leaf cells of a block, one row each. `colour` is RGB, and `intensity` its grey."""
+    """The leaf cells of a block, one row each, as `Scene.leaves` gives them.
+
+    Attributes:
+        centre: (leaves, 3), in the scene's coordinates.
+        side: The length of each one's edge.
+        density: Per unit of length. A leaf's opacity is 1 - exp(-density * side).
+        intensity: The expected grey, from 0 to 1.
+        colour: The expected RGB, as (leaves, 3).
+    """
 
     centre: Array
     side: Array
@@ -61,8 +69,9 @@ def opacities_of(leaves: Leaves) -> Array:
 class Scene:
     """A volume of blocks of shallow octrees, with a density and an appearance in each cell.
 
-    Its contents stay in files, and pass through memory a few blocks at a time. Changes reach the
-    folder that it was opened from only with `save`.
+    `create` and `open` make one, and a `Tracer` changes it. Its contents stay in files, and pass
+    through memory a few blocks at a time. Changes reach the folder that it was opened from only
+    with `save`.
     """
 
     def __init__(self, description: scene_xml.SceneDescription) -> None:
@@ -89,10 +98,17 @@ class Scene:
         opacity: float = 0.001,
         colour: bool = False,
     ) -> Self:
-        """An empty scene of cubes of side `cell`, from `lower` to at least `upper`.
+        """An empty scene.
 
-        `blocks` says how many pieces it is cut into along each axis. A cell starts with
-        `opacity`, and can be refined `levels - 1` times. The scene is grey unless `colour`.
+        Args:
+            lower: Its lowest corner.
+            upper: The corner that it reaches at least, in whole cells.
+            cell: The side of the cubes that it starts with.
+            blocks: Into how many pieces it is cut along each axis. Each must fit a device's memory,
+                and each device should get several.
+            levels: Those of each cube's octree, up to 4. It can be refined `levels - 1` times.
+            opacity: That of a new cell.
+            colour: Whether its cells have colours, and not only greys. Its views must match.
         """
         corner, far_corner = parse_point(lower, "lower"), parse_point(upper, "upper")
         cell = parse_positive(cell, "cell")
@@ -112,7 +128,14 @@ class Scene:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
-        """A saved or boxm2 scene, from its XML file or the folder that holds scene.xml."""
+        """A scene that `save` or boxm2 wrote.
+
+        Args:
+            path: Its XML file, or the folder that holds `scene.xml`.
+
+        Raises:
+            DataError: A file is damaged. Cell data is checked later, when it is first read.
+        """
         xml = Path(path) / saving.XML_NAME if Path(path).is_dir() else Path(path)
         description, folder, version = scene_xml.read(xml)
         try:
@@ -128,6 +151,7 @@ class Scene:
 
     @property
     def blocks(self) -> tuple[Block, ...]:
+        """The pieces that it is cut into."""
         return self._description.blocks
 
     @property
@@ -137,10 +161,12 @@ class Scene:
 
     @property
     def lower(self) -> Array:
+        """The lowest corner of the box around all blocks."""
         return np.array(self._partition.lowers.min(axis=0))
 
     @property
     def upper(self) -> Array:
+        """The highest corner of that box."""
         return np.array(self._partition.uppers.max(axis=0))
 
     @property
@@ -155,11 +181,15 @@ class Scene:
 
     @property
     def metadata(self) -> dict[str, str]:
-        """Notes that are saved with the scene."""
+        """Notes as text, which you may add to, and which are saved with the scene."""
         return self._description.metadata
 
     def leaves(self, block: Block | BlockId) -> Leaves:
-        """A copy of what the leaves of one block hold now."""
+        """A copy of what the leaves of one block hold now.
+
+        Args:
+            block: One of `blocks`, or its id.
+        """
         block = find_block(self._by_id, block)
         with self._up_to_date() as files:
             trees, alpha = files.read(block, ArrayKind.TREES), files.read(block, ArrayKind.ALPHA)
@@ -181,7 +211,13 @@ class Scene:
         )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `folder`/scene.xml and its blocks. If cut short, the old scene there is intact."""
+        """Write the scene. If that is cut short, the folder still holds its old scene, or the new.
+
+        It needs room for both. Any other `Scene` from that folder must then be opened again.
+
+        Args:
+            folder: For `scene.xml` and a folder of blocks. It is made if need be.
+        """
         with self._up_to_date() as files:
             saving.save(self._description, files, Path(folder))
 

@@ -23,11 +23,21 @@ def resample(
     offset: Duration = 0,
     tz: str = "UTC",
 ) -> Feed:
-    """A row for each bar of each series, stamped with the bar's end, and given once it is closed.
+    """A feed of bars, into which each series' rows are gathered.
 
-    `how` is "first", "last", "mean", "sum", "min", "max", "count" or "ohlc", a list of those, or a
-    dict of them by field. `every` is a duration, or pandas' name for weeks, months, quarters or
-    years, such as "MS".
+    A bar is stamped with its end, holds only rows from before that time, and is given once it is
+    closed. Missing values count for nothing. A bar without rows holds NaN, or 0 for a sum or count.
+
+    Args:
+        feed: The rows to gather.
+        every: A bar's length: a duration such as `"5min"`, or pandas' name for weeks, months,
+            quarters or years, such as `"W"`, `"W-MON"`, `"MS"`, `"ME"`, `"QS"` or `"YE"`.
+        how: `"first"`, `"last"`, `"mean"`, `"sum"`, `"min"`, `"max"`, `"count"` or `"ohlc"`; a list
+            of those; or a dict of them for the fields to keep. Several results of one field are
+            named as in `price.open`.
+        offset: A duration by which all bars begin later.
+        tz: Bars count from this zone's midnight on 1 January 1970. Days and months follow its
+            clocks. Shorter bars are elapsed time, from midnight in winter.
     """
     if isinstance(every, str) and re.fullmatch(r"\d*W", every):
         every += "-SUN"  # As in pandas.

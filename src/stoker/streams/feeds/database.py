@@ -37,11 +37,32 @@ def sql(
     id: Names | None = None,
     where: Mapping[str, Any] | None = None,
 ) -> Feed:
-    """The rows of a table or view by time. With `follow`, its new rows too, for ever.
+    """A feed of the rows of a database's table or view, in time order.
 
-    `url` is a SQLAlchemy URL or a SQLite file. A lost connection is retried for `retry` seconds,
-    and no row is lost or repeated. `id` names the columns that tell several series apart. `where`
-    keeps the rows whose columns have a value, or one of a list. docs/streams.md has the rest.
+    Index the time column. Rows may be inserted, but not changed or deleted. After a lost connection
+    the reading goes on with no row lost or repeated.
+
+    Args:
+        url: A SQLAlchemy URL, or the path of a SQLite file.
+        table: The name of the table or view.
+        time: The time column. By default it is found as in `read`.
+        fields: The value columns. By default all that hold numbers, except a primary key called
+            `id` and the columns that `where` gives one value.
+        schema: The table's schema, if it is not the default one.
+        follow: Whether to wait for new rows for ever.
+        poll: The seconds between two looks for new rows, or two tries to connect.
+        retry: For how many seconds a lost connection is tried again.
+        tz: The zone of times that carry none.
+        unit: That of times which are numbers, as in `read`.
+        missing: More numbers or words that stand for a missing value.
+        duplicates: What becomes of a series' rows with one time: `"keep"` all, only the `"first"`
+            or the `"last"`, or raise an `"error"`.
+        lateness: How far behind the newest row of any series a row may be inserted, and still be
+            fetched by a live reader. Every row is held back by this duration.
+        backward: What becomes of a row that is later still: `"drop"` or `"error"`.
+        id: The column, or columns, that tell several series apart.
+        where: Keeps only some rows: a dict from columns to a value, a list of values, or `None` for
+            NULL.
     """
     policy = OrderPolicy.parse(duplicates, lateness, backward)
     options = TableOptions(time, fields, id, TimeSpelling(tz, unit), parse_missing(missing))

@@ -87,9 +87,16 @@ class FeedCursor(abc.ABC):
 
 
 class Feed(abc.ABC):
-    """One time series or many: rows of float64 `fields`, each series in time order.
+    """One time series or many, as rows of float64 values. Each series is in time order.
 
-    `counts` describes the latest reading of it.
+    `read`, `sql`, `resample`, `align` and `Push` make one. A time is int64 nanoseconds since 1970
+    in UTC, and a missing value is NaN.
+
+    Attributes:
+        fields: The names of the values in a row.
+        counts: What happened to the rows in the latest reading: how many `rows` were passed on, and
+            how many were `duplicate`, `late` or `backward`. After `align`, also the moments that
+            were `gaps`, and the `unused` rows that no moment took.
     """
 
     _rewinds = True
@@ -104,9 +111,14 @@ class Feed(abc.ABC):
         return f"<feed of {', '.join(self.fields)} from {self._name}>"
 
     def load(self, *, ids: bool = False) -> tuple[Array, ...]:
-        """All rows that are there now: int64 times (rows,) and float64 values (rows, fields).
+        """All rows that are there now. A `Push` gives each row only once.
 
-        With `ids`, an array of each row's id follows.
+        Args:
+            ids: Whether to give each row's id too.
+
+        Returns:
+            The int64 times (rows,) and the float64 values (rows, fields), and with `ids` an array
+                of objects (rows,).
         """
         rows = self._load()
         loaded = rows.times, np.ascontiguousarray(rows.values)

@@ -50,11 +50,41 @@ def read(
     backward: str = _DROP,
     id: Names | None = None,
 ) -> Feed:
-    """The rows of a CSV or Parquet file, a glob or folder of them, or a DataFrame.
+    """A feed of the rows of CSV or Parquet files, or of a table in memory.
 
-    With `follow`, a CSV file's new lines too, for ever. `time` names the time column, or those that
-    make it. `fields` names the value columns; by default they are all that hold numbers. `id` names
-    the columns that tell several series apart. docs/streams.md has the rest.
+    Unless `follow`, `lateness` or `backward` is given, a table that is far out of order is sorted,
+    in memory.
+
+    Args:
+        path: A local file, a glob or a folder of them, a DataFrame, or an Arrow table. Files are
+            read in the natural order of their names.
+        time: The time column; or a date and a time of day or an hour; or a year, a month and so on.
+            By default a column called `timestamp`, `datetime`, `date`, `time` or `ts`; then the
+            first that holds dates; then `year`, `month`, `day` and `hour`; then the first column. A
+            date that repeats is joined by a time-of-day column, or gives way to whole times in one
+            such as `event_time`.
+        fields: The value columns. By default all that hold numbers, in their stored order, with a
+            warning that names the others.
+        follow: Whether to wait for new lines for ever. It needs one CSV file.
+        poll: The seconds between two looks for new lines.
+        tz: The zone of times that carry none, or only a short name such as CST.
+        unit: That of times which are numbers: `"s"`, `"ms"`, `"us"` or `"ns"` since 1970, or
+            `"excel"` for a spreadsheet's days. Counts from 1990 to 2100 need none.
+        dayfirst: Whether 01/02/2024 is in February. It is needed unless the column's name, or other
+            dates in the first megabyte, settle it.
+        time_format: How times are spelled, in the codes of `strptime`.
+        missing: More numbers or words that stand for a missing value, beside empty cells, all that
+            pandas knows, and spreadsheets' errors such as `#DIV/0!`.
+        separator: The character between a CSV file's cells. By default it is found from the file.
+        decimal: The decimal mark, `"."` or `","`. It is needed if numbers such as 1,234 leave it
+            open.
+        encoding: That of a CSV file.
+        duplicates: What becomes of a series' rows with one time: `"keep"` all, only the `"first"`
+            or the `"last"`, or raise an `"error"`.
+        lateness: How far behind its series' newest a row may come, and still be put in its place.
+            Every row is held back by this duration.
+        backward: What becomes of a row that is later still: `"drop"` or `"error"`.
+        id: The column, or columns, that tell several series apart.
     """
     policy = OrderPolicy.parse(duplicates, lateness, backward)
     if decimal is not None:

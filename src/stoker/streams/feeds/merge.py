@@ -33,11 +33,23 @@ def align(
     offset: Duration = 0,
     tz: str = "UTC",
 ) -> Feed:
-    """One row at each time of the first feed, or with `every`, at each moment of a grid.
+    """One feed that joins several, each of one series.
 
-    It holds each feed's last row at or before that moment. If there is none, or it is older than
-    `tolerance`, the moment is a gap: `gaps` is "drop", "nan" or "error". A moment is delivered
-    once every feed has moved past it, so timing never changes the result.
+    At each moment it holds every feed's last row at or before it. A moment is delivered once no
+    feed can still change it, so timing never changes the result, and a quiet feed holds the others
+    back.
+
+    Args:
+        feeds: A list or a dict. Fields whose names clash get the index or the key as a prefix:
+            `0.price`.
+        every: Makes the moments a regular grid, as the ends of `resample`'s bars are; but `"1W"` is
+            seven days. By default they are the first feed's times.
+        tolerance: A moment at which some feed has no row this recent is a gap. By default a feed's
+            last row holds for ever, and only the moments before its first are gaps.
+        gaps: `"drop"` leaves such a moment out, so that no window reaches across it. `"nan"` keeps
+            it, with NaN for that feed, and `"error"` raises.
+        offset: A duration by which the grid is later.
+        tz: The zone from whose midnight the grid counts.
     """
     listed = isinstance(feeds, Sequence | Mapping)
     keyed = dict(feeds if isinstance(feeds, Mapping) else enumerate(feeds) if listed else ())

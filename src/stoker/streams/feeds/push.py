@@ -30,10 +30,20 @@ _ONLY_SERIES = np.zeros(1, np.int64)
 
 
 class Push(Feed):
-    """A feed that a program writes rows to, from any threads.
+    """A feed that a program writes rows to, from any thread.
 
-    It holds up to `capacity` rows, until its one reader takes them. `unit` is that of times that
-    are numbers.
+    It has one reader at a time, which consumes its rows. Leaving a `with` block closes it.
+
+    Args:
+        fields: The names of the values in a row.
+        capacity: How many unread rows it holds before `push` waits.
+        duplicates: What becomes of a series' rows with one time: `"keep"` all, only the `"first"`
+            or the `"last"`, or raise an `"error"`.
+        lateness: How far behind its series' newest a row may come, and still be put in its place.
+            Every row is held back by this duration.
+        backward: What becomes of a row that is later still: `"drop"` or `"error"`.
+        unit: That of times which are numbers: `"s"`, `"ms"`, `"us"`, `"ns"` or `"excel"`. By
+            default an int counts nanoseconds.
     """
 
     _rewinds = False
@@ -68,12 +78,19 @@ class Push(Feed):
         *,
         id: Any = None,
     ) -> None:
-        """Add one row, or many: times (rows,) and values (rows, fields). Both are copied.
+        """Add a copy of one row, or of many.
 
-        A dict, Series or DataFrame that names the fields is read by name. `id` names the series of
-        all the rows, or of each. Without a `unit` an int counts nanoseconds, and a time without a
-        zone is in UTC. While the feed is full this waits for the reader, and raises after
-        `timeout` seconds, having added nothing.
+        Args:
+            time: One time or several: datetimes, text, or numbers in the feed's `unit`. One without
+                a zone is in UTC.
+            values: (fields,) or (rows, fields), in the order of `fields`; or a dict, Series or
+                DataFrame that names them.
+            timeout: For how many seconds to wait while the feed is full. `None` waits for ever.
+            id: The series of all the rows, or a list with that of each. A tuple is one id of
+                several parts. Either every row of a feed has an id, or none has.
+
+        Raises:
+            StokerError: The feed is closed, or is still full after `timeout`. Nothing was added.
         """
         times = parse_instants(time, "Push", self._unit)
         if self._ids.is_panel is None and self._unit is None:
@@ -89,7 +106,11 @@ class Push(Feed):
             self._enqueue(self._sorter.admit(rows))
 
     def advance(self, time: Instant) -> None:
-        """Promise that no row at or before `time` will come, so that nothing waits for one."""
+        """Promise that no row at or before a time will come, so that nothing waits for one.
+
+        Args:
+            time: As in `push`. The promise holds for all series.
+        """
         moment = parse_instant(time, "Push", self._unit)
         with self._lock:
             self._require_open()

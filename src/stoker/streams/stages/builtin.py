@@ -31,6 +31,11 @@ class Builtin(Provided):
         self._arguments = {"fields": self._fields, "append": bool(append)}
 
     def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
+        """The names of the output fields.
+
+        Args:
+            fields: Those of the input fields.
+        """
         keeps_name = self.rescales and not self._append
         return [
             fields[source]
@@ -61,7 +66,17 @@ class Builtin(Provided):
 
 @final
 class ZScore(Builtin):
-    """A stage that gives (x - mean) / deviation over the window, with the population deviation."""
+    """A stage that gives (x - mean) / population deviation, over the window.
+
+    A constant field becomes 0. Missing values count for nothing, and stay NaN.
+
+    Args:
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+
+    Attributes:
+        rescales: True: windows get the mean as `loc`, and the deviation as `scale`.
+    """
 
     rescales = True
     _operation = operations.Z_SCORE
@@ -70,7 +85,17 @@ class ZScore(Builtin):
 
 @final
 class MinMax(Builtin):
-    """A stage that gives (x - minimum) / (maximum - minimum) over the window."""
+    """A stage that gives (x - minimum) / (maximum - minimum), over the window.
+
+    A constant field becomes 0. Missing values count for nothing, and stay NaN.
+
+    Args:
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+
+    Attributes:
+        rescales: True: windows get the minimum as `loc`, and the range as `scale`.
+    """
 
     rescales = True
     _operation = operations.MIN_MAX
@@ -79,7 +104,16 @@ class MinMax(Builtin):
 
 @final
 class Diff(Builtin):
-    """A stage that gives x minus the x of `lag` rows before."""
+    """A stage that gives x minus an earlier x.
+
+    Args:
+        lag: How many rows earlier.
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+
+    Attributes:
+        history: The rows that it needs before the window: `lag`.
+    """
 
     _operation = operations.DIFF
 
@@ -92,7 +126,18 @@ class Diff(Builtin):
 
 @final
 class LogReturn(Builtin):
-    """A stage that gives log(x / the x of `lag` rows before), or NaN where that is not finite."""
+    """A stage that gives log(x / an earlier x), or NaN where that is not finite.
+
+    Equal values give 0, even if both are 0.
+
+    Args:
+        lag: How many rows earlier.
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+
+    Attributes:
+        history: The rows that it needs before the window: `lag`.
+    """
 
     _operation = operations.LOG_RETURN
 
@@ -105,10 +150,17 @@ class LogReturn(Builtin):
 
 @final
 class EMA(Builtin):
-    """A stage that gives the exponential moving average of a row and the `history` before it.
+    """A stage that gives the exponential moving average of a row and some before it.
 
-    The weights fall by 2 / (span + 1) a row. The default history, four spans, holds more than 99.9%
-    of an endless average's weight.
+    Args:
+        span: As in pandas: the weights fall by 2 / (span + 1) a row.
+        history: The earlier rows that count. The default, four spans, holds more than 99.9% of an
+            endless average's weight. Each value costs as many operations.
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+
+    Attributes:
+        history: The rows that it needs before the window.
     """
 
     _operation = operations.WEIGHTED_MEAN
@@ -146,7 +198,13 @@ class _Rolling(Builtin):
 
 @final
 class RollingMean(_Rolling):
-    """A stage that gives the mean of the last `size` rows."""
+    """A stage that gives the mean of the last rows, or NaN if one of them is missing.
+
+    Args:
+        size: How many rows, the newest included. Each value costs as many operations.
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+    """
 
     _operation = operations.WEIGHTED_MEAN
     _label = "mean"
@@ -154,7 +212,13 @@ class RollingMean(_Rolling):
 
 @final
 class RollingStd(_Rolling):
-    """A stage that gives the population deviation of the last `size` rows."""
+    """A stage that gives the population deviation of the last rows, or NaN if one is missing.
+
+    Args:
+        size: How many rows, the newest included. Each value costs as many operations.
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+    """
 
     _operation = operations.DEVIATION
     _label = "std"
@@ -162,7 +226,13 @@ class RollingStd(_Rolling):
 
 @final
 class RollingMin(_Rolling):
-    """A stage that gives the least of the last `size` rows."""
+    """A stage that gives the least of the last rows, or NaN if one of them is missing.
+
+    Args:
+        size: How many rows, the newest included. Each value costs as many operations.
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+    """
 
     _operation = operations.MINIMUM
     _label = "min"
@@ -170,7 +240,13 @@ class RollingMin(_Rolling):
 
 @final
 class RollingMax(_Rolling):
-    """A stage that gives the greatest of the last `size` rows."""
+    """A stage that gives the greatest of the last rows, or NaN if one of them is missing.
+
+    Args:
+        size: How many rows, the newest included. Each value costs as many operations.
+        fields: Those to work on. By default all. The others pass through.
+        append: Whether the results follow all the input fields, in place of replacing theirs.
+    """
 
     _operation = operations.MAXIMUM
     _label = "max"

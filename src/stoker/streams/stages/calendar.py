@@ -26,9 +26,14 @@ _FEATURES = {
 
 @final
 class Calendar(Provided):
-    """A stage that appends fields such as the hour, by the clocks of `tz`.
+    """A stage that appends fields made from the time, such as the hour.
 
-    Each feature is a sine and a cosine, or without `cyclic` a plain number.
+    Args:
+        features: Any of `"second"`, `"minute"`, `"hour"`, `"weekday"`, `"day"`, `"yearday"` and
+            `"month"`.
+        tz: The zone whose clocks count.
+        cyclic: Whether each feature is two fields, such as `sin(hour)` and `cos(hour)`, or one
+            plain number. Monday is 0, and days and months count from 1.
     """
 
     def __init__(
@@ -52,6 +57,11 @@ class Calendar(Provided):
             self._tables.append((attribute, np.array(table)))
 
     def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
+        """The names of the output fields: the input fields, and then its own.
+
+        Args:
+            fields: Those of the input fields.
+        """
         return [*fields, *self._outputs]
 
     def _features(self, times: Array) -> Array:

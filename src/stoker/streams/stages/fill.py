@@ -19,10 +19,15 @@ from stoker.units import parse_count
 
 @final
 class Fill(RowStage):
-    """A stage that replaces NaN by the last value of its series, or with "zero" by 0.
+    """A stage that replaces NaN by the last value of its series, or by 0.
 
-    `limit` is the most rows in a run that get the last value. After any stage but `Standardize` and
-    `Calendar`, it finds that value only in the window.
+    It equals pandas' `ffill`, and carries a value across gaps too. But after any stage other than
+    `Fill`, `Standardize` and `Calendar`, it sees only the window, and runs Python for each.
+
+    Args:
+        method: `"forward"` or `"zero"`.
+        limit: With `"forward"`, the most rows in a run that get the last value.
+        fields: Those to fill. By default all.
     """
 
     def __init__(
@@ -41,12 +46,23 @@ class Fill(RowStage):
         self._arguments = {"method": method, "limit": self._limit, "fields": self._fields}
 
     def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
+        """Forget all values so far, and give the names of the fields, which stay the same.
+
+        Args:
+            fields: The names of the input fields.
+        """
         chosen = find_fields(fields, self._fields or fields, f"the input of {self}")
         self._chosen = np.array(chosen, np.int64)
         self._forget()
         return fields
 
     def process(self, values: Array, times: Array) -> Array:
+        """Fill one window in place, from its own values alone.
+
+        Args:
+            values: (fields, columns), oldest first.
+            times: Each column's.
+        """
         self._forget()
         self._apply(values, np.zeros(len(times), np.int64), [""])
         return values

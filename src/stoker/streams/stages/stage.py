@@ -11,40 +11,61 @@ from stoker.units import parse_count
 
 
 class Stage:
-    """One step of preprocessing over a window of a time series.
+    """The base of all stages. Subclass it for one that needs state or the rows' times.
 
-    It turns (input fields, history + depth) float64 values into (output fields, depth).
+    A stage turns (input fields, history + depth) float64 values into (output fields, depth). Each
+    preprocessor and loader thread works on a shallow copy of its own, so make any state in `setup`.
 
-    Whoever runs a stage works on a shallow copy, from one thread at a time, so make any state in
-    `setup`. The result of `process` must depend only on the columns that it is given.
+    Attributes:
+        history: The rows that it needs before the window.
+        rescales: Whether it also gives a `loc` and a `scale` for each output field.
+        kernel: C source, as text or a `Path`, that takes the place of `process` on OpenCL and CUDA.
+            It is written as for `Custom`.
     """
 
-    # How many columns before the window the stage needs.
     history: int = 0
-    # Whether it also gives a `loc` and a `scale` for each output field.
     rescales: bool = False
-    # C source, as text or a path, that takes the place of `process` on OpenCL and CUDA.
     kernel: str | Path | None = None
 
     def __repr__(self) -> str:
         return type(self).__name__
 
     def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
-        """Prepare for these input fields, and name the output fields."""
+        """Prepare, and give the names of the output fields. It is called first.
+
+        Args:
+            fields: The names of the input fields.
+        """
         return fields
 
     def add(self, values: Array, times: Array) -> None:
-        """See the columns that are new since the last `add` or `clear`, just before `process`."""
+        """See the columns that are new since the last `add` or `clear`, just before `process`.
+
+        Args:
+            values: (input fields, new columns), oldest first.
+            times: Each column's, in nanoseconds since 1970.
+        """
 
     def process(self, values: Array, times: Array) -> Any:
-        """The output, oldest column first; or (output, loc, scale) if the stage `rescales`."""
+        """Compute one window. The result must depend on these columns alone.
+
+        Args:
+            values: (input fields, history + depth), oldest first. It is the stage's own copy.
+            times: Each column's, in nanoseconds since 1970.
+
+        Returns:
+            (output fields, depth); or if the stage `rescales`, a tuple of that, `loc` and `scale`.
+        """
         raise NotImplementedError
 
     def clear(self) -> None:
-        """Forget all columns: the next ones do not continue them."""
+        """Forget all columns, since the next ones do not continue them.
+
+        That is so after a gap or a reset, for another series, and for each training window.
+        """
 
     def close(self) -> None:
-        """Release what `setup` took."""
+        """Release what `setup` took. It is called last."""
 
     def _runs_on_host(self) -> bool:
         return type(self).process is not Stage.process
@@ -69,9 +90,18 @@ class RowStage(Provided):
 
 
 class Custom(Stage):
-    """A stage from `function(values)`, in NumPy or Numba, from `kernel` source, or from both.
+    """A stage from your own function, from kernel source, or from both.
 
-    `outputs` names the output fields, if they are not the input fields.
+    On a device, a stage without a kernel runs on the host, at the cost of two copies a window.
+
+    Args:
+        function: In NumPy or Numba, from float64 (fields, history + depth) to (outputs, depth).
+        kernel: C source for OpenCL and CUDA, as text or a `Path`. It defines `process(values,
+            field, column)`, which gives one output value; and if the stage `rescales`, `loc(values,
+            field)` and `scale(values, field)`.
+        history: The rows that it needs before the window.
+        outputs: The names of the output fields. By default those of the input fields.
+        rescales: Whether `function` returns `(values, loc, scale)`.
     """
 
     def __init__(
@@ -95,9 +125,20 @@ class Custom(Stage):
         return f"Custom({getattr(self._function, '__name__', '...')})"
 
     def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
+        """The names of the output fields.
+
+        Args:
+            fields: Those of the input fields.
+        """
         return self._outputs or fields
 
     def process(self, values: Array, times: Array) -> Any:
+        """What the function gives for one window.
+
+        Args:
+            values: (input fields, history + depth), oldest first.
+            times: Each column's. The function does not get them.
+        """
         return self._function(values) if self._function else super().process(values, times)
 
     def _runs_on_host(self) -> bool:

@@ -20,7 +20,17 @@ from stoker.streams.stages.stage import RowStage
 class Standardize(RowStage):
     """A stage that gives (x - mean) / deviation, with fixed values for each series and field.
 
-    `Standardize.fit` makes one.
+    Make one with `Standardize.fit`. It is fitted on a feed's own values, so only `Fill` and
+    `Calendar` may come before it.
+
+    Args:
+        fields: Those to rescale.
+        ids: The series that have values of their own, as text. Tabs join the parts of an id.
+        mean: (ids + 1, fields). The last row is for any other series.
+        deviation: Like `mean`, and positive.
+
+    Attributes:
+        rescales: True: windows get the mean as `loc`, and the deviation as `scale`.
     """
 
     rescales = True
@@ -32,7 +42,6 @@ class Standardize(RowStage):
         mean: ArrayLike = (),
         deviation: ArrayLike = (),
     ) -> None:
-        """`mean` and `deviation` have a row for each id, and then one for any other series."""
         if not fields:
             raise ConfigError("Standardize has to be fitted: use Standardize.fit(feed, until=...)")
         self._fields = parse_names(fields, "fields")
@@ -44,10 +53,16 @@ class Standardize(RowStage):
 
     @classmethod
     def fit(cls, feed: Feed, until: Instant | None = None, *, fields: Names | None = None) -> Self:
-        """Each series' means and population deviations, over its rows before `until`.
+        """A stage with the mean and the population deviation of each series' fields.
 
-        A series without values there gets those of all series pooled. Missing values count for
-        nothing, and a constant field gets a deviation of 1.
+        A series without values gets those of all series pooled, as does one that is new later.
+        Missing values count for nothing, and a constant field gets a deviation of 1.
+
+        Args:
+            feed: The rows to fit on.
+            until: Only rows before this time count, so give the end of the training part. A time
+                without a zone is in UTC.
+            fields: Those to rescale. By default all.
         """
         names = require_feed(feed).fields if fields is None else parse_names(fields, "fields")
         chosen = find_fields(require_feed(feed).fields, names, feed._name)
@@ -75,6 +90,11 @@ class Standardize(RowStage):
         }
 
     def setup(self, fields: tuple[str, ...]) -> Sequence[str]:
+        """Find its fields among these, and give their names, which stay the same.
+
+        Args:
+            fields: The names of the input fields.
+        """
         self._chosen = find_fields(fields, self._fields, f"the input of {self}")
         # For each series so far, its place among the fitted ones.
         self._place_of, self._placed = np.empty(0, np.int64), 0

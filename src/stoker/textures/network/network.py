@@ -46,11 +46,20 @@ class Network:
         mean: Any = None,
         std: Any = None,
     ) -> Self:
-        """Import a model, and find the range of each of its channels on the images in `calibrate`.
+        """Import a model, and find the range of each of its channels on sample images.
 
-        Images are arrays as the model takes them, without the batch axis. With the `mean` and
-        `std` of the model's training, they may also be photographs: paths, Pillow images or uint8
-        (height, width, channels). `calibrate` may then be their folder.
+        Args:
+            path: An ONNX file with one input and one output.
+            calibrate: Some dozens of images like those that the network will see, each as a call
+                takes it, or a folder of photographs. Values beyond their ranges and a margin are
+                clipped. If the model leaves its size open, the first image fixes it.
+            device: `"gl"`, `"gles"`, a GL device, or your own moderngl context.
+            mean: That of the model's training, for all channels or for each. With `std`, it lets a
+                model of fixed size take photographs, as (pixels / 255 - mean) / std.
+            std: That of the model's training, like `mean`.
+
+        Raises:
+            ConfigError: The model has a node that cannot run in textures. The message names it.
         """
         device, model = parse_device(device), OnnxModel(path)
         normalisation = inputs.parse_normalisation(mean, std, model.input_shape)
@@ -67,7 +76,12 @@ class Network:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: Any = "gles") -> Self:
-        """Open what `save` wrote, on any GL device. It needs neither onnx nor images."""
+        """Open what `save` wrote, on any GL device. It needs neither onnx nor images.
+
+        Args:
+            path: The file.
+            device: `"gl"`, `"gles"`, a GL device, or your own moderngl context.
+        """
         return cls(saving.load(Path(path)), parse_device(device))
 
     def __repr__(self) -> str:
@@ -75,20 +89,35 @@ class Network:
 
     @property
     def input_shape(self) -> tuple[int, ...]:
+        """The shape of the model's input, without the batch axis."""
         return self._calibrated.graph.input_shape
 
     @property
     def output_shape(self) -> tuple[int, ...]:
+        """The shape of the model's output, without the batch axis."""
         return self._calibrated.graph.output_shape
 
     def __call__(self, image: Any) -> Array:
-        """The model's output for one image, as new float32 values without the batch axis."""
+        """The model's output for one image, as new float32 values without the batch axis.
+
+        Args:
+            image: An array of `input_shape`, in the model's units. With `mean` and `std`, also a
+                photograph: a path, a Pillow image, or uint8 (height, width, channels). That is
+                turned upright, cut to its centre and resized bicubically.
+
+        Raises:
+            DataError: The image's values lie far beyond those of the calibration images.
+        """
         self._write(image)
         self._runner.run()
         return self._read()
 
     def profile(self, image: Any) -> list[tuple[str, float]]:
-        """Each layer's name and seconds. Unlike a call, it waits for every layer in turn."""
+        """Each layer's name and seconds. Unlike a call, it waits for every layer in turn.
+
+        Args:
+            image: As a call takes it.
+        """
         self(image)  # Drivers compile a shader when it first draws.
         self._write(image)
         layers = self._calibrated.graph.layers
@@ -103,11 +132,19 @@ class Network:
         return [(layer.name, spent) for layer, spent in zip(layers, seconds, strict=True)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the calibrated network as one file, which replaces any other only once whole."""
+        """Write the calibrated network as one file, for `load`.
+
+        Args:
+            path: The file. It replaces any other only once it is whole.
+        """
         saving.save(self._calibrated, Path(path))
 
     def export_glsl(self, folder: str | os.PathLike[str]) -> None:
-        """Write the shaders, the weights and passes.txt: enough to run it without Python."""
+        """Write the shaders, the weights and `passes.txt`: enough to run it without Python.
+
+        Args:
+            folder: Where to write them. It is made if need be.
+        """
         export.export(self._calibrated, self._runner.plan, Path(folder))
 
     def _write(self, image: Any) -> None:

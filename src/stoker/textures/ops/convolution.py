@@ -58,10 +58,21 @@ def conv2d(
 ) -> Storage:
     """activation(convolution + bias + residual), clamped to [0, 1].
 
-    `weights` are (height, width, inputs of one group, outputs). Groups hold whole quads, or
-    are depthwise: one channel each. Four channels may meet weights for fewer, such as RGB.
-    `activation` is "clamp", "relu6" (which scales by 0.167) or "sigmoid" (piecewise linear).
-    `padding` is "same", "valid", a number, (rows, columns) or ((top, bottom), (left, right)).
+    Args:
+        view: The input.
+        weights: (height, width, inputs of one group, outputs), with outputs in multiples of 4. An
+            input of four channels also takes weights for fewer, such as RGB. Weights that the
+            device's uniforms cannot hold, or of groups above 64 channels, go into a texture.
+        bias: (outputs,). By default zero.
+        stride: The step from one window to the next, on both axes.
+        padding: `"same"` or `"valid"`, as in TensorFlow; a number; (rows, columns); or ((top,
+            bottom), (left, right)).
+        groups: Into how many groups the channels are split. Each holds whole quads; or `groups` is
+            the depth, which is depthwise.
+        activation: `"clamp"` for x, `"relu6"` for 0.167x, or `"sigmoid"` for 0.5 + 0.05x +
+            clip(0.1x, ±0.05) + clip(0.05x, ±0.125).
+        residual: A tensor of the result's size.
+        out: A view or storage of the result's size, to write into. Its storage is returned.
     """
     view = as_view(view, "the input")
     device, units = view.storage.device, view.storage._units

@@ -14,10 +14,16 @@ from stoker.textures.tensors.storage import Storage, View, as_view
 
 
 def dense(view: View | Storage, weights: ArrayLike, bias: ArrayLike | None = None) -> Array:
-    """The tensor, flattened from (height, width, depth), times `weights`, plus `bias`.
+    """The flattened tensor times a matrix, plus a bias. It runs on the GPU.
 
-    `weights` are (inputs, outputs), with any number of outputs. The result is float32 on the
-    host. It is not clamped, and has 16 bits over the range that the weights allow.
+    Args:
+        view: The input, which is flattened from (height, width, depth).
+        weights: (inputs, outputs), with any number of outputs.
+        bias: (outputs,). By default zero.
+
+    Returns:
+        Float32 (outputs,) on the host. It is not clamped, and has 16 bits over the range that the
+            weights allow.
     """
     view, matrix = as_view(view, "the input"), parse_floats(weights, "weights")
     if matrix.ndim != 2 or len(matrix) != view.size.volume or not matrix.size:
@@ -34,7 +40,11 @@ def dense(view: View | Storage, weights: ArrayLike, bias: ArrayLike | None = Non
 
 
 def softmax(logits: ArrayLike | View | Storage) -> Array:
-    """Float32 probabilities along the last axis, computed on the host. Large logits are safe."""
+    """Float32 probabilities, computed on the host. Large logits are safe.
+
+    Args:
+        logits: An array, along its last axis; or a view or storage, along its channels.
+    """
     if isinstance(logits, View | Storage):
         logits = logits.read() / 255
     values = parse_floats(logits, "logits")

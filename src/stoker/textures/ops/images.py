@@ -35,13 +35,20 @@ def image_input(
     units: int | None = None,
     out: View | Storage | None = None,
 ) -> Storage:
-    """An image as four channels of `size`, which is (width, height).
+    """An image as four channels on the GPU: turned, cropped and resized.
 
     Grey fills red, green and blue. Other missing channels are zero.
 
-    `image` is (height, width) or (height, width, 1 to 4) as uint8 or floats in [0, 1], a Pillow
-    image, a moderngl texture, or four channels of a storage. It is turned clockwise by `turns`
-    quarters, and then its centre is cut to the new proportions, or without `crop`, stretched.
+    Args:
+        device: `"gl"`, `"gles"`, a GL device, or your own moderngl context.
+        image: (height, width) or (height, width, 1 to 4) as uint8 or floats in [0, 1], a Pillow
+            image, a moderngl texture, or a view or storage of four channels.
+        size: The result's (width, height). By default that of `out`, or of the turned image.
+        crop: Whether its centre is cut to the new proportions. Otherwise it is stretched.
+        interpolation: `"bilinear"` or `"nearest"`. Shrinking does not antialias.
+        turns: Quarter turns clockwise, which come first.
+        units: As for `Storage`. By default those of a storage that is the image, or else all.
+        out: A view or storage of the result's size, to write into. Its storage is returned.
     """
     device = parse_device(device)
     interpolation = parse_choice(interpolation, "interpolation", ("bilinear", "nearest"))

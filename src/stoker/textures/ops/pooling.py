@@ -28,7 +28,15 @@ def max_pool2d(
     *,
     out: View | Storage | None = None,
 ) -> Storage:
-    """The largest value in each square window. `stride` defaults to `kernel`."""
+    """The largest value in each square window.
+
+    Args:
+        view: The input.
+        kernel: The window's side, at most 250.
+        stride: The step from one window to the next. By default `kernel`.
+        padding: As for `conv2d`, and less than `kernel`.
+        out: A view or storage of the result's size, to write into. Its storage is returned.
+    """
     return _pool("largest", view, kernel, stride, padding, out)
 
 
@@ -40,7 +48,15 @@ def avg_pool2d(
     *,
     out: View | Storage | None = None,
 ) -> Storage:
-    """The mean of each square window, not counting padding. `stride` defaults to `kernel`."""
+    """The mean of each square window. Padding does not count.
+
+    Args:
+        view: The input.
+        kernel: The window's side, at most 250.
+        stride: The step from one window to the next. By default `kernel`.
+        padding: As for `conv2d`, and less than `kernel`.
+        out: A view or storage of the result's size, to write into. Its storage is returned.
+    """
     return _pool("sum / count", view, kernel, stride, padding, out)
 
 

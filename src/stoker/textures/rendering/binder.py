@@ -12,9 +12,13 @@ from stoker.textures.rendering.renderer import refuse_feedback, renderer_of
 class Binder:
     """A runner of your own GLSL ES 1.00 fragment shaders over views, one output quad at a time.
 
-    A shader calls `position()` for the place that it writes, and `name(quad, at)` to read the
-    input called `name`. Inside `with binder:`, bindings that an earlier pass made are not made
-    again, so make no GL calls of your own there. `units` lowers the limit on bound textures.
+    A shader calls `position()` for the place that it writes, and `name(quad, at)` to read the input
+    called `name`. Inside `with binder:`, bindings that an earlier pass made are not made again, so
+    make no GL calls of your own there.
+
+    Args:
+        device: `"gl"`, `"gles"`, a GL device, or your own moderngl context.
+        units: The most textures that a pass may bind. By default all that the device allows.
     """
 
     def __init__(self, device: Any = "gl", units: int | None = None) -> None:
@@ -30,7 +34,12 @@ class Binder:
         self._renderer.__exit__(*exception)
 
     def source(self, shader: str, inputs: Mapping[str, Any] | None = None) -> str:
-        """All that `run` would compile: the GLSL that samples `inputs`, then `shader`."""
+        """All that `run` would compile: the GLSL that samples the inputs, and then the shader.
+
+        Args:
+            shader: As for `run`.
+            inputs: As for `run`.
+        """
         return glsl.complete(shader, self._signature(shader, inputs or {}))
 
     def run(
@@ -40,10 +49,19 @@ class Binder:
         inputs: Mapping[str, Any] | None = None,
         uniforms: Mapping[str, Any] | None = None,
     ) -> None:
-        """Draw one pass into `target`: four channels of a storage, or a moderngl texture.
+        """Draw one pass. The shader is compiled once for each arrangement of the inputs.
 
-        `inputs` are views, storages or moderngl textures, by name. `uniforms` are numbers or
-        arrays, by name. The shader is compiled once for each arrangement of the inputs.
+        Args:
+            shader: The text of a fragment shader.
+            target: A view or storage of four channels, or a moderngl texture. It may share no
+                texture with an input.
+            inputs: Views, storages or moderngl textures, by their names in the shader.
+            uniforms: Numbers or arrays, by name. A matrix goes column by column, as in GLSL, so
+                transpose one from NumPy.
+
+        Raises:
+            DeviceError: The shader does not compile. The message has the driver's log and your
+                line.
         """
         inputs, uniforms = inputs or {}, {} if uniforms is None else uniforms
         if not isinstance(uniforms, Mapping):

@@ -14,10 +14,14 @@ from stoker.textures.tensors.size import Size
 
 @dataclass(frozen=True)
 class Layout:
-    """The arrangement of a tensor's channels in a stack of textures.
+    """The arrangement of a tensor's channels in a stack of textures, as `Storage.layout` gives it.
 
-    Each texture holds `pack` tiles, across and down, with `pad` zero texels around each. A tile is
-    one quad: four consecutive channels, as RGBA. Neighbours share their gutter.
+    A tile is one quad: four consecutive channels, as RGBA.
+
+    Attributes:
+        size: The tensor's.
+        pad: The width of the zero gutter around each tile. Neighbours share it.
+        pack: The tiles in each texture, across and down.
     """
 
     size: Size
@@ -26,6 +30,7 @@ class Layout:
 
     @property
     def texture_count(self) -> int:
+        """The number of textures in the stack."""
         return -(-self.size.depth // (4 * math.prod(self.pack)))
 
     @property
@@ -39,11 +44,19 @@ class Layout:
         return 4 * math.prod(self.texture_size) * self.texture_count
 
     def texture_index(self, channel: int) -> int:
-        """The texture that holds the quad starting at `channel`."""
+        """The place in the stack of the texture that holds a quad.
+
+        Args:
+            channel: The quad's first, a multiple of 4.
+        """
         return quad_at(channel, self.size.depth) // math.prod(self.pack)
 
     def origin(self, channel: int) -> tuple[int, int]:
-        """The first texel (x, y) of the quad starting at `channel`, in its texture."""
+        """The first texel (x, y) of a quad, in its texture.
+
+        Args:
+            channel: The quad's first, a multiple of 4.
+        """
         tile = quad_at(channel, self.size.depth) % math.prod(self.pack)
         row, column = divmod(tile, self.pack[0])
         return self._corner(column, row)

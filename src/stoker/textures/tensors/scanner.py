@@ -11,13 +11,23 @@ from stoker.units import parse_count
 
 
 class Scanner:
-    """A position in a view that moves in reading order, and never leaves the view."""
+    """A position in a view that moves in reading order, and reads the channels there on the host.
+
+    Iterating over it reads from its position to the end.
+
+    Args:
+        view: The view or storage, at whose first position it starts.
+    """
 
     def __init__(self, view: View | Storage) -> None:
         self.bind(view)
 
     def bind(self, view: View | Storage) -> None:
-        """Start again, at the first position of `view`."""
+        """Start again, at the first position.
+
+        Args:
+            view: The view or storage to read from now on.
+        """
         self._view = as_view(view, "view")
         self._x = self._y = 0
 
@@ -29,9 +39,16 @@ class Scanner:
 
     @property
     def position(self) -> tuple[int, int]:
+        """The column and the row at which it stands."""
         return self._x, self._y
 
     def seek(self, x: int, y: int) -> None:
+        """Move to a position within the view.
+
+        Args:
+            x: The column.
+            y: The row.
+        """
         x, y = parse_count(x, "x", minimum=0), parse_count(y, "y", minimum=0)
         width, height, _ = self._view.size
         if x >= width or y >= height:
@@ -50,7 +67,9 @@ class Scanner:
     def read(self, out: Array | None = None) -> Array:
         """The channels here, as float32 in [0, 1]. It pulls if the host side is stale.
 
-        With `out`, fill it until it or the channels run out, and return the part filled.
+        Args:
+            out: A vector of floats, to fill until it or the channels run out. The part that was
+                filled is returned.
         """
         tiles = self._view._tiles
         texels = self._view.storage._buffer.read_host().reshape(-1, 4)

@@ -16,6 +16,11 @@ class Size:
     """The width, height and depth of a tensor.
 
     `+`, `-`, `*` and `//` work by axis, with a size or an int. Indices 0 to 2 give the axes.
+
+    Args:
+        width: The columns.
+        height: The rows.
+        depth: The channels. A storage needs a multiple of 4.
     """
 
     width: int
@@ -52,6 +57,7 @@ class Size:
 
     @property
     def volume(self) -> int:
+        """The number of values."""
         return self.width * self.height * self.depth
 
     @property
@@ -62,7 +68,14 @@ class Size:
     def output(
         self, kernel: "Size | int", stride: "Size | int", padding: str, depth: int = 0
     ) -> "Size":
-        """The size after a sliding window, by TensorFlow's rule. A `depth` of 0 keeps this one."""
+        """The size after a sliding window, by TensorFlow's rule.
+
+        Args:
+            kernel: The window's size, or the side of a square one.
+            stride: The step from one window to the next, likewise.
+            padding: `"same"` or `"valid"`.
+            depth: That of the result. 0 keeps this one's.
+        """
         kernel, stride = _window(kernel, "kernel"), _window(stride, "stride")
         width, height = self.width, self.height
         if parse_choice(padding, "padding", PADDINGS) == "valid":
@@ -72,7 +85,13 @@ class Size:
         return Size(-(-width // stride.width), -(-height // stride.height), depth)
 
     def origin(self, kernel: "Size | int", stride: "Size | int", padding: str) -> "Size":
-        """On each axis, the input index under tap `kernel // 2` of the first window."""
+        """On each axis, the input index under tap `kernel // 2` of the first window.
+
+        Args:
+            kernel: The window's size, or the side of a square one.
+            stride: The step from one window to the next, likewise.
+            padding: `"same"` or `"valid"`.
+        """
         kernel, stride = _window(kernel, "kernel"), _window(stride, "stride")
         if parse_choice(padding, "padding", PADDINGS) == "valid":
             self._require_room_for(kernel)

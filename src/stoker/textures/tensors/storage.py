@@ -29,9 +29,17 @@ from stoker.units import parse_count
 class Storage:
     """A tensor of bytes in RGBA8 textures, mirrored on the host. Byte b stands for b / 255.
 
-    `device` is "gl", "gles" or a moderngl context. `pad` is the width of the zero gutter
-    around each quad. The quads are packed so that `units` texture units (default: all that the
-    device has) would hold `reserved` more channels. Each side is allocated on first use.
+    Each side is allocated on first use. Reading a stale side transfers first, and reading an empty
+    storage raises `DeviceError`.
+
+    Args:
+        device: `"gl"`, `"gles"`, a GL device, or your own moderngl context.
+        size: The tensor's, with a depth that is a multiple of 4.
+        pad: The width of the zero gutter around each quad.
+        reserved: Packs tighter, to leave texture units for this many channels of another input. It
+            allocates nothing.
+        units: The texture units to plan for. By default all that the device has. Results of
+            operations inherit it, so 8 tries them as the smallest GPU would run them.
     """
 
     def __init__(
@@ -43,7 +51,14 @@ class Storage:
 
     @classmethod
     def flat(cls, device: Any, size: Size) -> Self:
-        """A storage in one texture, with the quads below one another and no gutters."""
+        """A storage in one texture, with the quads below one another and no gutters.
+
+        It suits tensors of 1x1.
+
+        Args:
+            device: `"gl"`, `"gles"`, a GL device, or your own moderngl context.
+            size: The tensor's, with a depth that is a multiple of 4.
+        """
         device = parse_device(device)
         layout = Layout(size, 0, (1, _count_quads(size)))
         device.check_texture_size(*layout.texture_size)
@@ -65,14 +80,17 @@ class Storage:
 
     @property
     def device(self) -> GLDevice:
+        """The GL device that holds its textures."""
         return self._device
 
     @property
     def layout(self) -> Layout:
+        """Where each quad lies in the textures."""
         return self._layout
 
     @property
     def size(self) -> Size:
+        """The tensor's width, height and depth."""
         return self._layout.size
 
     @property
@@ -87,10 +105,12 @@ class Storage:
 
     @property
     def host_is_current(self) -> bool:
+        """Whether the host side holds its contents."""
         return self._buffer.host_is_current
 
     @property
     def device_is_current(self) -> bool:
+        """Whether the GPU side holds its contents."""
         return self._buffer.device_is_current
 
     def view(self) -> "View":
@@ -98,7 +118,11 @@ class Storage:
         return View(self, self._tiles)
 
     def write(self, values: ArrayLike) -> None:
-        """Fill the host side from (height, width, depth): uint8, or floats in [0, 1], rounded."""
+        """Fill the host side, which makes the GPU side stale. Any thread may call it.
+
+        Args:
+            values: (height, width, depth), as uint8, or as floats in [0, 1], which are rounded.
+        """
         packing.pack(self._parse_tensor(values), self._buffer.write_host(), self._tiles)
 
     def read(self) -> Array:
@@ -110,9 +134,11 @@ class Storage:
         self._buffer.allocate()
 
     def push(self, values: ArrayLike | None = None) -> None:
-        """Bring the GPU side up to date, if it is not; with `values`, write those first.
+        """Bring the GPU side up to date, if it is not.
 
-        Values of four channels need no packing, and go to the GPU without a host copy.
+        Args:
+            values: New contents, as `write` takes them. Those of four channels need no packing, and
+                go to the GPU without a copy on the host.
         """
         if values is not None and self.size.depth == 4:
             tensor = np.ascontiguousarray(self._parse_tensor(values))
@@ -176,31 +202,46 @@ class View:
 
     @property
     def storage(self) -> Storage:
+        """The storage that it selects from."""
         return self._storage
 
     @property
     def size(self) -> Size:
+        """The width and the height, and the number of selected channels."""
         return self._tiles.size
 
     def channels(self, start: int, stop: int) -> "View":
-        """The channels from `start` up to `stop`, both multiples of 4."""
+        """A view of a range of this one's channels.
+
+        Args:
+            start: The first, a multiple of 4.
+            stop: The one after the last, also a multiple of 4.
+        """
         start, stop = parse_channels(start, "start"), parse_channels(stop, "stop")
         if not start < stop <= self.size.depth:
             raise ConfigError(f"{start} to {stop} is no range within {self.size.depth} channels")
         return self._of(self._tiles.quads[start // 4 : stop // 4])
 
     def shuffle(self, step: int) -> "View":
-        """Every `step`-th quad from the first on, then from the second on, and so forth."""
+        """A view of every `step`-th quad from the first on, then from the second on, and so forth.
+
+        Args:
+            step: A divisor of the number of quads.
+        """
         quads = self._tiles.quads
         if len(quads) % parse_count(step, "step"):
             raise ConfigError(f"step must divide the view's {len(quads)} quads, not be {step}")
         return self._of(tuple(quad for first in range(step) for quad in quads[first::step]))
 
     def texture(self, channel: int = 0, *, for_writing: bool = False) -> Any:
-        """The up-to-date moderngl texture that holds the quad at `channel`.
+        """The up-to-date texture that holds a quad, valid while you hold the storage or a view.
 
-        It is valid while you hold the storage or a view. Ask `for_writing` each time that you
-        change it, so that the host side is known to be stale, and leave its gutters zero.
+        It is moderngl's own. On `"gles"` it is a small twin of that, whose `glo` is its name in GL.
+
+        Args:
+            channel: The quad's first, a multiple of 4.
+            for_writing: Set it each time that you will change the texture, so that the host side is
+                known to be stale. Leave the gutters zero.
         """
         storage = self._storage
         index = self._tiles.textures[self._tiles.samplers[quad_at(channel, self.size.depth)]]
@@ -211,7 +252,11 @@ class View:
         return storage._memory_to_draw_on().native[index]
 
     def origin(self, channel: int = 0) -> tuple[int, int]:
-        """The first texel (x, y) of the quad at `channel`, in `texture(channel)`."""
+        """The first texel (x, y) of a quad, in `texture(channel)`.
+
+        Args:
+            channel: The quad's first, a multiple of 4.
+        """
         return self._tiles.origins[quad_at(channel, self.size.depth)]
 
     def read(self) -> Array:
@@ -219,18 +264,31 @@ class View:
         return packing.unpack(self._storage._buffer.read_host(), self._tiles)
 
     def channel_image(self, channel: int) -> Image.Image:
-        """Any one channel, as a greyscale Pillow image."""
+        """One channel as a greyscale Pillow image.
+
+        Args:
+            channel: Any of the view's.
+        """
         if parse_count(channel, "channel", minimum=0) >= self.size.depth:
             raise ConfigError(f"there is no channel {channel} in a depth of {self.size.depth}")
         quad, component = divmod(channel, 4)
         return Image.fromarray(self._quad(quad).read()[:, :, component])
 
     def save_channel(self, path: str | os.PathLike[str], channel: int) -> None:
-        """Save any one channel as a greyscale image, in the format that the suffix names."""
+        """Save one channel as a greyscale image.
+
+        Args:
+            path: The file, whose suffix names the format.
+            channel: Any of the view's.
+        """
         pictures.save(self.channel_image(channel), path)
 
     def save_sheet(self, path: str | os.PathLike[str]) -> None:
-        """Save all channels as one greyscale contact sheet."""
+        """Save all channels as one greyscale contact sheet.
+
+        Args:
+            path: The file, whose suffix names the format.
+        """
         pictures.save(Image.fromarray(pictures.contact_sheet(self.read())), path)
 
     def _quad(self, index: int) -> "View":

@@ -27,9 +27,17 @@ _DEPTHS = np.array([0.25, 0.75, 1.25, 2])  # In leaves under a vertex, where its
 
 
 def mesh(scene: Scene, *, threshold: float = 0.3) -> Any:
-    """A `trimesh.Trimesh` around the leaves that are more opaque than `threshold`.
+    """The surfaces of a scene, with a colour and a normal at each vertex.
 
-    It is open where no photograph has seen the surface.
+    It needs the extra `meshes`. The mesh is open where fewer than two photographs have seen the
+    surface, or only edge-on. It must fit in memory, but the scene need not.
+
+    Args:
+        scene: The scene.
+        threshold: The surface lies around the leaves that are more opaque than this.
+
+    Returns:
+        A `trimesh.Trimesh`, which is empty if the scene has no such surface.
     """
     if not isinstance(scene, Scene):
         raise ConfigError(f"a Scene is needed here, not a {type(scene).__name__}")

@@ -26,7 +26,17 @@ _MOST_SIDES_FROM_ZERO = 1e10
 
 @dataclass(frozen=True)
 class Block:
-    """A box of `shape` octrees, each a cube of `side`, whose lowest corner is `origin`."""
+    """A box of octrees, which is the piece of a scene that one device holds and traces.
+
+    Args:
+        id: Three numbers that name it within its scene.
+        origin: Its lowest corner.
+        side: That of each octree's cube.
+        shape: The number of octrees along each axis.
+        initial_levels: How many levels a new octree has.
+        levels: The most that one may have, up to 4.
+        initial_opacity: That of a new leaf.
+    """
 
     id: BlockId
     origin: tuple[float, float, float]
@@ -38,10 +48,12 @@ class Block:
 
     @property
     def lower(self) -> Array:
+        """Its lowest corner, as an array."""
         return np.array(self.origin)
 
     @property
     def upper(self) -> Array:
+        """Its highest corner."""
         return np.array(self.lower + self.side * np.array(self.shape))
 
 

@@ -17,8 +17,13 @@ from stoker.volume.photos.cameras import parse_size, pixel_centres
 class AffineCamera:
     """A camera with parallel rays, in which the point X appears at P(X, 1).
 
-    `P` is 2x4, or 3x4 with a last row of (0, 0, 0, 1). As with `Camera`, columns run right, rows
-    down and the rays forward, and the centre of the top left pixel is (0.5, 0.5).
+    As with `Camera`, columns run right, rows down and the rays forward, so a map with north up
+    looks down. Rays, and depth, start at the scene's nearest corner.
+
+    Args:
+        P: A 2x4 matrix, or 3x4 with a last row of (0, 0, 0, 1).
+        width: The columns of its image.
+        height: The rows of its image.
     """
 
     P: Array
@@ -39,12 +44,21 @@ class AffineCamera:
             object.__setattr__(self, name, pixels)
 
     def project(self, points: ArrayLike) -> Array:
-        """The column and the row at which each point appears."""
+        """The column and the row at which each point appears.
+
+        Args:
+            points: (..., 3), in the scene's coordinates.
+        """
         pixels: Array = parse_points(points) @ self.P[:, :3].T + self.P[:, 3]
         return pixels
 
     def resized(self, width: int, height: int) -> Self:
-        """The same view on another grid of pixels."""
+        """The same view on another grid of pixels.
+
+        Args:
+            width: The new number of columns.
+            height: The new number of rows.
+        """
         stretch = np.diag([width / self.width, height / self.height])
         return type(self)(stretch @ self.P, width, height)
 

@@ -20,6 +20,13 @@ class Camera:
     """A pinhole camera, in which the point X appears at K(RX + t).
 
     Columns run right, rows down and z forward. The centre of the top left pixel is (0.5, 0.5).
+
+    Args:
+        K: The upper triangular 3x3 matrix of intrinsics, in pixels.
+        R: The 3x3 rotation from the scene's axes to the camera's.
+        t: The translation that follows it.
+        width: The columns of its image.
+        height: The rows of its image.
     """
 
     K: Array
@@ -55,7 +62,16 @@ class Camera:
         up: ArrayLike = (0, 0, 1),
         fov: float = 40,
     ) -> Self:
-        """A camera at `eye` that faces `target`, and sees `fov` degrees from top to bottom."""
+        """A camera that stands at one point and faces another.
+
+        Args:
+            eye: Where it stands.
+            target: What it shows in the middle of its image.
+            width: The columns of its image.
+            height: The rows of its image.
+            up: The direction that is upwards in its image.
+            fov: The degrees that it sees from top to bottom.
+        """
         centre = parse_point(eye, "eye")
         forward = parse_point(target, "target") - centre
         right = np.cross(forward, parse_point(up, "up"))
@@ -76,12 +92,21 @@ class Camera:
         return np.linalg.solve(self.R, -self.t)
 
     def project(self, points: ArrayLike) -> Array:
-        """The column and the row at which each point appears; NaN if it is behind the camera."""
+        """The column and the row at which each point appears; NaN if it is behind the camera.
+
+        Args:
+            points: (..., 3), in the scene's coordinates.
+        """
         pixels = project(self, parse_points(points))
         return pixels[..., :2] / np.where(pixels[..., 2:] > 0, pixels[..., 2:], np.nan)
 
     def resized(self, width: int, height: int) -> Self:
-        """The same view on another grid of pixels."""
+        """The same view on another grid of pixels.
+
+        Args:
+            width: The new number of columns.
+            height: The new number of rows.
+        """
         stretch = np.diag([width / self.width, height / self.height, 1])
         return type(self)(stretch @ self.K, self.R, self.t, width, height)
 

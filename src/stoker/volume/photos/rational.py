@@ -24,10 +24,17 @@ _TOLERANCE = 1e-6  # In metres.
 
 
 class RationalCamera:
-    """A satellite's camera, for a scene in metres east, north and up from `origin`.
+    """A satellite's camera, from its RPC00B polynomials.
 
-    `rpc` has GDAL's names, in either case: `LINE_OFF`, `LAT_SCALE`, `SAMP_NUM_COEFF` and so on.
-    `origin` is a longitude, a latitude and a height above the WGS 84 ellipsoid.
+    Rays, and depth, start at the scene's top, and run straight to its bottom.
+
+    Args:
+        rpc: A dict with GDAL's names, in either case: `LINE_OFF`, `LAT_SCALE`, `SAMP_NUM_COEFF` and
+            so on.
+        width: The columns of its image.
+        height: The rows of its image.
+        origin: A longitude, a latitude and a height above the WGS 84 ellipsoid. The scene is in
+            metres east, north and up from there.
     """
 
     def __init__(self, rpc: Mapping[str, Any], width: int, height: int, origin: ArrayLike) -> None:
@@ -52,7 +59,11 @@ class RationalCamera:
             raise ConfigError("the scales in rpc, and its denominators' first terms, must not be 0")
 
     def project(self, points: ArrayLike) -> Array:
-        """The column and the row at which each point appears."""
+        """The column and the row at which each point appears.
+
+        Args:
+            points: (..., 3), in metres east, north and up from `origin`.
+        """
         offsets = geodesy.to_places(parse_points(points), self.origin) - self._ground_offset
         offsets[..., 0] -= 360 * np.rint(offsets[..., 0] / 360)
         terms = ((offsets / self._ground_scale)[..., None, :] ** _POWERS).prod(axis=-1)
@@ -61,7 +72,12 @@ class RationalCamera:
         return pixels
 
     def resized(self, width: int, height: int) -> Self:
-        """The same view on another grid of pixels."""
+        """The same view on another grid of pixels.
+
+        Args:
+            width: The new number of columns.
+            height: The new number of rows.
+        """
         other = copy.copy(self)
         other.width, other.height = parse_size(width, height)
         stretch = np.array([width / self.width, height / self.height])

@@ -29,11 +29,20 @@ _CUT_OUT_BORDER, _CUT_OUT_AREA = 0.6, 0.25
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
 class View:
-    """A photograph as float32 from 0 to 1, grey or with `colour` RGB. Negative pixels are masked.
+    """A photograph with its camera.
 
-    `image` may be grey, RGB or RGBA, float, uint8 or uint16, or a Pillow image. Its `transparent`
-    pixels are "unknown", and so masked, or "empty": nothing stands in their way. Then the view
-    keeps the opacities as `alpha`, and its `image` is on black.
+    Args:
+        name: What messages call it.
+        camera: A `Camera`, `AffineCamera` or `RationalCamera` of the image's size.
+        image: A Pillow image, or a grey, RGB or RGBA array of uint8, uint16 or floats up to 1.
+            Negative pixels are masked, and teach nothing.
+        colour: Whether to keep it as RGB, for a scene in colour. Otherwise it becomes grey.
+        transparent: Whether its transparent pixels are `"unknown"`, and so masked, or `"empty"`:
+            nothing stands in their way, as around a cut-out.
+
+    Attributes:
+        image: Float32 (height, width), or with `colour` (height, width, 3). Empty pixels are black.
+        alpha: Each pixel's opacity if some are empty, or else `None`.
     """
 
     name: str
@@ -72,11 +81,18 @@ def read_views(
     masks: str | os.PathLike[str] | None = None,
     transparent: str = "unknown",
 ) -> list[View]:
-    """The views in a COLMAP model, a transforms.json or a Middlebury file, or in a folder with one.
+    """The photographs of a calibrated set, with their cameras, corrected for their lenses.
 
-    The photographs are resized by `scale`. They are looked for in `images`, or else where each
-    format usually has them. They are transparent where their files in `masks` are black.
-    `transparent` is as for `View`, or "auto": "empty" for cut-outs, and otherwise "unknown".
+    Args:
+        path: A COLMAP model, a `transforms.json`, a Middlebury `*_par.txt`, or a folder with one.
+        scale: The factor by which the photographs and cameras are resized.
+        images: The photographs' folder, if they are not where the format usually has them.
+        colour: Whether to keep them as RGB, for a scene in colour.
+        masks: A folder with a mask for each photograph, of the same size, which makes it
+            transparent where the mask is black. That of `a.jpg` is `a.jpg.png`, `a.png` or the
+            like. By default a frame's `mask_path` counts, if it has one.
+        transparent: As for `View`; or `"auto"`, which is `"empty"` if over 60% of the borders and
+            25% of the pixels are transparent, and otherwise `"unknown"`.
     """
     scale = parse_positive(scale, "scale")
     _require_choice(transparent, ("unknown", "empty", "auto"))

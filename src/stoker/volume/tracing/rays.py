@@ -12,10 +12,12 @@ from stoker.volume.tracing.folding import Tile
 
 
 class Rays:
-    """The result of `Tracer.pre_vis`: three float32 images.
+    """What a photograph's rays have met, as `Tracer.pre_vis` gives it: three float32 images.
 
-    `pre` is the density of the photograph given that a ray stops in the scene, times the chance
-    of that; `vis` is the chance that it passes; `norm` is `pre + vis * background`.
+    Attributes:
+        pre: The density of a pixel given that its ray stops in the scene, times the chance of that.
+        vis: The chance that the ray passes through.
+        norm: `pre + vis * background`, the pixel's whole density.
     """
 
     def __init__(
@@ -27,7 +29,11 @@ class Rays:
         self._traced = traced
 
     def prefix(self, block: Block | BlockId) -> tuple[Array, Array]:
-        """The pre and vis images of all that is folded before `block`."""
+        """The `pre` and `vis` images of all the blocks that come before one, from near to far.
+
+        Args:
+            block: One of the scene's blocks, or its id.
+        """
         block = find_block({b.id: b for group, _ in self._traced for b in group}, block)
         image = folding.blank(self._lines)
         for group, tiles in self._traced:

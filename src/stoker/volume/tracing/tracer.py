@@ -38,10 +38,18 @@ _EMPTY_DENSITY = {False: 100.0, True: 10_000.0}
 class Tracer:
     """A ray tracer that updates a scene from photographs, and makes images of it.
 
-    Each of `devices` keeps up to `memory` of the scene's blocks. `background` is what rays see
-    beyond the scene: "uniform" (anything), "black", "white", "learned" (by direction), or a
-    function from an image to its pixels' probability densities. By default it is the one that the
-    scene last learned with. `threads` is for each "cpu" device; by default they share the cores.
+    Close it, or use it in a `with` block. It does not survive `fork`.
+
+    Args:
+        scene: The scene.
+        devices: One or several, in any mix, such as `["cuda:0", "opencl:1", "cpu"]`. They get about
+            as many cells each.
+        memory: How much of the scene's blocks each device keeps, in bytes or as text.
+        background: What a ray meets beyond the scene: `"uniform"` (anything), `"black"`, `"white"`,
+            `"learned"` (by direction), or a function from an image to its pixels' probability
+            densities. By default the one that the scene last learned with, unless that was a
+            function, or else `"uniform"`.
+        threads: Those of each `"cpu"` device. By default such devices share all cores.
     """
 
     def __init__(
@@ -76,7 +84,11 @@ class Tracer:
         self.close()
 
     def pre_vis(self, view: View) -> Rays:
-        """How well the scene explains each pixel of a photograph. The scene stays as it is."""
+        """How well the scene explains each pixel of a photograph. The scene stays as it is.
+
+        Args:
+            view: The photograph, in colour if the scene is.
+        """
         self._require_view(view)
         with self._passes(view.camera) as passes:
             photo, behind = self._with_background(view, passes.lines)
@@ -85,30 +97,54 @@ class Tracer:
         return Rays(passes.lines, image, _norm(image, behind), traced)
 
     def update(self, view: View) -> None:
-        """Revise the density and the appearance of each cell that a photograph sees."""
+        """Revise the density and appearance of each cell that a photograph sees, by Bayes' rule.
+
+        If it is interrupted, it may have reached only some of the blocks.
+
+        Args:
+            view: The photograph, in colour if the scene is.
+        """
         self._update(view, None)
 
     def render(self, camera: AnyCamera) -> Array:
-        """The expected grey value or RGB of each pixel, as float32."""
+        """The expected picture, as float32 from 0 to 1: (height, width), in colour with RGB last.
+
+        Args:
+            camera: Where to look from, of any of the three kinds.
+        """
         return self._render(camera)[0]
 
     def depth(self, camera: AnyCamera) -> Array:
-        """The expected distance along each ray, as float32.
+        """The expected distance along each pixel's ray, as float32 (height, width).
 
         A ray that passes through counts as stopping where it leaves, and one that misses as 0.
+
+        Args:
+            camera: Where to look from, of any of the three kinds.
         """
         return self._depth_moments(camera)[0].astype(np.float32)
 
     def depth_variance(self, camera: AnyCamera) -> Array:
-        """The variance of that distance."""
+        """The variance of the distance that `depth` gives.
+
+        Args:
+            camera: Where to look from, of any of the three kinds.
+        """
         mean, square = self._depth_moments(camera)
         variance: Array = (square - mean**2).clip(min=0)
         return variance.astype(np.float32)
 
     def change(self, view: View, *, weighted: bool = False) -> Array:
-        """For each pixel, from 0 to 1, how surprising it is; 0 where the scene cannot say.
+        """For each pixel of a photograph, from 0 to 1, how surprising it is.
 
-        `weighted` lowers the score where the scene is unsure of its own expected image.
+        The score is 1 / (1 + p), where p is the density of the pixel's value. On an edge, any value
+        between those of its neighbours counts as likely, and neighbours share their scores. A
+        masked pixel gets 0; with a `"uniform"` background, so does one whose ray passes through by
+        more than a fifth.
+
+        Args:
+            view: The photograph, in colour if the scene is.
+            weighted: Whether to lower the score where the scene is unsure of its own picture.
         """
         self._require_view(view)
         expected = self.render(view.camera)
@@ -123,11 +159,19 @@ class Tracer:
         return score.astype(np.float32)
 
     def refine(self, threshold: float = 0.3) -> int:
-        """Split each leaf that is more opaque than `threshold`, and say how many were."""
+        """Split dense leaves in eight, once, and return how many were split.
+
+        Args:
+            threshold: The opacity above which a leaf is split, if its block allows another level.
+        """
         return self._refine(threshold, MAX_LEVELS)
 
     def merge(self, threshold: float = 0.3) -> int:
-        """Join eight leaves wherever all are less opaque than `threshold`, and say how often."""
+        """Join thin leaves, eight into one, and return how often that was done.
+
+        Args:
+            threshold: The opacity under which all eight must be.
+        """
         limit = _optical_depth(threshold)
         return self._reshape(lambda block, contents: refining.merge(block, contents, limit))
 

@@ -29,7 +29,16 @@ _SUM_BYTES = 8  # Each cell of the block that is being traced needs a few sums a
 
 @dataclass(frozen=True)
 class DeviceStats:
-    """The totals of one device's work so far. Transfers overlap with computing."""
+    """The totals of one device's work so far, as `Tracer.stats` gives them.
+
+    Attributes:
+        device: Its name.
+        compute_seconds: The time in kernels.
+        transfer_seconds: The time spent moving blocks and images, which overlaps with that.
+        loaded_bytes: Those of the blocks that it has fetched.
+        written_bytes: Those of the changed blocks that it has written back.
+        peak_bytes: The most that it has held at once, in blocks and their working memory.
+    """
 
     device: str
     compute_seconds: float
