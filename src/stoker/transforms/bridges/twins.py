@@ -31,10 +31,15 @@ _INSTEAD = {
 
 
 def from_torchvision(transform: Any) -> list[Any]:
-    """The list of Stoker's transforms that does what one of torchvision's does, of v1 or v2.
+    """The list of Stoker's transforms that does what torchvision's do, of v1 or v2.
 
-    It may be a `Compose`, a list, or a pretrained model's `weights.transforms()`. One without a
-    twin is a `ConfigError`. Stoker's own transforms, such as a `PerSample`, pass as they are.
+    Args:
+        transform: One transform, a `Compose`, a list, or a pretrained model's
+            `weights.transforms()`. Stoker's own transforms, such as a `PerSample`, pass as they
+            are.
+
+    Raises:
+        ConfigError: If a transform has no twin in Stoker.
     """
     return _twins(transform, on_pillow=False)
 

@@ -14,7 +14,14 @@ _BITS_OF_ROOT_HALF = int(_F32(0.5**0.5).view(_I32))
 
 @helper
 def random_uniform(key: Any, number: Any) -> Any:
-    """For kernels: the float32 in [0, 1) that is draw `number` of a sample, on every device."""
+    """One of a sample's random numbers, for the `kernel` of a `KernelTransform`.
+
+    It is a float32 in [0, 1), and the same on every device.
+
+    Args:
+        key: The `key` that the kernel got.
+        number: Which draw to give. The same number gives the same value.
+    """
     return _F32(_I32(draw(key, number) >> _U64(40))) * _STEP
 
 

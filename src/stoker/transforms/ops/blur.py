@@ -27,8 +27,10 @@ _STRETCH = 1024
 class GaussianBlur(KernelTransform):
     """Blur the last two axes, reflecting at the edges.
 
-    `kernel_size` is odd: one number, or (width, height). `sigma` is one number, or a range from
-    which each sample draws one.
+    Args:
+        kernel_size: An odd number of pixels, or two as (width, height). Half of it must be less
+            than the image's side.
+        sigma: The standard deviation in pixels, or a (min, max) from which each sample draws one.
     """
 
     device_source = Path(__file__).with_suffix(".cl")
@@ -60,7 +62,7 @@ class GaussianBlur(KernelTransform):
         return low, high - low, self._across, self._down
 
     def scratch_size(self, field: Field) -> int:
-        """Weights and two padded planes for the host, or a whole sample for a device."""
+        # Weights and two padded planes for the host, or a whole sample for a device.
         _, _, height, width = four_axes(field)
         padded = (height + 2 * self._down) * _aligned(width + 2 * self._across)
         return max(_aligned(self._across + self._down + 2) + 2 * padded, math.prod(field.shape))

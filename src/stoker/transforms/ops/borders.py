@@ -21,7 +21,14 @@ from stoker.transforms.targets.motions import GeometryMotion, Motion
 
 
 class Pad(Transform):
-    """Pad the last two axes by one number, by (across, down), or by (left, top, right, bottom)."""
+    """Put a border around the last two axes.
+
+    Args:
+        padding: Pixels to add: one number, (across, down), or (left, top, right, bottom). They
+            cannot be negative.
+        fill: The border's value: a number, one for each channel, or a dict of those by field.
+        padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
+    """
 
     _varies_size = _can_be_conditional_before_sizing = True
 
@@ -51,8 +58,15 @@ class Pad(Transform):
 
 
 class RandomZoomOut(Transform):
-    """With probability `p`, put the image at a random place on a canvas of `fill`, whose sides are
-    longer by one factor from `side_range`."""
+    """Put the image at a random place on a larger canvas.
+
+    Sizes then vary, so a crop, `PadTo` or a resize to one size must follow.
+
+    Args:
+        fill: The canvas's value: a number, one for each channel, or a dict of those by field.
+        side_range: The (min, max) of the factor by which both sides grow, from 1 up.
+        p: The probability that a sample is changed.
+    """
 
     _varies_size = _moves_at_random = _can_be_conditional_before_sizing = True
 

@@ -42,7 +42,13 @@ _ORDER, _HAPPENS = 4, 5  # The numbers of the draws after those of the four amou
 
 
 class RandomGrayscale(KernelTransform):
-    """With probability `p`, set all three channels to the pixel's luma."""
+    """Set all three channels to the pixel's luma, in some samples.
+
+    An image of one channel stays as it is.
+
+    Args:
+        p: The probability that a sample is changed.
+    """
 
     device_source = Path(__file__).with_name("grayscale.cl")
 
@@ -65,7 +71,11 @@ class RandomGrayscale(KernelTransform):
 
 
 class Grayscale(Transform):
-    """Give the image's luma, as 1 channel or as 3 equal ones."""
+    """Turn an image of 1 or 3 channels into its luma.
+
+    Args:
+        num_output_channels: 1, or 3 for three equal channels.
+    """
 
     _can_be_conditional = _keeps_targets = True
 
@@ -87,8 +97,15 @@ class Grayscale(Transform):
 class ColorJitter(KernelTransform):
     """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    Each is a (min, max) range of factors, or of turns for the hue, or one number for how far the
-    range reaches on both sides of no change.
+    It takes 1 or 3 channels, of unsigned integers or of floats from 0 to 1. Each argument is a
+    (min, max), one number for how far the range reaches on both sides of no change, or None for no
+    change.
+
+    Args:
+        brightness: Factors, where 0 gives black and 1 changes nothing.
+        contrast: Factors, where 0 gives an even grey and 1 changes nothing.
+        saturation: Factors, where 0 takes all colour out and 1 changes nothing.
+        hue: Turns of the colour wheel, from -0.5 to 0.5.
     """
 
     device_source = tuple(map(Path(__file__).with_name, ("jitter_kernels.cl", "jitter.cl")))
@@ -144,9 +161,17 @@ class ColorJitter(KernelTransform):
 
 
 class RandomPhotometricDistort(ColorJitter):
-    """SSD's four jitters and its shuffle of the channels, each with probability `p`.
+    """Apply SSD's four jitters and its shuffle of the channels, each by chance.
 
-    Contrast changes right after brightness, or else after saturation and hue.
+    Contrast changes right after brightness, or else after saturation and hue. The ranges are given
+    as for `ColorJitter`.
+
+    Args:
+        brightness: The range of factors for brightness.
+        contrast: The range of factors for contrast.
+        saturation: The range of factors for saturation.
+        hue: The range of turns of the colour wheel, from -0.5 to 0.5.
+        p: The probability of each of the five changes.
     """
 
     _orders = (

@@ -26,11 +26,17 @@ _TOP, _LEFT, _NOISE = 20, 21, 22  # The numbers of the draws after the attempts'
 
 
 class RandomErasing(KernelTransform):
-    """With probability `p`, set a rectangle of the last two axes to `value`.
+    """Paint over a random rectangle of the last two axes.
 
-    It covers a share of the area from `scale`, and its height over its width is from `ratio`.
-    `value` is a number, one for each channel, or "random" for standard normal noise. `inplace`
-    changes nothing: the source's data is never touched.
+    If none of ten rectangles that it draws fits, the sample stays as it is.
+
+    Args:
+        p: The probability that a sample is changed.
+        scale: The (min, max) of the rectangle's share of the area.
+        ratio: The (min, max) of its height over its width.
+        value: A number, one for each channel, or `"random"` for standard normal noise, which needs
+            floats.
+        inplace: Accepted as in torchvision. It changes nothing: the source is never touched.
     """
 
     device_source = Path(__file__).with_suffix(".cl")

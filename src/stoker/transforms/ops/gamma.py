@@ -25,11 +25,17 @@ _INVERTS, _RETAINS = 4, 5
 
 
 class RandomGamma3D(KernelTransform):
-    """With probability `p`, raise each channel of a volume to a power from `gamma`.
+    """Raise each channel of a volume to a random power, as nnU-Net does.
 
-    For that, a channel is scaled from its own range to [0, 1], or to [1, 0] with `invert`. If
-    `gamma` reaches to both sides of 1, each side is as likely. `retain_stats` restores the
-    channel's mean and deviation.
+    It takes (..., depth, height, width) of any range. A channel is scaled from its own extremes to
+    [0, 1], raised, and scaled back.
+
+    Args:
+        gamma: The (min, max) of the power. If it reaches to both sides of 1, each side is as
+            likely.
+        p: The probability that a sample is changed.
+        invert: Whether to scale to [1, 0], and so count down from the greatest value.
+        retain_stats: Whether to restore each channel's mean and deviation.
     """
 
     device_source = tuple(map(Path(__file__).with_name, ("tone_kernels.cl", "gamma.cl")))
@@ -56,7 +62,7 @@ class RandomGamma3D(KernelTransform):
         return (*ranges, self._inverts, self._retains)
 
     def scratch_size(self, field: Field) -> int:
-        """For each channel, two extremes and four sums: each in lanes, and in all."""
+        # For each channel, two extremes and four sums: each in lanes, and in all.
         return max(four_axes(field)[0], 1) * 6 * (LANES + 1)
 
     @staticmethod

@@ -28,7 +28,16 @@ _IMAGE_AXES = (-2, -1)
 
 
 class RandomCrop(Transform):
-    """Crop the last two axes at a random place, after padding them."""
+    """Crop the last two axes at a random place, after padding them.
+
+    Args:
+        size: The result's (height, width), or one number for both.
+        padding: Pixels to add: one number, (across, down), or (left, top, right, bottom).
+        pad_if_needed: Whether an image that is still too small is padded further, on both sides.
+            Otherwise it is an error.
+        fill: The border's value: a number, one for each channel, or a dict of those by field.
+        padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
+    """
 
     _sets_size = _moves_at_random = _can_be_conditional_before_sizing = True
 
@@ -89,7 +98,11 @@ class RandomCrop(Transform):
 
 
 class CenterCrop(Transform):
-    """Crop the last two axes at the centre. A smaller image is padded with zeros."""
+    """Crop the last two axes at the centre. A smaller image is padded with zeros.
+
+    Args:
+        size: The result's (height, width), or one number for both.
+    """
 
     _sets_size = _can_be_conditional_before_sizing = True
 
@@ -113,7 +126,13 @@ class CenterCrop(Transform):
 
 
 class RandomFlip(Transform):
-    """Reverse any one axis of the sample, with probability `p`."""
+    """Reverse any one axis, in some samples.
+
+    Args:
+        axis: An axis of the sample, not of the batch. Count from the end if a mask in the same key
+            lacks the channel axis.
+        p: The probability that a sample is changed.
+    """
 
     def __init__(self, axis: int, p: float = 0.5) -> None:
         self._axis = parse_axis(axis)
@@ -146,7 +165,11 @@ class RandomFlip(Transform):
 
 
 class RandomHorizontalFlip(RandomFlip):
-    """Reverse the last axis, with probability `p`."""
+    """Swap left and right in some samples, by reversing the last axis.
+
+    Args:
+        p: The probability that a sample is changed.
+    """
 
     _can_be_conditional_before_sizing = True
 
@@ -160,7 +183,11 @@ class RandomHorizontalFlip(RandomFlip):
 
 
 class RandomVerticalFlip(RandomFlip):
-    """Reverse the last axis but one, with probability `p`."""
+    """Swap top and bottom in some samples, by reversing the last axis but one.
+
+    Args:
+        p: The probability that a sample is changed.
+    """
 
     _can_be_conditional_before_sizing = True
 

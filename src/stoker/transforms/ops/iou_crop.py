@@ -21,9 +21,20 @@ _MOST_TRIALS = 10_000
 
 
 class RandomIoUCrop(Transform):
-    """Crop so that a box overlaps the crop by at least one of `sampler_options`.
+    """Crop at random, so that some box overlaps the crop enough, as SSD does.
 
-    An option of 1 leaves the image whole. Boxes whose centres are outside the crop are dropped.
+    Its key needs one field of `BoundingBoxes`. Boxes whose centres are outside the crop are
+    dropped. Sizes then vary, so a crop, `PadTo` or a resize to one size must follow.
+
+    Args:
+        min_scale: The least share of each side that the crop takes.
+        max_scale: The largest share of each side.
+        min_aspect_ratio: The crop's least width over height.
+        max_aspect_ratio: Its largest width over height.
+        sampler_options: The least overlaps (intersection over union), of which a sample draws one.
+            With 1, the image stays whole. The default is 0, 0.1, 0.3, 0.5, 0.7, 0.9 and 1.
+        trials: How many crops are tried before another option is drawn. After 100 options, the
+            image stays whole.
     """
 
     _varies_size = _moves_at_random = _can_be_conditional_before_sizing = True

@@ -26,17 +26,21 @@ from stoker.units import parse_array, parse_count
 
 
 class KernelTransform(Transform):
-    """A transform that changes values in place, keeping the sample's shape and dtype.
+    """The base of a transform of your own, which is compiled like the built-in ones.
 
-    A subclass supplies `kernel`, and whichever other members it needs.
+    It changes values in place, and keeps the sample's shape and dtype. A subclass supplies
+    `kernel`, and whichever other members it needs.
+
+    Attributes:
+        p: The probability that a sample is changed.
+        device_source: C text for OpenCL and CUDA alike, a `Path` to it, or a tuple of those. It
+            defines `apply`. With None, the transform stays on the host.
+        device_passes: How often a device calls `apply`. Each pass sees all that the one before it
+            wrote.
     """
 
-    # The probability that a sample is changed.
     p: float = 1.0
-    # C text, a file of it, or a tuple of those, that defines `apply`. With none, the transform
-    # stays on the host.
     device_source: Source | None = None
-    # How often a device calls `apply`. Each pass sees all that the one before it wrote.
     device_passes: int = 1
 
     _can_be_conditional = _keeps_targets = True
@@ -46,18 +50,34 @@ class KernelTransform(Transform):
     @staticmethod
     @abc.abstractmethod
     def kernel(sample: Array, parameters: Array, key: Any, scratch: Array) -> None:
-        """Change `sample`: floats in the field's own units, as (frames, channels, height, width).
+        """Change one sample in place.
 
         Numba compiles it. No index is checked, and making arrays works but is slow.
-        `random_uniform(key, n)` gives the sample's random numbers.
+
+        Args:
+            sample: Floats in the field's own units, as (frames, channels, height, width).
+            parameters: The numbers that the method `parameters` gave.
+            key: What `random_uniform(key, n)` needs to give the sample's random numbers.
+            scratch: Uninitialised floats, as many as `scratch_size` asked for.
         """
 
     def parameters(self, field: Field) -> ArrayLike:
-        """The numbers that the kernel gets. Raise `ConfigError` if `field` does not fit."""
+        """The numbers that the kernel gets. By default there are none.
+
+        Args:
+            field: The shape and dtype of one sample, as it reaches this transform.
+
+        Raises:
+            ConfigError: If the transform does not fit `field`.
+        """
         return ()
 
     def scratch_size(self, field: Field) -> int:
-        """How many floats of uninitialised scratch memory a sample needs."""
+        """How many floats of scratch memory a sample needs. By default it is 0.
+
+        Args:
+            field: The shape and dtype of one sample, as it reaches this transform.
+        """
         return 0
 
     def _extend(self, chain: Chain, salt: int) -> None:

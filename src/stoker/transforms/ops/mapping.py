@@ -19,10 +19,14 @@ _SEEDS_NAME = re.compile("seed|key|rng|rand|^s$|^_", re.IGNORECASE)
 
 
 class Map(Transform):
-    """Run `fn(batch)` or `fn(batch, seeds)` on the workers; `seeds` is one uint64 a sample.
+    """Run your own function on one field, as a NumPy batch, on the workers.
 
-    `fn` may change its argument, and returns as many samples, always of one shape and dtype. To
-    learn those, the loader calls it once on opening, with two samples.
+    To learn the shape and dtype that it gives, the loader calls it once on opening, with two
+    samples. It and the transforms before it stay on the host.
+
+    Args:
+        fn: Called as `fn(batch)`, or as `fn(batch, seeds)` with one uint64 for each sample. It may
+            change its argument, and returns as many samples, always of one shape and dtype.
     """
 
     _accepts_ragged = _takes_objects = True
@@ -61,10 +65,15 @@ class Map(Transform):
 
 
 class MapBatch(BatchTransform):
-    """A step that runs `fn(batch)` or `fn(batch, seeds)` on the workers, from a dict to a dict.
+    """A step that runs your own function on all fields of a batch, on the workers.
 
-    `fn` may change, add and drop fields, but always gives the same names and dtypes, and as many
-    samples. To learn those, the loader calls it on opening, with a batch that is not delivered.
+    It goes in the list of steps, beside the dicts of fields. To learn what it gives, the loader
+    calls it on opening, with batches that are not delivered.
+
+    Args:
+        fn: Called as `fn(batch)`, or as `fn(batch, seeds)` with one uint64 for each sample. It
+            takes and returns a dict of NumPy arrays. It may change, add and drop fields, but always
+            gives the same names and dtypes, and as many samples.
     """
 
     def __init__(self, fn: Callable[..., Any]) -> None:

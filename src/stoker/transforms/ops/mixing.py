@@ -71,8 +71,16 @@ class Mixing(BatchTransform):
 class MixUp(Mixing):
     """A step that blends each image with another of its batch, and their labels alike.
 
-    The batch's one weight is drawn from Beta(`alpha`, `alpha`). Class numbers become vectors of
-    `num_classes` shares. Padding and masked samples are left out.
+    It goes in the list of steps, beside the dicts of fields. Each sample is paired with the one
+    before it, so shuffle. Padding and masked samples are left out. The images must be floats.
+
+    Args:
+        alpha: The batch's one weight is drawn from Beta(`alpha`, `alpha`).
+        num_classes: How many classes there are. Class numbers become vectors of that many float32
+            shares. Labels that are vectors already do not need it.
+        labels_getter: Accepted as in torchvision, with its default only. Use `label`.
+        image: The name of the field to mix.
+        label: The name of the labels' field.
     """
 
     def _check(self, images: Field) -> None:
@@ -86,8 +94,17 @@ class MixUp(Mixing):
 class CutMix(Mixing):
     """A step that gives each image a box from another of its batch, and mixes labels by area.
 
-    The batch has one box. Its share of the area, before the edges cut it, is drawn from
-    Beta(`alpha`, `alpha`). The rest is as for `MixUp`.
+    It goes in the list of steps, beside the dicts of fields. Each sample is paired with the one
+    before it, so shuffle. Padding and masked samples are left out.
+
+    Args:
+        alpha: The batch has one box. Its share of the area, before the edges cut it, is drawn from
+            Beta(`alpha`, `alpha`).
+        num_classes: How many classes there are. Class numbers become vectors of that many float32
+            shares. Labels that are vectors already do not need it.
+        labels_getter: Accepted as in torchvision, with its default only. Use `label`.
+        image: The name of the field to mix.
+        label: The name of the labels' field.
     """
 
     def _check(self, images: Field) -> None:

@@ -16,7 +16,15 @@ from stoker.units import parse_array, parse_flag
 
 
 class GaussianNoise(KernelTransform):
-    """Add normal noise, on a scale where white is 1. Integers are clipped whatever `clip` says."""
+    """Add normal noise to every value, on a scale where white is 1.
+
+    It takes unsigned integers or floats.
+
+    Args:
+        mean: The mean of the noise.
+        sigma: Its standard deviation.
+        clip: Whether floats are then clipped to [0, 1]. Integers always keep to their range.
+    """
 
     device_source = Path(__file__).with_suffix(".cl")
     _suits_masks = False

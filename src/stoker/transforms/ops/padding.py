@@ -22,10 +22,15 @@ _LARGEST_MULTIPLE = 2**31
 
 
 class PadTo(Transform):
-    """Pad images below and on the right, or ragged rows at their ends, to `size`.
+    """Pad images below and on the right, or ragged rows at their ends, to one size.
 
-    With "longest", each axis that varies gets the batch's longest length, up to the next
-    `multiple`. The batch gains the int64 field "<field>_size": each sample's lengths before that.
+    The batch gains the int64 field `<field>_size`, with each sample's lengths before that.
+
+    Args:
+        size: One length, (height, width), or `"longest"`, which gives each axis that varies the
+            batch's longest length. A larger sample is an error.
+        fill: The padding's value: a number, one for each channel, or a dict of those by field.
+        multiple: With `"longest"`, lengths are rounded up to a multiple of this.
     """
 
     _sets_size = _accepts_ragged = _moves_nothing = True

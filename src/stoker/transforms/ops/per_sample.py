@@ -31,11 +31,16 @@ _NEEDS_A_TYPE = 'torchvision\'s transforms skip NumPy arrays; pass as_type="torc
 
 
 class PerSample(Transform):
-    """Run `fn(sample)` or `fn(sample, seed)` on the workers, also before images have one size.
+    """Run any library's transform on the workers, one sample at a time.
 
-    The sample is a NumPy array, or by `as_type` a "torch" tensor or a "pil" image, and the result
-    may be any of those. torch's random functions draw from the seed. To learn what `fn` gives, the
-    loader calls it a few times on opening.
+    It may come before images have one size. Inside it, torch's random functions draw from the
+    sample's seed. To learn what it gives, the loader calls it two dozen times on opening.
+
+    Args:
+        fn: Called as `fn(sample)` or `fn(sample, seed)`. It may change its argument, and may return
+            an array, a tensor or a Pillow image.
+        as_type: What `fn` gets: `"numpy"` for an array, `"torch"` for a tensor, or `"pil"` for an
+            image.
     """
 
     _accepts_ragged = _takes_objects = _can_be_conditional = True

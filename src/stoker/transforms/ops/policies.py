@@ -30,7 +30,19 @@ _USUAL, _WIDE = _space(0.3, 150 / 331, 30, 0.9, 4), _space(0.99, 32, 135, 0.99, 
 
 
 class RandAugment(Policy):
-    """Apply `num_ops` operations, each drawn from 14, at one `magnitude`."""
+    """Apply several operations, each drawn from 14, at one magnitude.
+
+    It takes 1 or 3 channels, of unsigned integers or of floats from 0 to 1. It refuses masks and
+    boxes.
+
+    Args:
+        num_ops: How many operations each sample gets.
+        magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
+        num_magnitude_bins: How many magnitudes there are, from the weakest to the strongest.
+        interpolation: That of its warps: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        fill: The value of pixels that a warp brings in: a number, or one for each channel. None
+            gives 0.
+    """
 
     def __init__(
         self,
@@ -48,7 +60,17 @@ class RandAugment(Policy):
 
 
 class TrivialAugmentWide(Policy):
-    """Apply one operation of 14, at any of its magnitudes, which reach far."""
+    """Apply one operation of 14, at any of its magnitudes, which reach far.
+
+    It takes 1 or 3 channels, of unsigned integers or of floats from 0 to 1. It refuses masks and
+    boxes.
+
+    Args:
+        num_magnitude_bins: How many magnitudes there are, from the weakest to the strongest.
+        interpolation: That of its warps: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        fill: The value of pixels that a warp brings in: a number, or one for each channel. None
+            gives 0.
+    """
 
     def __init__(
         self, num_magnitude_bins: int = 31, interpolation: Any = "nearest", fill: Any = None
@@ -63,7 +85,17 @@ class TrivialAugmentWide(Policy):
 
 
 class AutoAugment(Policy):
-    """Apply one of the 25 pairs of operations that were found best for the data set `policy`."""
+    """Apply one of the 25 pairs of operations that were found best for a data set.
+
+    It takes 1 or 3 channels, of unsigned integers or of floats from 0 to 1. It refuses masks and
+    boxes.
+
+    Args:
+        policy: The data set: `"imagenet"`, `"cifar10"` or `"svhn"`.
+        interpolation: That of its warps: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        fill: The value of pixels that a warp brings in: a number, or one for each channel. None
+            gives 0.
+    """
 
     def __init__(
         self, policy: Any = "imagenet", interpolation: Any = "nearest", fill: Any = None

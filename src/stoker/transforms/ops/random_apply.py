@@ -16,10 +16,15 @@ from stoker.transforms.targets.motions import ChosenMotion, Motion, joined
 
 
 class RandomApply(Transform, StepChoice):
-    """With probability `p`, apply all of `transforms`, which together keep the dtype.
+    """Apply a list of transforms to some samples only: all of the list, or none.
 
-    They keep the shape too, unless a later transform brings images to one size. Around one step on
-    whole batches, it is itself such a step.
+    Around one step on whole batches, such as `MixUp`, it is itself such a step, and draws for each
+    batch.
+
+    Args:
+        transforms: The list. Together they keep the dtype, and the shape too, unless a later
+            transform brings images to one size.
+        p: The probability that they are applied.
     """
 
     def __init__(self, transforms: Iterable[Any], p: float = 0.5) -> None:

@@ -17,11 +17,15 @@ from stoker.units import parse_array
 
 
 class RandomChoice(Transform, StepChoice):
-    """Apply one of `transforms`, drawn with the weights `p`.
+    """Apply one of several transforms, drawn for each sample.
 
-    Among a field's transforms it draws for each sample, and each choice is a transform or a list,
-    as for `RandomApply`. They may also all give one size. A choice of steps on whole batches is
-    itself such a step.
+    A choice among steps on whole batches, such as `MixUp` and `CutMix`, is itself such a step, and
+    draws for each batch.
+
+    Args:
+        transforms: The choices. Each is a transform or a list, as for `RandomApply`, and `[]` does
+            nothing. They may also all give one new size.
+        p: A weight for each choice. By default all are as likely.
     """
 
     def __init__(self, transforms: Iterable[Any], p: Sequence[float] | None = None) -> None:

@@ -34,7 +34,16 @@ class _RandomSizing(Resizing):
 
 
 class RandomShortestSize(_RandomSizing):
-    """Resize the shorter side to one of `min_size`, unless the longer would exceed `max_size`."""
+    """Resize the shorter side to a length drawn from a list. The aspect ratio stays.
+
+    Sizes then vary, so a crop, `PadTo` or a resize to one size must follow.
+
+    Args:
+        min_size: The lengths to draw from, or one length.
+        max_size: The most that the longer side may have. The image gets smaller to keep to it.
+        interpolation: `"bilinear"`, `"bicubic"` or `"nearest"`, as for `Resize`.
+        antialias: Whether shrinking averages over all the pixels that it covers.
+    """
 
     def __init__(
         self,
@@ -57,7 +66,16 @@ class RandomShortestSize(_RandomSizing):
 
 
 class RandomResize(_RandomSizing):
-    """Resize the shorter side to a length from `min_size` up to, but not including, `max_size`."""
+    """Resize the shorter side to a length drawn from a range. The aspect ratio stays.
+
+    Sizes then vary, so a crop, `PadTo` or a resize to one size must follow.
+
+    Args:
+        min_size: The least length.
+        max_size: The end of the range, which is not included.
+        interpolation: `"bilinear"`, `"bicubic"` or `"nearest"`, as for `Resize`.
+        antialias: Whether shrinking averages over all the pixels that it covers.
+    """
 
     def __init__(
         self, min_size: int, max_size: int, interpolation: Any = None, antialias: bool = True
@@ -73,9 +91,16 @@ class RandomResize(_RandomSizing):
 
 
 class ScaleJitter(_RandomSizing):
-    """Resize to fit `target_size`, times a factor from `scale_range`. The aspect ratio stays.
+    """Resize to fit a target, times a random factor. The aspect ratio stays.
 
-    As in torchvision, the first of `target_size` limits the width, and the second the height.
+    Sizes then vary, so a crop, `PadTo` or a resize to one size must follow.
+
+    Args:
+        target_size: The size to fit. As in torchvision, the first number limits the width, and the
+            second the height.
+        scale_range: The (min, max) of the factor.
+        interpolation: `"bilinear"`, `"bicubic"` or `"nearest"`, as for `Resize`.
+        antialias: Whether shrinking averages over all the pixels that it covers.
     """
 
     def __init__(

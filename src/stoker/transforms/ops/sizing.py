@@ -45,10 +45,13 @@ _METHODS = {
 class Decode(Transform):
     """Turn the bytes of an image file into (channels, height, width).
 
-    `mode` is "RGB", "GRAY", or "MASK" for the stored values of one channel, such as a palette's
-    indices: all uint8. "STORED" keeps the images' own type and channels, which must be those of
-    the first. A stack or window of files keeps its axes, before those three. A `Mask` gets
-    "MASK" in place of "RGB" or "GRAY".
+    A stack or window of files keeps its axes, before those three.
+
+    Args:
+        mode: `"RGB"`, `"GRAY"`, or `"MASK"` for the stored values of one channel, such as a
+            palette's indices: all uint8. `"STORED"` keeps the images' own type and channels, which
+            must be those of the first. A `Mask` gets `"MASK"` in place of the first two.
+        apply_exif_orientation: Whether to turn an image upright, as its EXIF tag says.
     """
 
     _accepts_ragged = _takes_objects = _moves_nothing = True
@@ -110,10 +113,15 @@ class Resizing(Transform):
 
 
 class Resize(Resizing):
-    """Resize the last two axes to `(height, width)`, or the shorter of them to `size`.
+    """Resize the last two axes, keeping the dtype.
 
-    `max_size` then limits the longer one; with `size=None` it is the longer one's length.
-    `interpolation` is "bilinear", "bicubic", "nearest", or a dict of those by field.
+    Args:
+        size: (height, width), or the shorter side's length, which keeps the aspect ratio. With
+            None, `max_size` is the longer side's length.
+        interpolation: `"bilinear"`, `"bicubic"`, `"nearest"`, or a dict of those by field. By
+            default it is bilinear, but nearest for masks and for integers of 32 or 64 bits.
+        max_size: The most that the longer side may have, where `size` is one number or None.
+        antialias: Whether shrinking averages over all the pixels that it covers.
     """
 
     def __init__(
@@ -159,7 +167,15 @@ class Resize(Resizing):
 
 
 class RandomResizedCrop(Resizing):
-    """Crop a random share `scale` of the area, with width / height in `ratio`, and resize it."""
+    """Crop a box of random area and shape, and resize it.
+
+    Args:
+        size: The result's (height, width), or one number for both.
+        scale: The (min, max) of the box's share of the area.
+        ratio: The (min, max) of its width over its height.
+        interpolation: `"bilinear"`, `"bicubic"` or `"nearest"`, as for `Resize`.
+        antialias: Whether shrinking averages over all the pixels that it covers.
+    """
 
     _moves_at_random = True
 

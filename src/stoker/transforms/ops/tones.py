@@ -50,7 +50,13 @@ class _ToneChange(KernelTransform):
 
 
 class RandomInvert(_ToneChange):
-    """With probability `p`, make the image its negative."""
+    """Turn some images into their negatives.
+
+    It takes unsigned integers, or floats from 0 to 1.
+
+    Args:
+        p: The probability that a sample is changed.
+    """
 
     _change = tones.SOLARIZE
 
@@ -59,7 +65,15 @@ class RandomInvert(_ToneChange):
 
 
 class RandomSolarize(_ToneChange):
-    """With probability `p`, invert the values from `threshold` up. It is in the field's units."""
+    """Invert the bright values of some images.
+
+    It takes unsigned integers, or floats from 0 to 1.
+
+    Args:
+        threshold: The least value that is inverted, in the field's units: 128 for uint8 is about
+            0.5 after `ToFloat`.
+        p: The probability that a sample is changed.
+    """
 
     _change = tones.SOLARIZE
 
@@ -82,7 +96,14 @@ class RandomSolarize(_ToneChange):
 
 
 class RandomPosterize(_ToneChange):
-    """With probability `p`, keep only the highest `bits` of each value, from 0 to 8."""
+    """Keep only the highest bits of each value, in some images.
+
+    It takes unsigned integers, or floats from 0 to 1.
+
+    Args:
+        bits: How many bits remain, from 0 to 8.
+        p: The probability that a sample is changed.
+    """
 
     _change = tones.POSTERIZE
 
@@ -97,7 +118,14 @@ class RandomPosterize(_ToneChange):
 
 
 class RandomAdjustSharpness(_ToneChange):
-    """With probability `p`, blur by a `sharpness_factor` below 1, or sharpen by one above."""
+    """Sharpen or blur some images.
+
+    It takes unsigned integers, or floats from 0 to 1.
+
+    Args:
+        sharpness_factor: 0 blurs, 1 changes nothing and 2 sharpens.
+        p: The probability that a sample is changed.
+    """
 
     _change = tones.SHARPEN
 
@@ -110,13 +138,25 @@ class RandomAdjustSharpness(_ToneChange):
 
 
 class RandomAutocontrast(_ToneChange):
-    """With probability `p`, stretch each channel to reach from black to white."""
+    """Stretch each channel to reach from black to white, in some images.
+
+    It takes unsigned integers, or floats from 0 to 1.
+
+    Args:
+        p: The probability that a sample is changed.
+    """
 
     _change = tones.AUTOCONTRAST
 
 
 class RandomEqualize(_ToneChange):
-    """With probability `p`, flatten each channel's histogram of 256 levels."""
+    """Flatten each channel's histogram of 256 levels, in some images.
+
+    It takes unsigned integers, or floats from 0 to 1.
+
+    Args:
+        p: The probability that a sample is changed.
+    """
 
     _change = tones.EQUALIZE
 

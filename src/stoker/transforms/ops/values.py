@@ -19,7 +19,14 @@ _FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 
 
 class ToFloat(Transform):
-    """Convert to a float type. Unsigned integers are scaled to [0, 1]; others keep their values."""
+    """Convert to a float type.
+
+    Unsigned integers are scaled to [0, 1], and other numbers keep their values.
+
+    Args:
+        dtype: `"float32"`, `"float64"`, `"float16"` or `"bfloat16"`, or such a type of NumPy or
+            PyTorch. Narrowing to 16 bits happens after the field's last transform.
+    """
 
     _accepts_ragged = _keeps_targets = True
 
@@ -43,10 +50,17 @@ class ToFloat(Transform):
 
 
 class Normalize(Transform):
-    """Subtract `mean` and divide by `std`: scalars, or one value for each entry of `axis`.
+    """Subtract a mean and divide by a standard deviation.
 
-    With several axes longer than 1, they broadcast against a sample as in NumPy.
-    `inplace` is accepted as in torchvision, and changes nothing.
+    It needs floats, so put `ToFloat` before it.
+
+    Args:
+        mean: A number, or one for each entry of `axis`. An array with several axes longer than 1
+            broadcasts against a sample, as in NumPy.
+        std: The standard deviation, given in the same way. It cannot be 0.
+        axis: The sample's axis along which `mean` and `std` lie. The default is that of an image's
+            channels.
+        inplace: Accepted as in torchvision. It changes nothing: the source is never touched.
     """
 
     _accepts_ragged = _keeps_targets = True

@@ -73,10 +73,22 @@ class _VolumeWarp(Transform):
 
 
 class RandomAffine3D(_VolumeWarp):
-    """With probability `p`, shear, scale and rotate about the middle, and then shift.
+    """Shear, scale and rotate a volume about its middle, and then shift it.
 
-    `degrees` and `shear` are the most either way, (min, max), or three of those: for z, y and x.
-    `translate` is the largest share of each axis. With `size`, only that middle part is made.
+    It works on the last three axes: z, y and x. Such warps that follow each other in a list are one
+    resampling, and share one `interpolation` and `fill`.
+
+    Args:
+        degrees: The most to rotate either way, (min, max), or three of those: about z, y and x.
+        translate: The largest shift as a share of the axis: one number, or three.
+        scale: The (min, max) of one factor for all axes.
+        shear: Angles in degrees, given as for `degrees`.
+        interpolation: `"trilinear"` (the default), `"nearest"`, or a dict of those by field. Masks
+            get nearest.
+        fill: The value of voxels from outside the volume: a number, one for each channel, or a dict
+            of those by field. None gives 0.
+        size: One length or three. Only that middle part is made, also of samples that `p` skips.
+        p: The probability that a sample is changed.
     """
 
     def __init__(
@@ -111,9 +123,19 @@ class RandomAffine3D(_VolumeWarp):
 
 
 class RandomElastic3D(_VolumeWarp):
-    """With probability `p`, displace voxels along a cubic B-spline with random control points.
+    """Bend a volume along a cubic B-spline with random control points.
 
-    Each of those moves up to `max_displacement` voxels. Both are one number, or one for each axis.
+    It works on the last three axes: z, y and x. Such warps that follow each other in a list are one
+    resampling, and share one `interpolation` and `fill`.
+
+    Args:
+        num_control_points: How many lie along an axis, from 4 to 64: one number, or three.
+        max_displacement: The most voxels that one moves along an axis: one number, or three.
+        interpolation: `"trilinear"` (the default), `"nearest"`, or a dict of those by field. Masks
+            get nearest.
+        fill: The value of voxels from outside the volume: a number, one for each channel, or a dict
+            of those by field. None gives 0.
+        p: The probability that a sample is changed.
     """
 
     def __init__(
@@ -140,7 +162,12 @@ class RandomElastic3D(_VolumeWarp):
 
 
 class RandomQuarterTurn3D(_VolumeWarp):
-    """With probability `p`, turn by 0 to 3 right angles in the plane of two equally long `axes`."""
+    """Turn a volume by 0 to 3 right angles, as `np.rot90` does.
+
+    Args:
+        axes: The plane of the turn: two of -3, -2 and -1, which must be equally long.
+        p: The probability that a sample draws a turn, which may still be of 0.
+    """
 
     def __init__(self, axes: Sequence[int] = (-2, -1), *, p: float = 1.0) -> None:
         self._axes = [parse_axis(axis) + 3 for axis in parse_list(axes, "axes")]

@@ -76,9 +76,17 @@ class _ImageWarp(Transform):
 
 
 class RandomRotation(_ImageWarp):
-    """Rotate counter-clockwise about `center`, which is (x, y), by an angle within `degrees`.
+    """Rotate counter-clockwise by a random angle.
 
-    With `expand`, the image grows to hold all of itself.
+    Args:
+        degrees: The range of angles, as (min, max), or the most either way.
+        interpolation: `"nearest"` (the default), `"bilinear"`, `"bicubic"`, or a dict of those by
+            field. Masks get nearest.
+        expand: Whether the image grows to hold all of itself. With random angles, a crop or a
+            resize to one size must then follow.
+        center: The (x, y) that stays in place, in pixels. By default it is the middle.
+        fill: The value of pixels from outside the image: a number, one for each channel, or a dict
+            of those by field.
     """
 
     def __init__(
@@ -98,10 +106,19 @@ class RandomRotation(_ImageWarp):
 
 
 class RandomAffine(_ImageWarp):
-    """Shear, scale and rotate clockwise about `center`, and then shift by whole pixels.
+    """Shear, scale and rotate clockwise, and then shift by whole pixels, all at random.
 
-    `translate` has the largest shares of the width and height. `shear` is in degrees: a range
-    along x, which one along y may follow.
+    Args:
+        degrees: The range of angles, as (min, max), or the most either way.
+        translate: The largest shifts, as shares of (width, height).
+        scale: The (min, max) of the factor.
+        shear: Degrees along x, as (min, max) or the most either way. Four numbers are a range along
+            x and one along y.
+        interpolation: `"nearest"` (the default), `"bilinear"`, `"bicubic"`, or a dict of those by
+            field. Masks get nearest.
+        fill: The value of pixels from outside the image: a number, one for each channel, or a dict
+            of those by field.
+        center: The (x, y) that stays in place, in pixels. By default it is the middle.
     """
 
     def __init__(
@@ -135,7 +152,16 @@ class RandomAffine(_ImageWarp):
 
 
 class RandomPerspective(_ImageWarp):
-    """With probability `p`, draw each corner in by up to `distortion_scale` of half a side."""
+    """Change the perspective of some images, by drawing each corner in at random.
+
+    Args:
+        distortion_scale: The most that a corner moves, as a share of half a side, from 0 to 1.
+        p: The probability that a sample is changed.
+        interpolation: `"bilinear"` (the default), `"bicubic"`, `"nearest"`, or a dict of those by
+            field. Masks get nearest.
+        fill: The value of pixels from outside the image: a number, one for each channel, or a dict
+            of those by field.
+    """
 
     _usual_interpolation = "bilinear"
 
@@ -154,9 +180,16 @@ class RandomPerspective(_ImageWarp):
 
 
 class ElasticTransform(_ImageWarp):
-    """Displace each pixel by noise of up to `alpha` / 2 pixels, which is blurred by `sigma`.
+    """Displace each pixel by smooth noise.
 
-    Each is one number, or two: along x and along y.
+    Args:
+        alpha: The strength: before it is blurred, the noise reaches `alpha / 2` pixels either way.
+            One number, or (x, y).
+        sigma: The standard deviation of that blur, in pixels. One number, or (x, y).
+        interpolation: `"bilinear"` (the default), `"bicubic"`, `"nearest"`, or a dict of those by
+            field. Masks get nearest.
+        fill: The value of pixels from outside the image: a number, one for each channel, or a dict
+            of those by field.
     """
 
     _usual_interpolation = "bilinear"

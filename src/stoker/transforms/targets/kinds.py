@@ -24,12 +24,19 @@ class Target:
 
     @property
     def fields(self) -> tuple[str, ...]:
-        """All that change with it."""
+        """The names of all the fields that change with it."""
         return (self.field,)
 
 
 class Mask(Target):
-    """In a key, a field of classes for each pixel, whose values are never blended."""
+    """Marks a field of classes for each pixel, in a transform's key.
+
+    In a key such as `("image", Mask("mask"))`, it follows the image's geometry and is never
+    blended. Transforms of values leave it alone.
+
+    Args:
+        field: The field's name.
+    """
 
 
 class CoordinateTarget(Target):
@@ -37,13 +44,27 @@ class CoordinateTarget(Target):
 
 
 class KeyPoints(CoordinateTarget):
-    """In a key, a field of points, as (..., 2): each one's x and y, in pixels."""
+    """Marks a field of points on an image, in a transform's key.
+
+    They follow the image's geometry. They are never clipped, and NaN stays NaN.
+
+    Args:
+        field: The name of a field of shape (..., 2): each point's x and y, in pixels.
+    """
 
 
 @dataclass(frozen=True, init=False)
 class BoundingBoxes(CoordinateTarget):
-    """In a key, a field of boxes in pixels, as (boxes, 4). `labels` names the fields that have a
-    row for each box."""
+    """Marks a field of boxes on an image, in a transform's key.
+
+    They follow the image's geometry, are clipped to it, and are dropped once they have no area. In
+    a batch, the remaining boxes come first, then zeros, and `<field>_size` counts them.
+
+    Args:
+        field: The name of a field of shape (boxes, 4), or (4,) for one box, in pixels.
+        format: `"XYXY"`, `"XYWH"` or `"CXCYWH"`.
+        labels: The names of the fields with a row for each box. A row is dropped with its box.
+    """
 
     format: str
     labels: tuple[str, ...]
