@@ -18,7 +18,7 @@ UNCHECKED_TESTS := tests/loader/test_interrupts.py tests/loader/distributed test
 # Tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu stress lint bench speed peers
+.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu stress lint docs bench speed peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
@@ -76,6 +76,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m docs.site
+	$(BIN)/python -m mkdocs build
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
