@@ -2,19 +2,25 @@
 
 import re
 import runpy
+import shlex
+import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
+from typer.testing import CliRunner
 
 import stoker
+from stoker.cli import app
 from tests.sources.real_jobs import files, image_files
 from tests.sources.real_jobs.support import RECIPES
 from tests.streams import series_files
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
 def code_of(page):
@@ -27,7 +33,9 @@ def code_of(page):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("page", [x for x in PAGES if code_of(x).strip()], ids=lambda x: x.name)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if code_of(x).strip() and x != TUTORIAL], ids=lambda x: x.name
+)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text(code_of(page))
@@ -41,6 +49,45 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     except (stoker.DeviceError, ModuleNotFoundError) as error:
         pytest.skip(str(error))
     assert any(not name.startswith("__") for name in names)
+
+
+def follow(page):
+    """As a reader would, add each block of Python to the file last named, and run each command."""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), flags=re.DOTALL):
+        if language == "python":
+            if named := re.match(r"# (\w+\.py)\n", block):
+                script = Path(named[1])
+            with script.open("a") as file:
+                file.write(block)
+        elif language == "sh":
+            program, *arguments = shlex.split(block)
+            if program == "python":
+                runpy.run_path(*arguments)
+            else:
+                print(CliRunner().invoke(app, arguments, catch_exceptions=False).output)
+
+
+def test_the_tutorial_trains_a_network(tmp_path, monkeypatch, capsys, request):
+    torch = pytest.importorskip("torch")
+    threads = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(threads))
+    torch.set_num_threads(1)  # More would only wait for each other beside other tests.
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    request.addfinalizer(lambda: sys.modules.pop("shapes", None))
+    follow(TUTORIAL)
+    printed = capsys.readouterr().out
+    assert int(re.search(r"right on (\d+) of 600", printed)[1]) > 540
+    assert "same next batch: True" in printed and "is the limit" in printed
+    for name in ("stored", "augmented"):
+        shown = TUTORIAL.with_name(f"tutorial_{name}.png")
+        with Image.open(f"{name}.png") as drawn, Image.open(shown) as kept:
+            assert np.abs(np.asarray(drawn, int) - np.asarray(kept, int)).mean() < 2
+
+
+def test_the_table_of_recipes_lists_them_all():
+    page = (ROOT / "docs" / "recipes.md").read_text()
+    assert [title for title in RECIPES if f"[{title}](#" not in page] == []
 
 
 @pytest.mark.parametrize("title", RECIPES)

@@ -13,6 +13,7 @@ import stoker
 from stoker import transforms as T
 from stoker.loader import jax_arrays
 from tests.loader.support import counting, order_of
+from tests.sources.real_jobs.support import run
 
 jax.config.update("jax_num_cpu_devices", 4)
 MESH = Mesh(np.array(jax.devices()).reshape(2, 2), ("a", "b"))
@@ -118,3 +119,9 @@ def test_the_example_learns():
     found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "with_jax.py"))
     assert len(found["batch"]["x"].devices()) == 4
     assert found["total"] == 1001 and found["right"] > 900
+
+
+def test_the_recipe_counts_each_sample_once():
+    labels = np.arange(101) % 4
+    validation = stoker.Arrays({"x": np.eye(4, dtype="f4")[labels], "label": labels})
+    assert run("JAX", model=lambda x: x, validation=validation)["right"] == 101

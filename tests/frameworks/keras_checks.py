@@ -14,6 +14,7 @@ import pytest
 from keras.src.trainers.data_adapters import get_data_adapter
 
 import stoker
+from tests.sources.real_jobs.support import run
 
 COUNT = 10
 IDS = np.arange(COUNT, dtype="f4")[:, None]
@@ -275,3 +276,13 @@ def test_the_example_learns():
     assert np.mean(found["predicted"] == found["points"][2500:, :4].argmax(1)) == pytest.approx(
         found["accuracy"]
     )
+
+
+def test_the_recipe_learns():
+    points = np.random.default_rng(0).normal(size=(1501, 4)).astype("f4")
+    train, validation = stoker.Arrays({"x": points, "label": points.argmax(1)}).split([1200, 301])
+    layer = keras.layers.Dense(4, activation="softmax", kernel_initializer="zeros")
+    model = keras.Sequential([layer])
+    model.compile(keras.optimizers.SGD(1.0), "sparse_categorical_crossentropy", metrics=["acc"])
+    history = run("Keras", model=model, train=train, validation=validation)["history"]
+    assert history.history["val_acc"][-1] > 0.9

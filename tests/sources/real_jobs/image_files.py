@@ -28,6 +28,12 @@ def _write_table(path, header, name):
     Path(path).write_text(f"{header}\n{''.join(rows)}")
 
 
+def imagenet():
+    for k in range(72):
+        Path(f"imagenet/train/n{k % 3}").mkdir(parents=True, exist_ok=True)
+        Path(f"imagenet/train/n{k % 3}/{k}.JPEG").write_bytes(jpeg(k))
+
+
 def leaves():
     Path("leaves/train_images").mkdir(parents=True)
     for k in range(COUNT):
@@ -108,5 +114,5 @@ def pets():
 
 
 def write_all():
-    for write in (leaves, voc, isic, captions, birds, food, gear, pets):
+    for write in (imagenet, leaves, voc, isic, captions, birds, food, gear, pets):
         write()

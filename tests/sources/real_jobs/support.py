@@ -11,9 +11,11 @@ import stoker
 from tests.sources.ops.support import tolerating
 
 PAGE = Path(__file__).resolve().parents[3] / "docs" / "recipes.md"
-_BLOCK = r"```python\n(.*?)```"
-IMPORTS = re.search(_BLOCK, PAGE.read_text(), re.DOTALL)[1]
+_BLOCK = r"```py(?:thon)?\n(.*?)```"
 RECIPES = dict(re.findall(rf"^### ([^\n]*).*?{_BLOCK}", PAGE.read_text(), re.DOTALL | re.MULTILINE))
+IMPORTS = "".join(
+    x for x in re.findall(_BLOCK, PAGE.read_text(), re.DOTALL) if x not in RECIPES.values()
+)
 AMPLE = "1GB"
 
 
@@ -28,17 +30,22 @@ def kept_in_place_and_streamed(small):
     return pytest.mark.parametrize(("compression", "memory"), cases, ids=ids)
 
 
+def run(title, **names):
+    """The variables of the recipe as it is printed. `names` are those left to its user."""
+    exec(IMPORTS + RECIPES[title], names)
+    return names
+
+
 def cook(title, memory=AMPLE, batch_size=None):
     """The recipe's variables. Its loader gets `memory` and ids, and batches that fit small data."""
-    make_loader, names = stoker.Loader, {}
+    make_loader = stoker.Loader
 
     def loader(source, printed_size, **options):
         return make_loader(source, batch_size or printed_size, memory=memory, ids=True, **options)
 
     # Data that is small enough for a test has few row groups.
     with mock.patch.object(stoker, "Loader", loader), tolerating("poorly mixed"):
-        exec(IMPORTS + RECIPES[title], names)
-    return names
+        return run(title)
 
 
 def two_epochs(loader, memory, compressed=True):

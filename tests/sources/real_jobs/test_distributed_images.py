@@ -17,7 +17,7 @@ def assert_photos(loader, numbers, **others):
         for sample in samples_of(batches):
             number = numbers[sample["_id"]]
             photo = Image.open(io.BytesIO(image_files.jpeg(number)))
-            expected = np.asarray(photo.resize((24, 24), Image.Resampling.BILINEAR), int)
+            expected = np.asarray(photo.resize((224, 224), Image.Resampling.BILINEAR), int)
             assert abs(sample["image"].transpose(1, 2, 0) - expected).max() <= 1
             assert {x: sample[x] for x in others} == {x: y(number) for x, y in others.items()}
 
