@@ -11,6 +11,7 @@ from stoker.cli.check import check
 from stoker.cli.devices import devices
 from stoker.cli.inspect import inspect
 from stoker.cli.preview import preview
+from stoker.cli.sources import takes_options
 from stoker.cli.stream import stream
 from stoker.cli.textures import app as textures_app
 from stoker.cli.version import show_version
@@ -19,10 +20,10 @@ from stoker.errors import DeviceError, StokerError
 from stoker.sources.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(inspect)
-app.command()(check)
-app.command()(preview)
-app.command()(bench)
+app.command()(takes_options(inspect))
+app.command()(takes_options(check, without="decode"))
+app.command()(takes_options(preview))
+app.command()(takes_options(bench))
 app.command()(devices)
 app.add_typer(volume_app, name="volume")
 app.command()(stream)

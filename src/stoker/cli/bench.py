@@ -45,23 +45,10 @@ def bench(
     memory: Annotated[str | None, typer.Option(help="The budget. Default: the loader's.")] = None,
     threads: Annotated[int | None, typer.Option(min=1, help="Default: all cores.")] = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to go on.")] = 3.0,
-    field: sources.FieldOption = None,
-    groups: sources.GroupsOption = None,
-    sample_axis: sources.SampleAxisOption = None,
-    group_axis: sources.GroupAxisOption = None,
-    constant: sources.ConstantOption = None,
-    offsets: sources.OffsetsOption = None,
-    decode: sources.DecodeOption = False,
-    split: sources.SplitOption = None,
-    mode: sources.ModeOption = None,
-    storage_option: storage.StorageOption = None,
-    cache: storage.CacheOption = None,
-    cache_size: storage.CacheSizeOption = None,
+    *,
+    options: sources.Options,
 ) -> None:
     """Measure how fast shuffled batches arrive, and say what limits them."""
-    options = sources.options_of(field, groups, sample_axis, decode, split, mode)
-    options |= sources.layout_of(group_axis, constant, offsets)
-    options |= storage.options_of(storage_option, cache, cache_size)
     source, transform = in_one_size(sources.open_source(paths, options))
     batch_size = batch_size or fitting_batch_size(source)
     memory = DEFAULT_MEMORY if memory is None else memory

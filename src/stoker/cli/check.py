@@ -14,22 +14,12 @@ from stoker.units import format_bytes
 
 def check(
     paths: sources.PathsArgument,
-    field: sources.FieldOption = None,
-    groups: sources.GroupsOption = None,
-    sample_axis: sources.SampleAxisOption = None,
-    group_axis: sources.GroupAxisOption = None,
-    constant: sources.ConstantOption = None,
-    offsets: sources.OffsetsOption = None,
-    split: sources.SplitOption = None,
-    mode: sources.ModeOption = None,
-    storage_option: storage.StorageOption = None,
-    cache: storage.CacheOption = None,
-    cache_size: storage.CacheSizeOption = None,
+    *,
+    options: sources.Options,
 ) -> None:
     """Decode everything, and list what is damaged. The exit status is 1 if anything is."""
-    options, problems = sources.options_of(field, groups, sample_axis, False, split, mode), 0
-    options |= sources.layout_of(group_axis, constant, offsets)
-    access = storage.options_of(storage_option, cache, cache_size)
+    access = {name: options.pop(name) for name in storage.NAMES if name in options}
+    problems = 0
     # Rich moves printed lines above the bar, to standard error, which would empty a pipe.
     bar = Progress(console=Console(stderr=True), redirect_stdout=Console().is_terminal)
     with bar as progress:

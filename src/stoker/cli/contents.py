@@ -52,9 +52,8 @@ def _first_of(
 ) -> Iterator[tuple[Group, str, Iterator[Entry]]]:
     reach = storage_of(options)
     if recognise(sources.one_or_all(paths), options).kind is Zarr:
-        store = open_stores(locate_stores(reach.expand(paths)[0])[0], reach, options.get("fields"))[
-            0
-        ]
+        location = locate_stores(reach.expand(paths)[0])[0]
+        store = open_stores(location, reach, options.get("fields"))[0]
         yield root_of(Lookups(store)), store.label, list_arrays(store)
         return
     path = find_files(paths, reach)[0]

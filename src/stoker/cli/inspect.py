@@ -28,29 +28,16 @@ _VALUE_WIDTH = 60
 
 def inspect(
     paths: sources.PathsArgument,
-    memory: sources.MemoryOption = "2GB",
-    batch_size: sources.BatchSizeOption = 256,
+    memory: Annotated[str, typer.Option(help="The loader's budget.")] = "2GB",
+    batch_size: Annotated[int, typer.Option(min=1, help="Samples in a batch.")] = 256,
     label: Annotated[str | None, typer.Option(help="Measure how well this field mixes.")] = None,
-    field: sources.FieldOption = None,
-    groups: sources.GroupsOption = None,
-    sample_axis: sources.SampleAxisOption = None,
-    group_axis: sources.GroupAxisOption = None,
-    constant: sources.ConstantOption = None,
-    offsets: sources.OffsetsOption = None,
-    decode: sources.DecodeOption = False,
-    split: sources.SplitOption = None,
-    mode: sources.ModeOption = None,
-    storage_option: storage.StorageOption = None,
-    cache: storage.CacheOption = None,
-    cache_size: storage.CacheSizeOption = None,
+    *,
+    options: sources.Options,
 ) -> None:
     """Show what a source holds, how it would be read, and how well it would be shuffled."""
     budget = parse_bytes(memory, "--memory")
-    layout = sources.layout_of(group_axis, constant, offsets)
-    if field and label and label not in layout.get("constants", ()):
-        field = [*dict.fromkeys([*field, label])]
-    options = sources.options_of(field, groups, sample_axis, decode, split, mode)
-    options |= layout | storage.options_of(storage_option, cache, cache_size)
+    if "fields" in options and label and label not in options.get("constants", ()):
+        options["fields"] = [*dict.fromkeys([*options["fields"], label])]
     try:
         source = sources.open_source(paths, options)
     except FieldsNeeded:
@@ -65,7 +52,8 @@ def inspect(
     explanation = Explanation(source, batch_size, budget)
     _show_overview(source)
     if places := storage.remote_places(paths, source):
-        print(printable(f"Remote: {', '.join(places)}; {_remote_route(source, cache)}"))
+        route = _remote_route(source, options.get("cache"))
+        print(printable(f"Remote: {', '.join(places)}; {route}"))
     rows = [
         (name, *_describe(source, name), explanation.storage(name), explanation.read_path(name))
         for name in source.fields
@@ -80,7 +68,8 @@ def inspect(
     if isinstance(source, HDF5 | Zarr):
         contents = contents_of(paths, options, must_list=False)
         # Most of what AnnData holds lies in groups, where no default field is looked for.
-        if not field and not groups and any(x.is_anndatas for x in contents.entries):
+        is_default = not options.keys() & {"fields", "groups"}
+        if is_default and any(x.is_anndatas for x in contents.entries):
             others = [x for x in contents.entries if x.path not in source.fields]
             _show_variables(contents, others, "other ")
         _show_attributes(contents)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from stoker.cli import sources, storage
+from stoker.cli import sources
 from stoker.cli.objects import NamedObjects
 from stoker.cli.pictures import save_grid
 from stoker.errors import ConfigError, DataError
@@ -26,18 +26,8 @@ def preview(
     paths: Annotated[list[str] | None, sources.PATHS] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture.")] = Path("grid.png"),
     count: Annotated[int, typer.Option(min=1, max=1024, help="Samples to draw.")] = 64,
-    field: sources.FieldOption = None,
-    groups: sources.GroupsOption = None,
-    sample_axis: sources.SampleAxisOption = None,
-    group_axis: sources.GroupAxisOption = None,
-    constant: sources.ConstantOption = None,
-    offsets: sources.OffsetsOption = None,
-    decode: sources.DecodeOption = False,
-    split: sources.SplitOption = None,
-    mode: sources.ModeOption = None,
-    storage_option: storage.StorageOption = None,
-    cache: storage.CacheOption = None,
-    cache_size: storage.CacheSizeOption = None,
+    *,
+    options: sources.Options,
     transform: Annotated[
         str | None, typer.Option(metavar="FILE:NAME", help="A loader's transform, to draw after.")
     ] = None,
@@ -47,9 +37,6 @@ def preview(
     seed: Annotated[int, typer.Option(min=0, help="For the transform's random draws.")] = 0,
 ) -> None:
     """Save a picture of some random samples, as they are stored or after a transform."""
-    options = sources.options_of(field, groups, sample_axis, decode, split, mode)
-    options |= sources.layout_of(group_axis, constant, offsets)
-    options |= storage.options_of(storage_option, cache, cache_size)
     objects = NamedObjects()
     if bool(paths) == bool(source) or (source and options):
         raise ConfigError("give either paths and their options, or --source")

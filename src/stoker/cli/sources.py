@@ -1,48 +1,24 @@
 """The arguments that name a source, which several commands share."""
 
-from typing import Annotated, Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
+from stoker.cli import storage
 from stoker.errors import ConfigError
 from stoker.sources.opening import open as open_path
 from stoker.sources.source import Source
 
 PATHS = typer.Argument(metavar="PATH...", help="Files, folders or URLs, a glob or a list file.")
 PathsArgument = Annotated[list[str], PATHS]
-FieldOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--field", "-f", help="A dataset, array, column or tar extension; repeat for more."
-    ),
-]
-GroupsOption = Annotated[
-    list[str] | None, typer.Option(help='Groups, such as "data/demo_*"; or repeat it with names.')
-]
-GroupAxisOption = Annotated[int | None, typer.Option(help="The axis whose indices are groups.")]
-ConstantOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=PATH", help="A constant, such as max=@max; repeat for more."),
-]
-OffsetsOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="FIELD=PATH", help="What cuts a flat field into rows; repeat for more."),
-]
-SampleAxisOption = Annotated[
-    str | None, typer.Option(help='The axis along which samples lie, or "none".')
-]
-DecodeOption = Annotated[
-    bool, typer.Option("--decode", help="Unpack netCDF's and xarray's values.")
-]
-SplitOption = Annotated[str | None, typer.Option(help="train or test, for CIFAR and MNIST.")]
-ModeOption = Annotated[
-    str | None, typer.Option(help="How image files are decoded: RGB, GRAY, MASK or STORED.")
-]
-MemoryOption = Annotated[str, typer.Option(help="The loader's budget.")]
-BatchSizeOption = Annotated[int, typer.Option(min=1, help="Samples in a batch.")]
+# Those of a source's arguments that were given.
+Options: TypeAlias = dict[str, Any]
 
 
-def open_source(paths: list[str], options: dict[str, Any]) -> Source:
+def open_source(paths: list[str], options: Options) -> Source:
     return open_path(one_or_all(paths), **options)
 
 
@@ -50,37 +26,78 @@ def one_or_all(paths: list[str]) -> str | list[str]:
     return paths[0] if len(paths) == 1 else paths
 
 
-def options_of(
-    field: list[str] | None,
-    groups: list[str] | None,
-    sample_axis: str | None,
-    decode: bool,
-    split: str | None,
-    mode: str | None,
-) -> dict[str, Any]:
+def takes_options(command: Callable[..., None], *, without: str = "") -> Callable[..., None]:
+    """`command` with the flags of `_options` in place of its `options`, which gets their values."""
+    flags = {k: x for k, x in inspect.signature(_options).parameters.items() if k != without}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        options = _options(**{name: given.pop(name) for name in flags})
+        command(**given, options=options)
+
+    parameters = [
+        parameter
+        for own in inspect.signature(command).parameters.values()
+        for parameter in (flags.values() if own.name == "options" else [own])
+    ]
+    vars(run)["__signature__"] = inspect.Signature(parameters)  # It is what Typer reads.
+    return run
+
+
+def _options(
+    *,
+    field: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--field", "-f", help="A dataset, array, column or tar extension; repeat for more."
+        ),
+    ] = None,
+    groups: Annotated[
+        list[str] | None,
+        typer.Option(help='Groups, such as "data/demo_*"; or repeat it with names.'),
+    ] = None,
+    sample_axis: Annotated[
+        str | None, typer.Option(help='The axis along which samples lie, or "none".')
+    ] = None,
+    group_axis: Annotated[
+        int | None, typer.Option(help="The axis whose indices are groups.")
+    ] = None,
+    constant: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATH", help="A constant, such as max=@max; repeat for more."),
+    ] = None,
+    offsets: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=PATH", help="What cuts a flat field into rows; repeat for more."
+        ),
+    ] = None,
+    decode: Annotated[
+        bool, typer.Option("--decode", help="Unpack netCDF's and xarray's values.")
+    ] = False,
+    split: Annotated[str | None, typer.Option(help="train or test, for CIFAR and MNIST.")] = None,
+    mode: Annotated[
+        str | None, typer.Option(help="How image files are decoded: RGB, GRAY, MASK or STORED.")
+    ] = None,
+    storage_option: storage.StorageOption = None,
+    cache: storage.CacheOption = None,
+    cache_size: storage.CacheSizeOption = None,
+) -> Options:
     given = {
         "fields": field,
         "groups": groups and one_or_all(groups),
+        "constants": constant and _parse_pairs(constant, "--constant", "max=@max"),
+        "offsets": offsets and _parse_pairs(offsets, "--offsets", "hits=hit_offsets"),
         "decode": decode,
         "split": split,
         "mode": mode and mode.upper(),
     }
-    options: dict[str, Any] = {name: value for name, value in given.items() if value}
+    options: Options = {name: value for name, value in given.items() if value}
     if sample_axis is not None:
         options["sample_axis"] = _parse_axis(sample_axis)
-    return options
-
-
-def layout_of(
-    group_axis: int | None, constant: list[str] | None, offsets: list[str] | None
-) -> dict[str, Any]:
-    """The options of HDF5 and Zarr that say how else samples lie in a file."""
-    given = {
-        "group_axis": group_axis,
-        "constants": constant and _parse_pairs(constant, "--constant", "max=@max"),
-        "offsets": offsets and _parse_pairs(offsets, "--offsets", "hits=hit_offsets"),
-    }
-    return {name: value for name, value in given.items() if value not in (None, [])}
+    if group_axis is not None:
+        options["group_axis"] = group_axis
+    return options | storage.options_of(storage_option, cache, cache_size)
 
 
 def _parse_pairs(texts: list[str], flag: str, example: str) -> dict[str, str]:

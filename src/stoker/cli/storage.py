@@ -22,18 +22,16 @@ CacheOption = Annotated[
 CacheSizeOption = Annotated[
     str | None, typer.Option(metavar="SIZE", help="The most that it keeps. Default: 100GB.")
 ]
+NAMES = ("storage_options", "cache", "cache_size")  # Those of a source's arguments.
 
 
 def options_of(pairs: list[str] | None, cache: str | None, size: str | None) -> dict[str, Any]:
     """Those of a source's options that were given."""
     if size is not None and cache is None:
         raise ConfigError("--cache-size needs --cache")
-    given = {
-        "storage_options": _parse_pairs(pairs) if pairs else None,
-        "cache": cache,
-        "cache_size": None if size is None else parse_bytes(size, "--cache-size"),
-    }
-    return {name: value for name, value in given.items() if value is not None}
+    nbytes = None if size is None else parse_bytes(size, "--cache-size")
+    given = zip(NAMES, (_parse_pairs(pairs) if pairs else None, cache, nbytes), strict=True)
+    return {name: value for name, value in given if value is not None}
 
 
 def remote_places(paths: list[str], source: Source) -> list[str]:

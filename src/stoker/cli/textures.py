@@ -40,6 +40,7 @@ def run(
     """Classify a photograph, and show the time of each layer."""
     from stoker import textures
     from stoker.textures.network import inputs
+    from stoker.textures.network.network import calibrated_of
 
     given = mean is not None or std is not None
     texts = (mean, std) if given else (_IMAGENET_MEAN, _IMAGENET_STD)
@@ -49,7 +50,7 @@ def run(
         if calibrate:
             raise ConfigError(f"{model} is calibrated already; leave out --calibrate")
         net = textures.Network.load(model, device)
-        normalisation = None if given else net._calibrated.normalisation
+        normalisation = None if given else calibrated_of(net).normalisation
     elif calibrate:
         net = textures.Network.from_onnx(model, calibrate, device, mean=means, std=stds)
     else:
@@ -66,7 +67,7 @@ def run(
     scores = net(values).ravel()
     if len(scores) != max(net.output_shape, default=1):
         raise ConfigError(f"{model} is no classifier: its output is {net.output_shape}")
-    _show_classes(_probabilities(scores, net._calibrated.graph.layers[-1]), labels, top)
+    _show_classes(_probabilities(scores, calibrated_of(net).graph.layers[-1]), labels, top)
     _show_times(net.profile(values))
 
 

@@ -109,6 +109,7 @@ def reconstruct(
     from stoker.volume.files import saving
     from stoker.volume.photos.calibration import read_points
     from stoker.volume.photos.views import pinholes
+    from stoker.volume.tracing.backgrounds import noted_in
 
     if resume:
         scene = volume.Scene.open(output)
@@ -123,6 +124,7 @@ def reconstruct(
         training, held_out = judging.hold_out(everything, hold_out or "0", views)
         plan = plans.plan_more(training, scene, refinements=refinements, sweeps=sweeps)
         gains = _has_gains(scene) if gains is None else gains
+        background = background or noted_in(scene)
     else:
         background = background or plans.guess_background(everything)
         # The first photograph of a walk lies beyond the others, so they cannot predict it.
@@ -149,7 +151,7 @@ def reconstruct(
 
     with _tracer(scene, devices, memory, background) as tracer:
         saving.require_writable(output)
-        for line in volume_messages.announce(scene, plan, tracer, output):
+        for line in volume_messages.announce(scene, plan, tracer, background, output):
             typer.echo(line)
         for _ in track(plan.run(tracer), "Updating", len(plan), console=Console(stderr=True)):
             pass

@@ -15,7 +15,9 @@ _MANY_MASKED = 0.01
 _MOST_SAMPLES = 6
 
 
-def announce(scene: Scene, plan: ReconstructionPlan, tracer: Tracer, output: Path) -> Iterator[str]:
+def announce(
+    scene: Scene, plan: ReconstructionPlan, tracer: Tracer, background: str, output: Path
+) -> Iterator[str]:
     if plan.is_resumed:
         some = plan.views[:: -(-len(plan.views) // _MOST_SAMPLES)]
         yield (
@@ -43,5 +45,5 @@ def announce(scene: Scene, plan: ReconstructionPlan, tracer: Tracer, output: Pat
     yield (
         f"Learning from {len(plan.views)} photographs of {camera.width}x{camera.height}, "
         f"with --bounds {corners} --cell {plan.cell:.3g} --refinements {plan.refinements} "
-        f"--sweeps {plan.sweeps} --background {tracer._background.name}{' --gains' * plan.gains}"
+        f"--sweeps {plan.sweeps} --background {background}{' --gains' * plan.gains}"
     )

@@ -22,21 +22,19 @@ import numpy as np
 from stoker.errors import ConfigError, StokerError
 from stoker.frameworks.callers import running
 from stoker.frameworks.keras_fields import Batch, Names, packer
-from stoker.loader.controls import Controls, bookmark, start_of_loop
-from stoker.loader.loader import Loader, named_batches
+from stoker.loader.controls import Controls
+from stoker.loader.loader import Loader
 from stoker.loader.marks import VALID
-from stoker.loader.options import Options
 from stoker.loader.outputs import hand_over
 
 
 class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
     """What `Loader.as_keras` gives."""
 
-    def __init__(
-        self, loader: Loader, options: Options, x: Names, y: Names, sample_weight: str | None
-    ) -> None:
+    def __init__(self, loader: Loader, x: Names, y: Names, sample_weight: str | None) -> None:
         super().__init__()
-        self._loader, self._options, self._names = loader, options, (x, y, sample_weight)
+        self._loader, self._controls = loader, Controls(loader)
+        self._options, self._names = self._controls.options, (x, y, sample_weight)
         self._pack: Callable[[Batch], tuple[Any, ...]] | None = None
         # Keras would copy a NumPy array to make a tensor of it.
         self._convert = hand_over("torch") if keras.backend.backend() == "torch" else None
@@ -66,7 +64,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         # TensorFlow also reads ahead between epochs, on threads of its own.
         if is_called_by_keras or threading.get_ident() != self._users_thread:
             return self._next()
-        go_back = bookmark(self._loader)
+        go_back = self._controls.bookmark()
         try:
             self._begin(skip=index + len(self) if index < 0 else index)
             return self._next()
@@ -80,7 +78,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         self._batches, self._in_epoch, self._epoch_is_new = None, False, False
         fit = self._fit_arguments()
         self._runs_on = bool(fit.get("steps_per_epoch")) and fit.get("validation_data") is not self
-        self._end_peek = bookmark(self._loader)
+        self._end_peek = self._controls.bookmark()
         return 1
 
     @workers.setter
@@ -101,7 +99,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         if self._end_peek:
             self._end_peek()
             self._batches = None
-        elif Controls(self._loader).is_untouched:
+        elif self._controls.is_untouched:
             self._go_to_initial_epoch()
 
     def on_epoch_end(self) -> None:
@@ -146,7 +144,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         return self._pack(batch)
 
     def _begin(self, skip: int = 0) -> Iterator[Batch]:
-        cursor, options = start_of_loop(self._loader), self._options
+        cursor, options = self._controls.start_of_loop(), self._options
         ranks, shards = cursor.config.world_size, _data_shards()
         if shards > 1 and ranks != shards:
             shard = keras.distribution.distribution().data_shard_id, shards
@@ -166,7 +164,7 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
             and ranks == 1
             and keras.distribution.distribution() is None
         )
-        self._batches = named_batches(self._loader)
+        self._batches = self._controls.named_batches()
         return self._batches
 
 

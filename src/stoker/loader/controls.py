@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from stoker.errors import warn
-from stoker.loader.loader import Loader, _BatchIterator, _Iteration
+from stoker.loader.iteration import BatchIterator, Iteration, Iterations
+from stoker.loader.loader import Loader
 from stoker.loader.options import Options
 from stoker.loader.order.checkpoint import Checkpoint
 from stoker.loader.order.cursor import Cursor, Segment
@@ -89,14 +90,12 @@ class Controls:
 
     def begin(self, skip: int = 0) -> "LoaderLoop":
         """The next loop, without the first `skip` batches of its epoch, which are not read."""
-        loader, iteration = self.loader, self.loader._iteration
-        loader._require_open()
-        loader._suspend()
+        iterations = self.loader._iterations
         if skip and self.is_loaded and not (self.is_used or self.options.loop):
             # To skip a whole epoch after loading its end is not to skip the next one too.
-            iteration.pinned |= skip >= len(loader)
-        loader._iteration = iteration = loader._next_iteration()
-        cursor = loader._cursor(iteration)
+            iterations.current.pinned |= skip >= len(self.loader)
+        iteration = iterations.take_up()
+        cursor = iterations.cursor(iteration)
         # Where a count of batches cannot name a place, the loaded one stands for what is skipped.
         if skip and not cursor.past and not (iteration.loaded and self.options.loop):
             cursor.progress, iteration.origin = 0, None
@@ -104,15 +103,43 @@ class Controls:
                 skip if self.options.loop else min(skip, cursor.config.length(cursor.count))
             )
             iteration.used = cursor.finished
-        return LoaderLoop(loader, iteration)
+        return LoaderLoop(iterations, iteration)
+
+    def start_of_loop(self) -> Cursor:
+        """Where the next `for` starts, which is in another epoch if it would otherwise be empty.
+
+        Stepping it skips batches without reading them.
+        """
+        iterations = self.loader._iterations
+        iterations.engine.follow_launch()
+        cursor = iterations.cursor(iterations.current)
+        if self.is_used or cursor.finished:
+            self.loader.set_epoch(cursor.epoch + 1)
+        return iterations.cursor(iterations.current)
+
+    def named_batches(self) -> Iterator[dict[str, Any]]:
+        """As `iter(loader)`, but dicts even with `as_tuple`."""
+        return BatchIterator(self.loader._iterations, as_tuple=False)
+
+    def bookmark(self) -> Callable[[], None]:
+        """A function that takes back all batches given from now on."""
+        iterations, kept = self.loader._iterations, self.loader._iteration
+        saved = replace(kept, cursor=copy.copy(kept.cursor))
+
+        def go_back() -> None:
+            iterations.suspend()
+            vars(kept).update(vars(saved), cursor=copy.copy(saved.cursor))
+            iterations.current = kept
+
+        return go_back
 
 
 class LoaderLoop:
     """One `for` over a loader: its batches as dicts, and what is true of the latest one."""
 
-    def __init__(self, loader: Loader, iteration: _Iteration) -> None:
-        self.batches: Iterator[dict[str, Any]] = _BatchIterator(loader, False, iteration)
-        self._loader, self._iteration = loader, iteration
+    def __init__(self, iterations: Iterations, iteration: Iteration) -> None:
+        self.batches: Iterator[dict[str, Any]] = BatchIterator(iterations, False, iteration)
+        self._iterations, self._iteration = iterations, iteration
 
     @property
     def steps_left(self) -> float:
@@ -124,7 +151,7 @@ class LoaderLoop:
     @property
     def samples_if_short(self) -> int | None:
         """This rank's samples without padding, if any rank has less than a full batch of them."""
-        cursor, rank = self._cursor, self._loader._engine.shard[0]
+        cursor, rank = self._cursor, self._iterations.engine.shard[0]
         config, count, step = cursor.config, cursor.count, cursor.progress
 
         def size(rank: int) -> int:
@@ -135,29 +162,4 @@ class LoaderLoop:
 
     @property
     def _cursor(self) -> Cursor:
-        return self._iteration.cursor or self._loader._cursor(self._iteration)
-
-
-def start_of_loop(loader: Loader) -> Cursor:
-    """Where the next `for` starts, which is in another epoch if it would otherwise be empty.
-
-    Stepping it skips batches without reading them.
-    """
-    loader._engine.follow_launch()
-    cursor = loader._cursor(loader._iteration)
-    if loader._iteration.used or cursor.finished:
-        loader.set_epoch(cursor.epoch + 1)
-    return loader._cursor(loader._iteration)
-
-
-def bookmark(loader: Loader) -> Callable[[], None]:
-    """A function that takes back all batches given from now on."""
-    kept = loader._iteration
-    saved = replace(kept, cursor=copy.copy(kept.cursor))
-
-    def go_back() -> None:
-        loader._suspend()
-        vars(kept).update(vars(saved), cursor=copy.copy(saved.cursor))
-        loader._iteration = kept
-
-    return go_back
+        return self._iteration.cursor or self._iterations.cursor(self._iteration)

@@ -11,10 +11,9 @@ from typing import Any
 from stoker.cleanup import LaterInterrupt
 from stoker.devices import device
 from stoker.devices.protocol import ComputeDevice
-from stoker.errors import ConfigError, DataError, warn
+from stoker.errors import ConfigError, warn
 from stoker.fields import Array
 from stoker.io.failures import ChangedError
-from stoker.io.objects import Objects
 from stoker.io.sharing.ledger import Sharing
 from stoker.launchers import find_ranks
 from stoker.loader.budget import checked_plan
@@ -23,6 +22,7 @@ from stoker.loader.device.outputs import device_output
 from stoker.loader.device.placement import Placement, place
 from stoker.loader.device.prefetcher import DevicePrefetcher
 from stoker.loader.device.uploader import DeviceUploader
+from stoker.loader.file_watch import FileStates, FileWatch
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.prefetcher import HostPrefetcher
 from stoker.loader.host.schedule import Schedule
@@ -44,13 +44,6 @@ from stoker.loader.sharding import default_threads, may_share_memory, resolve_sh
 from stoker.loader.stages import plan_stages
 from stoker.sources.model.view import View
 from stoker.sources.ops.sizes import sizes_of
-
-# An endless loop checks its files between epochs, but spends only this share of its time on it.
-_CHECKING_SHARE = 0.005
-_MOST_CHECKED = 256  # Of remote files, since each takes a request.
-
-# For each file, the stamp that its check gave, or the kind of error that it raised.
-_FileStates = dict[Objects, int | type[DataError]]
 
 
 class LoaderEngine:
@@ -81,7 +74,6 @@ class LoaderEngine:
         self._counters = Counters()
         self._sharing: Sharing | None = None
         self._may_share = True
-        self._states_on_opening, self._next_check = _FileStates(), 0.0
         self.plan_memory(options.missing_codecs)
         warn_of_costly_fallbacks(view)
         self._placement: Placement | None = None
@@ -103,11 +95,8 @@ class LoaderEngine:
 
     def plan_memory(self, missing_codecs: frozenset[str]) -> None:
         """Divide `memory`, which decides the order. See `order.digest` for `missing_codecs`."""
-        options, sample_bytes = self._options, self._stages.sample_bytes
-        view, batch_bytes = (
-            without_codecs(self.view, missing_codecs),
-            self._largest_batch * sample_bytes,
-        )
+        options, batch_bytes = self._options, self._largest_batch * self._stages.sample_bytes
+        view = without_codecs(self.view, missing_codecs)
         planner = MemoryPlanner(view, options.batch_size, batch_bytes, options.shuffle)
         options.memory = fitted_memory(planner, options.memory, options.memory_is_default)
         options.memory_is_default = False  # A copy of the loader must keep the same order.
@@ -115,7 +104,8 @@ class LoaderEngine:
         if options.bucket_by is not None:
             self._plan = holding_pools(self._plan)
         self._pipeline: HostPipeline | DeviceUploader | None = None
-        for planned in ("config", "digest", "_checked_objects"):
+        self._watch = FileWatch(self.view, self._plan.for_reader.streamed)
+        for planned in ("config", "digest"):
             vars(self).pop(planned, None)
 
     def measure(self, name: str | None) -> None:
@@ -171,7 +161,7 @@ class LoaderEngine:
     def digest(self) -> str:
         return digest(self._planner.view)
 
-    def batches(self, cursor: Cursor, seed: int) -> Generator[Any, None, None]:
+    def batches(self, cursor: Cursor) -> Generator[Any, None, None]:
         """The batches from `cursor` on, which it moves along.
 
         They end early in a forked child, and if an endless loop finds that a file has changed.
@@ -179,15 +169,16 @@ class LoaderEngine:
         options, counters, convert = self._options, self._counters, self._hand_over
         if isinstance(convert, ShardedArrays):
             convert.require_even_end(cursor)
-        states = self._check_files(raises=not options.masks_errors)
+        states = self._watch.check(raises=not options.masks_errors)
         if self._pipeline and self._is_outdated(states):
             self.release()
-        checks = self._start_remote_checks()
+        # An earlier loop may have kept remote rows. Their checks run beside the first job.
+        checks = self._watch.start_remote_checks() if self._pipeline else []
         for segment in cursor.past:  # A copy of a loader has yet to measure them.
             self.measure(segment.config.bucket_by)
         pipeline, epoch = self._open_pipeline(states), cursor.epoch
         asked = marked = time.perf_counter()
-        jobs = self._schedule(cursor, seed, pipeline.concurrency.batches, states)
+        jobs = self._schedule(cursor, pipeline.concurrency.batches, states)
         prefetcher = (
             HostPrefetcher(pipeline, jobs, counters, options.masks_errors)
             if isinstance(pipeline, HostPipeline)
@@ -209,9 +200,9 @@ class LoaderEngine:
                     yield batch
                 del filled, batch
                 asked = time.perf_counter()
-                if cursor.epoch != epoch and asked > self._next_check:  # Only with loop=True.
+                if cursor.epoch != epoch and asked > self._watch.next_check:  # Only with loop=True.
                     epoch = cursor.epoch
-                    if self._is_outdated(self._check_files(raises=False)):
+                    if self._is_outdated(self._watch.check(raises=False)):
                         return
         finally:
             try:
@@ -246,8 +237,9 @@ class LoaderEngine:
         pipeline = self._pipeline
         return pipeline.host if isinstance(pipeline, DeviceUploader) else pipeline
 
-    def _schedule(self, cursor: Cursor, seed: int, batches: int, states: _FileStates) -> Schedule:
+    def _schedule(self, cursor: Cursor, batches: int, states: FileStates) -> Schedule:
         """The one that the last loop began to read, if that foresaw this loop. Else a new one."""
+        seed = self._options.seed
 
         def starting_at(place: Cursor) -> Schedule:
             jobs = jobs_from(
@@ -267,7 +259,7 @@ class LoaderEngine:
             return starting_at(cursor)
         begun, host.next_epoch = host.next_epoch, None
         is_foreseen = begun and begun.held and begun.place == (cursor, seed)
-        is_usable = is_foreseen and states == self._states_on_opening
+        is_usable = is_foreseen and states == self._watch.on_opening
         schedule = begun if begun and is_usable else starting_at(cursor)
         following = starting_at(Cursor(self.total, self.config, cursor.epoch + 1))
         host.next_epoch = schedule.following = following
@@ -285,37 +277,6 @@ class LoaderEngine:
             and all(x.is_local and not x.is_checked_by_reads for x in objects)
         )
 
-    @functools.cached_property
-    def _checked_objects(self) -> list[Objects]:
-        """A look at each of a million chunk files would hold up every epoch."""
-        streamed = self._plan.for_reader.streamed
-        return list(
-            dict.fromkeys(
-                objects
-                for column in self.view.table.columns
-                for part in column.parts
-                for objects in part.objects
-                if not (objects.is_checked_by_reads and part.index and column.name in streamed)
-            )
-        )
-
-    def _check_files(self, *, raises: bool) -> _FileStates:
-        start, states = time.perf_counter(), _FileStates()
-        for objects in self._checked_objects:
-            try:
-                states[objects] = objects.check()
-            except DataError as error:
-                if raises:
-                    raise
-                states[objects] = type(error)
-        self._next_check = start + (time.perf_counter() - start) / _CHECKING_SHARE
-        return states
-
-    def _start_remote_checks(self) -> list[Future[None]]:
-        """Of objects whose rows an earlier loop may have kept. They run beside the first job."""
-        objects = self.view.table.objects if self._pipeline and self.view.table.is_remote else ()
-        return [x for y in objects[:: len(objects) // _MOST_CHECKED + 1] for x in y.start_check()]
-
     def _passes(self, checks: list[Future[None]]) -> bool:
         """If not, the loop must begin again with nothing kept, so that changed rows are masked."""
         try:
@@ -329,24 +290,15 @@ class LoaderEngine:
             return False
         return True
 
-    def _is_outdated(self, states: _FileStates) -> bool:
-        """Whether what is kept or held open no longer stands for the files.
+    def _is_outdated(self, states: FileStates) -> bool:
+        """Whether what is kept or held open no longer stands for the files."""
+        files = self._host.reader.open_files if self._host else None
+        return bool(files and files.has_failed_mapping) or self._watch.shows_change(states)
 
-        It still does for a file that was deleted, or is out of reach.
-        """
-        before, host = self._states_on_opening, self._host
-        files = host.reader.open_files if host else None
-        if files and files.has_failed_mapping:
-            return True
-        return any(
-            now != before[x] and (isinstance(now, int) or now is ChangedError)
-            for x, now in states.items()
-        )
-
-    def _open_pipeline(self, states: _FileStates) -> HostPipeline | DeviceUploader:
+    def _open_pipeline(self, states: FileStates) -> HostPipeline | DeviceUploader:
         # A fork leaves behind the threads that were filling the parent's buffers.
         if self._pipeline is None or self._pipeline.pid != os.getpid():
-            options, self._states_on_opening = self._options, states
+            options, self._watch.on_opening = self._options, states
             shares = self._may_share and may_share_memory(self.shard[1])
             self._sharing = Sharing() if shares else None
             plan, batch_size = self._plan.shared_through(self._sharing), self._largest_batch

@@ -1,23 +1,21 @@
-"""The loader: its arguments, its place in the epochs, and its iterators."""
+"""The loader: its arguments, and what users ask of it."""
 
-import copy
 import functools
 import inspect
 import os
-import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, Literal, Self
 
-from stoker.cleanup import clear_own_frames
 from stoker.errors import ConfigError, StokerError, warn
 from stoker.loader import caffe
 from stoker.loader.container import DEFAULT_MEMORY
 from stoker.loader.engine import LoaderEngine
+from stoker.loader.iteration import BatchIterator, Iteration, Iterations
 from stoker.loader.options import Options
 from stoker.loader.order.checkpoint import Checkpoint
-from stoker.loader.order.cursor import Cursor, Segment
+from stoker.loader.order.cursor import Cursor
 from stoker.loader.outputs import import_framework
 from stoker.loader.report.stats import Stats
 from stoker.loader.sharding import Shard
@@ -28,40 +26,6 @@ from stoker.units import parse_count
 
 class _Endless(StokerError, TypeError):
     """An endless loader's answer to `len`. `list()` and progress bars go on after a TypeError."""
-
-
-@dataclass
-class _Iteration:
-    """One `for` loop over a loader, and its place. It gets a cursor once the rank is known."""
-
-    epoch: int
-    restored: list[Segment] = field(default_factory=list)
-    cursor: Cursor | None = None
-    used: bool = False  # It has delivered a batch, so the next loop starts another epoch.
-    pinned: bool = False  # `set_epoch` asked for this epoch, even if nothing is left of it.
-    loaded: bool = False  # Its place came from `load_state_dict`.
-    # Where its batches began, and how many of them the caller has received.
-    origin: Cursor | None = None
-    given: int = 0
-
-    def place(self) -> tuple[int, list[Segment]]:
-        return (
-            (self.cursor.epoch, self.cursor.segments)
-            if self.cursor
-            else (self.epoch, self.restored)
-        )
-
-    def move(self, epoch: int, segments: list[Segment]) -> None:
-        self.epoch, self.restored, self.cursor = epoch, segments, None
-        self.used = self.pinned = self.loaded = False
-        self.origin, self.given = None, 0
-
-    def rewound(self, batches: int) -> Cursor | None:
-        """The cursor as it was so many of the caller's batches ago, or at the origin."""
-        cursor = copy.copy(self.origin)
-        if cursor and self.given > batches:
-            cursor.step(self.given - batches)
-        return cursor
 
 
 class Loader:
@@ -149,7 +113,7 @@ class Loader:
             bucket_by=bucket_by,
             memory_is_default=memory is DEFAULT_MEMORY,
         )
-        self.__setstate__((source, options, _Iteration(0)))
+        self.__setstate__((source, options, Iteration(0)))
 
     @classmethod
     def from_caffe(
@@ -173,8 +137,8 @@ class Loader:
         return cls(source, **(arguments | options))
 
     def __iter__(self) -> Iterator[Any]:
-        self._require_open()
-        return _BatchIterator(self, self._options.as_tuple)
+        self._iterations.require_open()
+        return BatchIterator(self._iterations, self._options.as_tuple)
 
     def __len__(self) -> int:
         if self._options.loop:
@@ -197,7 +161,7 @@ class Loader:
             warn(f"assigning to a loader's {name} changes nothing; use loader.replace({name}=...)")
         super().__setattr__(name, value)
 
-    def __getstate__(self) -> tuple[Source, Options, _Iteration]:
+    def __getstate__(self) -> tuple[Source, Options, Iteration]:
         """A copy does what this loader's next `for` would, on the device of the same name."""
         epoch, segments = self._iteration.place()
         return (
@@ -206,12 +170,11 @@ class Loader:
             replace(self._iteration, epoch=epoch, restored=segments, cursor=None, origin=None),
         )
 
-    def __setstate__(self, state: tuple[Source, Options, _Iteration]) -> None:
-        self._source, options, self._iteration = state
+    def __setstate__(self, state: tuple[Source, Options, Iteration]) -> None:
+        self._source, options, iteration = state
         self._options = replace(options)
         self._engine = LoaderEngine(view_of(self._source), self._options)
-        self._active: weakref.ref[_BatchIterator] | None = None
-        self._closed = False
+        self._iterations = Iterations(self._engine, iteration)
         self._first_length_for = 0  # The world size, once `len` has been asked.
         self._batches_ahead: Callable[[], int] = lambda: 0  # Received, but not yet trained on.
         if isinstance(options.shard, tuple):
@@ -265,12 +228,12 @@ class Loader:
         """
         epoch = parse_count(epoch, "epoch", minimum=0)
         if self._iteration.used or self._iteration.place()[0] != epoch:
-            self._iteration = _Iteration(epoch)
+            self._iterations.current = Iteration(epoch)
         self._iteration.pinned = True
 
     def reset(self) -> None:
         """Go back to the start of the current epoch, also for a loop that is running."""
-        self._suspend()
+        self._iterations.suspend()
         self._iteration.move(self._iteration.place()[0], [])
 
     def state_dict(self) -> dict[str, Any]:
@@ -299,7 +262,7 @@ class Loader:
         missing_codecs = checkpoint.match(self._engine.view, options.shuffle)
         for segment in checkpoint.segments:
             self._engine.measure(segment.config.bucket_by)
-        self._suspend()
+        self._iterations.suspend()
         if missing_codecs != options.missing_codecs:
             self._engine.plan_memory(missing_codecs)
         options.seed, options.missing_codecs = checkpoint.seed, missing_codecs
@@ -327,7 +290,7 @@ class Loader:
         if source is not self._source:
             options.missing_codecs = frozenset()
         epoch, segments = now.place()
-        place = _Iteration(epoch, segments, pinned=now.pinned and not now.used)
+        place = Iteration(epoch, segments, pinned=now.pinned and not now.used)
         other.__setstate__((source, options, place))
         if segments and other._order() != self._order():
             if Cursor(self._engine.total, segments[-1].config, epoch, segments).count:
@@ -358,7 +321,7 @@ class Loader:
         import_framework("keras", "as_keras()")
         from stoker.frameworks.keras import KerasBatches
 
-        return KerasBatches(self, self._options, x, y, sample_weight)
+        return KerasBatches(self, x, y, sample_weight)
 
     def stats(self) -> Stats:
         """Who waited for whom since the loader was made. Printed, it ends with what to change."""
@@ -369,120 +332,15 @@ class Loader:
 
         A closed loader gives no more batches, but `state_dict` and `stats` still answer.
         """
-        self._closed = True
-        self._suspend()
-        self._engine.release()
+        self._iterations.close()
+
+    @property
+    def _iteration(self) -> Iteration:
+        return self._iterations.current
 
     def _order(self) -> tuple[str, int, bool, int]:
         """What a place in an epoch refers to."""
         return self._engine.digest, self._engine.total, self._options.shuffle, self._options.seed
 
-    def _start(
-        self, iterator: "_BatchIterator", own: _Iteration | None
-    ) -> tuple[_Iteration, Generator[Any, None, None]]:
-        """Give the threads to `iterator`. One that had them goes on later, if it is asked to."""
-        self._require_open()
-        self._suspend()
-        self._iteration = own or self._next_iteration()
-        self._active = weakref.ref(iterator)
-        return self._iteration, self._engine.batches(
-            self._cursor(self._iteration), self._options.seed
-        )
-
-    def _next_iteration(self) -> _Iteration:
-        current, before = self._iteration, self._iteration.cursor
-        self._engine.follow_launch()
-        cursor = self._cursor(current)
-        if current.used and not cursor.finished and (before or cursor).config.world_size > 1:
-            warn(
-                f"a new loop starts while epoch {cursor.epoch} is unfinished; unless every rank "
-                "does the same, they now disagree on the epoch, so call set_epoch() first"
-            )
-        if current.used or (cursor.finished and cursor.segments and not current.pinned):
-            return _Iteration(cursor.epoch + 1)
-        current.used = cursor.finished
-        return current
-
-    def _cursor(self, of: _Iteration) -> Cursor:
-        if of.cursor is None or of.cursor.config != self._engine.config:
-            of.cursor = Cursor.after(self._engine.total, self._engine.config, *of.place())
-            of.origin = None
-        return of.cursor
-
-    def _suspend(self) -> None:
-        if iterator := self._active and self._active():
-            iterator.suspend()
-
-    def _require_open(self) -> None:
-        if self._closed:
-            raise StokerError("this loader is closed")
-
 
 _ARGUMENTS = frozenset(inspect.signature(Loader).parameters)
-
-
-def named_batches(loader: Loader) -> Iterator[Any]:
-    """As `iter(loader)`, but dicts even with `as_tuple`."""
-    return _BatchIterator(loader, as_tuple=False)
-
-
-class _BatchIterator:
-    """What `iter(loader)` gives.
-
-    It touches nothing until its first batch is asked for. After an error it tries that batch again.
-    """
-
-    def __init__(self, loader: Loader, as_tuple: bool, iteration: _Iteration | None = None) -> None:
-        self._loader = loader
-        self._as_tuple = as_tuple
-        self._iteration = iteration
-        self._batches: Generator[Any, None, None] | None = None
-        self._ended = False
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        try:
-            while not self._ended:
-                if self._batches is None or self._iteration is None:
-                    self._begin()
-                    continue
-                if (batch := next(self._batches, None)) is not None:
-                    if self._as_tuple:
-                        batch = tuple(batch.values())
-                    # Python looks for signals only at calls and loops, so none comes from here on.
-                    self._iteration.used = True
-                    self._iteration.given += 1
-                    return batch
-                self._batches = None
-                self._ended = (
-                    bool(self._iteration.cursor and self._iteration.cursor.finished)
-                    and not self._loader._options.loop
-                )
-        except BaseException as error:
-            self._rewind()
-            clear_own_frames(error)
-            raise
-        raise StopIteration
-
-    def _begin(self) -> None:
-        iteration, batches = self._loader._start(self, self._iteration)
-        if iteration.origin is None:
-            iteration.given, iteration.origin = 0, copy.copy(iteration.cursor)
-        self._iteration, self._batches = iteration, batches
-
-    def _rewind(self) -> None:
-        """Uncount a batch that an interrupt kept from the caller."""
-        if self._batches and self._iteration and not _is_running(self._batches):
-            self._iteration.cursor = self._iteration.rewound(0)
-            self.suspend()
-
-    def suspend(self) -> None:
-        batches, self._batches = self._batches, None
-        if batches and not _is_running(batches):
-            batches.close()
-
-
-def _is_running(batches: Generator[Any, None, None]) -> bool:
-    return inspect.getgeneratorstate(batches) == inspect.GEN_RUNNING

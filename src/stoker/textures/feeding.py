@@ -10,7 +10,8 @@ import numpy as np
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
-from stoker.loader.loader import Loader, named_batches
+from stoker.loader.controls import Controls
+from stoker.loader.loader import Loader
 from stoker.loader.marks import VALID
 from stoker.prefetch.pool import Pool
 from stoker.textures.arguments import parse_device, parse_units
@@ -63,7 +64,7 @@ def feed(
         return _Packer(field, device, layout, units)
 
     def works() -> Iterator[Work]:
-        for batch in named_batches(loader) if isinstance(loader, Loader) else loader:
+        for batch in Controls(loader).named_batches() if isinstance(loader, Loader) else loader:
             images, *columns = _valid_rows(batch, (field, *others))
             yield from packer_for(images.shape[1:]).runs(images, columns)
 

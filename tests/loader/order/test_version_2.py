@@ -72,7 +72,7 @@ def loader_of(rows, memory, is_local, grouping=None):
 
 
 def state_after(steps, loader):
-    loader._cursor(loader._iteration).step(steps)
+    loader._iterations.cursor(loader._iteration).step(steps)
     return loader.state_dict()
 
 

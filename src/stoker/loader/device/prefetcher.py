@@ -14,7 +14,7 @@ from stoker.fields import Array
 from stoker.loader.device.batches import DeviceBatches
 from stoker.loader.device.field_upload import JOBS_IN_FLIGHT
 from stoker.loader.device.uploader import DeviceUploader
-from stoker.loader.host.batches import HostBatches
+from stoker.loader.host.batches import FilledJob, HostBatches
 from stoker.loader.host.prefetcher import HostPrefetcher
 from stoker.loader.host.schedule import Schedule
 from stoker.loader.report.stats import Counters
@@ -69,7 +69,7 @@ class DevicePrefetcher:
 
 
 def _upload_next(
-    uploader: DeviceUploader, filled_jobs: Iterator[HostBatches], stopping: Array
+    uploader: DeviceUploader, filled_jobs: Iterator[FilledJob], stopping: Array
 ) -> DeviceBatches | None:
     uploader.make_room()
     try:

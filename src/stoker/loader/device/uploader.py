@@ -23,7 +23,7 @@ from stoker.loader.device.field_upload import (
 from stoker.loader.device.outputs import DeviceOutput
 from stoker.loader.device.placement import Placement, TransferSpec
 from stoker.loader.device.resident import ResidentData
-from stoker.loader.host.batches import HostBatches
+from stoker.loader.host.batches import FilledJob
 from stoker.loader.host.concurrency import JOB_SAMPLES, Concurrency
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.host.slots import Slots, staging_of
@@ -140,11 +140,11 @@ class DeviceUploader:
                 for stage, (start, end) in job.times.items():
                     self._counters.on_device[stage] += end.seconds_since(start)
 
-    def upload(self, filled: HostBatches) -> DeviceBatches:
+    def upload(self, filled: FilledJob) -> DeviceBatches:
         with self._lock:
             return self._upload(filled)
 
-    def _upload(self, filled: HostBatches) -> DeviceBatches:
+    def _upload(self, filled: FilledJob) -> DeviceBatches:
         start = time.perf_counter()
         slots = {name: upload.slots.lease() for name, upload in self._uploads.items()}
         loose_slots = {name: upload.slots.lease() for name, upload in self._loose.items()}
@@ -198,7 +198,7 @@ class DeviceUploader:
         ordered = {name: fields.get(name) or on_host[name] for name in self._names}
         return DeviceBatches(ordered, good_sizes, error, ready, self._output)
 
-    def _write_keys(self, filled: HostBatches) -> Lease[tuple[Array, ComputeMemory]]:
+    def _write_keys(self, filled: FilledJob) -> Lease[tuple[Array, ComputeMemory]]:
         samples, lease = filled.job.samples, self._keys.lease()
         words, count = lease.slot[0], len(samples.ids)
         words[:count] = samples.keys.view(np.int64)
@@ -206,7 +206,7 @@ class DeviceUploader:
             words[count : 2 * count] = self._resident.rows(samples.ids)
         return lease
 
-    def _split_fields(self, filled: HostBatches, staged: dict[str, SampleAddresses]) -> _Split:
+    def _split_fields(self, filled: FilledJob, staged: dict[str, SampleAddresses]) -> _Split:
         """Split the batches into the fields that are uploaded and those that stay on the host."""
         if not (self.host or staged or filled.faults):
             return _Split(filled.job.sizes, {}, {})
@@ -235,7 +235,7 @@ class DeviceUploader:
             return _Split(sizes, on_host, unstaged, error.with_traceback(None))
         return _Split(sizes, on_host, unstaged)
 
-    def _blank_damaged(self, filled: HostBatches, slots: dict[str, Lease[ComputeMemory]]) -> None:
+    def _blank_damaged(self, filled: FilledJob, slots: dict[str, Lease[ComputeMemory]]) -> None:
         if not filled.faults:
             return
         starts = np.cumsum([0, *filled.job.sizes])

@@ -60,7 +60,7 @@ def run_steps(
         faults = _take_faults(pipeline, batch, request.ids)
     fields = {name: x for name, x in batch.arrays.items() if name not in marks}
     fields |= {name: batch.arrays[name] for name in marks}
-    filled.outputs = {}  # Frees the slots that the steps have replaced.
+    filled.outputs.clear()  # Frees the slots that the steps have replaced.
     return SteppedBatch(filled, fields, np.flatnonzero(damaged).tolist())
 
 

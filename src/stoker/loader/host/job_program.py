@@ -6,7 +6,7 @@ from dataclasses import replace
 from stoker.cleanup import clear_own_frames
 from stoker.errors import StokerError
 from stoker.loader.host.batch_steps import run_steps
-from stoker.loader.host.batches import HostBatches
+from stoker.loader.host.batches import HostBatches, JobMemory, SteppedBatch
 from stoker.loader.host.pipeline import HostPipeline
 from stoker.loader.marks import blank, name_fault
 from stoker.native.program import Program, ProgramArgument
@@ -30,10 +30,10 @@ class JobProgram:
         self._images, self._has_stages = pipeline.images, bool(self._stages.plan.stages)
         self._stage_faults: dict[str, dict[int, StokerError]] = {}
 
-    def queue(self, request: Request, batches: HostBatches) -> None:
+    def queue(self, request: Request, memory: JobMemory, masks_errors: bool) -> None:
         """Queue the kernels. A reader or stage that runs Python does its work here and now."""
         stages, program = self._stages, self.program
-        sizes, outputs = batches.sizes, batches.outputs
+        sizes, outputs = memory.sizes, memory.outputs
         inputs = {
             name: [x.lease(sizes) if x else None for x in xs] for name, xs in self._slots.items()
         }
@@ -48,10 +48,10 @@ class JobProgram:
         targets = {name: stops[0] for name, stops in self._stops.items() if stops[0]}
         self._read = self._reader.read(program, request, targets)
         if stages.runs_users_python:
-            self._keep_damage_from_python(targets, batches.masks_errors)
+            self._keep_damage_from_python(targets, masks_errors)
         self._uncropped = stages.plan.new_uncropped(len(request.ids))
         scene = Scene()
-        steps = {name: self._steps(name, request, batches, scene) for name in stages.plan.by_field}
+        steps = {name: self._steps(name, request, memory, scene) for name in stages.plan.by_field}
         early, usual, late = (
             {name: steps[name][which] for name, which in x.items()} for x in stages.turns
         )
@@ -65,23 +65,23 @@ class JobProgram:
         self._read.add_last_checks(program)
 
     def queue_and_run(
-        self, pipeline: HostPipeline, request: Request, batches: HostBatches
-    ) -> HostBatches | None:
+        self, pipeline: HostPipeline, request: Request, memory: JobMemory, batches: HostBatches
+    ) -> SteppedBatch | None:
         """Returns what steps on whole batches have made of `batches`, if there are any."""
-        self.queue(request, batches)
+        self.queue(request, memory, batches.masks_errors)
         self.program.run()
         if pipeline.stages.steps and not request.stopping[0]:
             return run_steps(pipeline, self.program, request, batches, self._faults())
         return None
 
-    def repeat(self, request: Request, batches: HostBatches) -> None:
+    def repeat(self, request: Request, memory: JobMemory) -> None:
         """Aim the program at as many other samples, and at other slots."""
         self.program.zero_meters()
         self._read.repeat(request)
         if self._has_stages:
             overwrite(self._keys, request.keys)
         for name, base in self._bases.items():
-            self.program.assign(base, batches.outputs[name].base)
+            self.program.assign(base, memory.outputs[name].base)
 
     def finish(self) -> dict[int, StokerError]:
         """Once the program has run: the errors of the damaged samples, by their index."""
@@ -109,7 +109,7 @@ class JobProgram:
         return faults
 
     def _steps(
-        self, name: str, request: Request, batches: HostBatches, scene: Scene
+        self, name: str, request: Request, memory: JobMemory, scene: Scene
     ) -> list[tuple[Stage, Work]]:
         steps, (source, *targets) = [], self._stops[name]
         byte_rows, faults = self._read.byte_rows.get(name), self._stage_faults.setdefault(name, {})
@@ -127,10 +127,10 @@ class JobProgram:
                 byte_rows=byte_rows,
                 stopping=request.stopping,
                 faults=faults,
-                unpadded=batches.unpadded.get(name),
+                unpadded=memory.unpadded.get(name),
                 uncropped=self._uncropped.get(name),
                 image_memory=self._images.semaphore,
-                sizes=batches.sizes,
+                sizes=memory.sizes,
                 blank=blanks,
                 scene=scene,
             )

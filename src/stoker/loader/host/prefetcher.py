@@ -5,7 +5,7 @@ import functools
 from typing import TypeAlias
 
 from stoker.io.fetch_queue import FetchQueue
-from stoker.loader.host.batches import HostBatches
+from stoker.loader.host.batches import FilledJob, HostBatches, JobMemory, SteppedBatch
 from stoker.loader.host.job_program import JobProgram
 from stoker.loader.host.look_ahead import ComingJob, LookAhead
 from stoker.loader.host.pipeline import HostPipeline
@@ -18,7 +18,7 @@ from stoker.prefetch.work_queue import ProgramTask, Task
 from stoker.sources.reading.reader import Request
 
 # What one worker does of a job, usually all of it, and the index of its first sample in the job.
-_Piece: TypeAlias = tuple[JobProgram, Task[HostBatches | None] | ProgramTask, int]
+_Piece: TypeAlias = tuple[JobProgram, Task[SteppedBatch | None] | ProgramTask, int]
 
 
 class HostPrefetcher:
@@ -33,7 +33,7 @@ class HostPrefetcher:
         self._pipeline, self._counters = pipeline, counters
         self._masks_errors = masks_errors
         self._pool = pool = Pool(pipeline.concurrency.threads)
-        self._submitted: collections.deque[tuple[HostBatches, list[_Piece]]] = collections.deque()
+        self._submitted: collections.deque[tuple[FilledJob, list[_Piece]]] = collections.deque()
         self._waiting: ComingJob | None = None  # For room in the shuffle buffer.
         groups, budget = pipeline.plan.streaming, pipeline.plan.fetch_bytes
         self._buffer = groups and ShuffleBuffer(
@@ -42,7 +42,7 @@ class HostPrefetcher:
         self._fetches = FetchQueue(budget, pool.stopping) if budget else None
         self._jobs = LookAhead(pipeline, iter(schedule), self._buffer, self._fetches, pool)
 
-    def next_batches(self) -> HostBatches | None:
+    def next_batches(self) -> FilledJob | None:
         """Those of the next job, or None after the last."""
         pipeline, submitted = self._pipeline, self._submitted
         # The consumer has just let go of a slot. Refill it while it is in the processor's cache.
@@ -74,11 +74,11 @@ class HostPrefetcher:
 
     def _collect(
         self,
-        batches: HostBatches,
+        batches: FilledJob,
         program: JobProgram,
-        task: Task[HostBatches | None] | ProgramTask,
+        task: Task[SteppedBatch | None] | ProgramTask,
         first: int,
-    ) -> HostBatches:
+    ) -> FilledJob:
         batches = task.result() or batches
         if faults := program.finish():
             batches.faults.update({first + index: x for index, x in faults.items()})
@@ -111,26 +111,29 @@ class HostPrefetcher:
         pipeline, count = self._pipeline, len(request.ids)
         batches = HostBatches(job, pipeline.outputs, pipeline.stages.plan, self._masks_errors)
         if pipeline.concurrency.pieces == 1:
-            return batches, [self._start(request, batches)]
+            return batches, [self._start(request, batches.memory, batches)]
         size, pieces = pipeline.piece_size, []
         for first in range(0, count, size):
             ends = first, min(first + size, count)
-            pieces.append(self._start(request.between(*ends), batches.between(*ends), first))
+            memory = batches.memory.between(*ends)
+            pieces.append(self._start(request.between(*ends), memory, batches, first))
         return batches, pieces
 
-    def _start(self, request: Request, batches: HostBatches, first: int = 0) -> _Piece:
+    def _start(
+        self, request: Request, memory: JobMemory, batches: HostBatches, first: int = 0
+    ) -> _Piece:
         pipeline, pool = self._pipeline, self._pool
         if not pipeline.is_quick_to_queue:
             program = JobProgram(pipeline, repeats=False)
-            work = functools.partial(program.queue_and_run, pipeline, request, batches)
+            work = functools.partial(program.queue_and_run, pipeline, request, memory, batches)
             return program, pool.submit(work), first
 
         repeats, idle = len(request.ids) == pipeline.repeated_samples, pipeline.idle_programs
         if repeats and idle:
             program = idle.pop()
-            program.repeat(request, batches)
+            program.repeat(request, memory)
         else:
             del idle[-1:]  # The new program takes an idle one's scratch memory.
             program = JobProgram(pipeline, repeats=repeats)
-            program.queue(request, batches)
-        return program, pool.submit_program(program.program, (program, batches)), first
+            program.queue(request, memory, self._masks_errors)
+        return program, pool.submit_program(program.program, (program, memory)), first

@@ -166,6 +166,11 @@ class Network:
         return levels[-1].values(shares).reshape(graph.output_shape)
 
 
+def calibrated_of(network: Network) -> Calibrated:
+    """What a network is made of, for Stoker's own use."""
+    return network._calibrated
+
+
 def _is_cut_off(layer: Layer, shares: Array) -> bool:
     """Whether a value lies at an end of its range that is not the activation's own."""
     if not isinstance(layer, Convolution | Elementwise):

@@ -122,7 +122,7 @@ class _Learned(Background):
 
 
 def parse_background(background: str | Density | None, scene: Scene) -> Background:
-    background = _noted_in(scene) if background is None else background
+    background = noted_in(scene) if background is None else background
     if callable(background):
         return _Backdrop(_FUNCTION, background, _mean_shade(background, scene.colour))
     if not isinstance(background, str) or background not in NAMES:
@@ -138,7 +138,7 @@ def parse_background(background: str | Density | None, scene: Scene) -> Backgrou
     return _Backdrop(background, lambda photo: _near(shade, photo), shade)
 
 
-def _noted_in(scene: Scene) -> str:
+def noted_in(scene: Scene) -> str:
     name = scene.metadata.get(_NOTE, "uniform")
     if name == _FUNCTION:
         warn(
