@@ -36,10 +36,12 @@ PAGES = {
     },
     "Errors": {"Errors and warnings": "errors"},
     "Streams": {
-        "Feeds": "streams.feeds.files streams.feeds.database streams.feeds.push streams.feeds",
+        "Feeds": "streams.feeds.files streams.feeds.database streams.feeds.push streams.feeds "
+        "streams.feeds.feed",
         "Training": "streams.windows",
         "Serving": "streams.preprocessor streams.window",
         "Stages": "streams.stages",
+        "Your own stages": "streams.stages.stage",
     },
     "Textures": {
         "Networks": "textures.network",

@@ -1,40 +1,37 @@
 """Keeps private names out of the signatures that mkdocstrings shows."""
 
+import inspect
+import pkgutil
 from typing import Any
 
 import griffe
 
 from docs.site.reference import PATHS
 
-PUBLIC = {f"{x.__module__}.{x.__name__}" for x in PATHS}
+# With their bases, whose constructors they may inherit.
+SHOWN = {f"{x.__module__}.{x.__name__}" for y in PATHS for x in getattr(y, "__mro__", [y])}
 
 
 class PublicSignatures(griffe.Extension):
-    """A constant gives way to its value, and a type that would tell the reader nothing goes."""
+    """Defaults become the values that `help()` shows, and types that say nothing are left out."""
 
     def on_function(self, *, func: griffe.Function, **_: Any) -> None:
-        for parameter in func.parameters:
-            if isinstance(constant := _ours(parameter.default, func), griffe.Attribute):
-                parameter.default = constant.value
-            parameter.annotation = _if_public(parameter.annotation, func)
-        func.returns = _if_public(func.returns, func)
+        if {func.path, func.parent.path} & SHOWN:
+            real = inspect.signature(pkgutil.resolve_name(func.path)).parameters
+            for parameter in func.parameters:
+                if isinstance(parameter.default, griffe.ExprName | griffe.ExprCall):
+                    parameter.default = repr(real[parameter.name].default)
+                parameter.annotation = _if_public(parameter.annotation)
+            func.returns = _if_public(func.returns)
 
     def on_attribute(self, *, attr: griffe.Attribute, **_: Any) -> None:
-        attr.annotation = _if_public(attr.annotation, attr)
+        if attr.parent.path in SHOWN:
+            attr.annotation = _if_public(attr.annotation)
 
 
-def _if_public(annotation: Any, owner: griffe.Object) -> Any:
+def _if_public(annotation: Any) -> Any:
     parts = annotation.iterate() if isinstance(annotation, griffe.Expr) else ()
-    is_private = any(x and x.path not in PUBLIC for x in (_ours(part, owner) for part in parts))
-    return None if is_private or str(annotation) == "Any" else annotation
-
-
-def _ours(name: Any, owner: griffe.Object) -> griffe.Object | None:
-    """What the name stands for, if Stoker defines it."""
-    if not (isinstance(name, griffe.ExprName) and name.canonical_path.startswith("stoker.")):
-        return None
-    try:
-        found = owner.modules_collection[name.canonical_path]
-    except KeyError:  # Griffe does not see names that a tuple assigns.
-        return None
-    return found.final_target if found.is_alias else found
+    paths = (x.canonical_path for x in parts if isinstance(x, griffe.ExprName))
+    ours = (pkgutil.resolve_name(x) for x in paths if x.startswith("stoker."))
+    is_public = all(isinstance(x, type) and x in PATHS for x in ours)
+    return annotation if is_public and str(annotation) != "Any" else None
