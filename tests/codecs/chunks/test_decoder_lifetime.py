@@ -94,9 +94,10 @@ print(len(passes.buffer))
 def test_no_decoder_when_symbols_are_missing_or_misbehave():
     script = """
 import ctypes
-from stoker.codecs.chunks import symbols, zlib
+from stoker.codecs.chunks import symbols
 from tests.codecs.chunks.support import decoder_for
-zlib._FUNCTIONS = ("no_such_function",)
+addresses = symbols.addresses
+symbols.addresses = lambda codec, *names: addresses(codec, "no_such_function")
 print(decoder_for(1, (4,)))
 decode_nothing = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
 symbols.addresses = lambda *names: [ctypes.cast(decode_nothing, ctypes.c_void_p).value]

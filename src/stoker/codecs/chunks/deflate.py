@@ -1,7 +1,6 @@
-"""Bare deflate streams and gzip's wrapper around them, by libdeflate."""
+"""Deflate streams, bare or in the wrapper of gzip or zlib, by libdeflate."""
 
 import functools
-import gzip
 import zlib
 
 import numpy as np
@@ -15,17 +14,17 @@ from stoker.native.memory import Address, Int64s, address_of, call, stack_words
 
 _CREATE, _FREE, _DECOMPRESS, _HAS_MEMBERS = range(4)
 _INSUFFICIENT_SPACE = 3
+_WINDOW_BITS = {"deflate": -15, "zlib": 15, "gzip": 31}  # How Python's zlib is asked for each.
 
 
 @functools.cache
 def build(wrapper: str = "") -> Decoder:
-    """`wrapper` is "gzip", whose checksums are verified, or nothing."""
+    """`wrapper` is "gzip" or "zlib", whose checksums are verified, or nothing."""
     name = wrapper or "deflate"
     functions = ("alloc_decompressor", "free_decompressor", f"{name}_decompress_ex")
     addresses = symbols.addresses("deflate", *(f"libdeflate_{x}" for x in functions))
-    decoder = Decoder(name, _decode, pack(*addresses, bool(wrapper)))
-    compress = gzip.compress if wrapper else functools.partial(zlib.compress, wbits=-15)
-    symbols.self_test(decoder, compress(symbols.SAMPLE))
+    decoder = Decoder(name, _decode, pack(*addresses, wrapper == "gzip"))
+    symbols.self_test(decoder, zlib.compress(symbols.SAMPLE, wbits=_WINDOW_BITS[name]))
     return decoder
 
 
