@@ -42,7 +42,7 @@ class ParquetFile:
         self.digest = hashlib.blake2b(tail, digest_size=16).digest()
         with _naming(f"the footer of {path} is damaged"):
             self._metadata = parquet.read_metadata(pa.BufferReader(tail))
-            self.leaves = leaves_of(self._metadata.schema.to_arrow_schema())
+            self.leaves = leaves_of(self._reader(self._read).schema_arrow)
             counts = [
                 self._metadata.row_group(k).num_rows for k in range(self._metadata.num_row_groups)
             ]
@@ -113,6 +113,8 @@ class ParquetFile:
             pyarrow().PythonFile(_ArrowStream(read, self.objects.size), "r"),
             metadata=self._metadata,
             page_checksum_verification=True,
+            # In nanoseconds, Spark's times would wrap around outside the years 1677 to 2262.
+            coerce_int96_timestamp_unit="us",
             **options,
         )
         return reader
