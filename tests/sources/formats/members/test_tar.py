@@ -281,6 +281,16 @@ def test_a_sample_does_not_take_the_label_of_a_later_one_with_its_key(tmp_path):
     assert damaged(stoker.Tar(write_tar(tmp_path / "a.tar", members), FIELDS)) == [0, 2]
 
 
+@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize(
+    "values", [[2**53 + 1, 0.5], [[1, 2], [0.5, -(2**62) - 1]], [[1, 2], [-1, 2**63 + 1]]]
+)
+def test_large_integers_in_json_are_not_rounded(tmp_path, values, shards):
+    members = [(f"{k}.json", json.dumps({"a": x}).encode()) for k, x in enumerate(values)]
+    paths = [write_tar(tmp_path / f"{k}.tar", dict(members[k::shards])) for k in range(shards)]
+    assert stoker.Tar(paths, {"a": "json.a"}).column("a").tolist() == values
+
+
 @pytest.mark.parametrize(
     "values", [["a cat", 1984, "a dog"], [[[1, 2]], [[1, 2, 3]], [[1], [2, 3]]], [[[]], ["a"], []]]
 )

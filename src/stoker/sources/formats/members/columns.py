@@ -85,7 +85,7 @@ def member_of(
     """`path` leads into JSON. Images stay bytes."""
     has_numbers = any(len(x.notes["numbers"]) for x in parts)
     if path and has_numbers:
-        has_numbers = not _are_mostly_objects(parts)
+        has_numbers = not (_are_mostly_objects(parts) or _would_be_rounded(parts))
     if path and not has_numbers:
         for x in (x for x in parts if NOT_NUMBERS in x.causes):
             x.codes[x.codes == x.causes.index(NOT_NUMBERS)] = 0
@@ -111,6 +111,16 @@ def _are_mostly_objects(parts: Sequence[Surveyed]) -> bool:
             fitting += count * (_inner_axes(form) == usual)
             others += count * (_inner_axes(form) not in (usual, None))
     return others > fitting or not fitting
+
+
+def _would_be_rounded(parts: Sequence[Surveyed]) -> bool:
+    """Whether there are integers that an array of the values' common type cannot hold."""
+    has_large = any(x.notes["has_large_integers"] for x in parts)
+    return has_large and _common_type(parts).kind != "i"
+
+
+def _common_type(parts: Sequence[Surveyed]) -> np.dtype[Any]:
+    return np.result_type(*(x.notes["numbers"] for x in parts if len(x.notes["numbers"])))
 
 
 def _inner_axes(shape: Sequence[int]) -> tuple[bool, tuple[int, ...]] | None:
@@ -173,7 +183,7 @@ def _fixed_part(surveyed: Surveyed, row: Field, is_fortran: bool) -> Part:
 
 def _numbers(name: str, parts: Sequence[Surveyed]) -> Member:
     """In memory. Lists of different lengths are ragged rows."""
-    dtype = np.result_type(*(x.notes["numbers"] for x in parts if len(x.notes["numbers"])))
+    dtype = _common_type(parts)
     is_list, inner = _commonest(parts, _inner_axes)
     for x in parts:
         fits = [_inner_axes(y) == (is_list, inner) or (is_list and y == [0]) for y in x.forms]

@@ -19,6 +19,7 @@ Notes: TypeAlias = dict[str, Array]
 
 NOT_NUMBERS = "it is neither a number nor an even list of numbers, as other samples' are"
 _LACKING, _INT64_END = 1, 1 << 63
+_EXACT_FLOATS = 2.0**53  # From here on, floats leave out whole numbers.
 _RECORD = np.dtype([(x, np.int64) for x in ("row", "offset", "size", "fault", "form", "first")])
 
 
@@ -52,7 +53,9 @@ class Survey:
             notes[name] = values.astype(np.min_scalar_type(values.max(initial=0)))
         notes["causes"] = np.array(list(self._causes))
         notes["forms"] = np.array([json.dumps(form) for form in self._forms], str)
-        return notes | {"numbers": np.array(self._numbers)}
+        notes["numbers"] = numbers = np.array(self._numbers)
+        large = (self._numbers[k] for k in np.flatnonzero(np.abs(numbers) >= _EXACT_FLOATS))
+        return notes | {"has_large_integers": np.array(any(isinstance(x, int) for x in large))}
 
     def _code(self, cause: str) -> int:
         return self._causes.setdefault(cause, len(self._causes))
@@ -95,7 +98,7 @@ class NumberSurvey(Survey):
         if isinstance(value, float) or (isinstance(value, int) and abs(value) < _INT64_END):
             self._numbers.append(value)
         elif (numbers := _as_numbers(value)) is not None:
-            self._numbers += numbers.ravel().tolist()
+            self._numbers += _as_written(numbers, value).ravel().tolist()
             shape = numbers.shape
         else:  # If most samples are like this, all are read as Python objects.
             return self._records.extend((row, offset, size, self._code(NOT_NUMBERS), 0, 0))
@@ -107,6 +110,12 @@ def survey_of(content: Content, path: tuple[str, ...], if_lacking: str) -> Surve
     if content is Content.CLASS or path:
         return NumberSurvey(if_lacking, path)
     return (ArraySurvey if content is Content.ARRAY else Survey)(if_lacking)
+
+
+def _as_written(numbers: Array, value: object) -> Array:
+    """With its integers as they are, where floats beside them may have rounded any."""
+    may_round = numbers.dtype.kind == "f" and (np.abs(numbers) >= _EXACT_FLOATS).any()
+    return np.array(value, object) if may_round else numbers
 
 
 def _as_numbers(value: object) -> Array | None:

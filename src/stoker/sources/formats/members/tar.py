@@ -79,7 +79,7 @@ class Tar(StoredSource):
         named = named or usual_fields(str(shards[0]), first_names(shards[0]))
         wanted = list(dict.fromkeys(x for x in named.values() if x.extensions != (KEY,)))
         scan = functools.partial(scan_shard, wanted)
-        indexed = index_archives(shards, storage, f"tar shard 2 {wanted}", scan)
+        indexed = index_archives(shards, storage, f"tar shard 3 {wanted}", scan)
         found = [
             (str(shard), _place(str(shard), objects, notes), notes)
             for shard, objects, (_, notes) in zip(shards, objects_of(indexed), indexed, strict=True)
