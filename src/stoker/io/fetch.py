@@ -1,6 +1,5 @@
 """A few megabytes on their way from objects that are not local, as kernels see them."""
 
-import concurrent.futures
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 
@@ -9,6 +8,7 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.objects import WHOLE, Fetched, Objects, Traffic
+from stoker.io.remote.threads import naps
 from stoker.native.compile import Kernel
 from stoker.native.memory import atomic_store, member_address, record
 from stoker.native.records import Record, struct
@@ -29,7 +29,6 @@ FETCH = struct(
 
 # What a request takes beside its bytes.
 _REQUEST_BYTES = 4096
-_NAP_SECONDS = 0.1
 
 
 class Fetch:
@@ -99,9 +98,8 @@ def fetch_now(fetches: Sequence[Fetch], stopping: Array) -> None:
     """Get all the bytes at once, and wait for them unless the word `stopping` is set."""
     try:
         futures = [fetch._request() for fetch in fetches]
-        while concurrent.futures.wait(futures, _NAP_SECONDS).not_done:
-            if stopping[0]:
-                return
+        if any(stopping[0] for _ in naps(futures)):
+            return
         for fetch, future in zip(fetches, futures, strict=True):
             fetch._arrive(future)
     finally:

@@ -8,9 +8,9 @@ import os
 import queue
 import resource
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -68,16 +68,23 @@ os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]
 submit = _threads.submit
 
 
-class _Answer(Future[Result]):
-    """A future that the main thread waits for in naps.
+def naps(futures: Collection[Future[Any]]) -> Iterator[None]:
+    """Wait for them all, and give the caller a turn before each nap.
 
     A plain wait sleeps through a Ctrl-C that comes just before it, or that another thread gets.
     """
+    while not all(future.done() for future in futures):
+        yield
+        wait(futures, _NAP_SECONDS)
+
+
+class _Answer(Future[Result]):
+    """A future that the main thread waits for in naps."""
 
     def result(self, timeout: float | None = None) -> Result:
         if timeout is None and threading.current_thread() is threading.main_thread():
-            while not self.done():
-                wait([self], _NAP_SECONDS)
+            for _ in naps([self]):
+                pass
         return super().result(timeout)
 
 

@@ -4,13 +4,14 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import TypeVar
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from stoker.io.remote.threads import naps
 from stoker.launchers import find_ranks
 
 Item = TypeVar("Item")
@@ -63,7 +64,7 @@ class Progress:
 
     def wait_for(self, future: Future[Item]) -> Item:
         self.report()
-        while not wait([future], _REPORT_SECONDS).done:
+        for _ in naps([future]):
             self.report()
         return future.result()
 

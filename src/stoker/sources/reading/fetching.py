@@ -9,9 +9,10 @@ import numpy as np
 
 from stoker.errors import DataError, warn
 from stoker.fields import Array
-from stoker.io.fetch import Fetch, divide
+from stoker.io.fetch import Fetch, divide, fetch_now
 from stoker.io.fetch_queue import FetchQueue, fetch_size
 from stoker.io.objects import ABSENT, EXTENT, Fetched, Objects
+from stoker.native.program import Meter, Program
 from stoker.native.records import entry_addresses, entry_indices
 from stoker.sources.model.columns import Column
 from stoker.sources.model.positions import Positions
@@ -30,6 +31,15 @@ RUN_BYTES = 1 << 20
 _SKIPPED_BYTES = 128 << 10
 # Outside a loader, there is no `memory` to bound a request by.
 _MOST_SPREAD_BYTES = 256 * 10**6
+_TRAFFIC = {Meter.FETCHED_BYTES: "bytes", Meter.REQUESTS: "requests", Meter.RETRIES: "retries"}
+
+
+def fetch_and_count(program: Program, fetches: Sequence[Fetch], stopping: Array) -> None:
+    """As `fetch_now`, for fetches that no kernel finishes, and so none counts."""
+    with program.in_python(Meter.NETWORK):
+        fetch_now(fetches, stopping)
+    for meter, member in _TRAFFIC.items():
+        program.meters[meter] += sum(fetch.record.get(member) for fetch in fetches)
 
 
 class ChunkFetcher:

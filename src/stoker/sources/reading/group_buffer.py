@@ -11,7 +11,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.io.fetch import Fetch, divide, fetch_now
+from stoker.io.fetch import Fetch, divide
 from stoker.io.fetch_queue import FetchQueue, fetch_size
 from stoker.io.objects import Fetched
 from stoker.native.program import Meter, Program
@@ -19,13 +19,13 @@ from stoker.native.records import bytes_at
 from stoker.sources.model.columns import Column
 from stoker.sources.model.group_index import DecodedRows, Flaw, GroupIndex
 from stoker.sources.model.ranges import Ranges
+from stoker.sources.reading.fetching import fetch_and_count
 from stoker.sources.reading.reader import Request, WarmUp
 
 _LARGEST_REMEMBERED_BYTES = 128 << 20
 # A library holds a page as it is stored and as it is decoded. Writers cut pages near a megabyte,
 # but look only every thousand values or so. A page of images is thus far larger.
 _SCRATCH_FACTOR, _PAGE_OF_NUMBERS, _PAGE_OF_BYTES = 2, 2 << 20, 16 << 20
-_TRAFFIC = {Meter.FETCHED_BYTES: "bytes", Meter.REQUESTS: "requests", Meter.RETRIES: "retries"}
 
 
 class ColumnGroups:
@@ -118,10 +118,7 @@ class GroupBuffer(abc.ABC):
         known = self.groups
         wanted = [x for x in groups if known.is_remote[x] and x not in known.last]
         if fetches := list(self._fetches(wanted)):
-            with program.in_python(Meter.NETWORK):
-                fetch_now(fetches, request.stopping)
-            for meter, member in _TRAFFIC.items():
-                program.meters[meter] += sum(fetch.record.get(member) for fetch in fetches)
+            fetch_and_count(program, fetches, request.stopping)
 
     def load(self, program: Program, request: Request, group: int, *, waits: bool) -> None:
         """Decode a group, unless that is done, or another thread is at it and `waits` is unset."""

@@ -11,14 +11,14 @@ import numpy as np
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.byte_rows import ByteRows
-from stoker.io.fetch import Fetch, divide, fetch_now
+from stoker.io.fetch import Fetch, divide
 from stoker.io.fetch_queue import FetchQueue, fetch_size
 from stoker.io.objects import EXTENT, Fetched, Objects
 from stoker.native.program import Meter, Program
 from stoker.native.records import address
 from stoker.sources.model.parts import RowIndex
 from stoker.sources.model.ranges import ramps
-from stoker.sources.reading.fetching import RUN_BYTES
+from stoker.sources.reading.fetching import RUN_BYTES, fetch_and_count
 from stoker.sources.reading.reader import Request
 from stoker.sources.reading.row_cache import RowCache
 
@@ -27,7 +27,6 @@ _UNPLANNED = -1
 # Headers and small members between an archive's rows are read over, up to this many bytes.
 _ARCHIVE_GAP = 16 << 10
 _MOST_WASTE = 1.1
-_TRAFFIC_METERS = (Meter.FETCHED_BYTES, Meter.REQUESTS, Meter.RETRIES)
 
 
 class FetchedRows:
@@ -92,12 +91,8 @@ class RemoteRows:
     def fetch_now(self, program: Program, request: Request) -> ByteRows:
         """The request's ids are rows."""
         wanted = self.want(np.unique(rows := request.ids))
-        fetched, fetches = wanted.fetched, _plan([wanted])
-        with program.in_python(Meter.NETWORK):
-            fetch_now(fetches, request.stopping)
-        for meter, member in zip(_TRAFFIC_METERS, ("bytes", "requests", "retries"), strict=True):
-            program.meters[meter] += sum(fetch.record.get(member) for fetch in fetches)
-        return self.find(program, rows, [fetched])
+        fetch_and_count(program, _plan([wanted]), request.stopping)
+        return self.find(program, rows, [wanted.fetched])
 
     def find(self, program: Program, rows: Array, arrived: Sequence[FetchedRows]) -> ByteRows:
         """The bytes of `rows`, which are among those that have arrived, once `program` has run."""
