@@ -22,20 +22,16 @@ Requirement: TypeAlias = Callable[[MemoryPlan, int], bool]
 def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
     """The division of `memory`, with an error or a warning if it is too small."""
     plan = planner.divide(memory)
-    if planner.inflated_bytes and not works(plan, planner.batch_size):
-        inflated, needed = planner.inflated_bytes, least_memory(planner, memory, works)
-        raise ConfigError(
-            f"compressed tar files cannot be read in place, and memory={format_bytes(memory)} is "
-            f"too small for their {format_bytes(inflated)} and the batches; run gunzip on them, "
-            f'or pass memory="{format_bytes(needed)}" or more'
-        )
     if not works(plan, planner.batch_size):
         held = "three batches" + " and two row groups" * bool(plan.streaming)
         held = "the rows of one batch, as they are stored" if _has_window(plan) else held
+        remedy = "a smaller batch_size"
+        if planner.inflated_bytes:
+            held += f" beside the {format_bytes(planner.inflated_bytes)} that the files unpack to"
+            remedy = "unpack them, as gunzip does, so that they can be read in place"
         raise ConfigError(
             f"memory={format_bytes(memory)} is too small for {held}; pass memory="
-            f'"{format_bytes(least_memory(planner, memory, works))}" or more, or a smaller '
-            "batch_size"
+            f'"{format_bytes(least_memory(planner, memory, works))}" or more, or {remedy}'
         )
     _require_room_for_spread_rows(planner, plan, memory)
     if planner.shuffle and plan.streaming and not mixes_well(plan, planner.batch_size):

@@ -157,7 +157,7 @@ class Explanation:
         rows = min(part.group_rows, part.shape[0])
         chunk_bytes = min(PLAIN_GROUP_BYTES, self._plan.data_bytes // _GROUPS_IN_BUDGET)
         better = max(max(chunk_bytes, _SMALL_CHUNK_BYTES) // part.row_bytes, 1)
-        tool = "rechunker" if _library([part]) == "zarr-python" else "h5repack"
+        tool = part.fallback.rechunker if part.fallback else "its writer"
         # A stored row of a ragged or sparse column is only one of a sample's values.
         unit, whole = ("value", "") if stored.offsets else ("row", "whole ")
         remedy = f"{tool} can rewrite it in chunks of {better:,} {whole}{unit}{'s' * (better > 1)}."

@@ -14,6 +14,7 @@ from stoker.sources.model.parts import (
     UNWRITTEN,
     ArrayPart,
     Box,
+    ChangedFallback,
     Fallback,
     Part,
     dense_strides,
@@ -73,16 +74,15 @@ class _InnerArray(ArrayPart):
         yield self._records.digest + str(self._record.fields["inner"][1]).encode()
 
 
-class _InnerFallback(Fallback):
+class _InnerFallback(ChangedFallback):
     """Reads whole records, and takes the array from them."""
 
     def __init__(self, inner: Fallback, records: Part, record: np.dtype[Any]) -> None:
-        self.library, self.chunk_rows, self.objects = inner.library, inner.chunk_rows, inner.objects
-        self._inner, self._rank = inner, len(records.shape)
-        self._stored, self._record = records.dtype, record
+        super().__init__(inner)
+        self._rank, self._stored, self._record = len(records.shape), records.dtype, record
 
     def read(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
-        found = self._inner.read([box[: self._rank] for box in boxes])
+        found = self.inner.read([box[: self._rank] for box in boxes])
         for box, values in zip(boxes, found, strict=True):
             if isinstance(values, DataError):
                 yield values

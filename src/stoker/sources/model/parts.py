@@ -106,12 +106,24 @@ class Fallback(abc.ABC):
     """A way to read an array through its format's own library, for what kernels cannot read."""
 
     library: str  # Its name, for messages.
+    rechunker: str  # The tool that rewrites such an array in other chunks, for advice.
     chunk_rows: int | None  # The rows that the library decodes together, if it is known.
     objects: tuple[Objects, ...]  # All that it reads from.
 
     @abc.abstractmethod
     def read(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
         """The values in each box, or why they cannot be read."""
+
+
+@dataclass(eq=False)
+class ChangedFallback(Fallback):
+    """A fallback that changes what another one reads."""
+
+    inner: Fallback
+
+    def __post_init__(self) -> None:
+        self.library, self.rechunker = self.inner.library, self.inner.rechunker
+        self.chunk_rows, self.objects = self.inner.chunk_rows, self.inner.objects
 
 
 @dataclass(frozen=True, eq=False)

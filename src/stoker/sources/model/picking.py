@@ -14,7 +14,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
 from stoker.sources.model.group_index import DecodedRows, GroupIndex, ReadBytes
-from stoker.sources.model.parts import ArrayPart, Box, Fallback, Part, RepeatedPart
+from stoker.sources.model.parts import ArrayPart, Box, ChangedFallback, Fallback, Part, RepeatedPart
 from stoker.sources.model.picked_chunks import Pick, picked_index
 
 # A fallback reads over what is left out, up to a gap of this size and so much at a time.
@@ -154,13 +154,12 @@ class _PickedArray(ArrayPart):
         return _excerpts(self.whole, self.picks)
 
 
-class _PickedFallback(Fallback):
+class _PickedFallback(ChangedFallback):
     """Reads the stored boxes around the picks, and takes them from those."""
 
     def __init__(self, inner: Fallback, whole: Part, picks: tuple[Pick, ...]) -> None:
-        self.library, self.chunk_rows, self.objects = inner.library, inner.chunk_rows, inner.objects
-        self._inner, self._rows, self._picks = inner, whole.shape[0], picks
-        self._itemsize = whole.dtype.itemsize
+        super().__init__(inner)
+        self._rows, self._picks, self._itemsize = whole.shape[0], picks, whole.dtype.itemsize
 
     def read(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
         wanted = [self._indices(box) for box in boxes]
@@ -170,7 +169,7 @@ class _PickedFallback(Fallback):
             for a, own in zip(wanted, pieces, strict=True)
             for b in own
         ]
-        found = self._inner.read(hulls)
+        found = self.inner.read(hulls)
         for indices, own in zip(wanted, pieces, strict=True):
             yield self._put_together(indices, own, found)
 

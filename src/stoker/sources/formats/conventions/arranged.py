@@ -12,7 +12,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.sources.formats.conventions.dtypes import Leaf, leaves
 from stoker.sources.formats.conventions.nodes import Rows, Variable
-from stoker.sources.model.parts import Box, Fallback, Part
+from stoker.sources.model.parts import Box, ChangedFallback, Fallback, Part
 
 
 class Arrangement(NamedTuple):
@@ -90,18 +90,7 @@ class ArrangedRows:
 
 
 @dataclass(eq=False)
-class Changed(Fallback):
-    """A fallback that changes what another one reads."""
-
-    inner: Fallback
-
-    def __post_init__(self) -> None:
-        inner = self.inner
-        self.library, self.chunk_rows, self.objects = inner.library, inner.chunk_rows, inner.objects
-
-
-@dataclass(eq=False)
-class _Arranged(Changed):
+class _Arranged(ChangedFallback):
     """Reads boxes of the arranged array. Here, axes are counted with that of the samples first."""
 
     stored_shape: tuple[int, ...]
@@ -146,7 +135,7 @@ class _Arranged(Changed):
 
 
 @dataclass(eq=False)
-class _Text(Changed):
+class _Text(ChangedFallback):
     """Reads text in its own encoding. With `joins`, the last axis holds each string's bytes."""
 
     encoding: str

@@ -61,7 +61,7 @@ class _InMemory(Fallback):
     """Gives boxes of values that have been read already."""
 
     values: Array
-    library, chunk_rows, objects = "", None, ()
+    library, rechunker, chunk_rows, objects = "", "", None, ()
 
     def read(self, boxes: Sequence[Box]) -> Iterator[Array | DataError]:
         return (self.values[box] for box in boxes)

@@ -31,7 +31,7 @@ _RUN_BYTES = 2 << 20
 class H5pyFallback(Fallback):
     """Reads boxes of one dataset through h5py. It keeps no file open, so the process may fork."""
 
-    library = "h5py"
+    library, rechunker = "h5py", "h5repack"
 
     objects: tuple[File | RemoteFile, ...]  # The dataset's own file, then those that it draws on.
     chunk_rows: int | None

@@ -142,7 +142,7 @@ class BoxReader:
 class ZarrFallback(Fallback):
     """Reads boxes of an array with its sample axis first."""
 
-    library = "zarr-python"
+    library, rechunker = "zarr-python", "rechunker"
 
     def __init__(self, chunks: Chunks, sample_axis: int | None, as_objects: bool) -> None:
         self.chunks, self.sample_axis = chunks, sample_axis

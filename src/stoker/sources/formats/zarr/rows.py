@@ -8,11 +8,10 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
-from stoker.sources.formats.conventions.arranged import Changed
 from stoker.sources.formats.conventions.dtypes import Leaf
 from stoker.sources.formats.conventions.sample_axis import checked_axis, sample_first
 from stoker.sources.formats.zarr.arrays import ZarrArray
-from stoker.sources.model.parts import Box, Fallback, Part, check_shape
+from stoker.sources.model.parts import Box, ChangedFallback, Fallback, Part, check_shape
 from stoker.sources.text import as_strings
 
 
@@ -49,7 +48,7 @@ class ZarrRows:
 
 
 @dataclass(eq=False)
-class _OneMember(Changed):
+class _OneMember(ChangedFallback):
     """Reads one member of an array of records. Its own axes follow the array's `rank`."""
 
     path: tuple[str, ...]
