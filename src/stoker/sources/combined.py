@@ -40,10 +40,10 @@ def concat(sources: Iterable[Source]) -> Source:
     views = _with_classes_as_categories([*map(view_of, listed)], listed)
     whole = concatenated(views)
     has_labels = any(x.dtype.kind in "iu" and not x.shape for x in whole.fields.values())
-    classes = _agreed(views, [x.classes for x in listed], "classes") if has_labels else None
+    classes = _common_classes(whole, views, listed) if has_labels else None
     source, assigned = StoredSource(whole, classes), [*map(assigned_categories, listed)]
     for name in dict.fromkeys(name for each in assigned for name in each):
-        tables = [each.get(name) for each in assigned]
+        tables = [x.get(name, y.categories.get(name)) for x, y in zip(assigned, views, strict=True)]
         source.categories[name] = _agreed(views, tables, f"categories of {name!r}")
     return source
 
@@ -68,6 +68,15 @@ def _with_classes_as_categories(views: list[View], sources: Sequence[Source]) ->
     if not any("label" in view.categories for view in views):
         return views
     return [named(view, source.classes) for view, source in zip(views, sources, strict=True)]
+
+
+def _common_classes(whole: View, views: Sequence[View], sources: Sequence[Source]) -> Any:
+    """Classes that are a field's categories are renumbered with those."""
+    classes = _agreed(views, [x.classes for x in sources], "classes")
+    for name, union in whole.categories.items() if classes is not None else ():
+        if any([*map(str, x.categories.get(name, ()))] == list(classes) for x in views):
+            return list(map(str, union))
+    return classes
 
 
 def _agreed(views: Sequence[View], names: Sequence[Any], what: str) -> Any:

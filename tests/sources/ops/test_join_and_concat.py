@@ -134,6 +134,37 @@ def test_a_concat_counts_codes_in_the_union_of_categories(tmp_path):
         stoker.concat([one, stoker.Arrays({"kind": np.zeros(2, "i1")})])
 
 
+def test_a_damaged_code_gets_no_name_from_another_source(tmp_path):
+    one = categorical(tmp_path / "one.h5", ["B"], [0, 1])
+    other = categorical(tmp_path / "other.h5", ["B", "T"], [1])
+    third = categorical(tmp_path / "third.h5", ["NK"], [0])
+    both = stoker.concat([third, stoker.concat([one, other])])
+    assert [both[k]["kind"] for k in (0, 1, 3)] == [0, 1, 2]
+    with pytest.raises(stoker.DataError, match=r"one\.h5, row 1, .* beyond the categories"):
+        both[2]
+
+
+def test_classes_and_assigned_names_stay_those_of_renumbered_codes(tmp_path):
+    cells = categorical(tmp_path / "a.h5", ["wasp", "ant"], [0, 1]).select({"label": "kind"})
+    folder = photos(tmp_path / "a", ["bee", "wasp"]).select("label")
+    both = stoker.concat([cells, folder])
+    assert [both.classes[x] for x in both.column("label")] == ["wasp", "ant", "bee", "wasp"]
+    renamed = categorical(tmp_path / "b.h5", ["ant", "wasp"], [0]).select({"label": "kind"})
+    renamed.categories["label"] = ["Ameise", "Wespe"]
+    with pytest.raises(stoker.DataError, match=r"categories of 'label' of .* differ"):
+        stoker.concat([cells, renamed])
+
+
+def test_the_labels_of_a_users_source_are_not_taken_for_renumbered(tmp_path):
+    cells = categorical(tmp_path / "a.h5", ["B", "T"], [0, 1]).select({"label": "kind"})
+    own = OwnSource({"label": np.array([0, 1], "i1")})
+    own.classes = ["T", "B"]
+    with pytest.raises(stoker.DataError, match="cannot be renumbered"):
+        stoker.concat([cells, own])
+    both = stoker.concat([own, cells])
+    assert [both.classes[x] for x in both.column("label")] == ["T", "B", "B", "T"]
+
+
 def photos(root, classes):
     for level, name in enumerate(classes):
         (root / name).mkdir(parents=True)

@@ -181,6 +181,11 @@ class StoredMember(NamedTuple):
     packing: Packing | None = None
     faults: KnownFaults | None = None
 
+    def with_code_count(self, count: int) -> "StoredMember":
+        """For codes that join a larger table. A count that is known already is the file's own."""
+        packing = self.packing or Packing(self.dtype.newbyteorder("="))
+        return self._replace(packing=packing._replace(code_count=packing.code_count or count))
+
 
 class Sparse(NamedTuple):
     """What makes a member's ragged rows dense: each value goes to the place that its index names.

@@ -38,6 +38,9 @@ class Packing(NamedTuple):
     rescale: tuple[int, int, int] = (1, 0, 1)
     # Those of the real value before it is rescaled, if it is a time. No kernel uses them.
     time_units: TimeUnits | None = None
+    # If not 0, stored codes from this on are damaged. Their file has no name for them, and the
+    # common table would give them one.
+    code_count: int = 0
 
     @property
     def is_scaled(self) -> bool:
@@ -48,9 +51,13 @@ class Packing(NamedTuple):
         return bool(self.fills) or self.valid != (-math.inf, math.inf)
 
     @property
+    def recodes(self) -> bool:
+        return bool(self.codes or self.code_count)
+
+    @property
     def translates(self) -> bool:
         """Whether it brings codes or times into line with those of other files."""
-        return bool(self.codes) or self.rescale != (1, 0, 1)
+        return self.recodes or self.rescale != (1, 0, 1)
 
     def is_missing(self, stored: Array) -> Array:
         low, high = self.valid

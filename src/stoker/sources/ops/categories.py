@@ -8,6 +8,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.sources.model.columns import Member, StoredMember
+from stoker.sources.model.computed import ComputedPart
 from stoker.sources.model.packing import Packing
 from stoker.sources.model.view import View
 
@@ -26,6 +27,14 @@ def with_common_categories(views: Sequence[View], name: str) -> list[View]:
                 f"only numbers in {view.table.labels[0]}"
             )
     union = tuple(dict.fromkeys(x for own in tables for table in own for x in table or ()))
+    for view, layout in zip(views, layouts, strict=True):
+        for member in filter(_bypasses_kernels, layout.members):
+            if member.categories != union[: len(member.categories or ())]:
+                raise DataError(
+                    f"field {name!r} has other categories in {view.table.labels[0]} than in "
+                    f"{views[0].table.labels[0]}, and codes that lie in lists, or that a source of "
+                    "your own gives, cannot be renumbered"
+                )
     dtype = np.result_type(np.min_scalar_type(-len(union)), *(x.dtype for x in layouts))
     return [
         replace(
@@ -41,6 +50,12 @@ def with_common_categories(views: Sequence[View], name: str) -> list[View]:
     ]
 
 
+def _bypasses_kernels(member: Member) -> bool:
+    """Whether Python gives any of its values, and so applies no packing."""
+    column = member.column
+    return column.is_variable or any(isinstance(x, ComputedPart) for x in column.alike.examples)
+
+
 def _recoded(member: Member, union: tuple[Hashable, ...], dtype: np.dtype[Any]) -> Member:
     places = {category: code for code, category in enumerate(union)}
     new = {code: places[category] for code, category in enumerate(member.categories or ())}
@@ -49,7 +64,8 @@ def _recoded(member: Member, union: tuple[Hashable, ...], dtype: np.dtype[Any]) 
         packing = as_stored.packing or Packing(dtype)
         codes = new | {stored: new.get(old, old) for stored, old in packing.codes}
         pairs = tuple(sorted(pair for pair in codes.items() if pair[0] != pair[1]))
-        return as_stored._replace(packing=packing._replace(dtype=dtype, codes=pairs))
+        as_stored = as_stored._replace(packing=packing._replace(dtype=dtype, codes=pairs))
+        return as_stored.with_code_count(len(new)) if len(new) < len(union) else as_stored
 
     kinds = {as_stored: recoded(as_stored) for as_stored in set(member.stored)}
     stored = tuple(kinds[as_stored] for as_stored in member.stored)

@@ -19,7 +19,7 @@ _FAST_FILLS = 4
 # Where each parameter is. The unpacker has these four, and then its fills.
 _SCALE, _OFFSET, _LOW, _HIGH = range(4)
 # The translator has these too. Its fills are followed by the (stored, new) pairs of codes.
-_FACTOR, _SHIFT, _DIVISOR, _FILL_COUNT, _CODE_COUNT, _FILLS = range(4, 10)
+_FACTOR, _SHIFT, _DIVISOR, _FILL_COUNT, _CODE_COUNT, _PAIR_COUNT, _FILLS = range(4, 11)
 
 
 def converter_for(
@@ -29,7 +29,8 @@ def converter_for(
     stored, target = str(number_code(as_stored.dtype)), str(number_code(dtype))
     swapped, packing = not as_stored.dtype.isnative, as_stored.packing
     if packing and not unpack:
-        packing = Packing(packing.dtype, codes=packing.codes) if packing.codes else None
+        recoding = Packing(packing.dtype, codes=packing.codes, code_count=packing.code_count)
+        packing = recoding if recoding.recodes else None
     if packing and is_float(dtype):
         return _to_floats(packing, stored, target, swapped)
     if packing and packing.translates:
@@ -54,7 +55,7 @@ def _to_floats(packing: Packing, stored: str, target: str, swapped: bool) -> tup
 
 
 def _parameters(packing: Packing, dtype: type) -> Array:
-    counts = (len(packing.fills), len(packing.codes))
+    counts = (len(packing.fills), packing.code_count, len(packing.codes))
     head = (packing.scale, packing.offset, *packing.valid, *packing.rescale, *counts)
     numbers = [*head, *packing.fills, *(code for pair in packing.codes for code in pair)]
     if dtype is np.int64:  # The largest unsigned fills wrap, as they do when they are loaded.
@@ -130,10 +131,10 @@ def _translator(stored: str, arithmetic: str, result: str, swapped: bool, checke
     def translate_line(
         target: Bytes, target_step: int, source: Bytes, source_step: int, count: int, at: int
     ) -> int:
-        """Returns how many 64-bit integers a float could not hold exactly, if `checked`."""
+        """Returns how many integers were inexact, if `checked`, or else minus the damaged codes."""
         packing = pointer(at, number)
         first_code = _FILLS + int(packing[_FILL_COUNT])
-        inexact = 0
+        faults = 0
         for i in range(count):
             to, origin = i * target_step, i * source_step
             value = _load_as(load, source, origin)
@@ -143,16 +144,18 @@ def _translator(stored: str, arithmetic: str, result: str, swapped: bool, checke
             if missing:
                 _store(store, target, to, value if in_integers else number(np.nan))
             elif checked:
-                inexact += _move(move, target, to, source, origin)
+                faults += _move(move, target, to, source, origin)
+            elif 0 < packing[_CODE_COUNT] <= value:
+                faults -= 1
             else:
-                value = _recoded(value, packing, first_code, int(packing[_CODE_COUNT]))
+                value = _recoded(value, packing, first_code, int(packing[_PAIR_COUNT]))
                 value = number(real(value) * real(packing[_SCALE]) + real(packing[_OFFSET]))
                 value = value * packing[_FACTOR] + packing[_SHIFT]
                 if in_integers:
                     _store(store, target, to, number(value // packing[_DIVISOR]))
                 else:
                     _store(store, target, to, number(value / packing[_DIVISOR]))
-        return inexact
+        return faults
 
     return Kernel(translate_line)
 

@@ -25,6 +25,7 @@ from stoker.sources.model.layouts import FieldLayout, RowCopy
 from stoker.sources.reading.converters import converter_for
 from stoker.sources.reading.load import report_fault, rows_of_sample
 from stoker.sources.reading.structs import (
+    BAD_CODE,
     BOX_AXIS,
     BOX_WORDS,
     FAULT,
@@ -115,7 +116,7 @@ def describe_stored(member: Member, dtype: np.dtype[Any]) -> Record:
 def _copy_piece(
     read: Any, sample: int, copy: Any, region: Any, row: int, length: int, target: int, box: int
 ) -> int:
-    """Copy the `length` rows that lie in one region. Returns how many values were inexact."""
+    """Copy the `length` rows that lie in one region. Returns what the converter does, or 0."""
     rank, row_stride = copy.rank, record(region.axes, REGION_AXIS).stride
     stored = nth_record(copy.stored, STORED, region.part)
     source = region.address + stored.offset + (row - region.first_row) * row_stride
@@ -191,8 +192,10 @@ def copy_run(
             if copy.pad:
                 places = (address_of(read), address_of(copy), address_of(region))
                 call(copy.pad, (*places, length, target, np.int64(is_blank)))
-            if not is_blank and _copy_piece(read, sample, copy, region, row, length, target, box):
-                report_fault(read, sample, INEXACT, region)
+            if not is_blank:
+                faults = _copy_piece(read, sample, copy, region, row, length, target, box)
+                if faults:
+                    report_fault(read, sample, INEXACT if faults > 0 else BAD_CODE, region)
             row += length
             target += length * record(copy.axes, TARGET_AXIS).stride
         region = nth_record(address_of(region), REGION, 1)

@@ -25,6 +25,7 @@ from stoker.sources.reading.reader import LoadedBlock, PendingRead, Request, own
 from stoker.sources.reading.routes import Route
 from stoker.sources.reading.span_reader import BufferChoice, SpanReader
 from stoker.sources.reading.structs import (
+    BAD_CODE,
     BAD_INDEX,
     FALLBACK_FAILED,
     FAULT,
@@ -36,6 +37,7 @@ from stoker.sources.reading.structs import (
 _CAUSES = {
     WRONG_SIZE: "the chunk is damaged: it decodes to the wrong size",
     INEXACT: "an integer is too large to be stacked with floats exactly",
+    BAD_CODE: "its code is beyond the categories of its file",
     BAD_INDEX: "the sparse row has an index that is out of range",
 }
 

@@ -90,6 +90,6 @@ BOX_WORDS = (MAX_AXES + 1) * BOX_AXIS.itemsize // 8
 
 # States of loads and regions. A negative state is a failure: a codec's, a read's or one of these.
 PENDING, RUNNING, READY = 0, 1, 2
-WRONG_SIZE, INEXACT, FALLBACK_FAILED, BAD_INDEX = -201, -202, -203, -204
+WRONG_SIZE, INEXACT, FALLBACK_FAILED, BAD_INDEX, BAD_CODE = -201, -202, -203, -204, -205
 # What a claim holds while no rank is working on it.
 FREE, DONE = 0, -1

@@ -116,6 +116,17 @@ def test_categoricals_come_in_the_union_of_all_categories(anywhere, most):
     assert_rows(source, "y", np.concatenate([x.set_categories(names).codes for x in expected]))
 
 
+@pytest.mark.parametrize("decode", [False, True])
+def test_a_damaged_code_gets_no_name_from_another_file(local, decode):
+    files = [categorical("y", ["B", "T"], [0, 2, -1]), categorical("y", ["NK", "B"], [2, 0, 1])]
+    source = local.of(files, "y", decode=decode)
+    assert source.categories["y"] == ["B", "T", "NK"]
+    assert [source[k]["y"] for k in (0, 2, 4, 5)] == [0, -1, 2, 0]
+    for sample, place in ((1, r"a\.\w+, row 1"), (3, r"b\.\w+, row 0")):
+        with pytest.raises(stoker.DataError, match=f"{place}, field 'y': its code is beyond"):
+            source[sample]
+
+
 def test_old_and_new_categoricals_are_joined(tmp_path):
     with h5py.File(tmp_path / "a.h5ad", "w") as file:
         file["obs/y"], file["obs/__categories/y"] = np.int8([0, 1]), ["B", "T"]

@@ -139,6 +139,27 @@ def test_hugging_faces_features(tmp_path):
         np.testing.assert_array_equal(batch["mask"], expected[:, :1])
 
 
+def test_lists_of_labels_with_other_names_are_not_concatenated(tmp_path):
+    def tagged(stem, names):
+        features = {"tags": {"feature": {"_type": "ClassLabel", "names": names}}}
+        return stoker.Parquet(write(tmp_path / stem, {"tags": [[0], [1, 0]]}, features))
+
+    one = tagged("a", ["O", "PER"])
+    both = stoker.concat([one, tagged("b", ["O", "PER", "LOC"])])
+    assert both.categories["tags"] == ["O", "PER", "LOC"] and both[3]["tags"].tolist() == [1, 0]
+    with pytest.raises(stoker.DataError, match=r"other categories in .*c than in .*a, "):
+        stoker.concat([one, tagged("c", ["PER", "O"])])
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_sparks_times_do_not_wrap_around(tmp_path, store_schema):
+    times = np.array(["0001-01-01", "2024-02-29T12:00:00.000001", "9999-12-31"], "M8[us]")
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": store_schema}
+    path = write(tmp_path / "a", {"t": times}, **options)
+    assert pq.read_metadata(path).schema.column(0).physical_type == "INT96"
+    np.testing.assert_array_equal(stoker.Parquet(path).column("t"), times, strict=True)
+
+
 def test_images_are_told_from_sound_without_hugging_faces_notes(tmp_path):
     pixels = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
     image, audio = ([{"bytes": x, "path": "a"}] for x in (png(pixels), b"RIFF....WAVE"))

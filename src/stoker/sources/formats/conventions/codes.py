@@ -77,8 +77,13 @@ class CommonCodes:
         if table:
             self._tables.setdefault(tuple(table.items()), (label, []))[1].append(number)
 
-    def apply(self, by_part: list[StoredMember], decode: bool) -> tuple[list[StoredMember], str]:
-        """The field in each part with its codes renumbered, and what the user must know of that."""
+    def apply(
+        self, by_part: list[StoredMember], decode: bool, are_categories: bool
+    ) -> tuple[list[StoredMember], str]:
+        """The field in each part with its codes renumbered, and what the user must know of that.
+
+        Unlike enums and flags, categories name all the codes that a sound file has.
+        """
         if len(self._tables) < 2:
             self.names = dict(next(iter(self._tables), ()))
             return by_part, ""
@@ -101,6 +106,9 @@ class CommonCodes:
             for number in numbers if pairs else ():
                 by_part[number] = _recoded(by_part[number], tuple(pairs), decode)
                 changed = changed or label
+        for table, (_, numbers) in self._tables.items() if are_categories else ():
+            for number in numbers if len(table) < len(names) else ():
+                by_part[number] = by_part[number].with_code_count(len(table))
         if not changed:
             return by_part, ""
         listed = [f"{code}: {names[code]!r}" for code in sorted(names)[:_NAMES_LISTED]]

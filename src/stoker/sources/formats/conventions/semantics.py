@@ -131,7 +131,11 @@ class FieldSemantics:
         state = self._fields[field.name]
         if problem := state.units.lacking(len(by_part)):
             self._doubt(field.name, "units", f"field {field.name!r} {problem}")
-        by_part, renumbered = state.codes.apply(state.units.apply(by_part), self._decode)
+        by_part, are_categories = (
+            state.units.apply(by_part),
+            False not in state.first_by_categorical,
+        )
+        by_part, renumbered = state.codes.apply(by_part, self._decode, are_categories)
         if renumbered and not state.is_named_categorical:
             self._doubt(field.name, "codes", f"field {field.name!r} {renumbered}")
         return tuple(by_part)
