@@ -1,4 +1,4 @@
-"""The manual's code runs, and its links lead somewhere."""
+"""The manual's code runs. `make docs` checks its links."""
 
 import re
 import runpy
@@ -94,22 +94,6 @@ def test_the_table_of_recipes_lists_them_all():
 def test_a_recipe_has_ten_lines_or_fewer(title):
     lines = RECIPES[title].splitlines()
     assert len(lines) <= 10 and max(map(len, lines)) <= 100 and ";" not in RECIPES[title]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
-
-
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [x.name for x in ROOT.glob("docs/*.md") if f"(docs/{x.name})" not in readme] == []
 
 
 def test_the_readmes_example_runs_on_real_files(tmp_path, monkeypatch):
