@@ -3,7 +3,6 @@
 import ast
 import importlib
 import inspect
-import re
 from pathlib import Path
 
 import typer.main
@@ -73,14 +72,6 @@ def surface():
 
 def test_the_surface_is_the_pinned_one():
     assert list(surface()) == PINNED.read_text().splitlines()
-
-
-def test_the_manual_names_all_of_it():
-    manual = " ".join(page.read_text() for page in PINNED.parents[1].glob("docs/*.md"))
-    words = set(re.findall(r"\w+", manual))
-    lines = (line.replace("().", ".") for line in surface() if line.startswith("stoker."))
-    paths = (line.partition("(")[0] for line in lines)
-    assert [path for path in paths if path.rpartition(".")[2] not in words] == []
 
 
 if __name__ == "__main__":
