@@ -43,7 +43,7 @@ _LEAST_USER_BLOCK = 512
 
 
 def looks_like_hdf5_name(path: Location) -> bool:
-    return _has_suffix(path)
+    return path.suffix.lower() in _SUFFIXES
 
 
 def is_hdf5(path: Location) -> bool:
@@ -93,10 +93,6 @@ def _for_each(work: Callable[[Location], Result], paths: Sequence[Location]) -> 
     return [next(answers) if isinstance(x, Url) else work(x) for x in paths]
 
 
-def _has_suffix(path: Location) -> bool:
-    return path.suffix.lower() in _SUFFIXES
-
-
 def _plain_name(given: PathOrUrl | Url) -> str:
     """That of a local file that is named like HDF5 and in its simplest form, or else ""."""
     name = "" if isinstance(given, Url) else os.fspath(given)
@@ -121,12 +117,12 @@ def _expand(path: Location, storage: Storage) -> list[FileName]:
                 return _names(files)
             _refuse_zarr(found[0])
             raise DataError(f"no file matches {path}")
-        if isinstance(path, Url) and _has_suffix(path):  # Asking would cost a round trip.
+        if isinstance(path, Url) and looks_like_hdf5_name(path):  # Asking would cost a round trip.
             return [path]
         if not path.is_file() and path.is_dir():
             return _list_folder(path)
         size = path.file().size if isinstance(path, Url) else status_of(path).st_size
-        if _has_suffix(path) or is_hdf5(path):
+        if looks_like_hdf5_name(path) or is_hdf5(path):
             return _names([path])
         if path.is_file() and other_format(path):
             raise not_hdf5(path)
@@ -165,8 +161,11 @@ def _local_files(folder: Path) -> Sequence[FileName]:
 
 def _remote_files(folder: Url) -> Sequence[FileName]:
     visible = [x for x in folder.iterdir() if not x.name.startswith(".") and x.is_file()]
-    others = [x for x in visible if not _has_suffix(x)]
-    files = [*filter(_has_suffix, visible), *itertools.compress(others, _for_each(is_hdf5, others))]
+    others = [x for x in visible if not looks_like_hdf5_name(x)]
+    files = [
+        *filter(looks_like_hdf5_name, visible),
+        *itertools.compress(others, _for_each(is_hdf5, others)),
+    ]
     return natsorted(files, key=str)
 
 
