@@ -101,7 +101,8 @@ def main(folder):
     camera = volume.read_views(views)[0].camera
     new = volume.View("new", camera, photograph(camera, newcomer=True))
     with volume.Tracer(volume.Scene.open(scene)) as tracer:
-        expected, depth, change = tracer.render(camera), tracer.depth(camera), tracer.change(new)
+        expected, depth = tracer.render(camera), tracer.depth(camera)
+        change = tracer.change(new, forgive_edges=True)
         solid = tracer.pre_vis(new).vis < 0.5
     nearness = solid * np.interp(depth, [depth[solid].min(), depth[solid].max()], [1, 0.15])
     panels = np.hstack([new.image, expected, nearness, change])

@@ -48,7 +48,8 @@ def test_a_pasted_patch_is_found(temple, greys):
     patch[45:75, 60:110] = True
     pasted = np.random.default_rng(0).uniform(*greys, patch.shape)
     for view in held_out:
-        score = tracer.change(volume.View("new", view.camera, np.where(patch, pasted, view.image)))
+        new = volume.View("new", view.camera, np.where(patch, pasted, view.image))
+        score = tracer.change(new, forgive_edges=True)
         others = np.sort(score[~patch])
         ranks = [np.searchsorted(others, score[patch], side) for side in ("left", "right")]
         assert np.mean(ranks) / len(others) >= 0.9  # The area under the ROC curve.
@@ -59,4 +60,4 @@ def test_the_outlines_in_an_unchanged_photograph_stay_dark(temple):
     for view in held_out:
         outline = np.hypot(*np.gradient(view.image)) > 0.1
         assert outline.sum() > 300
-        assert np.mean(tracer.change(view)[outline] > 0.5) < 0.05
+        assert np.mean(tracer.change(view, forgive_edges=True)[outline] > 0.5) < 0.05

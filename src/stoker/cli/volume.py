@@ -243,7 +243,7 @@ def change(
     with _tracer(scene, devices, memory, background) as tracer:
         if _has_gains(scene):
             judged = Exposure.of(judged, tracer).undone(judged)
-        write_picture(output, [tracer.change(judged)])
+        write_picture(output, [tracer.change(judged, forgive_edges=True)])
 
 
 @app.command()

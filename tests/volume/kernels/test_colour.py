@@ -27,7 +27,7 @@ def test_images_and_update(any_device, tmp_path, layout, bits):
         close(tracer.render(CAMERA), reference.render(0.5))
         judged = (VIEW.image[..., 0] >= 0) & (reference.passes.reshape(11, 14) <= 0.2)
         score = surprise(reference.explain(VIEW.image), VIEW.image, reference.render(0.5))
-        close(tracer.change(VIEW), judged * score, within=1e-4)
+        close(tracer.change(VIEW, forgive_edges=True), judged * score, within=1e-4)
         close(tracer.pre_vis(VIEW).pre, reference.pre_vis(VIEW.image)[0], within=1e-4)
         tracer.update(VIEW)
     scene.save(tmp_path / "after")

@@ -40,6 +40,8 @@ def test_images(any_device, tmp_path, layout, where):
         judged = (view.image >= 0) & (reference.passes.reshape(mean.shape) <= 0.2)
         score = judged * surprise(reference.explain(view.image), view.image, expected)
         sureness = reference.explain(expected)
+        close(tracer.change(view, forgive_edges=True), score, within=1e-5)
+        score = judged / (1 + reference.explain(view.image))
         close(tracer.change(view), score, within=1e-5)
         close(tracer.change(view, weighted=True), score * sureness / (1 + sureness), within=1e-5)
 

@@ -134,22 +134,25 @@ class Tracer:
         variance: Array = (square - mean**2).clip(min=0)
         return variance.astype(np.float32)
 
-    def change(self, view: View, *, weighted: bool = False) -> Array:
+    def change(self, view: View, *, weighted: bool = False, forgive_edges: bool = False) -> Array:
         """For each pixel of a photograph, from 0 to 1, how surprising it is.
 
-        The score is 1 / (1 + p), where p is the density of the pixel's value. On an edge, any value
-        between those of its neighbours counts as likely, and neighbours share their scores. A
-        masked pixel gets 0; with a `"uniform"` background, so does one whose ray passes through by
-        more than a fifth.
+        The score is 1 / (1 + p), where p is the density of the pixel's value. A masked pixel gets
+        0; with a `"uniform"` background, so does one whose ray passes through by more than a fifth.
 
         Args:
             view: The photograph, in colour if the scene is.
             weighted: Whether to lower the score where the scene is unsure of its own picture.
+            forgive_edges: Whether, on an edge, any value between those of its neighbours counts
+                as likely, and neighbours share their scores. Outlines then seldom look new.
         """
         self._require_view(view)
-        expected = self.render(view.camera)
+        photo, expected = self._photo(view), self.render(view.camera)
         density, vis = self._explain(view)
-        score = change.score(density, self._photo(view), expected)
+        if forgive_edges:
+            score = change.score(density, photo, expected)
+        else:
+            score = ~is_masked(photo) / (1 + density)
         if weighted:
             sure = View(view.name, view.camera, expected, colour=self._scene.colour)
             confidence, _ = self._explain(sure)
