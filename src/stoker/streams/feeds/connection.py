@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stoker.errors import ConfigError, DataError, StokerError, install_hint
+from stoker.errors import ConfigError, DataError, StokerError, import_extra, install_hint
 from stoker.streams.extras import library
 
 # Without these, a peer that vanishes without a word is noticed only after hours.
@@ -26,7 +26,8 @@ class Database:
     """A SQL database, which opens connections and turns their errors into Stoker's."""
 
     def __init__(self, address: str | os.PathLike[str]) -> None:
-        sqlalchemy = library("sqlalchemy")
+        extra = "postgres" if str(address).startswith("postgres") else "streams"
+        sqlalchemy = import_extra("sqlalchemy", extra)
         url = _parse_url(address)
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self._secrets = [url.password]

@@ -61,7 +61,7 @@ class Network:
         Raises:
             ConfigError: The model has a node that cannot run in textures. The message names it.
         """
-        device, model = parse_device(device), OnnxModel(path)
+        model, device = OnnxModel(path), parse_device(device)
         normalisation = inputs.parse_normalisation(mean, std, model.input_shape)
         images = iter(inputs.listed(calibrate))
         first = next(images, None)
