@@ -18,7 +18,7 @@ UNCHECKED_TESTS := tests/loader/test_interrupts.py tests/loader/distributed test
 # Tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-gpu stress lint docs bench speed peers
+.PHONY: demo test test-products test-processes test-servers test-checked test-simulated-cuda test-oclgrind test-torchvision test-versions test-released test-install test-gpu stress lint docs bench speed peers
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks.demo $(if $(DATA),"$$DATA")
@@ -63,6 +63,13 @@ test-versions: .venv/installed-dev
 
 wheel-%:
 	.ci/test-wheel $*
+
+test-released: .venv/installed-dev
+	$(BIN)/pytest -q -rs tests/promises/released
+
+# One process, so that all its tests share one environment's kernels.
+test-install: .venv/installed-dev build/torchvision/installed
+	$(BIN)/pytest -q -rs tests/promises/install
 
 # For a machine with an NVIDIA GPU. It installs nothing: PYTHON needs CuPy, PyTorch and the test tools.
 # The benchmarks run even if a test fails, or cannot be imported for want of some other extra.
