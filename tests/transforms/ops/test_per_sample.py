@@ -89,6 +89,33 @@ def test_a_damaged_file_is_masked_and_never_reaches_the_function():
     assert_array_equal(batch["x"], [DECODED[0][:, 5, 5], [0, 0, 0], DECODED[1][:, 5, 5]])
 
 
+@pytest.mark.parametrize("damaged", [0, 1, 2, 3])
+def test_inside_random_apply_a_damaged_file_spoils_no_other_sample(damaged):
+    def batch_of(files):
+        # A flip cannot skip samples itself, so the chosen ones are gathered for both steps.
+        some = T.RandomApply([T.PerSample(np.invert), T.RandomFlip(0)])
+        steps = [T.Decode(), T.CenterCrop(8), some]
+        source = stoker.Arrays({"x": objects(files)})
+        return next(iter(stoker.Loader(source, 15, transform={"x": steps}, on_error="mask")))
+
+    files, is_sound = FILES * 3, np.arange(15) != damaged
+    expected = batch_of(files)["x"] * is_sound[:, None, None, None]
+    files[damaged] = b"junk"
+    batch = batch_of(files)
+    assert_array_equal(batch["_valid"], is_sound)
+    assert_array_equal(batch["x"], expected)
+
+
+def test_inside_random_apply_an_error_names_its_own_sample():
+    steps = T.RandomApply([T.RandomResize(5, 30), T.RandomCrop((6, 8))])
+    source, messages = stoker.Arrays({"x": samples((3, 6, 8), "u1", 200)}), []
+    for size in (1, 200):
+        with pytest.raises(stoker.ConfigError, match="smaller than RandomCrop") as caught:
+            list(stoker.Loader(source, size, transform={"x": steps}))
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+
+
 def test_torch_draws_follow_the_sample_and_leave_the_global_generator_alone():
     def draw(x):
         beta = torch.distributions.Beta(1.0, 2.0).sample()

@@ -43,7 +43,8 @@ class ConditionalStage(Stage):
     def add_to(self, program: Program, work: Work) -> None:
         chosen = self._gate.chooses(work.keys[: work.count])
         self._copy.add_to(program, _pick_samples(program, work, np.flatnonzero(~chosen)))
-        picked = _pick_samples(program, work, np.flatnonzero(chosen))
+        picks = np.flatnonzero(chosen)
+        picked = _pick_samples(program, work, picks)
         if not picked.count:
             return
         fields = [stage.output for stage in self._stages[:-1]]
@@ -52,6 +53,7 @@ class ConditionalStage(Stage):
         sources, targets = [picked.source, *between], [*between, picked.target]
         for stage, source, target in zip(self._stages, sources, targets, strict=True):
             stage.add_to(program, replace(picked, source=source, target=target))
+        work.faults |= {int(picks[index]): error for index, error in picked.faults.items()}
 
     def runs_on(self, device: ComputeDevice) -> bool:
         return all(stage.runs_on(device) for stage in self._stages)
@@ -61,13 +63,20 @@ class ConditionalStage(Stage):
 
 
 def _pick_samples(program: Program, work: Work, picks: Array) -> Work:
-    """Offsets are picked by a kernel, because one that is still queued may be what finds them."""
+    """A work of only these samples, numbered anew. It has nothing else that goes by their numbers.
+
+    Offsets are picked by a kernel, because one that is still queued may be what finds them.
+    """
     source, target = (
         SampleAddresses(rows.base, np.empty_like(picks)) for rows in (work.source, work.target)
     )
     for picked, whole in [(source, work.source), (target, work.target)]:
         program.add(Meter.TRANSFORM, _take, picked.offsets, whole.offsets, picks, len(picks))
-    return replace(work, count=len(picks), keys=work.keys[picks], source=source, target=target)
+    part = Work(len(picks), work.keys[picks], source, target, stopping=work.stopping)
+    part.image_memory = work.image_memory
+    if work.faults:
+        part.faults = {k: work.faults[x] for k, x in enumerate(picks.tolist()) if x in work.faults}
+    return part
 
 
 @Kernel
