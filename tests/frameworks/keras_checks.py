@@ -181,6 +181,12 @@ def test_evaluate_and_predict_see_each_sample_once(last):
     assert model.evaluate(data, verbose=0)[0] == pytest.approx(np.mean(2**IDS - IDS))
 
 
+def test_padding_is_cut_off_wherever_a_step_has_moved_it(model):
+    reverse = stoker.transforms.MapBatch(lambda batch: {k: x[::-1] for k, x in batch.items()})
+    data = stoker.Loader(SOURCE, 4, last="pad", transform=[reverse]).as_keras()
+    assert sorted(model.predict(data, verbose=0).ravel()) == list(range(COUNT))
+
+
 def test_padding_that_is_kept_weighs_nothing(model):
     data = stoker.Loader(SOURCE, 2, last="pad", shard=(0, 2)).as_keras()
     assert model.evaluate(data, verbose=0)[0] == pytest.approx(np.sum((2**IDS - IDS)[::2]) / 6)

@@ -136,8 +136,8 @@ class KerasBatches(keras.utils.PyDataset):  # type: ignore[misc]
         if self._trims:
             valid = batch.pop(VALID)
             if not self._batches:
-                real = int(valid.sum())
-                batch = {name: values[:real] for name, values in batch.items()}
+                real = np.flatnonzero(valid.tolist())  # A step may have moved the padding.
+                batch = {name: values[real] for name, values in batch.items()}
         if convert := self._convert:
             batch = {k: convert(k, x) if type(x) is np.ndarray else x for k, x in batch.items()}
         self._pack = self._pack or packer(list(batch), *self._names, self._options.as_tuple)
