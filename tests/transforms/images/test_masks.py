@@ -8,6 +8,7 @@ import stoker
 from stoker import transforms as T
 from stoker.fields import Field
 from tests.codecs.images.support import encode, epoch
+from tests.transforms.ragged.support import objects
 from tests.transforms.support import plan, samples
 
 INSIDE = np.kron(samples((3, 4), bool, 8), np.ones((12, 12), bool))
@@ -135,3 +136,17 @@ def test_a_transform_of_values_warns_of_an_unmarked_mask(name, channels, transfo
     fields = {"image": np.zeros((2, 3, 8, 8), "u1"), name: np.zeros((2, channels, 8, 8), "u1")}
     with pytest.warns(stoker.StokerWarning, match=f"change its values.*Mask..{name}"):
         stoker.Loader(stoker.Arrays(fields), 2, transform={("image", name): [transform]})
+
+
+@pytest.mark.parametrize("last", [T.Resize((4, 4)), T.CenterCrop(4)])
+def test_later_work_on_varying_sizes_does_not_hide_a_mask_of_another_size(last):
+    images = objects([np.ones((1, 8 + k, 9), "u1") for k in range(4)])
+    masks = objects([np.ones((1, 8 + k + (k == 2), 9), "u1") for k in range(4)])
+    steps = [T.RandomCrop(6), T.RandomResize(4, 8), T.PerSample(np.copy), last]
+    loader = stoker.Loader(
+        stoker.Arrays({"image": images, "mask": masks}),
+        4,
+        transform={("image", T.Mask("mask")): steps},
+        on_error="mask",
+    )
+    assert next(iter(loader))["_valid"].tolist() == [True, True, False, True]

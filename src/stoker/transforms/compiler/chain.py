@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,13 @@ _LONGEST_MOVED_AXIS = 2**31 - 1
 
 # Gives small real batches of the field, from place after place, after the stages so far.
 Probe = Callable[[list[Stage]], Iterator[Array]]
+
+
+class SharedCrop(NamedTuple):
+    """A crop that fields share while the sizes of some vary, so that each sample needs a check."""
+
+    sides: dict[str, tuple[int, ...]]  # Each field's (height, width) before it. Some are VARIES.
+    numbers: dict[str, int]  # For those that vary, its place among their `shared_crops`.
 
 
 class Chain:
@@ -76,8 +83,8 @@ class Chain:
         # What transforms leave for `build_chains` and the loader. Sizes may be VARIES.
         # The range of each random draw. Fields that share their draws must agree on these.
         self.draw_ranges: list[tuple[int, int]] = []
-        # If other fields share a crop of `varying` images: each one's (height, width) before it.
-        self.cropped_with: dict[str, tuple[int, ...]] = {}
+        # The crops of `varying` images that other fields share.
+        self.shared_crops: list[SharedCrop] = []
         # If PadTo pads the field: one sample's lengths before that.
         self.unpadded: Array | None = None
 
@@ -179,6 +186,8 @@ class Chain:
             self._fusion = Fusion.identity(self.field)
         if crops := any(op.kind in CROPS for op in ops):
             self.draw_ranges.append((VARIES, VARIES))
+        if crops and len(self.shared_shapes) > 1:
+            self.varying.stored = self.varying.stored._replace(shared_crop=len(self.shared_crops))
         if size and self.conditions:
             self.varying.end_pass(self._fusion)
             self._fusion = Fusion.identity(self.field)

@@ -8,7 +8,7 @@ from stoker.codecs.images import Encoding
 from stoker.errors import ConfigError, warn
 from stoker.fields import VARIES, Array, Field
 from stoker.transforms.batch.stage import BatchTransform
-from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.chain import Chain, SharedCrop
 from stoker.transforms.compiler.described import brief
 from stoker.transforms.compiler.following import Following
 from stoker.transforms.compiler.foreign import is_from_torchvision
@@ -126,8 +126,10 @@ def _extend_all(chains: list[Chain], transform: Transform, salt: int) -> None:
             draws.add(tuple(chain.draw_ranges[known:]))
         elif (VARIES, VARIES) in chain.draw_ranges[known:]:
             cropped.append(chain)
+    sides = {name: shape[-2:] for name, shape in shapes.items()}
+    crop = SharedCrop(sides, {chain.name: len(chain.shared_crops) for chain in cropped})
     for chain in cropped if len(chains) > 1 else ():
-        chain.cropped_with = {name: shape[-2:] for name, shape in shapes.items()}
+        chain.shared_crops.append(crop)
     if len(draws) > 1:
         raise ConfigError(f"{transform!r} cannot share its draws among fields of shapes {shapes}")
 

@@ -1,13 +1,13 @@
 """The stages of all fields, with the sizes that their transforms report on the way."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker.errors import ConfigError, DataError
 from stoker.fields import VARIES, Array, Field
-from stoker.transforms.compiler.chain import Chain
+from stoker.transforms.compiler.chain import Chain, SharedCrop
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.compiler.uses import size_field
 from stoker.transforms.targets.scene import Turn
@@ -19,17 +19,16 @@ class FieldPlan(NamedTuple):
     by_field: dict[str, list[Stage]]
     # For each field that PadTo pads, one sample's lengths before that. Stages fill in VARIES.
     unpadded: dict[str, Array]
-    # Fields that share a crop, with each one's (height, width) before it, where some are VARIES.
-    shared_crops: list[dict[str, tuple[int, ...]]]
+    shared_crops: list[SharedCrop]
 
     @classmethod
     def of(cls, chains: Mapping[str, Chain], *, keeps_boxes: bool) -> "FieldPlan":
         unpadded = {name: x.unpadded for name, x in chains.items() if x.unpadded is not None}
         if taken := [size_field(name) for name in unpadded if size_field(name) in chains]:
             raise ConfigError(f"PadTo adds the field {taken[0]!r}; rename yours with select()")
-        shared_crops = {tuple(x.cropped_with): x.cropped_with for x in chains.values()}
+        shared_crops = {id(x): x for chain in chains.values() for x in chain.shared_crops}
         by_field = {name: chain.finish(keeps_boxes=keeps_boxes) for name, chain in chains.items()}
-        return cls(by_field, unpadded, [x for x in shared_crops.values() if x])
+        return cls(by_field, unpadded, list(shared_crops.values()))
 
     @property
     def stages(self) -> list[Stage]:
@@ -60,18 +59,15 @@ class FieldPlan(NamedTuple):
         return {name: np.full((count, *x.shape), x, np.int64) for name, x in self.unpadded.items()}
 
     def new_uncropped(self, count: int) -> dict[str, Array]:
-        """The `Work.uncropped` of each field that has one."""
-        return {
-            name: np.full((count, 2), sides)
-            for sizes in self.shared_crops
-            for name, sides in sizes.items()
-            if VARIES in sides
-        }
+        """The `Work.uncropped` of each field that has one, as (samples, shared crops, 2)."""
+        names = [name for crop in self.shared_crops for name in crop.numbers]
+        return {name: np.full((count, names.count(name), 2), VARIES) for name in names}
 
     def misaligned(self, uncropped: Mapping[str, Array]) -> Iterator[tuple[int, DataError]]:
         """The samples whose fields share a crop, but differed in size before it."""
-        for sizes in self.shared_crops:
-            found = np.broadcast_arrays(*(uncropped.get(x, fixed) for x, fixed in sizes.items()))
+        for known, numbers in self.shared_crops:
+            sizes = dict[str, Any](known) | {x: uncropped[x][:, k] for x, k in numbers.items()}
+            found = np.broadcast_arrays(*sizes.values())
             # A window that is all padding has no size, and a stage on a device reports none.
             differs = np.ptp(found, axis=0).any(axis=1) & (np.min(found, axis=(0, 2)) > 0)
             for index in np.flatnonzero(differs).tolist():

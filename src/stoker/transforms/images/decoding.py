@@ -36,6 +36,8 @@ class StoredImages(NamedTuple):
     images: Images
     outer: tuple[int, ...] = ()
     watcher: Watcher | None = None  # Hears their sizes, if boxes or key points lie on them.
+    # If other fields share a crop of them, its number among this field's: see `SharedCrop`.
+    shared_crop: int | None = None
 
     @property
     def frames(self) -> int:
@@ -145,8 +147,9 @@ class DecodeStage(Stage):
             frames.clear(np.flatnonzero(blank), black)
         if work.unpadded is not None and any(x.kind == GeometryKind.PAD_TO for x in self.last.ops):
             work.unpadded[...] = frames.sizes.reshape(work.unpadded.shape)
-        if work.uncropped is not None:
-            work.uncropped[...] = frames.sizes.reshape(work.count, -1, 2).max(axis=1)
+        crop = self.stored.shared_crop
+        if work.uncropped is not None and crop is not None and crop < work.uncropped.shape[1]:
+            work.uncropped[:, crop] = frames.sizes.reshape(work.count, -1, 2).max(axis=1)
 
 
 # The fields that are made of the same images, such as two crops of each.
