@@ -48,6 +48,14 @@ def test_metrics_leave_out_padding(last):
     assert torch.cat(gathered).tolist() == list(range(11))
 
 
+@pytest.mark.parametrize("as_objects", [False, True])
+def test_metrics_leave_out_padding_that_a_step_has_moved(as_objects):
+    reverse = T.MapBatch(lambda batch: {name: x[::-1] for name, x in batch.items()})
+    accelerator, batches = prepared(shuffle=False, last="pad", transform=[reverse])
+    rows = (batch["x"].tolist() if as_objects else batch["x"] for batch in batches)
+    assert sorted(int(x) for y in rows for x in accelerator.gather_for_metrics(y)) == [*range(11)]
+
+
 @pytest.mark.parametrize("steps", range(2 * STEPS + 1))
 @pytest.mark.parametrize("way", ["load", "skip", "both"])
 @pytest.mark.parametrize("loop", [False, True])

@@ -18,6 +18,7 @@ from accelerate.utils import gather, gather_object, recursively_apply, send_to_d
 from stoker.errors import ConfigError
 from stoker.frameworks.callers import running
 from stoker.loader.controls import LoaderLoop
+from stoker.loader.marks import VALID
 
 
 def shard_for(accelerator: Any) -> tuple[int, int]:
@@ -51,7 +52,7 @@ class _Step:
     """The step that a loop is at, as `GradientState` expects of the active dataloader."""
 
     batch_size: int
-    samples_if_short: int | None = None
+    real_if_short: list[int] | None = None  # The places in the batch that are no padding.
     end_of_dataloader: bool = False  # Accumulated gradients are then applied.
     remainder: int = 0  # `gather_for_metrics` is to cut nothing off: padding is never gathered.
 
@@ -67,11 +68,20 @@ def announced(loop: LoaderLoop, batch_size: int) -> Iterator[dict[str, Any]]:
     try:
         for batch in loop.batches:
             if (left := loop.steps_left) < 2:  # Only the last two steps can be short.
-                step.end_of_dataloader, step.samples_if_short = not left, loop.samples_if_short
+                step.end_of_dataloader, step.real_if_short = not left, _real_if_short(loop, batch)
             yield batch
     finally:
         if state.initialized:
             state._remove_dataloader(step)
+
+
+def _real_if_short(loop: LoaderLoop, batch: dict[str, Any]) -> list[int] | None:
+    """A step may have moved the padding. Its marks tell where, unless others are marked too."""
+    if (count := loop.samples_if_short) is None:
+        return None
+    marks = batch[VALID].tolist() if VALID in batch else []
+    real = [place for place, is_valid in enumerate(marks) if is_valid]
+    return real if len(real) == count else list(range(count))
 
 
 @functools.cache
@@ -99,13 +109,15 @@ def _gather_object(values: Any) -> Any:
 
 def _short_step() -> _Step | None:
     step = GradientState().active_dataloader
-    return step if isinstance(step, _Step) and step.samples_if_short is not None else None
+    return step if isinstance(step, _Step) and step.real_if_short is not None else None
 
 
 def _without_padding(rows: Any, step: _Step) -> Any:
     """This also weighs the loss of a short batch, which the Trainer repeats for a full one."""
-    is_padded = len(rows) == step.batch_size and running("gather_for_metrics")
-    return rows[: step.samples_if_short] if is_padded else rows
+    if len(rows) != step.batch_size or not running("gather_for_metrics"):
+        return rows
+    real = step.real_if_short or []
+    return [rows[place] for place in real] if isinstance(rows, list | tuple) else rows[real]
 
 
 def _gather_uneven(rows: Any) -> Any:
