@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stoker.errors import ConfigError, DataError, StokerError
+from stoker.io.writing import replace_file
 from stoker.streams.feeds.ids import plain_id
 from stoker.streams.gaps import parse_max_gap
 from stoker.streams.known import KnownFields
@@ -50,15 +51,10 @@ class Recipe:
         }
         content = {"format": _FORMAT, "version": _VERSION} | vars(self)
         content |= {"stages": list(map(saved.describe, self.stages)), "known": known}
-        target = Path(path).expanduser()
-        # A server that starts meanwhile finds the old file or the new one, never a part.
-        unfinished = target.with_name(f".{target.name}.{os.getpid()}")
+        text = json.dumps(content, allow_nan=False) + "\n"
         try:
-            unfinished.write_text(json.dumps(content, allow_nan=False) + "\n")
-            unfinished.replace(target)
+            replace_file(Path(path).expanduser(), text.encode())
         except OSError as error:
-            if unfinished.is_file():
-                unfinished.unlink()
             raise StokerError(f"{path} cannot be written: {error.strerror}") from None
 
     @staticmethod

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stoker.errors import DataError
+from stoker.io.writing import replace_file
 from stoker.textures.network.running.plan import Plan
 from stoker.textures.network.saving import Calibrated
 from stoker.textures.rendering import glsl
@@ -28,7 +29,7 @@ def export(network: Calibrated, plan: Plan, folder: Path) -> None:
             (folder / name).write_text(text)
         for texture, table in plan.tables.items():
             (folder / f"{texture}.rgba").write_bytes(table.tobytes())
-        description.write_text("".join(f"{line}\n" for line in lines))
+        replace_file(description, "".join(f"{line}\n" for line in lines).encode())
     except OSError as cause:
         raise DataError(f"cannot export the network to {folder}: {cause}") from cause
 

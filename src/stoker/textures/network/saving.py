@@ -3,10 +3,9 @@
 It holds layers and levels, and no shaders, so that each device plans within its own limits.
 """
 
+import io
 import json
 import math
-import os
-import secrets
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
+from stoker.io.writing import replace_file
 from stoker.textures.network.graph import (
     FUNCTIONS,
     Activation,
@@ -78,19 +78,13 @@ def save(network: Calibrated, path: Path) -> None:
         "normalisation": plain(network.normalisation),
     }
     numbers = b"".join(array.astype("<f4").tobytes() for array in arrays)
-    partial = path.parent / f".{path.name}.{secrets.token_hex(8)}"
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        # Without a date, the same network is always the same bytes.
+        archive.writestr(zipfile.ZipInfo(_DESCRIPTION), json.dumps(description))
+        archive.writestr(zipfile.ZipInfo(_NUMBERS), numbers)
     try:
-        with partial.open("xb") as file:
-            try:
-                with zipfile.ZipFile(file, "w") as archive:
-                    # Without a date, the same network is always the same bytes.
-                    archive.writestr(zipfile.ZipInfo(_DESCRIPTION), json.dumps(description))
-                    archive.writestr(zipfile.ZipInfo(_NUMBERS), numbers)
-                file.flush()
-                os.fsync(file.fileno())
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+        replace_file(path, content.getvalue())
     except OSError as cause:
         raise DataError(f"cannot save the network as {path}: {cause}") from cause
 

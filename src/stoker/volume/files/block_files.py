@@ -17,6 +17,7 @@ import numpy as np
 
 from stoker.errors import DataError, warn
 from stoker.fields import Array
+from stoker.io.writing import write_durably
 from stoker.volume.files import checksums, surroundings_file
 from stoker.volume.model import octrees
 from stoker.volume.model.appearances import Appearance
@@ -197,13 +198,6 @@ class BlockFiles:
                 "make room there, or set TMPDIR"
             ) from cause
         return file
-
-
-def write_durably(path: Path, data: bytes | memoryview) -> None:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 @contextlib.contextmanager

@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stoker.errors import DataError
+from stoker.io.writing import write_durably
 from stoker.volume.files import scene_xml
-from stoker.volume.files.block_files import BlockFiles, write_durably
+from stoker.volume.files.block_files import BlockFiles
 
 XML_NAME = "scene.xml"
 _DATA_PREFIX = "stoker-blocks-"
