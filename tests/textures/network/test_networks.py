@@ -228,6 +228,15 @@ def test_a_photograph_is_turned_upright_cropped_and_normalised(board, tmp_path, 
     np.testing.assert_array_equal(net(pixels[..., 0]), net(Image.fromarray(pixels[..., 0])))
 
 
+def test_a_tensor_of_bytes_is_never_taken_for_the_models_own_units(board, copying):
+    torch = pytest.importorskip("torch")
+    photos = torch.tensor(np.stack([noise(4, 6, 3)] * 2))
+    net = Network.from_onnx(copying, photos, board, mean=0, std=1)
+    np.testing.assert_allclose(net(photos[0]), photos[0].permute(2, 0, 1) / 255, atol=1e-3)
+    with pytest.raises(ConfigError, match=r"must be \(height, width"):
+        Network.from_onnx(copying, photos.permute(0, 3, 1, 2), board, mean=0, std=1)
+
+
 def test_a_photograph_of_unknown_scale_is_named(board, tmp_path, copying):
     Image.fromarray(np.zeros((4, 6), np.uint16)).save(tmp_path / "depth.png")
     with pytest.raises(DataError, match=r"depth\.png.*mode I;16"):

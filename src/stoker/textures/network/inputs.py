@@ -48,7 +48,8 @@ def parse_normalisation(mean: Any, std: Any, shape: tuple[int, ...]) -> Normalis
 def as_input(image: Any, shape: tuple[int, ...], normalisation: Normalisation | None) -> Array:
     """Float32 values of `shape`, in which a 0 stands for any length."""
     is_photo = isinstance(image, str | os.PathLike | Image.Image)
-    if normalisation and (is_photo or getattr(image, "dtype", None) == np.uint8):
+    is_bytes = str(getattr(image, "dtype", "")).endswith("uint8")  # PyTorch has its own dtypes.
+    if normalisation and (is_photo or is_bytes):
         return _from_photo(image, shape, normalisation)
     require(not is_photo, "to take photographs, a network needs the mean= and std= of its training")
     values = parse_floats(image, "an image")
