@@ -1,35 +1,31 @@
 """`Preprocessor`: windows that move along a feed, for serving."""
 
 import contextlib
-import functools
 import os
 import weakref
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
 from stoker.devices.protocol import Device
 from stoker.errors import ConfigError, warn
 from stoker.fields import Array
-from stoker.streams.clock import DUSK, Duration, Instant, deadline_after, format_duration
+from stoker.streams.clock import Duration, deadline_after, format_duration
 from stoker.streams.feeds.feed import EndOfStream, Feed, require_feed
-from stoker.streams.feeds.ids import key_of
-from stoker.streams.feeds.start import After, Start
-from stoker.streams.feeds.times import parse_instant, warn_if_no_nanoseconds
-from stoker.streams.gaps import TELLING_STEPS, GapFinder, is_near, parse_max_gap
+from stoker.streams.feeds.start import Start
+from stoker.streams.gaps import GapFinder, is_near, parse_max_gap
 from stoker.streams.known import KnownFields
 from stoker.streams.known_rows import KnownRows, Unfinished
 from stoker.streams.live_series import LivePanel, LiveSeries
 from stoker.streams.names import find_fields
 from stoker.streams.recipe import Recipe, parse_dtype
+from stoker.streams.restart import GivenAfter, needed_start, parse_after
 from stoker.streams.stages.chain import StageChain, Stages, parse_stages
 from stoker.streams.stepper import Stepper
 from stoker.streams.window import Window
 from stoker.units import parse_count
-
-_After: TypeAlias = Instant | Mapping[Hashable, Instant] | None
 
 
 class Preprocessor:
@@ -71,7 +67,7 @@ class Preprocessor:
         block: int = 1,
         device: str | Device = "cpu",
         max_gap: Duration | None = "auto",
-        after: _After = None,
+        after: GivenAfter = None,
         known: Feed | None = None,
         horizon: int = 0,
         dtype: str = "float32",
@@ -174,7 +170,7 @@ class Preprocessor:
         feed: Feed,
         block: int = 1,
         device: str | Device = "cpu",
-        after: _After = None,
+        after: GivenAfter = None,
         known: Feed | None = None,
         finds_gaps: bool = False,
     ) -> None:
@@ -205,7 +201,7 @@ class Preprocessor:
             self._stepper = Stepper(feed, inputs, raw, chain, self._panel, block, max_gap)
             start = None
             if after is not None:
-                start = _start(_parse_after(after, feed), chain, inputs, max_gap)
+                start = needed_start(parse_after(after, feed), chain, inputs, max_gap)
             if self._known:
                 self._known.open(start and Start(start.after, recipe.depth, start.reach))
                 opened.callback(self._known.close)
@@ -249,43 +245,6 @@ def _warn_of_other_steps(times: Array, trained: int) -> None:
             f"training they were {format_duration(trained)} apart. A recipe does not hold how the "
             "feed was made, so pass one that is resampled or aligned in the same way"
         )
-
-
-def _parse_after(after: _After, feed: Feed) -> After:
-    if isinstance(after, str) and after == "latest":
-        return feed._latest()
-    if hasattr(after, "items"):
-        parsed = After(_times_by_key(after))
-    else:
-        parsed = After(others=parse_instant(after, "after"))
-    if feed._ids.is_panel is False and parsed.times.keys() - {key_of(None)}:
-        raise ConfigError(f"after= has times by id, so {feed._name} needs id=")
-    warn_if_no_nanoseconds(np.array(parsed.named_times()[:1]), "after", "multiply it by {factor:_}")
-    return parsed
-
-
-def _times_by_key(after: Any) -> dict[str, int]:
-    # Text is slow to parse, and many series share a time.
-    parse_text = functools.cache(parse_instant)
-    return {
-        key_of(id): (parse_text if isinstance(time, str) else parse_instant)(time, "after")
-        for id, time in after.items()
-    }
-
-
-def _start(
-    after: After, chain: StageChain, inputs: list[int], max_gap: int | GapFinder | None
-) -> Start:
-    """What has to be read for the windows to be those of an unbroken run."""
-    rows = chain.span + sum(fill._limit or 0 for fill in chain.fills)
-    # Without a limit, a value may have been carried from any row.
-    carried = {int(n) for fill in chain.fills if not fill._limit for n in fill._chosen}
-    filled = tuple(inputs[field] for field in sorted(carried) if field < len(inputs))
-    if isinstance(max_gap, GapFinder):
-        return Start(after, max(rows, TELLING_STEPS + 1), DUSK, filled)
-    # Filling goes on across a gap. For all else, older rows than these lie before one.
-    reach = DUSK if chain.fills or max_gap is None else min(rows * max_gap, DUSK)
-    return Start(after, rows, reach, filled)
 
 
 def _holds_nan(window: Window) -> bool:

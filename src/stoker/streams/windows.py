@@ -21,7 +21,7 @@ from stoker.sources.ops.windows import windows
 from stoker.sources.source import Source, StoredSource
 from stoker.streams.clock import DAWN, DUSK, Duration, Instant, format_time
 from stoker.streams.feeds.feed import Feed, require_feed
-from stoker.streams.feeds.times import parse_instant
+from stoker.streams.feeds.instants import parse_instant
 from stoker.streams.gaps import (
     evident_max_gap,
     only_step,

@@ -14,14 +14,10 @@ from stoker.streams.clock import Duration, Instant, deadline_after, seconds_unti
 from stoker.streams.extras import library
 from stoker.streams.feeds.feed import EndOfStream, Feed, FeedCursor, TimedRows
 from stoker.streams.feeds.ids import SeriesIds
+from stoker.streams.feeds.instants import parse_instant, parse_instants, warn_if_no_nanoseconds
 from stoker.streams.feeds.order import OrderPolicy, Sorter
 from stoker.streams.feeds.start import After, Start
-from stoker.streams.feeds.times import (
-    TimeSpelling,
-    parse_instant,
-    parse_instants,
-    warn_if_no_nanoseconds,
-)
+from stoker.streams.feeds.times import TimeSpelling
 from stoker.streams.names import Names, parse_names
 from stoker.units import parse_count
 

@@ -1,17 +1,14 @@
 """Time columns, however they are spelled, as int64 nanoseconds since 1970 in UTC."""
 
-import contextlib
 import dataclasses
-import datetime
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stoker.errors import DataError, warn
 from stoker.fields import Array
-from stoker.streams.clock import DAWN, DAY, DUSK, format_time, parse_zone, standard_offset
+from stoker.streams.clock import DAWN, DAY, parse_zone, standard_offset
 from stoker.streams.extras import library
 from stoker.streams.feeds.cells import (
     BadCell,
@@ -36,8 +33,6 @@ from stoker.streams.names import parse_choice
 
 _HOUR = 3600 * 10**9
 _YEARS = np.array([str(FIRST_YEAR), str(LAST_YEAR)], "M8[Y]")
-_RECENT_SECONDS = (1_100_000_000, 2_000_000_000)  # From 2004 to 2033.
-
 _COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
 _YEAR_LAST = r"^(?P<a>\d\d?)[/.-] ?(?P<b>\d\d?)[/.-] ?(?P<year>\d{4}|\d\d)\b,?"
 _END_OF_DAY = r"([ T])24(:00(:00(\.0+)?)?)($|[ Z+-])"
@@ -106,7 +101,7 @@ class TimeReader:
         """The times, and which carry a zone and so are in UTC. The others are as clocks show."""
         types = library("pyarrow").types
         if holds_instants(column):
-            times = _nanoseconds(column.to_numpy(zero_copy_only=False), column)
+            times = to_nanoseconds(column.to_numpy(zero_copy_only=False), column)
             return times, getattr(column.type, "tz", None) is not None
         if types.is_duration(column.type):
             return column.cast("duration[ns]").cast("int64").to_numpy(), True
@@ -135,7 +130,7 @@ class TimeReader:
             stamps = _parse_zoned_last(spelled, "mixed", zoned)
         if stamps.hasnans:
             require(stamps.notna(), text, _why_no_time(spelled[first(stamps.isna())].as_py()))
-        return _nanoseconds(stamps.to_numpy(), text) + days, zoned
+        return to_nanoseconds(stamps.to_numpy(), text) + days, zoned
 
     def _year_first(self, text: Any) -> Any:
         """Rewrite 31/12/2024 and 12/31/2024 as 2024-12-31."""
@@ -188,68 +183,13 @@ def localize(wall_times: Array, tz: str, *, summer: bool, skipped: str) -> Array
     return times
 
 
-def parse_instants(time: Any, name: str, unit: str | None = None) -> Array:
-    """One time or many that a program gave, as a new one-dimensional array."""
-    if (
-        type(time) is int
-        and unit != "excel"
-        and DAWN < (count := time * UNITS[unit or "ns"]) < DUSK
-    ):
-        return np.array((count,), np.int64)
-    if isinstance(time, datetime.datetime | np.datetime64):
-        with contextlib.suppress(ValueError, OverflowError):  # The general way explains it.
-            if (instant := library("pandas").Timestamp(time).value) != DAWN:
-                return np.array((instant,), np.int64)
-    try:
-        given = np.atleast_1d(time)
-    except ValueError:
-        raise DataError(f"{name}: times must be one time or a flat list, not {time!r}") from None
-    if given.ndim == 1 and ((given.dtype.kind == "i" and not unit) or not len(given)):
-        return given.astype(np.int64)
-    try:
-        if given.ndim == 1 and given.dtype.kind in "iuf" and unit:
-            return np.array(read_counts(library("pyarrow").array(given), unit))
-        if given.ndim == 1 and given.dtype.kind == "M":
-            require(~np.isnat(given), given, "is no time")
-            return _nanoseconds(given, given).copy()
-        if given.ndim == 1 and given.dtype.kind in "OU":
-            text = library("pyarrow").array([str(item) for item in given])
-            return np.array(TimeReader(TimeSpelling()).read(text))
-    except BadCell as bad:
-        raise DataError(f"{name}: {bad}") from None
-    raise DataError(
-        f"{name}: a time is an int of nanoseconds, a datetime or text, not {time!r}; "
-        "a Push takes other numbers with unit="
-    )
-
-
-def parse_instant(time: Any, name: str, unit: str | None = None) -> int:
-    times = parse_instants(time, name, unit)
-    if len(times) != 1:
-        raise DataError(f"{name} takes one time, not {time!r}")
-    return int(times[0])
-
-
-def warn_if_no_nanoseconds(times: Array, name: str, advice: str) -> None:
-    """A recent time in a coarser unit, taken for nanoseconds, is a moment of January 1970.
-
-    `advice` is formatted with the likely `unit` and its `factor`.
-    """
-    for unit in ("s", "ms", "us") if len(times) else ():
-        if _RECENT_SECONDS[0] < (meant := times.item(0) * UNITS[unit]) / 10**9 < _RECENT_SECONDS[1]:
-            warn(
-                f"{name}: an int counts nanoseconds, so {times[0]} is in 1970; "
-                f"for {format_time(meant)} {advice.format(unit=unit, factor=UNITS[unit])}"
-            )
-
-
 def _read_in_format(text: Any, form: str) -> tuple[Array, bool]:
     stamps, days = _to_datetime(text, form), np.zeros(1, np.int64)
     if stamps.hasnans:
         spelled, days = _without_hour_24(text)
         stamps = _to_datetime(spelled, form)
     require(stamps.notna(), text, f"does not match time_format={form!r}")
-    return _nanoseconds(stamps.to_numpy(), text) + days, "%z" in form or "%Z" in form
+    return to_nanoseconds(stamps.to_numpy(), text) + days, "%z" in form or "%Z" in form
 
 
 def _without_hour_24(text: Any) -> tuple[Any, Array]:
@@ -281,7 +221,7 @@ def _why_no_time(spelled: str) -> str:
     return "is no time; describe it with time_format="
 
 
-def _nanoseconds(stamps: Array, column: Any) -> Array:
+def to_nanoseconds(stamps: Array, column: Any) -> Array:
     """From datetime64 of any unit."""
     counts = stamps.view(np.int64)
     years = np.array([counts.min(), counts.max()]).view(stamps.dtype).astype("M8[Y]")

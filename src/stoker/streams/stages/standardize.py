@@ -11,7 +11,7 @@ from stoker.fields import Array
 from stoker.streams.clock import Instant, format_time
 from stoker.streams.feeds.feed import Feed, require_feed
 from stoker.streams.feeds.ids import NO_ID, with_room
-from stoker.streams.feeds.times import parse_instant
+from stoker.streams.feeds.instants import parse_instant
 from stoker.streams.names import Names, find_fields, parse_names
 from stoker.streams.stages.stage import RowStage
 
