@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from stoker import volume
-from stoker.volume.kernels.launchers import DEFINES, SOURCE
+from stoker.volume.kernels.launchers import device_source
+from stoker.volume.model import appearances
 from tests.volume import boxm2
 from tests.volume.reference import Reference, surprise
 from tests.volume.support import close, noise_view, open_blocks
@@ -99,8 +100,8 @@ def test_any_camera(any_device, tmp_path_factory, seed, layout):
         close(tracer.render(camera), Reference(blocks, camera).render(0.5))
 
 
-def test_every_kernel_compiles_as_cuda(compile_as_cuda):
-    ptx = compile_as_cuda(SOURCE, DEFINES)
+@pytest.mark.parametrize("appearance", [appearances.GREY, appearances.COLOUR], ids=lambda x: x.name)
+def test_every_kernel_compiles_as_cuda(compile_as_cuda, appearance):
+    ptx = compile_as_cuda(*device_source(appearance))
     kernels = "clear observe compare pre_vis bayes revise render explain depth"
-    kernels += " observe_colour compare_colour revise_colour render_colour explain_colour"
     assert all(f".entry {name}(" in ptx for name in kernels.split())

@@ -1,6 +1,8 @@
 // The passes on a device, one thread for each of `count` pixels or cells. host.py has the
-// same kernels under the same names, and says what each computes.
+// same kernels under the same names, and says what each computes. A pixel has CHANNELS numbers,
+// and a cell COUNTS counts. The first channel is negative where a pixel is masked.
 
+#define SUMS (1 + CHANNELS)
 #define PARAMS_AND_TREES GLOBAL const double *params, GLOBAL const uint8_t *trees
 
 FUNCTION void accumulate(GLOBAL int64_t *sum, double term) {
@@ -61,13 +63,15 @@ KERNEL void observe(
     int64_t count, PARAMS_AND_TREES, GLOBAL const float *photo, GLOBAL int64_t *sums
 ) {
     int64_t pixel = global_id(0);
-    if (pixel >= count || photo[pixel] < 0) {
+    if (pixel >= count || photo[CHANNELS * pixel] < 0) {
         return;
     }
     for (Walk walk = begin_walk(params, trees, pixel); next_leaf(&walk);) {
         double span = summed_length(&walk, params);
-        accumulate(sums + 2 * walk.cell, span);
-        accumulate(sums + 2 * walk.cell + 1, span * photo[pixel]);
+        accumulate(sums + SUMS * walk.cell, span);
+        for (int32_t part = 0; part < CHANNELS; part++) {
+            accumulate(sums + SUMS * walk.cell + 1 + part, span * photo[CHANNELS * pixel + part]);
+        }
     }
 }
 
@@ -79,11 +83,13 @@ KERNEL void compare(
     if (cell >= count) {
         return;
     }
-    double span = (double)sums[2 * cell];
-    double grey = span > 0 ? sums[2 * cell + 1] / span : 0.0;
-    seen[2 * cell] = (float)span;
-    seen[2 * cell + 1] = (float)grey;
-    fits[cell] = (float)(span > 0 ? mixture_density(records + 8 * cell, grey) : UNSEEN);
+    double span = (double)sums[SUMS * cell], value[CHANNELS];
+    seen[SUMS * cell] = (float)span;
+    for (int32_t part = 0; part < CHANNELS; part++) {
+        value[part] = span > 0 ? sums[SUMS * cell + 1 + part] / span : 0.0;
+        seen[SUMS * cell + 1 + part] = (float)value[part];
+    }
+    fits[cell] = (float)(span > 0 ? record_density(records + 8 * cell, value) : UNSEEN);
 }
 
 KERNEL void pre_vis(
@@ -134,14 +140,18 @@ KERNEL void revise(
     GLOBAL uint16_t *counts
 ) {
     int64_t cell = global_id(0);
-    if (cell >= count || seen[2 * cell] <= 0 || alpha[cell] <= 0) {
+    if (cell >= count || seen[SUMS * cell] <= 0 || alpha[cell] <= 0) {
         return;
     }
-    double span = seen[2 * cell];
+    double span = seen[SUMS * cell];
     alpha[cell] = revised_alpha(params, alpha[cell], sums[2 * cell + 1] / span);
     if (sums[2 * cell] > 0) {
-        double grey = seen[2 * cell + 1], weight = sums[2 * cell] / span;
-        learn(records + 8 * cell, counts + 4 * cell, grey, weight, params[STEPS]);
+        double value[CHANNELS];
+        for (int32_t part = 0; part < CHANNELS; part++) {
+            value[part] = seen[SUMS * cell + 1 + part];
+        }
+        double weight = sums[2 * cell] / span;
+        learn(records + 8 * cell, counts + COUNTS * cell, value, weight, params[STEPS]);
     }
 }
 
@@ -153,14 +163,17 @@ KERNEL void render(
     if (pixel >= count) {
         return;
     }
-    double grey = 0, vis = 1;
+    double value[CHANNELS] = {0}, vis = 1;
     for (Walk walk = begin_walk(params, trees, pixel); vis >= HIDDEN && next_leaf(&walk);) {
         Attenuation chance = attenuate(optical_depth(&walk, params, alpha));
-        grey += vis * chance.opacity * mixture_mean(records + 8 * walk.cell);
+        add_record_mean(records + 8 * walk.cell, vis * chance.opacity, value);
         vis *= chance.through;
     }
-    image[2 * pixel] = grey;
-    image[2 * pixel + 1] = vis;
+    image[SUMS * pixel] = value[0];
+    image[SUMS * pixel + 1] = vis;
+    for (int32_t part = 1; part < CHANNELS; part++) {
+        image[SUMS * pixel + 1 + part] = value[part];
+    }
 }
 
 KERNEL void explain(
@@ -171,10 +184,13 @@ KERNEL void explain(
     if (pixel >= count) {
         return;
     }
-    double density = 0, vis = 1;
+    double value[CHANNELS], density = 0, vis = 1;
+    for (int32_t part = 0; part < CHANNELS; part++) {
+        value[part] = photo[CHANNELS * pixel + part];
+    }
     for (Walk walk = begin_walk(params, trees, pixel); vis >= HIDDEN && next_leaf(&walk);) {
         Attenuation chance = attenuate(optical_depth(&walk, params, alpha));
-        density += vis * chance.opacity * mixture_density(records + 8 * walk.cell, photo[pixel]);
+        density += vis * chance.opacity * record_density(records + 8 * walk.cell, value);
         vis *= chance.through;
     }
     image[2 * pixel] = density;

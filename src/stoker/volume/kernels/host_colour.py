@@ -1,6 +1,7 @@
-"""The host's kernels that differ for colour. `host.py` says what each one computes.
+"""The kernels that take the place of `host.py`'s in a scene in colour.
 
-Pixels are YUV, and are masked where Y is negative.
+Pixels are YUV, and are masked where Y is negative. A packet's channels stay in registers as a
+tuple, which Numba cannot build in a loop, so these cannot share their text as `device.cl`'s do.
 """
 
 from typing import Any
@@ -46,7 +47,7 @@ def _observe_cell(state: State, data: Any, cell: int, near: Vector, far: Vector)
 
 
 @Kernel
-def observe_colour(
+def observe(
     first: int, last: int, params: Float64s, trees: Bytes, photo: Float32s, sums: Int64s
 ) -> None:
     for packet in range(first, last):
@@ -56,7 +57,7 @@ def observe_colour(
 
 
 @Kernel
-def compare_colour(
+def compare(
     first: int, last: int, sums: Int64s, records: UInt16s, seen: Float32s, fits: Float32s
 ) -> None:
     for cell in range(first, last):
@@ -69,7 +70,7 @@ def compare_colour(
 
 
 @Kernel
-def revise_colour(
+def revise(
     first: int, last: int,
     params: Float64s, sums: Int64s, seen: Float32s, alpha: Float32s, records: UInt16s,
     counts: UInt16s,
@@ -97,7 +98,7 @@ def _render_cell(state: State, data: Any, cell: int, near: Vector, far: Vector) 
 
 
 @Kernel
-def render_colour(
+def render(
     first: int, last: int,
     params: Float64s, trees: Bytes, alpha: Float32s, records: UInt16s, image: Float64s,
 ) -> None:
@@ -115,7 +116,7 @@ def _explain_cell(state: State, data: Any, cell: int, near: Vector, far: Vector)
 
 
 @Kernel
-def explain_colour(
+def explain(
     first: int, last: int,
     params: Float64s, trees: Bytes, alpha: Float32s, records: UInt16s, photo: Float32s,
     image: Float64s,

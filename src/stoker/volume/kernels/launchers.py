@@ -17,25 +17,12 @@ from stoker.native.program import Meter, Program
 from stoker.prefetch.pool import Pool
 from stoker.volume.kernels import host, host_colour, optics, packets, parameters, walk
 from stoker.volume.model import colours, mixtures
+from stoker.volume.model.appearances import Appearance
 from stoker.volume.model.visibility import Rect
 
 _HERE = Path(__file__).parent
-SOURCE = (
-    _HERE / "walk.cl",
-    _HERE.parent / "model" / "mixtures.cl",
-    _HERE.parent / "model" / "colours.cl",
-    _HERE / "device.cl",
-    _HERE / "device_colour.cl",
-)
-_HOST_KERNELS = {
-    name: value
-    for module in (host, host_colour)
-    for name, value in vars(module).items()
-    if isinstance(value, Kernel)
-}
-
 # The C source takes its constants from the Python modules. As text, they keep double precision.
-DEFINES = {
+_CONSTANTS = {
     name: repr(value)
     for module in (parameters, walk, mixtures, colours, optics)
     for name, value in vars(module).items()
@@ -85,21 +72,35 @@ class Launcher(abc.ABC):
     def close(self) -> None: ...
 
 
-def open_launcher(device: Device, threads: int) -> Launcher:
+def _host_kernels(appearance: Appearance) -> dict[str, Kernel]:
+    members = vars(host) | (vars(host_colour) if appearance.colour else {})
+    return {name: value for name, value in members.items() if isinstance(value, Kernel)}
+
+
+def device_source(appearance: Appearance) -> tuple[tuple[Path, ...], dict[str, str]]:
+    """The files of the kernels, and their definitions."""
+    model = _HERE.parent / "model"
+    own = model / ("colours.cl" if appearance.colour else "mixtures.cl")
+    sizes = {"CHANNELS": str(appearance.channels), "COUNTS": str(appearance.counts)}
+    return (_HERE / "walk.cl", model / "records.cl", own, _HERE / "device.cl"), _CONSTANTS | sizes
+
+
+def open_launcher(device: Device, threads: int, appearance: Appearance) -> Launcher:
     if isinstance(device, HostDevice):
-        return _HostLauncher(device, threads)
+        return _HostLauncher(device, threads, appearance)
     if not isinstance(device, ComputeDevice):
         raise ConfigError(f"{device.name} cannot trace volumes; use cpu, opencl or cuda")
     if not device.has_double:
         raise ConfigError(f"{device.name} cannot trace volumes: it has no double precision")
-    return _QueueLauncher(device)
+    return _QueueLauncher(device, appearance)
 
 
 class _HostLauncher(Launcher):
     """A launcher that shares each kernel's work among the host's threads."""
 
-    def __init__(self, device: Device, threads: int) -> None:
+    def __init__(self, device: Device, threads: int, appearance: Appearance) -> None:
         super().__init__(device, device.new_queue())
+        self._kernels = _host_kernels(appearance)
         self._threads = threads
         self._helpers = Pool(threads - 1)  # The driving thread takes a share too.
         self._scratch: dict[str, Array] = {}
@@ -134,7 +135,7 @@ class _HostLauncher(Launcher):
     def _share(self, name: str, count: int, run: int, arguments: tuple[Memory, ...]) -> None:
         """Cut the work into runs, which each thread takes for as long as there are any."""
         # Compile on one thread, and before the clock starts.
-        kernel = _HOST_KERNELS[name]
+        kernel = self._kernels[name]
         _ = kernel.address, host.take_runs.address
         start = time.perf_counter()
         arrays = [memory.native for memory in arguments]
@@ -144,13 +145,7 @@ class _HostLauncher(Launcher):
         def work() -> None:
             program = Program()
             program.add(
-                Meter.TRANSFORM,
-                host.take_runs,
-                taken,
-                count,
-                run,
-                kernel.address,
-                addresses,
+                Meter.TRANSFORM, host.take_runs, taken, count, run, kernel.address, addresses
             )
             program.run()
 
@@ -168,7 +163,8 @@ class _QueueLauncher(Launcher):
 
     device: ComputeDevice
 
-    def __init__(self, device: ComputeDevice) -> None:
+    def __init__(self, device: ComputeDevice, appearance: Appearance) -> None:
+        self._source, self._defines = device_source(appearance)
         self._queue = device.new_queue()
         super().__init__(device, self._queue)
         # Allocating stalls some drivers, so working memory is kept.
@@ -193,7 +189,7 @@ class _QueueLauncher(Launcher):
         return memory
 
     def over_cells(self, kernel: str, count: int, *arguments: Memory) -> None:
-        compiled = self.device.kernel(SOURCE, kernel, DEFINES)
+        compiled = self.device.kernel(self._source, kernel, self._defines)
         start = self._queue.timestamp()
         self._queue.launch(compiled, count, np.int64(count), *arguments)
         self._kernel_times.append((start, self._queue.timestamp()))

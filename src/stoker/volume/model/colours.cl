@@ -1,6 +1,12 @@
 // A cell's appearance in colour. colours.py does the same, and describes the records.
 
-FUNCTION double colour_density(GLOBAL const uint16_t *record, const double *colour) {
+FUNCTION void add_record_mean(GLOBAL const uint16_t *record, double share, double *colour) {
+    for (int32_t part = 0; part < 3; part++) {
+        colour[part] += share * (1.0 / FULL) * record[part];
+    }
+}
+
+FUNCTION double record_density(GLOBAL const uint16_t *record, const double *colour) {
     double squares = 0, height = PEAK;
     for (int32_t part = 0; part < 3; part++) {
         double sharpness = 1 / fmax((double)record[4 + part], 1.0);
@@ -13,7 +19,7 @@ FUNCTION double colour_density(GLOBAL const uint16_t *record, const double *colo
 }
 
 // Takes in one observation. The record is rounded to `steps` steps: 255 or 65535.
-FUNCTION void learn_colour(
+FUNCTION void learn(
     GLOBAL uint16_t *record, GLOBAL uint16_t *count, const double *colour, double weight,
     double steps
 ) {

@@ -12,7 +12,7 @@ import numpy as np
 
 from stoker.fields import Array
 from stoker.native.compile import helper, inline_helper
-from stoker.volume.model.mixtures import FULL
+from stoker.volume.model.mixtures import FULL, quantised
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _BLUE, _RED = np.eye(3)[2] - _LUMA, np.eye(3)[0] - _LUMA
@@ -88,11 +88,6 @@ def learn(records: Any, counts: Any, cell: int, colour: Any, weight: float, step
         miss = colour[part] - mean
         scatter = (before + DOUBT) * old * old + before * share * miss * miss
         deviation = max(math.sqrt(scatter / (total + DOUBT)), LEAST_SPREAD * scale)
-        records[at] = _quantised(mean + share * miss, steps)
-        records[at + 4] = _quantised(deviation, steps)
+        records[at] = quantised(mean + share * miss, steps)
+        records[at + 4] = quantised(deviation, steps)
     counts[cell] = min(np.rint(100 * total), FULL)
-
-
-@inline_helper
-def _quantised(value: float, steps: int) -> float:
-    return float(min(np.rint(value * steps), steps) * (FULL / steps))

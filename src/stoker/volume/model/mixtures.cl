@@ -14,16 +14,16 @@ FUNCTION int32_t weight_of(GLOBAL const uint16_t *record, int32_t slot) {
     return slot < 2 ? record[3 * slot + 2] : third_weight(record);
 }
 
-FUNCTION double mixture_mean(GLOBAL const uint16_t *record) {
+FUNCTION void add_record_mean(GLOBAL const uint16_t *record, double share, double *pixel) {
     int64_t total = 0;
     for (int32_t slot = 0; slot < 3; slot++) {
         total += (int64_t)record[3 * slot] * weight_of(record, slot);
     }
-    return total * (1.0 / FULL / FULL);
+    pixel[0] += share * (total * (1.0 / FULL / FULL));
 }
 
-// The probability density of `grey`. It is 1 for a cell that has seen nothing.
-FUNCTION double mixture_density(GLOBAL const uint16_t *record, double grey) {
+// The probability density of a pixel. It is 1 for a cell that has seen nothing.
+FUNCTION double record_density(GLOBAL const uint16_t *record, const double *pixel) {
     double total = 0, weights = 0;
     for (int32_t slot = 0; slot < 3; slot++) {
         int32_t weight = weight_of(record, slot);
@@ -31,7 +31,7 @@ FUNCTION double mixture_density(GLOBAL const uint16_t *record, double grey) {
             break;
         }
         double sharpness = 1.0 / record[3 * slot + 1];
-        double deviations = (grey * FULL - record[3 * slot]) * sharpness;
+        double deviations = (pixel[0] * FULL - record[3 * slot]) * sharpness;
         total += weight * sharpness * exp(-0.5 * deviations * deviations);
         weights += weight;
     }
@@ -86,15 +86,12 @@ FUNCTION void rank_pair(Component *pair) {
     }
 }
 
-FUNCTION uint16_t quantised(double value, double steps) {
-    return (uint16_t)(fmin(rint(value * steps), steps) * (FULL / steps));
-}
-
 // Takes in one observation. The record is rounded to `steps` steps: 255 or 65535.
 FUNCTION void learn(
-    GLOBAL uint16_t *record, GLOBAL uint16_t *counts, double grey, double weight, double steps
+    GLOBAL uint16_t *record, GLOBAL uint16_t *counts, const double *pixel, double weight,
+    double steps
 ) {
-    double total = counts[3] / 100.0 + weight, share = weight / total;
+    double grey = pixel[0], total = counts[3] / 100.0 + weight, share = weight / total;
     Component slots[3];
     bool matched = false;
     for (int32_t slot = 0; slot < 3; slot++) {

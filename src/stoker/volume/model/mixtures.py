@@ -96,10 +96,15 @@ def learn(records: Any, counts: Any, cell: int, grey: float, weight: float, step
     first, second = _ranked(first, second)
     second, third = _ranked(second, third)
     first, second = _ranked(first, second)
-    _files(records, counts, cell, 0, first, steps)
-    _files(records, counts, cell, 1, second, steps)
-    _files(records, counts, cell, 2, third, steps)
+    _store(records, counts, cell, 0, first, steps)
+    _store(records, counts, cell, 1, second, steps)
+    _store(records, counts, cell, 2, third, steps)
     counts[count_at + 3] = min(np.rint(100 * total), FULL)
+
+
+@inline_helper
+def quantised(value: float, steps: int) -> float:
+    return float(min(np.rint(value * steps), steps) * (FULL / steps))
 
 
 @helper
@@ -108,10 +113,9 @@ def _load(records: Any, at: int, weight: int, count: int) -> Component:
 
 
 @helper
-def _files(records: Any, counts: Any, cell: int, slot: int, values: Component, steps: int) -> None:
+def _store(records: Any, counts: Any, cell: int, slot: int, values: Component, steps: int) -> None:
     for place in range(3 if slot < 2 else 2):
-        rounded = min(np.rint(values[place] * steps), steps)
-        records[8 * cell + 3 * slot + place] = rounded * (FULL / steps)
+        records[8 * cell + 3 * slot + place] = quantised(values[place], steps)
     counts[4 * cell + slot] = min(values[3], FULL)
 
 

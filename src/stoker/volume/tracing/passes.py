@@ -49,16 +49,15 @@ class CameraPasses:
         self._files = files
         self.lines = lines
         self._parameters = CameraParameters(lines, files.appearance.bits)
-        self._suffix = "_colour" if files.appearance.colour else ""  # Of the kernels' names.
 
     def render(self) -> Array:
-        return self._picture("render" + self._suffix, _APPEARANCE, self._files.appearance.sums)
+        return self._picture("render", _APPEARANCE, self._files.appearance.sums)
 
     def depth(self) -> Array:
         return self._picture("depth", _GEOMETRY, channels=4)
 
     def explain(self, photo: Array) -> Array:
-        return self._picture("explain" + self._suffix, _APPEARANCE, photo=_for_kernels(photo))
+        return self._picture("explain", _APPEARANCE, photo=_for_kernels(photo))
 
     def pre_vis(self, photo: Array) -> tuple[Array, list[list[Tile]]]:
         """The image, and the tiles of each of `groups`."""
@@ -108,8 +107,8 @@ class CameraPasses:
             sums = self._cleared_sums(launcher, block, self._files.appearance.sums)
             trees, alpha, records, seen, fits = (arrays[kind] for kind in _OBSERVING.kinds)
             uploaded = launcher.put("photo", pixels[rect.slices])
-            launcher.over_pixels("observe" + self._suffix, rect, params, trees, uploaded, sums)
-            launcher.over_cells("compare" + self._suffix, cells, sums, records, seen, fits)
+            launcher.over_pixels("observe", rect, params, trees, uploaded, sums)
+            launcher.over_cells("compare", cells, sums, records, seen, fits)
             return launcher.picture("pre_vis", rect, 2, params, trees, alpha, fits)
 
         return work
@@ -122,7 +121,7 @@ class CameraPasses:
             trees, seen, fits, alpha, records, counts = (arrays[kind] for kind in _REVISING.kinds)
             launcher.over_pixels("bayes", rect, params, trees, alpha, fits, start, sums)
             contents = alpha, records, counts
-            launcher.over_cells("revise" + self._suffix, cells, params, sums, seen, *contents)
+            launcher.over_cells("revise", cells, params, sums, seen, *contents)
 
         return work
 

@@ -60,7 +60,7 @@ class DeviceWorker:
     """One device at work, with a thread that drives its kernels and one that moves its blocks."""
 
     def __init__(self, files: BlockFiles, device: Device, memory: int, threads: int) -> None:
-        self._launcher = open_launcher(device, threads)
+        self._launcher = open_launcher(device, threads, files.appearance)
         self.cache = BlockCache(files, device, memory)
         self.driver = Pool(1)
         self._mover = Pool(1)
