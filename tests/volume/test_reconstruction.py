@@ -76,3 +76,22 @@ def test_a_hold_out_is_a_stride_or_names(tmp_path, which, expected):
     views = [volume.View(f"{n}.jpg", one.camera, one.image) for n in (1, 3, 7103, "0007")]
     _, held = judging.hold_out(views, which, tmp_path)
     assert [view.name.removesuffix(".jpg") for view in held] == expected.split()
+
+
+def test_the_report_renders_each_view_once_and_counts_masked_and_empty_pixels(monkeypatch):
+    # More pixels than an exposure is fitted on, so that those renders have other cameras.
+    camera = volume.Camera.look_at((0, -4, 0), (0, 0, 0), 120, 100, fov=10)
+    rgba = np.full((100, 120, 4), (0.25, 0.25, 0.25, 1), np.float32)
+    rgba[:, :30, 3] = 0
+    views = [volume.View(x, camera, rgba, transparent=x) for x in ("empty", "unknown")]
+    solid = volume.Scene.create((-1, -1, -1), (1, 1, 1), 0.25, opacity=0.99)
+    cameras, render = [], volume.Tracer._render
+    monkeypatch.setattr(volume.Tracer, "_render", lambda x, y: cameras.append(y) or render(x, y))
+    with volume.Tracer(solid, background="white") as tracer:
+        report = "\n".join(judging.report(tracer, views, gains=True))
+    assert cameras.count(camera) == 2
+    # The scene is black. Of eight quarters of a photograph, six are grey, and one shows white.
+    grey = 6 * 0.25**2
+    assert f"photographs: {-10 * np.log10((grey + 1) / 7):.2f} dB" in report
+    assert f"black, it is {-10 * np.log10((grey + 1) / 8):.2f} dB" in report
+    assert "75% in common" in report

@@ -191,7 +191,8 @@ def render(
     from stoker.volume.model.colours import GREY_OF_RGB
     from stoker.volume.orbits import Orbit
     from stoker.volume.photos.cameras import scaled
-    from stoker.volume.photos.views import pinholes, read_view
+    from stoker.volume.photos.reading import read_view
+    from stoker.volume.photos.views import pinholes
 
     require_picture_name(output)
     if view and not views:
@@ -235,7 +236,7 @@ def change(
     from stoker.cli.volume_pictures import require_picture_name, write_picture
     from stoker.volume import Scene
     from stoker.volume.building.exposures import Exposure
-    from stoker.volume.photos.views import read_view
+    from stoker.volume.photos.reading import read_view
 
     require_picture_name(output)
     scene = Scene.open(saved)

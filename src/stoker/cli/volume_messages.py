@@ -7,7 +7,7 @@ import numpy as np
 
 from stoker.volume import Scene, Tracer
 from stoker.volume.building.judging import blank_psnr, psnr
-from stoker.volume.building.plans import ReconstructionPlan
+from stoker.volume.building.sweeps import ReconstructionPlan
 from stoker.volume.files.saving import holds_scene
 from stoker.volume.photos.pixels import is_masked
 

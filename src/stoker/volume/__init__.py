@@ -5,7 +5,8 @@ from stoker.volume.model.blocks import Block
 from stoker.volume.photos.affine import AffineCamera
 from stoker.volume.photos.cameras import Camera
 from stoker.volume.photos.rational import RationalCamera
-from stoker.volume.photos.views import View, read_views
+from stoker.volume.photos.reading import read_views
+from stoker.volume.photos.views import View
 from stoker.volume.scene import Leaves, Scene
 from stoker.volume.tracing.rays import Rays
 from stoker.volume.tracing.tracer import Tracer

@@ -203,6 +203,32 @@ def test_one_cut_out_among_whole_photographs_does_not_make_them_cut_outs(tmp_pat
     assert [view.alpha for view in volume.read_views(path, transparent="auto")] == [None] * 3
 
 
+def test_a_lens_that_masks_the_borders_does_not_hide_a_cut_out(tmp_path):
+    cut_out = np.dstack([RGB, np.uint8(255) * SHAPE])
+    path = colmap(tmp_path, "7 SIMPLE_RADIAL 8 6 5 4 3 0.6", photo=cut_out)
+    (view,) = volume.read_views(path, transparent="auto")
+    assert (view.image[:, 0] < 0).all()
+    assert np.array_equal(view.alpha, volume.read_views(path, transparent="empty")[0].alpha)
+
+
+@pytest.mark.parametrize(
+    ("names", "meaning", "again"),
+    [("ccc", "empty", ""), ("hha", "unknown", ""), ("cchc", "empty", "h"), ("ach", "unknown", "c")],
+)
+def test_only_photographs_unlike_their_set_are_decoded_twice(
+    tmp_path, monkeypatch, names, meaning, again
+):
+    for name, opaque in ("c", SHAPE), ("h", ~SHAPE), ("a", SHAPE | True):
+        Image.fromarray(np.dstack([RGB, np.uint8(255) * opaque])).save(tmp_path / f"{name}.png")
+    path = listing(tmp_path, *(f"{name}.png" for name in names))
+    wanted = volume.read_views(path, transparent=meaning)
+    opened, open_image = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda file: opened.append(file.stem) or open_image(file))
+    for view, other in zip(volume.read_views(path, transparent="auto"), wanted, strict=True):
+        np.testing.assert_equal((view.image, view.alpha), (other.image, other.alpha))
+    assert sorted(opened) == sorted(names + again)
+
+
 def listing(folder, *names):
     frames = [FRAME | {"file_path": str(name)} for name in names]
     (transforms(folder) / "transforms.json").write_text(json.dumps({"fl_x": 9, "frames": frames}))

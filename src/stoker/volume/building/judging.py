@@ -1,8 +1,9 @@
 """How well a scene predicts photographs that it has not learned from."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from stoker.fields import Array
 from stoker.units import parse_count
 from stoker.volume.building.exposures import Exposure
 from stoker.volume.photos.pixels import is_masked
-from stoker.volume.photos.views import View, place_of
+from stoker.volume.photos.reading import place_of
+from stoker.volume.photos.views import View
 from stoker.volume.tracing.tracer import Tracer
 
 _MANY_MASKED = 0.1  # A lens's correction masks fewer pixels than this.
@@ -40,9 +42,33 @@ def hold_out(
     return training, [views[place] for place in sorted(held)]
 
 
+class _Prediction(NamedTuple):
+    """The scene's picture from a view's camera, and the photograph that it should equal."""
+
+    view: View
+    photo: Array
+    picture: Array
+    covered: Array  # The pixels whose rays mostly stop in the scene.
+
+    @classmethod
+    def of(cls, view: View, tracer: Tracer) -> Self:
+        picture, vis = tracer._render(view.camera)
+        return cls(view, tracer._photo(view), picture, vis < 0.5)
+
+    def exposed(self, tracer: Tracer) -> Self:
+        """With the photograph's gain."""
+        return self._replace(picture=Exposure.of(self.view, tracer).applied(self.picture))
+
+    def errors(self) -> Array:
+        """Of the unmasked pixels."""
+        errors: Array = (self.picture - self.photo)[self.view.image >= 0]
+        return errors
+
+
 def psnr(tracer: Tracer, views: Sequence[View], *, exposed: bool = False) -> float:
     """In decibels, over all unmasked pixels. `exposed` gives each picture its photograph's gain."""
-    return _decibels(np.concatenate([_errors(tracer, view, exposed=exposed) for view in views]))
+    predictions = (_Prediction.of(view, tracer) for view in views)
+    return _psnr(x.exposed(tracer) if exposed else x for x in predictions)
 
 
 def blank_psnr(tracer: Tracer, views: Sequence[View]) -> float:
@@ -57,40 +83,34 @@ def report(tracer: Tracer, views: Sequence[View], *, gains: bool) -> Iterator[st
     if not views:
         yield "The held-out photographs are wholly masked, so there is no PSNR"
         return
-    errors = [_errors(tracer, view) for view in views]
-    yield f"PSNR on {len(views)} held-out photographs: {_decibels(np.concatenate(errors)):.2f} dB"
+    predictions = [_Prediction.of(view, tracer) for view in views]
+    yield f"PSNR on {len(views)} held-out photographs: {_psnr(predictions):.2f} dB"
     if len(views) > 1:
-        each = sorted(zip(map(_decibels, errors), (view.name for view in views), strict=True))
+        each = sorted((_psnr([x]), x.view.name) for x in predictions)
         yield "  from {:.2f} dB on {} to {:.2f} dB on {}".format(*each[0], *each[-1])
     else:
         yield f"  on {views[0].name} alone, so others may differ"
     if gains:
-        yield f"  with each one's exposure fitted: {psnr(tracer, views, exposed=True):.2f} dB"
+        fitted = _psnr(x.exposed(tracer) for x in predictions)
+        yield f"  with each one's exposure fitted: {fitted:.2f} dB"
     yield f"  of a blank picture: {blank_psnr(tracer, views):.2f} dB"
 
     masked = np.concatenate([is_masked(view.image).ravel() for view in views])
     if masked.mean() > _MANY_MASKED:
-        errors = [(tracer.render(v.camera) - v.image.clip(min=0)).ravel() for v in views]
+        errors = [(x.picture - x.photo.clip(min=0)).ravel() for x in predictions]
         yield (
             f"  It leaves out the masked {masked.mean():.0%} of the pixels; if those should be "
             f"black, it is {_decibels(np.concatenate(errors)):.2f} dB"
         )
-    if cut_outs := [view for view in views if view.alpha is not None]:
-        shapes = np.concatenate([v.alpha.ravel() > 0.5 for v in views if v.alpha is not None])
-        covered = _covered(tracer, cut_outs)
-        overlap = np.sum(shapes & covered) / max(np.sum(shapes | covered), 1)
-        yield f"  Its outline and theirs have {overlap:.0%} in common"
+    outlines = [(x.view.alpha > 0.5, x.covered) for x in predictions if x.view.alpha is not None]
+    if outlines:
+        both = sum(np.sum(theirs & own) for theirs, own in outlines)
+        either = sum(np.sum(theirs | own) for theirs, own in outlines)
+        yield f"  Its outline and theirs have {both / max(either, 1):.0%} in common"
 
 
-def _errors(tracer: Tracer, view: View, *, exposed: bool = False) -> Array:
-    picture = tracer.render(view.camera)
-    picture = Exposure.of(view, tracer).applied(picture) if exposed else picture
-    errors: Array = (picture - tracer._photo(view))[view.image >= 0]
-    return errors
-
-
-def _covered(tracer: Tracer, views: Sequence[View]) -> Array:
-    return np.concatenate([tracer._render(view.camera)[1].ravel() < 0.5 for view in views])
+def _psnr(predictions: Iterable[_Prediction]) -> float:
+    return _decibels(np.concatenate([x.errors() for x in predictions]))
 
 
 def _decibels(errors: Array) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 from stoker.fields import Array
 from stoker.volume.building import plans
 from stoker.volume.building.ground import Ground, find_ground, fitted
-from stoker.volume.building.plans import ReconstructionPlan
 from stoker.volume.building.seeding import Seeds
+from stoker.volume.building.sweeps import ReconstructionPlan
 from stoker.volume.orbits import Orbit
 from stoker.volume.photos.bounds import estimate_bounds
 from stoker.volume.photos.cameras import Camera
