@@ -63,9 +63,13 @@ RACES = {
         Race("ragged", "ragged", "Ragged rows"),
     ],
     "streams": [
-        Race(f"{use}: {shape}", "streams", f"{title}: {shape}")
-        for use, title in [("Training", "Training windows"), ("Serving", "Live steps")]
-        for shape in ["7 fields, depth 96", "100 fields, depth 512"]
+        *(
+            Race(f"{use}: {shape}", "streams", f"{title}: {shape}")
+            for use, title in [("Training", "Training windows"), ("Serving", "Live steps")]
+            for shape in ["7 fields, depth 96", "100 fields, depth 512"]
+        ),
+        Race("Training: 10,000 series", "panels", "Training windows: 1 field", "Stoker, 10,000"),
+        Race("Ticks to minute bars, from Parquet", "panels", "Ticks to bars, from Parquet"),
     ],
     "rendering": [Race("Frames of 640 x 480", "volume", "640x480", "resident", "VTK")],
 }
@@ -75,8 +79,8 @@ _GIL, _FED = "microseconds of the GIL for a batch", "cores that this feeds"
 _SERIAL = {"cifar": 0, "h5-plain": 1, "h5-gzip": 3, "zarr-rows": 5, "photos, in tar shards": 9}
 
 
-def _networks(name: str, unit: str) -> list[Figure]:
-    return [Figure("networks", name, unit, place) for place in (0, 1)]
+def _both(suite: str, name: str, unit: str) -> list[Figure]:
+    return [Figure(suite, name, unit, place) for place in (0, 1)]
 
 
 # Each table's first row is its heading.
@@ -86,6 +90,23 @@ TABLES: dict[str, list[list[str | Figure]]] = {
         *(
             [label, *(Figure(suite, name, "s") for name in _STARTS)]
             for label, suite in [(CIFAR.label, "overhead"), (IMAGENET.label, "imagenet")]
+        ),
+    ],
+    "opening": [
+        ["100,000 HDF5 files", "With an empty `cache=`", "From the cache"],
+        *(
+            [name.capitalize(), *_both("opening", name, "s")]
+            for name in ("opening", "then the first batch")
+        ),
+    ],
+    "mixing": [
+        ["Test accuracy, in %", "The lowest of four seeds", "The highest"],
+        *(
+            [
+                name.capitalize(),
+                *(Figure("training", f"{name}, {x}") for x in ("lowest", "highest")),
+            ]
+            for name in ("full shuffle", "10% of the rows in the window")
         ),
     ],
     "cores": [
@@ -110,19 +131,35 @@ TABLES: dict[str, list[list[str | Figure]]] = {
     ],
     "networks": [
         ["", "MobileNetV2, 160 x 160", "ResNet-18, 224 x 224"],
-        ["Top-1 as PyTorch's", *_networks("top-1 equal to PyTorch's, on 70 other photos", "%")],
-        ["Import and calibration", *_networks("seconds to import and calibrate", "s")],
-        ["The first frame", *_networks("seconds of the first frame", "s")],
-        ["A later frame", *_networks("seconds of a frame", "s")],
-        ["Python's share of it", *_networks("Python's share of a frame", "%")],
+        [
+            "Top-1 as PyTorch's",
+            *_both("networks", "top-1 equal to PyTorch's, on 70 other photos", "%"),
+        ],
+        ["Import and calibration", *_both("networks", "seconds to import and calibrate", "s")],
+        ["The first frame", *_both("networks", "seconds of the first frame", "s")],
+        ["A later frame", *_both("networks", "seconds of a frame", "s")],
+        ["Python's share of it", *_both("networks", "Python's share of a frame", "%")],
     ],
     "volumes": [
         ["Measure", "Result"],
-        ["Reconstruction", Figure("volume", "temple at 320x240, seconds", "s")],
-        ["PSNR of the held-out photographs", Figure("volume", "held-out PSNR, dB", "dB")],
-        ["Rendering on two devices, times one", Figure("volume", "two devices against one")],
+        ["The temple: reconstruction", Figure("volume", "temple at 320x240, seconds", "s")],
+        ["The temple: PSNR when held out", Figure("volume", "held-out PSNR, dB", "dB")],
+        ["The same in colour", Figure("volume_quality", "temple in colour, dB", "dB")],
+        ["The castle: reconstruction", Figure("volume_quality", "castle at 177x133, seconds", "s")],
         [
-            "Rendering with a quarter of the scene in memory, share of the full rate",
+            "The castle: PSNR when held out",
+            Figure("volume_quality", "castle as rendered, dB", "dB"),
+        ],
+        [
+            "A generated scene's mesh: % of its area within one cell of the truth",
+            Figure("volume_quality", "mesh within a leaf, %"),
+        ],
+        [
+            "Rendering the temple on two devices, times one",
+            Figure("volume", "two devices against one"),
+        ],
+        [
+            "Rendering it with a quarter in memory, share of the full rate",
             Figure("volume", "a quarter against resident", "%"),
         ],
     ],

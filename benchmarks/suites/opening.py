@@ -92,7 +92,7 @@ def _timed(what: str, target: float | None = None) -> Iterator[None]:
     if target:
         measure.verdict(what, time.perf_counter() - start, at_most=target)
     else:
-        print(f"  {what:<48}{time.perf_counter() - start:>16.3f}")
+        measure.figure(what, time.perf_counter() - start)
 
 
 def _ask(group: h5py.Group, *attributes: str) -> None:

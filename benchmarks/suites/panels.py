@@ -57,7 +57,7 @@ def training(stack, feed, stages, **options):
 
 def one_and_many(stack, table):
     one = streams.read(long_table(table.shape[1] - 2, series=1).drop(columns="id"))
-    feeds = {"one series": one, f"{SERIES:,} series": streams.read(table, id="id")}
+    feeds = {"Stoker, one series": one, f"Stoker, {SERIES:,} series": streams.read(table, id="id")}
     return {name: training(stack, feed, [streams.ZScore()]) for name, feed in feeds.items()}
 
 

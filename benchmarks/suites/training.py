@@ -30,7 +30,7 @@ def run(folder: Path) -> None:
     train = _write(folder / "sorted.h5", by_class.column("image"), by_class.column("label"), 4)
     memory = _memory_for(train, len(train) // 10 // 4, sample_bytes=4 * 3072 + 8)
 
-    print(f"\nTest accuracy after {EPOCHS} epochs on class-sorted gzip rows, by seed")
+    print(f"\nTest accuracy after {EPOCHS} epochs on class-sorted gzip rows, of {SEEDS} seeds")
     found, waits = {}, []
     for name, budget in {"full shuffle": "2GB", "10% of the rows in the window": memory}.items():
         found[name] = []
@@ -42,7 +42,8 @@ def run(folder: Path) -> None:
                 train_cifar.fit(network, loader, EPOCHS)
             found[name].append(100 * train_cifar.accuracy(network, test_loader))
             waits.append(loader.stats().waited / loader.stats().elapsed)
-        print(f"  {name:<48}{', '.join(f'{x:.1f}' for x in found[name])}")
+        measure.figure(f"{name}, lowest", min(found[name]))
+        measure.figure(f"{name}, highest", max(found[name]))
     full, windowed = found.values()
     loss, spread = statistics.mean(full) - statistics.mean(windowed), max(full) - min(full)
     measure.verdict("points lost, against the seeds' spread", loss, at_most=round(spread, 2))

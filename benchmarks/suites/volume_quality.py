@@ -103,7 +103,8 @@ def _area(tracer, views):
             patch, image = np.zeros((240, 320), bool), view.image.copy()
             patch[90:150, 120:220] = True
             image[patch] = random.uniform(*shades, image[patch].shape)
-            score = tracer.change(volume.View("", view.camera, image, colour=view.colour))
+            pasted = volume.View("", view.camera, image, colour=view.colour)
+            score = tracer.change(pasted, forgive_edges=True)
             wins = stats.mannwhitneyu(score[patch], score[~patch]).statistic
             areas.append(wins / patch.sum() / (~patch).sum())
     return np.mean(areas)
@@ -116,5 +117,5 @@ def _still_life(folder):
         mesh, leaf = volume.mesh(scene), scene.leaves(scene.blocks[0]).side.min()
         errors = volume_demo.distances(mesh.triangles_center) / leaf
         one, two = (100 * np.average(errors <= n, weights=mesh.area_faces) for n in (1, 2))
-        measure.verdict(f"mesh within a leaf, % {options}", one, at_least=90)
+        measure.verdict(f"mesh within a leaf, % {options}".strip(), one, at_least=90)
         print(f"  {two:.1f}% of its area of {mesh.area:.1f} is within two")
