@@ -54,3 +54,28 @@ def test_a_map_with_fewer_axes_warns(shape):
 def test_labels_vectors_and_maps_that_still_line_up_are_silent(shape, size):
     source = stoker.Arrays({"x": VOLUMES, "y": np.zeros((4, *shape))})
     assert source.patches(size).fields["y"].shape == shape
+
+
+def own_arrays(kind, folder, shape):
+    """A field "y", in which the axes of -1 differ from sample to sample."""
+    arrays = [np.zeros([k + 5 if n < 0 else n for n in shape]) for k in range(4)]
+    if kind == "from_dataset":
+        return stoker.from_dataset([{"y": x} for x in arrays])
+    for k, values in enumerate(arrays):
+        np.save(folder / f"{k}.npy", values)
+    return stoker.Files({"y": folder / "*.npy"})
+
+
+@pytest.mark.parametrize("kind", ["Files", "from_dataset"])
+def test_arrays_of_their_own_shapes_are_not_left_whole_in_silence(tmp_path, kind):
+    masks = own_arrays(kind, tmp_path, (-1, 8, -1))
+    with pytest.raises(stoker.ConfigError, match="'y' has an array of its own shape"):
+        masks.patches((2, 2, 2))
+    with pytest.warns(stoker.StokerWarning, match="'y' has an array of its own shape"):
+        stoker.join([SOURCE, masks]).patches((2, 2, 2))
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 4)])
+def test_tokens_and_boxes_beside_patches_are_silent(tmp_path, shape):
+    source = stoker.join([SOURCE, own_arrays("Files", tmp_path, shape)])
+    assert source.patches((2, 2))[0]["y"].shape == (5, *shape[1:])

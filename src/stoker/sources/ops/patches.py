@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker.errors import ConfigError, warn
-from stoker.fields import Array
+from stoker.fields import VARIES, Array
 from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.ops.foreground import Foreground
@@ -18,6 +18,10 @@ from stoker.sources.ops.patch_places import ForegroundPatches, GridPatches, Patc
 from stoker.units import parse_count, parse_list
 
 _WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
+_OWN_ARRAYS = (
+    "has an array of its own shape for each sample, which patches leave whole; crop it with a "
+    "transform such as RandomCrop"
+)
 
 
 def patches(
@@ -106,6 +110,9 @@ def _parse_size(view: View, size: int | Sequence[int]) -> tuple[int, ...]:
         # Beside images, a vector is a label, and a mask may lack their channel axis.
         shape *= len(view.patch) or min((rank for rank in ranks if rank > 1), default=1)
     if not shape or len(shape) > max(ranks, default=0):
+        for name, layout in view.layouts.items():
+            if layout.content and 0 < len(shape) <= len(layout.content.shape):
+                raise ConfigError(f"field {name!r} {_OWN_ARRAYS}")
         fields = {name: layout.element_shape for name, layout in _arrays(view).items()}
         raise ConfigError(f"a patch of {shape} has more axes than any field's rows: {fields}")
     if view.patch and len(view.patch) != len(shape):
@@ -153,7 +160,7 @@ def _check_fit(
 def _warn_of_uncropped_maps(
     view: View, patched: dict[str, FieldLayout], shape: tuple[int, ...]
 ) -> None:
-    """A field with too few axes stays whole. Warn if it seems to span two of the cropped ones."""
+    """Warn of each field that stays whole, but seems to span two of the cropped axes."""
     extents = next(iter(patched.values())).element_shape[-len(shape) :]
     cropped_planes = {
         (extents[a], extents[b])
@@ -165,6 +172,14 @@ def _warn_of_uncropped_maps(
             warn(
                 f"field {name!r} has fewer axes than a patch of {shape}, so it is left whole and "
                 f"does not line up with the patches; {_WHICH_AXES}"
+            )
+    for name, layout in view.layouts.items():
+        own = layout.content.shape[-len(shape) :] if layout.content else ()
+        if len(own) > 1 and all(
+            x in (VARIES, y) for x, y in zip(own[::-1], extents[::-1], strict=False)
+        ):
+            warn(
+                f"field {name!r} {_OWN_ARRAYS}, together with the fields that it must line up with"
             )
 
 
