@@ -1,4 +1,4 @@
-"""Random starts, breaks, resets and restores. STOKER_STRESS_STEPS makes the run longer."""
+"""Random starts, breaks, resets and restores. STOKER_STRESS makes the run longer."""
 
 import os
 import random
@@ -11,8 +11,9 @@ import pytest
 import stoker
 from stoker.loader.host.prefetcher import HostPrefetcher
 from tests.loader.support import Slow, checked_ids, order_of, run_python, workers
+from tests.stress.caps import SCALE
 
-STEPS = int(os.environ.get("STOKER_STRESS_STEPS", "300"))
+STEPS = 300 * SCALE
 
 
 @pytest.mark.parametrize("kind", ["own source", "streamed"])

@@ -74,6 +74,11 @@ def note(line):
         diary.write(f"{line}\n")
 
 
+def description():
+    """All that was said of this case."""
+    return Path(os.environ["STOKER_STRESS_DIARY"]).read_text()
+
+
 def _main(call, result):
     faulthandler.enable()
     case("before the first")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import stoker
-from tests.sources.ops.model import Model
+from tests.stress.compositions.model import Model, Photo
 
 
 def some_subset(rng, model, others):
@@ -17,7 +17,7 @@ def some_subset(rng, model, others):
     elif form == 1:
         indices = rng.random(count) < 0.9
     elif form == 2:
-        indices = rng.integers(-count, count, rng.integers(1, 200))
+        indices = rng.integers(-count, count, rng.integers(1, count + 9))
     else:
         indices = np.concatenate([np.arange(count // 2, count), np.arange(count * 3 // 4)])
     return lambda x: x.subset(indices), model.subset(np.arange(count)[indices])
@@ -130,6 +130,7 @@ def some_patches(rng, model, others, axes=None):
         return None
     options = {"pad": 7} if rng.random() < 0.4 else {}
     size = tuple(rng.integers(4, 14 if options else 10, axes).tolist())
+    size = size if rng.random() < 0.7 else (6,) * axes
     per_sample, stride = int(rng.integers(1, 4)), None
     if rng.random() < 0.4:
         per_sample, stride = 1, tuple(side - int(rng.integers(2)) for side in size)
@@ -144,13 +145,16 @@ def some_volume_patches(rng, model, others):
 
 
 def some_join(rng, model, others):
-    """With other samples of the same data: a run of them, or any."""
+    """With the samples of any other format: a run of them, or any."""
     (other, other_model), count = others.fresh(), len(model.samples)
     indices = rng.integers(len(other), size=count)
     if count <= len(other) and rng.random() < 0.6:
         indices = np.arange(count) + rng.integers(len(other) - count + 1)
     name = next(f"j{k}" for k in itertools.count() if f"j{k}" not in model.ranks)
-    fields = {name: "label" if model.patch else str(rng.choice(["a", *other_model.ranks]))}
+    names = [x for x, rank in other_model.ranks.items() if not (model.patch and rank)]
+    if not names:
+        return None
+    fields = {name: str(rng.choice(names))}
     other, other_model = other.select(fields).subset(indices), other_model.select(fields)
     return lambda x: stoker.join([x, other]), model.join(other_model.subset(indices), in_step=False)
 
@@ -168,7 +172,7 @@ def some_concat(rng, model, others):
         after = model.subset([*range(count), *some])
         return lambda x: stoker.concat([x, x.subset(some)]), after
     shapes = {tuple(y.shape for y in x.values.values()) for x in model.samples}
-    if model.patch or len(shapes) > 1:
+    if model.patch or len(shapes) > 1 or Photo in map(_kind, model.samples[0].values.values()):
         return None
     arrays = {x: np.stack([y.values[x] for y in model.samples[:9]]) for x in model.ranks}
     plain = Model.of([arrays])
@@ -179,5 +183,5 @@ def some_concat(rng, model, others):
 def some_draw(rng, model, others):
     count = len(model.samples)
     weights = rng.random(count) ** 3 * (rng.random(count) < 0.8) + (np.arange(count) == 0)
-    size = int(rng.integers(1, 300))
+    size = int(rng.integers(1, 300 * others.data.size))
     return lambda x: x.sample(size, weights=weights), model.sample(size, weights)

@@ -8,11 +8,21 @@ import numpy as np
 from tests.sources.ops.support import crop
 
 
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """An image file, whose sides are even."""
+
+    pixels: np.ndarray
+
+    def middle(self, side):
+        return crop(self.pixels, [(x - side) // 2 for x in self.pixels.shape[1:]], (side, side))
+
+
 @dataclass(frozen=True)
 class Sample:
     file: tuple
     rows: tuple  # Counted through all the files, in each source that was joined.
-    values: dict  # Never cropped. Text and ragged rows are in arrays of objects.
+    values: dict  # Never cropped. Text, ragged rows and photos are in arrays of objects.
     origin: tuple | None = None  # Of a patch whose place is known.
     group: tuple | None = None
     episode: int | None = None  # The one within which a window was padded.
@@ -208,5 +218,11 @@ def _row(run, place, names, pad):
     if pad != "zero" or 0 <= place < len(run):
         return values
     if values.dtype == object:
-        return boxed([x[:0] for x in values.flat]).reshape(values.shape)
+        return boxed([*map(_emptied, values.flat)]).reshape(values.shape)
     return np.zeros_like(values)
+
+
+def _emptied(value):
+    if isinstance(value, Photo):
+        return Photo(0 * value.pixels)
+    return value[..., :0, :0, :0] if np.ndim(value) > 2 else value[:0]
