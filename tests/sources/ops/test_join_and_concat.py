@@ -239,3 +239,12 @@ def test_a_subclass_may_keep_anything_as_its_categories(own):
     both = stoker.concat([source, source.subset([1])])
     assert both.column("y").tolist() == [0, 1, 0, 1, 1]
     assert both.categories == stoker.join([source]).categories == {}
+
+
+@pytest.mark.parametrize(
+    ("lengths", "advice"), [((5, 1), "repeat it"), ((1, 5), "repeat it"), ((5, 4), "they share")]
+)
+def test_a_join_of_unequal_lengths_says_what_would_fit(lengths, advice):
+    sources = [stoker.Arrays({name: np.ones(n)}) for name, n in zip("ab", lengths, strict=True)]
+    with pytest.raises(stoker.DataError, match=advice):
+        stoker.join(sources)

@@ -50,7 +50,8 @@ def volumes(tmp_path):
         (lambda s: s.select("mask").patches(4, stride=2, per_sample=2), "no per_sample"),
         (lambda s: s.select({"_origin": "mask"}).patches(4), "rename yours"),
         (lambda s: s.select({"x": ["mask", "other"]}), "cannot stack 'mask'.*'other'"),
-        (lambda s: s.select({"x": ["row", "word"]}), "cannot stack"),
+        (lambda s: s.select({"x": ["row", "word"]}), "cannot stack.*numbers$"),
+        (lambda s: s.select({"x": ["image", "mask"]}), "cannot stack.*concatenate=True"),
         (lambda s: s.select({}), "at least one field"),
         (lambda s: s.select(None), "fields must"),
         (lambda s: s.select([["image", "image"]]), "fields must"),
@@ -58,7 +59,8 @@ def volumes(tmp_path):
         (lambda s: s.subset([0.5]), "list of integers"),
         (lambda s: s.subset([True, False]), r"mask of 20 samples cannot have shape \(2,\)"),
         (lambda s: s.split([0.5, 0.4]), "sum to 1"),
-        (lambda s: s.split([0.5, 0.5], by="episode"), '"sample" or "file"'),
+        (lambda s: s.split([0.5, 0.5], by="episode"), '"sample" or "file", not .episode.$'),
+        (lambda s: s.split([0.5, 0.5], by="word"), r'grouped\(by="word"\)'),
         (lambda s: s.split([0.5, 0.5], by="file"), "1 files or groups cannot be split"),
         (lambda s: s.moments("word"), "real numbers"),
         (lambda s: s.moments("mask", keep_axis=2), "no fixed axis"),
@@ -174,6 +176,15 @@ def test_moments_do_not_cancel_and_name_what_is_missing():
     values[:, 1] = np.nan
     with pytest.raises(stoker.DataError, match="no values at index 1"):
         stoker.Arrays({"x": values}).moments("x", keep_axis=0)
+
+
+@pytest.mark.parametrize("rows", [285, 100_001])
+def test_a_channel_that_never_changes_has_no_deviation(rows):
+    """Rounding must not leave one of 1e-13, by which `Normalize` would divide."""
+    values = np.full((rows, 3), [0.1, 0.7, -273.15])
+    values[:2, 1] = values[: rows - 5, 2] = np.nan
+    mean, std = stoker.Arrays({"x": values}).moments("x", keep_axis=0)
+    assert mean.tolist() == [0.1, 0.7, -273.15] and std.tolist() == [0, 0, 0]
 
 
 def test_derived_sources_keep_classes_and_can_be_pickled(tmp_path):

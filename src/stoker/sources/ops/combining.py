@@ -24,9 +24,12 @@ def stacked(view: View, operands: Operands) -> FieldLayout:
             for x in ("outer_shape", "element_shape", "joint")
         )
         if not (is_alike and _agree(view, first, layout)):
+            ranks_differ = len(first.field.shape) != len(layout.field.shape)
+            advice = "; select(..., concatenate=True) joins them along an axis" * ranks_differ
             raise ConfigError(
                 f"cannot stack {operands[0][0]!r}, which is {first.field}, with {name!r}, which is "
                 f"{layout.field}: their shapes must agree in every file, and both be numbers"
+                f"{advice}"
             )
     layouts = [replace(x, which=x.which[None], offsets=x.offsets[None]) for _, x in operands]
     return _along(layouts, 0, first.element_shape, first.joint)

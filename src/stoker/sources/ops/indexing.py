@@ -58,8 +58,17 @@ def resolve(index: Index, length: int, axis: int) -> Pick:
         return index % length if isinstance(index, int) else index.astype(np.int64) % length
     if not len(pick):
         taken = _text(index) if isinstance(index, slice) else "its mask"
-        raise ConfigError(f"the slice is empty: {taken} takes nothing from {where}")
+        advice = "; to wrap around its end, list the indices" * _starts_after_stop(index, length)
+        raise ConfigError(f"the slice is empty: {taken} takes nothing from {where}{advice}")
     return pick if len(pick) > 1 else range(pick[0], pick[0] + 1)
+
+
+def _starts_after_stop(index: Index, length: int) -> bool:
+    """As a box across the longitude 0 does."""
+    if not isinstance(index, slice):
+        return False
+    start, stop, step = index.indices(length)
+    return step > 0 and start > stop
 
 
 def _parse(entry: Any, what: str) -> Index:

@@ -82,10 +82,13 @@ def _require_fit(views: Sequence[View]) -> None:
     for view in views:
         view.require_no_draw("a join")
         if len(view.samples) != len(views[0].samples):
+            advice = "take the samples that they share with subset()"
+            if 1 in (len(view.samples), len(views[0].samples)):
+                advice = "to give every sample the single one, repeat it with subset([0] * n)"
             raise DataError(
                 f"a join needs sources of one length, but {describe_source(views[0])} has "
                 f"{len(views[0].samples):,} samples and {describe_source(view)} has "
-                f"{len(view.samples):,}"
+                f"{len(view.samples):,}; {advice}"
             )
         for name in view.fields:
             if name == ORIGIN and name in owners:

@@ -27,7 +27,9 @@ def split(
 ) -> list[View]:
     view.require_no_draw("a split")
     if not isinstance(by, str) or by not in ("sample", "file"):
-        raise ConfigError(f'by must be "sample" or "file", not {by!r}')
+        is_field = isinstance(by, str) and by in view.fields
+        advice = f'; to keep its groups whole, use grouped(by="{by}").split(..., by="file")'
+        raise ConfigError(f'by must be "sample" or "file", not {by!r}{advice * is_field}')
     shuffle = parse_flag(shuffle, "shuffle")
     key = make_key("split", parse_count(seed, "seed", minimum=0)) if shuffle else None
     if by == "file" and (not view.table.rows_are_files or _is_grouped(view)):

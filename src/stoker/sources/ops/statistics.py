@@ -41,11 +41,15 @@ class _Sums:
         lines = stored.astype(np.float64)
         missing = np.isnan(lines)
         counts = lines.shape[1] - np.count_nonzero(missing, axis=1)
+        # Counted from one of its own values, a constant line has a deviation of exactly 0.
+        firsts = lines[np.arange(len(lines)), missing.argmin(axis=1)]
+        firsts[~np.isfinite(firsts)] = 0
+        lines -= firsts[:, np.newaxis]
         lines[missing] = 0
         means = lines.sum(axis=1) / np.maximum(counts, 1)
         lines -= means[:, np.newaxis]
         lines[missing] = 0
-        self.add(slice(None), counts, means, np.square(lines, out=lines).sum(axis=1))
+        self.add(slice(None), counts, firsts + means, np.square(lines, out=lines).sum(axis=1))
 
 
 def column(view: View, name: str) -> Array:

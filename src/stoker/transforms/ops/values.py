@@ -38,7 +38,10 @@ class ToFloat(Transform):
         with contextlib.suppress(TypeError):
             name = name if name in _FLOAT_TYPES else np.dtype(dtype).name
         if name not in _FLOAT_TYPES:
-            raise ConfigError(f"ToFloat gives {', '.join(_FLOAT_TYPES)}, not {dtype!r}")
+            raise ConfigError(
+                f"ToFloat gives {', '.join(_FLOAT_TYPES)}, not {dtype!r}; for another type, use "
+                "Map(lambda x: x.astype(...))"
+            )
         self._dtype = np.dtype(name)
 
     def _extend(self, chain: Chain, salt: int) -> None:
@@ -82,8 +85,14 @@ class Normalize(Transform):
         if not (both and all(x.size for x in both)):
             raise ConfigError("mean and std must be numbers, or vectors of one length")
         self._mean, self._std = both
-        if not (all(np.isfinite(x).all() for x in both) and self._std.all()):
-            raise ConfigError(f"mean and std must be finite and std not 0; got {mean} and {std}")
+        if not all(np.isfinite(x).all() for x in both):
+            raise ConfigError(f"mean and std must be finite; got {mean} and {std}")
+        if not self._std.all():
+            first = ", ".join(map(str, np.argwhere(self._std == 0)[0]))
+            raise ConfigError(
+                f"std is 0{f' at index {first}' * (self._std.size > 1)}, as for values that never "
+                "change; give it a floor, such as np.maximum(std, 0.01)"
+            )
         self._axis = parse_axis(axis)
 
     def _extend(self, chain: Chain, salt: int) -> None:
@@ -107,9 +116,10 @@ class Normalize(Transform):
                 raise ConfigError(f"its {name} of shape {values.shape} does not broadcast to that")
         elif values.size > 1:
             if not (-rank <= self._axis < rank and shape[self._axis] == values.size):
-                raise ConfigError(
-                    f"it has {values.size} {name}s for axis {self._axis}; pass the right axis=, "
-                    "or put ChannelsFirst() before it"
-                )
+                fitting = [f"axis={k}" for k in range(-rank, 0) if shape[k] == values.size]
+                advice = f"pass {' or '.join(fitting)}" if fitting else "no axis has that length"
+                if rank >= 3 and shape[-1] == values.size:
+                    advice += ", or put ChannelsFirst() before it"
+                raise ConfigError(f"it has {values.size} {name}s for axis {self._axis}; {advice}")
             lengths[self._axis] = values.size
         return values.reshape(lengths)

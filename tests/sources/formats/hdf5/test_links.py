@@ -43,6 +43,7 @@ def test_links_are_followed(linking, group):
     [
         ("broken", "links to gone.h5:/x, which is missing"),
         ("circle", "links to /circle"),
+        ("group/b", r"'group/b' is a group, not a dataset; it has group/b/words \(2,\), group/b/x"),
         ("nope", r"has no dataset 'nope'; it has external/words \(2,\), .*group/b/x \(2, 3\)"),
     ],
 )

@@ -156,9 +156,9 @@ def walk_datasets(group: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[str
                 yield f"{name}/{path}", dataset
 
 
-def contents(group: Any) -> str:
+def contents(group: Any, prefix: str = "") -> str:
     first = itertools.islice(walk_datasets(group), _LISTED_NAMES + 1)
-    shapes = [f"{path} {dataset.shape}" for path, dataset in first]
+    shapes = [f"{prefix}{path} {dataset.shape}" for path, dataset in first]
     shapes[_LISTED_NAMES:] = ["and more"] * (len(shapes) > _LISTED_NAMES)
     return f"it has {', '.join(shapes) or 'no datasets'}"
 

@@ -67,6 +67,9 @@ class H5Group(Group):
         if not isinstance(found := self._follow(path), h5py.Dataset):
             if found is not None:
                 refuse_matlab_group(found, f"{label}: {path!r}")
+            if isinstance(found, h5py.Group):
+                inside = contents(found, f"{path.rstrip('/')}/")
+                raise DataError(f"{label}: {path!r} is a group, not a dataset; {inside}")
             raise DataError(f"{label} has no dataset {path!r}; {contents(self._h5)}")
         return H5Variable(netcdf.variable_named(self._h5, path, found), self._known, self._cache)
 
