@@ -46,6 +46,7 @@ def aloha(compression=None):
                 _store(file, name, padded, 1, compression, chunks=padded[:1].shape)
             for name in ("observations/qpos", "observations/qvel", "action"):
                 file[name] = rng.normal(np.arange(14), 2, (steps, 14)).astype("f4")
+            file["action"][:, 6] = 0  # A gripper that the task never uses.
 
 
 def robomimic():
@@ -239,9 +240,21 @@ def microscopy():
         tifffile.imwrite(f"cells/{number}.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
 
 
+def fineweb():
+    """As llm.c writes it. Gives each shard's tokens."""
+    rng = np.random.default_rng(12)
+    shards = [rng.integers(0, 50_257, count, np.uint16) for count in (20_000, 8193, 8192)]
+    Path("fineweb").mkdir()
+    for number, tokens in enumerate(shards):
+        header = np.pad([20240520, 1, len(tokens)], (0, 253)).astype("<i4")
+        Path(f"fineweb/train_{number:06}.bin").write_bytes(header.tobytes() + tokens.tobytes())
+    return shards
+
+
 def write_all():
     for write in (
         *(aloha, robomimic, pusht, weatherbench, weatherbench_2, the_well, fastmri, nnunet, atlas),
         *(particles, speech, runs, real_and_simulated, station, ligo, eurosat, microscopy),
+        fineweb,
     ):
         write()

@@ -32,9 +32,10 @@ def test_weatherbench(memory):
     files.weatherbench()
     parts = [xarray.load_dataset(x, engine="h5netcdf") for x in Path("era5").rglob("*.nc")]
     era5 = xarray.combine_by_coords(parts).isel(lat=slice(4, 12), lon=slice(8, 24))
-    state = channels_until_2016(era5.z, era5.t2m)
+    state = channels_until_2016(era5.z, era5.t2m).astype(np.float64)
+    state = (state - state.mean((0, 2, 3), keepdims=True)) / state.std((0, 2, 3), keepdims=True)
     loader = cook("Weather from a file for each variable", memory, 2)["loader"]
-    assert_each_once(two_epochs(loader, memory), forecasts(state, era5.lsm))
+    assert_each_once(two_epochs(loader, memory), forecasts(state, era5.lsm), atol=1e-4)
 
 
 @kept_and_streamed("500kB")

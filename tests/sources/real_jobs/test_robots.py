@@ -40,7 +40,7 @@ def act_samples():
                 }
                 samples.append(sample)
     mean, std = np.concatenate(actions).mean(axis=0), np.concatenate(actions).std(axis=0)
-    return [x | {"actions": (x["actions"] - mean) / std} for x in samples]
+    return [x | {"actions": (x["actions"] - mean) / std.clip(0.01)} for x in samples]
 
 
 @kept_in_place_and_streamed("800kB")
