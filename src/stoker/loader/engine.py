@@ -32,7 +32,7 @@ from stoker.loader.options import Options
 from stoker.loader.order.cursor import Cursor
 from stoker.loader.order.digest import digest, without_codecs
 from stoker.loader.order.epoch import LOOP, EpochConfig
-from stoker.loader.order.jobs import jobs_from
+from stoker.loader.order.jobs import jobs_from, plan_of
 from stoker.loader.order.memory_plan import MemoryPlanner
 from stoker.loader.order.pools import holding_pools
 from stoker.loader.outputs import HandOver, hand_over
@@ -113,6 +113,12 @@ class LoaderEngine:
         if name is not None and name not in self._sizes:
             self._sizes[name] = sizes_of(self._given_view, name)
 
+    def prepare_to_replay(self, config: EpochConfig, missing_codecs: frozenset[str]) -> None:
+        """Refuse a restored segment that no loader of this data can have delivered."""
+        self.measure(config.bucket_by)
+        if (config.window, config.remote) != self._window():
+            plan_of(without_codecs(self.view, missing_codecs), config, self._options.shuffle)
+
     @functools.cached_property
     def shard(self) -> tuple[int, int]:
         return resolve_shard(self._options.shard or self.trainers_shard)
@@ -145,10 +151,14 @@ class LoaderEngine:
     def config(self) -> EpochConfig:
         return self._config(self.shard[1])
 
+    def _window(self) -> tuple[int, tuple[int, ...]]:
+        """An `EpochConfig`'s `window` and `remote`."""
+        window = self._plan.data_bytes if self._plan.streaming else 0
+        columns = enumerate(self.view.table.columns)
+        return window, tuple(k for k, x in columns if window and x.is_remote)
+
     def _config(self, world_size: int) -> EpochConfig:
-        options, plan = self._options, self._plan
-        window = plan.data_bytes if plan.streaming else 0
-        remote = tuple(k for k, x in enumerate(self.view.table.columns) if window and x.is_remote)
+        options, (window, remote) = self._options, self._window()
         config = EpochConfig(
             world_size, options.batch_size, window, options.ending, remote, options.bucket_by
         )

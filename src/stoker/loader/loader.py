@@ -261,7 +261,7 @@ class Loader:
         checkpoint, options = Checkpoint.from_dict(state), self._options
         missing_codecs = checkpoint.match(self._engine.view, options.shuffle)
         for segment in checkpoint.segments:
-            self._engine.measure(segment.config.bucket_by)
+            self._engine.prepare_to_replay(segment.config, missing_codecs)
         self._iterations.suspend()
         if missing_codecs != options.missing_codecs:
             self._engine.plan_memory(missing_codecs)

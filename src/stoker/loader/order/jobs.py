@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.loader.order.buckets import BucketSampler
 from stoker.loader.order.cursor import Cursor, Segment
@@ -72,7 +73,7 @@ def _samplers(
         undelivered = None
         # Earlier segments of the epoch are replayed on ids alone, each with its own window.
         for past in cursor.past:
-            replayed = sampler(first, past, _plan_of(view, past.config, first.shuffle), undelivered)
+            replayed = sampler(first, past, plan_of(view, past.config, first.shuffle), undelivered)
             undelivered = np.ones(cursor.total, bool) if undelivered is None else undelivered
             replayed.strike_delivered(undelivered, past.progress)
             del replayed
@@ -84,12 +85,20 @@ def _samplers(
         passed += cursor.total
 
 
-def _plan_of(view: View, config: EpochConfig, shuffle: bool) -> _Plan:
+def plan_of(view: View, config: EpochConfig, shuffle: bool) -> _Plan:
+    """That of a stored segment. Its window must work, since the kernels rely on that."""
     if not config.window:
         return _Plan(view, None)
     copy = _copy_with_remote(view, config.remote)
-    residency = plan_residency(copy, config.window)
-    return _Plan(copy, plan_row_groups(copy, residency, config.batch_size, shuffle))
+    residency, groups = plan_residency(copy, config.window), None
+    if residency.streamed:
+        groups = plan_row_groups(copy, residency, config.batch_size, shuffle)
+    if not groups or groups.mixed_blocks < 1:
+        raise ConfigError(
+            f"this state is damaged: no loader streams this data through a window of "
+            f"{config.window} bytes"
+        )
+    return _Plan(copy, groups)
 
 
 def _copy_with_remote(view: View, remote: tuple[int, ...]) -> View:
