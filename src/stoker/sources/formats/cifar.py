@@ -2,7 +2,6 @@
 
 import re
 import tarfile
-import zlib
 from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
 
@@ -12,6 +11,7 @@ from natsort import natsorted
 from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.io.failures import naming_errors
+from stoker.io.inflated import INFLATION_ERRORS
 from stoker.io.remote.probing import is_readable_file
 from stoker.io.remote.threads import in_parallel
 from stoker.io.remote.url import Url
@@ -34,6 +34,7 @@ from stoker.sources.formats.downloads import (
     size_of,
 )
 from stoker.sources.formats.fetched_part import FetchedPart
+from stoker.sources.formats.tar_header import TarHeader
 from stoker.sources.model.columns import Column, Member, StoredMember
 from stoker.sources.model.parts import ArrayPart, Part
 from stoker.sources.reading.stored import stored_view
@@ -237,7 +238,10 @@ def _unpack(archive: Location, split: str) -> tuple[dict[str, _Entry], bool]:
     entries: dict[str, _Entry] = {}
     room = MAX_UNPACKED_BYTES
     try:
-        with open_stream(archive, PIECE_BYTES) as stored, tarfile.open(fileobj=stored) as tar:
+        with (
+            open_stream(archive, PIECE_BYTES) as stored,
+            tarfile.open(fileobj=stored, tarinfo=TarHeader) as tar,
+        ):
             for member in tar:
                 name = member.name.rpartition("/")[2].lower()
                 if _is_pickled(name) or member.name.startswith(_PICKLED_FOLDERS):
@@ -249,7 +253,7 @@ def _unpack(archive: Location, split: str) -> tuple[dict[str, _Entry], bool]:
             # gzip checks its checksum only at the very end.
             while tar.fileobj and tar.fileobj.read(1 << 20):
                 pass
-    except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
+    except (tarfile.TarError, OSError, *INFLATION_ERRORS) as error:
         raise DataError(f"{archive} is not a whole CIFAR archive: {error}") from error
     return entries, False
 

@@ -17,6 +17,7 @@ from stoker.sources.formats.members.contents import MAX_MEMBER_BYTES, TOO_LARGE
 from stoker.sources.formats.members.indexing import Archive
 from stoker.sources.formats.members.surveys import Notes
 from stoker.sources.formats.progress import Progress
+from stoker.sources.formats.tar_header import TarHeader
 from stoker.units import format_bytes
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -42,7 +43,7 @@ class TarWalk:
     def __iter__(self) -> Iterator[tarfile.TarInfo]:
         progress = self._progress
         try:
-            tar = tarfile.TarFile(fileobj=self._stream, encoding="utf-8")
+            tar = tarfile.TarFile(fileobj=self._stream, encoding="utf-8", tarinfo=TarHeader)
         except (tarfile.ReadError, EOFError, ValueError) as error:
             raise DataError(f"{self._file.path} is no tar file, or is damaged: {error}") from error
         listed: list[tarfile.TarInfo] = vars(tar)["members"]
