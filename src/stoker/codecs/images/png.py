@@ -128,6 +128,10 @@ def _turn(chunks: list[bytes]) -> int:
         return 0
     reader = PngImagePlugin.PngStream(io.BytesIO())
     for chunk in chunks:
+        if not _is_sound(chunk):
+            raise DataError(
+                "the image is damaged: the metadata that says which way is up fails its checksum"
+            )
         reader.fp = io.BytesIO(chunk[_CONTENT])
         with contextlib.suppress(Exception):  # Pillow reports damage with errors of many kinds.
             reader.call(chunk[4:8], 0, len(chunk[_CONTENT]))

@@ -87,6 +87,8 @@ def chunk_grid(stored: OpenDataset, itemsize: int | None) -> tuple[Array, bool] 
             raise DataError(f"{what} is damaged: its index puts a chunk in the wrong place")
     elif dataset.id.get_storage_size():
         grid["offset"], grid["size"] = dataset.id.get_offset(), plain_size
+    elif (dataset.id.get_offset() or 0) > stored.user_block:  # An unwritten one has no place.
+        raise DataError(f"{what} is damaged: its data has a place in the file, but no size")
     is_written = grid["offset"] != UNWRITTEN
     offsets, sizes = grid["offset"][is_written], grid["size"][is_written]
     inside = (offsets >= 0) & (sizes >= 0) & (sizes <= file.size - offsets)
