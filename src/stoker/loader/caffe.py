@@ -58,6 +58,8 @@ def read_layer(prototxt: str | os.PathLike[str], phase: str) -> tuple[HDF5, dict
         )
     if not (data.source and data.batch_size and layer.top):
         raise DataError(f"{prototxt}: layer {layer.name!r} needs a source, a batch_size and a top")
+    if not all(layer.top) or len(set(layer.top)) < len(layer.top):
+        raise DataError(f"{prototxt}: each top of layer {layer.name!r} needs a name of its own")
     places = (Path(data.source), Path(prototxt).parent / data.source)
     if (listing := next(filter(os.path.isfile, places), None)) is None:
         raise DataError(

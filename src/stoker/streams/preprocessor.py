@@ -102,7 +102,10 @@ class Preprocessor:
         recipe = replace(recipe, dtype=parse_dtype(options.pop("dtype", recipe.dtype)))
         if unknown := options.keys() - {"after", "known", "block", "device"}:
             raise ConfigError(f"load has no option {min(unknown)!r}; the recipe settles the rest")
-        return cls._from_recipe(recipe, feed, **options)
+        try:
+            return cls._from_recipe(recipe, feed, **options)
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}") from None
 
     def step(self, timeout: float | None = None) -> Window | None:
         """The next window of any series.

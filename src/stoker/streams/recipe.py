@@ -76,7 +76,7 @@ class Recipe:
             return _parse(content, custom_stages)
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
-        except (KeyError, IndexError, TypeError, ValueError) as error:
+        except (DataError, LookupError, OverflowError, TypeError, ValueError) as error:
             raise DataError(f"{path} is damaged: {error!r}") from None
 
 

@@ -14,7 +14,7 @@ def parse_array(value: Any, shape: tuple[int, ...], name: str) -> Array:
     """A read-only float64 copy of `value`, which must have this shape and be finite."""
     try:
         array = np.array(value, np.float64).reshape(shape)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         array = np.array(np.nan)
     if not np.isfinite(array).all():
         size = "x".join(map(str, shape))

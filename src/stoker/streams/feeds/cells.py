@@ -23,9 +23,14 @@ def require(good: Any, column: Any, problem: str, error: type[BadCell] = BadCell
     good = np.asarray(good)
     if not good.all():
         row = first(~good)
-        value = column[row]
-        shown = repr(str(value)[:80]) if getattr(value, "is_valid", True) else "an empty cell"
-        raise error(row, f"{shown} {problem}")
+        raise error(row, f"{_shown(column[row])} {problem}")
+
+
+def _shown(value: Any) -> str:
+    try:
+        return repr(str(value)[:80]) if getattr(value, "is_valid", True) else "an empty cell"
+    except (OverflowError, ValueError):  # Python's dates end with the year 9999.
+        return f"a value of the type {value.type}"
 
 
 def first(mask: Array) -> int:

@@ -53,8 +53,8 @@ def pyarrow(module: str = "pyarrow") -> Any:
 def leaves_of(schema: Any) -> list[SchemaLeaf]:
     """Of an Arrow schema, in the order of the file's columns."""
     features = _member(_member(_json(schema, b"huggingface"), "info"), "features")
-    frame = _json(schema, b"pandas")
-    columns = {str(_member(x, "field_name")): x for x in _member(frame, "columns") or ()}
+    listed = _member(_json(schema, b"pandas"), "columns")
+    columns = {str(_member(x, "field_name")): x for x in listed} if isinstance(listed, list) else {}
     found: list[SchemaLeaf] = []
     for field in schema:
         # pandas writes each NaN of its floats as a null.
@@ -100,7 +100,7 @@ def _walk(kind: Any, leaf: SchemaLeaf) -> Iterator[SchemaLeaf]:
         inside = inside or _member(feature, "feature") or feature
         length = getattr(kind, "list_size", VARIES)
         # Hugging Face's Array2D and the like are plain lists, whose lengths it notes aside.
-        if isinstance(shape := _member(feature, "shape"), list) and shape:
+        if isinstance(shape := _member(feature, "shape"), list) and shape and _is_length(shape[0]):
             inside, length = {"shape": shape[1:]}, shape[0] or VARIES
         lengths = (*leaf.lengths, length)
         yield from _walk(kind.value_type, leaf._replace(lengths=lengths, feature=inside))
@@ -114,6 +114,10 @@ def _walk(kind: Any, leaf: SchemaLeaf) -> Iterator[SchemaLeaf]:
             feature=feature if isinstance(feature, dict) else None,
             null_is_nan=leaf.null_is_nan and pa.types.is_floating(kind),
         )
+
+
+def _is_length(noted: object) -> bool:
+    return noted is None or (type(noted) is int and 0 <= noted < 1 << 31)
 
 
 def _kind_of(kind: Any) -> np.dtype[Any] | str | None:
@@ -138,7 +142,7 @@ def _json(schema: Any, key: bytes) -> Any:
     """Notes that cannot be read are none; the values do not depend on them."""
     try:
         return json.loads((schema.metadata or {}).get(key, b"null"))
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 

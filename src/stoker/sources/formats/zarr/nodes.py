@@ -27,7 +27,7 @@ from stoker.sources.formats.zarr.attributes import (
 )
 from stoker.sources.formats.zarr.lookups import Lookups
 from stoker.sources.formats.zarr.metadata import Document
-from stoker.sources.formats.zarr.places import inner_path, join
+from stoker.sources.formats.zarr.places import UNSPELLABLE, inner_path, join
 from stoker.sources.formats.zarr.rows import ZarrRows
 from stoker.sources.formats.zarr.stores import Store, ZarrGroup
 from stoker.sources.model.parts import Box
@@ -268,7 +268,7 @@ class StoreVariable(Variable):
 
     def _places_of(self, name: str) -> list[str]:
         """Where a variable of that name may lie: beside this one, and in each group above."""
-        if not self.array.path or not name.strip("/.") or ".." in name or "\0" in name:
+        if not self.array.path or not name.strip("/.") or ".." in name or UNSPELLABLE.search(name):
             return []
         folders = self.array.path.split("/")[:-1]
         return [join(*folders[:depth], name) for depth in range(len(folders), -1, -1)]

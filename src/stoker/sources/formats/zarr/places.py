@@ -1,6 +1,7 @@
 """What a store asks of the place where it lies: a folder, a zip or a URL."""
 
 import abc
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_DOCUMENT_BYTES = 256 << 20
+# JSON can spell these, but no file name can. The other surrogates stand for stray bytes.
+UNSPELLABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class Entries(abc.ABC):
@@ -117,6 +120,6 @@ def join(*paths: str) -> str:
 def inner_path(path: str, label: str) -> str:
     """The usual spelling of a node's path, which must not lead out of the store."""
     names = path.split("/")
-    if ".." in path.replace("\\", "/").split("/") or "\0" in path:
+    if ".." in path.replace("\\", "/").split("/") or UNSPELLABLE.search(path):
         raise DataError(f"{label}: the path {path!r} does not lie inside the store")
     return join(*(name for name in names if name != "."))

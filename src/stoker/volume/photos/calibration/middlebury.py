@@ -28,8 +28,8 @@ def read_shots(path: Path) -> list[Shot]:
             shots.append(
                 Shot(name, [path.parent], functools.partial(Camera, pose.K, pose.R, pose.t))
             )
-    if first and (count := lines[first - 1].text).isdecimal() and int(count) != len(shots):
-        raise DataError(f"{path} announces {count} photographs, but lists {len(shots)}")
+    if first and (count := lines[first - 1].text).isdecimal() and float(count) != len(shots):
+        raise DataError(f"{path} announces {count:.20} photographs, but lists {len(shots)}")
     return shots
 
 
