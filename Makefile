@@ -5,7 +5,7 @@ EXTRAS := caffe,gl,gles,hdf5-filters,meshes,onnx,opencl,parquet,plot,postgres,re
 TORCHVISION_TESTS := tests/transforms/with_torchvision
 # These start many processes, each of which imports a framework or compiles its kernels.
 PROCESS_TESTS := tests/loader/distributed tests/native/test_disk_cache.py tests/loader/test_stress.py \
-	tests/cli/test_demo.py tests/test_damage_under_caps.py tests/io/test_cache_damage.py \
+	tests/cli/test_demo.py tests/io/test_cache_damage.py \
 	tests/frameworks tests/loader/sharing/test_processes.py tests/stress
 OTHER_PRODUCTS := tests/streams tests/textures tests/volume
 # Poisoning runs Python as a lease ends, where the tests of Ctrl-C would lose their interrupts.

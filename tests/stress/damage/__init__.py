@@ -1,0 +1,1 @@
+"""Seeded damage to every kind of file that Stoker parses. Each module has a table of `KINDS`."""
