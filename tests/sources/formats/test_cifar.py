@@ -147,3 +147,9 @@ def test_a_flipped_or_cut_archive_is_refused_or_right(ten):
         except stoker.DataError as error:
             refused += archive.name in str(error)
     assert refused >= 55
+
+
+def test_a_bin_file_of_tokens_is_sent_to_arrays(tmp_path):
+    np.arange(5000, dtype="u2").tofile(tmp_path / "train.bin")
+    with pytest.raises(stoker.DataError, match=r"not CIFAR's.*np\.memmap"):
+        stoker.open(tmp_path / "train.bin")

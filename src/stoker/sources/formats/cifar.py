@@ -283,6 +283,7 @@ def _count_records(entry: _Entry, record: np.dtype[np.void]) -> int:
     if rest or not count:
         raise DataError(
             f"{_label(entry)} is cut off: record {count} has {rest} of its {record.itemsize} bytes"
+            ". If it is not CIFAR's, give stoker.Arrays an np.memmap of it"
         )
     return count
 
