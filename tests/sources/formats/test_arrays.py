@@ -47,7 +47,7 @@ def test_bad_arrays_are_refused(tmp_path):
     for arrays, message in [
         ({"a": CUBE, "b": CUBE[1:]}, "'a' has 7, 'b' has 6"),
         ({"a": 3}, "no rows"),
-        ({"a": [[1], [1, 2]]}, "cannot be made an array"),
+        ({"a": [[[1]], [[1, 2]]]}, "cannot be made an array"),
         ({"a": tmp_path / "pickled.npy"}, "pickled.npy"),
         ({"a": tmp_path / "cut.npy"}, "cut.npy"),
         ({"a": tmp_path / "absent.npy"}, "absent.npy"),

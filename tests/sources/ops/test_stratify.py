@@ -73,3 +73,8 @@ def test_the_groups_of_an_image_folder_stay_whole(tmp_path, stratify):
 def test_a_field_that_holds_no_classes_is_refused():
     with pytest.raises(stoker.DataError, match="row 1, field 'label': stratify= needs a class"):
         labelled([1.0, np.nan]).split([0.5, 0.5], stratify="label")
+
+
+def test_values_in_the_place_of_a_name_are_refused():
+    with pytest.raises(stoker.ConfigError, match="stratify= takes the name of a field, not a list"):
+        labelled([0, 1]).split([1, 1], stratify=[0, 1])

@@ -33,7 +33,8 @@ class Arrays(StoredSource):
 
     Args:
         arrays: For each name in the batch, an array, or the path or URL of a .npy file. A SciPy CSR
-            matrix gives dense rows, and a list of arrays whose first axes differ ragged ones.
+            matrix gives dense rows, and a list of arrays or lists that differ in length ragged
+            ones.
         storage_options: obstore's settings for URLs, such as keys, a region or an endpoint.
         cache: A local folder that keeps fetched bytes from one run to the next.
         cache_size: The most that `cache` holds, in bytes or as text such as `"20GB"`.

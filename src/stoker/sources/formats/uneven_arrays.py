@@ -14,13 +14,13 @@ from stoker.sources.model.parts import ArrayPart
 
 
 def flattened(name: str, value: Any) -> tuple[Array, tuple[Array] | None] | None:
-    """A list of arrays that differ in shape, as one array and the offsets of its rows.
+    """A list of arrays or lists that differ in shape, as one array and the offsets of its rows.
 
     If more than their first axes differ, they stay an object array. None for any other value.
     """
     if not isinstance(value, list | tuple) or not all(map(_has_length, value)):
         return None
-    if all(isinstance(row, list | tuple) for row in value):
+    if all(isinstance(row, list | tuple) for row in value) and len(set(map(len, value))) < 2:
         return None
     try:
         rows = [np.asarray(row) for row in value]

@@ -65,6 +65,11 @@ def first_bad_amount(values: Array) -> int | None:
 
 
 def _one_each(view: View, name: str, argument: str, kinds: str, what: str) -> Array:
+    if not isinstance(name, str):
+        raise ConfigError(
+            f"{argument}= takes the name of a field, not a {type(name).__name__}; add values with "
+            'stoker.join([source, stoker.Arrays({"name": values})])'
+        )
     layout, field = view.layout(name), view.decoded_fields[name]
     if set(field.shape) - {1} or field.dtype.kind not in kinds or layout.content:
         raise ConfigError(

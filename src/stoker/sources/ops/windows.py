@@ -13,6 +13,7 @@ from stoker.sources.model.layouts import FieldLayout
 from stoker.sources.model.positions import Positions
 from stoker.sources.model.samples import Runs
 from stoker.sources.model.view import View
+from stoker.sources.ops.frame_files import warn_of_unrelated_frames
 from stoker.sources.ops.padded_windows import PaddedWindows, padded, require_paddable
 from stoker.sources.ops.selection import Names, layout_of
 from stoker.sources.ops.stretches import stretches
@@ -47,6 +48,8 @@ def windows(
         _check_fit(view, span, firsts, lengths)
     else:
         require_paddable(view, pad, span)
+    if span > 1:
+        warn_of_unrelated_frames(view, firsts[lengths > 1], lengths[lengths > 1], across_files)
     if not isinstance(size, Mapping):
         wanted = {name: (layout, np.arange(span)) for name, layout in view.layouts.items()}
     if across_files:

@@ -128,3 +128,15 @@ def test_folders_whose_names_differ_by_a_suffix_warn_if_out_of_step(tmp_path):
             (tmp_path / folder / name).write_bytes(png(0))
     with pytest.warns(stoker.StokerWarning, match=r"a\.png with .*a_1_mask\.png, .*/a_mask\.png"):
         assert len(stoker.Files({x: tmp_path / x for x in ("image", "mask")})) == 3
+
+
+def test_a_folder_of_scenes_may_have_other_files(tmp_path):
+    for name in ("x/1.png", "x/1.png.aux.xml", "x/1.PGW", "x/2.png", "y/1.png", "y/2.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(png(0) if name.endswith("png") else b"text")
+    folders = {"x": tmp_path / "x", "y": tmp_path / "y"}
+    source = stoker.Files(folders)
+    assert [source.name(k)[-7:] for k in range(len(source))] == ["x/1.png", "x/2.png"]
+    (tmp_path / "x/README.md").touch()
+    with pytest.raises(stoker.DataError, match=r"'x' has 3 \(2 .png, 1 .md\), 'y' has 2$"):
+        stoker.Files(folders)

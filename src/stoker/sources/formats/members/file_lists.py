@@ -35,6 +35,8 @@ AT_ONCE = 4096
 # For so many files in one folder, listing it takes fewer requests than asking for each.
 _WORTH_LISTING = 64
 _CLUTTER = (*CLUTTER, "Thumbs.db", "desktop.ini")
+# What GIS programs leave beside an image: statistics, overviews, and its place on the map.
+_SIDECARS = (".aux.xml", ".ovr", ".prj", ".tfw", ".jgw", ".pgw", ".wld")
 
 
 class SomeFiles(NamedTuple):
@@ -57,7 +59,7 @@ def entries_of(name: str, paths: Paths, storage: Storage) -> list[Entry]:
             found = natsorted(inside, key=str) if is_folder else matches(location)
             if found != [location]:
                 found = [x for x in found if not x.name.startswith(_CLUTTER) and x.is_file()]
-        given = found
+        given = [x for x in found if not (is_folder and x.name.lower().endswith(_SIDECARS))]
     entries = [_entry(name, x, storage) for x in listed(given)]
     if not entries:
         raise DataError(f"field {name!r} has no files: {shown(paths)}")
@@ -77,6 +79,13 @@ def _entry(name: str, given: object, storage: Storage) -> Entry:
         raise ConfigError(f"field {name!r}: {text!r} is not a path")
     location = storage.locate(text) if is_url(text) else None
     return location if isinstance(location, Url) else os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
+
+
+def counted(entries: Sequence[Entry]) -> str:
+    """How many they are, and of which extensions if of several."""
+    kinds = collections.Counter(PurePosixPath(str(x)).suffix or "other" for x in entries)
+    each = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(4))
+    return f"{len(entries):,}" + f" ({each})" * (len(kinds) > 1)
 
 
 def warn_if_out_of_step(found: dict[str, list[Entry]]) -> None:

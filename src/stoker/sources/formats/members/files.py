@@ -62,7 +62,9 @@ class Files(StoredSource):
         storage = Storage(storage_options, cache, cache_size)
         entries = {x: file_lists.entries_of(x, paths, storage) for x, paths in fields.items()}
         if len({len(x) for x in entries.values()}) > 1:
-            counts = ", ".join(f"{name!r} has {len(x):,}" for name, x in entries.items())
+            counts = ", ".join(
+                f"{name!r} has {file_lists.counted(x)}" for name, x in entries.items()
+            )
             raise DataError(f"each field needs one file for each sample, but {counts}")
         globs = [name for name, paths in fields.items() if isinstance(paths, str | os.PathLike)]
         file_lists.warn_if_out_of_step({x: entries[x] for x in globs if len(globs) > 1})
