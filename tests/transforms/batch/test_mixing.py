@@ -132,6 +132,8 @@ def test_a_label_out_of_range_is_never_masked(label):
         (T.MixUp(num_classes=6), IMAGES, None, r"put ToFloat\(\) before"),
         (T.MixUp(num_classes=6, label="y"), np.ones(6), None, "pass label= one of"),
         (T.MixUp(num_classes=6), np.ones(6), np.ones(6), "must be one integer"),
+        (T.MixUp(num_classes=6), np.ones(6), np.array([*"abcdef"]), "for text, number it first"),
+        ([[T.MixUp(num_classes=6)]], np.ones(6), None, r"put \* before a list"),
         (T.MixUp(num_classes=6), np.ones(6), np.ones((6, 1), int), "each of the 6 classes"),
         (T.CutMix(num_classes=6), np.ones((6, 3)), None, "a height and a width"),
         (

@@ -256,3 +256,12 @@ def test_the_fallback_box_rounds_as_torchvisions_does(device, ratio, width, heig
     top, left = (37 - height) // 2, (53 - width) // 2
     expected = batch[:, top : top + height, left : left + width]
     np.testing.assert_array_equal(apply([crop], batch, device), expected)
+
+
+def test_one_picture_at_two_scales_shares_its_flips():
+    small = np.random.default_rng(0).integers(256, size=(40, 3, 6, 8), dtype=np.uint8)
+    source = stoker.Arrays({"small": small, "large": small.repeat(2, -1).repeat(2, -2)})
+    flips = [T.RandomHorizontalFlip(), T.RandomVerticalFlip()]
+    (batch,) = stoker.Loader(source, 40, transform={("small", "large"): flips})
+    np.testing.assert_array_equal(batch["large"], batch["small"].repeat(2, -1).repeat(2, -2))
+    assert 0 < (batch["small"] == small).all(axis=(1, 2, 3)).sum() < 20

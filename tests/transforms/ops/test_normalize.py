@@ -52,3 +52,10 @@ def test_one_long_axis_follows_axis_unless_the_other_argument_has_several():
 def test_a_mean_that_does_not_broadcast_is_refused(shape):
     with pytest.raises(stoker.ConfigError, match=r"field 'x'.*mean of shape.*broadcast"):
         apply([T.ToFloat(), T.Normalize(np.ones(shape), 1)], VIDEO)
+
+
+def test_moments_of_stored_values_are_doubted_after_scaling():
+    steps = [T.ToFloat(), T.Normalize(*stoker.Arrays({"x": VIDEO}).moments("x", keep_axis=1))]
+    with pytest.warns(stoker.StokerWarning, match="divide mean and std by 255 too"):
+        apply(steps, VIDEO)
+    assert abs(apply(steps, VIDEO.astype("i2")).mean()) < 1e-5  # These are not scaled.

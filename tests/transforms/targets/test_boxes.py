@@ -308,6 +308,7 @@ def test_what_cannot_work_is_refused(fields, transform, message):
         ({}, {("image", BOXES): FLIP, "image": T.Resize(5)}, "moves 'image', but not Bounding"),
         ({"boxes": SOUND["boxes"] / 10}, {("image", BOXES): FLIP}, "it takes pixels"),
         ({}, {T.Mask("classes"): T.ToFloat()}, "leaves masks alone"),
+        ({}, {("image", "boxes"): T.Resize((8, 8))}, "treats 'boxes' as an image"),
     ],
 )
 def test_likely_mistakes_get_a_warning(fields, transform, message):
@@ -372,3 +373,17 @@ def test_a_whole_batch_may_have_no_boxes(output):
 def test_bad_arguments(arguments):
     with pytest.raises(stoker.ConfigError):
         T.BoundingBoxes(*arguments)
+
+
+def test_boxes_and_labels_may_be_lists_as_json_gives_them():
+    boxes, classes = [[[1, 2, 5.5, 6], [0, 0, 1, 1]], []], [[7, 9], []]
+    source = stoker.Arrays({"image": np.ones((2, 3, 8, 8)), "boxes": boxes, "classes": classes})
+    (batch,) = batches(source, {("image", BOXES): T.RandomHorizontalFlip(1)}, 2)
+    assert batch["boxes"][0].tolist() == [[2.5, 2, 7, 6], [7, 0, 8, 1]]
+    np.testing.assert_array_equal(batch["classes"], np.array([[7, 9], [0, 0]]), strict=True)
+    assert batch["boxes_size"].tolist() == [2, 0]
+
+
+def test_sizes_that_are_taken_for_corners_name_their_format():
+    with pytest.raises(stoker.DataError, match="give BoundingBoxes 'XYWH'"):
+        first(SOUND | {"boxes": SOUND["boxes"][..., ::-1]}, {("image", BOXES): FLIP})

@@ -147,8 +147,11 @@ def _mixed_label_field(field: Field, names: MixedFields) -> Field:
         return Field((classes,), np.float32)
     is_vector = len(field.shape) == 1 and field.shape[0] > 0 and number_code(field.dtype)
     if not (is_vector and classes in (None, field.shape[0])):
+        advice = "; for text, number it first: names, labels = np.unique(text, return_inverse=True)"
         raise ConfigError(
             f"{names.label!r} must be one integer, or a share for each of the "
             f"{f'{classes} ' if classes else ''}classes, not {field}"
+            + advice
+            * field.dtype.hasobject
         )
     return field if is_float(field.dtype) else Field(field.shape, np.float32)

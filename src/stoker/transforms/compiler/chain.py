@@ -1,5 +1,6 @@
 """Turns one field's transforms into stages, fusing each into the pass before it where it can."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -285,6 +286,11 @@ class Chain:
 
     def scale(self, shift: Array, scale: Array) -> None:
         """Apply `(value - shift) * scale`. Both have the axes of `field`, some of length 1."""
+        if (divisor := self._fusion.divisor) > 1 and shift.min() > 2:
+            warn(
+                f"ToFloat divides {self.name!r} by {divisor}, so that no value is above 1, but "
+                f"Normalize has a mean of {shift.max():g}; divide mean and std by {divisor} too"
+            )
         if self.field.dtype.itemsize == 2:
             self.cast(self.field.dtype)
         axes = {self._fusion.axes[axis] for axis in Scaling(shift, scale).axes}
@@ -375,7 +381,11 @@ class Chain:
     def _move(self, move: Move) -> None:
         if self.field.shape[move.axis] > _LONGEST_MOVED_AXIS:
             raise ConfigError(f"it works on axes of up to {_LONGEST_MOVED_AXIS:,} elements")
-        self.draw_ranges.append((move.amount, move.odds))
+        rank = len(self.field.shape)
+        is_mirror = move.kind == MoveKind.FLIP and move.axis % rank >= rank - 2
+        # A mirror keeps one picture at several scales aligned, so their lengths need not agree.
+        fits_all = is_mirror and _have_one_aspect(self.shared_shapes)
+        self.draw_ranges.append((0 if fits_all else move.amount, move.odds))
         # Vectors of means and of fills follow the output, so they would not move with the values.
         padding, axis = self._fusion.padding, self._fusion.axes[move.axis]
         if axis in self._fusion.scaled_axes or (padding and padding.fill_axis == axis):
@@ -417,3 +427,10 @@ class Chain:
                 LooseStage(fusion, self.planned) if self.is_loose else FusedStage(fusion)
             )
         self._fusion = Fusion.identity(self.field)
+
+
+def _have_one_aspect(shapes: Sequence[tuple[int, ...]]) -> bool:
+    """Whether their last two axes are all in one proportion."""
+    if any(len(shape) < 2 for shape in shapes):
+        return False
+    return all(a[-2] * b[-1] == a[-1] * b[-2] for a, b in itertools.pairwise(shapes))

@@ -12,7 +12,11 @@ from stoker.transforms.compiler.chain import Chain, SharedCrop
 from stoker.transforms.compiler.described import brief
 from stoker.transforms.compiler.following import Following
 from stoker.transforms.compiler.foreign import is_from_torchvision
-from stoker.transforms.compiler.left_out import warn_if_left_behind, warn_of_unnamed_labels
+from stoker.transforms.compiler.left_out import (
+    warn_if_left_behind,
+    warn_if_unmarked_boxes,
+    warn_of_unnamed_labels,
+)
 from stoker.transforms.compiler.stage import Stage
 from stoker.transforms.compiler.transform import Transform, extend
 from stoker.transforms.compiler.uses import Dicts, FieldEntries, named_fields, size_field, uses_of
@@ -44,6 +48,8 @@ def split_steps(entries: Entries | None, field: str) -> list[Dicts | tuple[int, 
             raise ConfigError(
                 f"transform must map fields to lists of transforms, as in {{{field!r}: [...]}}, or "
                 f"be a list of such dicts and of steps such as MapBatch(fn); it has {step!r}"
+                + "; put * before a list inside a list"
+                * isinstance(step, list)
             )
         # The sizes that PadTo adds are a field only once its run has ended.
         sizes = {size_field(name) for name in named_fields(dicts)}
@@ -96,6 +102,7 @@ def build_chains(
         following.add_legs(use)
         for name in changed:
             warn_if_left_behind(use, uses, name, chains[name].field.shape)
+            warn_if_unmarked_boxes(use, name, chains[name].field.shape)
         _extend_all([chains[name] for name in changed], use.transform, use.salt)
         following.watch(use)
     following.finish()

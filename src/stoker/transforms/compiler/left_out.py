@@ -29,6 +29,16 @@ def warn_if_left_behind(use: Use, uses: Sequence[Use], name: str, shape: tuple[i
             return
 
 
+def warn_if_unmarked_boxes(use: Use, name: str, shape: tuple[int, ...]) -> None:
+    """If `name` looks like the boxes of another field of its key, but is moved as an image."""
+    is_moved = len(use.names) > 1 and not use.transform._keeps_targets
+    if is_moved and shape[1:] == (4,) and "box" in name.lower():
+        warn(
+            f"{use.transform!r} treats {name!r} as an image; if it holds boxes, write "
+            f"BoundingBoxes({name!r}, format, labels) in its key"
+        )
+
+
 def warn_of_unnamed_labels(
     uses: Sequence[Use], fields: Mapping[str, Field], stored: Callable[[str], Iterator[Array]]
 ) -> None:

@@ -123,6 +123,8 @@ class BoxFollower(Follower):
         is_sound = (boxes[:, 2:] >= boxes[:, :2]).all(axis=1) & np.isfinite(boxes).all(axis=1)
         for index in np.flatnonzero(~(is_sound | is_padding)).tolist():
             cause = f"{rows[index].tolist()} in {self.name!r} is no box of format {self.format!r}"
+            if self.format == "XYXY" and (rows[index, 2:] >= 0).all():
+                cause += "; for a width and a height, as in COCO, give BoundingBoxes 'XYWH'"
             self._fail(faults, owners[index], DataError(cause))
         picks = np.flatnonzero(is_sound & has_area(boxes))
         samples = owners[picks] // self.layout.frames
