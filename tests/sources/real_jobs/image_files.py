@@ -7,6 +7,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import tifffile
 from PIL import Image
 
 from tests.sources.formats.members.support import write_tar
@@ -22,9 +23,9 @@ def jpeg(number):
     return stream.getvalue()
 
 
-def _write_table(path, header, name):
+def _write_table(path, header, name, labels=range(3)):
     """Its rows are not in the order of the names."""
-    rows = (f"{name.format(COUNT - k)},{k % 3}\n" for k in range(COUNT))
+    rows = (f"{name.format(COUNT - k)},{labels[k % 3]}\n" for k in range(COUNT))
     Path(path).write_text(f"{header}\n{''.join(rows)}")
 
 
@@ -38,7 +39,7 @@ def leaves():
     Path("leaves/train_images").mkdir(parents=True)
     for k in range(COUNT):
         Path(f"leaves/train_images/{COUNT - k}.jpg").write_bytes(jpeg(k))
-    _write_table("leaves/train.csv", "image_id,label", "{}.jpg")
+    _write_table("leaves/train.csv", "image_id,label", "{}.jpg", BIRDS)
 
 
 def voc():
@@ -55,6 +56,50 @@ def voc():
         mask.save(f"voc/SegmentationClass/2007_{k:06}.png")
     names = "".join(f"2007_{k:06}\n" for k in range(COUNT))
     Path("voc/ImageSets/Segmentation/train.txt").write_text(names)
+
+
+def coco():
+    """Dark photos, some grey. Two in three have a white object, whose class is their number."""
+    Path("coco/train2017").mkdir(parents=True)
+    images, annotations = [], []
+    for k in range(12):
+        photo = Image.new("RGB" if k % 4 else "L", (60 + 5 * k, 70))
+        if k % 3:
+            photo.paste("white", (4 * k, 20, 4 * k + 30, 50))
+            annotations.append({"image_id": 7 * k, "bbox": [4 * k, 20, 30.0, 30], "category_id": k})
+        photo.save(f"coco/train2017/{7 * k:012}.jpg", quality=95)
+        images.append({"id": 7 * k, "file_name": f"{7 * k:012}.jpg"})
+    notes = {"images": images, "annotations": annotations[::-1]}
+    Path("coco/instances_train2017.json").write_text(json.dumps(notes))
+
+
+def div2k():
+    Path("div2k").mkdir()
+    for k in range(4):
+        pixels = np.random.default_rng(k).integers(256, size=(200, 200 + 8 * k, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(f"div2k/{k:04}.png")
+
+
+def videos():
+    """A frame's red is its number, its green its video's, and its blue its class's."""
+    for video, frame in np.ndindex(6, 12):
+        folder = Path("videos", BIRDS[video % 2], f"take_{video}")
+        folder.mkdir(parents=True, exist_ok=True)
+        picture = Image.new("RGB", (20 + video, 16), (20 * frame, 20 * video, 20 * (video % 2)))
+        picture.save(folder / f"frame_{frame}.jpg", quality=100)
+
+
+def floods():
+    """Each band is a thousand times the mask's class, plus its own number and one."""
+    for folder in ("scenes", "masks"):
+        Path("floods", folder).mkdir(parents=True)
+    for k in range(4):
+        mask = np.random.default_rng(k).integers(3, size=(50 + 10 * k, 70), dtype=np.uint8)
+        bands = (1000 * mask[..., None].astype(int) + np.arange(1, 14)).astype(np.uint16)
+        layout = {"photometric": "minisblack", "planarconfig": "contig"}
+        tifffile.imwrite(f"floods/scenes/{k}_S2.tif", bands, **layout)
+        tifffile.imwrite(f"floods/masks/{k}_label.tif", mask)
+    Path("floods/scenes/1_S2.tif.aux.xml").write_text("<PAMDataset/>")
 
 
 def isic():
@@ -115,4 +160,6 @@ def pets():
 
 def write_all():
     for write in (imagenet, leaves, voc, isic, captions, birds, food, gear, pets):
+        write()
+    for write in (coco, div2k, videos, floods):
         write()

@@ -86,3 +86,15 @@ def test_detection():
 def test_an_existing_dataset():
     image_files.pets()
     assert_photos(cook("An existing Dataset")["loader"], range(40), label=lambda k: k % 2)
+
+
+def test_boxes_from_cocos_json():
+    image_files.coco()
+    samples = samples_of(list(cook("Boxes from COCO's JSON")["loader"]))
+    assert len(samples) == 12 and sum(x["bbox_size"] for x in samples) >= 6
+    for sample in samples:
+        inside, size = np.zeros((320, 320), bool), sample["bbox_size"]
+        for left, top, width, height in np.rint(sample["bbox"][:size]).astype(int):
+            inside[top : top + height, left : left + width] = True
+        assert np.mean(inside != (sample["image"][0] > 0.5)) < 0.01
+        assert sample["category_id"][:size].tolist() == [sample["_id"]] * size

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from tests.sources.real_jobs import files
+from tests.sources.real_jobs import files, image_files
 from tests.sources.real_jobs.support import cook, ids_of, samples_of
 
 
@@ -34,3 +34,13 @@ def test_microscopy_stacks():
         pages = stack.reshape(-1, *stack.shape[-2:])
         top, left = np.argwhere((pages == found[:, :1, :1]).all(axis=0))[0]
         np.testing.assert_array_equal(found, pages[:, top:, left:][:, :64, :64], strict=True)
+
+
+def test_bands_with_masks():
+    image_files.floods()
+    names = cook("Bands with masks")
+    (batch,) = names["loader"]
+    mask, (mean, std) = batch["mask"], (names[x][:, None, None] for x in ("mean", "std"))
+    expected = np.where(mask == 255, 0, 1000.0 * mask + np.arange(1, 14)[:, None, None])
+    np.testing.assert_allclose(batch["image"] * std + mean, expected, atol=0.01)
+    assert np.unique(mask).tolist() == [0, 1, 2, 255] and mask.shape == (4, 1, 64, 64)
