@@ -373,3 +373,15 @@ def test_both_sides_find_the_same_gaps_by_default(stored):
             served += filter(None, [live.step(0)])
     assert [window.time for window in served] == trained
     assert len(all_windows(streams.read(frame), 5, max_gap=None)) == len(hours) - 4 > len(trained)
+
+
+def test_series_that_gaps_leave_without_a_window_are_counted():
+    days = pd.date_range("2024-01-01", periods=60)
+    shops = {"always": days, "closes": days[days.day_of_week < 6], "new": days[-5:]}
+    frame = pd.concat(pd.DataFrame({"date": x, "shop": k, "x": 1.0}) for k, x in shops.items())
+    feed = streams.read(frame, id="shop")
+    with pytest.warns(stoker.StokerWarning) as caught:
+        assert set(streams.Windows(feed, 7, 1).column("id")) == {0}
+    assert "1 of 3 series, such as 'closes', give no window" in str(caught[0].message)
+    with pytest.warns(stoker.StokerWarning, match="too short"):
+        assert set(streams.Windows(feed, 7, 1, max_gap="2D").column("id")) == {0, 1}

@@ -19,7 +19,7 @@ from stoker.sources.model.view import View
 from stoker.sources.ops import splits, subsets
 from stoker.sources.ops.windows import windows
 from stoker.sources.source import Source, StoredSource
-from stoker.streams.clock import DAWN, DUSK, Duration, Instant, format_time
+from stoker.streams.clock import DAWN, DUSK, Duration, Instant, format_duration, format_time
 from stoker.streams.feeds.feed import Feed, require_feed
 from stoker.streams.feeds.instants import parse_instant
 from stoker.streams.gaps import (
@@ -122,6 +122,7 @@ class Windows(StoredSource):
             history=history.span - history.depth,
         )
         self._warn_if_static_varies()
+        self._warn_of_series_lost_to_gaps()
         rows = self._view_of_rows()
         # The sources say where windows start. The history computes a whole one from its start.
         starts = windows(rows, history.span + history.horizon, stride, across_files=False)
@@ -228,6 +229,21 @@ class Windows(StoredSource):
                     f"{history.panel.name_series(int(changes.argmax()))}: the static field "
                     f"{name!r} changes, so each window has the value of its newest row"
                 )
+
+    def _warn_of_series_lost_to_gaps(self) -> None:
+        panel, needed = self._history.panel, self._history.span + self._history.horizon
+        if self.max_gap is None or not panel.has_ids:
+            return
+        series, starts = panel.rows.series, run_starts(panel.rows, self.max_gap)
+        is_lost = np.bincount(series) >= needed
+        is_lost[series[starts[np.diff(starts, append=len(series)) >= needed]]] = False
+        if is_lost.any():
+            warn(
+                f"{panel.name}: {is_lost.sum()} of {len(is_lost)} series, such as "
+                f"{panel.ids[is_lost.argmax()]!r}, give no window, since they never have {needed} "
+                f"rows without a step of over {format_duration(self.max_gap)}; pass a longer "
+                "max_gap=, or None"
+            )
 
     def _clock(self) -> Array:
         """What orders the rows in a split. Only within one series may a cut part equal times."""

@@ -330,3 +330,41 @@ def test_a_time_without_a_zone_does_not_take_that_of_the_row_before(tmp_path, la
     path.write_text(f"date,a\n2024-01-01T02:00+02:00,1\n2024-01-02T05:00,2\n{last},3\n")
     expected = ["2024-01-01 00:00", "2024-01-02 05:00", "2024-01-03 06:00"]
     assert streams.read(path).load()[0].tolist() == [ns(x) for x in expected]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["#N/A", "$1,242.53 ", "-$3.00", "($4.50)", " $-   "], [np.nan, 1242.53, -3, -4.5, 0]),
+        ([" $(4.50)", "$-2", "$ 7"], [-4.5, -2, 7]),
+        (["1.242,53\N{NO-BREAK SPACE}€", "-3,00 €", "", "(3,50 €)"], [1242.53, -3, np.nan, -3.5]),
+        (["R$ 1,5", "R$ 2"], [1.5, 2]),
+        (["15%", "-", "-2.5 %", "100%"], [0.15, np.nan, -0.025, 1]),
+    ],
+)
+def test_money_and_percentages_are_read_when_named(read, cells, values, monkeypatch):
+    monkeypatch.setattr(csv_file, "_READ_BYTES", 29)
+    text = "date;a;b\n" + "".join(f"2024-01-0{k + 1};{x};1\n" for k, x in enumerate(cells))
+    np.testing.assert_array_equal(read(text, fields="a").load()[1][:, 0], values)
+    monkeypatch.undo()
+    with pytest.warns(stoker.StokerWarning, match=r"percentages in \['a'\], name them in fields="):
+        assert read(text).fields == ("b",)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["$1", "2 €"], r"line 3.*'2 €' is no number in \$"),
+        (["$1", "A$2"], r"'A\$2' is no number in \$"),
+        (["5%", "5"], "'5' is no number in %"),
+        (["5", "5%"], "'5%' is no number"),
+        (["$1,234", "$5"], "decimals or thousands"),
+        (["$1", "$"], "line 3.*is no number"),
+        (["$1", "1$2"], "line 3.*is no number"),
+        (["mall", "street"], "'mall' is no number; .* categories"),
+    ],
+)
+def test_values_that_are_not_on_one_scale_are_refused(read, cells, message):
+    text = "date;a\n" + "".join(f"2024-01-0{k + 1};{x}\n" for k, x in enumerate(cells))
+    with pytest.raises(stoker.DataError, match=message):
+        read(text, fields="a").load()

@@ -11,6 +11,7 @@ from stoker.errors import ConfigError, DataError, warn
 from stoker.streams.extras import library
 from stoker.streams.feeds.cells import BadCell, blank_out, matches
 from stoker.streams.feeds.feed import TimedRows
+from stoker.streams.feeds.formatted import FormattedColumn, is_formatted
 from stoker.streams.feeds.ids import WHOLE_NUMBER, SeriesIds
 from stoker.streams.feeds.long_tables import evident_id
 from stoker.streams.feeds.numbers import NumberReader
@@ -92,6 +93,7 @@ class TableColumns:
         options, wanted = self._options, self.values * with_values
         times = TimeReader(self._spelling)
         numbers = NumberReader(options.decimal, options.missing, self._point_is_usual)
+        formats = {index: FormattedColumn(options.missing[1]) for index in wanted}
 
         def convert(arrays: Any, name_row: Callable[[int], str]) -> TimedRows:
             with self._blaming(self.id, name_row):
@@ -99,11 +101,17 @@ class TableColumns:
                 series = ids.numbers(own, len(arrays[self.time[0]]), self._numeric_ids)
             with self._blaming(self.time[:1], name_row):
                 stamps = times.read(self._time_of(arrays), series)
-            numbers.find_decimal_mark([arrays[index] for index in wanted])
+            plain = {}
+            for index, column in formats.items():
+                with self._blaming([index], name_row):
+                    plain[index] = column.without_sign(arrays[index])
+            numbers.find_decimal_mark(list(plain.values()))
             values = np.empty((len(wanted), len(stamps)))
             for field, index in enumerate(wanted):
                 with self._blaming([index], name_row):
-                    values[field] = numbers.read(arrays[index])
+                    values[field] = numbers.read(plain[index])
+                if formats[index].is_percent:
+                    values[field] /= 100
             return TimedRows(stamps, values.T, series)
 
         return convert
@@ -162,9 +170,12 @@ class TableColumns:
         named = [index for index in named if index not in self.time + self.id]
         numeric = [index for index in named if numbers.holds_numbers(sample[index])]
         others = ", ".join(repr(self._header[index]) for index in named if index not in numeric)
+        formatted = [self._header[x] for x in named if x not in numeric and is_formatted(sample[x])]
+        hint = f". To read the money or percentages in {formatted}, name them in fields="
+        hint *= bool(formatted)
         if not numeric:
-            raise DataError(f"{self._name} has no column of numbers beside its time")
+            raise DataError(f"{self._name} has no column of numbers beside its time{hint}")
         if others:
             advice = "choose with fields=" + ", or pass id= if it names series" * (not self.id)
-            warn(f"{self._name}: no numbers in {others}, so it is left out; {advice}")
+            warn(f"{self._name}: no numbers in {others}, so it is left out; {advice}{hint}")
         return numeric

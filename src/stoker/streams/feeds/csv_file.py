@@ -104,7 +104,8 @@ class CsvFile:
                 if text or (live and not data):
                     yield text
         except UnicodeError as error:
-            raise DataError(f"{self._path}: {error}; name its encoding with encoding=") from None
+            advice = 'name its encoding with encoding=, such as "cp1252" for Excel\'s plain CSV'
+            raise DataError(f"{self._path}: {error}; {advice}") from None
         except OSError as error:
             raise DataError(f"{self._path} cannot be read: {error}") from None
 

@@ -111,6 +111,9 @@ class NumberReader:
             require(~unclear, text, f"could have decimals or thousands; {advice}")
         decimal = self._decimal or "."
         valid = matches(text, _number_pattern(decimal)) | np.asarray(text.is_null())
+        if not valid.all() and not matches(text, r"\d").any():
+            advice = "see missing=, or for categories, read a DataFrame that has their codes"
+            require(valid, text, f"is no number; {advice}")
         require(valid, text, f"is no number with decimal={decimal!r}; see missing= and fields=")
         digits = replace(text, rf"[^\w{decimal}+-]", "")
         return replace(digits, ",", ".").cast("float64")
