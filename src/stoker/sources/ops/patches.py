@@ -20,7 +20,7 @@ from stoker.units import parse_count, parse_list
 _WHICH_AXES = "a size such as (64, 64) crops that many last axes, of every field that has them"
 _OWN_ARRAYS = (
     "has an array of its own shape for each sample, which patches leave whole; crop it with a "
-    "transform such as RandomCrop"
+    "transform such as RandomCrop, or with PerSample if it is no image"
 )
 
 

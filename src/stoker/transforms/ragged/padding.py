@@ -98,7 +98,8 @@ class PadStage(Stage):
         for index in np.flatnonzero((rows.shapes > self._shape).any(axis=1)).tolist():
             work.faults[index // self._rows_per_sample] = ConfigError(
                 f"its shape {tuple(rows.shapes[index].tolist())} is larger than PadTo's size, "
-                f'{tuple(self._shape.tolist())}; raise the size, or use PadTo("longest")'
+                f'{tuple(self._shape.tolist())}; raise the size, use PadTo("longest"), or cut '
+                "rows before it, as with PerSample(lambda row: row[:size])"
             )
             rows.shapes[index] = 0
 

@@ -53,6 +53,7 @@ def test_offsets_cut_flat_values_into_rows(anywhere, inner):
 
 def test_fields_share_offsets_along_any_axis(local):
     values, offsets, rows = ragged(2, 7, (2,))
+    values = values[: offsets[-1]]
     content = {"e/xy": values.T, "e/q": values[:, 0], "e/at": offsets}
     source = local.of(
         [content],
@@ -67,6 +68,7 @@ def test_fields_share_offsets_along_any_axis(local):
 @pytest.mark.parametrize("fields", [None, ["hits.e", "hits.at"]])
 def test_the_members_of_a_compound_are_cut_alike(local, fields):
     values, offsets, _ = ragged(3, 6)
+    values = values[: offsets[-1]]
     table = np.zeros(len(values), [("e", "f4"), ("at", "i2")])
     table["e"], table["at"] = values, np.arange(len(values))
     files = [{"hits": table, "at": offsets}, {"hits": table[:0], "at": [0, 0]}]
@@ -79,7 +81,7 @@ def test_the_members_of_a_compound_are_cut_alike(local, fields):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"at": [0, 4, 3, 6]}, "fall from 4 to 3 at row 1"),
+        ({"at": [0, 4, 3, 6]}, "fall from 4 to 3 at row 1; if they are the rows' lengths"),
         ({"at": np.uint8([0, 4, 3, 6])}, "fall from 4 to 3"),
         ({"at": [-1, 2, 3, 6]}, "outside"),
         ({"at": np.uint64([0, 2, 3, 2**63])}, "outside"),
@@ -162,3 +164,18 @@ def test_ragged_rows_count_as_delivered_by_their_values(tmp_path):
     with stoker.Loader(stoker.HDF5(tmp_path / "a.h5", offsets={"x": "cuts"}), 2) as loader:
         assert len(list(loader)) == 2
         assert loader.stats().decoded_per_delivered == 1
+
+
+@pytest.mark.parametrize(
+    ("at", "doubt"), [([0, 2, 3], "last 3 values.*starts"), ([2, 3, 6], "first 2 values.*ends")]
+)
+def test_starts_or_ends_alone_do_not_lose_a_row_silently(local, at, doubt):
+    with pytest.warns(stoker.StokerWarning, match=doubt) as caught:
+        source = local.of([{"hits": np.arange(6), "at": at}] * 2, offsets=HITS)
+    assert (len(source), len(caught)) == (4, 1)
+
+
+def test_patches_of_ragged_rows_are_refused_with_what_to_do(local):
+    source = local.of([{"hits": np.arange(6), "at": [0, 2, 6]}], offsets=HITS)
+    with pytest.raises(stoker.ConfigError, match="PerSample"):
+        source.patches((2,))

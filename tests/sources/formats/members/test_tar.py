@@ -320,3 +320,15 @@ def test_a_damaged_frame_is_named_and_masks_its_windows(tmp_path):
     for read in (lambda: clips[1], lambda: epoch(clips)):
         with pytest.raises(stoker.DataError, match=r"a\.tar, key 0001, field 'image': frame 1"):
             read()
+
+
+def test_braces_name_shards_as_in_webdataset(tmp_path):
+    for number, name in enumerate(["a-08", "a-09", "b-08", "b-09", "c-08"]):
+        write_tar(tmp_path / f"{name}.tar", [("x.cls", str(number).encode())])
+    assert stoker.open(f"{tmp_path}/{{b,a}}-{{08..09}}.tar").column("cls").tolist() == [2, 3, 0, 1]
+
+
+def test_a_pipe_is_refused_without_showing_its_command():
+    with pytest.raises(stoker.ConfigError, match="give their URLs") as refusal:
+        stoker.Tar("pipe:fetch --token secret a-{0..1}.tar")
+    assert "secret" not in str(refusal.value)

@@ -18,7 +18,7 @@ from stoker.sources.formats.conventions.constants import (
 from stoker.sources.formats.conventions.dtypes import promote
 from stoker.sources.formats.conventions.fields import Kind, Wanted, as_stored_in, naming_constant
 from stoker.sources.formats.conventions.nodes import Group
-from stoker.sources.formats.conventions.offsets import read_offsets, require_inside
+from stoker.sources.formats.conventions.offsets import doubt_of_ends, read_offsets, require_inside
 from stoker.sources.formats.conventions.pieces import (
     FieldInFile,
     group_place,
@@ -69,6 +69,7 @@ class ColumnJoiner:
         self._pieces: dict[Wanted, list[FieldInFile]] = {field: [] for field in wanted}
         self._storage = {field: collections.Counter[str]() for field in wanted}
         self._offsets: dict[str, list[Array]] = collections.defaultdict(list)
+        self._doubt_of_offsets = ""
         self.files: list[str] = []  # The labels of those that have rows.
         self.was_plain = False  # Whether `find_plain` described all of the last one added.
         self._row_counts: list[int] = []
@@ -83,9 +84,8 @@ class ColumnJoiner:
     @property
     def doubts(self) -> list[str]:
         """After `finish`: what to warn of."""
-        return [
-            x for joiner in self._sparse.values() for x in joiner.doubts
-        ] + self._semantics.doubts
+        doubts = [x for joiner in self._sparse.values() for x in joiner.doubts]
+        return [*doubts, *self._semantics.doubts, *filter(None, [self._doubt_of_offsets])]
 
     def add(
         self, group: Group, label: str, find_plain: FindPlain | None = None
@@ -120,6 +120,10 @@ class ColumnJoiner:
                 lengths.append((repr(field.path), opened[field].rows.shape[0]))
         if not (count := self._agreed(label, "rows", lengths)):
             return None
+        if not (plain or matrices) and all(x.offsets for x in opened):  # Nothing else counts rows.
+            for field, source in opened.items():
+                doubt = doubt_of_ends(offsets[field.offsets], source.rows, field.name)
+                self._doubt_of_offsets = self._doubt_of_offsets or doubt
         constants = {x: y for x, y in stored.items() if x.kind is Kind.CONSTANT}
         for field, source in self._open(group, label, constants).items():
             opened[field] = self._constants.repeated(source, count)

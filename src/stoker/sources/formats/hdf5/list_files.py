@@ -30,6 +30,8 @@ def files_listed(lines: list[str], listing: Location, storage: Storage) -> list[
                     places = "neither beside the list nor elsewhere in its bucket or on its host"
                 is_a_list = bool(files) or listing.suffix.lower() in (".txt", ".list")
                 start = str(listing) if is_a_list else f"{listing} is of an unknown format: it"
+                if not files and listing.suffix.lower() in (".csv", ".tsv"):
+                    places += "; read a table with pandas for Arrays, or with stoker.streams.read"
                 raise DataError(
                     f"{start} is no HDF5 file, and as a list of them it names "
                     f"{shown(line[:200])}, which is {places}"

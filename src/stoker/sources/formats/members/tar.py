@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from natsort import natsorted
@@ -40,7 +40,7 @@ from stoker.sources.reading.stored import stored_view
 from stoker.sources.source import StoredSource
 
 _FIRST_MEMBERS = 32
-_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
+_RANGE = re.compile(r"\{(?:(\d+)\.\.(\d+)|([\w.-]+(?:,[\w.-]+)+))\}")
 
 
 class Tar(StoredSource):
@@ -50,8 +50,8 @@ class Tar(StoredSource):
     by extension, as in `Files`. Opening goes through all headers, unless `cache` has the index.
 
     Args:
-        paths: A file, folder, glob or range (`"train-{000..127}.tar"`), or a list of them. Each may
-            be a URL.
+        paths: A file, folder, glob or range (`"{train,val}-{000..127}.tar"`), or a list of them.
+            Each may be a URL.
         fields: Extensions, or a dict from names in the batch to them. `"jpg;png"` is the first of
             those that a sample has, `"json.width"` a value in its JSON, and `"__key__"` its key. By
             default, the usual extensions among the first members.
@@ -138,13 +138,20 @@ def first_names(shard: Location) -> list[str]:
 def _in_ranges(given: PathOrUrl | Url) -> Iterator[PathOrUrl | Url]:
     """WebDataset's way to name shards needs no listing, and so works over plain HTTP."""
     text = os.fsdecode(given) if isinstance(given, str | os.PathLike) else ""
+    if text.startswith("pipe:"):  # The command is not shown, since it may hold a token.
+        raise ConfigError("shards cannot be read from a pipe: command; give their URLs or paths")
     if not (match := _RANGE.search(text)) or os.path.lexists(text):
         yield given
         return
-    for number in range(int(match[1]), int(match[2]) + 1):
-        yield from _in_ranges(
-            f"{text[: match.start()]}{number:0{len(match[1])}}{text[match.end() :]}"
-        )
+    for name in _names_in(match):
+        yield from _in_ranges(f"{text[: match.start()]}{name}{text[match.end() :]}")
+
+
+def _names_in(braces: re.Match[str]) -> Iterable[str]:
+    first, last, names = braces.groups()
+    if names:
+        return names.split(",")
+    return (f"{number:0{len(first)}}" for number in range(int(first), int(last) + 1))
 
 
 def _warn_of_left_out(found: Sequence[tuple[str, Container, Notes]], is_default: bool) -> None:
