@@ -105,6 +105,21 @@ def test_each_photometric_meaning_at_either_depth(dtype, planes):
         assert_within(found, np.asarray(expected), bands == 2 and dtype == "u2")  # Grey is rounded.
 
 
+def test_ycbcr_planes_of_jpeg_become_colours():
+    planes = np.moveaxis(np.asarray(PHOTO.convert("YCbCr")), -1, 0)
+    jpeg = {"compression": "jpeg", "compressionargs": {"level": 100}, "subsampling": (1, 1)}
+    data = banded(planes, "separate", photometric="ycbcr", **jpeg)
+    assert_within(decoded(data), np.asarray(PHOTO), 6)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "GRAY"])
+def test_grey_is_divided_by_its_associated_alpha_as_colours_are(mode):
+    grey, alpha = np.array([[[0, 20, 50, 200]], [[0, 51, 85, 255]]], "u1")
+    options = {"photometric": "minisblack", "extrasamples": ["assocalpha"]}
+    found = decoded(banded(np.stack([grey, alpha]), "contig", **options), mode)
+    assert found.transpose(2, 0, 1).tolist() == [[[0, 100, 150, 200]]] * found.shape[-1]
+
+
 @pytest.mark.parametrize("bits", [1, 2, 4, 8, 12, 16])
 def test_grey_of_any_depth_spans_black_to_white(bits):
     largest = 2**bits - 1

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from stoker.codecs.images import orientation
 from stoker.codecs.images.encoding import Announce, Encoding, check_pixel_limit
@@ -111,7 +111,10 @@ def _why_pillow(page: Any, encoding: Encoding) -> str | None:
     if page.dtype is None:
         return f"samples of {page.bitspersample} bits"
     needs_colours = encoding.mode in ("RGB", "GRAY")
-    if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
+    # JPEG's decoder makes RGB of them only if it gets the three together, and nothing else.
+    are_together = page.planarconfig == PLANARCONFIG.CONTIG and not page.extrasamples
+    is_converted = page.compression == COMPRESSION.JPEG and are_together
+    if page.photometric == PHOTOMETRIC.YCBCR and not is_converted:
         return "YCbCr colours" if needs_colours or page.is_subsampled else None
     if needs_colours and page.photometric not in _COLOURS:
         return f"{_name(page.photometric)} colours"
@@ -146,8 +149,11 @@ def _raster(page: Any, values: Array, encoding: Encoding) -> Raster:
         warn(f"a TIFF has bands beside its colours, which are left out; {USE_STORED}")
     if count < used:
         raise DataError(f"it has {count} bands, too few for {colours} colours; {USE_STORED}")
-    if colours == "RGB" and alpha == EXTRASAMPLE.ASSOCALPHA and count > used:
-        colours = "RGBa"
+    if alpha == EXTRASAMPLE.ASSOCALPHA and count > used:
+        if colours == "RGB":
+            colours = "RGBa"
+        elif page.photometric == PHOTOMETRIC.MINISBLACK:
+            colours, values = "RGBa", values[..., [0, 0, 0, 1]]
     palette = _palette(page.colormap) if colours == "P" else b""
     is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE
     return Raster(values[..., : CHANNELS[colours]], colours, bits, palette, is_inverted)
