@@ -211,3 +211,13 @@ def test_thousands_of_files_under_a_low_descriptor_limit(tmp_path):
         "100 KEPT",
         "True",
     ]
+
+
+def test_a_percent_sign_before_a_b_makes_no_series_of_sources(tmp_path):
+    values = numbers((4, 3))
+    write(tmp_path / "50%black.h5", {"x": values})
+    layout = h5py.VirtualLayout(values.shape, values.dtype)
+    layout[:] = h5py.VirtualSource("50%%black.h5", "x", values.shape)
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    np.testing.assert_array_equal(stoker.HDF5(tmp_path / "virtual.h5").column("x"), values)

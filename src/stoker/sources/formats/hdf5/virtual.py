@@ -75,7 +75,8 @@ def refuse_other_files_at_url(dataset: Any, what: str) -> None:
     properties = dataset.id.get_create_plist()
     for k in range(properties.get_virtual_count() if dataset.is_virtual else 0):
         name, path = properties.get_virtual_filename(k), properties.get_virtual_dsetname(k)
-        if name != "." or "%b" in path:  # A series would end, unseen, at a link to another file.
+        # A series would end, unseen, at a link to another file.
+        if name != "." or _is_series(path):
             names.append(path if name == "." else name)
     if names:
         raise DataError(
@@ -128,7 +129,7 @@ def _virtual_sources(dataset: Any, what: str, depth: int) -> Sources:
     for k in range(properties.get_virtual_count()):
         name, path = properties.get_virtual_filename(k), properties.get_virtual_dsetname(k)
         # A numbered series has no fixed members: it ends at the first that is missing.
-        if "%b" not in name + path and (name, path) not in known:
+        if not (_is_series(name) or _is_series(path)) and (name, path) not in known:
             with _open_source(name, dataset, what) as file:
                 place = (file, path.replace("%%", "%"))
                 known[name, path] = _add_source(found, *place, dataset.ndim, what, depth)
@@ -160,6 +161,11 @@ def _add_source(
     found.filters += [x for x in inner.filters if x not in found.filters]
     found.chunks = found.chunks or (inner.chunks if source.ndim == rank else None)
     return source.size, inner.written
+
+
+def _is_series(name: str) -> bool:
+    """Whether it has a place for a number. "%%" is a plain percent sign."""
+    return "%b" in name.replace("%%", "")
 
 
 def _is_endless(space: Any) -> bool:
