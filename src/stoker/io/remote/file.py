@@ -20,8 +20,9 @@ class RemoteFile(RemoteObjects):
         self.status, self.size, self.path = status, status.size, self.name(0)
 
     def __eq__(self, other: object) -> bool:
-        same = isinstance(other, RemoteFile) and other.client is self.client
-        return same and isinstance(other, RemoteFile) and other.status == self.status
+        if not isinstance(other, RemoteFile):
+            return NotImplemented
+        return other.client is self.client and other.status == self.status
 
     def __hash__(self) -> int:
         return hash(self.status)
@@ -31,10 +32,10 @@ class RemoteFile(RemoteObjects):
 
     def open(self, buffer_bytes: int = _STREAM_BUFFER_BYTES) -> IO[bytes]:
         """For libraries such as `zipfile`. Each refill of the buffer is one request."""
-        return io.BufferedReader(_RawFile(self), buffer_bytes)
+        return io.BufferedReader(RawRemoteFile(self), buffer_bytes)
 
 
-class _RawFile(io.RawIOBase):
+class RawRemoteFile(io.RawIOBase):
     """A position in a remote file, from which each read is a request."""
 
     def __init__(self, file: RemoteFile) -> None:

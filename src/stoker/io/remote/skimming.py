@@ -1,32 +1,21 @@
 """Reads a remote file from start to end for a reader that skips much of it, as `tarfile` does."""
 
-import io
-import os
 from typing import Any
 
-from stoker.io.remote.file import RemoteFile
+from stoker.io.remote.file import RawRemoteFile, RemoteFile
 
 _LEAST_BYTES, _MOST_BYTES = 32 << 10, 4 << 20
 # About what arrives in the time that another request would take.
 _LONG_SKIP = 1 << 20
 
 
-class SkimmingStream(io.RawIOBase):
+class SkimmingStream(RawRemoteFile):
     """Requests grow while the reader skips little, and are small again after a long skip."""
 
     def __init__(self, file: RemoteFile) -> None:
-        self._file, self._position, self._last_read = file, 0, 0
+        super().__init__(file)
+        self._last_read = 0
         self._block, self._block_start, self._block_bytes = b"", 0, _LEAST_BYTES
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
 
     def readinto(self, target: Any) -> int:
         at = self._position - self._block_start
