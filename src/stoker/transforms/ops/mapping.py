@@ -73,7 +73,9 @@ class MapBatch(BatchTransform):
     Args:
         fn: Called as `fn(batch)`, or as `fn(batch, seeds)` with one uint64 for each sample. It
             takes and returns a dict of NumPy arrays. It may change, add and drop fields, but always
-            gives the same names and dtypes, and as many samples.
+            gives the same names and dtypes, and as many samples. If it reorders them, it must
+            also return `_id` and `_valid` in the new order, where the batch has those: any that it
+            drops are put back as they were.
     """
 
     def __init__(self, fn: Callable[..., Any]) -> None:
