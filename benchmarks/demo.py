@@ -17,7 +17,7 @@ from stoker.cli.pictures import save_grid
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
 from stoker.sources.formats.hdf5.nodes import H5Group
 from stoker.sources.formats.hdf5.paths import find_files
-from stoker.sources.opening import kind_of
+from stoker.sources.opening import recognise
 
 _DRAWN = 64
 _FILES_OPENED = 100
@@ -40,7 +40,7 @@ def main() -> None:
 
 
 def show(path: str, picture: Path, seconds: float) -> None:
-    files = find_files(path) if kind_of(path) is stoker.HDF5 else []
+    files = find_files(path) if recognise(path, {}).kind is stoker.HDF5 else []
     datasets = _main_datasets(files[0]) if files else None
     axis = None if datasets and _rows_differ(files, datasets[0]) else 0
     source = stoker.HDF5(files, datasets, sample_axis=axis) if files else stoker.open(path)

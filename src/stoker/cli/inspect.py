@@ -15,8 +15,7 @@ from stoker.loader.report.explanation import Explanation
 from stoker.loader.report.fallbacks import fallbacks_of_source
 from stoker.sources.formats.conventions.catalog import Entry
 from stoker.sources.formats.conventions.fields import FieldsNeeded
-from stoker.sources.formats.hdf5 import HDF5
-from stoker.sources.formats.zarr import Zarr
+from stoker.sources.opening import ARRAY_FORMATS, recognise
 from stoker.sources.ops.encoded import encoded_fields
 from stoker.sources.source import Source, view_of
 from stoker.sources.text import printable
@@ -41,7 +40,8 @@ def inspect(
     try:
         source = sources.open_source(paths, options)
     except FieldsNeeded:
-        contents = contents_of(paths, options, must_list=True)
+        kind = recognise(sources.one_or_all(paths), options).kind
+        contents = contents_of(ARRAY_FORMATS[kind], paths, options, must_list=True)
         _show_variables(contents, contents.entries, "")
         _show_attributes(contents)
         print(
@@ -50,7 +50,8 @@ def inspect(
         )
         return
     explanation = Explanation(source, batch_size, budget)
-    _show_overview(source)
+    stored_as = ARRAY_FORMATS.get(type(source))
+    _show_overview(source, stored_as.noun if stored_as else "files")
     if places := storage.remote_places(paths, source):
         route = _remote_route(source, options.get("cache"))
         print(printable(f"Remote: {', '.join(places)}; {route}"))
@@ -65,8 +66,8 @@ def inspect(
         )
     for name, categories in source.categories.items():
         print(printable(f"{len(categories):,} categories of {name!r}: {_some_of(categories)}"))
-    if isinstance(source, HDF5 | Zarr):
-        contents = contents_of(paths, options, must_list=False)
+    if stored_as and stored_as.open_catalog:
+        contents = contents_of(stored_as, paths, options, must_list=False)
         # Most of what AnnData holds lies in groups, where no default field is looked for.
         is_default = not options.keys() & {"fields", "groups"}
         if is_default and any(x.is_anndatas for x in contents.entries):
@@ -86,9 +87,9 @@ def inspect(
         print(printable(f"Advice: {advice}"))
 
 
-def _show_overview(source: Source) -> None:
+def _show_overview(source: Source, noun: str) -> None:
     table = view_of(source).table
-    noun = "groups" if table.parts_are_groups else "stores" if isinstance(source, Zarr) else "files"
+    noun = "groups" if table.parts_are_groups else noun
     parts = f" in {len(table.labels):,} {noun}"
     print(f"{type(source).__name__}: {len(source):,} samples{parts * (len(table.labels) > 1)}")
     if classes := source.classes:

@@ -101,6 +101,7 @@ def stream(
     from stoker import streams
     from stoker.cli.stream_plot import check_target, draw
     from stoker.streams.clock import format_time
+    from stoker.streams.feeds.feed import ids_seen
 
     if plot:
         check_target(plot)
@@ -160,7 +161,7 @@ def stream(
     seen = ", ".join(f"{number} {name}" for name, number in vars(feed.counts).items() if number)
     typer.echo(f"{count} windows; read {seen or '0 rows'}", err=True)
     if not count and (plot or not (follow or after)):
-        known = [_name_series(id) for id in feed._ids.ids]
+        known = [_name_series(id) for id in ids_seen(feed)]
         if series is not None and series not in known:
             raise DataError(f"no series is called {series!r}; there are {', '.join(known[:10])}")
         needed = steps.depth + live.history

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,16 +12,7 @@ from stoker.errors import DataError, StokerWarning
 from stoker.fields import Array, Field
 from stoker.io.storage import Location, Paths, Storage
 from stoker.sources import opening
-from stoker.sources.formats.conventions.catalog import Entry
 from stoker.sources.formats.conventions.fields import FieldsNeeded
-from stoker.sources.formats.hdf5 import HDF5
-from stoker.sources.formats.hdf5.catalog import list_datasets
-from stoker.sources.formats.hdf5.paths import find_files
-from stoker.sources.formats.parquet import Parquet
-from stoker.sources.formats.parquet.paths import find_files as find_tables
-from stoker.sources.formats.zarr import Zarr
-from stoker.sources.formats.zarr.catalog import list_arrays
-from stoker.sources.formats.zarr.opening import find_stores, open_stores
 from stoker.sources.model.view import View
 from stoker.sources.ops import encoded
 from stoker.sources.ops.sweep import sweep
@@ -37,21 +28,6 @@ class _FailedRows(NamedTuple):
     cause: str
     first: int
     last: int
-
-
-class _ArrayFormat(NamedTuple):
-    """A format whose files, or stores, each hold arrays under any names."""
-
-    find: Callable[[Paths, Storage], list[Location]]
-    # None if a file's arrays always open together.
-    list_arrays: Callable[[Location], Iterable[Entry]] | None = None
-
-
-_CONTAINERS: dict[opening.Kind, _ArrayFormat] = {
-    HDF5: _ArrayFormat(find_files, list_datasets),
-    Zarr: _ArrayFormat(find_stores, lambda x: list_arrays(open_stores(x, Storage(), None)[0])),
-    Parquet: _ArrayFormat(find_tables),
-}
 
 
 class DamageSearch:
@@ -76,11 +52,11 @@ class DamageSearch:
         everything = {**self._options, **self._access}
         found = opening.recognise(self._paths, everything)
         found.require(everything)
-        if found.kind not in _CONTAINERS:
+        if found.kind not in opening.ARRAY_FORMATS:
             yield from self._check_view(view_of(opening.open(found.paths, **everything)), 1)
             return
         # File by file, so that one that cannot be opened hides no other.
-        files = _CONTAINERS[found.kind].find(self._paths, Storage(**self._access))
+        files = opening.ARRAY_FORMATS[found.kind].find(self._paths, Storage(**self._access))
         told = set()
         for path in files:
             for line in self._check_file(found.kind, path, 1 / len(files)):
@@ -99,12 +75,13 @@ class DamageSearch:
 
     def _check_file(self, kind: opening.Kind, path: Location, share: float) -> Iterator[str]:
         """The fields that were asked for, or else every array."""
-        arrays_in = _CONTAINERS[kind].list_arrays
-        choices = [self._options] if self._options or not arrays_in else []
+        open_catalog = None if self._options else opening.ARRAY_FORMATS[kind].open_catalog
+        choices = [] if open_catalog else [self._options]
         try:
-            for x in arrays_in(path) if arrays_in and not choices else ():
-                if x.has_values:
-                    choices.append({"fields": x.path, "sample_axis": 0 if x.shape else None})
+            if open_catalog:
+                with open_catalog(path, None) as catalog:
+                    for x in (x for x in catalog.entries if x.has_values):
+                        choices.append({"fields": x.path, "sample_axis": 0 if x.shape else None})
         except DataError as error:
             yield str(error)
         self._advance(0 if choices else share)
@@ -113,7 +90,7 @@ class DamageSearch:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", ".*decode=True", StokerWarning)
                     view = view_of(kind(path, **options))
-                    if arrays_in and not self._options and _is_one_image(view):
+                    if open_catalog and _is_one_image(view):
                         view = view_of(kind(path, **{**options, "sample_axis": None}))
             except DataError as error:
                 self._advance(share / len(choices))

@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -24,9 +25,11 @@ from stoker.io.storage import (
 )
 from stoker.sources.formats.arrays import Arrays
 from stoker.sources.formats.cifar import Cifar, looks_like_cifar, looks_like_cifar_name
+from stoker.sources.formats.conventions.catalog import Catalog
 from stoker.sources.formats.hdf5 import HDF5
+from stoker.sources.formats.hdf5 import catalog as hdf5_catalog
 from stoker.sources.formats.hdf5.look_alikes import SIGNATURE
-from stoker.sources.formats.hdf5.paths import is_hdf5, looks_like_hdf5_name
+from stoker.sources.formats.hdf5.paths import find_files, is_hdf5, looks_like_hdf5_name
 from stoker.sources.formats.image_folder import ImageFolder
 from stoker.sources.formats.image_listing import SUFFIXES, holds_images
 from stoker.sources.formats.members.recognition import (
@@ -39,16 +42,21 @@ from stoker.sources.formats.members.tar import Tar, looks_like_tar_name
 from stoker.sources.formats.mnist import Mnist, looks_like_mnist, looks_like_mnist_name
 from stoker.sources.formats.parquet import Parquet
 from stoker.sources.formats.parquet.paths import MAGIC, looks_like_parquet, looks_like_parquet_name
+from stoker.sources.formats.parquet.paths import find_files as find_tables
 from stoker.sources.formats.zarr import Zarr
+from stoker.sources.formats.zarr import catalog as zarr_catalog
 from stoker.sources.formats.zarr.opening import (
-    ZIP_START,
+    find_stores,
     has_root_document,
     looks_like_zarr,
     looks_like_zarr_name,
 )
+from stoker.sources.formats.zip_directory import ZIP_START
 from stoker.sources.source import Source
 
 Kind: TypeAlias = Callable[..., Source]
+# Takes one file or store, and the paths that will be looked at in it, if those are known.
+OpenCatalog: TypeAlias = Callable[[Location, Sequence[str] | None], AbstractContextManager[Catalog]]
 
 # A folder of HDF5 files may hold a few plots too.
 _ENTRIES_TRIED, _OBJECTS_TRIED = 200, 8
@@ -72,6 +80,14 @@ class Recognised(NamedTuple):
                 f"{self.label} opens as {self.kind.__name__.strip('_')}, which takes "
                 f"{', '.join(_options_of(self.kind))}; not {unknown[0]}"
             )
+
+
+class ArrayFormat(NamedTuple):
+    """A format whose files, or stores, each hold arrays under any names."""
+
+    noun: str  # For several of them.
+    find: Callable[[Paths, Storage], list[Location]]
+    open_catalog: OpenCatalog | None = None  # None if a file's arrays always open together.
 
 
 def open(path: Paths, **options: Any) -> Source:
@@ -118,10 +134,6 @@ def recognise(paths: Paths, options: Mapping[str, Any]) -> Recognised:
     # Only `Tar` knows what a range of shards in a URL's text stands for.
     keeps_own = isinstance(first, Url) and (options.get("cache") is not None or kind is Tar)
     return Recognised(kind, paths if keeps_own else first, str(first))
-
-
-def kind_of(path: Paths) -> Kind:
-    return recognise(path, {}).kind
 
 
 def storage_of(options: Mapping[str, Any]) -> Storage:
@@ -279,6 +291,12 @@ def _npy(
     return Arrays(arrays, storage_options=storage_options, cache=cache, cache_size=cache_size)
 
 
+# `stoker check` takes these file by file, and `stoker inspect` lists what the first file holds.
+ARRAY_FORMATS: dict[Kind, ArrayFormat] = {
+    HDF5: ArrayFormat("files", find_files, hdf5_catalog.open_catalog),
+    Zarr: ArrayFormat("stores", find_stores, zarr_catalog.open_catalog),
+    Parquet: ArrayFormat("files", find_tables),
+}
 # Each format's test of a local path that exists, and what opens it. The first that fits wins, so a
 # new format goes last, where it takes no path from another.
 _FORMATS: list[tuple[Callable[[Path], bool], Kind]] = [

@@ -12,7 +12,6 @@ from stoker.codecs.images.whole import NOT_JPEG, RARE_JPEG
 from stoker.errors import warn
 from stoker.fields import VARIES
 from stoker.loader.stages import FieldStages
-from stoker.sources.formats.listed_files import ListedFiles
 from stoker.sources.model.columns import Column
 from stoker.sources.model.parts import Part
 from stoker.sources.model.view import View
@@ -111,10 +110,10 @@ def _is_native(column: Column, part: Part) -> bool:
 
 def _image_sentences(view: View, name: str, kinds: set[str]) -> Sequence[str]:
     may_hold_jpegs = True
-    if isinstance(files := view.layouts[name].members[0].column.parts[0], ListedFiles):
-        jpegs = files.names.count_ending_in(_JPEG_SUFFIXES)
+    if names := view.layouts[name].members[0].column.parts[0].file_names:
+        jpegs = names.count_ending_in(_JPEG_SUFFIXES)
         may_hold_jpegs = jpegs > 0 or RARE_JPEG in kinds
-        kinds = kinds | {NOT_JPEG} if jpegs < len(files.names) else kinds
+        kinds = kinds | {NOT_JPEG} if jpegs < len(names) else kinds
     sentences = []
     if may_hold_jpegs and (reason := jpeg.why_missing()):
         sentences.append(f"In {name!r}, JPEGs are decoded by Pillow, because {reason}.")

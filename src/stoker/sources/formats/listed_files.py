@@ -19,12 +19,12 @@ class ListedFiles(Part):
     """Their names, and how a few of them start, tell it apart."""
 
     @property
-    def names(self) -> PackedNames:
+    def file_names(self) -> PackedNames:
         files = cast(FileList | RemoteObjects, self.objects[0])
         return files.names if isinstance(files, FileList) else cast(PackedNames, files.keys)
 
     def excerpts(self) -> Iterator[bytes]:
-        yield self.names.packed.tobytes()
+        yield self.file_names.packed.tobytes()
         numbers = range(0, self.shape[0], self.shape[0] // excerpts.FILE_EXCERPTS + 1)
         yield from (map if self.is_local else in_parallel)(self._start_of, numbers)
 

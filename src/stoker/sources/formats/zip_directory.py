@@ -19,6 +19,7 @@ from stoker.native import records
 # `header` is where an entry's local header starts, and `end` is at or after the end of its data.
 # `start` is that of its data, or 0 if only that header can tell.
 ENTRY = records.struct("header", "start", "end", "stored_size", "size", "crc", "method")
+ZIP_START = b"PK\x03\x04"  # The signature of a local header.
 LOCAL_HEADER = struct.Struct("<4s22xHH")  # Its signature, and the lengths of what follows it.
 _ENCRYPTED = 1
 # That header with the longest name and extra fields, and the descriptor after the data.

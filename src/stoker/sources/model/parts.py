@@ -18,6 +18,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.objects import Objects
 from stoker.io.open_files import OpenFiles
+from stoker.io.packed_names import PackedNames
 from stoker.native.program import Program
 from stoker.native.records import Record, address, struct
 from stoker.sources.model import excerpts
@@ -190,6 +191,11 @@ class Part:
         if rows := self.row_index:
             return rows.references.objects if rows.objects is None else (rows.objects,)
         return self.fallback.objects if self.fallback else ()
+
+    @property
+    def file_names(self) -> PackedNames | None:
+        """Those of its rows, if each is a file."""
+        return None
 
     @property
     def is_local(self) -> bool:

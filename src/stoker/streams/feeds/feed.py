@@ -166,6 +166,11 @@ def drain(cursor: FeedCursor) -> Iterator[TimedRows]:
             yield rows
 
 
+def ids_seen(feed: Feed) -> Sequence[object]:
+    """Those of the series whose rows it has read so far."""
+    return feed._ids.ids
+
+
 def require_feed(feed: Feed) -> Feed:
     if not isinstance(feed, Feed):
         raise ConfigError(

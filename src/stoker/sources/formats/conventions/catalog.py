@@ -33,6 +33,14 @@ class Entry(NamedTuple):
         return self.kind.startswith(("sparse", "categorical"))
 
 
+class Catalog(NamedTuple):
+    """One open file or store, and its variables, which are found as they are asked for."""
+
+    root: Group
+    label: str
+    entries: Iterator[Entry]
+
+
 def as_fields(root: Group, entries: Iterable[Entry]) -> Iterator[Entry]:
     """With AnnData's sparse matrices and categoricals by the paths that `fields` takes."""
     for entry in entries:

@@ -1,12 +1,13 @@
 """Lists what a file holds, for one who has yet to choose its fields."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import h5py
 
 from stoker.io.storage import Location
-from stoker.sources.formats.conventions.catalog import Entry, as_fields
+from stoker.sources.formats.conventions.catalog import Catalog, Entry, as_fields
 from stoker.sources.formats.hdf5.access import open_file, walk_datasets
 from stoker.sources.formats.hdf5.attributes import H5Attributes
 from stoker.sources.formats.hdf5.datasets import describe_storage
@@ -15,15 +16,11 @@ from stoker.sources.formats.hdf5.netcdf import is_bare_dimension
 from stoker.sources.formats.hdf5.nodes import H5Group
 
 
-def list_datasets(path: Location) -> Iterator[Entry]:
+@contextlib.contextmanager
+def open_catalog(path: Location, wanted: Sequence[str] | None = None) -> Iterator[Catalog]:
     with open_file(path.absolute()) as file:
-        yield from datasets_in(file)
-
-
-def datasets_in(file: Any) -> Iterator[Entry]:
-    return as_fields(
-        H5Group(file), (_entry(name, dataset) for name, dataset in walk_datasets(file))
-    )
+        root, entries = H5Group(file), (_entry(*found) for found in walk_datasets(file))
+        yield Catalog(root, str(path), as_fields(root, entries))
 
 
 def _entry(path: str, dataset: Any) -> Entry:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location
-from stoker.sources.formats.zarr.opening import ZIP_START, has_root_document, looks_like_zarr
+from stoker.sources.formats.zarr.opening import has_root_document, looks_like_zarr
 from stoker.sources.formats.zarr.stores import ROOT_DOCUMENTS
+from stoker.sources.formats.zip_directory import ZIP_START
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 

@@ -18,7 +18,7 @@ from stoker.sources.formats.members.tar import (
     shards_in,
 )
 from stoker.sources.formats.members.tar_fields import split_name
-from stoker.sources.formats.zarr.opening import ZIP_START
+from stoker.sources.formats.zip_directory import ZIP_START
 from stoker.sources.source import Source
 
 _CIFAR_DOWNLOADS = ("cifar-10-binary", "cifar-100-binary", "cifar-10-python", "cifar-100-python")

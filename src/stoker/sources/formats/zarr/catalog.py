@@ -1,19 +1,24 @@
 """Lists what a store holds, for one who has yet to choose its fields."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from stoker.errors import DataError
-from stoker.sources.formats.conventions.catalog import Entry, as_fields
+from stoker.io.storage import Location, Storage
+from stoker.sources.formats.conventions.catalog import Catalog, Entry, as_fields
 from stoker.sources.formats.zarr.arrays import ZarrArray
 from stoker.sources.formats.zarr.lookups import Lookups
 from stoker.sources.formats.zarr.nodes import root_of
-from stoker.sources.formats.zarr.stores import Store
+from stoker.sources.formats.zarr.opening import open_stores
 
 
-def list_arrays(store: Store) -> Iterator[Entry]:
+@contextlib.contextmanager
+def open_catalog(path: Location, wanted: Sequence[str] | None = None) -> Iterator[Catalog]:
     """Every array, by the path that `fields` takes. Opening one that has no shape says why."""
+    store = open_stores(path, Storage(), wanted)[0]
     root = root_of(Lookups(store))
-    return as_fields(root, (_entry(path, variable.array) for path, variable in root.walk()))
+    entries = (_entry(name, variable.array) for name, variable in root.walk())
+    yield Catalog(root, store.label, as_fields(root, entries))
 
 
 def _entry(path: str, array: ZarrArray) -> Entry:

@@ -19,8 +19,7 @@ from stoker.sources.formats.zarr.places import Place, each
 from stoker.sources.formats.zarr.stores import ROOT_DOCUMENTS, Store
 from stoker.sources.formats.zarr.urls import Prefix, is_forbidden
 from stoker.sources.formats.zarr.zips import Zip
-
-ZIP_START = b"PK\x03\x04"
+from stoker.sources.formats.zip_directory import ZIP_START
 
 _SUFFIXES = (".zarr", ".zarr.zip")
 # So many of a folder's members are looked into, where no name tells that they are stores.
@@ -43,10 +42,10 @@ def find_stores(paths: Paths, storage: Storage) -> list[Location]:
     """Where the stores in lists, globs and folders lie. None of them needs to be sound."""
     places = storage.expand(paths)
     is_local = all(isinstance(x, Path) for x in places)
-    return [store for found in each(locate_stores, places, is_local) for store in found]
+    return [store for found in each(_locate_stores, places, is_local) for store in found]
 
 
-def locate_stores(location: Location) -> list[Location]:
+def _locate_stores(location: Location) -> list[Location]:
     """The stores in a folder of them, or else `location`."""
     import_zarr()
     try:

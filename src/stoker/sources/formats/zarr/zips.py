@@ -19,11 +19,11 @@ from stoker.sources.formats.zip_directory import (
     ENTRY,
     LOCAL_HEADER,
     ZIP_ERRORS,
+    ZIP_START,
     common_folder,
     read_directory,
 )
 
-_SIGNATURE = b"PK\x03\x04"
 _MAC_FOLDER = "__MACOSX/"
 
 
@@ -116,10 +116,7 @@ def _header_size(data: bytes, entry: Any, name: str) -> int:
     if len(data) >= LOCAL_HEADER.size:
         signature, *lengths = LOCAL_HEADER.unpack_from(data)
         size = LOCAL_HEADER.size + int(sum(lengths))
-        if (
-            signature == _SIGNATURE
-            and size + entry["stored_size"] <= entry["end"] - entry["header"]
-        ):
+        if signature == ZIP_START and size + entry["stored_size"] <= entry["end"] - entry["header"]:
             return size
     raise DataError(f"{name} is damaged: its header in the zip file is wrong")
 

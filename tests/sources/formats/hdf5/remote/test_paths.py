@@ -5,7 +5,7 @@ import pytest
 
 import stoker
 from stoker.io.storage import Storage
-from stoker.sources.formats.hdf5.catalog import list_datasets
+from stoker.sources.formats.hdf5.catalog import open_catalog
 from stoker.sources.formats.hdf5.paths import is_hdf5
 from tests.sources.formats.hdf5.remote.support import remote
 from tests.sources.formats.hdf5.support import write
@@ -75,4 +75,5 @@ def test_what_is_no_hdf5_file(http_server, tmp_path):
 def test_looking_at_a_file(http_server, folder):
     place = Storage(http_server.storage_options).locate(http_server.url("set"))
     assert [is_hdf5(place / x) for x in ("q 11", "README", "absent")] == [True, False, False]
-    assert list(list_datasets(place / "p2.h5")) == list(list_datasets(folder / "p2.h5"))
+    with open_catalog(place / "p2.h5") as far, open_catalog(folder / "p2.h5") as near:
+        assert list(far.entries) == list(near.entries)

@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import stoker
-from stoker.sources.formats.hdf5.catalog import list_datasets
+from stoker.sources.formats.hdf5.catalog import open_catalog
 from stoker.sources.formats.hdf5.remote import sparse_copy, stream
 from tests.sources.formats.hdf5.remote.support import LATEST, assert_like_local, remote, sent
 from tests.sources.formats.hdf5.support import assert_same, numbers, opened, write
@@ -73,7 +73,9 @@ def test_real_files_in_which_every_read_misses_once(http_server, shared_data, mo
     monkeypatch.setattr(stream, "_LEAST_FETCH", 1)
     http_server.folder, path = shared_data, shared_data / name
     before = h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE)
-    for entry in [x for x in list_datasets(path) if x.has_values and x.shape][:3]:
+    with open_catalog(path) as catalog:
+        entries = [x for x in catalog.entries if x.has_values and x.shape]
+    for entry in entries[:3]:
         assert_like_local(http_server, [path, path], entry.path, decode=True)
     assert h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE) == before
 
