@@ -55,7 +55,7 @@ def open_file(place: Location | Stream) -> Iterator[Any]:
         with _closing(_open_remote(stream), stream) as file, stream.serving(file):
             yield file
     finally:
-        stream.raise_failure()
+        stream.finish()
 
 
 def file_of(holder: Any) -> File | RemoteFile:

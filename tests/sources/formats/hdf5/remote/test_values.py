@@ -1,6 +1,9 @@
 """Files at URLs give what h5py reads of the local copy."""
 
+import contextlib
+import gc
 import pickle
+import weakref
 
 import h5py
 import numpy as np
@@ -8,6 +11,8 @@ import pytest
 import xarray
 
 import stoker
+from stoker.io.storage import Storage
+from stoker.sources.formats.hdf5.access import open_file
 from stoker.sources.formats.hdf5.catalog import open_catalog
 from stoker.sources.formats.hdf5.remote import sparse_copy, stream
 from tests.sources.formats.hdf5.remote.support import LATEST, assert_like_local, remote, sent
@@ -78,6 +83,18 @@ def test_real_files_in_which_every_read_misses_once(http_server, shared_data, mo
     for entry in entries[:3]:
         assert_like_local(http_server, [path, path], entry.path, decode=True)
     assert h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE) == before
+
+
+def test_a_miss_while_a_file_is_being_opened_leaves_nothing_in_hdf5(http_server, tmp_path):
+    """HDF5 would let go of it after Python has ended, which crashes the process."""
+    write(tmp_path / "a.h5", {"x": numbers((4, 3))}, file_options={"userblock_size": 1 << 17})
+    url = Storage(http_server.storage_options).locate(http_server.url("a.h5"))
+    trial = stream.Stream(sparse_copy.SparseCopy.with_head(url), is_trial=True)
+    with contextlib.suppress(stream.Miss), open_file(trial):
+        pytest.fail("its superblock lies beyond what was fetched")
+    trial = weakref.ref(trial)
+    gc.collect()
+    assert trial() is None
 
 
 def test_h5py_fetches_only_the_chunks_of_a_read_and_those_together(http_server, tmp_path):

@@ -143,6 +143,17 @@ class Stream:
         if self.failure:
             raise self.failure from None
 
+    def finish(self) -> None:
+        """Raise the failure, and forget it.
+
+        Its traceback holds h5py's objects, which hold this stream where the garbage collector
+        cannot see. HDF5 would free them after Python has ended, and crash the process.
+        """
+        try:
+            self.raise_failure()
+        finally:
+            self.failure = None
+
     def _want_around(self, offset: int, size: int) -> None:
         """Whole pages, and more each time while reading goes straight on."""
         start, last = offset // _PAGE * _PAGE, self._last_fetch
