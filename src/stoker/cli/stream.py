@@ -102,6 +102,7 @@ def stream(
     from stoker.cli.stream_plot import check_target, draw
     from stoker.streams.clock import format_time
     from stoker.streams.feeds.feed import ids_seen
+    from stoker.streams.preprocessor import serve_by
 
     if plot:
         check_target(plot)
@@ -143,7 +144,7 @@ def stream(
     count, plotted = 0, series
     drawn: collections.deque[tuple[int, Any, Any]] = collections.deque(maxlen=_PLOTTED_WINDOWS)
     with (
-        streams.Preprocessor._from_recipe(steps, feed, **options) as live,
+        serve_by(steps, feed, **options) as live,
         contextlib.suppress(KeyboardInterrupt),
     ):
         names = ("id",) * bool(id) + live.fields

@@ -231,6 +231,11 @@ class Preprocessor:
         return Unfinished(self._window(series), times.copy(), past.copy())
 
 
+def serve_by(recipe: Recipe, feed: Feed, **options: Any) -> Preprocessor:
+    """As `Preprocessor.load`, for a recipe in memory. It also takes `finds_gaps`."""
+    return Preprocessor._from_recipe(recipe, feed, **options)
+
+
 def _require_as_saved(recipe: Recipe, chain: StageChain) -> None:
     found = chain.fields, chain.span - chain.depth
     if recipe.past_fields is not None and found != (recipe.past_fields, recipe.history):
