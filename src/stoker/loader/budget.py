@@ -36,8 +36,10 @@ def checked_plan(planner: MemoryPlanner, memory: int) -> MemoryPlan:
     _require_room_for_spread_rows(planner, plan, memory)
     if planner.shuffle and plan.streaming and not mixes_well(plan, planner.batch_size):
         needed = least_memory(planner, memory, mixes_well)
+        count = mixed_groups(plan.streaming)
+        fitting = "1 of the row groups fits" if count == 1 else f"{count} row groups fit"
         warn(
-            f"only {mixed_groups(plan.streaming)} row groups fit the shuffle window, so batches "
+            f"only {fitting} the shuffle window, so batches "
             f'are poorly mixed; memory="{format_bytes(needed)}" would mix {WELL_MIXED} or hold all'
         )
     return plan

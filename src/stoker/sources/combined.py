@@ -14,7 +14,7 @@ from stoker.sources.source import Source, StoredSource, assigned_categories, vie
 def join(sources: Iterable[Source]) -> Source:
     """The fields of sources of one length side by side, however each is cut into files.
 
-    Sample `i` has sample `i` of each: time coordinates are not compared.
+    Sample `i` has sample `i` of each. Time coordinates that differ give a warning.
 
     Args:
         sources: Sources with as many samples, and no field's name in common.

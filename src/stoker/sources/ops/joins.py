@@ -17,11 +17,13 @@ from stoker.sources.model.table import Table
 from stoker.sources.model.view import ORIGIN, View
 from stoker.sources.ops.computed import as_stored
 from stoker.sources.ops.groups import Grouped, own_groups
+from stoker.sources.ops.paired_times import warn_of_other_times
 
 
 def joined(views: Sequence[View]) -> View:
     _require_fit(views)
     _warn_of_misordered_axes(views)
+    warn_of_other_times(views)
     views = [labelled(as_stored(view)) for view in views]
     if len({(x.table.row_count, x.row_step, x.samples.describe()) for x in views}) > 1:
         views = [with_a_row_each(view) for view in views]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from stoker.errors import DataError
+from stoker.fields import Array
 from stoker.sources.formats.conventions.anndata import sparse_shape
 from stoker.sources.formats.conventions.codes import CodeTable, code_table
 from stoker.sources.formats.conventions.coordinates import Coordinate, Coordinates
@@ -17,8 +18,10 @@ from stoker.sources.formats.conventions.frames import gene_names
 from stoker.sources.formats.conventions.grids import Grid, align, grid_of, grid_of_columns
 from stoker.sources.formats.conventions.nodes import Group, Variable
 from stoker.sources.formats.conventions.semantics import is_plain
+from stoker.sources.formats.conventions.timeline import TimedFiles, find_dates, has_dates
 from stoker.sources.formats.conventions.units import Units, units_of
 from stoker.sources.model.columns import Member
+from stoker.sources.model.meanings import RowDates
 from stoker.sources.ops.indexing import Index
 
 
@@ -29,6 +32,7 @@ class Said(NamedTuple):
     units: Units = Units()
     codes: CodeTable = {}  # noqa: RUF012
     descriptions: dict[str, Any] = {}  # noqa: RUF012
+    is_dated: bool = False
 
 
 # Opens a source's first file or group again, and calls a function on it.
@@ -50,10 +54,15 @@ def telling(group: Group, wanted: Sequence[Wanted]) -> list[Wanted]:
 
 
 def with_meanings(
-    members: dict[str, Member], fields: Sequence[Wanted], label: str, revisit: Revisit
+    members: dict[str, Member],
+    fields: Sequence[Wanted],
+    label: str,
+    revisit: Revisit,
+    files: TimedFiles | None,
 ) -> dict[str, Member]:
     return members | {
-        x.name: replace(members[x.name], meaning=FileMeaning(label, x, revisit)) for x in fields
+        x.name: replace(members[x.name], meaning=FileMeaning(label, x, revisit, files))
+        for x in fields
     }
 
 
@@ -64,6 +73,7 @@ class FileMeaning:
     label: str
     field: Wanted
     revisit: Revisit
+    files: TimedFiles | None  # None if the parts are groups.
     slices: tuple[Sequence[Index], ...] = ()
 
     def sliced(self, indices: Sequence[Index]) -> Self:
@@ -90,6 +100,16 @@ class FileMeaning:
                 if found := align(theirs, ours, None).mendable:
                     return self._described(other, found)
         return ""
+
+    @property
+    def is_dated(self) -> bool:
+        return self.files is not None and self.field.kind is Kind.ROWS and self._said.is_dated
+
+    def dates(self, rows: Array) -> RowDates | None:
+        try:
+            return find_dates(self.files, rows) if self.files else None
+        except DataError:  # The samples may still be sound.
+            return None
 
     def _described(self, other: Self, found: list[str]) -> str:
         ours, theirs = (f"{x.field.path!r} in {x.label}" for x in (self, other))
@@ -124,7 +144,8 @@ class FileMeaning:
         elif grid:
             grid = _without(grid, [axis, field.group_axis])
         codes = code_table(variable, (), variable.dtype)
-        return Said(grid, units_of(variable, field.path), codes, describe(variable, bool(codes)))
+        units, descriptions = units_of(variable, field.path), describe(variable, bool(codes))
+        return Said(grid, units, codes, descriptions, has_dates(variable, axis))
 
 
 def _without(grid: Grid, axes: Sequence[int | None]) -> Grid:

@@ -1,8 +1,9 @@
-"""Finds where the time of a source's rows jumps, repeats or goes back."""
+"""Finds the dates of a source's rows, and where their time jumps, repeats or goes back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,13 +12,17 @@ from stoker.fields import Array
 from stoker.sources.formats.conventions.coordinates import other_coordinates
 from stoker.sources.formats.conventions.fields import Kind, Wanted
 from stoker.sources.formats.conventions.nodes import Group, Variable
+from stoker.sources.formats.conventions.times import UNIX_EPOCH
 from stoker.sources.formats.conventions.units import Units, units_of
+from stoker.sources.model.meanings import RowDates
 
 _TIME_NAMES = ("time", "times", "t", "valid_time", "timestamp", "timestamps")
 # Of a longer file, only this many times are read from each end.
 _END_ROWS = 1 << 14
 # Months differ in length by a tenth, and still count as regular steps.
 _TOLERANCE = 0.25
+# Dates are read from no more files than this.
+_MOST_FILES = 50
 
 
 class Times(NamedTuple):
@@ -28,6 +33,40 @@ class Times(NamedTuple):
     last: Fraction
     rows: Array
     steps: Array  # From the row before to each of `rows`.
+    value_rows: Array
+    values: Array  # Of each of `value_rows`, rounded to float64.
+
+
+class TimedFiles(Protocol):
+    """The files or stores of a source."""
+
+    @property
+    def starts(self) -> Array:
+        """The first row of each, then the number of rows."""
+
+    def read(self, numbers: Sequence[int]) -> Iterator[Times | None]: ...
+
+
+def find_dates(files: TimedFiles, rows: Array) -> RowDates | None:
+    """Reads the files of evenly spread `rows`. Rows beyond the last file have no dates."""
+    spread = rows[np.linspace(0, len(rows) - 1, _MOST_FILES).astype(int)]
+    numbers = np.unique(files.starts.searchsorted(spread, side="right") - 1)
+    chosen, dates = numbers[numbers < len(files.starts) - 1].tolist(), None
+    for number, times in zip(chosen, files.read(chosen), strict=True):
+        if not times or not (scale := times.units.time_scale) or scale.clock == "duration":
+            continue
+        origin, unit = float(scale.origin - UNIX_EPOCH), float(scale.unit)
+        show = partial(_show_date, times.units, origin, unit, scale.clock)
+        dates = dates or RowDates(np.full(len(rows), np.nan), scale.clock, show)
+        known = files.starts[number] + times.value_rows
+        here = np.isin(rows, known) & (scale.clock == dates.clock)
+        dates.seconds[here] = origin + unit * times.values[known.searchsorted(rows[here])]
+    return dates
+
+
+def has_dates(variable: Variable, axis: int | None) -> bool:
+    """Whether a coordinate that may go with its rows counts from a date."""
+    return any(" since " in x.attributes.text("units") for x in _related(variable, axis))
 
 
 def find_jumps(files: Iterable[Times | None], starts: Array) -> dict[int, str]:
@@ -73,16 +112,19 @@ def _candidates(group: Group, label: str, fields: list[Wanted]) -> Iterator[Vari
         if not isinstance(group.get(path), Variable):  # A categorical.
             continue
         variable = group.variable(label, path)
-        coordinates = variable.axis_coordinates()
-        own = coordinates if axis is None else [coordinates[axis]]
-        related = filter(None, [*own, *other_coordinates(variable).values(), variable])
-        yield from filter(_is_time, related)
-        seen.append((variable, None if axis is None else own[0]))
+        yield from filter(_is_time, _related(variable, axis))
+        seen.append((variable, None if axis is None else variable.axis_coordinates()[axis]))
     for variable, dimension in seen:
         for other in _named_like_times(variable.parent):
             # Where the rows' dimension is known, a time along another one is not theirs.
             if dimension is None or other.identity == dimension.identity:
                 yield other
+
+
+def _related(variable: Variable, axis: int | None) -> Iterator[Variable]:
+    coordinates = variable.axis_coordinates()
+    own = coordinates if axis is None else [coordinates[axis]]
+    return filter(None, [*own, *other_coordinates(variable).values(), variable])
 
 
 def _named_like_times(group: Group) -> Iterator[Variable]:
@@ -122,7 +164,16 @@ def _read_times(variable: Variable) -> Times | None:
     # Integers are subtracted first, since a float cannot hold nanoseconds since 1970.
     steps = np.diff(values.astype(np.float64 if values.dtype.kind == "f" else np.int64)) * scale
     known = (np.diff(rows) == 1) & np.isfinite(steps)
-    return Times(units_of(variable), first, last, rows[1:][known], steps[known])
+    floats = values.astype(np.float64)
+    is_time = np.abs(floats) < 2.0**63  # Neither NaT nor netCDF's fill value.
+    scaled = np.where(is_time, floats, np.nan) * scale + offset
+    return Times(units_of(variable), first, last, rows[1:][known], steps[known], rows, scaled)
+
+
+def _show_date(units: Units, origin: float, unit: float, clock: str, seconds: float) -> str:
+    if clock == "real" and abs(seconds) < 1e12:
+        return str(np.datetime64(round(seconds * 1000), "ms")).removesuffix(".000")
+    return f"{(seconds - origin) / unit:.12g} {units}"
 
 
 def _step_between(before: Times, after: Times, unit: Fraction) -> float | None:

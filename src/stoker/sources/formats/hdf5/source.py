@@ -100,14 +100,16 @@ class HDF5(StoredSource):
             warn(doubt)
 
         revisit = functools.partial(_revisit, location_of(joined.paths[0]), joined.first_group)
-        members = with_meanings(joined.members, joined.told, joined.labels[0], revisit)
-        columns = tuple(x for member in members.values() for x in member.columns)
+        columns = tuple(x for member in joined.members.values() for x in member.columns)
         timeline = FileTimeline(joined.paths, joined.labels, joined.wanted, columns[0].row_starts)
+        has_groups = groups is not None or group_axis is not None
+        timed = None if has_groups else timeline
+        members = with_meanings(joined.members, joined.told, joined.labels[0], revisit, timed)
         view = stored_view(
             joined.part_labels,
             members,
             time_jumps=timeline.jumps if group_axis is None else None,
-            parts_are_groups=groups is not None or group_axis is not None,
+            parts_are_groups=has_groups,
             may_map=bool(mmap),
             recall_digest=RememberedDigests(kept, columns)
             if kept and joined.is_self_contained

@@ -1,7 +1,7 @@
-"""Opens a source's files again, to see where their time jumps."""
+"""Opens a source's files again, to read their times."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from stoker.sources.formats.hdf5.remote.trials import fetched_ahead
 
 @dataclass(frozen=True, eq=False)
 class FileTimeline:
-    """The files of a source, whose times are read only when windows cross between them."""
+    """The files of a source, whose times are read only for a join, or windows across them."""
 
     files: tuple[FileName, ...]
     labels: tuple[str, ...]
@@ -28,10 +28,10 @@ class FileTimeline:
     def jumps(self) -> dict[int, str]:
         # If the first file has no times, the others are not looked at.
         numbers = range(len(self.files))
-        times = itertools.chain(self._read(numbers[:1]), self._read(numbers[1:]))
+        times = itertools.chain(self.read(numbers[:1]), self.read(numbers[1:]))
         return find_jumps(times, self.starts)
 
-    def _read(self, numbers: range) -> Iterator[Times | None]:
+    def read(self, numbers: Sequence[int]) -> Iterator[Times | None]:
         def step(place: int, file: Any) -> None:
             self._times_in(file, numbers[place])
 

@@ -88,10 +88,12 @@ class Zarr(StoredSource):
             first = found[0].label
             raise DataError(f"{first} has no rows to give in {fields or 'its arrays'}{others}")
         revisit = functools.partial(_revisit, with_rows[0])
-        members = with_meanings(members, told, with_rows[0].label, revisit)
         starts = next(iter(members.values())).column.row_starts
-        jumps = Timeline(with_rows, wanted, starts).jumps if group_axis is None else None
+        timeline = Timeline(with_rows, wanted, starts)
+        jumps = timeline.jumps if group_axis is None else None
         has_groups = groups is not None or group_axis is not None
+        timed = None if has_groups else timeline
+        members = with_meanings(members, told, with_rows[0].label, revisit, timed)
         options = {"parts_are_groups": has_groups, "may_map": bool(mmap)}
         super().__init__(stored_view(labels, members, time_jumps=jumps, **options))
 

@@ -1,6 +1,6 @@
-"""Reads the times of a source's stores, to see where they jump."""
+"""Reads the times of a source's stores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,22 +14,22 @@ from stoker.sources.formats.zarr.nodes import StoreGroup
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The stores or groups of a source, whose times are read only when windows cross them."""
+    """The stores or groups of a source, whose times are read only for a join or for windows."""
 
     groups: list[StoreGroup]
     fields: list[Wanted]
     starts: Array
 
     def jumps(self) -> dict[int, str]:
-        return find_jumps(self._read_all(), self.starts)
+        return find_jumps(self.read(range(len(self.groups))), self.starts)
 
-    def _read_all(self) -> Iterator[Times | None]:
-        for first in range(0, len(self.groups), MOST_AT_ONCE):
-            numbers = range(len(self.groups))[first : first + MOST_AT_ONCE]
-            stores = [self.groups[number].lookups for number in numbers]
+    def read(self, numbers: Sequence[int]) -> Iterator[Times | None]:
+        for first in range(0, len(numbers), MOST_AT_ONCE):
+            some = numbers[first : first + MOST_AT_ONCE]
+            stores = [self.groups[number].lookups for number in some]
             try:
-                run_ahead(stores, (partial(self._read, number) for number in numbers))
-                times = [self._read(number) for number in numbers]
+                run_ahead(stores, (partial(self._read, number) for number in some))
+                times = [self._read(number) for number in some]
             finally:
                 for lookups in stores:
                     lookups.forget()
