@@ -84,3 +84,10 @@ def test_the_budget_and_the_pins_always_hold(steps):
             assert cache.pin(key, key, pytest.fail) is None
         assert cache.nbytes == sum(resident) <= 10
         assert set(+pins) <= resident == {key for key in range(7) if key in cache}
+
+
+def test_get_keeps_a_value_beyond_the_budget_until_the_next_one():
+    cache = Cache(3)
+    assert cache.get("a", 5, list) is cache.get("a", 5, pytest.fail)
+    assert cache.get("b", 1, list) == []
+    assert "a" not in cache and cache.nbytes == 1

@@ -57,6 +57,13 @@ class Cache(Generic[Key, Value]):
             entry.pins += 1
             return entry.value
 
+    def get(self, key: Key, nbytes: int, make: Callable[[], Value]) -> Value:
+        """The value for `key`, made if it is absent, even beyond the budget. It is not pinned."""
+        value = self.pin(key, nbytes, make, overdraw=True)
+        self.unpin(key)
+        assert value is not None
+        return value
+
     def unpin(self, key: Key) -> None:
         with self._lock:
             entry = self._entries[key]

@@ -1,4 +1,4 @@
-"""Field names and choices as arguments."""
+"""Field names and defaults as arguments."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -53,9 +53,3 @@ def find_fields(fields: Sequence[str], wanted: Iterable[str], owner: str) -> lis
         lacking = next(name for name in wanted if not find_columns(fields, [name]))
         raise ConfigError(f"{owner} has no field {lacking!r}, only {', '.join(fields)}")
     return found
-
-
-def parse_choice(value: str, choices: Sequence[str], what: str) -> str:
-    if value not in choices:
-        raise ConfigError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value

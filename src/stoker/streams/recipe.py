@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.errors import ConfigError, DataError, StokerError
 from stoker.io.writing import replace_file
 from stoker.streams.feeds.ids import plain_id
 from stoker.streams.gaps import parse_max_gap
 from stoker.streams.known import KnownFields
-from stoker.streams.names import parse_choice, parse_names
+from stoker.streams.names import parse_names
 from stoker.streams.stages import saved
 from stoker.streams.stages.calendar import Calendar
 from stoker.streams.stages.stage import Stage

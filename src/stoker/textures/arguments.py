@@ -1,6 +1,5 @@
 """Checks on the arguments that many functions share."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,6 @@ from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.units import parse_count
-
-
-def parse_choice(value: Any, name: str, choices: Collection[str]) -> str:
-    """One of `choices`, written in any letter case."""
-    if not isinstance(value, str) or value.lower() not in choices:
-        raise ConfigError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value.lower()
 
 
 def parse_channels(value: Any, name: str, minimum: int = 0) -> int:

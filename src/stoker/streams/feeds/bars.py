@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from stoker.choices import parse_choice
 from stoker.errors import ConfigError
 from stoker.streams.clock import DUSK, Duration
 from stoker.streams.feeds.feed import Counts, EndOfStream, Feed, FeedCursor, TimedRows, require_feed
 from stoker.streams.feeds.grid import TimeGrid
 from stoker.streams.feeds.open_bars import STATISTICS, OpenBars
 from stoker.streams.feeds.start import After, Start
-from stoker.streams.names import Names, find_fields, parse_choice, parse_names
+from stoker.streams.names import Names, find_fields, parse_names
 
 _OHLC = {"open": "first", "high": "max", "low": "min", "close": "last"}
 

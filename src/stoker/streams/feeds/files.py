@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from stoker.choices import parse_choice
 from stoker.errors import ConfigError, DataError
 from stoker.streams.clock import Duration
 from stoker.streams.feeds import disorder, frame
@@ -22,7 +23,7 @@ from stoker.streams.feeds.order import OrderPolicy
 from stoker.streams.feeds.parquet_file import ParquetFile
 from stoker.streams.feeds.start import Start
 from stoker.streams.feeds.times import TimeSpelling
-from stoker.streams.names import DefaultChoice, DefaultNumber, Names, parse_choice
+from stoker.streams.names import DefaultChoice, DefaultNumber, Names
 
 _Table: TypeAlias = CsvFile | ParquetFile | frame.Frame
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DUSK, Duration, format_time, parse_duration, seconds_until
@@ -21,7 +22,7 @@ from stoker.streams.feeds.feed import (
 from stoker.streams.feeds.grid import TimeGrid
 from stoker.streams.feeds.ids import NO_ID, SeriesIds
 from stoker.streams.feeds.start import After, Start
-from stoker.streams.names import parse_choice, parse_names, repeated
+from stoker.streams.names import parse_names, repeated
 
 
 def align(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.native.compile import Kernel
@@ -14,7 +15,6 @@ from stoker.native.memory import Int64s
 from stoker.streams.clock import DAWN, DUSK, Duration, format_time, parse_duration
 from stoker.streams.feeds.feed import Counts, TimedRows
 from stoker.streams.feeds.ids import SeriesIds, with_room
-from stoker.streams.names import parse_choice
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.fields import Array
 from stoker.streams.clock import DAWN, DAY, parse_zone, standard_offset
 from stoker.streams.extras import library
@@ -29,7 +30,6 @@ from stoker.streams.feeds.time_units import (
     evident_unit,
     read_counts,
 )
-from stoker.streams.names import parse_choice
 
 _HOUR = 3600 * 10**9
 _YEARS = np.array([str(FIRST_YEAR), str(LAST_YEAR)], "M8[Y]")

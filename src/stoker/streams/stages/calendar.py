@@ -6,10 +6,11 @@ from typing import final
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.fields import Array
 from stoker.streams.clock import parse_zone
 from stoker.streams.extras import library
-from stoker.streams.names import Names, parse_choice, parse_names
+from stoker.streams.names import Names, parse_names
 from stoker.streams.stages.stage import Provided
 
 # The attribute in pandas, its first value, and its period.

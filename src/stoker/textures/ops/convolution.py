@@ -5,10 +5,11 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stoker.choices import parse_choice
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
 from stoker.fields import Array
-from stoker.textures.arguments import parse_channels, parse_choice, parse_floats
+from stoker.textures.arguments import parse_channels, parse_floats
 from stoker.textures.network.graph import Convolution, Levels, Sliding
 from stoker.textures.ops import wide
 from stoker.textures.ops.operation import (
@@ -81,7 +82,7 @@ def conv2d(
     filters = _parse_weights(weights, view.size.depth, groups)
     height, width, channels, outputs = filters.shape
     biases = parse_bias(bias, outputs).reshape(-1, 4)
-    activation = parse_choice(activation, "activation", _ACTIVATIONS)
+    activation = parse_choice(activation, _ACTIVATIONS, "activation", any_case=True)
     kernel = Size(width, height, 1)
     window = slide(
         view.size, kernel, parse_count(stride, "stride"), parse_padding(padding), outputs

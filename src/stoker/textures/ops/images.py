@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
 from stoker.fields import Array
-from stoker.textures.arguments import parse_choice, parse_device, parse_units
+from stoker.textures.arguments import parse_device, parse_units
 from stoker.textures.ops.operation import ShaderPass, output_layout, output_view, run_passes
 from stoker.textures.rendering import glsl
 from stoker.textures.rendering.renderer import renderer_of
@@ -51,7 +52,9 @@ def image_input(
         out: A view or storage of the result's size, to write into. Its storage is returned.
     """
     device = parse_device(device)
-    interpolation = parse_choice(interpolation, "interpolation", ("bilinear", "nearest"))
+    interpolation = parse_choice(
+        interpolation, ("bilinear", "nearest"), "interpolation", any_case=True
+    )
     if not isinstance(turns, numbers.Integral):
         raise ConfigError(f"turns must be a whole number of quarter turns, not {turns!r}")
     if isinstance(image, View | Storage):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.devices.gl import GLDevice
 from stoker.errors import ConfigError
-from stoker.textures.arguments import parse_choice
 from stoker.textures.rendering.renderer import Renderer, ShaderInput, refuse_feedback
 from stoker.textures.tensors.layout import Layout
 from stoker.textures.tensors.recycling import spare_storage
@@ -49,7 +49,7 @@ class KernelWindow(NamedTuple):
 def parse_padding(padding: Any) -> str | Margins:
     """A rule's name, or else margins from one number, a pair, or a pair of pairs."""
     if isinstance(padding, str):
-        return parse_choice(padding, "padding", PADDINGS)
+        return parse_choice(padding, PADDINGS, "padding", any_case=True)
     margins = np.array(padding, object)
     if margins.shape not in ((), (2,), (2, 2)):
         raise ConfigError(

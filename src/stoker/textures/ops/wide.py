@@ -39,9 +39,7 @@ def run_layer(view: View, layer: Convolution, output: Levels) -> PlanRunner:
         digest.update(np.ascontiguousarray(array).data)
     key = device, view.size, layer.weights.shape, layer.sliding, output.nbytes, digest.digest()
     charge = layer.weights.nbytes + view.size.volume + output.nbytes * math.prod(shape)
-    runner = _runners.pin(key, max(charge, _runners.budget // 1024), make, overdraw=True)
-    _runners.unpin(key)
-    assert runner is not None
+    runner = _runners.get(key, max(charge, _runners.budget // 1024), make)
 
     atlas = runner.plan.input
     with renderer_of(device) as renderer:

@@ -135,11 +135,9 @@ class Renderer:
     ) -> ShaderProgram:
         """The program for `shader`, compiled if it is new, with all its uniforms set."""
         key = shader, tuple([(name, source.tiles.samplers) for name, source in inputs.items()])
-        program = self._programs.pin(
+        program = self._programs.get(
             key, 1, lambda: ShaderProgram(self._device, self._corners, *key)
         )
-        self._programs.unpin(key)
-        assert program is not None
         for name, source in inputs.items():
             program.set_input(name, source.tiles)
         program.set_uniforms(uniforms)

@@ -22,9 +22,7 @@ def spare_storage(device: GLDevice, layout: Layout, units: int) -> Storage:
     """An empty storage. Its gutters are zero, but the caller must overwrite every tile."""
     key = (device, layout)
     make_ring = functools.partial(buffer_ring, device, layout, _SPARES_PER_LAYOUT)
-    ring = _rings.pin(key, max(layout.nbytes, _LEAST_CHARGE), make_ring, overdraw=True)
-    _rings.unpin(key)
-    assert ring is not None
+    ring = _rings.get(key, max(layout.nbytes, _LEAST_CHARGE), make_ring)
     return lease_storage(ring, device, layout, units)
 
 

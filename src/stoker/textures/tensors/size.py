@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from stoker.choices import parse_choice
 from stoker.errors import ConfigError
-from stoker.textures.arguments import parse_choice
 from stoker.units import parse_count
 
 PADDINGS = ("same", "valid")
@@ -78,7 +78,7 @@ class Size:
         """
         kernel, stride = _window(kernel, "kernel"), _window(stride, "stride")
         width, height = self.width, self.height
-        if parse_choice(padding, "padding", PADDINGS) == "valid":
+        if parse_choice(padding, PADDINGS, "padding", any_case=True) == "valid":
             self._require_room_for(kernel)
             width, height = width - kernel.width + 1, height - kernel.height + 1
         depth = parse_count(depth, "depth", minimum=0) or self.depth
@@ -93,7 +93,7 @@ class Size:
             padding: `"same"` or `"valid"`.
         """
         kernel, stride = _window(kernel, "kernel"), _window(stride, "stride")
-        if parse_choice(padding, "padding", PADDINGS) == "valid":
+        if parse_choice(padding, PADDINGS, "padding", any_case=True) == "valid":
             self._require_room_for(kernel)
             return kernel // 2
         return kernel // 2 - Size(*map(_leading_padding, self, kernel, stride))
