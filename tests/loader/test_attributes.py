@@ -34,3 +34,13 @@ def test_a_subclass_may_keep_attributes_of_its_own():
             self.title = "train"
 
     assert (Named(3).seed, Named(3).title) == (3, "train")
+
+
+def test_keywords_of_dataloader_are_refused_with_what_to_write():
+    with pytest.raises(TypeError, match=r'num_workers: .*threads=\n  drop_last: last="drop"'):
+        stoker.Loader(counting(6), 4, shuffle=True, num_workers=4, drop_last=True)
+    for name in "pin_memory", "collate_fn", "sampler", "prefetch_factor", "persistent_workers":
+        with pytest.raises(TypeError, match=f"of DataLoader:\n  {name}: "):
+            stoker.Loader(counting(6), 4, **{name: None})
+    with pytest.raises(TypeError, match="unexpected keyword argument 'shufle'"):
+        stoker.Loader(counting(6), 4, shufle=True)

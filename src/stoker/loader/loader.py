@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from stoker.errors import ConfigError, StokerError, warn
 from stoker.loader import caffe
 from stoker.loader.container import DEFAULT_MEMORY
+from stoker.loader.dataloader_keywords import refusing_dataloader_keywords
 from stoker.loader.engine import LoaderEngine
 from stoker.loader.iteration import BatchIterator, Iteration, Iterations
 from stoker.loader.options import Options
@@ -71,6 +72,7 @@ class Loader:
         ConfigError: If an argument cannot work, such as a `memory` too small for three batches.
     """
 
+    @refusing_dataloader_keywords
     def __init__(
         self,
         source: Source,
