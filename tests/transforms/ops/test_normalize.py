@@ -59,3 +59,22 @@ def test_moments_of_stored_values_are_doubted_after_scaling():
     with pytest.warns(stoker.StokerWarning, match="divide mean and std by 255 too"):
         apply(steps, VIDEO)
     assert abs(apply(steps, VIDEO.astype("i2")).mean()) < 1e-5  # These are not scaled.
+
+
+@pytest.mark.parametrize("between", [T.Resize((4, 9)), T.ColorJitter(0.1)], ids=repr)
+def test_moments_of_stored_values_are_doubted_after_another_pass(between):
+    with pytest.warns(stoker.StokerWarning, match="divide mean and std by 255 too"):
+        apply([T.ToFloat(), between, T.Normalize(120, 60)], VIDEO)
+
+
+class TimesWhite(T.KernelTransform):
+    @staticmethod
+    def kernel(sample, parameters, key, scratch):
+        for index in np.ndindex(sample.shape):
+            sample[index] *= 255
+
+
+@pytest.mark.parametrize("back", [T.Map(lambda x: x * 255), TimesWhite(), T.Normalize(0, 1 / 255)])
+def test_values_that_are_scaled_back_are_not_doubted(back):
+    found = apply([T.ToFloat(), back, T.Normalize(120, 60)], VIDEO)
+    np.testing.assert_allclose(found, (VIDEO - 120.0) / 60, atol=1e-5)

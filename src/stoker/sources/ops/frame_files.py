@@ -31,15 +31,17 @@ def warn_of_unrelated_frames(view: View, firsts: Array, lengths: Array, across_f
             )
             return
         if names == sorted(names) and (pair := _falling_pair(names)):
+            unpack = "once they are unpacked, " * (not view.table.rows_are_files)
             warn(
                 f"windows have {pair[0]} before {pair[1]}, since the names are sorted as text; "
-                "stoker.Files with a glob takes them in the order of their numbers"
+                f"{unpack}stoker.Files with a glob takes them in the order of their numbers"
             )
             return
 
 
 def _is_files(column: Column) -> bool:
-    return all(x.row_index and x.row_index.rows_are_files for x in column.parts)
+    indexes = (part.row_index for part in column.parts)
+    return all(x and (x.rows_are_files or x.in_archive) for x in indexes)
 
 
 def _falling_pair(names: list[str]) -> tuple[str, str] | None:

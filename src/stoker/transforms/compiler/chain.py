@@ -72,6 +72,8 @@ class Chain:
         # What the next transform must know of those around it.
         # The probabilities of the RandomApply transforms that enclose it.
         self.conditions: tuple[Probability, ...] = ()
+        # What ToFloat has divided the values by, while they are known to keep that scale. Else 1.
+        self.divided_by = 1
         # Whether a transform after it has `_sets_size`.
         self.is_sized_later = False
         # Whether its key calls the field a `Mask`.
@@ -283,10 +285,12 @@ class Chain:
         self._narrow_to = dtype if dtype.itemsize == 2 else None
         output = Field(self.field.shape, np.float32 if self._narrow_to else dtype)
         self._fusion = replace(self._fusion, output=output, divisor=self._fusion.divisor * divisor)
+        self.divided_by *= divisor
 
     def scale(self, shift: Array, scale: Array) -> None:
         """Apply `(value - shift) * scale`. Both have the axes of `field`, some of length 1."""
-        if (divisor := self._fusion.divisor) > 1 and shift.min() > 2:
+        divisor, self.divided_by = self.divided_by, 1
+        if divisor > 1 and shift.min() > 2:
             warn(
                 f"ToFloat divides {self.name!r} by {divisor}, so that no value is above 1, but "
                 f"Normalize has a mean of {shift.max():g}; divide mean and std by {divisor} too"
@@ -303,6 +307,8 @@ class Chain:
         self._end_pass()
         self._stages.append(stage)
         self._fusion, self.boxes = Fusion.identity(stage.output), None
+        if stage.runs_users_python:
+            self.divided_by = 1
 
     def append_in_place(self, make_stage: MakeInPlaceStage) -> None:
         """Add a stage that changes `field` as floats. They stay floats for as long as they can."""

@@ -75,6 +75,8 @@ def extend(chain: Chain, transform: Transform, salt: int) -> None:
     """Add `transform` to `chain`, unless it leaves such a field alone."""
     if not (chain.is_target and transform._keeps_targets):
         transform._extend(chain, salt)
+        if not type(transform).__module__.startswith("stoker."):  # A user's may change the scale.
+            chain.divided_by = 1
 
 
 def require_transform(transform: object) -> None:
