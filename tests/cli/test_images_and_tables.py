@@ -151,3 +151,23 @@ def test_the_mode_lets_commands_read_many_bands(tmp_path, monkeypatch, command):
     tifffile.imwrite("a.tif", bands, photometric="minisblack", planarconfig="contig")
     options = ["--seconds", 0.01] * (command == "bench")
     run(command, tmp_path, "--mode", "STORED", *options)
+
+
+def test_inspect_says_when_the_first_image_needs_another_mode(tmp_path, data_sets):
+    bands = np.ones((13, 8, 8), np.uint16)
+    for name in "ab":
+        tifffile.imwrite(tmp_path / f"{name}.tif", bands, planarconfig="separate")
+    said = 'has 13 channels of uint16, which RGB cannot read; it needs mode="STORED"'
+    assert said in run("inspect", tmp_path)
+    stored = run("inspect", tmp_path, "--mode", "STORED")
+    assert "(13, any, any)" in stored and "cannot read" not in stored
+    assert "cannot read" not in run("inspect", data_sets / "images")
+    (tmp_path / "a.tif").write_bytes(b"damaged")
+    assert "cannot read" not in run("inspect", tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "has_chunks"), [("images", False), ("hdf5", True)])
+def test_stats_have_a_ratio_of_decoded_bytes_only_for_chunks(data_sets, kind, has_chunks):
+    with stoker.Loader(stoker.open(data_sets / kind).subset([0]), 1) as loader:
+        list(loader)
+    assert ("per byte delivered" in str(loader.stats())) == has_chunks

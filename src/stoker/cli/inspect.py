@@ -15,8 +15,10 @@ from stoker.loader.report.explanation import Explanation
 from stoker.loader.report.fallbacks import fallbacks_of_source
 from stoker.sources.formats.conventions.catalog import Entry
 from stoker.sources.formats.conventions.fields import FieldsNeeded
+from stoker.sources.model.view import View
 from stoker.sources.opening import ARRAY_FORMATS, recognise
 from stoker.sources.ops.encoded import encoded_fields
+from stoker.sources.reading.images import first_beyond_mode
 from stoker.sources.source import Source, view_of
 from stoker.sources.text import printable
 from stoker.units import format_bytes, parse_bytes
@@ -60,10 +62,7 @@ def inspect(
         for name in source.fields
     ]
     _show_table(("Field", "Shape", "Type", "Layout and codec", "Read path"), rows)
-    for name in encoded_fields(view_of(source)):
-        print(
-            printable(f"The rows of {name!r} are image files; the transform Decode() takes them.")
-        )
+    _show_image_hints(view_of(source))
     for name, categories in source.categories.items():
         print(printable(f"{len(categories):,} categories of {name!r}: {_some_of(categories)}"))
     if stored_as and stored_as.open_catalog:
@@ -94,6 +93,17 @@ def _show_overview(source: Source, noun: str) -> None:
     print(f"{type(source).__name__}: {len(source):,} samples{parts * (len(table.labels) > 1)}")
     if classes := source.classes:
         print(printable(f"{len(classes):,} classes: {_some_of(classes)}"))
+
+
+def _show_image_hints(view: View) -> None:
+    for name in encoded_fields(view):
+        print(
+            printable(f"The rows of {name!r} are image files; the transform Decode() takes them.")
+        )
+    for name, encoding in view.encodings.items():
+        if held := first_beyond_mode(view, name):
+            fault = f"The first file of {name!r} has {held}, which {encoding.mode} cannot read"
+            print(printable(f'{fault}; it needs mode="STORED", or here --mode STORED.'))
 
 
 def _some_of(names: Sequence[object]) -> str:

@@ -77,6 +77,7 @@ class Stats:
     def __str__(self) -> str:
         shown = _STAGES if self.requests else _STAGES[:-1]
         stages = ", ".join(f"{stage} {getattr(self, stage):.3f} s" for stage in shown)
+        ratio = f"{self.decoded_per_delivered:.2f} bytes decoded per byte delivered\n"
         traffic = (
             f"{format_bytes(self.fetched_bytes)} fetched in {self.requests:,} requests, "
             f"{self.retries:,} of them retries\n"
@@ -91,8 +92,7 @@ class Stats:
         return (
             f"{self.batches:,} batches in {self.elapsed:.3f} s, of which the consumer waited "
             f"{self.waited:.3f} s\n{stages}\n"
-            f"{self.decoded_per_delivered:.2f} bytes decoded per byte delivered\n"
-            f"{traffic}{kept}{fallbacks}{self.advice}"
+            f"{ratio * bool(self.decoded_bytes)}{traffic}{kept}{fallbacks}{self.advice}"
         )
 
 

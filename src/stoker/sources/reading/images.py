@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stoker.codecs.images import Encoding, decode_image
+from stoker.codecs.images.encoding import describe_channels
 from stoker.errors import ConfigError, DataError
 from stoker.sources.model.view import View
 from stoker.sources.reading.immediate import try_reading
@@ -31,15 +32,30 @@ def as_images(
     for name in names:
         encoding = Encoding(modes.get(name, "RGB"), upright)
         if encoding.mode == "STORED":
-            encoding = _like_the_first(view, name, encoding)
+            encoding = _like_the_first(view, name, encoding, _MOST_TRIED)
         members = tuple(replace(x, encoding=encoding) for x in layouts[name].members)
         layouts[name] = replace(layouts[name], members=members)
     return replace(view, layouts=layouts)
 
 
-def _like_the_first(view: View, name: str, encoding: Encoding) -> Encoding:
+def first_beyond_mode(view: View, name: str) -> str | None:
+    """What a field's first image holds, if "STORED" can read it and the field's mode cannot."""
+    encoding = view.encodings[name]
+    try:
+        _like_the_first(view, name, encoding, tries=1)
+        return None
+    except DataError:
+        encoding = replace(encoding, mode="STORED", first=None)
+    try:
+        stored = _like_the_first(view, name, encoding, tries=1)
+    except DataError:  # It is damaged.
+        return None
+    return describe_channels(stored.channels, stored.field.dtype)
+
+
+def _like_the_first(view: View, name: str, encoding: Encoding, tries: int) -> Encoding:
     reader, errors = open_reader(replace(view, layouts={name: view.layouts[name]})), []
-    for ids in np.arange(min(len(view.samples), _MOST_TRIED)).reshape(-1, 1):
+    for ids in np.arange(min(len(view.samples), tries)).reshape(-1, 1):
         _, byte_rows, faults = try_reading(reader, ids, as_bytes=[name])
         if faults:
             errors.append(faults[0])
