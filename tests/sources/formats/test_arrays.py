@@ -2,6 +2,7 @@ import pickle
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 import stoker
@@ -84,3 +85,10 @@ def test_a_sparse_matrix_is_refused_as_such(kind):
     matrix = getattr(pytest.importorskip("scipy.sparse"), kind)(np.eye(3))
     with pytest.raises(stoker.ConfigError, match=r"'x' is a sparse matrix.*toarray"):
         stoker.Arrays({"x": matrix})
+
+
+def test_a_categorical_gives_its_values_and_its_codes_give_numbers():
+    column = pd.Series(["dog", "cat", "dog"], dtype="category")
+    (batch,) = stoker.Loader(stoker.Arrays({"name": column, "code": column.cat.codes}), 3)
+    assert batch["name"].tolist() == ["dog", "cat", "dog"]
+    assert batch["code"].tolist() == [1, 0, 1]
