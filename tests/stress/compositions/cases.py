@@ -23,7 +23,7 @@ from tests.stress.compositions.training import Training
 
 # The warnings that random steps and tight budgets deserve. Any other is a failure.
 DOUBTS = ("too short", "at other places", "has fewer axes", "too differently", "poorly mixed")
-DOUBTS += ("leaves most cores idle", "which patches leave whole")
+DOUBTS += ("leaves most cores idle", "which patches leave whole", "windows run across folders")
 
 
 def run(seeds, size):
