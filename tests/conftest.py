@@ -5,6 +5,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from hypothesis.internal.conjecture import providers
 
 import stoker
 from stoker.prefetch import limits
@@ -29,6 +30,9 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+# It would also draw the literals of those of our modules that earlier tests happen to have
+# imported. No setting turns that off.
+providers.is_local_module_file = lambda path: False
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,6 +45,17 @@ def no_container(tmp_path_factory):
 def images_are_kept():
     """Collecting a test that imports the benchmarks turns that off for the whole process."""
     os.environ.pop("STOKER_KEEP_IMAGES", None)
+
+
+@pytest.fixture
+def no_earlier_garbage():
+    """The collector passes over all that is older than the test.
+
+    So it finalizes nothing that other tests left, and never stops all threads for long.
+    """
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

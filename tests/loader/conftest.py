@@ -1,7 +1,15 @@
+import threading
+
 import pytest
 
 import stoker
-from tests.loader.support import write_counting
+from tests.loader.support import earlier_threads, write_counting
+
+
+@pytest.fixture(autouse=True)
+def only_own_workers():
+    earlier_threads.clear()
+    earlier_threads.update(threading.enumerate())
 
 
 @pytest.fixture(scope="session")

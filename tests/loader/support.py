@@ -12,6 +12,8 @@ import numpy as np
 import stoker
 
 WIDTH = 64
+# A loader that an earlier test left in a cycle keeps its threads until it is collected.
+earlier_threads = set()
 
 
 def rows_of(ids):
@@ -54,8 +56,9 @@ def flat(nested):
     return [item for inner in nested for item in inner]
 
 
-def workers():
-    return [thread for thread in threading.enumerate() if thread.name == "stoker-worker"]
+def workers(name="stoker-worker"):
+    """Those that this test has started, and that still run."""
+    return [x for x in threading.enumerate() if x.name == name and x not in earlier_threads]
 
 
 def run_python(code, *arguments, **options):

@@ -24,7 +24,7 @@ from stoker.prefetch.ring import Ring
 from tests.loader.support import Slow, checked_ids, counting, workers, write_counting
 from tests.sources.formats.hdf5.support import damage
 
-pytestmark = pytest.mark.usefixtures("no_gc_callbacks")
+pytestmark = pytest.mark.usefixtures("no_gc_callbacks", "no_earlier_garbage")
 
 
 @contextlib.contextmanager
@@ -183,6 +183,15 @@ def failing(kind, folder):
     return stoker.HDF5(path), {}
 
 
+def open_descriptors():
+    """Each number with its file, since a new file may get the number of an old connection."""
+    found = set()
+    for number in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+        with contextlib.suppress(OSError):  # The listing's own is closed by now.
+            found.add((number, os.fstat(number).st_ino))
+    return found
+
+
 @pytest.mark.parametrize("on_error", ["raise", "mask"])
 @pytest.mark.parametrize("kind", ["Map", "read", "chunk", "h5py"])
 def test_close_frees_at_once_after_an_error(tmp_path, kind, on_error, any_device, caplog):
@@ -190,7 +199,7 @@ def test_close_frees_at_once_after_an_error(tmp_path, kind, on_error, any_device
     cut = options.pop("cut", None)
     loader = stoker.Loader(source, 100, threads=2, on_error=on_error, device=any_device, **options)
     gc.collect()
-    descriptors, kept = len(os.listdir("/dev/fd")), None  # noqa: PTH208
+    descriptors, kept = open_descriptors(), None
     gc.disable()
     try:
         batches = iter(loader)
@@ -207,7 +216,7 @@ def test_close_frees_at_once_after_an_error(tmp_path, kind, on_error, any_device
         pipeline = weakref.ref(pipeline)
         loader.close()
         assert (pipeline(), reader()) == (None, None)
-        assert any_device.kind != "cpu" or len(os.listdir("/dev/fd")) == descriptors  # noqa: PTH208
+        assert any_device.kind != "cpu" or not open_descriptors() - descriptors
     finally:
         gc.enable()
 

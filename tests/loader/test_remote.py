@@ -1,7 +1,6 @@
 """The loader on data at a URL: what it asks for and when, and states that move between copies."""
 
 import itertools
-import threading
 import time
 
 import h5py
@@ -12,7 +11,15 @@ from hypothesis import strategies as st
 
 import stoker
 from stoker.io.fetch import Fetch
-from tests.loader.support import WIDTH, checked_ids, flat, order_of, rows_of, write_counting
+from tests.loader.support import (
+    WIDTH,
+    checked_ids,
+    flat,
+    order_of,
+    rows_of,
+    workers,
+    write_counting,
+)
 from tests.servers.http_server import HttpServer
 
 pytestmark = pytest.mark.filterwarnings("ignore:only .* row groups")
@@ -27,20 +34,19 @@ LAYOUTS = {
 
 
 @pytest.fixture(scope="module")
-def started(tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("remote")
     for name, storage in LAYOUTS.items():
         (folder / name).mkdir()
         write_counting(folder / name, LENGTHS, **storage)
-    with HttpServer(folder) as server:
-        yield server
+    return folder
 
 
 @pytest.fixture
-def server(started):
-    yield started
-    started.behave()
-    started.latency = 0
+def server(folder):
+    """One for each test, since the requests of a loop that was left may still be on their way."""
+    with HttpServer(folder) as server:
+        yield server
 
 
 def remote(server, layout):
@@ -96,7 +102,8 @@ def test_a_rank_fetches_only_its_share(server, layout):
 def test_one_thread_has_many_requests_under_way_and_names_the_network(server):
     loader = loader_of(remote(server, "gzip"), STREAMED, threads=1)
     server.latency = 0.2
-    order_of(loader)
+    with server.round_trips():  # However slowly the requests are made, they meet.
+        order_of(loader)
     assert server.most_at_once > 30
     assert loader.stats().limit == "network"
     assert "The network is the limit" in str(loader.stats())
@@ -122,9 +129,9 @@ def test_bytes_under_way_stay_within_their_share_of_memory(server, monkeypatch, 
 
 @settings(max_examples=12)
 @given(st.data())
-def test_a_state_moves_between_copies_and_the_rest_comes_exactly_once(started, data):
+def test_a_state_moves_between_copies_and_the_rest_comes_exactly_once(server, data):
     layout, shuffle = data.draw(st.sampled_from(["gzip", "plain"])), data.draw(st.booleans())
-    copies = [remote(started, layout), stoker.HDF5(started.folder / layout)]
+    copies = [remote(server, layout), stoker.HDF5(server.folder / layout)]
     copies, seen, state = copies[:: data.draw(st.sampled_from([1, -1]))], [], None
     for source, steps in zip(copies * 2, (17, 20, 3, None), strict=True):
         memory, ranks = data.draw(st.sampled_from(["2GB", STREAMED])), data.draw(st.integers(1, 2))
@@ -163,7 +170,7 @@ def test_a_loop_that_is_left_leaves_nothing_behind_and_the_next_is_whole(server,
     server.misbehave("*part_2.h5", stall="headers", when=lambda x: x.range.startswith("1"))
     checked_ids(next(iter(loader)))
     deadline = time.monotonic() + 30
-    while any(thread.name == "stoker-fetcher" for thread in threading.enumerate()):
+    while workers("stoker-fetcher"):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     server.behave()
