@@ -45,16 +45,18 @@ def url(request, http_server, data):
     return getattr(http_server, request.param)("a")
 
 
+@pytest.mark.usefixtures("no_earlier_garbage")
 @pytest.mark.parametrize("cause", PASSING)
 def test_what_may_pass_is_retried_and_counted_and_then_named(http_server, url, data, cause):
     options = http_server.storage_options
     if "stall" in cause:
-        options["client_options"] = {"read_timeout": "100ms"}
+        options["client_options"] = {"read_timeout": "250ms"}
     file = Storage(options).locate(url).file()
+    http_server.clear()  # On a busy machine, opening too may have timed out once.
     http_server.misbehave(**PASSING[cause], times=1)
     traffic = check_fetch(file, data, [(0, 10, 500)])
     assert traffic.bytes == 500
-    assert traffic.requests - 1 == traffic.retries == len(http_server.requests) - 2 >= 1
+    assert traffic.requests - 1 == traffic.retries == len(http_server.requests) - 1 >= 1
 
     http_server.misbehave(**PASSING[cause])
     fetched = fetch(file, [(0, 10, 500)])

@@ -190,19 +190,23 @@ def test_a_thousand_first_batches_leak_nothing(compressed):
     assert after[2] - resident < 8e6
 
 
-@pytest.mark.parametrize("ending", ["pass", "raise ValueError", "time.sleep(60)"])
+# One long sleep would miss a signal that comes just before it.
+@pytest.mark.parametrize("ending", ["pass", "raise ValueError", "while True: time.sleep(0.1)"])
 def test_the_process_ends_promptly_with_a_full_ring(ending):
     code = (
         "import time, numpy, stoker\n"
         "batches = iter(stoker.Loader(stoker.Arrays({'x': numpy.zeros(999)}), 4, loop=True))\n"
-        f"next(batches); print(flush=True); {ending}"
+        f"next(batches); print(flush=True)\n{ending}"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
-        assert process.stdout.readline() == b"\n"
-        if "sleep" in ending:
-            process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=20) == {"p": 0, "r": 1, "t": -signal.SIGINT}[ending[0]]
+        try:
+            assert process.stdout.readline() == b"\n"
+            if "sleep" in ending:
+                process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=20) == {"p": 0, "r": 1, "w": -signal.SIGINT}[ending[0]]
+        finally:
+            process.kill()
 
 
 def test_forked_children_finish_the_parents_loop_and_start_their_own(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from stoker import StokerError
 from stoker.loader.order.errand import Errand
 from stoker.native.compile import Kernel
-from stoker.native.memory import Int64s, call
+from stoker.native.memory import Address, Int64s, atomic_load, atomic_store, call
 from stoker.native.program import Meter, Program
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.work_queue import WorkQueue
@@ -139,8 +139,8 @@ def _program(turns, place, microseconds=0):
 
 def test_programs_run_in_order_while_another_thread_keeps_the_gil():
     pool, turns = Pool(1), np.zeros(4, np.int64)
-    pool.submit(lambda: None).result()
-    time.sleep(0.05)
+    # Once it has run a program, the thread has left Python.
+    pool.submit_program(_program(first := np.zeros(2, np.int64), 1), first).result()
     programs, interval = (
         [_program(turns, place, 1000) for place in (3, 1, 2)],
         sys.getswitchinterval(),
@@ -196,15 +196,27 @@ def test_an_errand_runs_once_and_never_waits_for_other_work(taken_back):
     assert not pool._queue.posted
 
 
-def test_closing_waits_for_a_running_program_and_cancels_the_others():
-    pool, turns = Pool(1), np.zeros(4, np.int64)
-    tasks = [pool.submit_program(_program(turns, place, 300_000), turns) for place in (1, 2, 3)]
-    tasks[0].result()
+@Kernel
+def _wait_at_gate(has_come: Address, is_open: Address) -> None:
+    atomic_store(has_come, 1)
+    while not atomic_load(is_open):
+        call("usleep", (1000,))
+
+
+def test_closing_waits_for_a_running_program_and_cancels_the_others(monkeypatch):
+    pool, turns, (has_come, is_open) = Pool(1), np.zeros(3, np.int64), np.zeros((2, 1), np.int64)
+    program, close = Program(), pool._queue.close
+    program.add(Meter.READ, _wait_at_gate, has_come, is_open)
+    program.add(Meter.READ, _note_turn, turns, 1, 50_000)
+    running, queued = (pool.submit_program(x, turns) for x in (program, _program(turns, 2)))
+    while not has_come[0]:
+        time.sleep(0.001)
+    monkeypatch.setattr(pool._queue, "close", lambda: (close(), is_open.fill(1)))
     pool.close()
-    assert not tasks[2].succeeded
+    assert (running.succeeded, queued.succeeded) == (True, False)
     with pytest.raises(StokerError, match="cancelled"):
-        tasks[2].result()
-    assert turns.tolist() == ([2, 1, 2, 0] if tasks[1].succeeded else [1, 1, 0, 0])
+        queued.result()
+    assert turns.tolist() == [1, 1, 0]
 
 
 def test_closing_cancels_programs_that_a_thread_still_starting_would_find(monkeypatch):
@@ -219,6 +231,7 @@ def test_closing_cancels_programs_that_a_thread_still_starting_would_find(monkey
     assert not turns.any()
 
 
+@pytest.mark.usefixtures("no_earlier_garbage")
 def test_threads_end_though_closing_was_interrupted(monkeypatch):
     def interrupt(queue):
         raise KeyboardInterrupt

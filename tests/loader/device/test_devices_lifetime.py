@@ -74,6 +74,7 @@ def test_queued_work_still_sees_a_batch_that_was_dropped(compute_device, options
     assert_same(fetch(copies), expected)
 
 
+@pytest.mark.usefixtures("no_earlier_garbage")
 def test_the_consumers_queue_waits_for_a_batch_and_the_host_does_not(compute_device, options):
     loader = stoker.Loader(pictures(), 16, device=compute_device, **options)
     fetch(loader)
@@ -97,7 +98,9 @@ def test_a_consumer_ahead_of_its_device_allocates_nothing(compute_device, option
     assert len(allocations) == before
 
 
+@pytest.mark.usefixtures("no_earlier_garbage")
 def test_waiting_for_the_consumers_own_work_is_not_blamed_on_the_loader(compute_device):
+    next(iter(stoker.Loader(pictures(), 16, device=compute_device)))  # This may have to compile.
     loader = stoker.Loader(pictures(), 16, device=compute_device, prefetch=1)
     word = put(compute_device, np.uint32([0]))
     for _batch in itertools.islice(loader, 16):

@@ -1,15 +1,17 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
 
 import stoker
 from stoker import transforms as T
+from stoker.loader import engine
 from tests.loader.support import Slow, counting
 
 
-def after_an_epoch(loader, pause=0.0):
+def after_an_epoch(loader, step=lambda: None):
     for _ in loader:
-        time.sleep(pause)
+        step()
     return loader.stats()
 
 
@@ -28,8 +30,12 @@ def test_a_slow_function_is_named():
     assert "Map" in stats.advice
 
 
-def test_a_slow_consumer_is_named():
-    stats = after_an_epoch(stoker.Loader(counting(40), 4), pause=0.15)
+def test_a_slow_consumer_is_named(monkeypatch):
+    """By the loader's clock each step takes an hour, which no busy machine makes up for."""
+    steps = []
+    clock = SimpleNamespace(perf_counter=lambda: time.perf_counter() + sum(steps))
+    monkeypatch.setattr(engine, "time", clock)
+    stats = after_an_epoch(stoker.Loader(counting(40), 4), lambda: steps.append(3600))
     assert stats.limit == "consumer"
 
 
