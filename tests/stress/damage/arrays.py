@@ -3,6 +3,7 @@
 import contextlib
 import random
 import re
+import shutil
 import zipfile
 from functools import partial
 
@@ -23,6 +24,8 @@ from tests.stress.damage.trials import COUNT, ROWS, UNKNOWN, Specimen, numbers, 
 X = numbers(6, 8)
 TEXT = np.array([f"row {k} é" * (k % 5) for k in range(ROWS)], object)
 _DOCUMENTS = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
+# Up to the stated limit of 100 million chunks, a shape is believed, and its index takes gigabytes.
+_in_zarr_json = partial(in_json, large=2**50)
 
 
 def _reader(kind, path, folder, *arguments, remote=False, **options):
@@ -169,7 +172,7 @@ def zarr_metadata(folder, consolidated=False, **options):
         for name in (".zarray", ".zattrs"):  # They would come first.
             (path / "x" / name).unlink()
     documents = [path / ".zmetadata"] if consolidated else _files_in(path / "x")[0]
-    return _zarr(path, folder, {x: in_json for x in documents if x.name != ".zattrs"})
+    return _zarr(path, folder, {x: _in_zarr_json for x in documents if x.name != ".zattrs"})
 
 
 def zarr_zip(folder, method, remote=False, **options):
@@ -200,7 +203,7 @@ def zarr_attributes(folder, version):
     options = {"decode": True, "constants": {"run": "@run"}}
     read = _reader(stoker.Zarr, folder, folder, ["x", "code", "time"], **options)
     documents = [x for x in _files_in(folder)[0] if x.name in ("zarr.json", ".zattrs")]
-    return Specimen(dict.fromkeys(documents, in_json), read, UNKNOWN)
+    return Specimen(dict.fromkeys(documents, _in_zarr_json), read, UNKNOWN)
 
 
 def _write_cells(root, create):
@@ -254,7 +257,7 @@ def zarr_cells(folder):
     root = zarr.open_group(path := folder / "a.zarr", mode="w")
     _write_cells(root, partial(root.create_array, compressors=None))
     documents, chunks = _files_in(path)
-    harms = dict.fromkeys(documents, in_json) | dict.fromkeys(chunks, in_bytes())
+    harms = dict.fromkeys(documents, _in_zarr_json) | dict.fromkeys(chunks, in_bytes())
     read = _reader(stoker.Zarr, path, folder, **_CELLS)
     return Specimen(harms, read, lambda: _cells_in(zarr.open_group(path, mode="r")))
 
@@ -263,19 +266,23 @@ def cache(folder, remote):
     """It holds fetched bytes, or what opening found out. Damage to it must cost only time."""
     for name in ("a.h5", "b.h5"):
         write(folder / name, {"x": X}, chunks=(4, 6, 8), compression=1)
-    read_cached = _reader(stoker.HDF5, folder, folder, remote=remote, cache=folder / "cache")
+    kept = folder / "cache"
+    read_cached = _reader(stoker.HDF5, folder, folder, remote=remote, cache=kept)
+
+    read_cached(random.Random(0))
+    database.close_connections()
+    shutil.copytree(kept, folder / "sound")
 
     def read(dice):
-        try:
-            found = read_cached(dice)
-        finally:
-            database.close_connections()
+        found = read_cached(dice)
+        database.close_connections()
+        shutil.rmtree(kept)  # It has mended itself, and the next trial must not depend on how.
+        shutil.copytree(folder / "sound", kept)
         assert len(found) == found["x", COUNT] + 1, "rows were masked"
         return found
 
-    read(random.Random(0))
-    entries = sorted(folder.rglob("*.entry"), key=lambda x: x.stat().st_size)
-    harms = {next(folder.rglob(database.LEDGER_NAME)): in_bytes(b"[0-9a-f]{32}", b"CREATE")}
+    entries = sorted(kept.rglob("*.entry"), key=lambda x: x.stat().st_size)
+    harms = {next(kept.rglob(database.LEDGER_NAME)): in_bytes(b"[0-9a-f]{32}", b"CREATE")}
     return Specimen(harms | dict.fromkeys(entries, in_bytes()), read, may_refuse=False)
 
 

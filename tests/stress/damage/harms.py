@@ -4,7 +4,7 @@ import json
 import re
 
 _ODD_VALUES = [
-    *(None, True, -1, 0, 1, 3, 1.5, 2**31, 2**63, 10**30, 10**400, 1e308, float("nan")),
+    *(None, True, -1, 0, 1, 3, 1.5, 2**63, 10**30, 10**400, 1e308, float("nan")),
     *("", "a", "1", "..", "\0", "\ud800", "x" * 5000),
     *([], [0], [-1, -1], ["a"], [None], [[]], [[1], [1, 2]], [{}], {}, {"a": 1}),
 ]
@@ -37,7 +37,7 @@ def within(spans):
     return harm
 
 
-def in_json(data, dice):
+def in_json(data, dice, large=2**31):
     """Another value, mostly of another type, or none at all."""
     if dice.random() < 0.1:
         return in_bytes()(data, dice)
@@ -46,7 +46,7 @@ def in_json(data, dice):
     if holder is not root and dice.random() < 0.15:
         how = f"{key!r}: {holder.pop(key)!r:.60} removed"
     else:
-        old, holder[key] = holder[key], dice.choice(_ODD_VALUES)
+        old, holder[key] = holder[key], dice.choice([large, *_ODD_VALUES])
         how = f"{key!r}: {old!r:.60} made {holder[key]!r:.40}"
     return json.dumps(root[0]).encode(), how
 
