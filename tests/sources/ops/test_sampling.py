@@ -206,7 +206,7 @@ def test_a_bad_weight_is_named(tmp_path, bad):
         ({"weights": "absent"}, "no field 'absent'"),
         ({"balance": "wide"}, "field 'wide': balance= needs one class"),
         ({"balance": "real"}, "row 1, field 'real': balance= needs a class, not 0.5"),
-        ({"balance": True}, "no field True"),
+        ({"balance": True}, "name of a field, not a bool"),
         ({"balance": "y", "weights": "y"}, "not both"),
     ],
 )

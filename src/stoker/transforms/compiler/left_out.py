@@ -31,7 +31,8 @@ def warn_if_left_behind(use: Use, uses: Sequence[Use], name: str, shape: tuple[i
 
 def warn_if_unmarked_boxes(use: Use, name: str, shape: tuple[int, ...]) -> None:
     """If `name` looks like the boxes of another field of its key, but is moved as an image."""
-    is_moved = len(use.names) > 1 and not use.transform._keeps_targets
+    is_still = use.transform._keeps_targets or use.transform._moves_nothing
+    is_moved = len(use.names) > 1 and not is_still
     if is_moved and shape[1:] == (4,) and "box" in name.lower():
         warn(
             f"{use.transform!r} treats {name!r} as an image; if it holds boxes, write "
