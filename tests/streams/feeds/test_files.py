@@ -368,3 +368,18 @@ def test_values_that_are_not_on_one_scale_are_refused(read, cells, message):
     text = "date;a\n" + "".join(f"2024-01-0{k + 1};{x}\n" for k, x in enumerate(cells))
     with pytest.raises(stoker.DataError, match=message):
         read(text, fields="a").load()
+
+
+@pytest.mark.parametrize("cells", [("5%", "5"), ("5", "5%"), ("$5", "5 €"), ("5%", 5), (5, "5%")])
+def test_the_files_of_a_feed_must_be_on_one_scale(tmp_path, cells):
+    for day, cell in enumerate(cells, 1):
+        table = pd.DataFrame({"date": [f"2024-01-0{day}"], "a": [cell]})
+        table.to_parquet(tmp_path / f"{day}.parquet")
+    with pytest.raises(stoker.DataError, match=r"2\.parquet.*is no number"):
+        streams.read(tmp_path, fields="a").load()
+
+
+def test_a_missing_amount_needs_no_sign(read):
+    text = "date,a\n2024-01-01,-999\n2024-01-02,$5.50\n2024-01-03,-999\n"
+    values = read(text, fields="a", missing=-999).load()[1][:, 0]
+    np.testing.assert_array_equal(values, [np.nan, 5.5, np.nan])

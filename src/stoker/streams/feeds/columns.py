@@ -1,6 +1,7 @@
 """Which columns of a table are the time, the id and the fields, and their conversion to rows."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -33,6 +34,8 @@ class TableOptions:
     spelling: TimeSpelling
     missing: tuple[list[float], list[str]]
     decimal: str | None = "."
+    # By field. All files and readings of a feed share them, and so must agree on each one's sign.
+    formats: dict[str, FormattedColumn] = dataclasses.field(default_factory=dict)
 
 
 class TableColumns:
@@ -93,7 +96,10 @@ class TableColumns:
         options, wanted = self._options, self.values * with_values
         times = TimeReader(self._spelling)
         numbers = NumberReader(options.decimal, options.missing, self._point_is_usual)
-        formats = {index: FormattedColumn(options.missing[1]) for index in wanted}
+        formats = {
+            index: options.formats.setdefault(name, FormattedColumn(options.missing))
+            for index, name in zip(wanted, self.fields, strict=False)
+        }
 
         def convert(arrays: Any, name_row: Callable[[int], str]) -> TimedRows:
             with self._blaming(self.id, name_row):

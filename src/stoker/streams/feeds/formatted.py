@@ -24,8 +24,9 @@ class FormattedColumn:
     dollars beside euros, are not on one scale.
     """
 
-    def __init__(self, blanks: list[str]) -> None:
-        self._blanks = blanks
+    def __init__(self, missing: tuple[list[float], list[str]]) -> None:
+        numbers, words = missing
+        self._blanks = [*words, *(f"{number:.15g}" for number in numbers)]  # They need no sign.
         self._sign: str | None = None
 
     @property
@@ -33,7 +34,9 @@ class FormattedColumn:
         return self._sign == "%"
 
     def without_sign(self, column: Any) -> Any:
-        if self._sign == "" or not is_text(column):
+        if self._sign is None and not is_text(column) and column.null_count < len(column):
+            self._sign = ""
+        if self._sign == "" or column.null_count == len(column):
             return column
         text = blank_out(column, self._blanks)
         if self._sign is None and len(start := text.drop_null()[:1]):
