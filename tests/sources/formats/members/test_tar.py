@@ -328,6 +328,22 @@ def test_braces_name_shards_as_in_webdataset(tmp_path):
     assert stoker.open(f"{tmp_path}/{{b,a}}-{{08..09}}.tar").column("cls").tolist() == [2, 3, 0, 1]
 
 
+@pytest.mark.parametrize("shards", ["*.tar", "{0..1}.tar"])
+def test_a_folder_may_have_braces_in_its_name(tmp_path, shards):
+    folder = tmp_path / "seeds{1,2}"
+    folder.mkdir()
+    for number in range(2):
+        write_tar(folder / f"{number}.tar", [("x.cls", str(number).encode())])
+    assert stoker.open(folder / shards).column("cls").tolist() == [0, 1]
+
+
+def test_cifar_is_recognised_in_a_folder_with_braces(tmp_path):
+    path = tmp_path / "seeds{1,2}" / "cifar-10-binary.tar.gz"
+    path.parent.mkdir()
+    write_tar(path, [(f"data_batch_{k}.bin", bytes([k]) * 3073) for k in range(1, 6)])
+    assert stoker.open(path).column("label").tolist() == [1, 2, 3, 4, 5]
+
+
 def test_a_pipe_is_refused_without_showing_its_command():
     with pytest.raises(stoker.ConfigError, match="give their URLs") as refusal:
         stoker.Tar("pipe:fetch --token secret a-{0..1}.tar")

@@ -107,7 +107,7 @@ def looks_like_tar_name(location: Location) -> bool:
 
 
 def is_range(location: Location) -> bool:
-    return bool(_RANGE.search(str(location)))
+    return bool(_first_range(str(location)))
 
 
 def find_shards(paths: Paths, storage: Storage) -> list[Location]:
@@ -140,11 +140,19 @@ def _in_ranges(given: PathOrUrl | Url) -> Iterator[PathOrUrl | Url]:
     text = os.fsdecode(given) if isinstance(given, str | os.PathLike) else ""
     if text.startswith("pipe:"):  # The command is not shown, since it may hold a token.
         raise ConfigError("shards cannot be read from a pipe: command; give their URLs or paths")
-    if not (match := _RANGE.search(text)) or os.path.lexists(text):
+    if not (match := _first_range(text)):
         yield given
         return
     for name in _names_in(match):
         yield from _in_ranges(f"{text[: match.start()]}{name}{text[match.end() :]}")
+
+
+def _first_range(text: str) -> re.Match[str] | None:
+    """Braces that a file or a folder really has in its name are none."""
+    for match in _RANGE.finditer(text):
+        if not os.path.lexists(text[: match.end()] + text[match.end() :].partition("/")[0]):
+            return match
+    return None
 
 
 def _names_in(braces: re.Match[str]) -> Iterable[str]:
