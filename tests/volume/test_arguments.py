@@ -47,7 +47,7 @@ REFUSALS = {
     "is in colour, but the scene is grey": lambda: tracer().update(
         View("v", CAMERA, np.zeros((3, 4)), colour=True)
     ),
-    "'unknown' or 'empty'": lambda: View("v", CAMERA, np.zeros((3, 4)), transparent=True),
+    "one of 'unknown', 'empty'": lambda: View("v", CAMERA, np.zeros((3, 4)), transparent=True),
     "grey, RGB or RGBA": lambda: View("v", CAMERA, np.zeros((3, 4, 2)), colour=True),
     "two independent rows": lambda: volume.AffineCamera(np.ones((2, 4)), 4, 3),
     "the last row of P": lambda: volume.AffineCamera(np.eye(3, 4), 4, 3),

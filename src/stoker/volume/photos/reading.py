@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stoker.choices import parse_choice
 from stoker.errors import ConfigError, DataError
 from stoker.fields import Array
 from stoker.prefetch.pool import Pool, usable_cores
@@ -19,13 +20,7 @@ from stoker.volume.photos.calibration import read_shots
 from stoker.volume.photos.calibration.shots import Shot, find_mask, find_photo, require_one_each
 from stoker.volume.photos.cameras import scaled
 from stoker.volume.photos.lenses import undistort
-from stoker.volume.photos.views import (
-    View,
-    assembled,
-    borders,
-    require_transparency,
-    with_transparency,
-)
+from stoker.volume.photos.views import View, assembled, borders, with_transparency
 
 # Cut-outs are transparent over more than these shares of their borders, and of their pixels.
 _CUT_OUT_BORDER, _CUT_OUT_AREA = 0.6, 0.25
@@ -62,7 +57,7 @@ def read_views(
             25% of the pixels are transparent, and otherwise `"unknown"`.
     """
     scale = parse_positive(scale, "scale")
-    require_transparency(transparent, ("unknown", "empty", "auto"))
+    parse_choice(transparent, ("unknown", "empty", "auto"), "transparent")
     shots = read_shots(Path(path))
     photos = [find_photo(shot, images) for shot in shots]
     mask_files = [find_mask(shot, photo, masks) for shot, photo in zip(shots, photos, strict=True)]

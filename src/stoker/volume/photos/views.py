@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from stoker.choices import parse_choice
 from stoker.errors import ConfigError
 from stoker.fields import Array
 from stoker.volume.photos import pixels
@@ -50,7 +51,7 @@ class View:
     ) -> None:
         if not isinstance(camera, AnyCamera):
             raise ConfigError(f"view {name} needs a Camera, not a {type(camera).__name__}")
-        require_transparency(transparent, ("unknown", "empty"))
+        parse_choice(transparent, ("unknown", "empty"), "transparent")
         values, alpha = with_transparency(*pixels.split(image, name, colour), transparent)
         if values.shape[:2] != (camera.height, camera.width):
             raise ConfigError(
@@ -84,13 +85,6 @@ def pinholes(views: Sequence[View]) -> list[Camera]:
 
 def borders(image: Array) -> Array:
     return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
-
-
-def require_transparency(transparent: str, choices: Sequence[str]) -> None:
-    if not isinstance(transparent, str) or transparent not in choices:
-        raise ConfigError(
-            f"transparent must be {' or '.join(map(repr, choices))}, not {transparent!r}"
-        )
 
 
 def with_transparency(
