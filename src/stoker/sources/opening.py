@@ -181,7 +181,7 @@ def _kind_of_path(path: Path) -> Kind:
 
 def _kind_of_url(url: Url) -> Kind:
     kind = next((kind for recognises, kind in _NAMES if recognises(url)), None)
-    if kind not in (HDF5, Zarr, Parquet) and (first := _first_match(url)) != url:
+    if kind not in ARRAY_FORMATS and (first := _first_match(url)) != url:
         return _kind_of_several(first)
     if url.suffix.lower() == ".npz":
         raise _npz_refusal(url)
@@ -191,12 +191,11 @@ def _kind_of_url(url: Url) -> Kind:
 def _kind_of_several(location: Location) -> Kind:
     """What a glob, or the first entry of a list, is of."""
     if isinstance(location, Url):
-        return kind if (kind := _kind_of_url(location)) in (Zarr, Parquet) else HDF5
+        return kind if (kind := _kind_of_url(location)) in ARRAY_FORMATS else HDF5
     if looks_like_hdf5_name(location):
         return HDF5
-    if _is_zarr(first := _first_match(location)):
-        return Zarr
-    return Parquet if looks_like_parquet(first) and not _holds_hdf5(Path(str(first))) else HDF5
+    first = Path(str(_first_match(location)))
+    return next((kind for recognises, kind in _FIRST_OF_SEVERAL if recognises(first)), HDF5)
 
 
 def _first_match(location: Location) -> Location:
@@ -308,6 +307,12 @@ _FORMATS: list[tuple[Callable[[Path], bool], Kind]] = [
     (holds_images, ImageFolder),
     (_is_zarr, Zarr),
     (holds_shards, Tar),
+    (looks_like_parquet, Parquet),
+]
+# The same for the first of a glob's matches or of a list, among the formats that take several.
+_FIRST_OF_SEVERAL: list[tuple[Callable[[Path], bool], Kind]] = [
+    (_is_zarr, Zarr),
+    (_holds_hdf5, HDF5),
     (looks_like_parquet, Parquet),
 ]
 # At a URL: the tests of its name, which cost no request; of a file's start; and of a listing.
