@@ -248,3 +248,20 @@ def test_a_join_of_unequal_lengths_says_what_would_fit(lengths, advice):
     sources = [stoker.Arrays({name: np.ones(n)}) for name, n in zip("ab", lengths, strict=True)]
     with pytest.raises(stoker.DataError, match=advice):
         stoker.join(sources)
+
+
+@pytest.mark.parametrize("opened", [stoker.ImageFolder, lambda x: stoker.Files({"x": x})])
+def test_a_split_by_file_keeps_files_whole_that_are_joined_with_image_files(tmp_path, opened):
+    (tmp_path / "frames").mkdir()
+    for k in range(12):
+        Image.new("RGB", (2, 2)).save(tmp_path / f"frames/{k:02}.png")
+    frames = opened(tmp_path / "frames")
+    trials = stoker.HDF5([write(tmp_path / f"{k}.h5", trial=np.full(4, k)) for k in range(3)])
+    for sources in ([frames, trials], [trials, frames]):
+        parts = stoker.join(sources).split([2 / 3, 1 / 3], by="file")
+        counts = sum(np.bincount(x.column("trial"), minlength=3) > 0 for x in parts)
+        assert counts.tolist() == [1, 1, 1] and [*map(len, parts)] == [8, 4]
+    # With nothing else to go by, each image is a file.
+    labels = stoker.Arrays({"y": np.arange(12)}).subset(np.arange(12) * 5 % 12)
+    for source in (stoker.join([frames, labels]), stoker.concat([frames, frames])):
+        assert len(source.split([0.75, 0.25], by="file")[1]) == len(source) // 4

@@ -1,6 +1,7 @@
 """Disjoint parts that cover a source."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def split(
         raise ConfigError(f'by must be "sample" or "file", not {by!r}{advice * is_field}')
     shuffle = parse_flag(shuffle, "shuffle")
     key = make_key("split", parse_count(seed, "seed", minimum=0)) if shuffle else None
-    if by == "file" and (not view.table.rows_are_files or _is_grouped(view)):
+    if by == "file" and not _is_each_a_file(view):
         return _split_files(view, fractions, key, stratify)
     sizes = _apportion(fractions, len(view.samples), "samples")
     if stratify is not None:
@@ -44,8 +45,11 @@ def split(
     return [runs(view, firsts[k : k + 1], sizes[k : k + 1]) for k in range(len(sizes))]
 
 
-def _is_grouped(view: View) -> bool:
-    return view.samples.groups(np.arange(min(len(view.samples), 1))) is not None
+def _is_each_a_file(view: View) -> bool:
+    """As in a folder of images, unless groups, or the files of a joined source, hold several."""
+    is_grouped = view.samples.groups(np.arange(min(len(view.samples), 1))) is not None
+    uncut = tuple(x for x in view.table.columns if len(x.parts) >= len(view.table.labels))
+    return not is_grouped and replace(view.table, columns=uncut).rows_are_files
 
 
 def _split_files(
