@@ -182,6 +182,11 @@ def test_sizes_are_the_same_however_rows_are_held(tmp_path):
         assert sizes(stoker.concat([turned, turned.subset([1])])) == [5, 12, 1, 7, 0, 3, 12]
     assert sizes(flat.windows(2)) == [3, 7, 7, 12, 12]
     assert sizes(flat.windows({"hits": ("hits", [-1, 0])}, pad="edge")) == [3, 3, 7, 7, 12, 12]
+    # After a join, a window's offsets still count in the field's own rows.
+    for source in (sources[0], flat):
+        for pad in (None, "edge"):
+            windows = source.windows(2, stride=2, pad=pad).subset([2, 0])
+            assert sizes(stoker.join([windows, stoker.Arrays({"y": np.arange(2)})])) == [12, 3]
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,12 @@ from stoker.fields import VARIES, Array
 from stoker.sources.model.columns import Member
 from stoker.sources.model.computed import ComputedPart
 from stoker.sources.model.parts import Part
+from stoker.sources.model.positions import Positions
 from stoker.sources.model.view import View
 from stoker.sources.ops.labels import amounts_of
 from stoker.sources.ops.sweep import sweep_values
 
-# Gives the size of each of some of the table's rows.
+# Gives the size of each of some of a column's own rows.
 _Measure: TypeAlias = Callable[[Array], Array]
 
 
@@ -38,11 +39,10 @@ def sizes_of(view: View, name: str) -> Array:
             sizes[ids] = found
         return sizes
     elements = set(zip(layout.which.ravel().tolist(), layout.offsets.ravel().tolist(), strict=True))
-    for first, rows in view.samples.scan():
-        ours = sizes[first : first + len(rows)]
-        limits = view.samples.limits(np.arange(first, first + len(rows)))
+    for ids in view.samples.scan_ids():
+        ours, positions = sizes[ids[0] : ids[-1] + 1], Positions.of(view.samples, ids)
         for member, offset in elements:
-            used = (rows + offset).clip(limits.first, limits.end - 1) if limits else rows + offset
+            used = positions.in_column(layout.members[member].column).run(offset, 1).first
             np.maximum(ours, measures[member](used), out=ours)
     return sizes
 
@@ -56,14 +56,14 @@ def _measure(member: Member, cropped: int) -> _Measure | None:
         if len(by_part) < len(column.parts):
             return None
         by_row = np.concatenate(by_part)
-        return lambda rows: by_row[column.own_rows(rows)]
+        return lambda rows: by_row[rows]
     shapes = column.shapes[:, 1 : column.shapes.shape[1] - cropped].tolist()
     of_parts = np.array([_size_of_shape(tuple(shape)) for shape in shapes])
 
     def measure(rows: Array) -> Array:
-        sizes: Array = of_parts[column.part_at(rows)]
+        sizes: Array = of_parts[column.row_starts.searchsorted(rows, side="right") - 1]
         if column.offsets is not None:
-            stored = column.stored_rows(column.own_rows(rows))
+            stored = column.stored_rows(rows)
             sizes = sizes * (stored.end - stored.first)
         return sizes
 
