@@ -32,9 +32,9 @@ test-products: .venv/installed-dev
 test-processes: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 $(PROCESS_TESTS)
 
-# Each test there runs its cases in a process of its own, which has the caps and the memory checks.
+# Those in tests/stress start a process of their own, which has the caps and the memory checks.
 stress: .venv/installed-dev
-	STOKER_STRESS=10 $(BIN)/pytest -q -n 2 --timeout=0 $(or $(ONLY),tests/stress)
+	STOKER_STRESS=10 $(BIN)/pytest -q -n 2 --timeout=0 $(or $(ONLY),tests/stress tests/loader/test_stress.py)
 
 # SeaweedFS is slow to start, so one process runs all of its tests.
 test-servers: .venv/installed-dev

@@ -62,9 +62,9 @@ def _watch(child):
     return child.returncode and f"ended with {child.returncode}"
 
 
-def case(description):
-    """Start the next case, which has `CASE_SECONDS`. Say in it how to replay it."""
-    faulthandler.dump_traceback_later(CASE_SECONDS, exit=True)
+def case(description, size=1):
+    """Start the next case, which has `size` times `CASE_SECONDS`. Say in it how to replay it."""
+    faulthandler.dump_traceback_later(size * CASE_SECONDS, exit=True)
     Path(os.environ["STOKER_STRESS_DIARY"]).write_text(f"{description}\n")
 
 

@@ -113,7 +113,8 @@ class Batches:
         else:
             pairs = [(values, expected)]
             lengths = np.compress(np.equal(self._fields[name].shape, -1), expected.shape).tolist()
-        assert np.ravel(sizes).tolist() == lengths
+            lengths *= np.size(sizes) // len(lengths)  # For each element of a stack or a window.
+        assert np.ravel(sizes).tolist() == lengths, (sizes, lengths)
         for padded, row in pairs:
             widths = [(0, x) for x in np.subtract(padded.shape, row.shape)]
             assert_same(padded, np.pad(row, widths, constant_values=FILL))

@@ -57,13 +57,14 @@ def _run_here(seeds, size, folder, endpoint):
     gc.freeze()  # Collecting then takes no time.
 
     def attempt(seed):
-        caps.case(f"python -m tests.stress.compositions --size {size} {seed}")
+        caps.case(f"python -m tests.stress.compositions --size {size} {seed}", size)
         try:
             with tolerating(*DOUBTS):
                 counts = _check(Composition(data, seed))
             leaks.assert_nothing_is_held(Path(folder))
         except Exception:
             failures.append(caps.description() + traceback.format_exc())
+            print(failures[-1], flush=True)  # A later crash shows only what was printed.
             return {}
         return counts
 

@@ -23,7 +23,7 @@ STEPS = {*ON_SAMPLES, *ON_FIELDS, *ON_ROWS, steps.some_draw, steps.some_volume_p
 REFUSALS = {
     steps.some_selection: "cannot stack|lies in image files",
     steps.some_concatenation: "cannot concatenate|cannot be concatenated|cannot make one field",
-    steps.some_slice: "sparse rows",
+    steps.some_slice: "sparse rows|image files cannot be sliced",
     steps.some_windows: "larger than its data|windows of windows|cannot stack|add the field"
     "|never crosses a group|lies in image files",
     steps.some_patches: "larger than its data|cannot be aligned|is sparse|was concatenated"
