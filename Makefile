@@ -96,7 +96,8 @@ speed: .venv/installed-dev
 	$(BIN)/python -m benchmarks.page
 
 # The loaders that benchmarks compare with, each in an environment of its own: about 15 GB.
-peers: $(foreach peer,$(or $(ONLY),torch dali tf ffcv),$(STOKER_PEERS)/$(peer)/installed)
+peers:
+	$(MAKE) $(foreach peer,$(or $(ONLY),torch dali tf ffcv),$(STOKER_PEERS)/$(peer)/installed)
 
 $(STOKER_PEERS)/%/installed: benchmarks/peers/requirements/%.txt
 	$(PYTHON) -m venv $(@D)
