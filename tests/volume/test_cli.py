@@ -225,7 +225,7 @@ def test_cut_outs_carve_and_a_blob_is_shown_up(folder, tmp_path):
         ("reconstruct VIEWS -o SCENE --resume --colour", "keeps the scene's own"),
         ("reconstruct VIEWS -o a --hold-out 1.png,99.png", "has no view 99.png"),
         ("reconstruct VIEWS -o a --masks nowhere", "0.png has no mask"),
-        ("reconstruct VIEWS -o a --transparent clear", "'empty' or 'auto'"),
+        ("reconstruct VIEWS -o a --transparent clear", "'empty', 'auto', not 'clear'"),
         ("reconstruct nothing -o a", "does not exist"),
         ("reconstruct VIEWS -o a --hold-out 1", "no view to learn from"),
         ("reconstruct VIEWS -o a --bounds 1 1 1 0 0 0", "must exceed"),
