@@ -106,14 +106,28 @@ def test_damage_in_any_piece_masks_its_own_sample(path):
     assert pieces_of(loader) > 1
 
 
-def test_remote_data_gets_a_second_job_out_of_the_memory_for_fetching(path, http_server):
-    source = stoker.HDF5(http_server.url(path.name), storage_options=http_server.storage_options)
-    with stoker.Loader(source, 4, shuffle=True, memory="100MB", threads=2) as loader:
-        assert sorted(row for x in loader for row in x["x"][:, 0, 0, 0]) == list(range(ROWS))
+def test_remote_images_get_a_second_job_out_of_the_memory_for_fetching(tmp_path, http_server):
+    (tmp_path / "a").mkdir()
+    for shade in range(40):
+        Image.new("RGB", (8, 8), (shade,) * 3).save(tmp_path / "a" / f"{shade}.png")
+    url, options = http_server.s3_url(tmp_path / "a"), http_server.storage_options
+    source = stoker.ImageFolder(url, storage_options=options)
+    steps = {"image": [T.Resize((256, 256)), T.ToFloat()]}
+    with stoker.Loader(source, 4, transform=steps, memory="28MB", threads=2) as loader:
+        shades = [round(255 * value) for x in loader for value in x["image"][:, 0, 0, 0]]
+        assert sorted(shades) == list(range(40))
         pipeline, planned = loader._engine._pipeline, loader._engine._plan
         assert pipeline.concurrency.jobs > 1 and pipeline.plan.fetch_bytes < planned.fetch_bytes
         total = [x.ring_bytes + x.fetch_bytes for x in (pipeline.plan, planned)]
         assert total[0] == total[1]
+
+
+def test_remote_arrays_keep_all_their_memory_for_fetching(path, http_server):
+    source = stoker.HDF5(http_server.url(path.name), storage_options=http_server.storage_options)
+    with stoker.Loader(source, 4, shuffle=True, memory="100MB", threads=2) as loader:
+        assert sorted(row for x in loader for row in x["x"][:, 0, 0, 0]) == list(range(ROWS))
+        pipeline, planned = loader._engine._pipeline, loader._engine._plan
+        assert pipeline.concurrency.jobs == 1 and pipeline.plan.fetch_bytes == planned.fetch_bytes
 
 
 def test_a_ranks_jobs_are_short_enough_to_occupy_its_threads():

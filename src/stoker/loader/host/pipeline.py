@@ -76,9 +76,10 @@ class HostPipeline:
             job_bytes=DEVICE_JOB_BYTES if device else JOB_BYTES,
             can_share=_can_share(reader, stages),
         )
-        # With a single job, the threads idle at each batch's end. Fetching can better spare memory.
+        # With a single job, the threads idle at each batch's end. Fetching can better spare memory,
+        # but only beside the slow decoding of images: arrays need all their bytes under way.
         lent = plan.lending(plan.fetch_bytes // 2)
-        if threads > 1 and fit(plan).jobs == 1 and fit(lent).jobs > 1:
+        if stages.decoded_together and threads > 1 and fit(plan).jobs == 1 and fit(lent).jobs > 1:
             plan = lent
         self.plan, self.concurrency = plan, fit(plan)
         # Images get what the data leaves: first for more threads, then to be kept.
