@@ -109,6 +109,13 @@ TABLES: dict[str, list[list[str | Figure]]] = {
             for name in ("full shuffle", "10% of the rows in the window")
         ),
     ],
+    "entropy": [
+        ["Ten classes in sorted rows, with 256 of 6,250 row groups mixed", "Result"],
+        [
+            "A batch's label entropy, as a share of a full shuffle's",
+            Figure("training", "label entropy, as a share of a full shuffle's", "%"),
+        ],
+    ],
     "cores": [
         ["Workload", "The GIL's time for a batch", "Cores that one process could use"],
         *(
@@ -175,7 +182,8 @@ def suites() -> list[str]:
 def headline() -> str:
     return (
         f"On two cores, Stoker runs the full ImageNet recipe {IMAGENET.lead} times as fast as the "
-        f"better of DALI and\ntorchvision. It reads gzip HDF5 {GZIP.lead} times as fast as h5py, "
+        f"better of torchvision and\nDALI on CPU. It reads gzip HDF5 {GZIP.lead} times as fast as "
+        "h5py, "
         f"and local Zarr {ZARR.lead} times as fast as TensorStore.\nOver HTTP, it has "
         f"{REMOTE_TAR.lead} times WebDataset's rate on tar shards, and {REMOTE_ZARR.lead} times "
         "TensorStore's on Zarr."
