@@ -147,7 +147,9 @@ class Tracer:
                 as likely, and neighbours share their scores. Outlines then seldom look new.
         """
         self._require_view(view)
-        photo, expected = self._photo(view), self.render(view.camera)
+        photo = self._photo(view)
+        if forgive_edges or weighted:
+            expected = self.render(view.camera)
         density, vis = self._explain(view)
         if forgive_edges:
             score = change.score(density, photo, expected)
