@@ -1,17 +1,16 @@
 """A few megabytes on their way from objects that are not local, as kernels see them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 
 import numpy as np
 
 from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.objects import WHOLE, Fetched, Objects, Traffic
-from stoker.io.remote.threads import naps
 from stoker.native.compile import Kernel
 from stoker.native.memory import atomic_store, member_address, record
 from stoker.native.records import Record, struct
+from stoker.threads import NAP_SECONDS, Future
 
 FETCH = struct(
     "has_arrived",
@@ -62,7 +61,7 @@ class Fetch:
         return not self.record.get("unfinished")
 
     def start(self) -> None:
-        self._request().add_done_callback(self._arrive)
+        self._request().add_done_callback(self._arrive)  # type: ignore[arg-type]
 
     def cancel(self) -> None:
         if future := self._future:
@@ -98,8 +97,11 @@ def fetch_now(fetches: Sequence[Fetch], stopping: Array) -> None:
     """Get all the bytes at once, and wait for them unless the word `stopping` is set."""
     try:
         futures = [fetch._request() for fetch in fetches]
-        if any(stopping[0] for _ in naps(futures)):
-            return
+        for future in reversed(futures):  # Once the last has come, most others have too.
+            while not future.done():
+                if stopping[0]:
+                    return
+                future.wait(NAP_SECONDS)
         for fetch, future in zip(fetches, futures, strict=True):
             fetch._arrive(future)
     finally:

@@ -8,7 +8,6 @@ bytes that are late.
 import abc
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from stoker.errors import DataError
 from stoker.fields import Array
 from stoker.io.open_files import OpenFiles
 from stoker.native.records import Record, struct
+from stoker.threads import Future
 
 # A run of bytes in one object.
 EXTENT = struct("object", "offset", "size")

@@ -4,7 +4,6 @@ import functools
 import os
 import time
 from collections.abc import Generator
-from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
@@ -44,6 +43,7 @@ from stoker.loader.sharding import default_threads, may_share_memory, resolve_sh
 from stoker.loader.stages import plan_stages
 from stoker.sources.model.view import View
 from stoker.sources.ops.sizes import sizes_of
+from stoker.threads import Future
 
 
 class LoaderEngine:

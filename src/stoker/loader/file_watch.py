@@ -3,13 +3,13 @@
 import functools
 import time
 from collections.abc import Collection
-from concurrent.futures import Future
 from typing import TypeAlias
 
 from stoker.errors import DataError
 from stoker.io.failures import ChangedError
 from stoker.io.objects import Objects
 from stoker.sources.model.view import View
+from stoker.threads import Future
 
 # An endless loop checks its files between epochs, but spends only this share of its time on it.
 _CHECKING_SHARE = 0.005

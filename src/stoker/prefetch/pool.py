@@ -12,6 +12,7 @@ from stoker.errors import ConfigError, StokerError
 from stoker.native.program import Program
 from stoker.prefetch.limits import cpu_quota
 from stoker.prefetch.work_queue import ProgramTask, Task, WorkQueue
+from stoker.threads import Thread
 
 Result = TypeVar("Result")
 
@@ -36,7 +37,7 @@ class Pool:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._queue, self._started = WorkQueue(), list[threading.Thread]()
+        self._queue, self._started = WorkQueue(), list[Thread]()
         # One int64 that turns 1 on closing. Long work polls it, also from inside kernels.
         self.stopping = self._queue.stopping
         self._finalizer = weakref.finalize(self, _stop, self._queue, self._started)
@@ -80,7 +81,7 @@ class Pool:
 
     def _start_thread(self) -> None:
         if len(self._started) < self.threads:
-            thread = threading.Thread(target=self._queue.serve, name="stoker-worker", daemon=True)
+            thread = Thread(self._queue.serve, "stoker-worker")
             self._started.append(thread)
             try:
                 thread.start()
@@ -91,7 +92,7 @@ class Pool:
                 ) from error
 
 
-def _stop(queue: WorkQueue, threads: list[threading.Thread]) -> None:
+def _stop(queue: WorkQueue, threads: list[Thread]) -> None:
     queue.stopping[0] = 1
     if queue.pid != os.getpid():  # A fork has no threads, and may have their mutex locked.
         return

@@ -3,10 +3,10 @@
 import contextlib
 import functools
 import os
-import threading
 from collections.abc import Callable, Iterator
 
 from stoker.errors import warn
+from stoker.threads import Condition
 from stoker.units import format_bytes
 
 # What each thread may use without asking: enough for a photo's region, or for a small image.
@@ -25,7 +25,7 @@ class ByteSemaphore:
     ) -> None:
         self._whole, self._warns, self._lent = capacity, warns, lent
         self._taken = 0
-        self._changed = threading.Condition()
+        self._changed = Condition()
 
     @property
     def _capacity(self) -> int:

@@ -1,9 +1,10 @@
 """Lets many threads share one transaction."""
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from stoker.threads import Condition
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,7 +22,7 @@ class Batcher(Generic[Item, Result]):
     """Calls that come while `work` runs are joined into its next run, which one of them makes."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._changed = Condition()
         self._waiting: list[_Caller[Item, Result]] = []
         self._runner: _Caller[Item, Result] | None = None
 

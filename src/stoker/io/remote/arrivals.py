@@ -1,7 +1,6 @@
 """Collects the answers to the requests of one fetch."""
 
 import threading
-from concurrent.futures import Future
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from stoker.fields import Array
 from stoker.io.objects import ABSENT, WHOLE, Fetched, Traffic
 from stoker.io.remote.merging import Span
 from stoker.native.records import address
+from stoker.threads import Future
 
 
 class Arrivals:

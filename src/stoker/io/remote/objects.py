@@ -4,7 +4,6 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from stoker.io.remote.cached import divide
 from stoker.io.remote.client import ByteRange, Client, RefusedError, Reply, Status, tells_content
 from stoker.io.remote.forks import require_no_fork
 from stoker.io.remote.merging import Span, merge
+from stoker.threads import Future
 
 _UNSEEN = ANY_VERSION
 _OBJECTS_CHECKED = 16

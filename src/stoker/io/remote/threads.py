@@ -8,16 +8,16 @@ import os
 import queue
 import resource
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from stoker.threads import Future, Thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_REQUESTS = 512
 _IDLE_SECONDS = 20
-_NAP_SECONDS = 0.1
 
 
 class _RequestThreads:
@@ -37,19 +37,26 @@ class _RequestThreads:
         """`work` must not raise."""
         with self._lock:
             self._unfinished += 1
-            grows = self._threads < min(self._unfinished, self._most)
-            self._threads += grows
+            grows = self._lacks_thread()
         self._work.put(work)
         if grows:
             try:
-                threading.Thread(target=self._serve, name="stoker-request", daemon=True).start()
+                Thread(self._serve, "stoker-request").start()
             except RuntimeError:  # The system allows no more, so those that exist must do.
                 with self._lock:
-                    self._most = self._threads = self._threads - 1
-                if not self._most:
-                    raise
+                    if not self._threads:
+                        raise
+                    self._most = self._threads
+
+    def _lacks_thread(self) -> bool:
+        return self._threads < min(self._unfinished, self._most)
 
     def _serve(self) -> None:
+        # It counts itself, since a Ctrl-C can come between counting a thread and starting it.
+        with self._lock:
+            if not self._lacks_thread():
+                return
+            self._threads += 1
         while True:
             try:
                 self._work.get(timeout=_IDLE_SECONDS)()
@@ -68,28 +75,8 @@ os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]
 submit = _threads.submit
 
 
-def naps(futures: Collection[Future[Any]]) -> Iterator[None]:
-    """Wait for them all, and give the caller a turn before each nap.
-
-    A plain wait sleeps through a Ctrl-C that comes just before it, or that another thread gets.
-    """
-    while not all(future.done() for future in futures):
-        yield
-        wait(futures, _NAP_SECONDS)
-
-
-class _Answer(Future[Result]):
-    """A future that the main thread waits for in naps."""
-
-    def result(self, timeout: float | None = None) -> Result:
-        if timeout is None and threading.current_thread() is threading.main_thread():
-            for _ in naps([self]):
-                pass
-        return super().result(timeout)
-
-
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    future: Future[Result] = _Answer()
+    future = Future[Result]()
 
     def run() -> None:
         if future.set_running_or_notify_cancel():

@@ -4,15 +4,15 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
 from typing import TypeVar
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from stoker.io.remote.threads import naps
 from stoker.launchers import find_ranks
+from stoker.prefetch.work_queue import Task
+from stoker.threads import NAP_SECONDS, Future
 
 Item = TypeVar("Item")
 
@@ -62,11 +62,11 @@ class Progress:
             self.entries += 1
             self.report()
 
-    def wait_for(self, future: Future[Item]) -> Item:
+    def wait_for(self, work: Future[Item] | Task[Item]) -> Item:
         self.report()
-        for _ in naps([future]):
+        while not work.wait(NAP_SECONDS):
             self.report()
-        return future.result()
+        return work.result()
 
     def _text(self) -> Text:
         return Text(f"{self._task}: {self.entries:,}{self._ending}")

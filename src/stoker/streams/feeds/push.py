@@ -1,6 +1,5 @@
 """A feed that a program writes to."""
 
-import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any, Self
@@ -19,6 +18,7 @@ from stoker.streams.feeds.order import OrderPolicy, Sorter
 from stoker.streams.feeds.start import After, Start
 from stoker.streams.feeds.times import TimeSpelling
 from stoker.streams.names import Names, parse_names
+from stoker.threads import Condition
 from stoker.units import parse_count
 
 # The series of one row without an id. Live rows share it, which spares each an array.
@@ -62,8 +62,7 @@ class Push(Feed):
         self._queued: list[TimedRows] = []
         self._queued_rows = 0
         self._closed = False
-        self._lock = threading.RLock()
-        self._changed = threading.Condition(self._lock)
+        self._changed = Condition()
         self._readers: weakref.WeakSet[FeedCursor] = weakref.WeakSet()
 
     def push(
@@ -95,7 +94,7 @@ class Push(Feed):
             times = times.repeat(len(id))
         values = self._parse_values(values, len(times))
         rows = TimedRows(times, values, self._parse_ids(id, len(times)))
-        with self._lock:
+        with self._changed:
             if not self._has_room(len(times)):
                 self._await_room(len(times), timeout)
             self._require_open()
@@ -108,13 +107,13 @@ class Push(Feed):
             time: As in `push`. The promise holds for all series.
         """
         moment = parse_instant(time, "Push", self._unit)
-        with self._lock:
+        with self._changed:
             self._require_open()
             self._enqueue(self._sorter.advance(moment))
 
     def close(self) -> None:
         """End the feed. Its reader still gets every row."""
-        with self._lock:
+        with self._changed:
             if not self._closed:
                 self._closed = True
                 self._enqueue(self._sorter.finish())
@@ -189,15 +188,15 @@ class Push(Feed):
         return self._closed
 
     def _peek(self) -> TimedRows:
-        with self._lock:
+        with self._changed:
             return TimedRows.join([TimedRows.none(len(self.fields)), *self._queued])
 
     def _latest(self) -> After:
-        with self._lock:
+        with self._changed:
             return After(dict(zip(self._ids.keys, self._sorter.newest.tolist(), strict=False)))
 
     def _open(self, live: bool, start: Start | None = None) -> FeedCursor:
-        with self._lock:
+        with self._changed:
             if self._readers:
                 raise ConfigError("a Push has one reader at a time; close the other one first")
             if self._closed and self.counts.rows and not self._queued_rows:
@@ -230,10 +229,9 @@ class _PushCursor(FeedCursor):
 
     def take(self, deadline: float | None) -> TimedRows | None:
         feed = self._feed
-        with feed._lock:
-            while self._live and not (feed._queued or feed._closed or self._ended):
-                if not feed._changed.wait(seconds_until(deadline)):
-                    return None
+        with feed._changed:
+            if self._live and not feed._changed.wait_for(self._has_news, seconds_until(deadline)):
+                return None
             if self._ended or not feed._queued:
                 raise EndOfStream("the feed has ended")
             blocks, feed._queued, feed._queued_rows = feed._queued, [], 0
@@ -241,8 +239,11 @@ class _PushCursor(FeedCursor):
             self._ended = not self._live
         return TimedRows.join(blocks)
 
+    def _has_news(self) -> bool:
+        return bool(self._feed._queued) or self._feed._closed or self._ended
+
     def close(self) -> None:
-        with self._feed._lock:
+        with self._feed._changed:
             self._ended = True
             self._feed._readers.discard(self)
             self._feed._changed.notify_all()

@@ -1,9 +1,9 @@
 """Indexes archives: many at once if they are remote, with progress, and kept by `cache=`."""
 
+import contextlib
 import functools
 import io
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from stoker.io.file import File
 from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.url import Url
 from stoker.io.storage import Location, Storage, file_at
+from stoker.prefetch.pool import Pool
 from stoker.sources.formats.members.surveys import Notes
 from stoker.sources.formats.progress import Progress
 
@@ -38,13 +39,11 @@ def index_archives(
     threads = _REMOTE_AT_ONCE if any(isinstance(x, Url) for x in locations) else 1
     others = f" and {len(locations) - 1:,} more" * (len(locations) > 1)
     with (
-        ThreadPoolExecutor(threads) as pool,
+        contextlib.closing(Pool(threads)) as pool,
         Progress(f"Listing {locations[0]}{others}") as progress,
     ):
-        try:
-            return [progress.wait_for(x) for x in [pool.submit(index, x) for x in locations]]
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        tasks = [pool.submit(functools.partial(index, x)) for x in locations]
+        return [progress.wait_for(task) for task in tasks]
 
 
 def _packed(scan: Scan, file: Archive, progress: Progress) -> Array:

@@ -3,7 +3,6 @@
 import bisect
 import ctypes
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from stoker.io.remote.file import RemoteFile
 from stoker.io.remote.url import Url
 from stoker.native.records import address
 from stoker.sources.formats.hdf5.remote.indexes import Node, children_of
+from stoker.threads import Future
 
 # Most files have their groups, headers and the roots of their indexes in so many first bytes.
 _HEAD_BYTES = 64 << 10
