@@ -1,18 +1,19 @@
 """Wherever a Ctrl-C comes in a wait, it arrives as itself, and other threads can go on."""
 
 import contextlib
+import gc
 import itertools
+import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from stoker.io.remote import threads as requests
 from stoker.prefetch.pool import Pool
 from stoker.threads import Condition, Event, Future, Thread
-
-pytestmark = pytest.mark.usefixtures("no_gc_callbacks")
 
 WATCHED = ("stoker.", "threading", "concurrent.futures")
 
@@ -75,14 +76,8 @@ def future():
 
 
 def thread():
-    ran = threading.Semaphore(0)
-    new = Thread(ran.release, "new")
-
-    def finish():
-        while new in threading.enumerate() and new.ident:
-            time.sleep(0.001)
-
-    return new.start, finish
+    new = Thread(int, "new")
+    return new.start, lambda: new._started.wait(0)
 
 
 def pool():
@@ -90,36 +85,41 @@ def pool():
     return lambda: workers.submit(int).result(), workers.close
 
 
-@pytest.mark.parametrize("make", [condition, event, future, thread, pool])
-def test_an_interrupt_arrives_as_itself_and_leaves_no_lock_held(make):
+def request():
+    requests._IDLE_SECONDS = 0.001
+    requests.submit = requests._RequestThreads().submit
+
+    def ask():
+        requests.in_background(int).result()
+
+    def ask_twice():
+        ask()
+        time.sleep(0.01)  # So that the threads have mostly ended.
+        ask()
+
+    return ask, ask_twice
+
+
+def interrupt_everywhere(make):
+    gc.disable()  # Python would drop an interrupt that comes in a finaliser.
     for moment in itertools.count():
         wait, go_on = make()
         try:
             with interrupt_at(moment) as sent:
                 wait()
         except KeyboardInterrupt:
-            assert ends(go_on)
+            assert ends(go_on), moment
         else:
-            assert not sent and ends(go_on)
+            assert not sent and ends(go_on), moment
             break
-    assert moment > 5
+    return moment
 
 
-def test_requests_are_served_after_an_interrupt_in_one_that_starts_a_thread(monkeypatch):
-    monkeypatch.setattr(requests, "_IDLE_SECONDS", 0.001)
-    for moment in itertools.count():
-        new = requests._RequestThreads()
-        monkeypatch.setattr(requests, "submit", new.submit)
-        with contextlib.suppress(KeyboardInterrupt), interrupt_at(moment) as sent:
-            requests.in_background(int).result()
-            assert not sent
-        for _ in range(2):  # The second comes when the threads of the first have ended.
-            assert requests.in_background(int).result(30) == 0
-            time.sleep(0.005)
-        new._unfinished = 0  # An interrupt may count work that never came, which keeps a thread.
-        if not sent:
-            break
-    assert moment > 5
+@pytest.mark.parametrize("make", [condition, event, future, thread, pool, request])
+def test_an_interrupt_arrives_as_itself_and_blocks_no_other_thread(make):
+    # Python lists a thread for ever if its start was interrupted, which other tests would see.
+    command = [sys.executable, "-m", __name__, make.__name__]
+    assert int(subprocess.check_output(command, cwd=Path(__file__).parents[1])) > 5
 
 
 def test_requests_are_served_once_the_system_allows_a_thread_again(monkeypatch):
@@ -131,3 +131,7 @@ def test_requests_are_served_once_the_system_allows_a_thread_again(monkeypatch):
         patch.setattr(Thread, "start", refuse)
         requests.in_background(int)
     assert requests.in_background(int).result(30) == 0
+
+
+if __name__ == "__main__":
+    print(interrupt_everywhere(globals()[sys.argv[1]]))
