@@ -24,8 +24,6 @@ from tests.stress.damage.trials import COUNT, ROWS, UNKNOWN, Specimen, numbers, 
 X = numbers(6, 8)
 TEXT = np.array([f"row {k} é" * (k % 5) for k in range(ROWS)], object)
 _DOCUMENTS = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
-# Up to the stated limit of 100 million chunks, a shape is believed, and its index takes gigabytes.
-_in_zarr_json = partial(in_json, large=2**50)
 
 
 def _reader(kind, path, folder, *arguments, remote=False, **options):
@@ -172,7 +170,7 @@ def zarr_metadata(folder, consolidated=False, **options):
         for name in (".zarray", ".zattrs"):  # They would come first.
             (path / "x" / name).unlink()
     documents = [path / ".zmetadata"] if consolidated else _files_in(path / "x")[0]
-    return _zarr(path, folder, {x: _in_zarr_json for x in documents if x.name != ".zattrs"})
+    return _zarr(path, folder, {x: in_json for x in documents if x.name != ".zattrs"})
 
 
 def zarr_zip(folder, method, remote=False, **options):
@@ -203,7 +201,7 @@ def zarr_attributes(folder, version):
     options = {"decode": True, "constants": {"run": "@run"}}
     read = _reader(stoker.Zarr, folder, folder, ["x", "code", "time"], **options)
     documents = [x for x in _files_in(folder)[0] if x.name in ("zarr.json", ".zattrs")]
-    return Specimen(dict.fromkeys(documents, _in_zarr_json), read, UNKNOWN)
+    return Specimen(dict.fromkeys(documents, in_json), read, UNKNOWN)
 
 
 def _write_cells(root, create):
@@ -257,7 +255,7 @@ def zarr_cells(folder):
     root = zarr.open_group(path := folder / "a.zarr", mode="w")
     _write_cells(root, partial(root.create_array, compressors=None))
     documents, chunks = _files_in(path)
-    harms = dict.fromkeys(documents, _in_zarr_json) | dict.fromkeys(chunks, in_bytes())
+    harms = dict.fromkeys(documents, in_json) | dict.fromkeys(chunks, in_bytes())
     read = _reader(stoker.Zarr, path, folder, **_CELLS)
     return Specimen(harms, read, lambda: _cells_in(zarr.open_group(path, mode="r")))
 

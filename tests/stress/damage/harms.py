@@ -37,7 +37,7 @@ def within(spans):
     return harm
 
 
-def in_json(data, dice, large=2**31):
+def in_json(data, dice):
     """Another value, mostly of another type, or none at all."""
     if dice.random() < 0.1:
         return in_bytes()(data, dice)
@@ -46,7 +46,7 @@ def in_json(data, dice, large=2**31):
     if holder is not root and dice.random() < 0.15:
         how = f"{key!r}: {holder.pop(key)!r:.60} removed"
     else:
-        old, holder[key] = holder[key], dice.choice([large, *_ODD_VALUES])
+        old, holder[key] = holder[key], dice.choice([2**31, *_ODD_VALUES])
         how = f"{key!r}: {old!r:.60} made {holder[key]!r:.40}"
     return json.dumps(root[0]).encode(), how
 

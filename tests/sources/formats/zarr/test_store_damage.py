@@ -12,6 +12,7 @@ import pytest
 
 import stoker
 from stoker.sources.formats.zarr import folders
+from tests.prefetch.fake_groups import enter_container
 from tests.sources.formats.zarr.support import (
     PLACES,
     VALUES,
@@ -91,6 +92,14 @@ def shards(*sides, codecs=("bytes",)):
 def test_bad_metadata_is_refused(tmp_path, changes, message):
     with pytest.raises(stoker.DataError, match=message):
         array_at(edit(write(tmp_path / "a"), **changes)).part(0)
+
+
+@pytest.mark.parametrize("options", [{}, {"shards": (8, 6)}])
+def test_a_shape_whose_index_cannot_fit_in_memory_is_refused(tmp_path, monkeypatch, options):
+    folder = edit(write(tmp_path / "a", **options), shape=[2**28, 6])
+    enter_container(monkeypatch, tmp_path / "root", {"memory.max": 2**31})
+    with pytest.raises(stoker.DataError, match=r"\(268435456, 6\), and so 67,108,864 chunks"):
+        stoker.Zarr(folder)
 
 
 @pytest.mark.parametrize("dtype", ["|S2000000000", "<U500000000", "|V2000000000"])

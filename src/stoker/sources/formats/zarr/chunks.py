@@ -9,6 +9,7 @@ import numpy as np
 from stoker.errors import DataError, warn
 from stoker.fields import Array
 from stoker.io.objects import ABSENT, WHOLE
+from stoker.prefetch.limits import usable_memory
 from stoker.sources.formats.zarr.encoding import encoding_of
 from stoker.sources.formats.zarr.keys import ChunkKeys
 from stoker.sources.formats.zarr.metadata import MAX_CHUNK_BYTES, Metadata, grid_of
@@ -16,9 +17,12 @@ from stoker.sources.formats.zarr.places import Place, each, unwritten, wrong_siz
 from stoker.sources.formats.zarr.shards import Sharding, chunks_in_shards, sharding_of
 from stoker.sources.model import excerpts
 from stoker.sources.model.parts import UNWRITTEN, ChunkIndex
+from stoker.units import format_bytes
 
 # No codec makes a chunk longer than twice its size and this much.
 _MOST_GROWTH = 1 << 20
+# About what a source and its loader keep for each chunk, absent or not.
+_INDEX_BYTES = 100
 
 
 class Chunks:
@@ -29,7 +33,9 @@ class Chunks:
 
     def __init__(self, place: Place, path: str, metadata: Metadata) -> None:
         self.metadata, self._declared = metadata, sharding_of(metadata)
-        self._require_sane(self._declared.chunk_shape if self._declared else metadata.entry_shape)
+        sides = self._declared.chunk_shape if self._declared else metadata.entry_shape
+        self._require_sane(sides)
+        self._require_room(math.prod(grid_of(metadata.shape, sides)))
         keys = ChunkKeys(grid_of(metadata.shape, metadata.entry_shape), *metadata.key_encoding)
         self.entries = place.entries(path, keys, are_shards=bool(self._declared))
         self._sharding: Sharding | None = self._declared if self.entries.can_seek else None
@@ -180,6 +186,14 @@ class Chunks:
             raise DataError(
                 f"{self.metadata.what} has chunks of {nbytes:,} bytes; they must have from 1 to "
                 f"{MAX_CHUNK_BYTES:,}"
+            )
+
+    def _require_room(self, count: int) -> None:
+        if (needed := count * _INDEX_BYTES) > (memory := usable_memory()):
+            raise DataError(
+                f"{self.metadata.what} has shape {self.metadata.shape}, and so {count:,} chunks; "
+                f"their index needs about {format_bytes(needed)}, but this machine has "
+                f"{format_bytes(memory)}"
             )
 
     def _require_sizes(self, plain_bytes: int) -> None:
