@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from stoker import threads
 from stoker.io.remote import threads as requests
 from stoker.prefetch.pool import Pool
-from stoker.threads import Condition, Event, Future, Thread
+from stoker.threads import Condition, DaemonThread, Future, ThreadEvent
 
 WATCHED = ("stoker.", "threading", "concurrent.futures")
 
@@ -26,9 +27,7 @@ def interrupt_at(moment):
     def watch(frame, event, argument):
         if not frame.f_globals.get("__name__", "").startswith(WATCHED):
             return
-        # A `with` statement does not look between taking its lock and entering its block.
-        is_place = event == "call" or (event == "c_return" and argument.__name__ != "__enter__")
-        if is_place and next(places) == moment:
+        if event in ("call", "c_return") and next(places) == moment:
             sent.append(True)
             raise KeyboardInterrupt
 
@@ -49,17 +48,18 @@ def ends(work):
 
 
 def condition():
+    threads.NAP_SECONDS = threads._LONG_NAP_SECONDS = 0.001
     changed = Condition()
 
     def wait():
         with changed:
-            changed.wait_for(bool, 0.002)
+            changed.wait_for(iter([False, False, True]).__next__)
 
     return wait, wait
 
 
 def event():
-    happened = Event()
+    happened = ThreadEvent()
     return lambda: happened.wait(0.002), happened.set
 
 
@@ -69,20 +69,36 @@ def future():
     def wait():
         answer.add_done_callback(id)
         with contextlib.suppress(TimeoutError):
-            answer.result(0.002)
+            answer.result(0.01)
         answer.cancel()
 
     return wait, answer.cancel
 
 
+def cancelling():
+    threads._LONG_NAP_SECONDS = 0.05
+    answer = Future()
+    waiter = threading.Thread(target=answer.wait, daemon=True)
+    waiter.start()
+    while not answer._condition._waiters:
+        time.sleep(0.001)
+    return answer.cancel, lambda: (answer.cancel(), waiter.join())
+
+
 def thread():
-    new = Thread(int, "new")
+    new = DaemonThread(int, "new")
     return new.start, lambda: new._started.wait(0)
 
 
 def pool():
-    workers = Pool(2)
-    return lambda: workers.submit(int).result(), workers.close
+    workers = Pool(1)
+
+    def go_on():
+        served_by = {workers.submit(threading.get_ident).result() for _ in range(5)}
+        workers.close()
+        assert len(served_by) == 1
+
+    return lambda: workers.submit(int).result(), go_on
 
 
 def request():
@@ -115,7 +131,7 @@ def interrupt_everywhere(make):
     return moment
 
 
-@pytest.mark.parametrize("make", [condition, event, future, thread, pool, request])
+@pytest.mark.parametrize("make", [condition, event, future, cancelling, thread, pool, request])
 def test_an_interrupt_arrives_as_itself_and_blocks_no_other_thread(make):
     # Python lists a thread for ever if its start was interrupted, which other tests would see.
     command = [sys.executable, "-m", __name__, make.__name__]
@@ -128,7 +144,7 @@ def test_requests_are_served_once_the_system_allows_a_thread_again(monkeypatch):
 
     monkeypatch.setattr(requests, "submit", requests._RequestThreads().submit)
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="can't start"):
-        patch.setattr(Thread, "start", refuse)
+        patch.setattr(DaemonThread, "start", refuse)
         requests.in_background(int)
     assert requests.in_background(int).result(30) == 0
 

@@ -10,7 +10,7 @@ from stoker.fields import Array
 from stoker.io.fetch import Fetch
 from stoker.native.compile import Kernel
 from stoker.native.memory import Address, atomic_load, atomic_store, call
-from stoker.threads import Thread
+from stoker.threads import DaemonThread
 
 # A fetch holds this part of the budget, within limits, so that memory comes free in small steps.
 _STEPS, _LEAST_BYTES, _MOST_BYTES = 16, 64 << 10, 8 << 20
@@ -38,7 +38,7 @@ class FetchQueue:
         self.added = 0
         self._added_bytes = self._released_bytes = 0
         self._signal = np.zeros(1, np.int64)
-        self._thread = Thread(self._serve, "stoker-fetcher")
+        self._thread = DaemonThread(self._serve, "stoker-fetcher")
         _ = _wait_for_signal.address
 
     @property

@@ -1,18 +1,20 @@
 """Worker threads whose results are collected in order, and which always stop."""
 
 import collections
+import functools
+import itertools
 import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
 
 from stoker.errors import ConfigError, StokerError
 from stoker.native.program import Program
 from stoker.prefetch.limits import cpu_quota
 from stoker.prefetch.work_queue import ProgramTask, Task, WorkQueue
-from stoker.threads import Thread
+from stoker.threads import DaemonThread
 
 Result = TypeVar("Result")
 
@@ -37,7 +39,8 @@ class Pool:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._queue, self._started = WorkQueue(), list[Thread]()
+        self._queue, self._started = WorkQueue(), list[DaemonThread]()
+        self._running, self._arrivals = 0, itertools.count()
         # One int64 that turns 1 on closing. Long work polls it, also from inside kernels.
         self.stopping = self._queue.stopping
         self._finalizer = weakref.finalize(self, _stop, self._queue, self._started)
@@ -80,19 +83,26 @@ class Pool:
             self._finalizer.detach()  # Only now, so that an interrupted stop is made again.
 
     def _start_thread(self) -> None:
-        if len(self._started) < self.threads:
-            thread = Thread(self._queue.serve, "stoker-worker")
-            self._started.append(thread)
+        if self._running < self.threads:
+            serve = functools.partial(_serve, self._queue, self._arrivals, self.threads)
+            self._started.append(thread := DaemonThread(serve, "stoker-worker"))
             try:
                 thread.start()
             except RuntimeError as error:
                 raise ConfigError(
-                    f"the system refuses to start thread {len(self._started)} of {self.threads}; "
+                    f"the system refuses to start thread {self._running + 1} of {self.threads}; "
                     "ask for fewer threads, or raise the limit on processes or memory"
                 ) from error
+            self._running += 1
 
 
-def _stop(queue: WorkQueue, threads: list[Thread]) -> None:
+def _serve(queue: WorkQueue, arrivals: Iterator[int], most: int) -> None:
+    """An interrupted start is made again, so one thread too many may arrive."""
+    if next(arrivals) < most:
+        queue.serve()
+
+
+def _stop(queue: WorkQueue, threads: list[DaemonThread]) -> None:
     queue.stopping[0] = 1
     if queue.pid != os.getpid():  # A fork has no threads, and may have their mutex locked.
         return

@@ -156,14 +156,19 @@ class WorkQueue:
         _post(self.record, _SET_UP)
 
     def add(self, task: Task[Any]) -> None:
-        self._tasks.append(task)
-        _post(self.record, _PYTHON_TASK)
+        try:
+            self._tasks.append(task)
+            _post(self.record, _PYTHON_TASK)
+        except BaseException:  # One post too few would keep the newest task waiting, from now on.
+            _post(self.record, _PYTHON_TASK)
+            raise
 
     def serve(self) -> None:
         """What each thread does, until the queue is closed."""
         _never_displace_waker()
         while _run_programs.without_gil(self.record):
-            self._tasks.popleft()._run(cancelled=bool(self.stopping[0]))
+            with contextlib.suppress(IndexError):  # An interrupted `add` may have posted twice.
+                self._tasks.popleft()._run(cancelled=bool(self.stopping[0]))
 
     def close(self) -> None:
         """Cancel the work that has not started, and let `serve` return."""

@@ -7,7 +7,6 @@ the packs, in no particular order, and so are its captions.
 import json
 import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import imagecodecs
 import numpy as np
@@ -17,6 +16,7 @@ import stoker
 from stoker.codecs.chunks import Codec
 from stoker.io.file_list import FileList
 from stoker.io.objects import EXTENT, Fetched, Objects, Traffic
+from stoker.io.remote.threads import in_background
 from stoker.native.records import address
 from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import (
@@ -67,7 +67,7 @@ class FarAway(Objects):
     """The place: its bytes come only by asking for them, on threads of its own."""
 
     def __init__(self, folder, names):
-        self.paths, self.threads = [folder / name for name in names], ThreadPoolExecutor(4)
+        self.paths = [folder / name for name in names]
         self.fetched_bytes, self.asked_by, self.broken = [], [], set()
 
     def name(self, number):
@@ -79,7 +79,7 @@ class FarAway(Objects):
     def fetch(self, extents, gap=0):
         self.fetched_bytes.append(int(extents["size"].sum()))
         self.asked_by.append(threading.current_thread())
-        return self.threads.submit(self._get, extents.tolist())
+        return in_background(lambda: self._get(extents.tolist()))
 
     def _get(self, extents):
         packs = [np.fromfile(path, np.uint8) for path in self.paths]

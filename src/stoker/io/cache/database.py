@@ -8,12 +8,12 @@ import contextlib
 import fcntl
 import os
 import sqlite3
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from stoker.io.cache.entries import remove_all_entries
+from stoker.threads import Lock
 
 Result = TypeVar("Result")
 
@@ -44,7 +44,7 @@ _OUTSIDE_CAUSES = ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN", "P
 _MOST_CONNECTIONS = 4
 
 # SQLite would have threads poll for their turn.
-_lock = threading.RLock()
+_lock = Lock()
 # With each is its file's inode, by which a ledger that was deleted or made again is noticed.
 _connections: dict[Path, tuple[sqlite3.Connection, int]] = {}
 
@@ -134,5 +134,5 @@ def _rebuild(folder: Path) -> None:
 # A connection must not be copied into a forked child. These run from the last to the first.
 os.register_at_fork(before=close_connections)
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
-os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+os.register_at_fork(after_in_child=_lock.reset_after_fork)
 atexit.register(close_connections)

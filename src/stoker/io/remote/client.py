@@ -16,7 +16,7 @@ from stoker.io.remote.patience import Patience
 from stoker.io.remote.refusals import RefusedError as RefusedError
 from stoker.io.remote.roots import Root
 from stoker.io.remote.stores import check_options, secrets_in, store_for
-from stoker.threads import Event
+from stoker.threads import ThreadEvent
 
 Result = TypeVar("Result")
 # A start and an end; or so many last bytes; or None for all.
@@ -151,7 +151,7 @@ class Client:
         require_no_fork()
         if threading.current_thread() is not threading.main_thread():
             return self._insist(key, request, traffic, is_cancelled)
-        has_left = Event()  # Inside obstore, this thread would not notice a Ctrl-C.
+        has_left = ThreadEvent()  # Inside obstore, this thread would not notice a Ctrl-C.
         try:
             return threads.in_background(
                 lambda: self._insist(

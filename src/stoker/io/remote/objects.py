@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -21,14 +20,14 @@ from stoker.io.remote.cached import divide
 from stoker.io.remote.client import ByteRange, Client, RefusedError, Reply, Status, tells_content
 from stoker.io.remote.forks import require_no_fork
 from stoker.io.remote.merging import Span, merge
-from stoker.threads import Future
+from stoker.threads import Future, Lock
 
 _UNSEEN = ANY_VERSION
 _OBJECTS_CHECKED = 16
 # Enough threads read from the cache to keep a disk busy, without one for each span.
 _MOST_READERS, _READER_BYTES, _SMALL_READ = 16, 2 << 20, 128 << 10
 # Of two first answers with different versions, one must fail.
-_first_seeing = threading.Lock()
+_first_seeing = Lock()
 
 
 class RemoteObjects(Objects):

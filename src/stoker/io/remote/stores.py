@@ -3,7 +3,6 @@
 import base64
 import os
 import re
-import threading
 import urllib.parse
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from stoker.errors import ConfigError, import_extra
 from stoker.io.remote.refusals import without_secrets
 from stoker.io.remote.roots import Root
+from stoker.threads import Lock
 
 # obstore's own limit is on a whole request, which a large object on a slow link would exceed.
 _CLIENT_OPTIONS = {"timeout": "1h", "read_timeout": "20s", "connect_timeout": "10s"}
@@ -40,7 +40,7 @@ _GCSFS_OPTIONS = {"token": '"service_account", or {"skip_signature": True} for p
 
 # A store takes 10 ms to make and holds its connections, so sources share them.
 _stores: dict[str, Any] = {}
-_lock = threading.Lock()
+_lock = Lock()
 
 
 def check_options(root: Root, options: Mapping[str, Any]) -> None:

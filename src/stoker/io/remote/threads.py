@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from stoker.threads import Future, Thread
+from stoker.threads import DaemonThread, Future, Lock
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,7 +28,7 @@ class _RequestThreads:
 
     def __init__(self) -> None:
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._threads = self._unfinished = 0
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]  # Each request has a socket.
         self._most = min(descriptors // 4, _MOST_REQUESTS) if descriptors > 0 else _MOST_REQUESTS
@@ -41,7 +41,7 @@ class _RequestThreads:
         self._work.put(work)
         if grows:
             try:
-                Thread(self._serve, "stoker-request").start()
+                DaemonThread(self._serve, "stoker-request").start()
             except RuntimeError:  # The system allows no more, so those that exist must do.
                 with self._lock:
                     if not self._threads:

@@ -14,7 +14,7 @@ from stoker.streams.feeds.feed import Counts, EndOfStream, Feed, FeedCursor, Tim
 from stoker.streams.feeds.ids import SeriesIds
 from stoker.streams.feeds.order import OrderPolicy, Sorter
 from stoker.streams.feeds.start import Start
-from stoker.threads import Event
+from stoker.threads import ThreadEvent
 
 # Blocks as they are stored. None means that there is nothing now, and asks for a pause.
 Blocks: TypeAlias = Iterator[TimedRows | None]
@@ -62,7 +62,7 @@ class _ReadAhead(FeedCursor):
     def __init__(self, blocks: Blocks, sorter: Sorter, poll: float) -> None:
         self._sorter = sorter
         self._ended = False
-        self._stop = Event()
+        self._stop = ThreadEvent()
         self._pool = Pool(1)
         # Made after the pool's finaliser, so that at exit it wakes the worker first.
         weakref.finalize(self, self._stop.set)
@@ -95,7 +95,7 @@ class _ReadAhead(FeedCursor):
         self._pool.close()
 
 
-def _next_block(blocks: Blocks, stop: Event, poll: float) -> TimedRows | None:
+def _next_block(blocks: Blocks, stop: ThreadEvent, poll: float) -> TimedRows | None:
     for rows in blocks:
         if rows is not None or stop.wait(poll):
             return rows

@@ -13,7 +13,7 @@ from stoker.devices.protocol import Device, Memory
 from stoker.errors import warn
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.work_queue import Task
-from stoker.threads import Event
+from stoker.threads import ThreadEvent
 from stoker.units import format_bytes
 from stoker.volume.files.block_files import BlockFiles
 from stoker.volume.kernels.launchers import Launcher, open_launcher
@@ -83,7 +83,7 @@ class DeviceWorker:
         blocks: Sequence[Block],
         access: BlockAccess,
         work: Work[Result],
-        stop: Event,
+        stop: ThreadEvent,
     ) -> Generator[Result, None, None]:
         """The result of `work` on each block. Only the `driver` thread may advance it."""
         upcoming = collections.deque(blocks)
@@ -174,7 +174,7 @@ class DeviceWorkers:
         self._warn_if_short(
             max(worker.make_room(share, access) for worker, share in shares.items())
         )
-        stop = Event()
+        stop = ThreadEvent()
         streams = {
             worker: worker.results(share, access, work, stop) for worker, share in shares.items()
         }
