@@ -22,6 +22,7 @@ training = stoker.Loader(source.subset(slice(9000)), shuffle=True, **options)
 validation = stoker.Loader(source.subset(slice(9000, None)), last="pad", **options)
 
 dist.init_process_group("gloo")
+torch.manual_seed(0)
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 4))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
 parts = {"model": model, "optimizer": optimizer, "loader": training}

@@ -8,7 +8,7 @@ import pytest
 from hypothesis.internal.conjecture import providers
 
 import stoker
-from stoker.prefetch import limits
+from stoker.prefetch import limits, pool
 from tests.servers.http_server import HttpServer
 from tests.servers.nginx import Nginx
 from tests.servers.seaweedfs import SeaweedFs
@@ -39,6 +39,12 @@ providers.is_local_module_file = lambda path: False
 def no_container(tmp_path_factory):
     """No test depends on the limits of the container that it runs in."""
     limits.ROOT = tmp_path_factory.mktemp("no_container")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def patient_pools():
+    """A pause of the machine must not pass for stuck work, whose thread would be left behind."""
+    pool._PATIENCE_SECONDS = 30
 
 
 @pytest.fixture(scope="session", autouse=True)

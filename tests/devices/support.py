@@ -49,3 +49,12 @@ def run_python(code, **variables):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
     command = [sys.executable, "-c", code]
     return subprocess.check_output(command, env=environment, text=True, timeout=120)
+
+
+def hold_back(queue):
+    """Stop an OpenCL queue until the returned function is called."""
+    import pyopencl as cl
+
+    gate = cl.UserEvent(queue.native.context)
+    cl.enqueue_barrier(queue.native, wait_for=[gate])
+    return lambda: gate.set_status(cl.command_execution_status.COMPLETE)

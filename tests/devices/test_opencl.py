@@ -7,7 +7,7 @@ import pytest
 
 import stoker
 from stoker import DeviceError
-from tests.devices.support import SAMPLES, get, launch, put, run_python, slow_copy
+from tests.devices.support import SAMPLES, get, hold_back, launch, put, run_python, slow_copy
 
 cl = pytest.importorskip("pyopencl")
 
@@ -15,13 +15,6 @@ cl = pytest.importorskip("pyopencl")
 @pytest.fixture
 def users_queue(opencl_device):
     return cl.CommandQueue(cl.Context([opencl_device.current_queue().native.device]))
-
-
-def hold_back(queue):
-    """Stop `queue` until the returned function is called."""
-    gate = cl.UserEvent(queue.native.context)
-    cl.enqueue_barrier(queue.native, wait_for=[gate])
-    return lambda: gate.set_status(cl.command_execution_status.COMPLETE)
 
 
 def test_a_users_queue_becomes_the_current_queue(users_queue):

@@ -277,6 +277,7 @@ def test_fields_become_inputs_targets_and_weights(options, names, wanted):
 
 
 def test_the_example_learns():
+    keras.utils.set_random_seed(0)
     found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "with_keras.py"))
     assert found["accuracy"] > 0.85
     assert np.mean(found["predicted"] == found["points"][2500:, :4].argmax(1)) == pytest.approx(

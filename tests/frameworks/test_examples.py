@@ -21,6 +21,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 )
 def test_it_trains_and_resumes(name, package, tmp_path, monkeypatch, capsys):
     pytest.importorskip(package)
+    pytest.importorskip("torch").manual_seed(0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [name])
     percents = []

@@ -53,10 +53,12 @@ def test_what_may_pass_is_retried_and_counted_and_then_named(http_server, url, d
         options["client_options"] = {"read_timeout": "250ms"}
     file = Storage(options).locate(url).file()
     http_server.clear()  # On a busy machine, opening too may have timed out once.
-    http_server.misbehave(**PASSING[cause], times=1)
+    http_server.misbehave(**PASSING[cause], method="GET", times=1)
     traffic = check_fetch(file, data, [(0, 10, 500)])
     assert traffic.bytes == 500
-    assert traffic.requests - 1 == traffic.retries == len(http_server.requests) - 1 >= 1
+    assert traffic.requests - 1 == traffic.retries >= 1
+    # A request that timed out may not have reached the server yet.
+    assert "stall" in cause or traffic.requests == len(http_server.requests)
 
     http_server.misbehave(**PASSING[cause])
     fetched = fetch(file, [(0, 10, 500)])

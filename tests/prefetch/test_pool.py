@@ -110,8 +110,9 @@ if os.fork() == 0:
         print(error, flush=True)
     os._exit(0)
 os.wait()
+signal.signal(signal.SIGALRM, signal.default_int_handler)
 try:
-    threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
     task.result()
 except KeyboardInterrupt:
     print("interrupted")

@@ -64,8 +64,8 @@ def _watch(child):
 
 def case(description, size=1):
     """Start the next case, which has `size` times `CASE_SECONDS`. Say in it how to replay it."""
-    faulthandler.dump_traceback_later(size * CASE_SECONDS, exit=True)
     Path(os.environ["STOKER_STRESS_DIARY"]).write_text(f"{description}\n")
+    faulthandler.dump_traceback_later(size * CASE_SECONDS, exit=True)
 
 
 def note(line):
@@ -86,6 +86,7 @@ def _main(call, result):
     importlib.import_module("stoker.native.compile")  # It reserves the checked mode's heap.
     # Stoker learns of the cap as it would of a container's limit.
     importlib.import_module("stoker.prefetch.limits")._memory_limit = lambda root: MEMORY_CAP
+    importlib.import_module("stoker.prefetch.pool")._PATIENCE_SECONDS = 30  # As in conftest.py.
     function = getattr(importlib.import_module(module), name)
     # This one refuses a huge request at once. It also counts threads' stacks, and unused arenas.
     cap = psutil.Process().memory_info().data + 4 * MEMORY_CAP

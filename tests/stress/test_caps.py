@@ -9,9 +9,11 @@ from tests.stress import caps
 
 
 def misbehave(how):
-    caps.CASE_SECONDS = 0.1 if how == "hang" else caps.CASE_SECONDS
     caps.case("seed 7")
     caps.note(how)
+    if how == "hang":
+        caps.CASE_SECONDS = 0.1
+        caps.case(caps.description())
     if how == "crash":
         os.abort()
     time.sleep(60)

@@ -1,5 +1,6 @@
 """One data set in each of the ways that ranks fill shared memory."""
 
+import contextlib
 from pathlib import Path
 
 import h5py
@@ -65,5 +66,9 @@ def kept_buffer(loader, name="x"):
 
 def segments_of(process="self"):
     """The descriptors of the segments that a process has open."""
-    links = [x for x in Path(f"/proc/{process}/fd").iterdir() if x.exists()]
-    return [x for x in links if str(x.readlink()).startswith("/memfd:stoker-")]
+    found = []
+    for link in Path(f"/proc/{process}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # It was closed meanwhile.
+            if str(link.readlink()).startswith("/memfd:stoker-"):
+                found.append(link)
+    return found
