@@ -1,8 +1,8 @@
 """Python's locks, threads, events and futures, made safe to interrupt.
 
-Most of them wait on a `threading.Condition`, which is written in Python. A Ctrl-C between two of its
-steps leaves its lock held for ever, or turns into "RuntimeError: release unlocked lock". Here each
-gets a condition without those gaps.
+Most of them wait on a `threading.Condition`, which is written in Python. A Ctrl-C between two of
+its steps leaves its lock held for ever, or turns into "RuntimeError: release unlocked lock". Here
+each gets a condition without those gaps.
 """
 
 import concurrent.futures
