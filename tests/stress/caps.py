@@ -84,8 +84,6 @@ def _main(call, result):
     case("before the first")
     module, name, arguments = json.loads(call)
     importlib.import_module("stoker.native.compile")  # It reserves the checked mode's heap.
-    # Stoker learns of the cap as it would of a container's limit.
-    importlib.import_module("stoker.prefetch.limits")._memory_limit = lambda root: MEMORY_CAP
     importlib.import_module("stoker.prefetch.pool")._PATIENCE_SECONDS = 30  # As in conftest.py.
     function = getattr(importlib.import_module(module), name)
     # This one refuses a huge request at once. It also counts threads' stacks, and unused arenas.

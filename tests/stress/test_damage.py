@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from stoker.prefetch import limits
 from tests.stress import caps, leaks
 from tests.stress.damage.trials import Trials
 
@@ -29,6 +30,7 @@ def try_kind(kind, make, folder):
 
 def try_all(family, root):
     kinds, outcomes = importlib.import_module(f"tests.stress.damage.{family}").KINDS, {}
+    limits.memory_limit = lambda: caps.MEMORY_CAP  # As a container would tell it.
     logging.disable()  # Each masked sample would be a line.
     gc.freeze()  # What was imported makes each collection slow.
     for kind, make in kinds.items():
