@@ -36,10 +36,12 @@ def holdings():
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     process = psutil.Process()
-    requests = sum(x.name == "stoker-request" for x in threading.enumerate())
+    requests = [x for x in threading.enumerate() if x.name == "stoker-request"]
+    theirs = {id(y) for x in requests for y in (x, x._started, x._started._cond)}
+    objects = (x for x in gc.get_objects() if id(x) not in theirs)
     return {
-        "threads": process.num_threads() - requests,
+        "threads": process.num_threads() - len(requests),
         "descriptors": process.num_fds(),
         "megabytes": process.memory_info().rss >> 20,
-        "objects": sum(str(type(x).__module__).startswith("stoker") for x in gc.get_objects()),
+        "objects": sum(str(type(x).__module__).startswith("stoker") for x in objects),
     }
