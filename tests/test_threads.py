@@ -15,27 +15,9 @@ from stoker import threads
 from stoker.io.remote import threads as requests
 from stoker.prefetch.pool import Pool
 from stoker.threads import Condition, DaemonThread, Future, ThreadEvent
+from tests.interrupting import interrupt_at
 
 WATCHED = ("stoker.", "threading", "concurrent.futures")
-
-
-@contextlib.contextmanager
-def interrupt_at(moment):
-    """Raise KeyboardInterrupt in the `moment`th place at which Python would look for a signal."""
-    places, sent = itertools.count(), []
-
-    def watch(frame, event, argument):
-        if not frame.f_globals.get("__name__", "").startswith(WATCHED):
-            return
-        if event in ("call", "c_return") and next(places) == moment:
-            sent.append(True)
-            raise KeyboardInterrupt
-
-    sys.setprofile(watch)
-    try:
-        yield sent
-    finally:
-        sys.setprofile(None)
 
 
 def ends(work):
@@ -121,7 +103,7 @@ def interrupt_everywhere(make):
     for moment in itertools.count():
         wait, go_on = make()
         try:
-            with interrupt_at(moment) as sent:
+            with interrupt_at(moment, WATCHED) as sent:
                 wait()
         except KeyboardInterrupt:
             assert ends(go_on), moment

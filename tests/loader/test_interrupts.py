@@ -21,30 +21,11 @@ from stoker.cleanup import when_collected
 from stoker.io.remote.threads import in_background
 from stoker.prefetch.pool import Pool
 from stoker.prefetch.ring import Ring
+from tests.interrupting import interrupt_at
 from tests.loader.support import Slow, checked_ids, counting, workers, write_counting
 from tests.sources.formats.hdf5.support import damage
 
 pytestmark = pytest.mark.usefixtures("no_gc_callbacks", "no_earlier_garbage")
-
-
-@contextlib.contextmanager
-def interrupt_at(moment):
-    """Raise KeyboardInterrupt in the `moment`th place at which Python would look for a signal."""
-    places = itertools.count()
-
-    def watch(frame, event, argument):
-        is_ours = frame.f_globals.get("__name__", "").startswith("stoker.")
-        # A generator that is being closed starts inside its `finally`, without looking.
-        is_generator = frame.f_code.co_flags & 0x20
-        is_place = event == "c_return" or (event == "call" and not is_generator)
-        if is_ours and is_place and next(places) == moment:
-            raise KeyboardInterrupt
-
-    sys.setprofile(watch)
-    try:
-        yield
-    finally:
-        sys.setprofile(None)
 
 
 @pytest.mark.parametrize("options", [{}, {"loop": True}, {"as_tuple": True, "last": "pad"}])
