@@ -12,6 +12,7 @@ import torch
 
 import stoker
 from tests.frameworks.support import loader, numbers
+from tests.loader.distributed.leaving import leave_group
 
 SAMPLES = 21
 FORMS = {
@@ -125,4 +126,4 @@ if __name__ == "__main__":
     results = {part: globals()[f"run_{part}"]() for part in sys.argv[1:]}
     Path(f"{torch.distributed.get_rank()}.json").write_text(json.dumps(results))
     torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
+    leave_group()

@@ -76,7 +76,7 @@ def check_a_loader_without_a_shard_warns(logs):
 
 
 def test_the_example_learns(tmp_path):
-    done = torchrun(2, EXAMPLE, cwd=tmp_path)
+    done = torchrun(2, "-m", "tests.loader.distributed.leaving", EXAMPLE, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     *_, correct, _, total = done.stdout.split()
     assert int(total) == 1001 and int(correct) > 900

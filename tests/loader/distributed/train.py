@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 
 import stoker
+from tests.loader.distributed.leaving import leave_group
 
 TRAINING, VALIDATION, BATCH, EPOCHS = 101, 23, 4, 3
 SAVED_AT, KILLED_AT = (1, 3), (1, 5)  # An epoch, and the steps taken in it.
@@ -77,7 +78,7 @@ def main():
                 os.kill(os.getpid(), signal.SIGKILL)
         with torch.no_grad():
             validate(model, validation)
-    dist.destroy_process_group()
+    leave_group()
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def devices(script):
 
 def distributed(script):
     for ranks, epochs in ((2, 3), (1, 1)):  # The second run resumes.
-        done = torchrun(ranks, script)
+        done = torchrun(ranks, "-m", "tests.loader.distributed.leaving", script)
         assert done.returncode == 0, done.stderr
         right = re.findall(r"right on (\d+) of 1001", done.stdout)
         assert len(right) == epochs and int(right[-1]) > 900
