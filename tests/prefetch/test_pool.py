@@ -101,6 +101,7 @@ def test_a_dropped_pool_ends_its_threads():
 STUCK = """
 import os, signal, threading, stoker
 from stoker.prefetch.pool import Pool
+stoker.prefetch.pool._EXIT_PATIENCE_SECONDS = 0.1
 pool = Pool(1)
 task = pool.submit(threading.Event().wait)
 if os.fork() == 0:
@@ -123,6 +124,29 @@ def test_stuck_work_hangs_neither_a_fork_nor_ctrl_c_nor_the_exit():
     forked, interrupted = run_python(STUCK).splitlines()
     assert "before a fork" in forked
     assert interrupted == "interrupted"
+
+
+SLOW = """
+import atexit, threading, time
+from stoker.prefetch import pool
+pool._PATIENCE_SECONDS = 0
+started, exiting = threading.Event(), threading.Event()
+def work():
+    started.set()
+    exiting.wait()
+    time.sleep(1)
+    print("finished", flush=True)
+workers = pool.Pool(1)
+workers.submit(work)
+started.wait()
+atexit.register(exiting.set)
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "workers.close()"])
+def test_the_exit_waits_for_slow_work(ending):
+    """Python would end its thread, which aborts the process if that is inside PyTorch."""
+    assert run_python(SLOW + ending) == "finished\n"
 
 
 @Kernel

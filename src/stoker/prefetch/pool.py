@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 # Work that ignores `stopping`, such as a user's stuck function, is left behind after this long.
 _PATIENCE_SECONDS = 1.0
+_EXIT_PATIENCE_SECONDS = 10.0
+_THREAD_NAME = "stoker-worker"
 
 
 def usable_cores() -> int:
@@ -85,7 +87,7 @@ class Pool:
     def _start_thread(self) -> None:
         if self._running < self.threads:
             serve = functools.partial(_serve, self._queue, self._arrivals, self.threads)
-            self._started.append(thread := DaemonThread(serve, "stoker-worker"))
+            self._started.append(thread := DaemonThread(serve, _THREAD_NAME))
             try:
                 thread.start()
             except RuntimeError as error:
@@ -107,10 +109,24 @@ def _stop(queue: WorkQueue, threads: list[DaemonThread]) -> None:
     if queue.pid != os.getpid():  # A fork has no threads, and may have their mutex locked.
         return
     queue.close()
-    deadline = time.monotonic() + _PATIENCE_SECONDS
     others = [x for x in threads if x is not threading.current_thread()]
-    for thread in others:
-        if thread.is_alive():
-            thread.join(max(deadline - time.monotonic(), 0))
+    _join(others, _PATIENCE_SECONDS)
     if not any(thread.is_alive() for thread in others) and len(others) == len(threads):
         queue.posted.clear()
+
+
+def _join(threads: Iterable[DaemonThread], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        if thread.is_alive():
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _wait_for_work_left_behind() -> None:
+    """A thread that is inside PyTorch, or other C++, aborts the process when Python ends it."""
+    ours = [x for x in threading.enumerate() if isinstance(x, DaemonThread)]
+    _join([x for x in ours if x.name == _THREAD_NAME], _EXIT_PATIENCE_SECONDS)
+
+
+# At exit, finalisers run from the newest to the oldest, so every pool has been stopped by then.
+weakref.finalize(Pool, _wait_for_work_left_behind)

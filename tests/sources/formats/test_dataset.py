@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 
 import stoker
 from stoker import transforms as T
+from stoker.prefetch import pool
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (100, 12, 14, 3), np.uint8)
 Pair = collections.namedtuple("Pair", "x y")
@@ -180,3 +182,24 @@ def test_a_ragged_row_is_copied_out_of_memory_that_the_dataset_uses_again():
 
     (batch,) = stoker.Loader(stoker.from_dataset(Reusing()), 8, threads=1)
     assert [x.tolist() for x in batch["x"]] == [[k] * (k + 1) for k in range(8)]
+
+
+def test_a_closed_loader_asks_for_no_more_samples(monkeypatch):
+    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0)
+    reached, closed, workers = threading.Event(), threading.Event(), []
+
+    def make(row):
+        if row == 11:  # In the second batch, and not among those that tell the types.
+            workers.append(threading.current_thread())
+            reached.set()
+            closed.wait(60)
+        return row
+
+    dataset = Made(make)
+    with stoker.Loader(stoker.from_dataset(dataset), 10, threads=1) as loader:
+        batches = iter(loader)
+        next(batches)
+        assert reached.wait(60)
+    closed.set()
+    workers[0].join()
+    assert dataset.asked[-1] == 11

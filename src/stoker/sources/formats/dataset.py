@@ -14,7 +14,7 @@ from stoker.sources.model.columns import Column, Member
 from stoker.sources.model.parts import Part
 from stoker.sources.model.table import Table
 from stoker.sources.model.view import View
-from stoker.sources.reading.custom import PythonReader
+from stoker.sources.reading.custom import PythonReader, until_stopped
 from stoker.sources.reading.reader import ReadPlan
 from stoker.sources.source import Source, StoredSource
 
@@ -65,13 +65,13 @@ class _DatasetReader(PythonReader):
         super().__init__(replace(view, table=replace(view.table, columns=view.columns)))
         self._dataset, self._items = dataset, {x.name: items[x.name] for x in view.columns}
 
-    def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
+    def _call(self, rows: Array, out: dict[str, Array], stopping: Array) -> dict[int, DataError]:
         for name, item in self._items.items():
             if name not in out:
                 out[name] = np.zeros((len(rows), *item.stored.shape), item.stored.dtype)
         failed, table = {}, self.view.table
-        for at, row in enumerate(rows.tolist()):
-            name = ""
+        for at in until_stopped(len(rows), stopping):
+            row, name = int(rows[at]), ""
             try:
                 sample = self._dataset[row]
                 for name, item in self._items.items():

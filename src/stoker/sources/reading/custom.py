@@ -1,13 +1,14 @@
 """Reads a view of a user's own source, through its `read` method."""
 
 import abc
+import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
 
-from stoker.errors import DataError
+from stoker.errors import DataError, StokerError
 from stoker.fields import Array
 from stoker.native.program import Meter, Program
 from stoker.native.sample_addresses import SampleAddresses
@@ -26,6 +27,14 @@ def takes_whole_rows(view: View) -> bool:
     layouts = view.layouts.values()
     is_plain = not view.patch and all(x.which.ndim == 0 and x.offsets == 0 for x in layouts)
     return is_plain and len(view.columns) == len(layouts)
+
+
+def until_stopped(count: int, stopping: Array) -> Iterator[int]:
+    """`range(count)`, but it raises once the word `stopping` is set. Users' code may be slow."""
+    for at in range(count):
+        if stopping[0]:
+            raise StokerError("the read was cancelled because its loader was closed")
+        yield at
 
 
 class PythonReader(Reader):
@@ -57,36 +66,42 @@ class PythonReader(Reader):
             if origins is not None:
                 arrays[ORIGIN][...] = origins
             if self._writes_targets:
-                read.failed = self._write_targets(positions.rows, arrays)
+                read.failed = self._write_targets(positions.rows, arrays, request.stopping)
             else:
                 needs = [
                     Need(layout, arrays[name], uses, operator.itemgetter(uses.member.name))
                     for name, layout in view.layouts.items()
                     for uses in row_uses(layout, positions)
                 ]
-                read.failed = fill_needs(needs, origins, self._compute, self._row_bytes)
+                compute = functools.partial(self._compute, stopping=request.stopping)
+                read.failed = fill_needs(needs, origins, compute, self._row_bytes)
             if origins is not None:
                 read.failed |= view.samples.origin_errors(request.ids, request.keys)
             for values in arrays.values():
                 own_objects(values)
         return read
 
-    def _write_targets(self, rows: Array, targets: Mapping[str, Array]) -> dict[int, DataError]:
+    def _write_targets(
+        self, rows: Array, targets: Mapping[str, Array], stopping: Array
+    ) -> dict[int, DataError]:
         """In steps, if the source has other fields, which it fills too."""
         layouts, failed = self.view.layouts.items(), dict[int, DataError]()
         step = max(STEP_BYTES // self._row_bytes, 1) if self._row_bytes else len(rows)
         for first in range(0, len(rows), step):
             some = slice(first, first + step)
             out = {layout.members[0].name: targets[name][some] for name, layout in layouts}
-            failed |= {first + at: error for at, error in self._call(rows[some], out).items()}
+            errors = self._call(rows[some], out, stopping)
+            failed |= {first + at: error for at, error in errors.items()}
         return failed
 
-    def _compute(self, rows: Array) -> tuple[dict[str, Array], dict[int, DataError]]:
+    def _compute(
+        self, rows: Array, stopping: Array
+    ) -> tuple[dict[str, Array], dict[int, DataError]]:
         out: dict[str, Array] = {}
-        return out, self._call(rows, out)
+        return out, self._call(rows, out, stopping)
 
     @abc.abstractmethod
-    def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
+    def _call(self, rows: Array, out: dict[str, Array], stopping: Array) -> dict[int, DataError]:
         """Fill `out`, adding the columns that it lacks. Returns the errors by index."""
 
 
@@ -97,7 +112,7 @@ class CustomReader(PythonReader):
         super().__init__(view)
         self._read_rows = read_rows
 
-    def _call(self, rows: Array, out: dict[str, Array]) -> dict[int, DataError]:
+    def _call(self, rows: Array, out: dict[str, Array], stopping: Array) -> dict[int, DataError]:
         """After a failure, read row by row to find those at fault."""
         for column in self.view.table.columns:
             if column.name not in out:
@@ -107,7 +122,7 @@ class CustomReader(PythonReader):
             return {}
         failures = {}
         # No comprehension: its frame would stay in the errors' tracebacks, and keep this reader.
-        for at in range(len(rows)):
+        for at in until_stopped(len(rows), stopping):
             one_row = {name: values[at : at + 1] for name, values in out.items()}
             failures[at] = self._try(rows[at : at + 1], one_row)
         blamed = {at: cause for at, cause in failures.items() if cause}
