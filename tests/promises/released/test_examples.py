@@ -51,6 +51,7 @@ def forecast(script):
 
 def shader_cifar(script):
     inputs.write_cifar()
+    script.write_text("import torch; torch.manual_seed(0)\n" + script.read_text())
     assert float(re.search(r"Same answer: (.*?)%", run(script, "cifar", "--epochs", "1"))[1]) > 90
 
 
