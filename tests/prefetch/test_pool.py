@@ -101,7 +101,7 @@ def test_a_dropped_pool_ends_its_threads():
 STUCK = """
 import os, signal, threading, stoker
 from stoker.prefetch.pool import Pool
-stoker.prefetch.pool._EXIT_PATIENCE_SECONDS = 0.1
+stoker.prefetch.pool._EXIT_PATIENCE_SECONDS = 1e6  # It must not matter.
 pool = Pool(1)
 task = pool.submit(threading.Event().wait)
 if os.fork() == 0:
@@ -129,12 +129,13 @@ def test_stuck_work_hangs_neither_a_fork_nor_ctrl_c_nor_the_exit():
 SLOW = """
 import atexit, threading, time
 from stoker.prefetch import pool
-pool._PATIENCE_SECONDS = 0
+pool._PATIENCE_SECONDS, pool._EXIT_PATIENCE_SECONDS, pool._EXIT_NAP_SECONDS = 0, 100, 5
 started, exiting = threading.Event(), threading.Event()
 def work():
     started.set()
     exiting.wait()
-    time.sleep(1)
+    while time.thread_time() < 0.5:
+        pass
     print("finished", flush=True)
 workers = pool.Pool(1)
 workers.submit(work)

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 # Work that ignores `stopping`, such as a user's stuck function, is left behind after this long.
 _PATIENCE_SECONDS = 1.0
-_EXIT_PATIENCE_SECONDS = 10.0
+_EXIT_PATIENCE_SECONDS, _EXIT_NAP_SECONDS = 10.0, 0.25
 _THREAD_NAME = "stoker-worker"
 
 
@@ -125,7 +125,12 @@ def _join(threads: Iterable[DaemonThread], seconds: float) -> None:
 def _wait_for_work_left_behind() -> None:
     """A thread that is inside PyTorch, or other C++, aborts the process when Python ends it."""
     ours = [x for x in threading.enumerate() if isinstance(x, DaemonThread)]
-    _join([x for x in ours if x.name == _THREAD_NAME], _EXIT_PATIENCE_SECONDS)
+    for _ in range(round(_EXIT_PATIENCE_SECONDS / _EXIT_NAP_SECONDS)):
+        used = time.process_time()
+        _join([x for x in ours if x.name == _THREAD_NAME], _EXIT_NAP_SECONDS)
+        # Either all have ended, or they wait for what has, such as zarr-python's event loop.
+        if time.process_time() - used < _EXIT_NAP_SECONDS / 100:
+            return
 
 
 # At exit, finalisers run from the newest to the oldest, so every pool has been stopped by then.
