@@ -12,6 +12,9 @@ EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["option
 WITHOUT_CUDA = [name for name in EXTRAS if not name.startswith("cuda")]
 WITH_TORCH = ROOT / "build" / "torchvision"
 
+# The first run downloads gigabytes of CUDA libraries.
+pytestmark = pytest.mark.timeout(900)
+
 
 def having(wheel, *extras):
     return f"{wheel}[{','.join(extras)}]"

@@ -51,8 +51,10 @@ def forecast(script):
 
 def shader_cifar(script):
     inputs.write_cifar()
-    script.write_text("import torch; torch.manual_seed(0)\n" + script.read_text())
-    assert float(re.search(r"Same answer: (.*?)%", run(script, "cifar", "--epochs", "1"))[1]) > 90
+    seeded = "import runpy, sys, torch; torch.manual_seed(0); "
+    seeded += "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    report = run("-c", seeded, script, "cifar", "--epochs", "1")
+    assert float(re.search(r"Same answer: (.*?)%", report)[1]) > 90
 
 
 def train_cifar(script):
